@@ -1,0 +1,3 @@
+from stepwatch.cli.main import main
+
+main()

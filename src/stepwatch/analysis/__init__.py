@@ -1,0 +1,1 @@
+"""Private. From stored rounds to series, changes and incidents."""

@@ -1,0 +1,35 @@
+"""The entry point: every way a command can end, as an exit status."""
+
+import io
+import signal
+import sys
+import traceback
+
+from stepwatch.cli.commands import app
+from stepwatch.cli.progress import show_progress
+from stepwatch.errors import ExitStatus, StepwatchError
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    # A CI job that is cancelled should leave things as tidy as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    progress = show_progress()
+    try:
+        app(prog_name="stepwatch")
+    except StepwatchError as error:
+        status, message = error.status, f"error: {error}"
+    except OSError as error:
+        where = f": {error.filename}" if error.filename else ""
+        status = ExitStatus.CANNOT_MEASURE
+        message = f"error: {error.strerror or error}{where}. Check permissions and free space."
+    except Exception:
+        status = ExitStatus.BUG
+        message = f"{traceback.format_exc()}This is a bug in stepwatch. Please report it."
+    else:
+        return
+    progress.flush()
+    print(message, file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""Private. An asv config, read and validated."""

@@ -1,0 +1,130 @@
+"""Find and read a config, and answer where a project's things are."""
+
+import difflib
+import logging
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+import json5
+from pydantic import BaseModel, ValidationError
+
+from stepwatch.config.settings import UNUSED_ASV_KEYS, Settings
+from stepwatch.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+DEFAULT_THRESHOLD = 0.05
+_DEFAULT_FILES = ("asv.conf.json", "asv.conf.jsonc")
+
+
+@dataclass(frozen=True)
+class Project:
+    """The software being watched."""
+
+    settings: Settings
+    folder: Path
+
+    def path(self, setting: str) -> Path:
+        return (self.folder / Path(setting).expanduser()).resolve()
+
+    @property
+    def results_dir(self) -> Path:
+        return self.path(self.settings.results_dir)
+
+    @property
+    def benchmark_dir(self) -> Path:
+        return self.path(self.settings.benchmark_dir)
+
+    @property
+    def cache_dir(self) -> Path:
+        return self.path(self.settings.env_dir) / "stepwatch"
+
+    @property
+    def site_dir(self) -> Path:
+        return self.path(self.settings.stepwatch.site_dir)
+
+    @property
+    def branches(self) -> list[str]:
+        return [branch or "HEAD" for branch in self.settings.branches]
+
+    def threshold(self, label: str) -> float:
+        """The smallest relative change of a row that is worth an alarm, by asv's rule."""
+        rules = self.settings.regressions_thresholds
+        matching = (size for pattern, size in rules.items() if re.match(pattern, label))
+        return max(matching, default=DEFAULT_THRESHOLD)
+
+
+def load_project(config: Path | None, name: str | None = None) -> Project:
+    project = _read(config or _default_config())
+    listed = project.settings.stepwatch.projects
+    if name in listed:
+        return _read(project.path(listed[name]))
+    if name is None or name == project.settings.project:
+        return project
+    known = ", ".join([project.settings.project, *listed])
+    raise UsageError(f"The config lists no project {name!r}. Give --project one of: {known}.")
+
+
+def _default_config() -> Path:
+    found = [Path(name) for name in _DEFAULT_FILES if Path(name).exists()]
+    if len(found) > 1:
+        raise UsageError(f"Both {found[0]} and {found[1]} exist. Choose one with --config FILE.")
+    return found[0] if found else Path(_DEFAULT_FILES[0])
+
+
+def _read(path: Path) -> Project:
+    document = _parse(path)
+    try:
+        settings = Settings.model_validate(document)
+    except ValidationError as error:
+        problems = "; ".join(_explain(problem) for problem in error.errors())
+        raise UsageError(f"{path}: {problems}") from None
+    known = Settings.model_fields.keys() | UNUSED_ASV_KEYS
+    for key in sorted(document.keys() - known):
+        if close := difflib.get_close_matches(key, known, n=1, cutoff=0.8):
+            log.warning("%s: the key %r is ignored. Did you mean %r?", path, key, close[0])
+    return Project(settings, path.absolute().parent.resolve())
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read the config {path}: {error.strerror}. "
+            "Run stepwatch beside an asv.conf.json, or name one with --config FILE."
+        ) from None
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    try:
+        document = json5.loads(content.decode(encoding))
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        where = str(error).replace("<string>:", "line ")
+        raise UsageError(f"{path} is not valid JSON ({where}). Correct it there.") from None
+    if not isinstance(document, dict):
+        raise UsageError(f"{path} must hold one JSON object, as an asv config does.")
+    return document
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    location = problem["loc"]
+    key = ".".join(str(part) for part in location)
+    if problem["type"] != "extra_forbidden":
+        reason = problem["msg"].removeprefix("Value error, ")
+        return f"`{key}`: {reason} (it is {str(problem['input'])[:60]!r})"
+    allowed = _keys_at(location[:-1])
+    close = difflib.get_close_matches(location[-1], allowed, n=1)
+    cure = f"Did you mean `{close[0]}`?" if close else f"The keys there are: {', '.join(allowed)}."
+    return f"unknown key `{key}`. {cure}"
+
+
+def _keys_at(location: Iterable[str | int]) -> list[str]:
+    model: Any = Settings
+    for part in location:
+        model = get_args(model)[0] if isinstance(part, int) else model.model_fields[part].annotation
+    assert issubclass(model, BaseModel)
+    return list(model.model_fields)

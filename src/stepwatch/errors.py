@@ -1,0 +1,38 @@
+"""Private. Errors that a user can act on. Each message names the cause and the cure."""
+
+from enum import IntEnum
+
+
+class ExitStatus(IntEnum):
+    DONE = 0
+    REGRESSION = 1
+    USAGE = 2
+    CANNOT_MEASURE = 3
+    BUG = 70
+    INTERRUPTED = 130
+
+
+class StepwatchError(Exception):
+    status: ExitStatus
+
+
+class UsageError(StepwatchError):
+    """The arguments or the config are wrong."""
+
+    status = ExitStatus.USAGE
+
+
+class CannotMeasureError(StepwatchError):
+    """The machine, the network or the environment is in the way. No revision is to blame."""
+
+    status = ExitStatus.CANNOT_MEASURE
+
+
+class BuildError(StepwatchError):
+    """One revision cannot be built or installed. That is stored as its result."""
+
+    status = ExitStatus.CANNOT_MEASURE
+
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(message)
+        self.output = output

@@ -1,0 +1,1 @@
+"""Private. The story of each command."""

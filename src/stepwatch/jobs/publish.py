@@ -1,0 +1,45 @@
+"""`stepwatch publish` and `stepwatch serve`."""
+
+import logging
+from contextlib import suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from stepwatch.config.project import Project
+from stepwatch.config.settings import StepwatchSettings
+from stepwatch.errors import UsageError
+from stepwatch.jobs.detect import detect
+from stepwatch.report.site import publish_site
+
+log = logging.getLogger(__name__)
+
+
+def site_folder(project: Project | None, out: Path | None) -> Path:
+    return out or (project.site_dir if project else Path(StepwatchSettings().site_dir))
+
+
+def publish(
+    project: Project | None, results: Path | None, repo: Path | None, out: Path | None
+) -> Path:
+    findings = detect(project, results, repo)
+    for file in findings.history.skipped_files:
+        log.warning("Could not read all of %s: %s", file.path, file.reason)
+    if project:
+        title, commit_url = project.settings.project, project.settings.show_commit_url
+    else:
+        title, commit_url = next((b.project for b in findings.history.batches), "Benchmarks"), ""
+    return publish_site(findings, site_folder(project, out), title, commit_url)
+
+
+def serve(folder: Path, port: int) -> None:
+    if not (folder / "index.html").is_file():
+        raise UsageError(f"There is no site at {folder}. Build it with `stepwatch publish`.")
+    handler = partial(SimpleHTTPRequestHandler, directory=str(folder))
+    try:
+        server = ThreadingHTTPServer(("127.0.0.1", port), handler)
+    except OSError as error:
+        raise UsageError(f"Cannot use port {port}: {error.strerror}. Try --port 0.") from None
+    with server, suppress(KeyboardInterrupt):
+        print(f"Serving http://127.0.0.1:{server.server_port}/ until Ctrl-C", flush=True)
+        server.serve_forever()

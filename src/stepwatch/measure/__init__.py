@@ -1,0 +1,1 @@
+"""Private. Schedules rounds and owns the child processes."""

@@ -1,0 +1,71 @@
+"""What the store still lacks of what was asked for."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+
+from stepwatch.config.project import Project
+from stepwatch.measure.options import Options
+from stepwatch.model import Attempt, Benchmark, Failure, Row, digest
+from stepwatch.store.history import History, Setting, own_rounds
+
+
+def suite_inputs(project: Project) -> str:
+    """While this stays the same, a revision offers the benchmarks that it offered before."""
+    folder = project.benchmark_dir
+    files = {
+        str(path.relative_to(folder)): (
+            hashlib.sha256(path.read_bytes()).hexdigest()
+            if path.suffix == ".py"
+            else path.stat().st_size
+        )
+        for path in folder.rglob("*")
+        if path.is_file() and path.suffix != ".pyc"
+    }
+    return digest((files, project.settings.stepwatch.model_dump_json(exclude_defaults=True)))
+
+
+class Backlog:
+    def __init__(self, history: History, setting: Setting, options: Options, inputs: str) -> None:
+        self._history = history
+        self._setting = setting
+        self._options = options
+        self._inputs = inputs
+        self._interrupted = {revision for s, revision in history.unsettled if s == setting}
+
+    def is_done(self, revision: str) -> bool:
+        """Answered from the store alone, so that a finished revision is not even imported."""
+        attempts = self._history.attempts.get(self._setting, {}).get(revision, [])
+        attempt = next((a for a in reversed(attempts) if not a.anchor), None)
+        if attempt is None or attempt.inputs != self._inputs or revision in self._interrupted:
+            return False
+        suite = self._history.suites.get(attempt.suite or "", ())
+        offers_rows = bool(self._options.rows_of(suite))
+        return offers_rows and not (self.owed(revision, suite) or self.failures(attempt, suite))
+
+    def owed(self, revision: str, suite: Iterable[Benchmark]) -> dict[Row, int]:
+        """How many rounds each row lacks. Zero: none, but its verdict may still be in doubt."""
+        owed = {}
+        for benchmark in suite:
+            planned = self._options.rounds(benchmark)
+            for row in self._options.rows_of([benchmark]):
+                stored = self._history.rounds_of(self._setting, row).get(revision, [])
+                ours = [round for round in stored if round.launch != "asv" and not round.anchor]
+                last = ours[-1] if ours else None
+                lacking = max(0, planned - len(own_rounds(stored)))
+                if self._options.again:
+                    owed[row] = planned
+                elif last and (
+                    last.skipped is not None or (last.failure and last.failure.expected)
+                ):
+                    continue
+                elif lacking or revision in self._interrupted:
+                    owed[row] = lacking
+        return owed
+
+    def failures(self, attempt: Attempt, suite: Iterable[Benchmark]) -> Mapping[str, Failure]:
+        """The modules that did not import, but for those that `--bench` is known to leave out."""
+        if not self._options.patterns or not self._options.rows_of(suite):
+            return attempt.failures
+        known = self._history.rounds.get(self._setting, {})
+        hit = [attempt.failure_of(row.benchmark) for row in known if self._options.selects(row)]
+        return {module: each for module, each in attempt.failures.items() if each in hit}

@@ -1,0 +1,189 @@
+"""Measure revisions in one environment, a few at a time, and store each result as it arrives."""
+
+import difflib
+import itertools
+import logging
+from collections.abc import Mapping, Sequence
+
+from stepwatch.config.project import Project
+from stepwatch.errors import UsageError
+from stepwatch.measure.backlog import Backlog, suite_inputs
+from stepwatch.measure.executor import Executor, OpenRevision
+from stepwatch.measure.options import Options
+from stepwatch.measure.schedule import RowSchedule, Task
+from stepwatch.model import Attempt, Environment, Failure, Revision, Round, Row, digest
+from stepwatch.sources.lineage import Lineage
+from stepwatch.store.history import Setting
+from stepwatch.store.log import Entry, Settled, Suite
+from stepwatch.store.recorder import Failed, Recorder
+
+log = logging.getLogger(__name__)
+
+REVISIONS_AT_ONCE = 12
+"""Each holds a process. The last of one group anchors the next."""
+
+
+class Measurer:
+    def __init__(
+        self,
+        project: Project,
+        environment: Environment,
+        executor: Executor,
+        options: Options,
+        recorder: Recorder,
+    ) -> None:
+        self._project = project
+        self._environment = environment
+        self._executor = executor
+        self._options = options
+        self._recorder = recorder
+        self._tally = recorder.tally
+        self._setting = Setting(recorder.log.batch.machine, environment.name)
+        self._inputs = suite_inputs(project)
+        self._backlog = Backlog(recorder.history, self._setting, options, self._inputs)
+        self._attempted: set[str] = set()
+        self._known: Mapping[str, Revision] = {}
+
+    def measure(
+        self, wanted: Sequence[Revision], known: Mapping[str, Revision], lineage: Lineage
+    ) -> None:
+        """`known` holds `wanted` and every revision that could serve as an anchor."""
+        self._known = known
+        done = {each.id: each for each in wanted if self._backlog.is_done(each.id)}
+        self._tally.already_measured |= done
+        lacking = {revision.id for revision in wanted} - done.keys()
+        queue = [known[name] for name in lineage.in_order() if name in lacking]
+        for start in range(0, len(queue), REVISIONS_AT_ONCE):
+            group, later = queue[start:][:REVISIONS_AT_ONCE], queue[start + REVISIONS_AT_ONCE :]
+            span = " to ".join(dict.fromkeys([group[0].label, group[-1].label]))
+            log.info("Measuring %s (%d of %d revisions)", span, start + len(group), len(queue))
+            opened = [self._open(revision) for revision in group]
+            if start == 0 and not done:
+                self._check_selection(opened, queue[-1])
+            self._measure_group(opened, {revision.id for revision in later}, lineage)
+            self._executor.close_revisions(keep=group[-1].id)
+            self._attempted &= {group[-1].id}
+
+    def _open(self, revision: Revision) -> OpenRevision:
+        log.info("Preparing %s", revision.label, extra={"transient": True})
+        return self._executor.open(revision)
+
+    def _check_selection(self, group: Sequence[OpenRevision], newest: Revision) -> None:
+        def answers(opened: OpenRevision) -> bool:
+            return bool(opened.failures or self._options.rows_of(opened.benchmarks.values()))
+
+        if any(map(answers, group)) or answers(self._open(newest)):
+            return
+        names = list(self._open(newest).benchmarks)
+        if not names:
+            raise UsageError(
+                f"No benchmark in {self._project.benchmark_dir}. Their names must begin with "
+                "time_, timeraw_, mem_, peakmem_ or track_."
+            )
+        patterns = [pattern.pattern for pattern in self._options.patterns]
+        nearest = difflib.get_close_matches(" ".join(patterns), names, n=8, cutoff=0)
+        raise UsageError(
+            f"--bench {' or '.join(map(repr, patterns))} matches no benchmark. "
+            f"Match one of: {', '.join(nearest)}{', ...' if len(names) > len(nearest) else ''}"
+        )
+
+    def _measure_group(
+        self, group: Sequence[OpenRevision], upcoming: set[str], lineage: Lineage
+    ) -> None:
+        owed: dict[Row, dict[str, int]] = {}
+        for opened in group:
+            revision, suite = opened.revision, opened.benchmarks.values()
+            attempt = self._record_attempt(opened, anchor=False)
+            for module, failure in self._backlog.failures(attempt, suite).items():
+                self._report(revision, module, failure)
+            lacking = self._backlog.owed(revision.id, suite)
+            for row, rounds in lacking.items():
+                owed.setdefault(row, {})[revision.id] = rounds
+            tallied = (
+                self._tally.measured
+                if lacking or attempt.failures
+                else self._tally.already_measured
+            )
+            tallied[revision.id] = revision
+            self._tally.suite |= opened.benchmarks
+
+        active = [self._schedule(row, owed[row], upcoming, lineage) for row in sorted(owed)]
+        for number in itertools.count(1):
+            active = [s for s in active if s.take_turn(self._recorder.next_turn(), self._take)]
+            if not active:
+                break
+            log.info("Round %d done for %d of %d benchmarks", number, len(active), len(owed))
+
+        for opened in group:
+            self._recorder.record(Entry(settled=Settled(opened.revision.id, self._setting.env)))
+        if owed and not any(opened.imported for opened in group):
+            log.warning(
+                "No benchmark was seen to import the revision's code. If they should, check "
+                "`source_dirs` or `install_command`."
+            )
+
+    def _schedule(
+        self, row: Row, owed: dict[str, int], upcoming: set[str], lineage: Lineage
+    ) -> RowSchedule:
+        benchmark = self._executor.opened[next(iter(owed))].benchmarks[row.benchmark]
+        return RowSchedule(
+            row,
+            benchmark,
+            owed,
+            stored=self._recorder.history.rounds.setdefault(self._setting, {}).setdefault(row, {}),
+            lineage=lineage,
+            planned=self._options.rounds(benchmark),
+            max_rounds=self._options.max_rounds(benchmark),
+            threshold=self._project.threshold(row.label),
+            upcoming=upcoming,
+        )
+
+    def _take(self, task: Task) -> Round | None:
+        revision = self._known[task.revision]
+        opened = self._open(revision)
+        if revision.id not in self._attempted:
+            self._record_attempt(opened, anchor=True)
+            if failure := opened.failures.get(""):
+                log.warning("%s cannot serve as an anchor: %s", revision.label, failure.message)
+        benchmark = opened.benchmarks.get(task.row.benchmark)
+        if benchmark is None or task.row not in benchmark.rows():
+            return None
+        doing = f"Round {task.index + 1} of {task.row.label} at {revision.label}"
+        log.info("%s", doing, extra={"transient": True})
+        round = self._executor.take(task)
+        self._recorder.record(Entry(round=round))
+        self._tally.rounds += 1
+        self._tally.rows.add((self._setting, task.row))
+        if task.anchor and revision.id not in self._tally.measured:
+            self._tally.anchors[revision.id] = revision
+        if round.failure:
+            self._report(revision, task.row.label, round.failure)
+        return round
+
+    def _record_attempt(self, opened: OpenRevision, *, anchor: bool) -> Attempt:
+        lock = opened.runnable.python.lock if opened.runnable else None
+        benchmarks = tuple(opened.benchmarks.values())
+        suite = Suite(digest(benchmarks), benchmarks)
+        self._recorder.declare(Entry(environment=self._environment))
+        self._recorder.declare(Entry(revision=opened.revision))
+        self._recorder.declare(Entry(suite=suite))
+        if lock:
+            self._recorder.declare(Entry(lock=lock))
+        attempt = Attempt(
+            revision=opened.revision.id,
+            env=self._environment.name,
+            started=opened.started,
+            inputs=self._inputs,
+            anchor=anchor,
+            lock=lock.id if lock else None,
+            suite=suite.id,
+            duration=round(opened.duration, 4),
+            failures=opened.failures,
+        )
+        self._recorder.record(Entry(attempt=attempt))
+        self._attempted.add(opened.revision.id)
+        return attempt
+
+    def _report(self, revision: Revision, what: str, failure: Failure) -> None:
+        self._tally.failures.append(Failed(revision, self._environment.name, what, failure))
+        log.info("%s failed at %s (%s)", what or "Everything", revision.label, failure.cause)

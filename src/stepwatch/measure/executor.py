@@ -1,0 +1,242 @@
+"""Keeps revisions open in their processes, and takes single rounds in them."""
+
+import logging
+import re
+import shutil
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stepwatch.config.project import Project
+from stepwatch.errors import BuildError
+from stepwatch.measure import replies
+from stepwatch.measure.options import Options
+from stepwatch.measure.processes import Message, Parent, RevisionProcess, link_probe
+from stepwatch.measure.schedule import Task
+from stepwatch.model import Benchmark, Environment, Failure, Launch, Revision, Round
+from stepwatch.sources.preparing import Preparer
+from stepwatch.sources.runnable import Runnable
+from stepwatch.store.log import now
+
+log = logging.getLogger(__name__)
+
+_CUDA_PARAMETER = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
+
+
+@dataclass
+class OpenRevision:
+    revision: Revision
+    folder: Path
+    started: int
+    duration: float = 0.0
+    runnable: Runnable | None = None
+    process: RevisionProcess | None = None
+    benchmarks: dict[str, Benchmark] = field(default_factory=dict)
+    failures: dict[str, Failure] = field(default_factory=dict)
+    imported: bool = False
+    """Whether any of the revision's code was seen in use."""
+    caches: dict[str, Path | Failure] = field(default_factory=dict)
+
+
+class Executor:
+    def __init__(
+        self,
+        project: Project,
+        environment: Environment,
+        preparer: Preparer,
+        options: Options,
+        scratch: Path,
+    ) -> None:
+        self._project = project
+        self._settings = project.settings
+        self._environment = environment
+        self._preparer = preparer
+        self._options = options
+        self._scratch = Path(tempfile.mkdtemp(dir=scratch))
+        self._probe_folder = link_probe(self._scratch / "probe")
+        # Benchmarks work in the system's temporary folder, as they do under asv.
+        self._work = Path(tempfile.mkdtemp(prefix="stepwatch-"))
+        self._parents: dict[Path, Parent] = {}
+        self.opened: dict[str, OpenRevision] = {}
+        method = self._settings.launch_method
+        self._forks = method == "forkserver" or (method != "spawn" and sys.platform == "linux")
+
+    def open(self, revision: Revision) -> OpenRevision:
+        if revision.id in self.opened:
+            return self.opened[revision.id]
+        opened = OpenRevision(revision, self._scratch / revision.id, now())
+        self.opened[revision.id] = opened
+        start = time.monotonic()
+        try:
+            opened.runnable = self._preparer.prepare(revision, opened.folder)
+        except BuildError as error:
+            reply = {"cause": "build", "message": str(error), "output": error.output}
+            opened.failures = {"": replies.failure_from(reply)}
+        else:
+            greeting = self._start(opened, load=True)
+            opened.benchmarks, opened.failures = replies.suite_from(greeting)
+            opened.imported = bool(greeting.get("imported"))
+            self._check_forking(opened, greeting)
+        opened.duration = time.monotonic() - start
+        return opened
+
+    def take(self, task: Task) -> Round:
+        opened = self.opened[task.revision]
+        benchmark = opened.benchmarks[task.row.benchmark]
+        assert opened.runnable
+        cuda = any(map(_CUDA_PARAMETER.fullmatch, task.row.params))
+        launch = self._launch(benchmark, cuda)
+        cache = self._cache(opened, benchmark)
+        started, start = now(), time.monotonic()
+        reply: Message = {}
+        if not isinstance(cache, Failure):
+            job = {
+                "job": "sample",
+                "row_index": list(benchmark.rows()).index(task.row),
+                "attributes": self._options.attributes | task.attributes,
+                "count": task.count,
+                "cached": cache is not None,
+            }
+            reply = self._perform(opened, benchmark, job, launch, self._timeout(benchmark), cache)
+        if "uncounted" in reply:
+            reason = replies.clean(reply["uncounted"])
+            log.warning("%s has no counters: the extra call failed (%s)", task.row.label, reason)
+        return Round(
+            revision=task.revision,
+            env=self._environment.name,
+            row=task.row,
+            started=started,
+            launch="fresh" if benchmark.timeraw else launch,
+            lock=opened.runnable.python.lock.id,
+            turn=task.turn,
+            index=task.index,
+            anchor=task.anchor,
+            duration=round(time.monotonic() - start, 4),
+            samples=tuple(reply.get("samples", ())),
+            number=reply.get("number"),
+            counters={} if "failure" in reply else reply.get("counters", {}),
+            skipped=replies.clean(reply["skipped"]) if "skipped" in reply else None,
+            failure=cache if isinstance(cache, Failure) else _failure(reply, benchmark),
+        )
+
+    def close_revisions(self, keep: str | None = None) -> None:
+        """End all but one, and the parents that have nothing left to do."""
+        for name in [name for name in self.opened if name != keep]:
+            opened = self.opened.pop(name)
+            if opened.process:
+                opened.process.close()
+            for folder in (opened.folder, self._work / name):
+                shutil.rmtree(folder, ignore_errors=True)
+        in_use = {o.runnable.python.executable for o in self.opened.values() if o.runnable}
+        for python in self._parents.keys() - in_use:
+            if len(self._parents) > 1 or not python.exists():
+                self._parents.pop(python).close()
+
+    def close(self) -> None:
+        for opened in self.opened.values():
+            if opened.process:
+                opened.process.abandon()
+        for parent in self._parents.values():
+            parent.close()
+        shutil.rmtree(self._work, ignore_errors=True)
+
+    def _parent(self, python: Path) -> Parent:
+        if python not in self._parents:
+            self._parents[python] = Parent(
+                python,
+                self._settings.stepwatch.preload if self._forks else [],
+                self._environment.variables,
+                self._probe_folder,
+                Path(tempfile.mkdtemp(dir=self._scratch), "parent.txt"),
+                self._settings.install_timeout,
+            )
+        return self._parents[python]
+
+    def _start(self, opened: OpenRevision, *, load: bool) -> Message:
+        runnable = opened.runnable
+        assert runnable
+        work = self._work / opened.revision.id
+        work.mkdir(exist_ok=True)
+        described = {
+            "root": str(runnable.root.resolve()),
+            "paths": [str(path) for path in runnable.paths],
+            "modules": sorted(runnable.modules),
+            "variables": runnable.variables,
+            "suite": str(self._project.benchmark_dir),
+            "cwd": str(work),
+        }
+        parent = self._parent(runnable.python.executable)
+        opened.process = RevisionProcess(parent, described, work / "output.txt", load=load)
+        return opened.process.greeting(self._settings.install_timeout)
+
+    def _check_forking(self, opened: OpenRevision, greeting: Message) -> None:
+        """The way of launching shifts results, so one unsafe revision decides for all."""
+        threads = greeting.get("threads") and self._settings.launch_method != "forkserver"
+        if self._forks and (threads or greeting.get("cuda")):
+            self._forks = False
+            log.info(
+                "Importing %s starts %s, so each round gets a fresh process",
+                opened.revision.label,
+                "threads" if threads else "CUDA",
+            )
+        if not self._forks and opened.process:
+            opened.process.close()  # What it imported is of no more use, and may hold a GPU.
+
+    def _launch(self, benchmark: Benchmark, cuda: bool) -> Launch:
+        return "fork" if self._forks and not (cuda or benchmark.fresh_process) else "fresh"
+
+    def _timeout(self, benchmark: Benchmark) -> float:
+        own = benchmark.timeout or self._settings.default_benchmark_timeout
+        return float(self._options.attributes.get("timeout", own))
+
+    def _cache(self, opened: OpenRevision, benchmark: Benchmark) -> Path | Failure | None:
+        """The folder in which `setup_cache` ran, once for each revision."""
+        key = benchmark.setup_cache_key
+        if key is not None and key not in opened.caches:
+            users = [each for each in opened.benchmarks.values() if each.setup_cache_key == key]
+            timeout = max(each.setup_cache_timeout or self._timeout(each) for each in users)
+            folder = Path(tempfile.mkdtemp(dir=self._work / opened.revision.id))
+            cuda = any(_CUDA_PARAMETER.fullmatch(v) for axis in benchmark.params for v in axis)
+            launch = self._launch(benchmark, cuda)
+            reply = self._perform(opened, benchmark, {"job": "cache"}, launch, timeout, folder)
+            if failure := reply.get("failure"):
+                failure["message"] = f"setup_cache: {failure['message']}"
+            opened.caches[key] = _failure(reply, benchmark) or folder
+        return None if key is None else opened.caches[key]
+
+    def _perform(
+        self,
+        opened: OpenRevision,
+        benchmark: Benchmark,
+        job: Message,
+        launch: Launch,
+        timeout: float,
+        cwd: Path | None,
+    ) -> Message:
+        if not (opened.process and opened.process.alive):
+            failure = self._start(opened, load=self._forks).get("failures", {}).get("")
+            if failure:
+                return {"failure": failure}
+        assert opened.process
+        folder = Path(tempfile.mkdtemp(dir=self._work / opened.revision.id))
+        (folder / "work").mkdir()
+        task = job | {
+            "benchmark": benchmark.name,
+            "launch": launch,
+            "timeout": timeout,
+            "folder": str(folder),
+            "cwd": str(cwd or folder / "work"),
+        }
+        # The revision's process enforces the timeout. This wait only guards against its own hang.
+        reply = opened.process.perform(task, patience=min(10 * timeout + 60, 1e8))
+        shutil.rmtree(folder, ignore_errors=True)
+        opened.imported |= bool(reply.get("imported"))
+        return reply
+
+
+def _failure(reply: Message, benchmark: Benchmark) -> Failure | None:
+    if "failure" not in reply:
+        return None
+    return replies.failure_from(reply["failure"], benchmark.expected_failure)

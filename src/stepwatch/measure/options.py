@@ -1,0 +1,74 @@
+"""What the caller asks of a batch: which rows, and how often."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+
+import msgspec
+
+from stepwatch.errors import UsageError
+from stepwatch.model import Benchmark, Row
+
+_ATTRIBUTES: dict[str, Any] = {
+    "rounds": Annotated[int, msgspec.Meta(ge=1)],
+    "max_rounds": Annotated[int, msgspec.Meta(ge=0)],
+    "repeat": Annotated[int, msgspec.Meta(ge=0)] | tuple[int, int, float],
+    "number": Annotated[int, msgspec.Meta(ge=0)],
+    "min_run_count": int,
+    "sample_time": float,
+    "warmup_time": float,
+    "timeout": Annotated[float, msgspec.Meta(gt=0)],
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    patterns: tuple[re.Pattern[str], ...] = ()
+    attributes: dict[str, Any] = field(default_factory=dict)
+    """They go before the benchmarks' own."""
+    again: bool = False
+
+    @classmethod
+    def parse(cls, bench: Sequence[str], attributes: Sequence[str], again: bool) -> Self:
+        return cls(tuple(map(_pattern, bench)), dict(map(_attribute, attributes)), again)
+
+    def selects(self, row: Row) -> bool:
+        return not self.patterns or any(pattern.search(row.label) for pattern in self.patterns)
+
+    def rows_of(self, benchmarks: Iterable[Benchmark]) -> list[Row]:
+        return [row for benchmark in benchmarks for row in benchmark.rows() if self.selects(row)]
+
+    def rounds(self, benchmark: Benchmark) -> int:
+        if benchmark.type == "time":
+            return max(1, int(self.attributes.get("rounds", benchmark.rounds)))
+        # Only a second value can tell an exact result from a noisy one.
+        return max(benchmark.rounds, 1 if benchmark.type == "peakmemory" else 2)
+
+    def max_rounds(self, benchmark: Benchmark) -> int | None:
+        limit: int | None = self.attributes.get("max_rounds", benchmark.max_rounds)
+        return limit
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise UsageError(
+            f"--bench {text!r} is no regular expression: {error}. Escape brackets with a backslash."
+        ) from None
+
+
+def _attribute(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    if name not in _ATTRIBUTES:
+        known = difflib.get_close_matches(name, _ATTRIBUTES, n=1) or _ATTRIBUTES
+        raise UsageError(f"--attribute cannot set {name!r}. Use {' or '.join(known)}.")
+    try:
+        return name, msgspec.convert(json.loads(value), _ATTRIBUTES[name])
+    except ValueError:
+        raise UsageError(
+            f"--attribute {text!r} has no usable value. Write {name}=3, say."
+        ) from None

@@ -1,0 +1,42 @@
+"""Turn what the probe says into records. It carries users' text and values, so trust nothing."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from stepwatch.measure.processes import Message
+from stepwatch.model import OUTPUT_LIMIT, Benchmark, Failure
+
+_MESSAGE_LIMIT = 600
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
+
+
+def clean(text: str) -> str:
+    """Valid UTF-8 that cannot drive a terminal."""
+    return _TERMINAL_CODES.sub("", text.encode(errors="replace").decode())
+
+
+def failure_from(reply: Message, expected: bool | str = False) -> Failure:
+    message = clean(reply["message"])
+    return Failure(
+        cause=reply["cause"],
+        message=message[:_MESSAGE_LIMIT],
+        output=clean(reply.get("output", ""))[-OUTPUT_LIMIT:],
+        expected=expected if isinstance(expected, bool) else expected in message,
+    )
+
+
+def suite_from(greeting: Message) -> tuple[dict[str, Benchmark], dict[str, Failure]]:
+    failures = {module: failure_from(each) for module, each in greeting["failures"].items()}
+    benchmarks = {}
+    for description in sorted(greeting.get("benchmarks", ()), key=_name):
+        try:
+            benchmarks[description["name"]] = msgspec.convert(description, Benchmark, strict=False)
+        except ValueError as error:
+            failures[description["name"]] = Failure("import", f"bad attribute: {error}")
+    return benchmarks, failures
+
+
+def _name(description: dict[str, Any]) -> str:
+    return str(description["name"])

@@ -1,0 +1,178 @@
+"""Private. The project's words as frozen records. Their fields are the stored format."""
+
+import hashlib
+import itertools
+import statistics
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+FailureCause = Literal["build", "import", "exception", "signal", "timeout", "memory", "unknown"]
+Launch = Literal["fork", "fresh", "asv"]
+
+VALUE = "value"
+"""The metric that is a benchmark's own result. Every other metric is a counter."""
+
+OUTPUT_LIMIT = 8000
+"""How many characters of its output a failure keeps, from the end."""
+
+
+def digest(content: object) -> str:
+    """A short, stable name for anything that can be written as JSON."""
+    return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:16]
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Revision(Record, frozen=True):
+    """A git commit, or a published release. Dates are milliseconds since 1970."""
+
+    id: str
+    date: int
+    authored: int | None = None
+    depth: int = 0
+    """How many first parents lie behind a commit. It orders commits that share a date."""
+    subject: str = ""
+    tags: tuple[str, ...] = ()
+    package: str | None = None
+    version: str | None = None
+
+    @property
+    def name(self) -> str:
+        """As programs see it: the full hash or the version."""
+        return self.version or self.id
+
+    @property
+    def label(self) -> str:
+        """As people see it."""
+        return self.version or (self.tags[0] if self.tags else self.id[:10])
+
+
+class Environment(Record, frozen=True):
+    """One cell of asv's `pythons` × `matrix`, or an existing environment."""
+
+    name: str
+    python: str
+    requirements: dict[str, str] = {}
+    variables: dict[str, str] = {}
+    build_variables: dict[str, str] = {}
+
+
+class Lock(Record, frozen=True):
+    """The exact packages that a measurement ran with."""
+
+    python: str
+    packages: dict[str, str]
+
+    @property
+    def id(self) -> str:
+        return digest(self)
+
+
+class Row(NamedTuple):
+    """One benchmark with one set of parameters, which are `repr`s as in asv."""
+
+    benchmark: str
+    version: str
+    params: tuple[str, ...]
+
+    @property
+    def label(self) -> str:
+        """The text that `--bench` and asv's thresholds are matched against."""
+        return f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
+
+
+class Benchmark(Record, frozen=True):
+    name: str
+    version: str = ""
+    type: str = "track"
+    unit: str = "unit"
+    params: tuple[tuple[str, ...], ...] = ()
+    param_names: tuple[str, ...] = ()
+    higher_is_better: bool = False
+    rounds: int = 1
+    max_rounds: int | None = None
+    timeout: float | None = None
+    setup_cache_key: str | None = None
+    setup_cache_timeout: float | None = None
+    fresh_process: bool = False
+    timeraw: bool = False
+    expected_failure: bool | str = False
+    asv: dict[str, Any] = {}
+    """Its entry in asv's benchmarks.json."""
+
+    def rows(self) -> Iterator[Row]:
+        """In asv's order of parameter combinations."""
+        for params in itertools.product(*self.params):
+            yield Row(self.name, self.version, params)
+
+
+class Failure(Record, frozen=True):
+    cause: FailureCause
+    message: str
+    output: str = ""
+    expected: bool = False
+
+
+class Round(Record, frozen=True):
+    """What one process measured for one row at one revision: samples, a skip or a failure."""
+
+    revision: str
+    env: str
+    row: Row
+    started: int
+    launch: Launch | None = None
+    lock: str | None = None
+    turn: str | None = None
+    """Rounds of different revisions that share a turn were taken back to back."""
+    index: int = 0
+    anchor: bool = False
+    duration: float = 0.0
+    samples: tuple[float, ...] = ()
+    number: int | None = None
+    counters: dict[str, float] = {}
+    skipped: str | None = None
+    failure: Failure | None = None
+
+    @property
+    def value(self) -> float:
+        return statistics.median(self.samples)
+
+    def metric(self, name: str) -> float | None:
+        if name != VALUE:
+            return self.counters.get(name)
+        return self.value if self.samples else None
+
+
+class Attempt(Record, frozen=True):
+    """One revision made ready in one environment, with the benchmarks that it offered."""
+
+    revision: str
+    env: str
+    started: int
+    inputs: str
+    """A digest of the suite's files and the settings that decide what the suite offers."""
+    anchor: bool = False
+    lock: str | None = None
+    suite: str | None = None
+    duration: float = 0.0
+    failures: dict[str, Failure] = {}
+    """By the suite's module that did not import. The key "" stands for the whole suite."""
+
+    def failure_of(self, benchmark: str) -> Failure | None:
+        for module, failure in self.failures.items():
+            if not module or f"{benchmark}.".startswith(f"{module}."):
+                return failure
+        return None
+
+
+class Batch(Record, frozen=True):
+    id: str
+    machine: str
+    started: int
+    project: str
+    stepwatch: str
+    fingerprint: dict[str, str]

@@ -1,0 +1,78 @@
+"""What one call costs besides time. Counters that the system does not offer are left out."""
+
+from __future__ import annotations
+
+import contextlib
+import cProfile
+import ctypes
+import gc
+import resource
+from typing import Callable
+
+
+def count(call: Callable[[], object]) -> dict[str, float]:
+    profile = cProfile.Profile()
+    collecting = gc.isenabled()
+    gc.disable()  # As in a timed call.
+    try:
+        resident = reset_peak_memory()
+        faults = _major_faults()
+        before, own_read = _transferred()
+        profile.runcall(call)
+        after, _ = _transferred()
+        counters: dict[str, float] = {"major_faults": _major_faults() - faults}
+        peak = peak_memory()
+    finally:
+        if collecting:
+            gc.enable()
+    if resident is not None and peak is not None:
+        counters["peak_memory"] = max(0, peak - resident)
+    if before and after:
+        counters["bytes_read"] = after["rchar"] - before["rchar"] - own_read
+        counters["bytes_written"] = after["wchar"] - before["wchar"]
+    # The profiler counts the call that stops it.
+    counters["calls"] = sum(entry.callcount for entry in profile.getstats()) - 1
+    return counters
+
+
+def peak_memory() -> int | None:
+    """The highest resident size since the last reset. Unlike ru_maxrss, it is not inherited."""
+    for line in _read("/proc/self/status").splitlines():
+        if line.startswith("VmHWM:"):
+            return int(line.split()[1]) * 1024
+    return None
+
+
+def reset_peak_memory() -> int | None:
+    """Start a new peak from the present resident size, and return that."""
+    # Freed memory that malloc keeps would otherwise hide the next allocations.
+    with contextlib.suppress(AttributeError, OSError):
+        ctypes.CDLL(None).malloc_trim(0)
+    try:
+        with open("/proc/self/clear_refs", "w") as file:
+            file.write("5")
+    except OSError:
+        return None
+    return peak_memory()
+
+
+def _major_faults() -> int:
+    return sum(
+        resource.getrusage(who).ru_majflt
+        for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    )
+
+
+def _transferred() -> tuple[dict[str, int], int]:
+    """The kernel's I/O totals, and the bytes that reading them adds."""
+    text = _read("/proc/self/io")
+    pairs = (line.split(":") for line in text.splitlines())
+    return {name: int(total) for name, total in pairs}, len(text)
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""

@@ -1,0 +1,45 @@
+"""Put a cause to an exception or to the end of a process."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import traceback
+
+from .channel import Message
+from .proof import WrongCodeError
+
+_OUT_OF_MEMORY = re.compile(r"out of memory|can('t|not) allocate memory|std::bad_alloc", re.I)
+
+
+def from_exception(error: BaseException, cause: str) -> Message:
+    message = "".join(traceback.format_exception_only(type(error), error)).strip()
+    if isinstance(error, WrongCodeError):
+        cause, message = "import", str(error)
+    elif isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(message):
+        cause = "memory"
+    elif isinstance(error, ImportError):
+        cause = "import"
+    trace = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    return {"cause": cause, "message": message, "output": trace}
+
+
+def from_status(status: int, oom_kills_before: int) -> Message:
+    if not os.WIFSIGNALED(status):
+        code = os.WEXITSTATUS(status)
+        return {"cause": "exception", "message": f"exited with status {code} and no result"}
+    number = os.WTERMSIG(status)
+    if number == signal.SIGKILL and oom_kills() > oom_kills_before:
+        return {"cause": "memory", "message": "killed by the kernel, which ran out of memory"}
+    names = {member.value: member.name for member in signal.Signals}
+    return {"cause": "signal", "message": f"killed by {names.get(number, number)}"}
+
+
+def oom_kills() -> int:
+    """How many processes Linux has killed for lack of memory."""
+    try:
+        with open("/proc/vmstat") as file:
+            return next((int(x.split()[1]) for x in file if x.startswith("oom_kill ")), 0)
+    except OSError:
+        return 0

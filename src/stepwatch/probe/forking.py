@@ -1,0 +1,47 @@
+"""Whether a forked copy of this process can be trusted to work."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+
+
+def uses_cuda() -> bool:
+    """CUDA is unusable in a fork once initialised, which even `is_available()` can do."""
+    for descriptor in _listing("/proc/self/fd"):
+        try:
+            if os.readlink(f"/proc/self/fd/{descriptor}").startswith(("/dev/nvidia", "/dev/dxg")):
+                return True
+        except OSError:
+            continue
+    return False
+
+
+def runs_threads() -> bool:
+    """A fork loses all other threads, and hangs when it waits for them, as OpenMP does."""
+    if threading.active_count() > 1:
+        return True
+    if len(_listing("/proc/self/task")) <= 1:
+        return False
+    # Pools that are prepared for a fork, like OpenBLAS's, stop their threads at the first one.
+    pid = os.fork()
+    if pid == 0:
+        os._exit(0)
+    os.waitpid(pid, 0)
+    return any(_is_working_thread(thread) for thread in _listing("/proc/self/task"))
+
+
+def _is_working_thread(thread: str) -> bool:
+    if int(thread) == os.getpid():
+        return False
+    try:
+        with open(f"/proc/self/task/{thread}/comm") as file:
+            # pyarrow's allocator keeps one for housekeeping, and restarts it after a fork.
+            return not file.read().startswith("jemalloc")
+    except OSError:
+        return False
+
+
+def _listing(folder: str) -> list[str]:
+    return os.listdir(folder) if sys.platform == "linux" else []

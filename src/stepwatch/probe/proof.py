@@ -1,0 +1,57 @@
+"""Put a revision on the path, and prove that its code is what gets imported.
+
+The proof goes by where files lie, since version strings are often the same in every commit.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from typing import Any, Iterator
+
+
+class WrongCodeError(Exception):
+    pass
+
+
+def activate(revision: dict[str, Any]) -> None:
+    paths = revision["paths"]
+    # Where an installed package would be: after the standard library, before all other packages.
+    installed = (
+        i for i, p in enumerate(sys.path) if p.endswith(("site-packages", "dist-packages"))
+    )
+    position = next(installed, len(sys.path))
+    sys.path[position:position] = paths
+    os.environ.update(revision["variables"])
+    os.environ["PYTHONPATH"] = os.pathsep.join([*paths, os.environ["PYTHONPATH"]])
+    importlib.invalidate_caches()
+
+
+def prove(revision: dict[str, Any]) -> bool:
+    """Raise if the project was imported from elsewhere. True if it was imported at all."""
+    root = os.path.join(revision["root"], "")
+    imported = False
+    for name, file in _imported_files(revision["modules"]):
+        if not file.startswith(root) and not os.path.realpath(file).startswith(root):
+            raise WrongCodeError(
+                f"{name} was imported from {file}, which is not the revision to measure. "
+                "Check `source_dirs`, keep whatever imports the project out of `preload`, "
+                "and remove other copies of it from the environment and from sys.path."
+            )
+        imported = True
+    return imported
+
+
+def _imported_files(modules: list[str]) -> Iterator[tuple[str, str]]:
+    prefixes = tuple(module + "." for module in modules)
+    for name, module in list(sys.modules.items()):
+        if (name + ".").startswith(prefixes):
+            try:
+                # Plain attribute access would wake lazy modules.
+                namespace = object.__getattribute__(module, "__dict__")
+            except AttributeError:
+                continue
+            # A project may offer another package's module under an alias.
+            if namespace.get("__name__") == name and isinstance(namespace.get("__file__"), str):
+                yield name, namespace["__file__"]

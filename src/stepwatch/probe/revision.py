@@ -1,0 +1,154 @@
+"""A revision's process: imports the project and the suite once, and starts each round."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import gc
+import os
+import re
+import select
+import signal
+import sys
+import time
+
+from . import failures, forking, processes, tasks
+from .channel import Channel, Message, read_message, write_message
+from .proof import activate, prove
+from .suite import Suite
+
+_OUTPUT_BYTES = 16384
+_COUNTING_SLOWDOWN = 3  # The profiler's cost, for which a benchmark's timeout does not allow.
+
+
+def serve_rounds(channel: Channel, revision: Message, load: bool) -> None:
+    """Without `load` nothing is imported here, and only fresh rounds can be started."""
+    processes.adopt_orphans()
+    faulthandler.enable()
+    launcher = _Launcher(channel, revision)
+    channel.send(launcher.load() if load else {})
+    started_by_imports = processes.children()
+    for task in iter(channel.receive, None):
+        reply = launcher.run({**task, "revision": revision})
+        processes.end_children(spared=started_by_imports)
+        channel.send(reply)
+
+
+class _Launcher:
+    def __init__(self, channel: Channel, revision: Message) -> None:
+        self._channel = channel
+        self._revision = revision
+        self._suite: Suite | None = None
+        self._first_folder = os.getcwd()
+        self._first_variables = dict(os.environ)
+
+    def load(self) -> Message:
+        os.chdir(self._revision["cwd"])
+        try:
+            activate(self._revision)
+            self._suite = Suite(self._revision["suite"])
+            imported = prove(self._revision)
+            benchmarks = [found.describe() for found in self._suite.benchmarks.values()]
+        except BaseException as error:
+            return {"failures": {"": failures.from_exception(error, "import")}}
+        gc.freeze()
+        cuda = forking.uses_cuda()
+        return {
+            "benchmarks": benchmarks,
+            "failures": self._suite.failures,
+            "imported": imported,
+            "cuda": cuda,
+            "threads": not cuda and forking.runs_threads(),
+        }
+
+    def run(self, task: Message) -> Message:
+        oom_kills = failures.oom_kills()
+        reader, writer = os.pipe()
+        pid = processes.fork(lambda: self._become_round(task, reader), writer)
+        os.close(writer)
+        result_file = os.path.join(task["folder"], tasks.RESULT)
+        watch = _Watch(pid, reader, self._channel)
+        status = watch.wait(task["timeout"])
+        if status is None and os.path.exists(result_file):
+            status = watch.wait(task["timeout"] * _COUNTING_SLOWDOWN if task.get("count") else 1)
+        output = watch.finish()
+
+        reply = read_message(os.path.join(task["folder"], tasks.COUNTERS))
+        result = read_message(result_file)
+        if not result and status is None:
+            message = f"took longer than its timeout of {task['timeout']:g} s"
+            result = {"failure": {"cause": "timeout", "message": message}}
+        elif not result and status is not None:
+            result = {"failure": failures.from_status(status, oom_kills)}
+        if result.get("skipped") == "":
+            # asv_runner only prints why a setup skipped.
+            reason = re.search(r"^asv: skipped: \w+\(['\"](.*)['\"]\)", output, re.MULTILINE)
+            result["skipped"] = reason[1] if reason else "marked as skipped"
+        if "failure" in result:
+            result["failure"]["output"] = output + result["failure"].get("output", "")
+        return {**reply, **result, "imported": reply.get("imported") or result.get("imported")}
+
+    def _become_round(self, task: Message, reader: int) -> None:
+        os.close(reader)
+        self._channel.socket.close()
+        if task["launch"] == "fork":
+            assert self._suite is not None
+            tasks.perform(task, self._suite)
+            return
+        path = os.path.join(task["folder"], "task.json")
+        write_message(path, task)
+        os.chdir(self._first_folder)
+        command = [sys.executable, "-X", "faulthandler", "-m", str(__package__), "task", path]
+        os.execve(sys.executable, command, self._first_variables)
+
+
+class _Watch:
+    """Waits for a process, keeping the end of its output. A daemon may hold the pipe for ever."""
+
+    def __init__(self, pid: int, pipe: int, channel: Channel) -> None:
+        self._pid = pid
+        self._pipe = pipe
+        self._channel = channel
+        self._pipe_open = True
+        self._ended = False
+        self._output = b""
+
+    def wait(self, seconds: float) -> int | None:
+        """The process's status, or None if it is still running after `seconds`."""
+        deadline = time.monotonic() + seconds
+        pause = 0.0005
+        while time.monotonic() < deadline:
+            if self._pipe_open:
+                self._listen(0.1)
+            else:
+                # The pipe closes just before the process ends, unless the benchmark closed it.
+                self._listen(pause)
+                pause = min(0.1, pause * 1.3)
+            ended, status = os.waitpid(self._pid, os.WNOHANG)
+            if ended:
+                self._ended = True
+                return status
+        return None
+
+    def finish(self) -> str:
+        if self._ended:
+            with contextlib.suppress(OSError):
+                os.killpg(self._pid, signal.SIGKILL)
+        else:
+            processes.end(self._pid)
+        self._listen(0)
+        os.close(self._pipe)
+        return self._output.decode(errors="replace")
+
+    def _listen(self, seconds: float) -> None:
+        sources = [self._channel.socket.fileno(), *([self._pipe] if self._pipe_open else [])]
+        ready = select.select(sources, [], [], seconds)[0]
+        if self._pipe in ready:
+            chunk = os.read(self._pipe, 1 << 16)
+            self._pipe_open = bool(chunk)
+            self._output = (self._output + chunk)[-_OUTPUT_BYTES:]
+        if sources[0] in ready:  # The controlling process has gone.
+            if not self._ended:
+                processes.end(self._pid)
+            processes.end_children()
+            os._exit(1)

@@ -1,0 +1,129 @@
+"""The probe's only door to asv_runner: discovery, and the meaning of each benchmark attribute."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.machinery as machinery
+import os
+import pkgutil
+import sys
+import textwrap
+from typing import Any
+
+from asv_runner._aux import update_sys_path
+from asv_runner.benchmarks._base import _get_first_attr
+from asv_runner.benchmarks.mark import SkipNotImplemented
+from asv_runner.benchmarks.timeraw import TimerawBenchmark
+from asv_runner.discovery import disc_benchmarks
+
+from . import failures
+from .channel import Message
+
+Skip = SkipNotImplemented
+
+_OUR_ATTRIBUTES = ("higher_is_better", "max_rounds", "fresh_process", "expected_failure")
+
+
+class Benchmark:
+    """One of asv_runner's benchmark objects."""
+
+    def __init__(self, asv: Any) -> None:
+        self._asv = asv
+        self.name: str = asv.name
+        self.type: str = asv.type
+        self.timeraw = isinstance(asv, TimerawBenchmark)
+
+    def describe(self) -> Message:
+        entry = {
+            key: value
+            for key, value in vars(self._asv).items()
+            if not key.startswith("_") and _is_plain(value)
+        }
+        description = {**entry, "timeraw": self.timeraw}
+        for name in _OUR_ATTRIBUTES:
+            value = _get_first_attr(self._asv._attr_sources, name, None)
+            if value is not None:
+                description[name] = value if _is_plain(value) else repr(value)
+        if "higher_is_better" in description:
+            entry["higher_is_better"] = description["higher_is_better"]
+        return {**description, "asv": entry}
+
+    def select(self, row_index: int, attributes: dict[str, Any], cache: object) -> None:
+        self._asv.set_param_idx(row_index)
+        self._asv.set_cache(cache)
+        self._asv._attr_sources.insert(0, type("Overrides", (), attributes))
+
+    def make_cache(self) -> object:
+        return self._asv.do_setup_cache()
+
+    def set_up(self) -> None:
+        if self._asv.do_setup():
+            raise Skip("")
+
+    def tear_down(self) -> None:
+        self._asv.do_teardown()
+
+    def measure(self) -> object:
+        return self._asv.do_run()
+
+    def call(self) -> Any:
+        return self._asv.func(*self._asv._build_params())
+
+    def raw_source(self) -> tuple[str, str, dict[str, str]]:
+        """A `timeraw_` benchmark's statement, setup and environment variables."""
+        source = self.call()
+        statement, setup = source if isinstance(source, tuple) else (source, "")
+        return textwrap.dedent(statement), textwrap.dedent(setup), self._asv._timeraw_env or {}
+
+
+class Suite:
+    """Every benchmark that can be imported, and the failure of each module that cannot."""
+
+    def __init__(self, folder: str) -> None:
+        self.failures: dict[str, Message] = {}
+        self.benchmarks: dict[str, Benchmark] = {}
+        _write_no_bytecode_in(folder)
+        update_sys_path(folder)
+        self._import(os.path.basename(folder))
+        if "" not in self.failures:
+            for found in disc_benchmarks(folder, ignore_import_errors=True):
+                self.benchmarks[found.name] = Benchmark(found)
+
+    def _import(self, name: str) -> None:
+        try:
+            module = importlib.import_module(name)
+        except BaseException as error:
+            self.failures[name.partition(".")[2]] = failures.from_exception(error, "import")
+            return
+        for child in pkgutil.iter_modules(getattr(module, "__path__", []), name + "."):
+            self._import(child.name)
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, list):
+        return all(item is None or _is_plain(item) for item in value)
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_plain(item) for key, item in value.items())
+    return isinstance(value, (str, int, float))
+
+
+class _SourceOnlyLoader(machinery.SourceFileLoader):
+    def get_code(self, fullname: str) -> Any:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+def _write_no_bytecode_in(folder: str) -> None:
+    """The suite may lie in the user's work tree, which measuring must leave as it is."""
+    parent = os.path.dirname(folder)
+    finder = machinery.FileFinder.path_hook(
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (_SourceOnlyLoader, machinery.SOURCE_SUFFIXES),
+    )
+
+    def hook(path: str) -> Any:
+        if path == parent or os.path.join(path, "").startswith(os.path.join(folder, "")):
+            return finder(path)
+        raise ImportError
+
+    sys.path_hooks.insert(0, hook)
+    sys.path_importer_cache.pop(parent, None)

@@ -1,0 +1,24 @@
+"""Counters for a `timeraw_` benchmark, whose statement runs in an interpreter of its own."""
+
+from __future__ import annotations
+
+import os
+import timeit
+
+from .channel import read_message, write_message
+from .counters import count
+from .proof import WrongCodeError, prove
+
+
+def count_statement(path: str) -> None:
+    """Replace the request at `path` with the answer."""
+    request = read_message(path)
+    namespace: dict[str, object] = {}
+    exec(request["setup"], namespace)
+    timer = timeit.Timer(request["statement"], globals=namespace)
+    counters = count(lambda: timer.timeit(1))
+    try:
+        write_message(path, {"counters": counters, "imported": prove(request["revision"])})
+    except WrongCodeError as error:
+        write_message(path, {"wrong_code": str(error)})
+    os._exit(0)

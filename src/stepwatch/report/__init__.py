@@ -1,0 +1,1 @@
+"""Private. Views of the same records: terminal, JSON and the site."""

@@ -1,0 +1,125 @@
+"""Numbers and verdicts in plain words, the same in every view."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from stepwatch.analysis.changes import Change
+from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.incidents import Incident
+from stepwatch.analysis.series import RowHistory
+from stepwatch.model import VALUE, Revision
+from stepwatch.stats.compare import Difference
+
+_SCALES = {
+    "seconds": [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
+    "bytes": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")],
+}
+_COUNTER_UNITS = {"peak_memory": "bytes", "bytes_read": "bytes", "bytes_written": "bytes"}
+
+
+def unit_of(series: RowHistory, metric: str) -> str:
+    return series.benchmark.unit if metric == VALUE else _COUNTER_UNITS.get(metric, "")
+
+
+def scale_for(value: float, unit: str) -> tuple[float, str]:
+    scales = _SCALES.get(unit, [(1.0, "" if unit == "unit" else unit)])
+    return next((each for each in scales if abs(value) >= each[0]), scales[-1])
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def quantity(value: float, unit: str) -> str:
+    factor, name = scale_for(value, unit)
+    return f"{number(value / factor)} {name}".strip()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:3]) + (f" and {len(distinct) - 3} more" if distinct[3:] else "")
+
+
+def span(before: Revision, after: Revision) -> str:
+    return f"{before.label} → {after.label}"
+
+
+def plain_text(text: str) -> str:
+    """Stored text, unable to drive a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def size_in_words(difference: Difference, timed: bool) -> str:
+    """As in "18 % slower (14 to 22)" and "5.2× slower (4.9 to 5.6)"."""
+    up = difference.size > 0
+    direction = ("slower" if up else "faster") if timed else ("higher" if up else "lower")
+    ratio = difference.ratio
+    if (
+        difference.interval is None
+        or ratio is None
+        or not 0 < ratio < math.inf
+        or (ratio > 1) != up
+    ):
+        return direction
+    factors = [r if up else 1 / r for r in (ratio, *difference.interval)]
+    if factors[0] >= 2:
+        unit, (size, *ends) = "×", [f"{factor:.1f}" for factor in factors]
+    else:
+        # A fall is a share of the old value, so 100 to 80 is 20 % lower.
+        shares = [(f - 1 if up else 1 - 1 / f) * 100 for f in factors]
+        digits = ".0f" if shares[0] >= 1 else ".1g"
+        unit, (size, *ends) = " %", [f"{round(share, 6) + 0:{digits}}" for share in shares]
+    low, high = sorted(ends, key=float)
+    return f"{size}{unit} {direction}" + ("" if difference.exact else f" ({low} to {high})")
+
+
+def change_in_words(change: Change) -> str:
+    if change.difference:
+        timed = change.metric == VALUE and change.series.benchmark.unit == "seconds"
+        return size_in_words(change.difference, timed)
+    assert change.failure
+    verb = "fails" if change.kind == "broke" else "works again; it failed"
+    first_line = change.failure.message.partition("\n")[0]
+    return f"{verb} ({change.failure.cause}): {first_line}"
+
+
+def levels(change: Change) -> str:
+    """Before and after. Before follows from the ratio: its own value may be another night's."""
+    first, second = (
+        change.series.points[each.id].metric(change.metric)
+        for each in (change.before, change.after)
+    )
+    if first is None or second is None:
+        return ""
+    if change.ratio:
+        first = second / change.ratio
+    unit = unit_of(change.series, change.metric)
+    if unit not in _SCALES:
+        return f"{number(first)} → {quantity(second, unit)}"
+    return f"{quantity(first, unit)} → {quantity(second, unit)}"
+
+
+def counters_in_words(incident: Incident, change: Change) -> str:
+    moved = (each for each in incident.counters if each.series is change.series)
+    return "; ".join(f"{each.metric.replace('_', ' ')} {levels(each)}" for each in moved)
+
+
+def dependencies_in_words(incident: Incident) -> str:
+    return ", ".join(
+        f"{name} {before or 'absent'} → {after or 'absent'}"
+        for name, (before, after) in incident.dependencies.items()
+    )
+
+
+def headline(findings: Findings) -> str:
+    scope = counted(len(findings.history.revisions), "revision")
+    if findings.alarms:
+        return f"{counted(len(findings.alarms), 'open regression')} in {scope}."
+    if not any(sum(p.value is not None for p in s.points.values()) > 1 for s in findings.series):
+        return "Nothing to compare yet: no benchmark has a value at two revisions."
+    return f"No open regression in {scope}."

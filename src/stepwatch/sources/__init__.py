@@ -1,0 +1,1 @@
+"""Private. A revision in, a runnable folder out."""

@@ -1,0 +1,93 @@
+"""One environment per set of dependencies: resolved once, built once, and never changed."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+from packaging.requirements import InvalidRequirement, Requirement
+
+from stepwatch.errors import BuildError
+from stepwatch.model import Environment, Lock, digest
+from stepwatch.sources.cache import make_once
+from stepwatch.sources.interpreters import Interpreter, find_interpreter, inspect
+from stepwatch.sources.resolving import Needs, Resolution, Resolver, has_gpu
+from stepwatch.sources.uv import Uv
+
+log = logging.getLogger(__name__)
+
+
+class EnvironmentCache:
+    """The variants of one cell of the matrix that its revisions need."""
+
+    def __init__(self, cache_dir: Path, uv: Uv, environment: Environment) -> None:
+        self._cache_dir = cache_dir
+        self._uv = uv
+        self._variables = environment.build_variables
+        self.base_python = find_interpreter(environment.python, uv)
+        self._identity = (
+            str(self.base_python.executable),
+            self.base_python.lock.python,
+            self._variables,
+        )
+        self._built: dict[Resolution, Interpreter] = {}
+
+    def interpreter_for(self, needs: Needs) -> Interpreter:
+        resolution = self._resolution(needs)
+        if resolution not in self._built:
+            folder = self._cache_dir / "environments" / digest((self._identity, resolution))
+            make_once(folder, lambda folder: self._build(folder, resolution))
+            try:
+                self._built[resolution] = inspect(folder / "bin" / "python")
+            except ValueError as error:
+                raise BuildError(f"{folder} is broken ({error}); delete that folder") from None
+        interpreter = self._built[resolution]
+        check_pins(needs.pins, interpreter.lock)
+        return interpreter
+
+    def _resolution(self, needs: Needs) -> Resolution:
+        def resolve(folder: Path) -> None:
+            pins_alone = msgspec.structs.replace(needs, declared=())
+            preferred = self._resolution(pins_alone).lines if needs.declared else ()
+            resolution = Resolver(self._uv, self.base_python, self._variables).resolve(
+                needs, preferred
+            )
+            (folder / "lock.json").write_bytes(msgspec.json.encode(resolution))
+
+        name = digest((self._identity, needs, has_gpu()))
+        folder = make_once(self._cache_dir / "locks" / name, resolve)
+        return msgspec.json.decode((folder / "lock.json").read_bytes(), type=Resolution)
+
+    def _build(self, folder: Path, resolution: Resolution) -> None:
+        count = len(resolution.lines)
+        log.info(
+            "Building an environment: Python %s, %d packages", self.base_python.lock.python, count
+        )
+        create_venv(self._uv, self.base_python, folder)
+        if resolution.lines:
+            requirements = folder / "lock.txt"
+            requirements.write_text("\n".join(resolution.lines) + "\n")
+            self._uv.run_with_index(
+                "its dependencies cannot be installed",
+                *("pip", "install", "--quiet", "--no-deps", "--compile-bytecode"),
+                *("--python", folder / "bin" / "python", "--requirements", requirements),
+                *resolution.flags,
+                variables=self._variables,
+            )
+
+
+def create_venv(uv: Uv, python: Interpreter, folder: Path) -> None:
+    done = uv.run("venv", "--quiet", "--no-project", "--python", python.executable, folder)
+    if done.status:
+        raise BuildError("uv cannot create a virtual environment", done.output)
+
+
+def check_pins(pins: Mapping[str, str], lock: Lock) -> None:
+    for name, line in pins.items():
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:
+            continue  # A path or an address, which names no version.
+        installed = lock.packages.get(name)
+        if installed and not requirement.specifier.contains(installed, prereleases=True):
+            raise BuildError(f"the config pins {line}, but {installed} was installed")

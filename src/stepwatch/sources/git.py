@@ -1,0 +1,177 @@
+"""Read a git repository. Its work tree, index and refs are never written."""
+
+import logging
+import re
+import subprocess
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from stepwatch.config.project import Project
+from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.model import Revision, digest
+from stepwatch.sources.cache import hide_from_git, make_once
+from stepwatch.sources.commands import inherited_variables, without_credentials
+
+log = logging.getLogger(__name__)
+
+_URL = re.compile(r"[\w+]+://|[^/]+@[^/]+:")
+
+
+class GitError(CannotMeasureError):
+    pass
+
+
+def git(folder: Path, *arguments: str | Path, stdin: bytes = b"") -> bytes:
+    try:
+        done = subprocess.run(
+            ["git", *arguments],
+            cwd=folder,
+            env=inherited_variables() | {"GIT_TERMINAL_PROMPT": "0"},
+            input=stdin,
+            capture_output=True,
+            start_new_session=True,  # With no terminal, ssh cannot prompt either.
+        )
+    except FileNotFoundError:
+        raise CannotMeasureError("git is not on the PATH. Install it.") from None
+    if done.returncode:
+        raise GitError(without_credentials(done.stderr.decode(errors="replace").strip()))
+    return done.stdout
+
+
+class Repository:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._parents: dict[str, str | None] = {}
+
+    def _text(self, *arguments: str, stdin: Iterable[str] = ()) -> list[str]:
+        lines = "".join(f"{line}\n" for line in stdin).encode()
+        output = git(self.path, *arguments, stdin=lines).decode(errors="replace")
+        return output.split("\n")[:-1]
+
+    def find(self, name: str) -> str | None:
+        """The commit that a name stands for. A clone may have a branch only as origin's."""
+        for candidate in (name, f"origin/{name}"):
+            try:
+                query = ("rev-parse", "--verify", "--end-of-options", f"{candidate}^{{commit}}")
+                found = self._text(*query)[0]
+            except GitError:
+                continue
+            if not found.startswith("^"):
+                return found
+        return None
+
+    def resolve(self, name: str) -> str:
+        if found := self.find(name):
+            return found
+        raise UsageError(
+            f"Unknown revision {name!r} in the repository {self.path}. Check its spelling, "
+            "fetch it, or add --releases if it is a published version."
+        )
+
+    def first_parent_line(self, tip: str, excluded: Sequence[str] = ()) -> list[str]:
+        """The commits that lead to `tip` and not to any in `excluded`, oldest first."""
+        limits = [tip, *(f"^{commit}" for commit in excluded)]
+        return self._text("rev-list", "--first-parent", "--reverse", "--stdin", stdin=limits)
+
+    def first_parents(self, commits: Iterable[str]) -> dict[str, str | None]:
+        """The first parent of at least these commits and their ancestors, if it has them."""
+        unknown = [c for c in commits if c not in self._parents and re.fullmatch(r"[0-9a-f]+", c)]
+        if unknown:
+            query = ("rev-list", "--first-parent", "--parents", "--ignore-missing", "--stdin")
+            for line in self._text(*query, stdin=unknown):
+                commit, *parents = line.split()
+                self._parents[commit] = parents[0] if parents else None
+        return self._parents
+
+    def describe(self, commits: Sequence[str]) -> list[Revision]:
+        if not commits:
+            return []
+        depths = _depths(self.first_parents(commits), commits)
+        query = ("log", "--no-walk=unsorted", "--no-show-signature", "--encoding=UTF-8", "--stdin")
+        layout = (
+            "--decorate=short",
+            "--decorate-refs=refs/tags",
+            "--format=%H%x00%ct%x00%at%x00%D%x00%s",
+        )
+        revisions = []
+        for line in self._text(*query, *layout, stdin=commits):
+            commit, committed, authored, names, subject = line.split("\0", 4)
+            revisions.append(
+                Revision(
+                    id=commit,
+                    date=int(committed) * 1000,
+                    authored=int(authored) * 1000,
+                    depth=depths[commit],
+                    subject=subject,
+                    tags=tuple(n[5:] for n in names.split(", ") if n.startswith("tag: ")),
+                )
+            )
+        return revisions
+
+
+def _depths(parents: dict[str, str | None], commits: Iterable[str]) -> dict[str, int]:
+    depths: dict[str, int] = {}
+    for start in commits:
+        trail = []
+        commit: str | None = start
+        while commit is not None and commit not in depths:
+            trail.append(commit)
+            commit = parents.get(commit)
+        first = 0 if commit is None else depths[commit] + 1
+        depths.update((each, depth) for depth, each in enumerate(reversed(trail), start=first))
+    return depths
+
+
+def open_repository(project: Project, override: str | None, *, must_be_fresh: bool) -> Repository:
+    """A local clone as it is, or for a URL a copy in the cache, brought up to date."""
+    location = override or project.settings.repo
+    if not location:
+        raise UsageError('The config has no "repo". Add one, or pass --repo PATH or --releases.')
+    if not _URL.match(location):
+        return local_repository(Path(override).resolve() if override else project.path(location))
+    mirror = _mirror_folder(project, location)
+    shown = without_credentials(location)
+    existed = (mirror / "HEAD").exists() and mirror.with_suffix(".done").exists()
+    hide_from_git(project.cache_dir)
+    log.info("%s %s", "Fetching" if existed else "Cloning", shown)
+    try:
+        make_once(mirror, lambda folder: git(folder, "clone", "--bare", "--", location, "."))
+        if existed:
+            refs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+            git(mirror, "fetch", "--prune", "origin", *refs)
+    except GitError as error:
+        reason = next((x for x in str(error).splitlines() if x.startswith("fatal")), str(error))
+        if must_be_fresh or not existed:
+            raise CannotMeasureError(
+                f"Cannot fetch {shown} ({reason}). "
+                "Check the address and the network, or pass a local clone with --repo PATH."
+            ) from None
+        log.warning("Cannot fetch %s (%s). Using the copy fetched earlier.", shown, reason)
+    return Repository(mirror)
+
+
+def repository_at_hand(project: Project) -> Repository | None:
+    """The project's repository if it is on this machine. Nothing is fetched."""
+    location = project.settings.repo
+    if not location:
+        return None
+    path = _mirror_folder(project, location) if _URL.match(location) else project.path(location)
+    try:
+        return local_repository(path)
+    except (UsageError, CannotMeasureError):
+        return None
+
+
+def local_repository(path: Path) -> Repository:
+    cure = 'Point "repo" in the config, or --repo, at the top of a clone or at a URL.'
+    if not ((path / ".git").exists() or (path / "objects").is_dir()):
+        raise UsageError(f"{path} is not a git repository. {cure}")
+    try:
+        git(path, "rev-parse", "--git-dir")
+    except GitError as error:
+        raise UsageError(f"git cannot read {path} ({error}). {cure}") from None
+    return Repository(path)
+
+
+def _mirror_folder(project: Project, url: str) -> Path:
+    return project.cache_dir / "repositories" / digest(url)

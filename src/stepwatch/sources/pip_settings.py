@@ -1,0 +1,67 @@
+"""Where the user's pip looks for packages. uv reads none of this by itself."""
+
+import ast
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from stepwatch.errors import UsageError
+from stepwatch.sources.commands import inherited_variables, without_credentials
+
+
+@dataclass(frozen=True)
+class PipSettings:
+    index_url: str | None = None
+    """None for pip's default."""
+    extra_index_urls: tuple[str, ...] = ()
+    no_index: bool = False
+    find_links: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    trusted_hosts: tuple[str, ...] = ()
+    cert: str | None = None
+    client_cert: str | None = None
+    proxy: str | None = None
+
+
+def read_pip_settings() -> PipSettings:
+    values = _ask_pip()
+
+    def locations(key: str) -> tuple[str, ...]:
+        return tuple(_absolute(item) for item in values.get(key, "").split())
+
+    def file(key: str) -> str | None:
+        return _absolute(values[key]) if values.get(key) else None
+
+    uv_index = os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL")
+    return PipSettings(
+        index_url=file("index-url") or uv_index,
+        extra_index_urls=locations("extra-index-url"),
+        no_index=values.get("no-index", "").lower() in {"1", "true", "yes", "on", "y", "t"},
+        find_links=locations("find-links"),
+        constraints=locations("constraint"),
+        trusted_hosts=tuple(values.get("trusted-host", "").split()),
+        cert=file("cert") or os.environ.get("REQUESTS_CA_BUNDLE"),
+        client_cert=file("client-cert"),
+        proxy=values.get("proxy"),
+    )
+
+
+def _ask_pip() -> dict[str, str]:
+    command = [sys.executable, "-P", "-m", "pip", "config", "list"]
+    done = subprocess.run(command, env=inherited_variables(), capture_output=True, text=True)
+    if done.returncode:
+        reason = without_credentials((done.stderr or done.stdout).strip())
+        raise UsageError(f"pip cannot read its own settings. Correct them: {reason}")
+    listed = dict(line.split("=", 1) for line in done.stdout.splitlines() if "=" in line)
+    return {
+        key.removeprefix(section): ast.literal_eval(value)
+        for section in ("global.", "install.", ":env:.")  # Later ones win, as in pip.
+        for key, value in listed.items()
+        if key.startswith(section)
+    }
+
+
+def _absolute(location: str) -> str:
+    return location if "://" in location else str(Path(location).expanduser().absolute())

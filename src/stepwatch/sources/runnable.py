@@ -1,0 +1,53 @@
+"""A revision that is ready to be imported, and which modules must come from it."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from stepwatch.sources.interpreters import Interpreter
+
+_NAMESPACE_DEPTH = 2
+
+
+@dataclass(frozen=True)
+class Runnable:
+    python: Interpreter
+    root: Path
+    """Holds all of the revision's code."""
+    paths: tuple[Path, ...]
+    modules: frozenset[str]
+    """Importing any of these from outside `root` would measure the wrong code."""
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def modules_in(folders: Iterable[Path], depth: int = 0) -> Iterator[str]:
+    """What these folders offer. A namespace package is shared, so only its members count."""
+    for entry in (entry for folder in folders for entry in folder.iterdir()):
+        name = entry.name.partition(".")[0]
+        if not name.isidentifier() or name == "__pycache__":
+            continue
+        if entry.suffix in (".py", ".so") or (entry / "__init__.py").is_file():
+            yield name
+        elif entry.is_dir() and entry.name == name and depth < _NAMESPACE_DEPTH:
+            yield from (f"{name}.{member}" for member in modules_in([entry], depth + 1))
+
+
+def installed_modules(metadata: Path) -> set[str]:
+    """What an installed package offers, by the list of files in its dist-info folder."""
+    try:
+        listed = (metadata / "RECORD").read_text(errors="replace").splitlines()
+    except OSError:
+        return set()
+    files = {PurePosixPath(row[0]) for row in csv.reader(listed) if row}
+    packages = {file.parent for file in files if file.name == "__init__.py"}
+    modules = {
+        file.with_name(file.name.partition(".")[0])
+        for file in files
+        if file.suffix in (".py", ".so") and file.name[0] != "."
+    }
+    return {
+        ".".join(path.parts)
+        for path in packages | modules
+        if packages.isdisjoint(path.parents) and path.parts and not path.name.startswith("__")
+    }

@@ -1,0 +1,1 @@
+"""Private. Numbers in, numbers out: nothing here knows of files or revisions."""

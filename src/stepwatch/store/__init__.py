@@ -1,0 +1,1 @@
+"""Private. Batch logs, and the asv result files derived from them."""

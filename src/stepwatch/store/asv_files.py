@@ -1,0 +1,91 @@
+"""Read asv's result files."""
+
+import itertools
+import json
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stepwatch.config import asv_api
+from stepwatch.model import Benchmark, Failure, Round, Row
+from stepwatch.store.log import AsvRow
+
+BENCHMARKS_FILE = "benchmarks.json"
+MACHINE_FILE = "machine.json"
+
+
+class ResultFile(msgspec.Struct):
+    """Format 2."""
+
+    commit_hash: str
+    env_name: str
+    date: int
+    params: dict[str, Any]
+    python: str
+    requirements: dict[str, str | None]
+    result_columns: list[str]
+    results: dict[str, list[Any]]
+    env_vars: dict[str, str] = {}
+    durations: dict[str, float] = {}
+    version: int = 2
+
+    def rows(self) -> Iterator[AsvRow]:
+        for benchmark, cells in self.results.items():
+            columns = dict(zip(self.result_columns, cells, strict=False))
+            yield AsvRow(self.commit_hash, self.env_name, benchmark, columns)
+
+
+class _Columns(msgspec.Struct):
+    result: list[float | bool | None] | None = None
+    params: list[list[str]] | None = None
+    version: str | None = None
+    started_at: int | None = None
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    # The standard decoder, since asv writes a bare NaN for a skip.
+    document = json.loads(path.read_bytes())
+    if not isinstance(document, dict):
+        raise ValueError("it holds no JSON object")
+    return document
+
+
+def read_result_file(path: Path) -> ResultFile:
+    """Raises ValueError or OSError for a file that cannot be used."""
+    document = read_object(path)
+    if document.get("version") == 1:
+        document = asv_api.upgrade_result_file(document)
+    if document.get("version") != 2:
+        raise ValueError(f"its format is {document.get('version')!r}, not 1 or 2")
+    return msgspec.convert(document, ResultFile)
+
+
+def read_benchmarks(path: Path) -> list[Benchmark]:
+    fields = ("version", "type", "unit", "params", "param_names", "higher_is_better")
+    return [
+        msgspec.convert(
+            {"name": name, "asv": entry} | {k: entry[k] for k in fields if entry.get(k)}, Benchmark
+        )
+        for name, entry in read_object(path).items()
+        if isinstance(entry, dict)
+    ]
+
+
+def rounds_of(asv_row: AsvRow) -> Iterator[Round]:
+    """Each cell as one round that has no partner."""
+    columns = msgspec.convert(asv_row.columns, _Columns)
+    combinations = itertools.product(*(columns.params or []))
+    for params, value in zip(combinations, columns.result or itertools.repeat(None), strict=False):
+        yield Round(
+            asv_row.revision,
+            asv_row.env,
+            Row(asv_row.benchmark, columns.version or "", params),
+            started=columns.started_at or 0,
+            launch="asv",
+            samples=(float(value),) if value is not None and math.isfinite(value) else (),
+            skipped=None if value is None or math.isfinite(value) else f"asv stored {value}",
+            failure=Failure("unknown", "asv stored no cause") if value is None else None,
+        )

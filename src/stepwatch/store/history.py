@@ -1,0 +1,121 @@
+"""Everything that a store holds, in memory."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from stepwatch.model import Attempt, Batch, Benchmark, Environment, Lock, Revision, Round, Row
+from stepwatch.store.log import Entry
+
+
+class Setting(NamedTuple):
+    """Where something ran. Results from two settings are never compared."""
+
+    machine: str
+    env: str
+
+
+class SkippedFile(NamedTuple):
+    path: str
+    reason: str
+
+
+Rounds = dict[Row, dict[str, list[Round]]]
+"""By row and then by revision, oldest first."""
+
+
+@dataclass
+class History:
+    batches: list[Batch] = field(default_factory=list)
+    revisions: dict[str, Revision] = field(default_factory=dict)
+    environments: dict[str, Environment] = field(default_factory=dict)
+    locks: dict[str, Lock] = field(default_factory=dict)
+    suites: dict[str, tuple[Benchmark, ...]] = field(default_factory=dict)
+    benchmarks: dict[str, dict[str, Benchmark]] = field(default_factory=dict)
+    """By name and then by version, the one seen last at the end."""
+    rounds: dict[Setting, Rounds] = field(default_factory=dict)
+    attempts: dict[Setting, dict[str, list[Attempt]]] = field(default_factory=dict)
+    unsettled: set[tuple[Setting, str]] = field(default_factory=set)
+    """The revisions whose batch was interrupted."""
+    skipped_files: list[SkippedFile] = field(default_factory=list)
+
+    def add(self, machine: str, entry: Entry) -> None:
+        if entry.round:
+            self.add_round(machine, entry.round)
+        elif entry.batch:
+            self.batches.append(entry.batch)
+        elif entry.revision:
+            self.revisions[entry.revision.id] = entry.revision
+        elif entry.environment:
+            self.environments[entry.environment.name] = entry.environment
+        elif entry.lock:
+            self.locks[entry.lock.id] = entry.lock
+        elif entry.suite:
+            self.suites[entry.suite.id] = entry.suite.benchmarks
+            for benchmark in entry.suite.benchmarks:
+                self.add_benchmark(benchmark)
+        elif attempt := entry.attempt:
+            setting = Setting(machine, attempt.env)
+            self.attempts.setdefault(setting, {}).setdefault(attempt.revision, []).append(attempt)
+            if not attempt.anchor:
+                self.unsettled.add((setting, attempt.revision))
+        elif entry.settled:
+            self.unsettled.discard((Setting(machine, entry.settled.env), entry.settled.revision))
+
+    def add_round(self, machine: str, round: Round) -> None:
+        by_row = self.rounds.setdefault(Setting(machine, round.env), {})
+        rounds = by_row.setdefault(round.row, {}).setdefault(round.revision, [])
+        rounds.append(round)
+        if len(rounds) > 1 and round.started < rounds[-2].started:
+            rounds.sort(key=lambda each: each.started)
+
+    def add_benchmark(self, benchmark: Benchmark) -> None:
+        versions = self.benchmarks.setdefault(benchmark.name, {})
+        versions.pop(benchmark.version, None)
+        versions[benchmark.version] = benchmark
+
+    def benchmark_of(self, row: Row) -> Benchmark:
+        """Its own definition, or else the nearest: asv keeps only the newest one."""
+        versions = self.benchmarks.get(row.benchmark)
+        if not versions:
+            return Benchmark(row.benchmark, row.version)
+        return versions.get(row.version) or next(reversed(versions.values()))
+
+    def rounds_of(self, setting: Setting, row: Row) -> dict[str, list[Round]]:
+        return self.rounds.get(setting, {}).get(row, {})
+
+    def attempted(self, setting: Setting) -> set[str]:
+        revisions = set(self.attempts.get(setting, ())) & self.revisions.keys()
+        return revisions.union(*self.rounds.get(setting, {}).values())
+
+    def measured(self, setting: Setting) -> set[str]:
+        """The revisions that have a result, good or not, and no interrupted batch."""
+        return {name for name in self.attempted(setting) if (setting, name) not in self.unsettled}
+
+
+def current_rounds(rounds: Sequence[Round]) -> list[Round]:
+    """stepwatch's good rounds since it last began the row afresh, anchors' rounds included."""
+    good = [r for r in rounds if r.samples and r.launch != "asv"]
+    beginnings = (i for i, r in enumerate(good) if r.index == 0 and not r.anchor)
+    return good[max(beginnings, default=0) :]
+
+
+def own_rounds(rounds: Sequence[Round]) -> list[Round]:
+    """The current rounds without those taken as an anchor, which belong to another night."""
+    return [r for r in current_rounds(rounds) if not r.anchor]
+
+
+def standing_rounds(rounds: Sequence[Round]) -> list[Round]:
+    """What stands as a row's result at one revision. Nothing displaces a value but a newer one."""
+    own = own_rounds(rounds)
+    by_asv = [r for r in rounds if r.samples and r.launch == "asv"]
+    if by_asv and (not own or by_asv[-1].started > own[-1].started):
+        return by_asv[-1:]
+    return own or current_rounds(rounds) or list(rounds[-1:])
+
+
+def value_of(standing: Sequence[Round]) -> float | None:
+    """The median of all samples, as asv takes it."""
+    samples = [sample for round in standing for sample in round.samples]
+    return statistics.median(samples) if samples else None

@@ -1,0 +1,131 @@
+"""A batch's log: JSON lines that are only ever appended. docs/store.md gives the format."""
+
+import os
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stepwatch import __version__
+from stepwatch.errors import UsageError
+from stepwatch.model import (
+    Attempt,
+    Batch,
+    Benchmark,
+    Environment,
+    Lock,
+    Record,
+    Revision,
+    Round,
+    digest,
+)
+
+FORMAT = 1
+LOG_PATTERN = "*/batches/*.jsonl"
+
+
+class Suite(Record, frozen=True):
+    id: str
+    benchmarks: tuple[Benchmark, ...]
+
+
+class Settled(Record, frozen=True):
+    """The batch took every round that it meant to for this revision."""
+
+    revision: str
+    env: str
+
+
+class AsvRow(Record, frozen=True):
+    """A row that stock asv wrote, as it stood in its file."""
+
+    revision: str
+    env: str
+    benchmark: str
+    columns: dict[str, Any]
+
+
+class Entry(Record, frozen=True):
+    """One line. The first has `format` and `batch`; every other has exactly one field."""
+
+    format: int | None = None
+    batch: Batch | None = None
+    revision: Revision | None = None
+    environment: Environment | None = None
+    lock: Lock | None = None
+    suite: Suite | None = None
+    attempt: Attempt | None = None
+    round: Round | None = None
+    settled: Settled | None = None
+    asv_row: AsvRow | None = None
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class BatchLog:
+    """Its file appears with the first entry, so a batch that measures nothing leaves none."""
+
+    def __init__(
+        self, results_dir: Path, machine: str, project: str, fingerprint: dict[str, str]
+    ) -> None:
+        name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:12]}"
+        self.batch = Batch(name, machine, now(), project, __version__, fingerprint)
+        self.path = results_dir / machine / "batches" / f"{name}.jsonl"
+        self._declared: set[str] = set()
+
+    def append(self, entry: Entry, *, durable: bool = False) -> None:
+        entries = [entry]
+        if not self.path.exists():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            entries.insert(0, Entry(format=FORMAT, batch=self.batch))
+        with self.path.open("ab") as file:
+            file.write(_ENCODER.encode_lines(entries))
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+
+    def declare(self, entry: Entry) -> None:
+        """Append something that other entries refer to, unless this log has it already."""
+        if (key := digest(entry)) not in self._declared:
+            self.append(entry)
+            self._declared.add(key)
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+_ENCODER = msgspec.json.Encoder()
+_DECODER = msgspec.json.Decoder(Entry)
+
+
+def read_log(path: Path) -> tuple[list[Entry], list[int]]:
+    """The entries, and the numbers of the lines that are damaged."""
+    lines = path.read_bytes().removeprefix(b"\xef\xbb\xbf").split(b"\n")
+    entries, damaged = [], []
+    for number, line in enumerate(lines, start=1):
+        if number == 1:
+            _refuse_newer_format(path, line)
+        try:
+            entries.append(_DECODER.decode(line))
+        except ValueError:
+            # A last line with no newline is still being written, or its writer was killed.
+            if line.strip() and number < len(lines):
+                damaged.append(number)
+    return entries, damaged
+
+
+def _refuse_newer_format(path: Path, first_line: bytes) -> None:
+    try:
+        found = msgspec.json.decode(first_line, type=_Header).format
+    except ValueError:
+        return
+    if found > FORMAT:
+        raise UsageError(
+            f"{path} has store format {found}, and this stepwatch reads up to {FORMAT}. "
+            "Upgrade stepwatch."
+        )

@@ -1,0 +1,58 @@
+"""What a batch has done so far: on disk, in memory, and as a tally for its summary."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from stepwatch.model import Benchmark, Failure, Revision, Row
+from stepwatch.store.history import History, Setting
+from stepwatch.store.log import BatchLog, Entry
+
+
+class Failed(NamedTuple):
+    revision: Revision
+    env: str
+    what: str
+    """A row's label, a module of the suite, or "" for the whole revision."""
+    failure: Failure
+
+
+@dataclass
+class Tally:
+    """What a batch did, over all its environments."""
+
+    measured: dict[str, Revision] = field(default_factory=dict)
+    already_measured: dict[str, Revision] = field(default_factory=dict)
+    anchors: dict[str, Revision] = field(default_factory=dict)
+    suite: dict[str, Benchmark] = field(default_factory=dict)
+    rows: set[tuple[Setting, Row]] = field(default_factory=set)
+    failures: list[Failed] = field(default_factory=list)
+    obstacles: list[str] = field(default_factory=list)
+    """Why whole environments could not be measured."""
+    rounds: int = 0
+
+    @property
+    def complete(self) -> bool:
+        return not self.obstacles and all(each.failure.expected for each in self.failures)
+
+
+@dataclass
+class Recorder:
+    """Keeps the log on disk and the history in memory in step."""
+
+    log: BatchLog
+    history: History
+    tally: Tally = field(default_factory=Tally)
+    _turns: Iterator[int] = field(default_factory=itertools.count)
+
+    def record(self, entry: Entry) -> None:
+        self.log.append(entry, durable=bool(entry.settled))
+        self.history.add(self.log.batch.machine, entry)
+
+    def declare(self, entry: Entry) -> None:
+        self.log.declare(entry)
+        self.history.add(self.log.batch.machine, entry)
+
+    def next_turn(self) -> str:
+        return f"{self.log.batch.id[-12:]}.{next(self._turns)}"
