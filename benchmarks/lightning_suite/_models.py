@@ -35,20 +35,28 @@ class _Counting(pl.LightningModule):
 
 
 class Linear(_Counting):
-    """So little work that the time is the framework's."""
+    """So little work that the time is the framework's. It logs its losses, as most models do."""
 
     def __init__(self):
         super().__init__()
         self.layer = nn.Linear(32, 2)
         self.remember_weights()
 
-    def training_step(self, batch, batch_idx):
+    def training_loss(self, batch):
         self.trained += 1
         return self.layer(batch).square().mean()
 
-    def validation_step(self, batch, batch_idx):
+    def validation_loss(self, batch):
         self.validated += 1
-        self.layer(batch).square().mean()
+        return self.layer(batch).square().mean()
+
+    def training_step(self, batch, batch_idx):
+        loss = self.training_loss(batch)
+        self.log("train_loss", loss)
+        return loss
+
+    def validation_step(self, batch, batch_idx):
+        self.log("val_loss", self.validation_loss(batch))
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), lr=0.01)

@@ -15,8 +15,6 @@ def _trained():
 class _Checkpoint:
     number = 1
     repeat = 2
-    rounds = 3
-    max_rounds = 8
     warmup_time = 0.001
 
 

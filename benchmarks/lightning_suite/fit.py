@@ -1,7 +1,7 @@
 """One epoch of 64 training and 64 validation batches, and what the progress bar adds to it."""
 
+import contextlib
 import gc
-import statistics
 import time
 from unittest import mock
 
@@ -12,6 +12,12 @@ import tqdm.std
 from ._lightning import check, make_trainer
 from ._models import BATCHES, Linear, small_batches
 from ._terminal import Terminal
+
+
+def _warm_up(bar):
+    """Two batches run all the code that an epoch does, for a fraction of its time."""
+    trainer = make_trainer(bar, limit_train_batches=2, limit_val_batches=2)
+    trainer.fit(Linear(), small_batches(), small_batches())
 
 
 class _Epoch:
@@ -35,20 +41,17 @@ class Fit(_Epoch):
     # A Trainer is spent after one fit, and asv runs `setup` before each sample.
     number = 1
     # Many short rounds: a shared machine's speed wanders within seconds.
-    repeat = (1, 3, 0.2)
+    repeat = (1, 2, 0.25)
     min_run_count = 1
-    rounds = 5
+    rounds = 3
     max_rounds = 30
     warmup_time = 0
     warm = False
 
     def setup(self, bar):
         if not self.warm:
-            # Two batches run all the code that an epoch does, for a fraction of its time.
-            super().setup(bar)
-            trainer = make_trainer(bar, limit_train_batches=2, limit_val_batches=2)
-            trainer.fit(self.model, self.batches, self.batches)
-            self.teardown(bar)
+            with contextlib.closing(Terminal()):
+                _warm_up(bar)
             self.warm = True
         super().setup(bar)
 
@@ -74,14 +77,18 @@ class Overhead:
     unit = "× plain torch"
     max_rounds = 8
 
+    def setup(self):
+        _warm_up("none")
+        _seconds(_plain_epoch)
+        gc.disable()  # As for a timed benchmark.
+
+    def teardown(self):
+        gc.enable()
+
     def track_overhead(self):
-        """An epoch with no bar, over the same steps in a plain loop."""
-        gc.disable()
-        try:
-            ratios = [_seconds(_lightning_epoch) / _seconds(_plain_epoch) for _ in range(3)]
-        finally:
-            gc.enable()
-        return statistics.median(ratios[1:])  # The first pair warms up.
+        """An epoch with no bar, over the same steps in a plain loop just before and after it."""
+        before, lightning, after = map(_seconds, (_plain_epoch, _lightning_epoch, _plain_epoch))
+        return 2 * lightning / (before + after)
 
 
 def _seconds(prepare_epoch):
@@ -102,12 +109,12 @@ def _lightning_epoch(model, batches):
 def _plain_epoch(model, batches):
     def epoch():
         optimizer = model.configure_optimizers()
-        for index, batch in enumerate(batches):
+        for batch in batches:
             optimizer.zero_grad()
-            model.training_step(batch, index).backward()
+            model.training_loss(batch).backward()
             optimizer.step()
         with torch.no_grad():
-            for index, batch in enumerate(batches):
-                model.validation_step(batch, index)
+            for batch in batches:
+                model.validation_loss(batch)
 
     return epoch

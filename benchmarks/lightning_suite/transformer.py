@@ -8,9 +8,7 @@ STEPS = 8
 
 class Training:
     number = 1
-    repeat = 1
-    rounds = 4
-    max_rounds = 8
+    repeat = 2
     warmup_time = 0.001
 
     def setup(self):

@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import statistics
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -139,7 +138,8 @@ class Round(Record, frozen=True):
 
     @property
     def value(self) -> float:
-        return statistics.median(self.samples)
+        """The lower quartile, since a disturbance only ever adds time."""
+        return sorted(self.samples)[(len(self.samples) - 1) // 4]
 
     def metric(self, name: str) -> float | None:
         if name != VALUE:

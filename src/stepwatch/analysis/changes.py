@@ -39,7 +39,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Doubt:
+class Undecided:
     """Neighbours that look further apart than the threshold, with too much noise to be sure."""
 
     series: RowHistory
@@ -50,13 +50,13 @@ class Doubt:
 
 def judge_series(
     series: RowHistory, metric: str, threshold: float
-) -> tuple[list[Change], list[Doubt]]:
+) -> tuple[list[Change], list[Undecided]]:
     lines = [
         [point for point in series.along(line) if point.value is not None] for line in series.lines
     ]
     differences = _differences(series, lines, metric, threshold)
     changes: dict[Neighbours, Change] = {}
-    doubts: dict[Neighbours, Doubt] = {}
+    doubts: dict[Neighbours, Undecided] = {}
     for line in lines:
         steps = [
             (before.revision, after.revision, differences[pair])
@@ -81,7 +81,7 @@ def judge_series(
             elif difference.verdict == "inconclusive" and abs(difference.size) > math.log1p(
                 threshold
             ):
-                doubts[pair] = Doubt(series, before, after, difference)
+                doubts[pair] = Undecided(series, before, after, difference)
     return list(changes.values()), list(doubts.values())
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from stepwatch.analysis.changes import Change, Doubt, breakages, judge_series
+from stepwatch.analysis.changes import Change, Undecided, breakages, judge_series
 from stepwatch.analysis.incidents import Incident, group_incidents
 from stepwatch.analysis.series import RowHistory, row_histories
 from stepwatch.model import VALUE
@@ -17,7 +17,7 @@ class Findings:
     history: History
     series: list[RowHistory]
     changes: list[Change]
-    doubts: list[Doubt]
+    doubts: list[Undecided]
     incidents: list[Incident]
 
     @property
@@ -34,7 +34,7 @@ def analyse(
 ) -> Findings:
     series = list(row_histories(history, repository))
     changes: list[Change] = []
-    doubts: list[Doubt] = []
+    doubts: list[Undecided] = []
     versions = defaultdict(list)
     for each in series:
         versions[each.setting, each.row.label].append(each)

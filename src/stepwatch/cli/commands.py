@@ -87,6 +87,9 @@ def run(
         list[str] | None,
         Option("--attribute", "-a", metavar="KEY=VALUE", help="Override rounds, repeat and such."),
     ] = None,
+    extra_seconds: Annotated[
+        float | None, Option(min=0, metavar="N", help="Limit the time spent on doubtful verdicts.")
+    ] = None,
     again: Annotated[bool, Option("--again", help="Measure what is already stored, too.")] = False,
     config: Config = None,
     project: ProjectName = None,
@@ -103,7 +106,7 @@ def run(
         raise UsageError("--package names published releases. Add --releases.")
     request = job.RunRequest(
         Selection(tuple(revisions or ()), new, last, steps),
-        Options.parse(bench or (), attribute or (), again),
+        Options.parse(bench or (), attribute or (), again, extra_seconds),
         machine=machine,
         repo=repo,
         releases=releases,

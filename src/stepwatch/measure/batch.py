@@ -1,8 +1,8 @@
 """Measure revisions in one environment, a few at a time, and store each result as it arrives."""
 
 import difflib
-import itertools
 import logging
+import time
 from collections.abc import Mapping, Sequence
 
 from stepwatch.config.project import Project
@@ -13,11 +13,14 @@ from stepwatch.measure.options import Options
 from stepwatch.measure.schedule import RowSchedule, Task
 from stepwatch.model import Attempt, Environment, Failure, Revision, Round, Row, digest
 from stepwatch.sources.lineage import Lineage
+from stepwatch.stats.doubt import Doubt
 from stepwatch.store.history import Setting
 from stepwatch.store.log import Entry, Settled, Suite
 from stepwatch.store.recorder import Failed, Recorder
 
 log = logging.getLogger(__name__)
+
+TRANSIENT = {"transient": True}
 
 REVISIONS_AT_ONCE = 12
 """Each holds a process. The last of one group anchors the next."""
@@ -41,6 +44,7 @@ class Measurer:
         self._setting = Setting(recorder.log.batch.machine, environment.name)
         self._inputs = suite_inputs(project)
         self._backlog = Backlog(recorder.history, self._setting, options, self._inputs)
+        self._extra_seconds = options.extra_seconds
         self._attempted: set[str] = set()
         self._known: Mapping[str, Revision] = {}
 
@@ -65,7 +69,8 @@ class Measurer:
             self._attempted &= {group[-1].id}
 
     def _open(self, revision: Revision) -> OpenRevision:
-        log.info("Preparing %s", revision.label, extra={"transient": True})
+        if revision.id not in self._executor.opened:
+            log.info("Preparing %s", revision.label, extra=TRANSIENT)
         return self._executor.open(revision)
 
     def _check_selection(self, group: Sequence[OpenRevision], newest: Revision) -> None:
@@ -107,12 +112,9 @@ class Measurer:
             tallied[revision.id] = revision
             self._tally.suite |= opened.benchmarks
 
-        active = [self._schedule(row, owed[row], upcoming, lineage) for row in sorted(owed)]
-        for number in itertools.count(1):
-            active = [s for s in active if s.take_turn(self._recorder.next_turn(), self._take)]
-            if not active:
-                break
-            log.info("Round %d done for %d of %d benchmarks", number, len(active), len(owed))
+        self._take_turns(
+            [self._schedule(row, owed[row], upcoming, lineage) for row in sorted(owed)]
+        )
 
         for opened in group:
             self._recorder.record(Entry(settled=Settled(opened.revision.id, self._setting.env)))
@@ -121,6 +123,24 @@ class Measurer:
                 "No benchmark was seen to import the revision's code. If they should, check "
                 "`source_dirs` or `install_command`."
             )
+
+    def _take_turns(self, schedules: list[RowSchedule]) -> None:
+        """Row after row, so that each row's rounds are spread over the whole time."""
+        active, number = schedules, 0
+        while active := [s for s in active if s.take_turn(self._recorder.next_turn(), self._take)]:
+            number += 1
+            log.info("Round %d done for %d of %d benchmarks", number, len(active), len(schedules))
+        deadline = time.monotonic() + self._extra_seconds
+        for least in (Doubt.PRESSING, Doubt.SLIGHT):
+            active = schedules
+            while active := [
+                each
+                for each in active
+                if time.monotonic() < deadline
+                and each.take_turn(self._recorder.next_turn(), self._take, least)
+            ]:
+                log.info("Extra round done for %d in doubt", len(active), extra=TRANSIENT)
+        self._extra_seconds = deadline - time.monotonic()
 
     def _schedule(
         self, row: Row, owed: dict[str, int], upcoming: set[str], lineage: Lineage
@@ -149,7 +169,7 @@ class Measurer:
         if benchmark is None or task.row not in benchmark.rows():
             return None
         doing = f"Round {task.index + 1} of {task.row.label} at {revision.label}"
-        log.info("%s", doing, extra={"transient": True})
+        log.info("%s", doing, extra=TRANSIENT)
         round = self._executor.take(task)
         self._recorder.record(Entry(round=round))
         self._tally.rounds += 1

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -30,10 +31,19 @@ class Options:
     attributes: dict[str, Any] = field(default_factory=dict)
     """They go before the benchmarks' own."""
     again: bool = False
+    extra_seconds: float = math.inf
+    """How long each environment may spend on verdicts that are in doubt."""
 
     @classmethod
-    def parse(cls, bench: Sequence[str], attributes: Sequence[str], again: bool) -> Self:
-        return cls(tuple(map(_pattern, bench)), dict(map(_attribute, attributes)), again)
+    def parse(
+        cls,
+        bench: Sequence[str],
+        attributes: Sequence[str],
+        again: bool,
+        extra_seconds: float | None,
+    ) -> Self:
+        limit = math.inf if extra_seconds is None else extra_seconds
+        return cls(tuple(map(_pattern, bench)), dict(map(_attribute, attributes)), again, limit)
 
     def selects(self, row: Row) -> bool:
         return not self.patterns or any(pattern.search(row.label) for pattern in self.patterns)

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 
 from stepwatch.model import VALUE, Benchmark, Round, Row
 from stepwatch.sources.lineage import Lineage
-from stepwatch.stats.doubt import in_doubt
+from stepwatch.stats.compare import Difference
+from stepwatch.stats.doubt import Doubt, doubt_about
 from stepwatch.store.history import current_rounds, own_rounds
 from stepwatch.store.pairing import Neighbours, compare_revisions, partners
 
 DEFAULT_MAX_ROUNDS = 20
 DEFAULT_MAX_SECONDS = 60.0
+_SECOND_COUNTS = 2
 
 
 @dataclass(frozen=True)
@@ -64,12 +66,16 @@ class RowSchedule:
         ]
         self._turns = 0
 
-    def take_turn(self, turn: str, take: Take) -> bool:
-        """One round for each revision that needs it. False if none does."""
+    def take_turn(self, turn: str, take: Take, least: Doubt | None = None) -> bool:
+        """A planned round for each revision that lacks one, or else one for each in `least` doubt.
+
+        False if there was nothing to do.
+        """
         owing = {revision for revision, owed in self.owed.items() if owed} - self._dropped
-        uncounted = self._counters_to_confirm()
-        doubted = set() if owing else self._doubted()
-        recount = {revision for pair in uncounted for revision in pair}
+        doubted = self._doubted(least) if least and not owing else set()
+        if not (owing or doubted):
+            return False
+        recount = {revision for pair in self._counters_to_confirm() for revision in pair}
         done: set[str] = set()
         while waiting := self._participants(owing, doubted) - done:
             # Back and forth, so that drift within a turn favours no one.
@@ -78,7 +84,7 @@ class RowSchedule:
             done.add(revision)
             self._take(revision, turn, take, revision in recount or revision not in self._counted)
         self._turns += 1
-        return bool(done)
+        return True
 
     def _participants(self, owing: set[str], doubted: set[Neighbours]) -> set[str]:
         """Found anew after each round, since a failure makes other revisions neighbours."""
@@ -116,30 +122,29 @@ class RowSchedule:
     def _usable_or_upcoming(self, revision: str) -> bool:
         return revision in self.upcoming or self._usable(revision)
 
-    def _moved(self, counter: str) -> dict[Neighbours, int]:
-        """The neighbours between which a counter moved, and how many pairs of counts say so."""
-        differences = compare_revisions(
-            self.stored, list(self._neighbours()), self.benchmark, counter, self.threshold
-        )
-        return {pair: each.pairs for pair, each in differences.items() if each.changed}
+    def _compare(self, metric: str) -> dict[Neighbours, Difference]:
+        neighbours = list(self._neighbours())
+        return compare_revisions(self.stored, neighbours, self.benchmark, metric, self.threshold)
 
     def _counters_to_confirm(self) -> set[Neighbours]:
-        """One count cannot show that a counter is steady. `timeraw_` counts cost too much."""
-        if self.benchmark.timeraw:
+        """One count cannot show that a counter is steady; a few second counts can, for all."""
+        if self.benchmark.timeraw:  # Each count would cost a whole interpreter.
             return set()
         rounds = (r for each in self.owed for r in current_rounds(self.stored.get(each, ())))
-        counters = {name for round in rounds for name in round.counters}
-        return {pair for name in counters for pair, n in self._moved(name).items() if n < 2}
+        wanted: set[Neighbours] = set()
+        for counter in {name for round in rounds for name in round.counters}:
+            differences = self._compare(counter)
+            lacking = _SECOND_COUNTS - sum(each.pairs > 1 for each in differences.values())
+            moved = [pair for pair, each in differences.items() if each.changed and each.pairs < 2]
+            wanted.update(moved[: max(0, lacking)])
+        return wanted
 
-    def _doubted(self) -> set[Neighbours]:
-        differences = compare_revisions(
-            self.stored, list(self._neighbours()), self.benchmark, VALUE, self.threshold
-        )
-        hints = self._moved("calls")
+    def _doubted(self, least: Doubt) -> set[Neighbours]:
+        calls = self._compare("calls")
         return {
             pair
-            for pair, difference in differences.items()
-            if in_doubt(difference, self.planned, self.threshold, hinted=pair in hints)
+            for pair, difference in self._compare(VALUE).items()
+            if doubt_about(difference, self.threshold, calls.get(pair)) >= least
             and self._within_limits(pair)
         }
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from stepwatch.analysis.changes import Change, Doubt
+from stepwatch.analysis.changes import Change, Undecided
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
 from stepwatch.analysis.series import RowHistory
@@ -71,7 +71,7 @@ def _change(change: Change) -> Object:
     }
 
 
-def _doubt(doubt: Doubt) -> Object:
+def _doubt(doubt: Undecided) -> Object:
     return {
         **_series(doubt.series),
         "before": doubt.before.name,

@@ -11,10 +11,13 @@ Pairs = Sequence[tuple[float, float]]
 
 Verdict = Literal["higher", "lower", "same", "inconclusive"]
 
-CONFIDENCE = 0.998
+CONFIDENCE = 0.999
 _ASSUMED_WEIGHT = 3  # In degrees of freedom, as is the next.
 _NEIGHBOURS_WEIGHT = 6
 _TRIMMED_SHARE = 0.2
+_CALM_BAND = math.log(1.4)
+_CALM_GAIN = 3
+_FEWEST_CALM_PAIRS = 4
 _PROCESS_BIAS = 0.01  # All rounds of a revision share one memory layout, so it never averages out.
 
 
@@ -58,7 +61,7 @@ def compare_neighbours(
     neighbours: Sequence[Pairs], assumption: Assumption, threshold: float
 ) -> list[Difference]:
     """One verdict for each two neighbours in a series. They pool what they show of its noise."""
-    estimates = [_estimate(pairs) for pairs in neighbours]
+    estimates = [_best_estimate(pairs, assumption.noise) for pairs in neighbours]
     squares = sum(each.variance * each.freedom for each in estimates)
     freedom = sum(each.freedom for each in estimates)
     exact = assumption.may_be_exact and all(map(_repeats, neighbours))
@@ -72,6 +75,22 @@ def compare_neighbours(
         margin = _margin(own, others, min(others_freedom, _NEIGHBOURS_WEIGHT), assumption.noise)
         differences.append(_noisy_difference(pairs, own.size, margin, assumption, threshold))
     return differences
+
+
+def _best_estimate(pairs: Pairs, assumed_noise: float) -> _Estimate:
+    """From the calm turns alone, if a runner with two speeds makes that much more precise."""
+    whole = _estimate(pairs)
+    if not _positive(pairs):
+        return whole
+    # Chosen by the product, which favours neither side whatever the true difference.
+    products = [math.log(before) + math.log(after) for before, after in pairs]
+    limit = min(products) + _CALM_BAND
+    calm_pairs = [pair for pair, product in zip(pairs, products, strict=True) if product < limit]
+    if len(calm_pairs) < _FEWEST_CALM_PAIRS:
+        return whole
+    calm = _estimate(calm_pairs)
+    error = max(calm.variance, assumed_noise**2) / calm.pairs
+    return calm if _CALM_GAIN * error < whole.variance / whole.pairs else whole
 
 
 def _estimate(pairs: Pairs) -> _Estimate:

@@ -1,0 +1,28 @@
+import os
+
+import pytest
+from support.index import Index
+from support.toy import Toy
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI a missing system package must fail the run, not shrink it."""
+    report = yield
+    if report.skipped and os.environ.get("STEPWATCH_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"{item.nodeid} skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def toy(tmp_path):
+    return Toy(tmp_path)
+
+
+@pytest.fixture
+def index(toy, tmp_path):
+    """A package index on loopback, and the only one that `toy` knows."""
+    with Index(tmp_path / "index") as served:
+        toy.use_only(PIP_INDEX_URL=served.url)
+        yield served

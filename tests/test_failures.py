@@ -1,0 +1,185 @@
+"""A failure is a result: it has a cause, and it costs nothing else."""
+
+import pytest
+from support.processes import is_running
+from support.toy import SUITE, Toy
+
+FAILING = """
+import os, signal, subprocess, sys, time, toy
+
+def leave_daemon():
+    code = "import os, time\\nif os.fork(): os._exit(0)\\nos.setsid()\\n"
+    code += "open(os.environ['TRACE'], 'a').write(f'{os.getpid()}\\\\n')\\nprint(flush=True)\\ntime.sleep(600)"
+    subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE).stdout.readline()
+
+def track_raises():
+    print("the last thing printed")
+    raise ValueError("[red]bad[/red] value")
+
+def track_crashes():
+    os.kill(os.getpid(), signal.SIGSEGV)
+
+def track_hangs():
+    leave_daemon()
+    time.sleep(600)
+track_hangs.timeout = 3
+
+def track_exhausts_memory():
+    bytearray(1 << 60)
+
+def track_exits():
+    os._exit(0)
+
+def track_imports():
+    import no_such_module
+
+def track_kills_its_parent():
+    leave_daemon()
+    os.kill(os.getppid(), signal.SIGKILL)
+    time.sleep(600)
+
+def track_floods():
+    for _ in range(5000):
+        print("noise " * 1000)
+    raise ValueError
+
+def track_returns_text():
+    return "12"
+
+class BadCache:
+    def setup_cache(self):
+        raise KeyError("no fixture")
+    def track_cached(self, cache):
+        return 1
+
+def track_leaves_daemon():
+    leave_daemon()
+    return 1
+
+def track_reads_input():
+    return len(sys.stdin.read())
+
+def track_survivors():
+    return sum(os.path.exists(f"/proc/{pid}") for pid in open(os.environ["TRACE"]).read().split())
+
+def track_some(n):
+    return 1 / n
+track_some.params = [0, 1]
+"""
+
+
+@pytest.fixture(scope="module")
+def failed(tmp_path_factory):
+    toy = Toy(tmp_path_factory.mktemp("failures"))
+    toy.revision = toy.commit()
+    toy.suite(FAILING)
+    toy.suite("import missing_dependency", module="broken")
+    toy.failures = {each["benchmark"]: each for each in toy.json("run", status=3)["failures"]}
+    return toy
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "cause", "words"),
+    [
+        ("suite.track_raises", "exception", "ValueError: [red]bad[/red] value"),
+        ("suite.track_crashes", "signal", "SIGSEGV"),
+        ("suite.track_hangs", "timeout", "3 s"),
+        ("suite.track_exhausts_memory", "memory", "MemoryError"),
+        ("suite.track_exits", "exception", "exited with status 0"),
+        ("suite.track_imports", "import", "no_such_module"),
+        ("suite.track_kills_its_parent", "signal", "SIGKILL"),
+        ("suite.track_returns_text", "exception", "must return a number"),
+        ("suite.BadCache.track_cached", "exception", "setup_cache: KeyError"),
+        ("suite.track_some(0)", "exception", "ZeroDivisionError"),
+        ("broken", "import", "missing_dependency"),
+    ],
+)
+def test_cause(failed, benchmark, cause, words):
+    assert failed.failures[benchmark]["cause"] == cause
+    assert words in failed.failures[benchmark]["message"]
+
+
+def test_the_end_of_the_output_is_stored(failed):
+    assert "the last thing printed" in failed.rounds("track_raises")[0]["failure"]["output"]
+    assert "track_crashes" in failed.rounds("track_crashes")[0]["failure"]["output"]
+    flood = failed.rounds("track_floods")[0]["failure"]["output"]
+    assert len(flood) <= 8000
+    assert flood.endswith("ValueError\n")
+
+
+def test_the_other_benchmarks_go_on(failed):
+    values = failed.values(failed.revision)
+    assert values["track_reads_input"] == [0]
+    assert values["track_some"] == [None, 1]
+    assert values["track_raises"] is None
+
+
+def test_nothing_outlives_the_round_that_started_it(failed):
+    assert len(failed.traced()) == 4
+    assert failed.values(failed.revision)["track_survivors"] == [0]
+    assert not any(map(is_running, failed.traced()))
+
+
+def test_a_failure_never_replaces_a_value_and_is_tried_again(toy):
+    toy.suite("""
+        import os, toy
+        def track_cost():
+            return toy.COST // int(os.environ["DIVISOR"])
+    """)
+    commit = toy.commit(10)
+    for divisor, flags, status, value in [
+        ("0", [], 3, None),
+        ("1", [], 0, [10]),
+        ("0", ["--again"], 3, [10]),
+        ("2", ["--again"], 0, [5]),
+    ]:
+        toy.variables["DIVISOR"] = divisor
+        toy.stepwatch("run", *flags, status=status)
+        assert toy.values(commit)["track_cost"] == value
+
+
+def test_an_expected_failure_is_stored_and_exits_0_unless_it_changes(toy):
+    toy.suite("""
+        import toy
+        def track_load():
+            raise KeyError("storages" if toy.COST == 1 else "something else")
+        track_load.expected_failure = "storages"
+    """)
+    toy.commit(1)
+    assert "failed, as expected" in toy.stepwatch("run").stdout
+    assert toy.json("run")["rounds"] == 0
+    toy.commit(2)
+    toy.stepwatch("run", status=3)
+
+
+def test_a_commit_that_does_not_import_breaks_and_is_stepped_over(toy):
+    good = toy.commit(10)
+    broken = toy.commit(files={"src/toy/__init__.py": "import os; os.abort()"})
+    mended = toy.commit(20)
+    (failure,) = toy.json("run", good, broken, mended, status=3)["failures"]
+    assert (failure["revision"], failure["cause"]) == (broken, "signal")
+    assert toy.values(broken) == {"time_work": None, "track_cost": None}
+    incidents = {each["kind"]: each for each in toy.json("detect")["incidents"]}
+    assert (incidents["broke"]["after"], incidents["broke"]["fixed_at"]) == (broken, mended)
+    assert incidents["repaired"]["after"] == mended
+    assert (incidents["regression"]["before"], incidents["regression"]["after"]) == (good, mended)
+
+
+def test_a_broken_module_that_bench_leaves_out_does_not_fail_the_run(toy):
+    toy.commit()
+    toy.suite(SUITE)
+    toy.suite("import missing_dependency", module="broken")
+    assert toy.json("run", "--bench", "track_cost")["failures"] == []
+
+
+def test_a_crash_while_counting_keeps_the_samples(toy):
+    commit = toy.commit()
+    toy.suite("""
+        import os, sys, toy
+        def time_shy():
+            if sys.getprofile() or sys.version_info >= (3, 12) and sys.monitoring.get_tool(2):
+                os.abort()
+    """)
+    toy.stepwatch("run")
+    assert toy.values(commit)["time_shy"][0] > 0
+    assert "counters" not in toy.rounds("time_shy")[0]

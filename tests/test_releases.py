@@ -1,0 +1,198 @@
+"""`--releases`, and the environments that uv makes, against an index of our own."""
+
+import shutil
+import subprocess
+
+import pytest
+from support.index import Index, make_wheel
+
+VERSIONS = """
+import toy
+def track_cost():
+    return toy.COST
+def track_helper():
+    try:
+        import helper
+    except ImportError:
+        return 0
+    return float(helper.VERSION)
+"""
+
+
+@pytest.fixture(autouse=True)
+def suite(toy):
+    toy.configure(stepwatch={})
+    toy.suite(VERSIONS)
+
+
+def helpers(toy):
+    """The version of `helper` that each release ran with."""
+    return {r["version"]: toy.values(r["id"])["track_helper"] for r in toy.logged("revision")}
+
+
+def test_ranges_and_last_follow_version_order(toy, index):
+    for day, version in enumerate(["1.10", "1.2", "2.0rc1", "1.9", "2.0"], start=1):
+        index.publish("toy", version, "COST = 1", day=f"2024-01-0{day}")
+    index.publish("toy", "2.1", yanked=True)
+    index.publish("toy", "2.2", **{"requires-python": ">=4"})
+
+    def selected(*arguments):
+        report = toy.json("run", "--releases", "--bench", "cost", *arguments)
+        return report["already_measured"] + report["measured"]
+
+    assert selected() == ["2.0"]
+    assert selected("--last", "3") == ["2.0", "1.9", "1.10"]
+    assert selected("1.2..1.10") == ["1.9", "1.10"]
+    assert selected("<1.10") == ["1.9", "1.2"]
+    assert selected("2.0rc1") == ["2.0rc1"]
+
+
+def test_a_release_keeps_its_identity_and_its_place(toy, index):
+    index.publish("toy", "1.0", "COST = 10", day="2024-01-01")
+    index.publish("toy", "2.0", "COST = 20", day="2024-02-01")
+    toy.stepwatch("run", "--releases", "1.0", "2.0")
+    files = sorted(toy.results.glob("box/*-*.json"))
+    index.publish("toy", "1.1", "COST = 10", day="2024-03-01")
+    report = toy.json("run", "--releases", ">=1")
+    assert (report["measured"], sorted(report["anchors"])) == (["1.1"], ["1.0", "2.0"])
+    assert set(files) < set(toy.results.glob("box/*-*.json"))
+    (incident,) = toy.json("detect")["incidents"]
+    assert (incident["before"], incident["after"], incident["cause"]) == ("1.1", "2.0", "code")
+
+    index.requests.clear()
+    assert toy.json("run", "--releases", "1.0.0", "2")["rounds"] == 0
+    assert index.requests == []
+
+
+def test_dependencies_by_range_and_as_of_a_date(toy, index):
+    for month in (1, 3, 5, 7):
+        index.publish("helper", f"{month}.0", day=f"2024-0{month}-01")
+    for version in range(1, 6):
+        index.publish("toy", f"{version}.0", f"COST = {version}", ["helper"], day="2024-04-01")
+    rules = [
+        {"versions": "<2", "no_deps": True},
+        {"versions": "==2.*", "req": {"helper": "1.0"}},
+        {"versions": "==3.*", "as_of": "release"},
+        {"versions": "==4.*", "as_of": "2024-05-01"},
+    ]
+    toy.configure(stepwatch={"releases": {"dependencies": rules}})
+    toy.stepwatch("run", "--releases", ">=1")
+    assert helpers(toy) == {"1.0": [0], "2.0": [1], "3.0": [3], "4.0": [5], "5.0": [7]}
+    incident = next(each for each in toy.json("detect")["incidents"] if each["after"] == "3.0")
+    assert (incident["cause"], incident["dependencies"]) == ("unknown", {"helper": ["1.0", "3.0"]})
+
+
+def test_an_environment_is_built_once_and_its_lock_holds(toy, index):
+    index.publish("helper", "1.0")
+    for version in ("1.0", "2.0"):
+        index.publish("toy", version, "COST = 1", [f"helper<={version}9"])
+    toy.configure(stepwatch={}, matrix={"req": {"helper": ""}})
+    toy.stepwatch("run", "--releases", "1.0")
+    index.publish("helper", "2.0")
+    toy.stepwatch("run", "--releases", "2.0")
+    assert helpers(toy) == {"1.0": [1], "2.0": [1]}
+    assert len(list(toy.folder.glob("env/stepwatch/environments/*/pyvenv.cfg"))) == 1
+    assert [lock["packages"] for lock in toy.logged("lock")] == [{"helper": "1.0"}] * 2
+
+
+def test_a_release_that_contradicts_a_pin_fails_alone(toy, index):
+    index.publish("helper", "1.0"), index.publish("helper", "2.0")
+    index.publish("toy", "1.0", "COST = 1", ["helper"])
+    index.publish("toy", "2.0", "COST = 1", ["helper>=2"])
+    toy.configure(stepwatch={}, matrix={"req": {"helper": "1.0"}})
+    (failure,) = toy.json("run", "--releases", ">=1", status=3)["failures"]
+    assert (failure["revision"], failure["cause"]) == ("2.0", "build")
+    assert "helper==1.0" in failure["output"]
+    assert helpers(toy) == {"1.0": [1], "2.0": None}
+
+
+@pytest.mark.parametrize("kind", ["virtualenv", "conda"])
+def test_every_cell_of_the_matrix_is_measured(toy, index, kind):
+    for version in ("1.0", "2.0", "3.0"):
+        index.publish("helper", version)
+    toy.commit()
+    toy.configure(
+        environment_type=kind,
+        matrix={"req": {"helper": ["1.0", "2.0", "3.0", None]}},
+        exclude=[{"req": {"helper": "2.0"}}],
+    )
+    toy.stepwatch("run", "--bench", "helper")
+    seen = {each["env"].partition("helper")[2]: each["samples"] for each in toy.logged("round")}
+    assert seen == {"1.0": [1], "3.0": [3], "": [0]}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "installed"), [("", "2.1+cpu"), ("<2.1", "2.0+cpu"), ("2.2", "2.2")]
+)
+def test_a_cpu_runner_takes_a_cpu_build_of_torch(toy, index, wanted, installed):
+    for version in ("2.0", "2.1", "2.2"):
+        index.publish("torch", version)
+    for version in ("2.0+cpu", "2.1+cpu"):
+        make_wheel(toy.root / "links", "torch", version)
+    toy.variables |= {"PIP_FIND_LINKS": str(toy.root / "links"), "CUDA_VISIBLE_DEVICES": ""}
+    toy.commit()
+    toy.configure(matrix={"torch": [wanted]})
+    stderr = toy.stepwatch("run").stderr
+    assert toy.logged("lock")[0]["packages"] == {"torch": installed}
+    assert ("No CPU build of torch fits" in stderr) == (installed == "2.2")
+
+
+def test_find_links_alone_serve_releases(toy):
+    for version in ("1.0", "2.0"):
+        make_wheel(toy.root / "links", "toy", version, f"COST = {version}")
+    toy.use_only(PIP_NO_INDEX="1", PIP_FIND_LINKS="../links")
+    assert toy.json("run", "--releases", "--last", "5")["measured"] == ["1.0", "2.0"]
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_pips_config_file_and_certificate_are_honoured(toy):
+    def openssl(name, *arguments):
+        command = [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            "-subj",
+            f"/CN={name}",
+        ]
+        files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
+        subprocess.run(
+            [*command, *files, *arguments], cwd=toy.root, check=True, capture_output=True
+        )
+
+    openssl("ca", "-addext", "keyUsage=keyCertSign")
+    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    openssl("server", "-CA", "ca.pem", "-CAkey", "ca.key", *extensions)
+    with Index(toy.root / "index", (toy.root / "server.pem", toy.root / "server.key")) as index:
+        index.publish("toy", "1.0", "COST = 1")
+        toy.use_only()
+        toy.variables["PIP_INDEX_URL"] = index.url
+        assert "certificate" in toy.error("run", "--releases", status=3)
+
+        settings = toy.root / "pip.conf"
+        settings.write_text(f"[global]\ncert = {toy.root / 'ca.pem'}\nextra-index-url =\n")
+        toy.variables["PIP_CONFIG_FILE"] = str(settings)
+        assert toy.json("run", "--releases")["measured"] == ["1.0"]
+
+
+def test_an_unknown_release_or_package_is_a_usage_error(toy, index):
+    index.publish("toy", "1.0"), index.publish("toy", "2.0")
+    assert "nearest are 1.0, 2.0" in toy.error("run", "--releases", "1.5", status=2)
+    assert "give a version" in toy.error("run", "--releases", "main", status=2)
+    assert "lies in '>3'" in toy.error("run", "--releases", ">3", status=2)
+    assert "offers 'toi'" in toy.error("run", "--releases", "--package", "toi", status=2)
+
+
+def test_no_network_is_nobodys_result_and_leaks_no_password(toy):
+    with Index(toy.root / "index") as index:
+        toy.use_only(PIP_INDEX_URL=index.url.replace("://", "://user:secret@"))
+    toy.variables["UV_HTTP_RETRIES"] = "0"
+    toy.commit()
+    toy.configure(matrix={"helper": ""})
+    for arguments in (["--releases"], []):
+        message = toy.error("run", *arguments, status=3)
+        assert "Check the network" in message
+        assert "secret" not in message
+    assert not toy.results.exists()

@@ -1,0 +1,68 @@
+"""The statistics and the scheduler, with no clock and no process."""
+
+import random
+import runpy
+from pathlib import Path
+
+import pytest
+
+from stepwatch.stats.compare import Assumption, compare_neighbours
+
+simulation = runpy.run_path(Path(__file__).parent.parent / "evaluation/verdicts.py")
+NOISY = Assumption(noise=0.03)
+TRACKED = Assumption(noise=0.03, may_be_exact=True)
+
+
+def judge(pairs, assumption=NOISY):
+    return compare_neighbours([pairs], assumption, threshold=0.05)[0]
+
+
+@pytest.mark.parametrize("runner", simulation["RUNNERS"])
+def test_flat_histories_stay_quiet_and_steps_are_found(runner):
+    runner, trial = simulation["RUNNERS"][runner](random.Random(7)), simulation["trial"]
+    flat = [verdict for _ in range(100) for verdict in trial(runner, [1.0] * 6)[0]]
+    assert flat.count("higher") <= 1
+    stepped = [trial(runner, [1.0, 1.0, 1.3, 1.3])[0][1] for _ in range(50)]
+    assert stepped.count("higher") >= 47
+
+
+def test_only_doubt_earns_more_rounds():
+    def rounds(scatter):
+        runner = simulation["Runner"](random.Random(7), scatter)
+        return simulation["trial"](runner, [1.0] * 6)[1]
+
+    assert rounds(0.005) == 2
+    assert 4 < rounds(0.15) <= 20
+
+
+def test_the_interval_holds_the_true_ratio():
+    noise = random.Random(7)
+    missed = 0
+    for _ in range(1000):
+        pairs = [(noise.lognormvariate(0, 0.05), noise.lognormvariate(0.2, 0.05)) for _ in range(8)]
+        low, high = judge(pairs).interval
+        missed += not low < 1.2214 < high
+    assert missed <= 6
+
+
+def test_drift_cancels_and_an_outlier_is_survived():
+    pairs = [(speed, 1.2 * speed) for speed in (1, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6)] + [(1, 9)]
+    difference = judge(pairs)
+    assert (difference.verdict, difference.ratio) == ("higher", pytest.approx(1.2))
+
+
+def test_the_unit_does_not_matter():
+    pairs = [(1.0, 1.31), (1.02, 1.28), (0.99, 1.33)]
+    tiny = judge([(before * 1e-9, after * 1e-9) for before, after in pairs])
+    assert tiny.interval == pytest.approx(judge(pairs).interval)
+
+
+def test_a_value_that_repeats_is_exact_and_one_that_does_not_is_noisy():
+    assert judge([(100, 101), (100, 101)], TRACKED).verdict == "higher"
+    assert judge([(100, 101), (101, 102)], TRACKED).verdict == "inconclusive"
+    assert judge([(100, 101)], TRACKED).verdict == "inconclusive"
+
+
+def test_one_lone_pair_needs_an_unmistakable_step():
+    assert judge([(1, 1.2)]).verdict == "inconclusive"
+    assert judge([(1, 2)]).verdict == "higher"
