@@ -99,8 +99,13 @@ def test_a_history_from_stock_asv_is_judged_by_its_own_scatter(toy):
         stepped = noise.gauss(1.2 if day >= 35 else 1, 0.02)
         flat = noise.gauss(1, 0.02) * (3 if day in (20, 59) else 1)
         file = {
-            "version": 2, "commit_hash": commit, "env_name": "e", "date": day * 86_400_000,
-            "params": {}, "python": "3.9", "requirements": {},
+            "version": 2,
+            "commit_hash": commit,
+            "env_name": "e",
+            "date": day * 86_400_000,
+            "params": {},
+            "python": "3.9",
+            "requirements": {},
             "result_columns": ["result", "params"],
             "results": {"time_step": [[stepped], []], "time_flat": [[flat], []]},
         }

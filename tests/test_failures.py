@@ -9,7 +9,8 @@ import os, signal, subprocess, sys, time, toy
 
 def leave_daemon():
     code = "import os, time\\nif os.fork(): os._exit(0)\\nos.setsid()\\n"
-    code += "open(os.environ['TRACE'], 'a').write(f'{os.getpid()}\\\\n')\\nprint(flush=True)\\ntime.sleep(600)"
+    code += "open(os.environ['TRACE'], 'a').write(f'{os.getpid()}\\\\n')\\n"
+    code += "print(flush=True)\\ntime.sleep(600)"
     subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE).stdout.readline()
 
 def track_raises():

@@ -131,7 +131,7 @@ def test_wrong_source_dirs_do_not_fall_back_on_the_installed_package(toy):
     toy.configure(project="pytest", stepwatch={"source_dirs": ["tools"]})
     toy.suite("import pytest\ndef track_one():\n    return 1")
     (failure,) = toy.json("run", "--python", sys.executable, status=3)["failures"]
-    assert "pytest was imported from" in failure["message"]
+    assert "which is not the revision" in failure["message"]
 
 
 def test_sources_are_exported_whole_and_sparse_narrows_them(toy):

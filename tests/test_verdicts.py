@@ -32,7 +32,8 @@ def test_only_doubt_earns_more_rounds():
         return simulation["trial"](runner, [1.0] * 6)[1]
 
     assert rounds(0.005) == 2
-    assert 4 < rounds(0.15) <= 20
+    # A revision has two neighbours, and each comparison may take 20 rounds.
+    assert 4 < rounds(0.15) <= 40
 
 
 def test_the_interval_holds_the_true_ratio():

@@ -1,27 +1,26 @@
 """What the caller asks of a batch: which rows, and how often."""
 
 import difflib
-import json
 import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-import msgspec
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, TypeAdapter
 
 from stepwatch.errors import UsageError
 from stepwatch.model import Benchmark, Row
 
 _ATTRIBUTES: dict[str, Any] = {
-    "rounds": Annotated[int, msgspec.Meta(ge=1)],
-    "max_rounds": Annotated[int, msgspec.Meta(ge=0)],
-    "repeat": Annotated[int, msgspec.Meta(ge=0)] | tuple[int, int, float],
-    "number": Annotated[int, msgspec.Meta(ge=0)],
+    "rounds": PositiveInt,
+    "max_rounds": NonNegativeInt,
+    "repeat": NonNegativeInt | tuple[int, int, float],
+    "number": NonNegativeInt,
     "min_run_count": int,
     "sample_time": float,
     "warmup_time": float,
-    "timeout": Annotated[float, msgspec.Meta(gt=0)],
+    "timeout": PositiveFloat,
 }
 
 
@@ -77,7 +76,7 @@ def _attribute(text: str) -> tuple[str, Any]:
         known = difflib.get_close_matches(name, _ATTRIBUTES, n=1) or _ATTRIBUTES
         raise UsageError(f"--attribute cannot set {name!r}. Use {' or '.join(known)}.")
     try:
-        return name, msgspec.convert(json.loads(value), _ATTRIBUTES[name])
+        return name, TypeAdapter(_ATTRIBUTES[name]).validate_json(value)
     except ValueError:
         raise UsageError(
             f"--attribute {text!r} has no usable value. Write {name}=3, say."

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import textwrap
 import tomllib
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
@@ -170,7 +171,7 @@ class Preparer:
         except BuildError as error:
             conda = matrix.wants_conda(self._project)
             cure = f"It may need conda. {matrix.USE_PYTHON}" if conda else "Correct the matrix."
-            reason = error.output.strip() or error
+            reason = textwrap.indent(error.output.strip() or str(error), "    | ")
             raise CannotMeasureError(
                 f"uv cannot make the environment {self._environment.name}. {cure}\n{reason}"
             ) from None
