@@ -15,6 +15,7 @@ def _trained():
 class _Checkpoint:
     number = 1
     repeat = 2
+    max_rounds = 8
     warmup_time = 0.001
 
 

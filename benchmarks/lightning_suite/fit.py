@@ -75,7 +75,7 @@ class Refreshes(_Epoch):
 
 class Overhead:
     unit = "× plain torch"
-    max_rounds = 8
+    max_rounds = 6
 
     def setup(self):
         _warm_up("none")

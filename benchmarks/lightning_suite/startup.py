@@ -13,6 +13,7 @@ atexit.register(lambda: (sys.stdout.flush(), os._exit(0)))
 
 class Construction:
     repeat = 5
+    max_rounds = 8
     warmup_time = 0.02
 
     def time_trainer(self):

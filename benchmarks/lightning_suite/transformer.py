@@ -9,6 +9,7 @@ STEPS = 8
 class Training:
     number = 1
     repeat = 2
+    max_rounds = 8
     warmup_time = 0.001
 
     def setup(self):

@@ -72,8 +72,8 @@ def size_in_words(difference: Difference, timed: bool) -> str:
     else:
         # A fall is a share of the old value, so 100 to 80 is 20 % lower.
         shares = [(f - 1 if up else 1 - 1 / f) * 100 for f in factors]
-        digits = ".0f" if shares[0] >= 1 else ".1g"
-        unit, (size, *ends) = " %", [f"{round(share, 6) + 0:{digits}}" for share in shares]
+        digits = "z.0f" if shares[0] >= 1 else "z.1g"
+        unit, (size, *ends) = " %", [f"{share:{digits}}" for share in shares]
     low, high = sorted(ends, key=float)
     return f"{size}{unit} {direction}" + ("" if difference.exact else f" ({low} to {high})")
 
