@@ -65,6 +65,19 @@ def test_higher_is_better_zero_and_negative_values(toy):
     toy.stepwatch("publish")
 
 
+def test_an_incident_names_the_parameters_that_it_spared(toy):
+    toy.suite("""
+        import toy
+        def track_cost(affected):
+            return toy.COST if affected else 1
+        track_cost.params = [True, False]
+    """)
+    toy.stepwatch("run", toy.commit(10), toy.commit(20))
+    (spared,) = toy.json("detect")["incidents"][0]["unchanged"]
+    assert (spared["params"], spared["ratio"]) == ({"param1": "False"}, 1)
+    assert "suite.track_cost(False)  level" in toy.stepwatch("detect").stdout
+
+
 def test_the_threshold_decides_what_alarms(toy):
     toy.stepwatch("run", "--bench", "cost", toy.commit(100), toy.commit(102))
     report = toy.json("detect", "--check")

@@ -130,6 +130,10 @@ class Round(Record, frozen=True):
     index: int = 0
     anchor: bool = False
     duration: float = 0.0
+    sampling: float = 0.0
+    """The seconds of `duration` that the benchmark's own code took, from setup to teardown."""
+    counting: float = 0.0
+    """The same for the extra call that yields the counters."""
     samples: tuple[float, ...] = ()
     number: int | None = None
     counters: dict[str, float] = {}

@@ -39,24 +39,26 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Undecided:
-    """Neighbours that look further apart than the threshold, with too much noise to be sure."""
+class NoChange:
+    """Neighbours that were compared, with no change found."""
 
     series: RowHistory
     before: Revision
     after: Revision
     difference: Difference
+    suspect: bool
+    """They look further apart than the threshold, with too much noise to be sure."""
 
 
 def judge_series(
     series: RowHistory, metric: str, threshold: float
-) -> tuple[list[Change], list[Undecided]]:
+) -> tuple[list[Change], list[NoChange]]:
     lines = [
         [point for point in series.along(line) if point.value is not None] for line in series.lines
     ]
     differences = _differences(series, lines, metric, threshold)
     changes: dict[Neighbours, Change] = {}
-    doubts: dict[Neighbours, Undecided] = {}
+    unchanged: dict[Neighbours, NoChange] = {}
     for line in lines:
         steps = [
             (before.revision, after.revision, differences[pair])
@@ -78,11 +80,11 @@ def judge_series(
                     difference,
                     fixed_at=_undone_at(steps[position:], threshold) if worse else None,
                 )
-            elif difference.verdict == "inconclusive" and abs(difference.size) > math.log1p(
-                threshold
-            ):
-                doubts[pair] = Undecided(series, before, after, difference)
-    return list(changes.values()), list(doubts.values())
+            elif not difference.changed:
+                apart = abs(difference.size) > math.log1p(threshold)
+                suspect = apart and difference.verdict == "inconclusive"
+                unchanged[pair] = NoChange(series, before, after, difference, suspect)
+    return list(changes.values()), list(unchanged.values())
 
 
 def _differences(

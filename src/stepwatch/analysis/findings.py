@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from stepwatch.analysis.changes import Change, Undecided, breakages, judge_series
+from stepwatch.analysis.changes import Change, NoChange, breakages, judge_series
 from stepwatch.analysis.incidents import Incident, group_incidents
 from stepwatch.analysis.series import RowHistory, row_histories
 from stepwatch.model import VALUE
@@ -17,7 +17,7 @@ class Findings:
     history: History
     series: list[RowHistory]
     changes: list[Change]
-    doubts: list[Undecided]
+    doubts: list[NoChange]
     incidents: list[Incident]
 
     @property
@@ -34,15 +34,16 @@ def analyse(
 ) -> Findings:
     series = list(row_histories(history, repository))
     changes: list[Change] = []
-    doubts: list[Undecided] = []
+    unchanged: list[NoChange] = []
     versions = defaultdict(list)
     for each in series:
         versions[each.setting, each.row.label].append(each)
         for metric in (VALUE, *each.counters):
-            found, doubted = judge_series(each, metric, threshold(each.row.label))
+            found, level = judge_series(each, metric, threshold(each.row.label))
             changes += found
-            doubts += doubted if metric == VALUE else []
+            unchanged += level if metric == VALUE else []
     for same_row in versions.values():
         changes += breakages(same_row)
-    incidents = group_incidents(changes, history.locks, threshold)
+    incidents = group_incidents(changes, unchanged, history.locks, threshold)
+    doubts = [each for each in unchanged if each.suspect]
     return Findings(history, series, changes, doubts, incidents)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from stepwatch.analysis.changes import Change, Kind
+from stepwatch.analysis.changes import Change, Kind, NoChange
 from stepwatch.model import VALUE, Lock, Revision, digest
 
 Cause = Literal["code", "dependencies", "runner", "unknown"]
@@ -18,6 +18,8 @@ class Incident:
     """Of benchmarks' own values, the most telling first."""
     counters: Sequence[Change]
     """What else moved in those benchmarks."""
+    unchanged: Sequence[NoChange]
+    """The other parameters of those benchmarks: what was spared is a clue as well."""
     cause: Cause
     dependencies: dict[str, tuple[str | None, str | None]]
     """The packages whose versions differ between the two sides."""
@@ -53,7 +55,10 @@ class Incident:
 
 
 def group_incidents(
-    changes: Sequence[Change], locks: Mapping[str, Lock], threshold: Callable[[str], float]
+    changes: Sequence[Change],
+    unchanged: Sequence[NoChange],
+    locks: Mapping[str, Lock],
+    threshold: Callable[[str], float],
 ) -> list[Incident]:
     """Counters explain incidents and never open one. What needs attention comes first."""
     groups: dict[tuple[str, Kind], list[Change]] = defaultdict(list)
@@ -63,17 +68,26 @@ def group_incidents(
             counters[_place(change)].append(change)
         elif change.size >= math.log1p(threshold(change.series.row.label)):
             groups[change.after.id, change.kind].append(change)
+    siblings: dict[tuple[object, ...], list[NoChange]] = defaultdict(list)
+    for each in unchanged:
+        siblings[_family(each)].append(each)
     incidents = []
     for group in groups.values():
         group.sort(key=lambda change: (change.series.benchmark.type != "time", -change.size))
         moved = [counter for change in group for counter in counters[_place(change)]]
         dependencies = _changed_packages(group[0], locks)
-        incidents.append(Incident(group, moved, _cause(group[0], dependencies), dependencies))
+        spared = [each for name in dict.fromkeys(map(_family, group)) for each in siblings[name]]
+        cause = _cause(group[0], dependencies)
+        incidents.append(Incident(group, moved, spared, cause, dependencies))
     return sorted(incidents, key=lambda each: (not each.alarms, not each.is_bad, -each.lead.size))
 
 
 def _place(change: Change) -> tuple[object, ...]:
     return change.series.setting, change.series.row, change.before.id, change.after.id
+
+
+def _family(step: Change | NoChange) -> tuple[object, ...]:
+    return step.series.setting, step.series.row.benchmark, step.before.id, step.after.id
 
 
 def _changed_packages(

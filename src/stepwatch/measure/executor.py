@@ -114,6 +114,8 @@ class Executor:
             index=task.index,
             anchor=task.anchor,
             duration=round(time.monotonic() - start, 4),
+            sampling=round(reply.get("sampling", 0), 4),
+            counting=round(reply.get("counting", 0), 4),
             samples=tuple(reply.get("samples", ())),
             number=reply.get("number"),
             counters={} if "failure" in reply else reply.get("counters", {}),

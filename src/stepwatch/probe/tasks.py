@@ -11,6 +11,7 @@ import os
 import pickle
 import subprocess
 import sys
+import time
 from typing import Any
 
 from . import counters, failures
@@ -43,14 +44,17 @@ def perform(task: Message, suite: Suite) -> None:
 
     try:
         benchmark = suite.benchmarks[task["benchmark"]]
+        start = time.perf_counter()
         result = _make_cache(benchmark) if task["job"] == "cache" else _sample(benchmark, task)
+        result["sampling"] = time.perf_counter() - start
         result["imported"] = prove(task["revision"])
     except BaseException as error:
         result = {"failure": failures.from_exception(error, "exception")}
     answer(RESULT, result)
     if task.get("count") and "samples" in result and benchmark.type == "time":
         try:
-            answer(COUNTERS, _count(benchmark, task))
+            start = time.perf_counter()
+            answer(COUNTERS, {**_count(benchmark, task), "counting": time.perf_counter() - start})
         except WrongCodeError as error:
             answer(RESULT, {"failure": failures.from_exception(error, "import")})
         except BaseException as error:

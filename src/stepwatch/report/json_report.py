@@ -2,7 +2,7 @@
 
 import msgspec
 
-from stepwatch.analysis.changes import Change, Undecided
+from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
 from stepwatch.analysis.series import RowHistory
@@ -45,7 +45,7 @@ def detect_report(findings: Findings) -> Object:
         "skipped_files": [each._asdict() for each in findings.history.skipped_files],
         "changes": [_change(change) for change in findings.changes],
         "incidents": [_incident(incident) for incident in findings.incidents],
-        "inconclusive": [_doubt(doubt) for doubt in findings.doubts],
+        "inconclusive": [_no_change(doubt) for doubt in findings.doubts],
     }
 
 
@@ -71,13 +71,13 @@ def _change(change: Change) -> Object:
     }
 
 
-def _doubt(doubt: Undecided) -> Object:
+def _no_change(level: NoChange) -> Object:
     return {
-        **_series(doubt.series),
-        "before": doubt.before.name,
-        "after": doubt.after.name,
-        "ratio": doubt.difference.ratio,
-        "interval": doubt.difference.interval,
+        **_series(level.series),
+        "before": level.before.name,
+        "after": level.after.name,
+        "ratio": level.difference.ratio,
+        "interval": level.difference.interval,
     }
 
 
@@ -93,6 +93,7 @@ def _incident(incident: Incident) -> Object:
         "ratio": lead.ratio,
         "interval": lead.difference.interval if lead.difference else None,
         "benchmarks": list(dict.fromkeys(each.series.row.benchmark for each in incident.changes)),
+        "unchanged": [_no_change(each) for each in incident.unchanged],
         "fixed_at": incident.fixed_at.name if incident.fixed_at else None,
         "dependencies": incident.dependencies,
         "culprit": None,

@@ -3,11 +3,13 @@
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from rich.text import Text
 
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
+from stepwatch.analysis.series import RowHistory
 from stepwatch.model import Failure, Revision
 from stepwatch.report import wording
 from stepwatch.store.history import standing_rounds, value_of
@@ -127,16 +129,23 @@ def _incident(incident: Incident, name_settings: bool) -> Iterator[Text]:
     yield _line(title, style) + _line(
         f"  [{incident.id}]  {lead.after.subject}".rstrip(), "not bold dim"
     )
+
+    def label(series: RowHistory) -> str:
+        where = f" on {series.setting.machine}, {series.setting.env}" if name_settings else ""
+        return series.row.label + where
+
     rows = []
     for change in incident.changes:
         fixed = f"fixed at {change.fixed_at.label}" if change.fixed_at and not state else ""
-        label = change.series.row.label
-        if name_settings:
-            label += f" on {change.series.setting.machine}, {change.series.setting.env}"
-        rows.append([label, wording.change_in_words(change), wording.levels(change), fixed])
-    for change, line in zip(incident.changes, _columns(rows), strict=True):
+        words = wording.change_in_words(change)
+        rows.append([label(change.series), words, wording.levels(change), fixed])
+    spared = incident.unchanged[: wording.UNCHANGED_SHOWN]
+    rows += [[label(each.series), wording.no_change_in_words(each), "", ""] for each in spared]
+    for change, line in zip_longest(incident.changes, _columns(rows)):
         yield _line(line)
-        if counters := wording.counters_in_words(incident, change):
+        if change and (counters := wording.counters_in_words(incident, change)):
             yield _line(f"      {counters}", "dim")
+    if hidden := len(incident.unchanged) - len(spared):
+        yield _line(f"  and {hidden} more with no change found", "dim")
     if incident.dependencies:
         yield _line(f"  Dependencies differ too: {wording.dependencies_in_words(incident)}")

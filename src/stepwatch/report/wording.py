@@ -4,12 +4,14 @@ import math
 import re
 from collections.abc import Iterable
 
-from stepwatch.analysis.changes import Change
+from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
 from stepwatch.analysis.series import RowHistory
 from stepwatch.model import VALUE, Revision
 from stepwatch.stats.compare import Difference
+
+UNCHANGED_SHOWN = 4
 
 _SCALES = {
     "seconds": [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
@@ -72,7 +74,7 @@ def size_in_words(difference: Difference, timed: bool) -> str:
     else:
         # A fall is a share of the old value, so 100 to 80 is 20 % lower.
         shares = [(f - 1 if up else 1 - 1 / f) * 100 for f in factors]
-        digits = "z.0f" if shares[0] >= 1 else "z.1g"
+        digits = ".1g" if difference.exact and shares[0] < 1 else "z.0f"
         unit, (size, *ends) = " %", [f"{share:{digits}}" for share in shares]
     low, high = sorted(ends, key=float)
     return f"{size}{unit} {direction}" + ("" if difference.exact else f" ({low} to {high})")
@@ -86,6 +88,14 @@ def change_in_words(change: Change) -> str:
     verb = "fails" if change.kind == "broke" else "works again; it failed"
     first_line = change.failure.message.partition("\n")[0]
     return f"{verb} ({change.failure.cause}): {first_line}"
+
+
+def no_change_in_words(level: NoChange) -> str:
+    difference = level.difference
+    if difference.verdict == "same" and not difference.size:
+        return "level"
+    size = size_in_words(difference, level.series.benchmark.unit == "seconds")
+    return f"{'too noisy to tell' if level.suspect else 'about level'}: {size}"
 
 
 def levels(change: Change) -> str:

@@ -44,6 +44,7 @@ class Preparer:
         self._repository = repository
         self._existing = existing
         self._cache: EnvironmentCache | None = None
+        self._exporter: trees.Exporter | None = None
         self._pins = matrix.requirement_lines(project, environment.requirements)
 
     def prepare(self, revision: Revision, folder: Path) -> Runnable:
@@ -68,8 +69,10 @@ class Preparer:
         ours = self._settings.stepwatch
         subdir = PurePosixPath(self._settings.repo_subdir)
         python = self._base_interpreter(self._pins)
-        wanted = [str(subdir / path) for path in ours.sparse or ours.source_dirs]
-        trees.export(self._repository, revision.id, wanted, folder)
+        if self._exporter is None:
+            wanted = [str(subdir / path) for path in ours.sparse or ours.source_dirs]
+            self._exporter = trees.Exporter(self._repository, wanted)
+        self._exporter.export(revision.id, folder)
         paths = tuple(p for name in ours.source_dirs if (p := folder / subdir / name).is_dir())
         modules = frozenset(modules_in(paths))
         if not modules:

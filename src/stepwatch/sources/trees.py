@@ -1,53 +1,95 @@
 """A commit's files, written to a folder of ours."""
 
 import io
-import logging
 import os
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from stepwatch.errors import BuildError
 from stepwatch.sources.git import GitError, Repository, git
 
-log = logging.getLogger(__name__)
+# Python trusts bytecode whose source has the size and date that it recorded. Any date will do.
+_SOURCE_DATE = 1_000_000_000
 
 
-def export(repository: Repository, commit: str, paths: Sequence[str], folder: Path) -> None:
-    """Only what lies under `paths`, byte for byte: `git archive` would obey `export-ignore`."""
-    try:
-        listing = git(repository.path, "ls-tree", "-r", "-z", commit, "--", *paths)
+class _File(NamedTuple):
+    path: str
+    mode: bytes
+    blob: bytes
+
+
+class Exporter:
+    """Writes commits' files byte for byte, where `git archive` would obey `export-ignore`.
+
+    Neighbouring commits share most files, so each takes over the bytecode of the one before.
+    """
+
+    def __init__(self, repository: Repository, paths: Sequence[str]) -> None:
+        self._repository = repository
+        self._paths = paths
+        self._previous: tuple[Path, set[_File]] | None = None
+
+    def export(self, commit: str, folder: Path) -> None:
+        try:
+            files = self._list(commit)
+            wanted = b"".join(file.blob + b"\n" for file in files)
+            contents = git(self._repository.path, "cat-file", "--batch", stdin=wanted)
+        except GitError as error:
+            raise BuildError("git cannot read the commit's files", str(error)) from None
+        _write(files, io.BytesIO(contents), folder)
+        if self._previous:
+            _carry_bytecode(self._previous[1].intersection(files), self._previous[0], folder)
+        self._previous = folder, set(files)
+
+    def _list(self, commit: str) -> list[_File]:
+        listing = git(self._repository.path, "ls-tree", "-r", "-z", commit, "--", *self._paths)
         files = []
         for entry in listing.split(b"\0")[:-1]:
             details, _, name = entry.partition(b"\t")
             mode, kind, blob = details.split()
+            if not {b"", b".."}.isdisjoint(name.split(b"/")):
+                raise BuildError(f"the commit holds a path that leaves its folder: {name!r}")
             if kind == b"blob":
-                files.append((mode, blob, PurePosixPath(os.fsdecode(name))))
-        wanted = b"".join(blob + b"\n" for _, blob, _ in files)
-        contents = io.BytesIO(git(repository.path, "cat-file", "--batch", stdin=wanted))
-    except GitError as error:
-        raise BuildError("git cannot read the commit's files", str(error)) from None
+                files.append(_File(os.fsdecode(name), mode, blob))
+        return files
+
+
+def _write(files: Sequence[_File], contents: io.BytesIO, folder: Path) -> None:
+    for parent in {os.path.dirname(file.path) for file in files}:
+        (folder / parent).mkdir(parents=True, exist_ok=True)
     links = {}
-    for mode, _, path in files:
+    for file in files:
         size = contents.readline().split()[-1]
-        if path.is_absolute() or ".." in path.parts:
-            raise BuildError(f"the commit holds a path that leaves its folder: {path}")
-        if size == b"missing":
-            if path.suffix == ".py":
-                raise BuildError(f"the clone lacks the contents of {path}; fetch it in full")
-            log.debug("The clone lacks %s", path)
+        if size == b"missing":  # Filtered clones leave out large files, which are seldom code.
+            if file.path.endswith(".py"):
+                raise BuildError(f"the clone lacks the contents of {file.path}; fetch it in full")
             continue
-        content = contents.read(int(size) + 1)[:-1]
-        target = folder / path
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if mode == b"120000":
+        content, target = contents.read(int(size) + 1)[:-1], folder / file.path
+        if file.mode == b"120000":
             links[target] = os.fsdecode(content)
             continue
         target.write_bytes(content)
-        if mode == b"100755":
+        os.utime(target, (_SOURCE_DATE, _SOURCE_DATE))
+        if file.mode == b"100755":
             target.chmod(0o755)
     # Last, so that nothing is written through a link.
     for link, destination in links.items():
         link.symlink_to(destination)
+
+
+def _carry_bytecode(unchanged: set[_File], old: Path, new: Path) -> None:
+    # A link is the same blob even when what it points to has changed.
+    sources = {file.path for file in unchanged if file.mode != b"120000"}
+    for parent in {os.path.dirname(path) for path in sources if path.endswith(".py")}:
+        with suppress(OSError):  # It only saves time.
+            for name in os.listdir(old / parent / "__pycache__"):
+                if os.path.join(parent, name.rsplit(".", 2)[0] + ".py") in sources:
+                    (new / parent / "__pycache__").mkdir(exist_ok=True)
+                    os.link(
+                        old / parent / "__pycache__" / name, new / parent / "__pycache__" / name
+                    )
 
 
 def check_out(repository: Repository, commit: str, folder: Path) -> None:
