@@ -28,9 +28,9 @@ PACKAGE, _folder = _locate()
 IMPORT_PRELUDE = ""
 if PACKAGE == "lightning.pytorch" and (_folder / "lightning" / "app").is_dir():
     IMPORT_PRELUDE = (
-        "import sys, types\n"
-        "sys.modules['lightning'] = parent = types.ModuleType('lightning')\n"
-        f"parent.__path__ = [{str(_folder / 'lightning')!r}]\n"
+        "import importlib.util, sys\n"
+        "parent = importlib.util.module_from_spec(importlib.util.find_spec('lightning'))\n"
+        "sys.modules['lightning'] = parent\n"
         "parent.__version__ = '0'\n"
     )
     exec(IMPORT_PRELUDE, {})
