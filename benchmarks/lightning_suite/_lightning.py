@@ -31,7 +31,7 @@ if PACKAGE == "lightning.pytorch" and (_folder / "lightning" / "app").is_dir():
         "import importlib.util, sys\n"
         "parent = importlib.util.module_from_spec(importlib.util.find_spec('lightning'))\n"
         "sys.modules['lightning'] = parent\n"
-        "parent.__version__ = '0'\n"
+        "parent.__version__ = importlib.import_module('lightning.__version__').version\n"
     )
     exec(IMPORT_PRELUDE, {})
 
