@@ -3,6 +3,8 @@
 The public Python API is what `__all__` names. Every submodule is private and may change.
 """
 
-__version__ = "0.1.0"
+from stepwatch._api import Change, find_changes, load_results
+from stepwatch._version import __version__
+from stepwatch.errors import StepwatchError
 
-__all__ = ["__version__"]
+__all__ = ["Change", "StepwatchError", "__version__", "find_changes", "load_results"]

@@ -1,28 +1,37 @@
 """All that detection has to say about one store."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from stepwatch.analysis.changes import Change, NoChange, breakages, judge_series
-from stepwatch.analysis.incidents import Incident, group_incidents
-from stepwatch.analysis.series import RowHistory, row_histories
-from stepwatch.model import VALUE
-from stepwatch.sources.git import Repository
-from stepwatch.store.history import History
+from stepwatch.analysis.breakages import breakages
+from stepwatch.analysis.changes import Change, NoChange
+from stepwatch.analysis.grouping import group_incidents
+from stepwatch.analysis.identity import identify
+from stepwatch.analysis.incidents import Incident, ranked
+from stepwatch.analysis.rules import Rules
+from stepwatch.analysis.runner import Runner
+from stepwatch.analysis.steps import Detected, detect_steps, judge
+from stepwatch.analysis.timeline import Line, Timeline
+from stepwatch.analysis.track import Track
+from stepwatch.config.project import Project
+from stepwatch.model import Revision
+from stepwatch.parallel import map_in_parallel
+from stepwatch.store.table import Series, Table
+from stepwatch.store.triage import Decision
+
+_SERIES_PER_WORKER = 50
 
 
 @dataclass(frozen=True)
 class Findings:
-    history: History
-    series: list[RowHistory]
+    table: Table
+    timeline: Timeline
     changes: list[Change]
     doubts: list[NoChange]
     incidents: list[Incident]
-
-    @property
-    def points(self) -> int:
-        return sum(p.value is not None for each in self.series for p in each.points.values())
+    breaks: list[tuple[Series, Revision]]
+    """Where another version of a benchmark begins."""
 
     @property
     def alarms(self) -> list[Incident]:
@@ -30,20 +39,56 @@ class Findings:
 
 
 def analyse(
-    history: History, repository: Repository | None, threshold: Callable[[str], float]
+    table: Table,
+    timeline: Timeline,
+    project: Project | None,
+    decisions: Sequence[Decision],
+    workers: int,
 ) -> Findings:
-    series = list(row_histories(history, repository))
-    changes: list[Change] = []
-    unchanged: list[NoChange] = []
-    versions = defaultdict(list)
-    for each in series:
-        versions[each.setting, each.row.label].append(each)
-        for metric in (VALUE, *each.counters):
-            found, level = judge_series(each, metric, threshold(each.row.label))
-            changes += found
-            unchanged += level if metric == VALUE else []
-    for same_row in versions.values():
-        changes += breakages(same_row)
-    incidents = group_incidents(changes, unchanged, history.locks, threshold)
-    doubts = [each for each in unchanged if each.suspect]
-    return Findings(history, series, changes, doubts, incidents)
+    rules = Rules(project, timeline)
+    found = _Found()
+    for line in timeline.lines:
+        if not line.removed:
+            _judge_line(line, table, rules, found, workers)
+    incidents = group_incidents(found.changes, found.unchanged, timeline, table.history.locks)
+    identify(incidents, decisions, timeline)
+    doubts = [each for each in found.unchanged if each.suspect]
+    return Findings(table, timeline, found.changes, doubts, ranked(incidents), found.breaks)
+
+
+@dataclass
+class _Found:
+    changes: list[Change] = field(default_factory=list)
+    unchanged: list[NoChange] = field(default_factory=list)
+    breaks: list[tuple[Series, Revision]] = field(default_factory=list)
+
+
+def _judge_line(line: Line, table: Table, rules: Rules, found: _Found, workers: int) -> None:
+    runner, everything = Runner(line, table), table.series[line.setting]
+
+    def track_of(series: Series) -> Track:
+        return Track(series, line, line.points(series), rules.threshold(series.row, line))
+
+    def detect(series: Series) -> Detected | None:
+        track = track_of(series).with_values()
+        return detect_steps(track, runner) if len(track) > 1 and track.owns(-1) else None
+
+    workers = min(workers, len(everything) // _SERIES_PER_WORKER)
+    by_label: dict[str, list[tuple[Series, Detected | None]]] = defaultdict(list)
+    for series, detected in zip(
+        everything, map_in_parallel(detect, everything, workers), strict=True
+    ):
+        by_label[series.row.label].append((series, detected))
+    for versions in by_label.values():
+        tracks = [track_of(series) for series, _ in versions]
+        row = tracks[0].series.row
+        changes: list[Change] = []
+        for track, (_, detected) in zip(tracks, versions, strict=True):
+            if detected:
+                steps, level = judge(track.with_values(), runner, detected)
+                changes += steps
+                found.unchanged += (x for x in level if not rules.ignores(row, line, x.after.id))
+        changes += breakages(tracks)
+        found.changes += (x for x in changes if not rules.ignores(row, line, x.after.id))
+        later = sorted(filter(len, tracks), key=lambda track: track.points.positions[0])[1:]
+        found.breaks += ((track.series, track.revision(0)) for track in later if track.owns(0))

@@ -1,28 +1,44 @@
-"""Gather the changes that one revision brought into what people triage."""
+"""The changes that share a cause: what people triage."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
-from stepwatch.analysis.changes import Change, Kind, NoChange
-from stepwatch.model import VALUE, Lock, Revision, digest
+from stepwatch.analysis.changes import Change, Kind, NoChange, Span
+from stepwatch.analysis.runner import Cause
+from stepwatch.model import Revision
+from stepwatch.store.triage import Decision
 
-Cause = Literal["code", "dependencies", "runner", "unknown"]
+State = Literal["open", "fixed", "accepted", "dismissed"]
+
+_AS_BAD_AS_A_FAILURE = math.log(2)
+_STRAGGLERS = 0.2
+_LARGEST_THAT_COUNTS = math.log(10)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Incident:
     changes: Sequence[Change]
     """Of benchmarks' own values, the most telling first."""
+    before: Revision
+    after: Revision
+    """With `before`, the likeliest place."""
+    span: Span
     counters: Sequence[Change]
     """What else moved in those benchmarks."""
     unchanged: Sequence[NoChange]
     """The other parameters of those benchmarks: what was spared is a clue as well."""
-    cause: Cause
     dependencies: dict[str, tuple[str | None, str | None]]
     """The packages whose versions differ between the two sides."""
+    current: bool
+    """Whether anything that it touches is still being measured."""
+    id: str = ""
+    decision: Decision | None = None
+    return_of: "Incident | None" = None
+    came_back: "Incident | None" = None
 
     @property
     def lead(self) -> Change:
@@ -33,76 +49,65 @@ class Incident:
         return self.lead.kind
 
     @property
-    def id(self) -> str:
-        return digest((self.lead.after.id, self.kind))[:8]
+    def benchmarks(self) -> list[str]:
+        return list(dict.fromkeys(change.series.row.benchmark for change in self.changes))
+
+    @cached_property
+    def cause(self) -> Cause:
+        """That of most changes. One that was measured beside its partner outweighs the others."""
+        paired = [c for c in self.changes if c.difference and c.difference.pairs]
+        return Counter(change.cause for change in paired or self.changes).most_common(1)[0][0]
 
     @property
     def is_bad(self) -> bool:
-        return self.kind in ("regression", "broke")
+        return self.kind in ("regression", "broke") and self.cause != "runner"
 
-    @property
+    @cached_property
     def fixed_at(self) -> Revision | None:
+        """It waits neither for a series that ended before the fix, nor for a few slight ones."""
         fixes = [change.fixed_at for change in self.changes if change.fixed_at]
-        return max(fixes, key=lambda r: r.date) if len(fixes) == len(self.changes) else None
+        last = max(fixes, key=_moment, default=None)
+        if last is None:
+            return None
+        left = [c for c in self.changes if not c.fixed_at and _moment(c.last) >= _moment(last)]
+        return (
+            last if len(left) <= len(fixes) * _STRAGGLERS and all(map(_is_slight, left)) else None
+        )
 
     @property
-    def state(self) -> Literal["open", "fixed"]:
+    def state(self) -> State:
+        if self.decision and self.decision.state != "open":
+            return self.decision.state
         return "fixed" if self.fixed_at else "open"
 
     @property
     def alarms(self) -> bool:
         return self.is_bad and self.state == "open"
 
-
-def group_incidents(
-    changes: Sequence[Change],
-    unchanged: Sequence[NoChange],
-    locks: Mapping[str, Lock],
-    threshold: Callable[[str], float],
-) -> list[Incident]:
-    """Counters explain incidents and never open one. What needs attention comes first."""
-    groups: dict[tuple[str, Kind], list[Change]] = defaultdict(list)
-    counters: dict[tuple[object, ...], list[Change]] = defaultdict(list)
-    for change in changes:
-        if change.metric != VALUE:
-            counters[_place(change)].append(change)
-        elif change.size >= math.log1p(threshold(change.series.row.label)):
-            groups[change.after.id, change.kind].append(change)
-    siblings: dict[tuple[object, ...], list[NoChange]] = defaultdict(list)
-    for each in unchanged:
-        siblings[_family(each)].append(each)
-    incidents = []
-    for group in groups.values():
-        group.sort(key=lambda change: (change.series.benchmark.type != "time", -change.size))
-        moved = [counter for change in group for counter in counters[_place(change)]]
-        dependencies = _changed_packages(group[0], locks)
-        spared = [each for name in dict.fromkeys(map(_family, group)) for each in siblings[name]]
-        cause = _cause(group[0], dependencies)
-        incidents.append(Incident(group, moved, spared, cause, dependencies))
-    return sorted(incidents, key=lambda each: (not each.alarms, not each.is_bad, -each.lead.size))
+    @property
+    def weight(self) -> float:
+        """How much it matters: its sure size, its breadth, and whether anyone still sees it."""
+        left = [c for c in self.changes if not c.fixed_at] if self.alarms else self.changes
+        size = max(
+            min(c.size - c.difference.margin / 2, _LARGEST_THAT_COUNTS)
+            if c.difference
+            else _AS_BAD_AS_A_FAILURE
+            for c in left
+        )
+        breadth = 1 + math.log2(len({change.series.row.benchmark for change in left})) / 2
+        return size * breadth * (1 if self.current else 0.1)
 
 
-def _place(change: Change) -> tuple[object, ...]:
-    return change.series.setting, change.series.row, change.before.id, change.after.id
+def ranked(incidents: Sequence[Incident]) -> list[Incident]:
+    return sorted(
+        incidents, key=lambda i: (not i.alarms, i.cause == "runner", not i.is_bad, -i.weight)
+    )
 
 
-def _family(step: Change | NoChange) -> tuple[object, ...]:
-    return step.series.setting, step.series.row.benchmark, step.before.id, step.after.id
+def _is_slight(change: Change) -> bool:
+    """So close to its noise that its fix may have gone unseen."""
+    return change.difference is not None and change.size < 3 * change.difference.margin
 
 
-def _changed_packages(
-    change: Change, locks: Mapping[str, Lock]
-) -> dict[str, tuple[str | None, str | None]]:
-    first, second = (locks.get(name or "") for name in change.locks)
-    if not (first and second):
-        return {}
-    before, after = ({"python": lock.python, **lock.packages} for lock in (first, second))
-    names = sorted(before.keys() | after.keys())
-    return {n: (before.get(n), after.get(n)) for n in names if before.get(n) != after.get(n)}
-
-
-def _cause(change: Change, dependencies: Mapping[str, object]) -> Cause:
-    """The code is to blame only when nothing else differed."""
-    if change.failure and change.failure.cause in ("timeout", "memory"):
-        return "unknown"
-    return "code" if all(change.locks) and not dependencies else "unknown"
+def _moment(revision: Revision) -> tuple[int, int]:
+    return revision.date, revision.depth

@@ -3,18 +3,19 @@
 import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-from stepwatch import __version__
+from stepwatch._version import __version__
 from stepwatch.errors import CannotMeasureError, ExitStatus, UsageError
 
 if TYPE_CHECKING:
     from rich.text import Text
 
     from stepwatch.config.project import Project
+    from stepwatch.jobs.detect import Store
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +100,8 @@ def run(
     from stepwatch.config.project import load_project
     from stepwatch.jobs import run as job
     from stepwatch.measure.options import Options
-    from stepwatch.report import json_report, terminal
+    from stepwatch.report import json_report
+    from stepwatch.report.run_summary import run_summary
     from stepwatch.sources.selection import Selection
 
     if package and not releases:
@@ -118,7 +120,7 @@ def run(
     except KeyboardInterrupt:
         log.warning("Interrupted. What was measured is stored; the same command resumes.")
         raise typer.Exit(ExitStatus.INTERRUPTED) from None
-    _show(terminal.run_summary(recorder), stderr=json)
+    _show(run_summary(recorder), stderr=json)
     if json:
         print(json_report.encode(json_report.run_report(recorder)))
     if recorder.tally.obstacles:
@@ -130,6 +132,7 @@ def run(
 @app.command()
 def detect(
     check: Annotated[bool, Option("--check", help="Exit 1 if a regression is open.")] = False,
+    everything: Annotated[bool, Option("--all", help="Show every incident in full.")] = False,
     results: Results = None,
     repo: Clone = None,
     config: Config = None,
@@ -138,15 +141,72 @@ def detect(
 ) -> None:
     """List the changes and incidents in the stored results."""
     from stepwatch.jobs import detect as job
-    from stepwatch.report import json_report, terminal
+    from stepwatch.report import json_report
+    from stepwatch.report.detect_summary import detect_summary
 
-    findings = job.detect(_project_unless(results, config, project), results, repo)
+    findings = job.detect(_store(results, repo, config, project))
     if json:
         print(json_report.encode(json_report.detect_report(findings)))
     else:
-        _show(terminal.detect_summary(findings))
+        _show(detect_summary(findings, everything))
     if check and findings.alarms:
         raise typer.Exit(ExitStatus.REGRESSION)
+
+
+@app.command()
+def triage(
+    action: Annotated[
+        Literal["accept", "dismiss", "reopen"],
+        Argument(
+            metavar="accept|dismiss|reopen",
+            help="accept: real, and we live with it. dismiss: a false alarm. reopen: undo either.",
+        ),
+    ],
+    ids: Annotated[list[str], Argument(metavar="ID...", help="As `detect` shows them.")],
+    note: Annotated[str, Option("--note", "-m", metavar="TEXT", help="Why.")] = "",
+    results: Results = None,
+    repo: Clone = None,
+    config: Config = None,
+    project: ProjectName = None,
+    json: Json = False,
+) -> None:
+    """Accept, dismiss or reopen incidents."""
+    from stepwatch.jobs import triage as job
+    from stepwatch.report import json_report
+    from stepwatch.report.detect_summary import incident_summary
+
+    incidents = job.triage(_store(results, repo, config, project), ids, action, note)
+    if json:
+        print(json_report.encode({"incidents": [*map(json_report.incident_report, incidents)]}))
+    else:
+        _show(line for incident in incidents for line in incident_summary(incident))
+
+
+@app.command()
+def export(
+    out: Annotated[
+        Path | None, Option("--out", "-o", metavar="FILE", help="Default: CSV on standard output.")
+    ] = None,
+    format: Annotated[
+        Literal["csv", "parquet"] | None, Option(help="Default: by the end of the file's name.")
+    ] = None,
+    results: Results = None,
+    repo: Clone = None,
+    config: Config = None,
+    project: ProjectName = None,
+    json: Json = False,
+) -> None:
+    """Write the stored values as a table, CSV or Parquet."""
+    from stepwatch.jobs import export as job
+    from stepwatch.report import json_report
+
+    if json and not out:
+        raise UsageError("--json and the table cannot share standard output. Add --out FILE.")
+    rows = job.export(_store(results, repo, config, project), out, format)
+    if json:
+        print(json_report.encode({"path": str(out), "rows": rows}))
+    elif out:
+        print(f"Wrote {rows:,} rows to {out}")
 
 
 @app.command()
@@ -162,7 +222,7 @@ def publish(
     from stepwatch.jobs import publish as job
     from stepwatch.report import json_report
 
-    front_page = job.publish(_project_unless(results, config, project), results, repo, out)
+    front_page = job.publish(_store(results, repo, config, project), out)
     if json:
         print(json_report.encode({"site": str(front_page.parent)}))
     else:
@@ -180,6 +240,15 @@ def serve(
     from stepwatch.jobs import publish as job
 
     job.serve(job.site_folder(_project_unless(out, config, project), out), port)
+
+
+def _store(
+    results: Path | None, repo: Path | None, config: Path | None, name: str | None
+) -> "Store":
+    from stepwatch.jobs.detect import Store
+    from stepwatch.parallel import usable_cores
+
+    return Store(_project_unless(results, config, name), results, repo, usable_cores())
 
 
 def _project_unless(folder: Path | None, config: Path | None, name: str | None) -> "Project | None":

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import json5
 from pydantic import BaseModel, ValidationError
@@ -15,6 +15,8 @@ from stepwatch.config.settings import UNUSED_ASV_KEYS, Settings
 from stepwatch.errors import UsageError
 
 log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
 
 DEFAULT_THRESHOLD = 0.05
 _DEFAULT_FILES = ("asv.conf.json", "asv.conf.jsonc")
@@ -50,11 +52,19 @@ class Project:
     def branches(self) -> list[str]:
         return [branch or "HEAD" for branch in self.settings.branches]
 
-    def threshold(self, label: str) -> float:
+    def threshold(self, label: str, branch: str | None = None) -> float:
         """The smallest relative change of a row that is worth an alarm, by asv's rule."""
         rules = self.settings.regressions_thresholds
-        matching = (size for pattern, size in rules.items() if re.match(pattern, label))
-        return max(matching, default=DEFAULT_THRESHOLD)
+        return max(_matching(rules, label, branch), default=DEFAULT_THRESHOLD)
+
+    def first_commits(self, label: str, branch: str | None) -> list[str | None]:
+        """The revisions up to which a row's changes are left out. None stands for all."""
+        return _matching(self.settings.regressions_first_commits, label, branch)
+
+
+def _matching(rules: Mapping[str, _T], label: str, branch: str | None) -> list[_T]:
+    names = (label, f"{label}@{branch}") if branch else (label,)
+    return [rule for regex, rule in rules.items() if any(re.match(regex, name) for name in names)]
 
 
 def load_project(config: Path | None, name: str | None = None) -> Project:

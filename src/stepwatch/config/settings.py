@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
 from packaging.specifiers import SpecifierSet
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeFloat
 
 
 def _inside_repository(folder: str) -> str:
@@ -106,7 +106,8 @@ class Settings(BaseModel):
     benchmark_dir: str = "benchmarks"
     env_dir: str = "env"
     results_dir: str = "results"
-    regressions_thresholds: dict[Annotated[str, AfterValidator(_regex)], float] = {}
+    regressions_thresholds: dict[Annotated[str, AfterValidator(_regex)], NonNegativeFloat] = {}
+    regressions_first_commits: dict[Annotated[str, AfterValidator(_regex)], str | None] = {}
     stepwatch: StepwatchSettings = StepwatchSettings()
 
 
@@ -116,7 +117,6 @@ UNUSED_ASV_KEYS = frozenset(
         "hash_length",
         "html_dir",
         "plugins",
-        "regressions_first_commits",
         "uninstall_command",
         "wheel_cache_size",
     }

@@ -1,31 +1,41 @@
-"""`stepwatch detect`: read a store and find what changed. `publish` starts the same way."""
+"""`stepwatch detect`: read a store and find what changed. Other commands start the same way."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch.analysis.findings import Findings, analyse
-from stepwatch.config.project import DEFAULT_THRESHOLD, Project
-from stepwatch.errors import UsageError
+from stepwatch.analysis.timeline import Timeline
+from stepwatch.config.project import Project
 from stepwatch.sources.git import local_repository, repository_at_hand
-from stepwatch.store.reading import read_history
+from stepwatch.store.table import Table
+from stepwatch.store.tabulating import read_table
+from stepwatch.store.triage import read_decisions
 
 
-def detect(project: Project | None, results: Path | None, repo: Path | None) -> Findings:
-    """Needs a project or a results folder, and never the network."""
-    results_dir = results or (project.results_dir if project else Path())
-    if not results_dir.is_dir():
-        raise UsageError(
-            f"There are no results at {results_dir}. "
-            "Measure with `stepwatch run` first, or name their folder with --results DIR."
-        )
-    repository = repository_at_hand(project) if project and not repo else None
-    if repo:
-        repository = local_repository(repo.resolve())
-    history = read_history(results_dir)
-    if not (history.revisions or history.skipped_files):
-        raise UsageError(
-            f"{results_dir} holds no results. It should hold a folder for each machine. "
-            "Measure with `stepwatch run` first, or name another folder with --results DIR."
-        )
-    return analyse(
-        history, repository, project.threshold if project else lambda _: DEFAULT_THRESHOLD
-    )
+@dataclass(frozen=True)
+class Store:
+    """A project or a results folder. Reading it never needs the network."""
+
+    project: Project | None
+    results: Path | None
+    repo: Path | None
+    workers: int = 1
+
+    @property
+    def folder(self) -> Path:
+        return self.results or (self.project.results_dir if self.project else Path())
+
+    def read(self) -> tuple[Table, Timeline]:
+        project = self.project
+        repository = repository_at_hand(project) if project and not self.repo else None
+        if self.repo:
+            repository = local_repository(self.repo.resolve())
+        table = read_table(self.folder, self.workers)
+        return table, Timeline(table, repository, project.branches if project else ["HEAD"])
+
+
+def detect(store: Store) -> Findings:
+    table, timeline = store.read()
+    decisions, skipped = read_decisions(store.folder)
+    table.history.skipped_files += skipped
+    return analyse(table, timeline, store.project, decisions, store.workers)

@@ -9,7 +9,7 @@ from pathlib import Path
 from stepwatch.config.project import Project
 from stepwatch.config.settings import StepwatchSettings
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import detect
+from stepwatch.jobs.detect import Store, detect
 from stepwatch.report.site import publish_site
 
 log = logging.getLogger(__name__)
@@ -19,16 +19,15 @@ def site_folder(project: Project | None, out: Path | None) -> Path:
     return out or (project.site_dir if project else Path(StepwatchSettings().site_dir))
 
 
-def publish(
-    project: Project | None, results: Path | None, repo: Path | None, out: Path | None
-) -> Path:
-    findings = detect(project, results, repo)
-    for file in findings.history.skipped_files:
+def publish(store: Store, out: Path | None) -> Path:
+    findings, project = detect(store), store.project
+    history = findings.table.history
+    for file in history.skipped_files:
         log.warning("Could not read all of %s: %s", file.path, file.reason)
     if project:
         title, commit_url = project.settings.project, project.settings.show_commit_url
     else:
-        title, commit_url = next((b.project for b in findings.history.batches), "Benchmarks"), ""
+        title, commit_url = next((b.project for b in history.batches), "Benchmarks"), ""
     return publish_site(findings, site_folder(project, out), title, commit_url)
 
 

@@ -5,8 +5,8 @@ import msgspec
 from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
-from stepwatch.analysis.series import RowHistory
 from stepwatch.store.recorder import Recorder
+from stepwatch.store.table import Series
 
 FORMAT = 1
 
@@ -41,15 +41,24 @@ def run_report(recorder: Recorder) -> Object:
 
 def detect_report(findings: Findings) -> Object:
     return {
-        "points": findings.points,
-        "skipped_files": [each._asdict() for each in findings.history.skipped_files],
+        "points": findings.table.points,
+        "skipped_files": [each._asdict() for each in findings.table.history.skipped_files],
         "changes": [_change(change) for change in findings.changes],
-        "incidents": [_incident(incident) for incident in findings.incidents],
+        "incidents": [incident_report(incident) for incident in findings.incidents],
         "inconclusive": [_no_change(doubt) for doubt in findings.doubts],
+        "removed": sorted(findings.timeline.removed),
+        "breaks": _version_breaks(findings),
     }
 
 
-def _series(series: RowHistory) -> Object:
+def _version_breaks(findings: Findings) -> list[Object]:
+    return [
+        {**_series(series), "version": series.row.version, "at": revision.name}
+        for series, revision in findings.breaks
+    ]
+
+
+def _series(series: Series) -> Object:
     return {
         "benchmark": series.row.benchmark,
         "params": series.params,
@@ -67,6 +76,9 @@ def _change(change: Change) -> Object:
         "ratio": change.ratio,
         "interval": change.difference.interval if change.difference else None,
         "kind": change.kind,
+        "cause": change.cause,
+        "range": [revision.name for revision in change.span],
+        "levels": change.levels,
         "failure": msgspec.structs.asdict(change.failure) if change.failure else None,
     }
 
@@ -81,20 +93,25 @@ def _no_change(level: NoChange) -> Object:
     }
 
 
-def _incident(incident: Incident) -> Object:
+def incident_report(incident: Incident) -> Object:
     lead = incident.lead
     return {
         "id": incident.id,
         "kind": incident.kind,
         "cause": incident.cause,
         "state": incident.state,
-        "before": lead.before.name,
-        "after": lead.after.name,
+        "before": incident.before.name,
+        "after": incident.after.name,
+        "range": [revision.name for revision in incident.span],
         "ratio": lead.ratio,
         "interval": lead.difference.interval if lead.difference else None,
-        "benchmarks": list(dict.fromkeys(each.series.row.benchmark for each in incident.changes)),
+        "benchmarks": incident.benchmarks,
         "unchanged": [_no_change(each) for each in incident.unchanged],
         "fixed_at": incident.fixed_at.name if incident.fixed_at else None,
+        "came_back_at": incident.came_back.after.name if incident.came_back else None,
+        "return_of": incident.return_of.id if incident.return_of else None,
+        "note": incident.decision.note if incident.decision else "",
+        "alarms": incident.alarms,
         "dependencies": incident.dependencies,
         "culprit": None,
     }

@@ -1,20 +1,22 @@
 """The static site. It works from disk and loads nothing from another host."""
 
+import json
 import re
 import shutil
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
 import jinja2
 
 from stepwatch.analysis.findings import Findings
-from stepwatch.analysis.series import RowHistory
 from stepwatch.errors import UsageError
-from stepwatch.model import Revision, digest
+from stepwatch.model import Failure, Revision, Row, digest
 from stepwatch.report import wording
-from stepwatch.report.charts import charts_of
+from stepwatch.report.charts import charts_of, revisions_of
+from stepwatch.store.table import Series
 
 _MARKER = ".stepwatch-site"
 
@@ -51,6 +53,13 @@ def _write(findings: Findings, folder: Path, title: str, commit_url: str) -> Non
     shutil.copyfile(_plotly_script(), folder / "static" / "plotly.min.js")
     (folder / _MARKER).write_text("`stepwatch publish` replaces this folder.\n")
 
+    lines = findings.timeline.lines
+    (folder / "lines").mkdir()
+    for number, line in enumerate(lines):
+        # A script, since a page that is opened from disk may not fetch.
+        script = f"LINES[{number}] = {json.dumps(revisions_of(line))};\n"
+        (folder / "lines" / f"{number}.js").write_text(script)
+
     def link_to(revision: Revision) -> str | None:
         linkable = commit_url.startswith(("https://", "http://")) and not revision.package
         return commit_url + revision.id if linkable else None
@@ -63,14 +72,14 @@ def _write(findings: Findings, folder: Path, title: str, commit_url: str) -> Non
         lstrip_blocks=True,
     )
     templates.globals.update(wording=wording, page_of=page_of, link_to=link_to, project=title)
-    templates.globals["several_settings"] = len(findings.history.rounds) > 1
+    templates.globals["several_settings"] = len(findings.table.series) > 1
 
     def render(template: str, page: Path, **context: object) -> None:
         page.parent.mkdir(exist_ok=True)
         page.write_text(templates.get_template(template).render(context), "utf-8", "replace")
 
-    by_name: dict[str, list[RowHistory]] = defaultdict(list)
-    for series in findings.series:
+    by_name: dict[str, list[Series]] = defaultdict(list)
+    for series in findings.table.all_series():
         by_name[series.row.benchmark].append(series)
     changes = defaultdict(list)
     for change in findings.changes:
@@ -92,13 +101,19 @@ def _write(findings: Findings, folder: Path, title: str, commit_url: str) -> Non
             "benchmark.html",
             folder / "benchmarks" / page_of(name),
             root="../",
-            benchmark=next(
-                reversed(findings.history.benchmarks.get(name, {}).values()), rows[0].benchmark
-            ),
-            rows=rows,
+            benchmark=findings.table.history.benchmark_of(Row(name, "newest", ())),
+            failures=[(series, *each) for series in rows for each in _failures(series, findings)],
             changes=changes[name],
-            charts=list(charts_of(rows, changes[name])),
+            charts=list(charts_of(rows, changes[name], lines)),
         )
+
+
+def _failures(series: Series, findings: Findings) -> Iterator[tuple[Revision, Failure]]:
+    """Those that have a known cause."""
+    for name in series.rounds:
+        failure = series.standing(name)[-1].failure
+        if failure and failure.cause != "unknown":
+            yield findings.timeline.revisions[name], failure
 
 
 def _dashboards() -> Path:

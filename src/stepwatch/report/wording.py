@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
-from stepwatch.analysis.series import RowHistory
 from stepwatch.model import VALUE, Revision
 from stepwatch.stats.compare import Difference
+from stepwatch.store.table import Series
 
+CHANGES_SHOWN = 8
 UNCHANGED_SHOWN = 4
 
 _SCALES = {
@@ -20,7 +21,7 @@ _SCALES = {
 _COUNTER_UNITS = {"peak_memory": "bytes", "bytes_read": "bytes", "bytes_written": "bytes"}
 
 
-def unit_of(series: RowHistory, metric: str) -> str:
+def unit_of(series: Series, metric: str) -> str:
     return series.benchmark.unit if metric == VALUE else _COUNTER_UNITS.get(metric, "")
 
 
@@ -61,14 +62,9 @@ def size_in_words(difference: Difference, timed: bool) -> str:
     up = difference.size > 0
     direction = ("slower" if up else "faster") if timed else ("higher" if up else "lower")
     ratio = difference.ratio
-    if (
-        difference.interval is None
-        or ratio is None
-        or not 0 < ratio < math.inf
-        or (ratio > 1) != up
-    ):
+    if ratio is None or not 0 < ratio < math.inf or (ratio > 1) != up:
         return direction
-    factors = [r if up else 1 / r for r in (ratio, *difference.interval)]
+    factors = [r if up else 1 / r for r in (ratio, *(difference.interval or (ratio, ratio)))]
     if factors[0] >= 2:
         unit, (size, *ends) = "×", [f"{factor:.1f}" for factor in factors]
     else:
@@ -77,7 +73,8 @@ def size_in_words(difference: Difference, timed: bool) -> str:
         digits = ".1g" if difference.exact and shares[0] < 1 else "z.0f"
         unit, (size, *ends) = " %", [f"{share:{digits}}" for share in shares]
     low, high = sorted(ends, key=float)
-    return f"{size}{unit} {direction}" + ("" if difference.exact else f" ({low} to {high})")
+    ranged = difference.interval and not difference.exact
+    return f"{size}{unit} {direction}" + (f" ({low} to {high})" if ranged else "")
 
 
 def change_in_words(change: Change) -> str:
@@ -85,6 +82,8 @@ def change_in_words(change: Change) -> str:
         timed = change.metric == VALUE and change.series.benchmark.unit == "seconds"
         return size_in_words(change.difference, timed)
     assert change.failure
+    if change.failure.cause == "unknown":
+        return "fails; asv stored no cause" if change.kind == "broke" else "works again"
     verb = "fails" if change.kind == "broke" else "works again; it failed"
     first_line = change.failure.message.partition("\n")[0]
     return f"{verb} ({change.failure.cause}): {first_line}"
@@ -99,19 +98,13 @@ def no_change_in_words(level: NoChange) -> str:
 
 
 def levels(change: Change) -> str:
-    """Before and after. Before follows from the ratio: its own value may be another night's."""
-    first, second = (
-        change.series.points[each.id].metric(change.metric)
-        for each in (change.before, change.after)
-    )
-    if first is None or second is None:
+    if change.levels is None:
         return ""
-    if change.ratio:
-        first = second / change.ratio
+    before, after = change.levels
     unit = unit_of(change.series, change.metric)
-    if unit not in _SCALES:
-        return f"{number(first)} → {quantity(second, unit)}"
-    return f"{quantity(first, unit)} → {quantity(second, unit)}"
+    return (
+        f"{quantity(before, unit) if unit in _SCALES else number(before)} → {quantity(after, unit)}"
+    )
 
 
 def counters_in_words(incident: Incident, change: Change) -> str:
@@ -126,10 +119,47 @@ def dependencies_in_words(incident: Incident) -> str:
     )
 
 
+def kind_in_words(incident: Incident) -> str:
+    if incident.cause == "runner":
+        return "Runner " + ("slower" if incident.kind == "regression" else "faster")
+    return incident.kind.capitalize()
+
+
+def state_in_words(incident: Incident) -> str:
+    parts: list[str] = [incident.state] if incident.state in ("accepted", "dismissed") else []
+    if incident.fixed_at:
+        parts.append(f"fixed at {incident.fixed_at.label}")
+    if incident.came_back:
+        parts.append(f"came back at {incident.came_back.after.label}")
+    return ", ".join(parts)
+
+
+def remarks_on(incident: Incident) -> list[str]:
+    remarks = []
+    if (first := incident.return_of) and first.fixed_at:
+        remarks.append(
+            f"It has come back: first seen at {first.after.label} [{first.id}], "
+            f"and fixed at {first.fixed_at.label}."
+        )
+    if incident.span != (incident.before, incident.after):
+        remarks.append(f"Noise blurs its place: it lies within {span(*incident.span)}.")
+    if incident.dependencies:
+        alone = incident.cause == "dependencies"
+        opening = "The dependencies did it" if alone else "Dependencies differ too"
+        remarks.append(f"{opening}: {dependencies_in_words(incident)}.")
+    elif incident.cause == "unknown" and incident.lead.difference:
+        remarks.append("The runner cannot be ruled out. Measure both ends in one run to settle it.")
+    if incident.alarms and not incident.current:
+        remarks.append("These benchmarks are no longer measured.")
+    if incident.decision and incident.decision.note:
+        remarks.append(f"Note: {incident.decision.note}")
+    return remarks
+
+
 def headline(findings: Findings) -> str:
-    scope = counted(len(findings.history.revisions), "revision")
+    scope = counted(len(findings.timeline.revisions), "revision")
     if findings.alarms:
         return f"{counted(len(findings.alarms), 'open regression')} in {scope}."
-    if not any(sum(p.value is not None for p in s.points.values()) > 1 for s in findings.series):
+    if not any(series.points > 1 for series in findings.table.all_series()):
         return "Nothing to compare yet: no benchmark has a value at two revisions."
     return f"No open regression in {scope}."

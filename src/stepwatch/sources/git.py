@@ -83,6 +83,14 @@ class Repository:
                 self._parents[commit] = parents[0] if parents else None
         return self._parents
 
+    def ancestors(self, commit: str) -> set[str]:
+        """Through every parent, and with the commit itself."""
+        return set(self._text("rev-list", "--stdin", stdin=[commit]))
+
+    def unreachable(self, commits: Sequence[str]) -> set[str]:
+        """Those that no branch, tag or other ref leads to, and some of their ancestors."""
+        return set(self._text("rev-list", "--stdin", "--not", "--all", stdin=commits))
+
     def describe(self, commits: Sequence[str]) -> list[Revision]:
         if not commits:
             return []

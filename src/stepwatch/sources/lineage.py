@@ -45,6 +45,9 @@ class Lineage:
         nearest.update(dict.fromkeys(trail, found))
         return found
 
+    def before(self, revision: str) -> str | None:
+        return self._before.get(revision)
+
     def nearest_before(self, revision: str, wanted: Callable[[str], bool]) -> str | None:
         current = self._before.get(revision)
         while current is not None and not wanted(current):

@@ -1,86 +1,226 @@
-"""Steps in a series whose points have no partners, so that only the series shows its noise."""
+"""The detector: steps in a series of single values. See docs/detection.md."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.stats.compare import CONFIDENCE, Difference, Verdict
+from stepwatch.stats import noise as noises
+from stepwatch.stats.noise import Noise
+from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median
+from stepwatch.stats.scan import candidate_cuts
+from stepwatch.stats.segments import (
+    PLAIN_STEP,
+    SHORTEST_END,
+    Segments,
+    fitted_levels,
+    level_near,
+    segment,
+)
+from stepwatch.stats.wander import Stretch, is_flicker, stretches_with_drift
 
-_FEWEST_POINTS = 8
-_TAIL_WEIGHT = 4  # Student's degrees of freedom: low, so that an outlier costs little.
-_PENALTY = 2.5
-_LEVELS = 128
+LEAST_STEP = 0.02
+"""Code layout alone moves a time by up to this much."""
 
-Values = NDArray[np.float64]
+PRICE = 6.25
+"""The log likelihood that a step must gain."""
+
+_LEAST_NOISE = 1 / 4  # As a share of the least step.
+_NORMAL_99 = 2.576
+_WANTED_ERROR = 0.003
+_FEWEST_FOR_A_LEVEL = 10
+_FAR_OUT = 5
+_RESPONSE_ERROR = 0.3
 
 
 @dataclass(frozen=True)
 class Step:
     index: int
     """The first changed point."""
-    difference: Difference
+    ratio: float | None
+    """After / before, close to the step. None where before is zero."""
+    interval: tuple[float, float] | None
+    """For the ratio, at 99 %. None unless all values are positive."""
+    before: float
+    after: float
+    earliest: int
+    """With `latest`, the range that `index` lies in, at 95 %."""
+    latest: int
+    size: float
+    """On a symmetric scale: the log of the ratio, for positive values."""
+    margin: float
+    """Half the interval's width on that scale. Zero for an exact series."""
 
 
-def find_steps(values: Sequence[float], threshold: float) -> list[Step]:
-    if len(values) < _FEWEST_POINTS:
+def find_steps(
+    values: Values,
+    run_level: Values | None = None,
+    least_step: float = LEAST_STEP,
+    price: float = PRICE,
+) -> list[Step]:
+    """`values` are finite. `run_level` is the log of how slow the runner was at each."""
+    if _is_exact(values):
+        return _exact_steps(values)
+    if len(values) < 2 * SHORTEST_END:
         return []
-    raw = np.asarray(values, dtype=float)
-    positive = bool((raw > 0).all())
-    scaled = np.log(raw) if positive else raw / (np.abs(raw).max() or 1.0)
-    noise = _noise(scaled)
-    bounds = [0, *_segment(scaled, noise), len(raw)]
-    steps = []
-    for (start, index), (_, end) in pairwise(pairwise(bounds)):
-        before, after = float(np.median(raw[start:index])), float(np.median(raw[index:end]))
-        size = (
-            math.log(after / before)
-            if positive
-            else (after - before) / (abs(before) or abs(after) or 1)
+    scale = _Scale(values)
+    usable = scale.is_log and run_level is not None and np.ptp(run_level)
+    runner = run_level - median(run_level) if usable and run_level is not None else None
+    least_size = math.log1p(least_step)
+    fit = _fit(scale.forward(values), runner, least_size, price)
+    if fit is None or not fit.segments.cuts:
+        return []
+    stretches = stretches_with_drift(fit.values, fit.segments, fit.noise, price)
+    return [s for s in _measure(fit, runner, stretches, scale) if abs(s.size) >= least_size]
+
+
+def suspect_step(values: Values, run_level: Values | None, since: int) -> Step | None:
+    """The last one or two points, if they lie far out: too few to tell a step from outliers."""
+    recent = slice(max(since, len(values) - 30), None)
+    if len(values[recent]) < 2 * SHORTEST_END or _is_exact(values) or values[recent].min() <= 0:
+        return None
+    logs = np.log(values[recent])
+    if run_level is not None:
+        runner = run_level[recent] - median(run_level[recent])
+        logs -= noises.response_to(np.diff(runner), np.diff(logs)) * runner
+    for count in range(SHORTEST_END - 1, 0, -1):
+        level = median(logs[:-count])
+        usual, last = np.abs(logs[:-count] - level), logs[-count:] - level
+        limit = max(_FAR_OUT * MAD_TO_SIGMA * median(usual), float(usual.max()), LEAST_STEP)
+        if (last > limit).all() or (last < -limit).all():
+            index, size = len(values) - count, median(last)
+            before, after = math.exp(level), math.exp(level + size)
+            return Step(index, after / before, None, before, after, index, index, size, math.inf)
+    return None
+
+
+class _Scale:
+    """Logarithms where all values are positive, and otherwise their like across zero."""
+
+    def __init__(self, values: Values) -> None:
+        self.is_log = bool(values.min() > 0)
+        self._unit = median(np.abs(values)) or float(np.abs(values).mean()) or 1.0
+
+    def forward(self, values: Values) -> Values:
+        if self.is_log:
+            return np.log(values) - math.log(self._unit)
+        return np.arcsinh(np.clip(values / self._unit, -1e300, 1e300))
+
+    def back(self, level: float) -> float:
+        return (math.exp if self.is_log else math.sinh)(min(max(level, -700), 700)) * self._unit
+
+
+class _Fit(NamedTuple):
+    values: Values
+    """Without the runner's part."""
+    noise: Noise
+    segments: Segments
+
+
+def _fit(values: Values, runner: Values | None, least_size: float, price: float) -> _Fit | None:
+    """Twice: the first cuts show the noise and the runner's part well enough for the second."""
+    least_noise = least_size * _LEAST_NOISE
+    corrected, response = values, 0.0
+    if runner is not None:
+        response = noises.response_to(np.diff(runner), np.diff(values))
+        corrected = values - response * runner
+    noise = noises.noise_from_jumps(corrected, least_noise)
+    candidates = candidate_cuts(corrected, noise.scales, least_size)
+    if not len(candidates):
+        return None
+    cuts, levels = segment(corrected, noise, candidates, price)
+    if runner is not None:
+        usual_runner = fitted_levels(runner, cuts)
+        raw_levels = levels + response * usual_runner
+        response = noises.response_to(runner - usual_runner, values - raw_levels)
+        corrected, levels = values - response * runner, raw_levels - response * usual_runner
+        corrected = corrected - noises.bias_of_alike_runs(runner, corrected - levels, noise.scales)
+        noise = noises.noise_from_jumps(corrected, least_noise)
+    jumps = np.diff(levels, prepend=levels[0])
+    wander = corrected - np.cumsum(jumps * (np.abs(jumps) > PLAIN_STEP * noise.scales))
+    wander -= median(wander)
+    noise = noises.noise_from_residuals(noise, corrected - levels, wander, runner, least_noise)
+    candidates = candidate_cuts(corrected, noise.scales, least_size)
+    if not len(candidates):
+        return None
+    return _Fit(corrected, noise, segment(corrected, noise, candidates, price))
+
+
+def _measure(
+    fit: _Fit, runner: Values | None, stretches: list[Stretch], scale: _Scale
+) -> Iterator[Step]:
+    """From as few points as will do, so that what happened far from a step is not part of it."""
+    bounds = [0, *(each.cut.index for each in stretches if each.cut), len(fit.values)]
+    for i, (left, right) in enumerate(pairwise(stretches)):
+        assert right.cut
+        start, index, end = bounds[i : i + 3]
+        enough = _FEWEST_FOR_A_LEVEL + int((fit.noise.scales[index] / _WANTED_ERROR) ** 2)
+        earlier = np.arange(max(start, index - enough), index)
+        later = np.arange(index, min(end, index + enough))
+        low, low_variance = _level_beside(fit, index, earlier, left.slope)
+        high, high_variance = _level_beside(fit, index, later, right.slope)
+        variance = low_variance + high_variance
+        if runner is not None:
+            variance += (_RESPONSE_ERROR * (runner[later].mean() - runner[earlier].mean())) ** 2
+        size, margin = high - low, _NORMAL_99 * math.sqrt(variance)
+        if abs(size) < margin * (1.5 if left.slope or right.slope else 1):
+            continue  # Only the slope changed, or the runner.
+        if is_flicker(fit.values, index, low, high, fit.noise.usual[index]):
+            continue
+        before, after = scale.back(low), scale.back(high)
+        ends = (math.exp(min(size - margin, 700)), math.exp(min(size + margin, 700)))
+        ratio = after / before if before else None
+        interval = ends if scale.is_log else None
+        yield Step(
+            index,
+            ratio,
+            interval,
+            before,
+            after,
+            right.cut.earliest,
+            right.cut.latest,
+            size,
+            margin,
         )
-        margin = _normal_margin(noise, index - start, end - index)
-        if abs(size) >= math.log1p(threshold):
-            interval = (math.exp(size - margin), math.exp(size + margin)) if positive else None
-            ratio = after / before if before else None
-            verdict: Verdict = "higher" if size > 0 else "lower"
-            steps.append(Step(index, Difference(verdict, ratio, interval, size, margin, pairs=0)))
+
+
+def _level_beside(
+    fit: _Fit, index: int, side: NDArray[np.intp], slope: float
+) -> tuple[float, float]:
+    """The level right at a step, from the points on one side of it, and its variance."""
+    values = fit.values[side] - slope * (side - index + 0.5)
+    guess = median(values) if slope else float(fit.segments.levels[side[0]])
+    level, variance = level_near(values, fit.noise.scales[side], guess)
+    # A line is least certain at its ends.
+    return level, variance * fit.noise.redundancy * (4 if slope else 1)
+
+
+def _is_exact(values: Values) -> bool:
+    """Most values repeat the one before, and few are blips, as from a coarse timer."""
+    moves = np.flatnonzero(_differ(values[1:], values[:-1])) + 1
+    if 2 * len(moves) > len(values) - 1:
+        return False
+    back_again = ~_differ(values[moves[1:]], values[moves[:-1] - 1])
+    return int((back_again & (np.diff(moves) < SHORTEST_END)).sum()) <= 1 + len(values) // 50
+
+
+def _differ(one: Values, other: Values) -> NDArray[np.bool_]:
+    return np.abs(one - other) > 1e-9 * np.abs(one)
+
+
+def _exact_steps(values: Values) -> list[Step]:
+    steps = []
+    for index in (np.flatnonzero(_differ(values[1:], values[:-1])) + 1).tolist():
+        before, after = float(values[index - 1]), float(values[index])
+        ratio = after / before if before else None
+        if before > 0 and after > 0:
+            size = math.log(after) - math.log(before)
+        else:
+            size = (after - before) / (abs(before) or abs(after))
+        interval = None if ratio is None else (ratio, ratio)
+        steps.append(Step(index, ratio, interval, before, after, index, index, size, 0.0))
     return steps
-
-
-def _noise(scaled: Values) -> float:
-    """From the jumps between neighbours, which a few steps barely affect."""
-    jumps = np.abs(np.diff(scaled))
-    return max(float(np.quantile(jumps, 0.7)) / (1.036 * math.sqrt(2)), 1e-6)
-
-
-def _normal_margin(noise: float, before: int, after: int) -> float:
-    from statistics import NormalDist
-
-    median_error = 1.253 * noise * math.sqrt(1 / before + 1 / after)
-    return NormalDist().inv_cdf((1 + CONFIDENCE) / 2) * median_error
-
-
-def _segment(scaled: Values, noise: float) -> list[int]:
-    """The cheapest path through a grid of levels, where each switch of level has a price."""
-    levels = np.unique(np.quantile(scaled, np.linspace(0, 1, _LEVELS), method="nearest"))
-    distance = (scaled[:, None] - levels) / noise
-    losses = (_TAIL_WEIGHT + 1) / 2 * np.log1p(distance**2 / _TAIL_WEIGHT)
-    penalty = _PENALTY * math.log(len(scaled)) + 4
-    # No single point, however far out, pays for a switch: it may be an outlier.
-    losses = np.minimum(losses, 0.45 * penalty)
-    cost = np.zeros(len(levels))
-    began = np.zeros(len(levels), dtype=int)
-    last_switch = [0]
-    for index, loss in enumerate(losses):
-        switches = cost > cost.min() + penalty
-        began[switches] = index
-        cost = np.minimum(cost, cost.min() + penalty) + loss
-        last_switch.append(int(began[cost.argmin()]))
-    cuts = []
-    end = len(scaled)
-    while end := last_switch[end]:
-        cuts.append(end)
-    return cuts[::-1]

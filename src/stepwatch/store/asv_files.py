@@ -3,7 +3,8 @@
 import itertools
 import json
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,9 @@ from stepwatch.store.log import AsvRow
 
 BENCHMARKS_FILE = "benchmarks.json"
 MACHINE_FILE = "machine.json"
+UNKNOWN_FAILURE = Failure("unknown", "asv stored no cause")
+
+_MOST_COMBINATIONS = 100_000
 
 
 class ResultFile(msgspec.Struct):
@@ -29,7 +33,7 @@ class ResultFile(msgspec.Struct):
     result_columns: list[str]
     results: dict[str, list[Any]]
     env_vars: dict[str, str] = {}
-    durations: dict[str, float] = {}
+    durations: dict[str, float | None] = {}
     version: int = 2
 
     def rows(self) -> Iterator[AsvRow]:
@@ -38,11 +42,44 @@ class ResultFile(msgspec.Struct):
             yield AsvRow(self.commit_hash, self.env_name, benchmark, columns)
 
 
-class _Columns(msgspec.Struct):
-    result: list[float | bool | None] | None = None
+class Columns(msgspec.Struct):
+    result: list[Any] | None = None
     params: list[list[str]] | None = None
     version: str | None = None
     started_at: int | None = None
+    duration: float | None = None
+
+
+def columns_of(row: AsvRow) -> Columns:
+    """Raises ValueError for a row that cannot be used."""
+    columns = msgspec.convert(row.columns, Columns)
+    check_combinations(columns.params or [])
+    check_width(columns.result, math.prod(map(len, columns.params or [])))
+    if not all(isinstance(value, int | float | None) for value in columns.result or ()):
+        raise ValueError("its result is not a number")
+    return columns
+
+
+def combinations(axes: Sequence[Sequence[str]]) -> Iterator[tuple[str, ...]]:
+    """Old asv let values share a `repr`. They get numbers, as today's asv gives them."""
+
+    def distinct(axis: Sequence[str]) -> Iterator[str]:
+        totals, seen = Counter(axis), Counter[str]()
+        for value in axis:
+            yield f"{value} ({seen[value]})" if totals[value] > 1 else value
+            seen[value] += 1
+
+    return itertools.product(*map(distinct, axes))
+
+
+def check_combinations(axes: Sequence[Sequence[str]]) -> None:
+    if math.prod(map(len, axes)) > _MOST_COMBINATIONS:
+        raise ValueError(f"it has over {_MOST_COMBINATIONS:,} combinations of parameters")
+
+
+def check_width(result: Sequence[object] | None, combinations: int) -> None:
+    if result and len(result) != combinations:
+        raise ValueError(f"it has {len(result)} results for {combinations} sets of parameters")
 
 
 def read_object(path: Path) -> dict[str, Any]:
@@ -76,9 +113,9 @@ def read_benchmarks(path: Path) -> list[Benchmark]:
 
 def rounds_of(asv_row: AsvRow) -> Iterator[Round]:
     """Each cell as one round that has no partner."""
-    columns = msgspec.convert(asv_row.columns, _Columns)
-    combinations = itertools.product(*(columns.params or []))
-    for params, value in zip(combinations, columns.result or itertools.repeat(None), strict=False):
+    columns = columns_of(asv_row)
+    results = columns.result or itertools.repeat(None)
+    for params, value in zip(combinations(columns.params or []), results, strict=False):
         yield Round(
             asv_row.revision,
             asv_row.env,
@@ -87,5 +124,5 @@ def rounds_of(asv_row: AsvRow) -> Iterator[Round]:
             launch="asv",
             samples=(float(value),) if value is not None and math.isfinite(value) else (),
             skipped=None if value is None or math.isfinite(value) else f"asv stored {value}",
-            failure=Failure("unknown", "asv stored no cause") if value is None else None,
+            failure=UNKNOWN_FAILURE if value is None else None,
         )

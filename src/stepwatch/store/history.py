@@ -8,6 +8,12 @@ from typing import NamedTuple
 from stepwatch.model import Attempt, Batch, Benchmark, Environment, Lock, Revision, Round, Row
 from stepwatch.store.log import Entry
 
+_KINDS = [
+    ("time", "time", "seconds"),
+    ("mem", "memory", "bytes"),
+    ("peakmem", "peakmemory", "bytes"),
+]
+
 
 class Setting(NamedTuple):
     """Where something ran. Results from two settings are never compared."""
@@ -79,7 +85,7 @@ class History:
         """Its own definition, or else the nearest: asv keeps only the newest one."""
         versions = self.benchmarks.get(row.benchmark)
         if not versions:
-            return Benchmark(row.benchmark, row.version)
+            return _known_by_name(row)
         return versions.get(row.version) or next(reversed(versions.values()))
 
     def rounds_of(self, setting: Setting, row: Row) -> dict[str, list[Round]]:
@@ -92,6 +98,15 @@ class History:
     def measured(self, setting: Setting) -> set[str]:
         """The revisions that have a result, good or not, and no interrupted batch."""
         return {name for name in self.attempted(setting) if (setting, name) not in self.unsettled}
+
+
+def _known_by_name(row: Row) -> Benchmark:
+    """A benchmark that has left the suite. asv tells the kind from the name's beginning."""
+    name = row.benchmark.rpartition(".")[2].lower()
+    for prefix, kind, unit in _KINDS:
+        if name.startswith(prefix):
+            return Benchmark(row.benchmark, row.version, kind, unit)
+    return Benchmark(row.benchmark, row.version)
 
 
 def current_rounds(rounds: Sequence[Round]) -> list[Round]:

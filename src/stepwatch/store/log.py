@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from stepwatch import __version__
+from stepwatch._version import __version__
 from stepwatch.errors import UsageError
 from stepwatch.model import (
     Attempt,

@@ -9,7 +9,15 @@ from stepwatch.store import asv_files
 from stepwatch.store.history import History, Setting, SkippedFile
 from stepwatch.store.log import LOG_PATTERN, AsvRow, Entry, read_log
 
-_UNUSABLE = (OSError, ValueError, TypeError, AttributeError, RecursionError)
+UNUSABLE = (
+    OSError,
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+)
 
 
 class StoreReader:
@@ -21,28 +29,28 @@ class StoreReader:
     def read_logs(self) -> None:
         logs = []
         for path in self._results_dir.glob(LOG_PATTERN):
-            with self._skipping(path):
+            with self.skipping(path):
                 entries, damaged = read_log(path)
                 if damaged:
-                    self._skip(path, f"line {damaged[0]} is damaged; the intact lines were read")
+                    self.skip(path, f"line {damaged[0]} is damaged; the intact lines were read")
                 started = entries[0].batch.started if entries and entries[0].batch else 0
                 logs.append((started, path, entries))
         for _, path, entries in sorted(logs):
-            with self._skipping(path):
+            with self.skipping(path):
                 self._add_entries(path.parent.parent.name, entries)
         self._spread_failed_attempts()
 
-    def read_asv_files(self) -> None:
+    def read_benchmarks(self) -> None:
         listing = self._results_dir / asv_files.BENCHMARKS_FILE
         if listing.exists():
-            with self._skipping(listing):
+            with self.skipping(listing):
                 for benchmark in asv_files.read_benchmarks(listing):
                     if benchmark.version not in self.history.benchmarks.get(benchmark.name, ()):
                         self.history.add_benchmark(benchmark)
-        for path in sorted(self._results_dir.glob("*/*.json")):
-            if path.name != asv_files.MACHINE_FILE:
-                with self._skipping(path):
-                    self._add_result_file(path.parent.name, asv_files.read_result_file(path))
+
+    def result_files(self) -> list[Path]:
+        files = self._results_dir.glob("*/*.json")
+        return sorted((path for path in files if path.name != asv_files.MACHINE_FILE), key=str)
 
     def accounts_for(self, machine: str, row: AsvRow) -> bool:
         """Whether a log holds what this row says: a derived row bears the time of a round."""
@@ -87,25 +95,32 @@ class StoreReader:
                         )
                         self._add_round(setting.machine, round)
 
-    def _add_result_file(self, machine: str, file: asv_files.ResultFile) -> None:
+    def add_result_file(self, path: Path) -> None:
+        file = asv_files.read_result_file(path)
         self.history.revisions.setdefault(file.commit_hash, Revision(file.commit_hash, file.date))
         self.history.environments.setdefault(file.env_name, Environment(file.env_name, file.python))
         for row in file.rows():
-            self.add_asv_row(machine, row)
+            with self.skipping(path):
+                self.add_asv_row(path.parent.name, row)
 
     @contextmanager
-    def _skipping(self, path: Path) -> Iterator[None]:
+    def skipping(self, path: Path) -> Iterator[None]:
         try:
             yield
-        except _UNUSABLE as error:
-            self._skip(path, str(error))
+        except UNUSABLE as error:
+            self.skip(path, str(error))
 
-    def _skip(self, path: Path, reason: str) -> None:
-        self.history.skipped_files.append(SkippedFile(str(path), reason))
+    def skip(self, path: Path, reason: str) -> None:
+        skipped = self.history.skipped_files
+        if not skipped or skipped[-1].path != str(path):
+            skipped.append(SkippedFile(str(path), reason))
 
 
 def read_history(results_dir: Path) -> History:
     reader = StoreReader(results_dir)
     reader.read_logs()
-    reader.read_asv_files()
+    reader.read_benchmarks()
+    for path in reader.result_files():
+        with reader.skipping(path):
+            reader.add_result_file(path)
     return reader.history

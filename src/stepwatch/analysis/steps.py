@@ -1,0 +1,206 @@
+"""The steps in one series. Partners decide where there are any, and its history elsewhere."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from stepwatch.analysis.changes import Change, Kind, NoChange
+from stepwatch.analysis.runner import Blame, Cause, Runner
+from stepwatch.analysis.track import Track
+from stepwatch.model import VALUE
+from stepwatch.stats.changepoints import LEAST_STEP, Step, find_steps, suspect_step
+from stepwatch.stats.compare import Difference, Verdict
+from stepwatch.store.pairing import compare_revisions, partners
+
+_LEFT_OF_A_FIXED_STEP = 0.25
+_ALIKE = 1.6
+_LONGEST_DIP = 5
+
+
+class Detected(NamedTuple):
+    steps: list[Step]
+    suspect: Step | None
+
+
+def detect_steps(track: Track, runner: Runner) -> Detected:
+    """What the values alone show. Here and below, `track` holds only points that have one."""
+    level = runner.speed.passing_level(track.series, track.points)
+    # A finer threshold lowers the floor, but not to where it would mean nothing.
+    least = min(LEAST_STEP, max(track.threshold / 2, 1e-4))
+    steps = find_steps(track.points.values, level, least)
+    since = steps[-1].index if steps else 0
+    return Detected(steps, suspect_step(track.points.values, level, since))
+
+
+def judge(track: Track, runner: Runner, detected: Detected) -> tuple[list[Change], list[NoChange]]:
+    steps, last = detected
+    verdicts = _verdicts(track, VALUE)
+    changes = {i: _paired_change(track, VALUE, i, d) for i, d in verdicts.items() if d.changed}
+    bounds = [0, *(step.index for step in steps), len(track)]
+    for step, start, end in zip(steps, bounds, bounds[2:], strict=False):
+        if found := _unpaired_change(track, runner, verdicts, step, start, end):
+            changes.setdefault(*found)
+    _drop_dips(changes)
+    _link_fixes([changes[index] for index in sorted(changes)])
+
+    unchanged = [
+        NoChange(track.series, track.revision(i - 1), track.revision(i), d, _in_doubt(track, d))
+        for i, d in verdicts.items()
+        if i not in changes and track.owns(i)
+    ]
+    if last and last.index not in verdicts and track.owns(last.index):
+        doubt = dataclasses.replace(_as_difference(last), verdict="inconclusive")
+        neighbours = track.revision(last.index - 1), track.revision(last.index)
+        unchanged += [NoChange(track.series, *neighbours, doubt, True)] * _in_doubt(track, doubt)
+    own = [changes[index] for index in sorted(changes) if track.owns(index)]
+    return [*own, *_counter_changes(track)], unchanged
+
+
+def _in_doubt(track: Track, difference: Difference) -> bool:
+    apart = abs(difference.size) > math.log1p(track.threshold)
+    return apart and difference.verdict == "inconclusive"
+
+
+def _verdicts(track: Track, metric: str) -> dict[int, Difference]:
+    """By the index of the later of two neighbours that were partners."""
+    series = track.series
+    if not series.rounds:
+        return {}
+    pairs = list(pairwise(track.line.revisions[p].id for p in track.points.positions.tolist()))
+    found = compare_revisions(series.rounds, pairs, series.benchmark, metric, track.threshold)
+    return {index: found[pair] for index, pair in enumerate(pairs, start=1) if pair in found}
+
+
+def _counter_changes(track: Track) -> Iterator[Change]:
+    for counter in track.series.counters:
+        for index, difference in _verdicts(track, counter).items():
+            if difference.changed and track.owns(index):
+                yield _paired_change(track, counter, index, difference)
+
+
+def _kind(track: Track, metric: str, size: float) -> Kind:
+    higher_is_better = metric == VALUE and track.series.benchmark.higher_is_better
+    return "regression" if (size > 0) != higher_is_better else "improvement"
+
+
+def _partners_locks(track: Track, index: int) -> tuple[str | None, str | None]:
+    rounds = (track.series.rounds[track.revision(i).id] for i in (index - 1, index))
+    before, after = partners(*rounds)[-1]
+    return before.lock, after.lock
+
+
+def _paired_change(track: Track, metric: str, index: int, difference: Difference) -> Change:
+    locks = _partners_locks(track, index)
+    # The code is to blame only when nothing else differed.
+    cause: Cause = "code" if locks[0] == locks[1] else "unknown"
+    change = track.change(index, _kind(track, metric, difference.size), cause, metric)
+    change.locks, change.difference = locks, difference
+    before, after = (
+        float(track.points.values[i])
+        if metric == VALUE
+        else track.series.counter(track.revision(i).id, metric)
+        for i in (index - 1, index)
+    )
+    if before is not None and after is not None:
+        # The earlier revision's own value may be another night's.
+        change.levels = (after / difference.ratio if difference.ratio else before), after
+    return change
+
+
+def _unpaired_change(
+    track: Track, runner: Runner, verdicts: dict[int, Difference], step: Step, start: int, end: int
+) -> tuple[int, Change] | None:
+    """What the history shows, checked against the partners that were measured there."""
+    sign = math.copysign(1, step.size)
+    nearby = {i: verdicts[i] for i in range(step.earliest - 1, step.latest + 2) if i in verdicts}
+    if any(each.changed and each.size * sign > 0 for each in nearby.values()):
+        return None
+    index, plausible = step.index, (step.earliest, step.latest)
+    possible = {i: d for i, d in nearby.items() if abs(d.size - step.size) <= d.margin}
+    best = max(possible, key=lambda i: possible[i].size * sign, default=None)
+    if best is not None and possible[best].size / step.size > 0.5:
+        index, plausible = best, (min(best, step.earliest), max(best, step.latest))
+        blame = Blame("code" if len(set(_partners_locks(track, best))) == 1 else "unknown")
+    elif all(i in verdicts for i in range(step.earliest, step.latest + 1)):
+        blame = _blame_without_code(track, runner, step)
+    else:
+        blame = runner.blame(track.series, track.points, step, start, end)
+    if blame.runners_part:
+        step = _without(step, blame.runners_part)
+    change = track.change(index, _kind(track, VALUE, step.size), blame.cause, VALUE, plausible)
+    if blame.cause == "dependencies":
+        change.locks = track.lock_at(step.earliest - 1), track.lock_at(step.latest)
+    change.difference, change.levels = _as_difference(step), (step.before, step.after)
+    return index, change
+
+
+def _blame_without_code(track: Track, runner: Runner, step: Step) -> Blame:
+    """Side by side the revisions are level, so something moved beneath them both."""
+    before, after = step.earliest - 1, step.latest
+    sides = track.points.positions[[before]], track.points.positions[[after]]
+    locks = track.lock_at(before), track.lock_at(after)
+    new_packages = all(locks) and locks[0] != locks[1]
+    return Blame(
+        "dependencies" if new_packages and not runner.hardware_differs(*sides) else "runner"
+    )
+
+
+def _without(step: Step, part: float) -> Step:
+    assert step.ratio and step.interval
+    factor = math.exp(part)
+    return dataclasses.replace(
+        step,
+        ratio=step.ratio / factor,
+        interval=(step.interval[0] / factor, step.interval[1] / factor),
+        before=step.before * factor,
+        size=step.size - part,
+    )
+
+
+def _as_difference(step: Step) -> Difference:
+    verdict: Verdict = "higher" if step.size > 0 else "lower"
+    return Difference(
+        verdict, step.ratio, step.interval, step.size, step.margin, 0, not step.margin
+    )
+
+
+def _drop_dips(changes: dict[int, Change]) -> None:
+    """A few noisy points that look faster, and then the old level again, make no regression."""
+    for first, second in pairwise(sorted(changes)):
+        pair = [changes.get(first), changes[second]]
+        noisy = all(
+            c and c.difference and c.difference.margin and not c.difference.pairs for c in pair
+        )
+        if noisy and second - first <= _LONGEST_DIP:
+            dip, back = changes[first], changes[second]
+            alike = 1 / _ALIKE < back.size / max(dip.size, 1e-9) < _ALIKE
+            if (dip.kind, back.kind) == ("improvement", "regression") and alike:
+                del changes[first], changes[second]
+
+
+def _link_fixes(changes: Sequence[Change]) -> None:
+    """A regression is fixed where later changes take most of it back, and may then return."""
+    steps = [(c, c.difference.size) for c in changes if c.difference and c.cause != "runner"]
+    fixed_before: dict[int, list[Change]] = {}
+    awaited: list[Change] = []
+    for position, (change, size) in enumerate(steps):
+        awaited += fixed_before.pop(position, ())
+        if change.kind != "regression" or not change.matters:
+            continue
+        alike = (
+            each for each in reversed(awaited) if 1 / _ALIKE < each.size / change.size < _ALIKE
+        )
+        if first := next(alike, None):
+            change.return_of = first
+            awaited.remove(first)
+        matters = math.log1p(change.threshold)
+        enough = min(max(matters, _LEFT_OF_A_FIXED_STEP * change.size), change.size / 2)
+        left = change.size
+        for later in range(position + 1, len(steps)):
+            left += steps[later][1] * math.copysign(1, size)
+            if left < enough:
+                change.fixed_at = steps[later][0].after
+                fixed_before.setdefault(later + 1, []).append(change)
+                break

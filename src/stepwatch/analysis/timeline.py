@@ -1,0 +1,161 @@
+"""The order of a store's revisions: which lines they lie on, and what lies between two."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepwatch.model import Revision
+from stepwatch.sources.git import Repository
+from stepwatch.sources.lineage import Lineage
+from stepwatch.store.history import Setting
+from stepwatch.store.table import Series, Table
+
+_CONTEXT = 500
+
+
+@dataclass(frozen=True)
+class Points:
+    """A series' cells along one line, in order."""
+
+    positions: NDArray[np.intp]
+    values: NDArray[np.float64]
+    failed: NDArray[np.bool_]
+    started: NDArray[np.int64]
+
+    def where(self, kept: NDArray[np.bool_] | NDArray[np.intp]) -> "Points":
+        return Points(
+            self.positions[kept], self.values[kept], self.failed[kept], self.started[kept]
+        )
+
+    def with_values(self) -> "Points":
+        kept = np.isfinite(self.values)
+        return self if kept.all() else self.where(kept)
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """One setting's revisions along a branch or a package's releases."""
+
+    setting: Setting
+    revisions: Sequence[Revision]
+    numbers: NDArray[np.intp]
+    """Each revision's place in the table."""
+    own_from: int
+    """The revisions before this position are context: an earlier line has them too."""
+    branch: str | None
+    removed: bool
+    """Its commits have left the repository, so they are shown and not judged."""
+    _positions: NDArray[np.intp]
+
+    def points(self, series: Series) -> Points:
+        positions = self._positions[series.revisions]
+        cells = np.flatnonzero(positions >= 0)
+        # Each position occurs once, so scattering sorts them.
+        slots = np.full(len(self.revisions), -1)
+        slots[positions[cells]] = cells
+        return Points(positions, series.values, series.failed, series.started).where(
+            slots[slots >= 0]
+        )
+
+    def position_of(self, revision: Revision) -> int | None:
+        return self._position_by_id.get(revision.id)
+
+    @cached_property
+    def _position_by_id(self) -> dict[str, int]:
+        return {revision.id: position for position, revision in enumerate(self.revisions)}
+
+
+class Timeline:
+    def __init__(
+        self, table: Table, repository: Repository | None, branches: Sequence[str]
+    ) -> None:
+        self._table = table
+        self._repository = repository
+        self.revisions = dict(table.history.revisions)
+        self.removed: set[str] = set()
+        self._branches: dict[str, Collection[str]] = {}
+        if repository:
+            self._consult(repository, branches)
+        kept = (each for each in self.revisions.values() if each.id not in self.removed)
+        self._lineage = Lineage(kept, repository)
+        self._depths: dict[str, int] = {}
+        for line in self._lineage.lines():
+            self._depths.update((revision, depth) for depth, revision in enumerate(line))
+        self.lines = [line for setting in table.series for line in self._lines_of(setting)]
+
+    def between(self, before: str, after: str) -> list[str]:
+        """The stored revisions that follow `before`, up to `after`, the newest first."""
+        found = [after]
+        limit = self._depths.get(before, len(self._depths))
+        while (earlier := self._lineage.before(found[-1])) and self._depths[earlier] > limit:
+            found.append(earlier)
+        return found
+
+    def before(self, revision: str) -> Revision | None:
+        return self.revisions.get(self._lineage.before(revision) or "")
+
+    def in_order(self) -> list[str]:
+        return [*self._lineage.in_order(), *sorted(self.removed)]
+
+    def up_to(self, name: str) -> Collection[str] | None:
+        """A revision that a user named, and all that came before it. None if it is unknown."""
+        if self._repository and (commit := self._repository.find(name)):
+            return self._repository.ancestors(commit)
+        for each in self.revisions.values():
+            if name in (each.version, *each.tags) or (len(name) > 3 and each.id.startswith(name)):
+                return {each.id, *self._ancestors(each.id)}
+        return None
+
+    def _ancestors(self, revision: str) -> Iterator[str]:
+        while earlier := self._lineage.before(revision):
+            yield (revision := earlier)
+
+    def _consult(self, repository: Repository, branches: Sequence[str]) -> None:
+        commits = [each.id for each in self.revisions.values() if not each.package]
+        known = repository.first_parents(commits)
+        present = [commit for commit in commits if commit in known]
+        self.revisions |= {each.id: each for each in repository.describe(present)}
+        for branch in branches:
+            if tip := repository.find(branch):
+                self._branches[branch] = set(repository.first_parent_line(tip))
+        reachable = set(present) - repository.unreachable(present)
+        if dates := [self.revisions[commit].date for commit in reachable]:
+            # Older ones lie beyond a shallow clone, and newer ones have not been fetched yet.
+            first, last = min(dates), max(dates)
+            lost = set(commits) - reachable - self._just_measured()
+            self.removed = {c for c in lost if first <= self.revisions[c].date <= last}
+
+    def _just_measured(self) -> set[str]:
+        """Whoever names a commit that is on no branch wants a verdict on it."""
+        history = self._table.history
+        since = max((batch.started for batch in history.batches), default=0)
+        attempts = (a for each in history.attempts.values() for x in each.values() for a in x)
+        return {attempt.revision for attempt in attempts if attempt.started >= since}
+
+    def _lines_of(self, setting: Setting) -> Iterator[Line]:
+        number = {self._table.revisions[i]: i for i in self._table.runs[setting]}
+
+        def line(names: list[str], own_from: int = 0, *, removed: bool = False) -> Line:
+            numbers = np.array([number[name] for name in names], dtype=np.intp)
+            positions = np.full(len(self._table.revisions), -1, dtype=np.intp)
+            positions[numbers] = np.arange(len(names))
+            revisions = [self.revisions[name] for name in names]
+            branch = next(
+                (b for b, commits in self._branches.items() if names[-1] in commits), None
+            )
+            return Line(setting, revisions, numbers, own_from, branch, removed, positions)
+
+        kept = [self.revisions[name] for name in number if name not in self.removed]
+        branches = list(self._branches.values())
+        paths = Lineage(kept, self._repository).lines()
+        paths.sort(key=lambda path: [path[-1] not in commits for commits in branches])
+        seen: set[str] = set()
+        for path in paths:
+            shared = sum(name in seen for name in path)
+            yield line(path[max(0, shared - _CONTEXT) :], min(shared, _CONTEXT))
+            seen.update(path)
+        if lost := [self.revisions[name] for name in number if name in self.removed]:
+            yield line(Lineage(lost, None).in_order(), removed=True)

@@ -1,0 +1,62 @@
+"""One series along one line, and the changes that can be made of it."""
+
+from dataclasses import dataclass
+
+from stepwatch.analysis.changes import Change, Kind
+from stepwatch.analysis.runner import Cause
+from stepwatch.analysis.timeline import Line, Points
+from stepwatch.model import VALUE, Revision
+from stepwatch.store.table import Series
+
+_REACH = 5
+
+
+@dataclass(frozen=True)
+class Track:
+    series: Series
+    line: Line
+    points: Points
+    threshold: float
+
+    def __len__(self) -> int:
+        return len(self.points.positions)
+
+    def with_values(self) -> "Track":
+        return Track(self.series, self.line, self.points.with_values(), self.threshold)
+
+    def revision(self, index: int) -> Revision:
+        """The nearest, for an index beyond either end."""
+        return self.line.revisions[int(self.points.positions[min(max(index, 0), len(self) - 1)])]
+
+    def owns(self, index: int) -> bool:
+        return bool(self.points.positions[index] >= self.line.own_from)
+
+    def lock_at(self, index: int) -> str | None:
+        standing = self.series.standing(self.revision(index).id)
+        return standing[-1].lock if standing else None
+
+    def change(
+        self,
+        index: int,
+        kind: Kind,
+        cause: Cause,
+        metric: str = VALUE,
+        plausible: tuple[int, int] | None = None,
+    ) -> Change:
+        """`index` is the first changed point, and `plausible` the range that it lies in."""
+        earliest, latest = plausible or (index, index)
+        started = self.points.started
+        return Change(
+            self.series,
+            metric,
+            self.revision(index - 1),
+            self.revision(index),
+            kind,
+            cause,
+            span=(self.revision(earliest - 1), self.revision(latest)),
+            reach=(self.revision(earliest - 1 - _REACH), self.revision(latest + _REACH)),
+            last=self.revision(len(self)),
+            seen=int(max(started[:index].min(), started[index:].min())),
+            threshold=self.threshold,
+            locks=(self.lock_at(index - 1), self.lock_at(index)),
+        )

@@ -1,0 +1,33 @@
+"""`stepwatch export`: a store as CSV or Parquet."""
+
+import logging
+import sys
+from pathlib import Path
+
+from stepwatch.errors import UsageError
+from stepwatch.jobs.detect import Store
+from stepwatch.report.tidy import tidy_table, write_csv, write_parquet
+
+log = logging.getLogger(__name__)
+
+_FORMATS = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
+
+
+def export(store: Store, out: Path | None, format: str | None) -> int:
+    """CSV goes to standard output if there is no `out`. Returns the number of rows."""
+    format = format or (_FORMATS.get(out.suffix.lower()) if out else "csv")
+    if format is None:
+        raise UsageError(f"Cannot tell the format of {out}. End it in .csv or .parquet.")
+    if format == "parquet" and not out:
+        raise UsageError("Parquet is written to a file. Name one with --out FILE.")
+    if out and out.is_dir():
+        raise UsageError(f"{out} is a folder. Name a file, such as {out / f'results.{format}'}.")
+    table, timeline = store.read()
+    for file in table.history.skipped_files:
+        log.warning("Could not read all of %s: %s", file.path, file.reason)
+    frame = tidy_table(table, timeline)
+    if out and format == "parquet":
+        write_parquet(frame, out)
+    else:
+        sys.stdout.write(write_csv(frame, out) or "")
+    return len(frame)

@@ -1,0 +1,39 @@
+"""Medians without numpy's overhead, which outweighs the work on a short series."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Values = NDArray[np.float64]
+
+MAD_TO_SIGMA = 1.4826
+
+
+def median(values: Values) -> float:
+    ordered = values.copy()
+    ordered.sort()
+    return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+
+
+def median_of_three(values: Values) -> Values:
+    """Each value with its two neighbours. It removes lone outliers and keeps steps sharp."""
+    a, b, c = values[:-2], values[1:-1], values[2:]
+    inner = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    return np.concatenate([inner[:1], inner, inner[-1:]])
+
+
+def running_quantiles(values: Values, width: int, shares: tuple[float, ...]) -> list[Values]:
+    """Taken every few points and interpolated."""
+    width = min(width, len(values))
+    starts = np.append(np.arange(0, len(values) - width, 1 + width // 4), len(values) - width)
+    windows = np.sort(values[starts[:, None] + np.arange(width)], axis=1)
+    everywhere, centres = np.arange(len(values)), starts + (width - 1) / 2
+    return [np.interp(everywhere, centres, windows[:, round(s * (width - 1))]) for s in shares]
+
+
+def row_medians(matrix: Values) -> Values:
+    """Of each row's finite values, and NaN for a row that has none."""
+    ordered = np.sort(matrix, axis=1)
+    counts = np.isfinite(ordered).sum(axis=1)
+    rows = np.arange(len(ordered))
+    medians: Values = (ordered[rows, (counts - 1) // 2] + ordered[rows, counts // 2]) / 2
+    return medians

@@ -1,0 +1,75 @@
+"""All the values of a store as arrays, one set for each row in each setting."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepwatch.model import Benchmark, Failure, Round, Row
+from stepwatch.store import asv_files
+from stepwatch.store.history import History, Setting, standing_rounds
+from stepwatch.store.runs import Activity, Run
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """What stands for one row in one setting: a cell for each revision, in no given order."""
+
+    setting: Setting
+    row: Row
+    benchmark: Benchmark
+    revisions: NDArray[np.int32]
+    """Positions in `Table.revisions`."""
+    values: NDArray[np.float64]
+    """NaN where it failed or was skipped."""
+    failed: NDArray[np.bool_]
+    started: NDArray[np.int64]
+    rounds: Mapping[str, Sequence[Round]]
+    """What the logs hold of it, by revision."""
+
+    @property
+    def params(self) -> dict[str, str]:
+        names = self.benchmark.param_names
+        if not len(set(names)) == len(names) == len(self.row.params):
+            names = tuple(f"param{i + 1}" for i in range(len(self.row.params)))
+        return dict(zip(names, self.row.params, strict=True))
+
+    @property
+    def points(self) -> int:
+        return int(np.isfinite(self.values).sum())
+
+    @property
+    def counters(self) -> list[str]:
+        return sorted({name for each in self.rounds.values() for r in each for name in r.counters})
+
+    def standing(self, revision: str) -> list[Round]:
+        return standing_rounds(self.rounds.get(revision, ()))
+
+    def counter(self, revision: str, name: str) -> float | None:
+        return next((r.counters[name] for r in self.standing(revision) if name in r.counters), None)
+
+    def failure(self, revision: str) -> Failure:
+        """Of a cell that failed."""
+        standing = self.standing(revision)
+        return (standing[-1].failure if standing else None) or asv_files.UNKNOWN_FAILURE
+
+
+@dataclass
+class Table:
+    history: History
+    """The logs, and what all files say of revisions, environments and benchmarks."""
+    revisions: list[str] = field(default_factory=list)
+    series: dict[Setting, list[Series]] = field(default_factory=dict)
+    runs: dict[Setting, dict[int, Run]] = field(default_factory=lambda: defaultdict(dict))
+    activity: dict[str, Activity] = field(default_factory=lambda: defaultdict(Activity))
+    """By machine."""
+
+    def all_series(self) -> Iterator[Series]:
+        for each in self.series.values():
+            yield from each
+
+    @property
+    def points(self) -> int:
+        return sum(each.points for each in self.all_series())
