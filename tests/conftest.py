@@ -2,6 +2,7 @@ import os
 
 import pytest
 from support.index import Index
+from support.stores import AsvStore
 from support.toy import Toy
 
 
@@ -26,3 +27,8 @@ def index(toy, tmp_path):
     with Index(tmp_path / "index") as served:
         toy.use_only(PIP_INDEX_URL=served.url)
         yield served
+
+
+@pytest.fixture
+def store(toy):
+    return AsvStore(toy)

@@ -1,8 +1,5 @@
 """What `detect` says, through the keys that programs rely on."""
 
-import json
-import random
-
 import pytest
 from support.toy import SUITE
 
@@ -101,28 +98,3 @@ def test_an_edited_benchmark_is_no_change(toy):
     toy.commit(10)
     toy.stepwatch("run")
     assert toy.json("detect")["changes"] == []
-
-
-def test_a_history_from_stock_asv_is_judged_by_its_own_scatter(toy):
-    noise = random.Random(1)
-    folder = toy.results / "old-box"
-    folder.mkdir(parents=True)
-    commits = [f"{noise.getrandbits(160):040x}" for _ in range(60)]
-    for day, commit in enumerate(commits):
-        stepped = noise.gauss(1.2 if day >= 35 else 1, 0.02)
-        flat = noise.gauss(1, 0.02) * (3 if day in (20, 59) else 1)
-        file = {
-            "version": 2,
-            "commit_hash": commit,
-            "env_name": "e",
-            "date": day * 86_400_000,
-            "params": {},
-            "python": "3.9",
-            "requirements": {},
-            "result_columns": ["result", "params"],
-            "results": {"time_step": [[stepped], []], "time_flat": [[flat], []]},
-        }
-        (folder / f"{commit[:8]}-e.json").write_text(json.dumps(file))
-    (change,) = toy.json("detect", "--results", toy.results)["changes"]
-    assert (change["benchmark"], change["after"]) == ("time_step", commits[35])
-    assert change["ratio"] == pytest.approx(1.2, abs=0.03)

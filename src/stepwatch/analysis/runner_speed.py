@@ -1,6 +1,5 @@
-"""How slow the runner was along one line, by anchors or by what all benchmarks did together."""
+"""How slow the runner was along one line, by what all benchmarks did together."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -9,8 +8,7 @@ from numpy.typing import NDArray
 
 from stepwatch.analysis.timeline import Line, Points
 from stepwatch.stats.robust import Values, median, row_medians
-from stepwatch.stats.runner_level import Witnesses, lasting_part, levels_from_anchors
-from stepwatch.store.history import current_rounds, own_rounds, value_of
+from stepwatch.stats.runner_level import Witnesses, lasting_part
 from stepwatch.store.runs import Activity, Times
 from stepwatch.store.table import Series
 
@@ -30,8 +28,7 @@ class RunnerSpeed:
     def __init__(self, line: Line, series: Sequence[Series], activity: Activity) -> None:
         self._activity = activity
         by_benchmark: dict[tuple[str, str], list[Series]] = defaultdict(list)
-        timed = list(filter(is_timed, series))
-        for each in timed:
+        for each in filter(is_timed, series):
             by_benchmark[each.row[:2]].append(each)
         self._witness_of = {key: i for i, key in enumerate(by_benchmark)}
         self._logs, started = _witness_logs(line, list(by_benchmark.values()))
@@ -41,9 +38,7 @@ class RunnerSpeed:
         self._batches = activity.batch_at(self._started)
         self._logs[~self._in_the_run(started, np.arange(len(line.revisions)))] = np.nan
         self._witnesses = Witnesses(self._logs)
-        by_batch = levels_from_anchors(_anchor_shifts(timed, activity))
-        self._anchored = np.array([by_batch.get(b, math.nan) for b in self._batches.tolist()])
-        self.level = self._prefer_anchors(self._witnesses.level())
+        self.level = self._witnesses.level()
         """NaN where it is not known."""
         self._lasting = lasting_part(self.level, self._batches)
         self._passing = np.nan_to_num(self.level - self._lasting)
@@ -55,7 +50,7 @@ class RunnerSpeed:
         if witness is None:
             return None
         if not self._last_asked or self._last_asked[0] != witness:
-            level = self._prefer_anchors(self._witnesses.level_without(witness))
+            level = self._witnesses.level_without(witness)
             self._last_asked = witness, np.nan_to_num(level - self._lasting)
         in_the_run = self._in_the_run(points.started, points.positions)
         return np.where(in_the_run, self._last_asked[1][points.positions], 0.0)
@@ -79,9 +74,6 @@ class RunnerSpeed:
             close |= self._activity.batch_at(started) == self._batches[positions]
         return close
 
-    def _prefer_anchors(self, level: Values) -> Values:
-        return np.where(np.isfinite(self._anchored), self._anchored, level)
-
 
 def _witness_logs(line: Line, witnesses: Sequence[Sequence[Series]]) -> tuple[Values, Times]:
     """A row for each benchmark, however many parameters it has, and when it was measured."""
@@ -98,22 +90,3 @@ def _witness_logs(line: Line, witnesses: Sequence[Sequence[Series]]) -> tuple[Va
                 started[witness, points.positions] = points.started
         logs[witness] = row_medians(own)
     return logs, started
-
-
-def _anchor_shifts(timed: Sequence[Series], activity: Activity) -> dict[int, dict[int, float]]:
-    seen: dict[tuple[int, int], list[float]] = defaultdict(list)
-    for rounds in (each for series in timed for each in series.rounds.values()):
-        own = own_rounds(rounds) or [r for r in rounds if r.samples and r.launch == "asv"][-1:]
-        repeats = [round for round in current_rounds(rounds) if round.anchor]
-        if not (repeats and (value := value_of(own) or 0) > 0):
-            continue
-        moments = np.array([round.started for round in (own[-1], *repeats)])
-        first, *batches = activity.batch_at(moments).tolist()
-        for batch in set(batches) - {first}:
-            again = value_of([r for r, b in zip(repeats, batches, strict=True) if b == batch])
-            if again and again > 0 and batch > first:
-                seen[batch, first].append(math.log(again / value))
-    shifts: dict[int, dict[int, float]] = defaultdict(dict)
-    for (batch, first), each in seen.items():
-        shifts[batch][first] = median(np.array(each))
-    return shifts

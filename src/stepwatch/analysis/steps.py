@@ -17,6 +17,8 @@ from stepwatch.store.pairing import compare_revisions, partners
 _LEFT_OF_A_FIXED_STEP = 0.25
 _ALIKE = 1.6
 _LONGEST_DIP = 5
+_TELLING_SUPPORT = 2
+_ERRORS_IN_A_MARGIN = 4  # Student's 99.9 % quantile, at the few degrees of freedom that pairs have.
 
 
 class Detected(NamedTuple):
@@ -118,15 +120,15 @@ def _unpaired_change(
     if any(each.changed and each.size * sign > 0 for each in nearby.values()):
         return None
     index, plausible = step.index, (step.earliest, step.latest)
-    possible = {i: d for i, d in nearby.items() if abs(d.size - step.size) <= d.margin}
-    best = max(possible, key=lambda i: possible[i].size * sign, default=None)
-    if best is not None and possible[best].size / step.size > 0.5:
+    support = {i: _support(each, step.size) for i, each in nearby.items()}
+    best = max(support, key=support.__getitem__, default=None)
+    paired = all(i in verdicts for i in range(step.earliest, step.latest + 1))
+    blame = runner.blame(track.series, track.points, step, start, end)
+    if best is not None and support[best] > _TELLING_SUPPORT and blame.cause != "runner":
         index, plausible = best, (min(best, step.earliest), max(best, step.latest))
         blame = Blame("code" if len(set(_partners_locks(track, best))) == 1 else "unknown")
-    elif all(i in verdicts for i in range(step.earliest, step.latest + 1)):
+    elif paired and best is not None and support[best] < (blame.cause != "code") * _TELLING_SUPPORT:
         blame = _blame_without_code(track, runner, step)
-    else:
-        blame = runner.blame(track.series, track.points, step, start, end)
     if blame.runners_part:
         step = _without(step, blame.runners_part)
     change = track.change(index, _kind(track, VALUE, step.size), blame.cause, VALUE, plausible)
@@ -134,6 +136,12 @@ def _unpaired_change(
         change.locks = track.lock_at(step.earliest - 1), track.lock_at(step.latest)
     change.difference, change.levels = _as_difference(step), (step.before, step.after)
     return index, change
+
+
+def _support(pairs: Difference, size: float) -> float:
+    """The log of how much likelier the pairs are under a step of this size than under none."""
+    error = max(pairs.margin / _ERRORS_IN_A_MARGIN, 1e-9)
+    return (pairs.size**2 - (pairs.size - size) ** 2) / (2 * error**2)
 
 
 def _blame_without_code(track: Track, runner: Runner, step: Step) -> Blame:

@@ -1,5 +1,7 @@
 """The entry point: every way a command can end, as an exit status."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -11,6 +13,9 @@ from stepwatch.errors import ExitStatus, StepwatchError
 
 
 def main() -> None:
+    # Imports and results stay until the end, so searching them for garbage only costs time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -16,7 +16,9 @@ from stepwatch.stats.scan import candidate_cuts
 from stepwatch.stats.segments import (
     PLAIN_STEP,
     SHORTEST_END,
+    Cut,
     Segments,
+    best_overlay,
     fitted_levels,
     level_near,
     segment,
@@ -75,7 +77,8 @@ def find_steps(
     if fit is None or not fit.segments.cuts:
         return []
     stretches = stretches_with_drift(fit.values, fit.segments, fit.noise, price)
-    return [s for s in _measure(fit, runner, stretches, scale) if abs(s.size) >= least_size]
+    found = _without_flicker(fit, list(_measure(fit, runner, stretches)))
+    return [_as_step(each, scale) for each in found if abs(each.after - each.before) >= least_size]
 
 
 def suspect_step(values: Values, run_level: Values | None, since: int) -> Step | None:
@@ -150,9 +153,14 @@ def _fit(values: Values, runner: Values | None, least_size: float, price: float)
     return _Fit(corrected, noise, segment(corrected, noise, candidates, price))
 
 
-def _measure(
-    fit: _Fit, runner: Values | None, stretches: list[Stretch], scale: _Scale
-) -> Iterator[Step]:
+class _Sides(NamedTuple):
+    cut: Cut
+    before: float
+    after: float
+    margin: float
+
+
+def _measure(fit: _Fit, runner: Values | None, stretches: list[Stretch]) -> Iterator[_Sides]:
     """From as few points as will do, so that what happened far from a step is not part of it."""
     bounds = [0, *(each.cut.index for each in stretches if each.cut), len(fit.values)]
     for i, (left, right) in enumerate(pairwise(stretches)):
@@ -161,31 +169,41 @@ def _measure(
         enough = _FEWEST_FOR_A_LEVEL + int((fit.noise.scales[index] / _WANTED_ERROR) ** 2)
         earlier = np.arange(max(start, index - enough), index)
         later = np.arange(index, min(end, index + enough))
-        low, low_variance = _level_beside(fit, index, earlier, left.slope)
-        high, high_variance = _level_beside(fit, index, later, right.slope)
-        variance = low_variance + high_variance
+        before, variance_before = _level_beside(fit, index, earlier, left.slope)
+        after, variance_after = _level_beside(fit, index, later, right.slope)
+        variance = variance_before + variance_after
         if runner is not None:
             variance += (_RESPONSE_ERROR * (runner[later].mean() - runner[earlier].mean())) ** 2
-        size, margin = high - low, _NORMAL_99 * math.sqrt(variance)
-        if abs(size) < margin * (1.5 if left.slope or right.slope else 1):
-            continue  # Only the slope changed, or the runner.
-        if is_flicker(fit.values, index, low, high, fit.noise.usual[index]):
-            continue
-        before, after = scale.back(low), scale.back(high)
-        ends = (math.exp(min(size - margin, 700)), math.exp(min(size + margin, 700)))
-        ratio = after / before if before else None
-        interval = ends if scale.is_log else None
-        yield Step(
-            index,
-            ratio,
-            interval,
-            before,
-            after,
-            right.cut.earliest,
-            right.cut.latest,
-            size,
-            margin,
-        )
+        margin = _NORMAL_99 * math.sqrt(variance)
+        # Otherwise only the slope changed, or the runner.
+        if abs(after - before) >= margin * (1.5 if left.slope or right.slope else 1):
+            yield _Sides(right.cut, before, after, margin)
+
+
+def _without_flicker(fit: _Fit, measured: list[_Sides]) -> Iterator[_Sides]:
+    values, usual = fit.values, fit.noise.usual
+    kept = [
+        each
+        for each in measured
+        if not is_flicker(values, each.cut.index, each.before, each.after, usual[each.cut.index])
+    ]
+    bounds = [0, *(each.cut.index for each in kept), len(values)]
+    for each, start, index, end in zip(kept, bounds, bounds[1:], bounds[2:], strict=False):
+        if len(kept) < len(measured):
+            # The stretches beside it may have been at different ones of the two levels.
+            sides = values[start:index], values[index:end]
+            size = best_overlay(*sides, each.after - each.before, usual[index])
+            each = each._replace(after=each.before + size)
+        yield each
+
+
+def _as_step(sides: _Sides, scale: _Scale) -> Step:
+    size, margin, cut = sides.after - sides.before, sides.margin, sides.cut
+    before, after = scale.back(sides.before), scale.back(sides.after)
+    ends = (math.exp(min(size - margin, 700)), math.exp(min(size + margin, 700)))
+    ratio = after / before if before else None
+    interval = ends if scale.is_log else None
+    return Step(cut.index, ratio, interval, before, after, cut.earliest, cut.latest, size, margin)
 
 
 def _level_beside(

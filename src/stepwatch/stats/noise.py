@@ -13,11 +13,12 @@ from stepwatch.stats.robust import Values, median, running_quantiles
 
 TAIL_WEIGHT = 4  # Student's degrees of freedom: low, so that an outlier costs little.
 
-_WIDE, _NARROW = 121, 9
+_WIDE, _MIDDLING, _NARROW = 121, 27, 9
 _JUMP_SHARE, _JUMP_TO_SCALE = 0.6, 0.7  # That quantile of the jumps gives the scale.
 _SMALL_JUMP_SHARE, _SMALL_JUMP_TO_SCALE = 0.3, 2.6
 _NEARBY_SHARE, _NEARBY_TO_SCALE = 0.375, 1.35
-_BURST = 1.7  # Nine jumps say little, so they count only where they are this much larger.
+_AROUND_TO_SCALE = 1.9
+_BURST = 1.7  # A few jumps say little, so they count only where they are this much larger.
 _USUAL_RESPONSE, _RESPONSE_SPREAD = 0.8, 0.3
 _ALIKE_RUNS = 0.04  # Runs whose levels are this close were probably on the same kind of runner.
 _FEWEST_ALIKE = 4
@@ -74,6 +75,11 @@ def noise_from_jumps(values: Values, least: float) -> Noise:
     # With two levels most jumps are between them, and only the small ones show the scale of each.
     usual = np.hypot(np.minimum(typical * _JUMP_TO_SCALE, small * _SMALL_JUMP_TO_SCALE), least)
     nearby = running_quantiles(jumps, _NARROW, (_NEARBY_SHARE,))[0] * _NEARBY_TO_SCALE
+    around = running_quantiles(jumps, _MIDDLING, (_SMALL_JUMP_SHARE,))[0] * _AROUND_TO_SCALE
+    # The window turns only well into a burst, so it looks a little ahead and behind.
+    ahead = np.minimum(np.arange(len(around)) + _NARROW, len(around) - 1)
+    behind = np.maximum(np.arange(len(around)) - _NARROW, 0)
+    nearby = np.maximum(nearby, np.maximum(around[ahead], around[behind]))
     scales = np.clip(3 * (nearby - _BURST * usual), usual, np.maximum(usual, nearby))
     return Noise(usual, scales, np.concatenate([jumps / usual, -jumps / usual]))
 

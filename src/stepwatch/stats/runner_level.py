@@ -1,7 +1,6 @@
 """How slow the runner was at each point, as a logarithm. See docs/detection.md."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,6 @@ FEWEST_WITNESSES = 3
 """With fewer other benchmarks, a step in one of them would pass for the runner's."""
 
 _MEMORY = 9
-_ANCHOR_ERROR = 0.02
 _FEWEST_BATCHES = 5
 _NEARBY_BATCHES = 25
 _BEYOND_BATCHES = 4  # In units of the usual jump from one batch to the next.
@@ -60,25 +58,6 @@ def _deviations(logs: Values) -> Values:
         recent[rows, seen[rows] % _MEMORY] = column[rows] - runner
         seen[rows] += 1
     return deviations.T
-
-
-def levels_from_anchors(shifts: Mapping[int, Mapping[int, float]]) -> dict[int, float]:
-    """`shifts[b][a]` is how much slower the revisions of batch a were when batch b repeated them.
-
-    A plain chain would add up its errors. Each level is drawn towards zero as far as the errors
-    behind it warrant, which keeps them bounded however long the chain.
-    """
-    squares = [shift**2 for each in shifts.values() for shift in each.values()]
-    spread = max(sum(squares) / max(1, 2 * len(squares)), _ANCHOR_ERROR**2)
-    known: dict[int, tuple[float, float]] = {}
-    for batch in sorted(shifts):
-        weighted, precision = 0.0, 1 / spread
-        for earlier, shift in shifts[batch].items():
-            level, variance = known.setdefault(earlier, (0.0, 0.0))
-            weighted += (level + shift) / (variance + _ANCHOR_ERROR**2)
-            precision += 1 / (variance + _ANCHOR_ERROR**2)
-        known[batch] = weighted / precision, 1 / precision
-    return {batch: level for batch, (level, _) in known.items()}
 
 
 def lasting_part(level: Values, batches: NDArray[np.intp]) -> Values:

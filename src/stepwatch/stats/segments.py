@@ -62,8 +62,7 @@ def segment(values: Values, noise: Noise, candidates: NDArray[np.intp], price: f
     cuts, fitted = [], own[:1]
     for cut, (before, after), level in zip(located, pairwise(stretches), own[1:], strict=True):
         shift, scale = level - fitted[-1], noise.usual[cut.index]
-        sides = values[before][-_MOST_COMPARED:], values[after][:_MOST_COMPARED]
-        aligned = _best_overlay(*sides, shift, scale)
+        aligned = best_overlay(values[before], values[after], shift, scale)
         if aligned == shift or abs(aligned) > 2 * scale:
             cuts.append(cut)
             fitted.append(fitted[-1] + aligned)
@@ -71,9 +70,9 @@ def segment(values: Values, noise: Noise, candidates: NDArray[np.intp], price: f
     return Segments(cuts, np.repeat(fitted, lengths))
 
 
-def _best_overlay(before: Values, after: Values, shift: float, scale: float) -> float:
+def best_overlay(before: Values, after: Values, shift: float, scale: float) -> float:
     """Where noise has two levels, `shift` may lead from the lower one to the upper one."""
-    shifts = np.sort(np.subtract.outer(after, before), axis=None)
+    shifts = np.sort(np.subtract.outer(after[:_MOST_COMPARED], before[-_MOST_COMPARED:]), axis=None)
     reach = 2.5 * scale
 
     def support(centres: Values) -> NDArray[np.intp]:

@@ -1,0 +1,155 @@
+"""How changes become incidents, and what people decide about them."""
+
+import subprocess
+
+import pytest
+from support.stores import commit_id
+
+
+def write_levels(store, level, indexes=range(60), benchmark="time_a", **details):
+    for index in indexes:
+        store.write(index, {benchmark: store.noisy(level(index))}, **details)
+
+
+def test_a_sparse_series_joins_the_incident_that_a_dense_one_places(store):
+    write_levels(store, lambda i: 1.15 if i >= 43 else 1, range(100))
+    write_levels(store, lambda i: 1.3 if i >= 43 else 1, range(0, 100, 8), env="sparse")
+    (incident,) = store.incidents()
+    assert (
+        incident["range"] == [incident["before"], incident["after"]] == [*map(commit_id, (42, 43))]
+    )
+    assert incident["interval"][0] < 1.15 < incident["interval"][1] < 1.2
+
+
+def test_large_and_broad_incidents_come_first_and_fixed_ones_last(store):
+    for i in range(80):
+        levels = {
+            "time_small": 1.1 if i >= 10 else 1,
+            "time_fixed": 9 if 20 <= i < 30 else 1,
+            "time_large": 3 if i >= 40 else 1,
+            "time_below_threshold": 1.035 if i >= 60 else 1,
+            **{f"time_broad{n}": 1.1 if i >= 50 else 1 for n in range(3)},
+        }
+        store.write(i, {name: store.noisy(level, 0.005) for name, level in levels.items()})
+    report = store.detect()
+    assert [each["after"] for each in report["incidents"]] == [
+        *map(commit_id, (40, 50, 10, 20, 30))
+    ]
+    assert "time_below_threshold" in [change["benchmark"] for change in report["changes"]]
+
+
+def test_an_incident_knows_that_it_was_fixed_and_came_back(store, toy):
+    write_levels(store, lambda i: 1.3 if 15 <= i < 30 or i >= 45 else 1)
+    again, first, _ = store.incidents()
+    assert (first["state"], first["fixed_at"]) == ("fixed", commit_id(30))
+    assert (first["came_back_at"], again["return_of"]) == (commit_id(45), first["id"])
+    assert again["state"] == "open"
+    assert "It has come back" in toy.stepwatch("detect", "--results", store.folder).stdout
+
+
+def test_a_failure_is_an_incident_until_it_is_repaired(store):
+    for index in range(6):
+        store.write(index, {"time_a": None if index >= 3 else 1})
+    assert [(each["kind"], each["after"]) for each in store.alarms()] == [("broke", commit_id(3))]
+    store.write(6, {"time_a": 1})
+    assert [(each["kind"], each["fixed_at"]) for each in store.incidents()] == [
+        ("broke", commit_id(6)),
+        ("repaired", None),
+    ]
+
+
+def test_the_newest_point_alone_is_only_a_suspect(store):
+    write_levels(store, lambda i: 2 if i == 59 else 1)
+    report = store.detect("--check")
+    assert [each["after"] for each in report["inconclusive"]] == [commit_id(59)]
+
+
+@pytest.mark.parametrize(
+    ("rules", "flagged"),
+    [
+        ({}, [20, 40]),
+        ({"time_a": commit_id(19)[:8]}, [20, 40]),
+        ({"time_a": commit_id(20)[:8]}, [40]),
+        ({"time_a": None}, []),
+        ({"other": None, "time_a": "unknown"}, [20, 40]),
+    ],
+)
+def test_regressions_first_commits(store, toy, rules, flagged):
+    write_levels(store, lambda i: 1.3 ** (i // 20))
+    toy.configure(repo=None, regressions_first_commits=rules)
+    assert [c["after"] for c in toy.json("detect")["changes"]] == [*map(commit_id, flagged)]
+
+
+def test_rules_can_name_a_branch_and_a_commit_that_was_not_measured(store, toy):
+    commits = [toy.commit() for _ in range(9)]
+    toy.git("tag", "start", commits[4])
+    for index in (0, 1, 2, 3, 5, 6, 7, 8):
+        store.write(
+            index, {"track_a": 100 + 10 * (index > 1) + 2 * (index > 6)}, commit=commits[index]
+        )
+    toy.configure(
+        regressions_first_commits={".*": "start"}, regressions_thresholds={"track_a@main": 0.01}
+    )
+    assert [each["after"] for each in toy.json("detect")["incidents"]] == [commits[7]]
+
+
+def test_an_id_survives_narrowing_shifting_and_later_incidents(store):
+    def level(index):
+        return 1.3 ** ((index >= 43) + (index >= 120))
+
+    write_levels(store, level, range(0, 100, 5))
+    (wide,) = store.incidents()
+    write_levels(store, level, [41, 42, 43, 44, *range(100, 130)])
+    narrow = next(each for each in store.incidents() if each["id"] == wide["id"])
+    assert (wide["after"], narrow["after"]) == (commit_id(45), commit_id(43))
+    write_levels(store, lambda i: 1, [43, 44, 45])
+    assert {each["after"]: each["id"] for each in store.incidents()}[commit_id(50)] == wide["id"]
+
+
+def test_a_decision_follows_its_incident_and_no_other(store, toy):
+    write_levels(store, lambda i: 1.3 if i >= 143 else 1, range(100, 200, 5))
+    (incident,) = store.alarms()
+    toy.stepwatch("triage", "accept", incident["id"][:5], "--note", "Safer [b]locking")
+    assert "Note: Safer [b]locking" in toy.stepwatch("detect", "--check").stdout
+
+    # The range narrows, and an earlier and a later regression of the same size come to light.
+    def level(index):
+        return 1.3 ** ((index >= 50) + (index >= 143) + (index >= 152) - 1)
+
+    write_levels(store, level, range(200))
+    found = {each["after"]: each for each in store.incidents()}
+    assert [found[commit_id(i)]["state"] for i in (50, 143, 152)] == ["open", "accepted", "open"]
+    assert found[commit_id(143)]["id"] == incident["id"]
+    assert len({each["id"] for each in found.values()}) == 3
+
+    assert toy.json("triage", "reopen", incident["id"])["incidents"][0]["state"] == "open"
+    assert len(store.alarms()) == 3
+
+
+def test_decisions_merge_in_git_and_stock_asv_ignores_them(store, toy):
+    write_levels(store, lambda i: 1.3 ** (i // 20))
+    one, other = (each["id"] for each in store.alarms())
+
+    def git(*arguments):
+        subprocess.run(["git", *arguments], cwd=store.folder, env=toy.variables, check=True)
+
+    git("init", "-qb", "main")
+    git("add", "-A")
+    git("commit", "-qm", "Results")
+    for name, action in ((one, "dismiss"), (other, "accept")):
+        git("checkout", "-qb", action, "main")
+        toy.stepwatch("triage", action, name)
+        git("add", "-A")
+        git("commit", "-qm", action)
+    git("merge", "-q", "--no-edit", "dismiss")
+    states = {each["id"]: each["state"] for each in store.incidents()}
+    assert states == {one: "dismissed", other: "accepted"}
+    assert not list(store.folder.glob("triage/*.json"))
+
+
+def test_an_unknown_id_changes_nothing(store, toy):
+    write_levels(store, lambda i: 1.3 if i >= 30 else 1)
+    before = store.snapshot()
+    known = store.alarms()[0]["id"]
+    assert "not the id of any" in toy.error("triage", "dismiss", known, "zzzzzzzz", status=2)
+    assert store.snapshot() == before
