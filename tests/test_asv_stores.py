@@ -13,6 +13,7 @@ import pytest
 from support.stores import EPOCH, HOUR, commit_id
 
 from stepwatch import StepwatchError, load_results
+from stepwatch.parallel import map_in_parallel
 
 
 def places(report):
@@ -150,11 +151,14 @@ def test_commits_that_a_rebase_removed_are_kept_and_raise_no_alarm(store, toy):
 
 
 def test_one_core_and_two_give_the_same_answer(store, toy):
-    for index in range(400):
-        row = [store.noisy(1.2 if index > 3 * i and i % 10 == 5 else 1) for i in range(100)]
-        store.write(index, {"time_a": [row, [list(map(str, range(100)))]]})
-    report = store.detect()
+    for index in range(80):
+        row = [store.noisy(1.2 if index > 9 + i / 5 and i % 30 == 5 else 1) for i in range(300)]
+        store.write(index, {"time_a": [row, [list(map(str, range(300)))]]})
+    report, parent = store.detect(), os.getpid()
     assert len(report["incidents"]) == 10
+    assert map_in_parallel(lambda x: x if os.getpid() == parent else 1 / 0, range(9), 3) == [
+        *range(9)
+    ]
     core = {min(os.sched_getaffinity(0))}
     alone = toy.start(
         "detect",

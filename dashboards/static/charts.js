@@ -117,6 +117,8 @@ function draw(plot, chart, metric, logScale) {
     displaylogo: false,
     modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]],
   };
+  const entries = traces.filter((trace) => trace.showlegend).length;
+  plot.style.height = `${26 + Math.min(entries, 30) * (entries > 3 ? 0.8 : 0)}rem`;
   return Plotly.react(plot, failures.x.length ? [...traces, failures] : traces, layout, config);
 }
 

@@ -20,7 +20,7 @@ from stepwatch.parallel import map_in_parallel
 from stepwatch.store.table import Series, Table
 from stepwatch.store.triage import Decision
 
-_SERIES_PER_WORKER = 50
+_SERIES_PER_WORKER = 150  # With fewer, a fork costs more than it saves.
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,8 @@ class RunnerSpeed:
         self._witnesses = Witnesses(self._logs)
         self.level = self._witnesses.level()
         """NaN where it is not known."""
-        self._lasting = lasting_part(self.level, self._batches)
+        pieces = (np.split(each, self._witnesses.restarts) for each in (self.level, self._batches))
+        self._lasting = np.concatenate([*map(lasting_part, *pieces)])
         self._passing = np.nan_to_num(self.level - self._lasting)
         self._last_asked: tuple[int, Values] | None = None
 

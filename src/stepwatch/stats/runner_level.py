@@ -21,7 +21,8 @@ class Witnesses:
     """The level that benchmarks agree on. `logs` has a row for each, with NaN for gaps."""
 
     def __init__(self, logs: Values) -> None:
-        self._deviations = _deviations(logs)
+        self._deviations, self.restarts = _deviations(logs)
+        """Where every benchmark is new, so that the levels on either side cannot be compared."""
         self._ordered = np.sort(self._deviations, axis=0)
         self._counts = np.isfinite(self._ordered).sum(axis=0)
 
@@ -41,23 +42,24 @@ class Witnesses:
         return np.where(self._counts > FEWEST_WITNESSES, (middles[0] + middles[1]) / 2, np.nan)
 
 
-def _deviations(logs: Values) -> Values:
+def _deviations(logs: Values) -> tuple[Values, list[int]]:
     """Each value against its benchmark's recent values, from which the runner was taken out."""
     columns = np.ascontiguousarray(logs.T)
     deviations = np.full_like(columns, np.nan)
     recent = np.full((len(logs), _MEMORY), np.nan)
     seen = np.zeros(len(logs), np.intp)
-    runner = 0.0
+    runner, restarts = 0.0, []
     for position, column in enumerate(columns):
         rows = np.flatnonzero(np.isfinite(column))
         off = deviations[position, rows] = column[rows] - row_medians(recent[rows])
         if len(off := off[np.isfinite(off)]):
             runner = median(off)
-        else:
+        elif len(rows):
             deviations[position, rows] = runner
+            restarts.append(position)
         recent[rows, seen[rows] % _MEMORY] = column[rows] - runner
         seen[rows] += 1
-    return deviations.T
+    return deviations.T, restarts
 
 
 def lasting_part(level: Values, batches: NDArray[np.intp]) -> Values:

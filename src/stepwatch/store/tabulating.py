@@ -18,7 +18,8 @@ from stepwatch.store.reading import UNUSABLE, StoreReader
 from stepwatch.store.runs import Run, hardware_in
 from stepwatch.store.table import Series, Table
 
-_FILES_PER_WORKER = 200
+_BYTES_PER_WORKER = 30_000_000  # With fewer, a fork costs more than it saves.
+_SAMPLED = 20
 
 
 def read_table(results_dir: Path, workers: int = 1) -> Table:
@@ -78,7 +79,8 @@ class _TableReader:
                 return str(error)
 
         paths = self._reader.result_files()
-        all_cells = map_in_parallel(read, paths, min(workers, len(paths) // _FILES_PER_WORKER))
+        size = sum(path.lstat().st_size for path in paths[::_SAMPLED]) * _SAMPLED
+        all_cells = map_in_parallel(read, paths, min(workers, size // _BYTES_PER_WORKER))
         for path, cells in zip(paths, all_cells, strict=True):
             if isinstance(cells, str):
                 self._reader.skip(path, cells)
