@@ -131,3 +131,16 @@ def test_gaps_keep_their_places():
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         find_changes(*arguments)
+
+
+def test_large_steps_close_together_are_told_apart():
+    levels = np.repeat([1, 1.4, 3, 3.6], [30, 4, 4, 30])
+    assert indexes(levels * np.random.default_rng(0).normal(1, 0.01, 68)) == [30, 34, 38]
+
+
+def test_one_change_of_runner_is_no_change_whether_or_not_the_series_follows():
+    runner = np.repeat([1.0, 2.0], 20)
+    noise = np.random.default_rng(0).normal(1, 0.01, 40)
+    assert (
+        indexes(noise, runner) == indexes(noise * runner, runner) == indexes(runner, runner) == []
+    )

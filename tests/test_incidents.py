@@ -153,3 +153,49 @@ def test_an_unknown_id_changes_nothing(store, toy):
     known = store.alarms()[0]["id"]
     assert "not the id of any" in toy.error("triage", "dismiss", known, "zzzzzzzz", status=2)
     assert store.snapshot() == before
+
+
+def test_a_regression_that_comes_back_twice_keeps_its_history(store):
+    write_levels(store, lambda i: 2 if i >= 50 and i // 10 % 2 else 1, range(100))
+    assert [each["state"] for each in store.incidents()[:3]] == ["open", "fixed", "fixed"]
+
+
+def test_a_benchmark_that_was_edited_and_fails_since_is_broken(store):
+    for index in range(6):
+        store.write(index, {"time_a": None if index >= 3 else 1}, version=str(index >= 3))
+    assert [(each["kind"], each["cause"]) for each in store.alarms()] == [("broke", "unknown")]
+
+
+def test_a_decision_lapses_when_the_incident_turns_out_far_larger(store, toy):
+    write_levels(store, lambda i: 1.1 if i >= 30 else 1)
+    (small,) = store.alarms()
+    toy.stepwatch("triage", "dismiss", small["id"])
+    write_levels(store, lambda i: 5 if i >= 30 else 1, benchmark="time_b", env="other")
+    assert [each["id"] for each in store.alarms()] == [small["id"]]
+    assert "when it seemed far smaller" in toy.stepwatch("detect").stdout
+
+
+def test_a_series_that_ended_long_ago_raises_no_alarm(store):
+    write_levels(store, lambda i: 2 if i >= 10 else 1, range(20))
+    write_levels(store, lambda i: 1, range(20, 140), version="v2")
+    assert [each["state"] for each in store.detect("--check")["incidents"]] == ["open"]
+
+
+def test_branches_decide_what_is_still_open(store, toy):
+    def measure(*values):
+        for value in values:
+            store.write(toy.commits, {"track_a": value}, commit=toy.commit())
+
+    measure(1, 1, 1, 2, 2)
+    toy.git("checkout", "-qb", "release")
+    measure(2, 2)
+    toy.git("checkout", "-q", "main")
+    measure(1, 1)
+    toy.git("checkout", "-qb", "feature")
+    measure(9)
+    toy.git("checkout", "-q", "main")
+    toy.git("merge", "-q", "--no-ff", "--no-edit", "feature")
+    measure(1)
+    toy.stepwatch("detect", "--check")
+    toy.configure(branches=["main", "release"])
+    assert "fixed, but not on release" in toy.stepwatch("detect", "--check", status=1).stdout

@@ -80,7 +80,8 @@ def _numbers(name: str, given: Iterable[float | None]) -> "Values":
     import numpy as np
 
     try:
-        numbers = np.array(given if hasattr(given, "__array__") else list(given), dtype=np.float64)
+        listed = given if hasattr(given, "__array__") else list(given)
+        numbers: Values = np.ma.filled(np.ma.array(listed, dtype=np.float64), np.nan)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a sequence of numbers: {error}") from None
     if numbers.ndim != 1:

@@ -1,11 +1,14 @@
 """Where a benchmark began or ceased to fail."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
 from stepwatch.analysis.changes import Change
 from stepwatch.analysis.runner import Cause
+from stepwatch.analysis.timeline import Points
 from stepwatch.analysis.track import Track
 from stepwatch.model import Failure
 
@@ -15,36 +18,40 @@ def breakages(versions: Sequence[Track]) -> Iterator[Change]:
     if not any(track.points.failed.any() for track in versions):
         return
     line = versions[0].line
-    works = np.zeros(len(line.revisions), np.bool_)
-    for track in versions:
-        works[track.points.with_values().positions] = True
-    working = np.flatnonzero(works)
-    for whole in versions:
-        points = whole.points
-        # A failure counts only if no version worked there, and a skip is neither.
-        kept = np.isfinite(points.values) | (points.failed & ~works[points.positions])
-        track = Track(whole.series, line, points.where(kept), whole.threshold)
-        earlier: dict[str, Change] = {}
-        for index in (np.flatnonzero(np.diff(track.points.failed)) + 1).tolist():
-            change = _breakage(track, index)
-            assert change.failure
-            mended = working[working.searchsorted(track.points.positions[index]) :][:1]
-            if change.kind == "broke":
-                change.fixed_at = line.revisions[mended[0]] if len(mended) else None
-                if change.failure.cause != "unknown":
-                    change.return_of = earlier.get(change.failure.message)
-                    earlier[change.failure.message] = change
-            if track.owns(index):
-                yield change
-
-
-def _breakage(track: Track, index: int) -> Change:
-    broke = bool(track.points.failed[index])
-    failure = track.series.failure(track.revision(index if broke else index - 1).id)
-    cause = _cause(failure, track.lock_at(index - 1), track.lock_at(index))
-    change = track.change(index, "broke" if broke else "repaired", cause)
-    change.failure = failure
-    return change
+    # At each revision a value goes before a failure, and a skip is neither.
+    owners = np.full(len(line.revisions), -1)
+    merged = Points(
+        np.arange(len(owners)),
+        np.zeros(len(owners)),
+        np.zeros(len(owners), np.bool_),
+        np.zeros(len(owners), np.int64),
+    )
+    for failed in (True, False):
+        for number, track in enumerate(versions):
+            kept = track.points.where(track.points.failed) if failed else track.points.with_values()
+            owners[kept.positions] = number
+            merged.failed[kept.positions] = failed
+            merged.started[kept.positions] = kept.started
+    points, owners = merged.where(owners >= 0), owners[owners >= 0]
+    flips = (np.flatnonzero(np.diff(points.failed)) + 1).tolist()
+    earlier: dict[str, Change] = {}
+    for index, mended in zip_longest(flips, flips[1:]):
+        broke = bool(points.failed[index])
+        failing = index if broke else index - 1
+        track = replace(versions[owners[failing]], points=points)
+        failure = track.series.failure(track.revision(failing).id)
+        edited = owners[index - 1] != owners[index]
+        cause = (
+            "unknown" if edited else _cause(failure, track.lock_at(index - 1), track.lock_at(index))
+        )
+        change = track.change(index, "broke" if broke else "repaired", cause)
+        change.failure = failure
+        if broke:
+            change.fixed_at = track.revision(mended) if mended else None
+            if failure.cause != "unknown":
+                change.return_of = earlier.get(failure.message)
+                earlier[failure.message] = change
+        yield change
 
 
 def _cause(failure: Failure, before: str | None, after: str | None) -> Cause:

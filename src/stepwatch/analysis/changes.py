@@ -30,6 +30,8 @@ class Change:
     """A few points wider again: as far as new data might move the change."""
     last: Revision
     """Where the series ends."""
+    retired: bool
+    """Many later revisions were measured without the series."""
     seen: int
     """When both sides had first been measured."""
     threshold: float
@@ -38,6 +40,8 @@ class Change:
     levels: tuple[float, float] | None = None
     failure: Failure | None = None
     fixed_at: Revision | None = None
+    lingers_on: str | None = None
+    """A branch that still has it, though the main line fixed it."""
     return_of: "Change | None" = None
     """An earlier change like this one, which had been fixed."""
 

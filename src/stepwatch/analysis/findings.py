@@ -48,8 +48,11 @@ def analyse(
     rules = Rules(project, timeline)
     found = _Found()
     for line in timeline.lines:
-        if not line.removed:
+        if not (line.removed or line.merged):
             _judge_line(line, table, rules, found, workers)
+    for change in found.changes:
+        if change.fixed_at and (branch := found.lingering.get((change.series, change.after.id))):
+            change.fixed_at, change.lingers_on = None, branch
     incidents = group_incidents(found.changes, found.unchanged, timeline, table.history.locks)
     identify(incidents, decisions, timeline)
     doubts = [each for each in found.unchanged if each.suspect]
@@ -61,6 +64,8 @@ class _Found:
     changes: list[Change] = field(default_factory=list)
     unchanged: list[NoChange] = field(default_factory=list)
     breaks: list[tuple[Series, Revision]] = field(default_factory=list)
+    lingering: dict[tuple[Series, str], str] = field(default_factory=dict)
+    """Regressions from before a watched branch forked, which that branch has not fixed."""
 
 
 def _judge_line(line: Line, table: Table, rules: Rules, found: _Found, workers: int) -> None:
@@ -89,6 +94,11 @@ def _judge_line(line: Line, table: Table, rules: Rules, found: _Found, workers: 
                 changes += steps
                 found.unchanged += (x for x in level if not rules.ignores(row, line, x.after.id))
         changes += breakages(tracks)
-        found.changes += (x for x in changes if not rules.ignores(row, line, x.after.id))
+        for change in changes:
+            if (line.position_of(change.after) or 0) < line.own_from:
+                if line.branch and change.kind in ("regression", "broke") and not change.fixed_at:
+                    found.lingering[change.series, change.after.id] = line.branch
+            elif not rules.ignores(row, line, change.after.id):
+                found.changes.append(change)
         later = sorted(filter(len, tracks), key=lambda track: track.points.positions[0])[1:]
         found.breaks += ((track.series, track.revision(0)) for track in later if track.owns(0))

@@ -59,7 +59,9 @@ def group_incidents(
                 counters=[each for c in members for each in counters[c.series, c.after.id]],
                 unchanged=[e for f in dict.fromkeys(map(_family, members)) for e in siblings[f]],
                 dependencies=_changed_packages(lead, locks),
-                current=any(newest - change.last.date < _RETIRED_AFTER for change in members),
+                current=any(
+                    not c.retired and newest - c.last.date < _RETIRED_AFTER for c in members
+                ),
             )
         )
     _link_returns(incidents)

@@ -11,6 +11,8 @@ from stepwatch.model import digest
 from stepwatch.store.triage import Decision
 
 _ID_LENGTH = 8
+_ALIKE = math.log(2)
+_SEEN_TOGETHER = 86_400_000
 
 
 def identify(
@@ -21,12 +23,16 @@ def identify(
     matches = sorted(_matches(incidents, decisions, timeline), key=lambda match: match[0])
     for _, decision, incident in matches:
         if decision.id not in claimed and not incident.id:
-            incident.id, incident.decision = decision.id, decision
+            incident.id = decision.id
+            if _growth(incident, decision) > _ALIKE:
+                incident.outgrown = decision
+            else:
+                incident.decision = decision
             claimed.add(decision.id)
     # A range that was decided on as a whole may since have turned out to hold several incidents.
     for (outside, *_), decision, incident in matches:
         whole = set(incident.benchmarks) <= set(decision.benchmarks)
-        if whole and not outside and not incident.decision:
+        if whole and not (outside or incident.id) and _growth(incident, decision) <= _ALIKE:
             incident.decision = decision
 
     taken = {decision.id for decision in decisions}
@@ -41,9 +47,11 @@ def _names(incidents: Sequence[Incident]) -> Iterator[tuple[Incident, tuple[str,
     """As in "the second regression that time_load showed". No revision is part of it."""
     counts: Counter[tuple[str, str]] = Counter()
     for incident in sorted(incidents, key=lambda i: (min(c.seen for c in i.changes), i.after.date)):
-        largest = max(change.size for change in incident.changes)
-        # Faint changes come and go with new data.
-        names = {c.series.row.benchmark for c in incident.changes if c.size >= largest / 2}
+        # Faint changes come and go with new data, and other benchmarks may join later.
+        seen = min(change.seen for change in incident.changes)
+        first = [c for c in incident.changes if c.seen < seen + _SEEN_TOGETHER]
+        largest = max(change.size for change in first)
+        names = {c.series.row.benchmark for c in first if c.size >= largest / 2}
         yield incident, (incident.kind, min(names), counts[incident.kind, min(names)])
         counts.update((incident.kind, name) for name in names)
 
@@ -63,8 +71,8 @@ def _matches(
                 continue
             now = timeline.between(incident.span[0].id, incident.span[1].id)
             overlaps = not decided.isdisjoint(now)
-            mismatch = _mismatch(incident, decision)
-            if decision.span[1] in timeline.removed:
+            mismatch = abs(_growth(incident, decision))
+            if rebased := decision.span[1] in timeline.removed:
                 # A rebase replaced its commits, and their copies bear the same author dates.
                 then = [
                     timeline.revisions[name] for name in decision.span if name in timeline.revisions
@@ -73,12 +81,13 @@ def _matches(
                 near = dates[0] <= dates[-1] and dates[-2] <= dates[1]
             else:
                 near = any(not decided.isdisjoint(each) for each in reached)
-            if overlaps or (near and mismatch < math.log(2)):
+            if overlaps or (near and (incident.size or rebased) and mismatch < _ALIKE):
                 outside = incident.after.id not in decided
                 yield (outside, not overlaps, -len(changes), mismatch), decision, incident
 
 
-def _mismatch(incident: Incident, decision: Decision) -> float:
-    if decision.size is None or incident.lead.difference is None:
+def _growth(incident: Incident, decision: Decision) -> float:
+    """The log of how many times larger it is than when the decision was made."""
+    if decision.size is None or incident.size is None:
         return 0.0
-    return abs(math.log(max(incident.lead.size, 1e-9) / max(decision.size, 1e-9)))
+    return math.log(max(incident.size, 1e-9) / max(decision.size, 1e-9))

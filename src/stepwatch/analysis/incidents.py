@@ -37,6 +37,8 @@ class Incident:
     """Whether anything that it touches is still being measured."""
     id: str = ""
     decision: Decision | None = None
+    outgrown: Decision | None = None
+    """A decision about it that no longer holds, since it has turned out far larger."""
     return_of: "Incident | None" = None
     came_back: "Incident | None" = None
 
@@ -47,6 +49,11 @@ class Incident:
     @property
     def kind(self) -> Kind:
         return self.lead.kind
+
+    @property
+    def size(self) -> float | None:
+        """That of its largest change, unless it is a failure."""
+        return max(change.size for change in self.changes) if self.lead.difference else None
 
     @property
     def benchmarks(self) -> list[str]:
@@ -82,11 +89,11 @@ class Incident:
 
     @property
     def alarms(self) -> bool:
-        return self.is_bad and self.state == "open"
+        return self.is_bad and self.state == "open" and self.current
 
     @property
     def weight(self) -> float:
-        """How much it matters: its sure size, its breadth, and whether anyone still sees it."""
+        """How much it matters: its sure size and its breadth."""
         left = [c for c in self.changes if not c.fixed_at] if self.alarms else self.changes
         size = max(
             min(c.size - c.difference.margin / 2, _LARGEST_THAT_COUNTS)
@@ -95,12 +102,19 @@ class Incident:
             for c in left
         )
         breadth = 1 + math.log2(len({change.series.row.benchmark for change in left})) / 2
-        return size * breadth * (1 if self.current else 0.1)
+        return size * breadth
 
 
 def ranked(incidents: Sequence[Incident]) -> list[Incident]:
     return sorted(
-        incidents, key=lambda i: (not i.alarms, i.cause == "runner", not i.is_bad, -i.weight)
+        incidents,
+        key=lambda i: (
+            not i.alarms,
+            i.cause == "runner",
+            not i.is_bad,
+            i.state != "open",
+            -i.weight,
+        ),
     )
 
 

@@ -123,9 +123,11 @@ class Runner:
 
 def _beside_a_runner_change(step: Step, others: Values) -> Blame:
     """Another runner suits each benchmark differently, so only what stands out is left."""
+    common = median(others) if len(others) else step.size
+    if abs(common) > _BEYOND_ANY_RUNNER:
+        return Blame("unknown")
     if not len(others):
-        return Blame("unknown" if abs(step.size) > _BEYOND_ANY_RUNNER else "runner")
-    common = median(others)
+        return Blame("runner")
     spread = MAD_TO_SIGMA * median(np.abs(others - common))
     limit = max(3 * spread, abs(common) / 2, _STANDS_OUT if abs(common) > LEAST_STEP else 0)
     return Blame("unknown", common) if abs(step.size - common) > limit else Blame("runner")

@@ -56,8 +56,7 @@ def judge(track: Track, runner: Runner, detected: Detected) -> tuple[list[Change
         doubt = dataclasses.replace(_as_difference(last), verdict="inconclusive")
         neighbours = track.revision(last.index - 1), track.revision(last.index)
         unchanged += [NoChange(track.series, *neighbours, doubt, True)] * _in_doubt(track, doubt)
-    own = [changes[index] for index in sorted(changes) if track.owns(index)]
-    return [*own, *_counter_changes(track)], unchanged
+    return [*(changes[index] for index in sorted(changes)), *_counter_changes(track)], unchanged
 
 
 def _in_doubt(track: Track, difference: Difference) -> bool:
@@ -78,7 +77,7 @@ def _verdicts(track: Track, metric: str) -> dict[int, Difference]:
 def _counter_changes(track: Track) -> Iterator[Change]:
     for counter in track.series.counters:
         for index, difference in _verdicts(track, counter).items():
-            if difference.changed and track.owns(index):
+            if difference.changed:
                 yield _paired_change(track, counter, index, difference)
 
 

@@ -1,5 +1,6 @@
 """The order of a store's revisions: which lines they lie on, and what lies between two."""
 
+import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,8 @@ from stepwatch.sources.git import Repository
 from stepwatch.sources.lineage import Lineage
 from stepwatch.store.history import Setting
 from stepwatch.store.table import Series, Table
+
+log = logging.getLogger(__name__)
 
 _CONTEXT = 500
 
@@ -48,6 +51,8 @@ class Line:
     branch: str | None
     removed: bool
     """Its commits have left the repository, so they are shown and not judged."""
+    merged: bool
+    """It was merged into a watched branch, which shows whatever came of it."""
     _positions: NDArray[np.intp]
 
     def points(self, series: Series) -> Points:
@@ -121,6 +126,8 @@ class Timeline:
         for branch in branches:
             if tip := repository.find(branch):
                 self._branches[branch] = set(repository.first_parent_line(tip))
+            elif commits:
+                log.warning("The branch %r is not in %s.", branch, repository.path)
         reachable = set(present) - repository.unreachable(present)
         if dates := [self.revisions[commit].date for commit in reachable]:
             # Older ones lie beyond a shallow clone, and newer ones have not been fetched yet.
@@ -135,6 +142,23 @@ class Timeline:
         attempts = (a for each in history.attempts.values() for x in each.values() for a in x)
         return {attempt.revision for attempt in attempts if attempt.started >= since}
 
+    def _is_merged(self, commit: str) -> bool:
+        if (
+            not self._repository
+            or self.revisions[commit].package
+            or commit in self._just_measured()
+        ):
+            return False
+        return commit in self._watched_commits
+
+    @cached_property
+    def _watched_commits(self) -> set[str]:
+        repository = self._repository
+        assert repository
+        return {
+            c for name in self._branches for c in repository.ancestors(repository.resolve(name))
+        }
+
     def _lines_of(self, setting: Setting) -> Iterator[Line]:
         number = {self._table.revisions[i]: i for i in self._table.runs[setting]}
 
@@ -146,7 +170,16 @@ class Timeline:
             branch = next(
                 (b for b, commits in self._branches.items() if names[-1] in commits), None
             )
-            return Line(setting, revisions, numbers, own_from, branch, removed, positions)
+            return Line(
+                setting,
+                revisions,
+                numbers,
+                own_from,
+                branch,
+                removed,
+                not branch and self._is_merged(names[-1]),
+                positions,
+            )
 
         kept = [self.revisions[name] for name in number if name not in self.removed]
         branches = list(self._branches.values())

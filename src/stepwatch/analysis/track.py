@@ -9,6 +9,7 @@ from stepwatch.model import VALUE, Revision
 from stepwatch.store.table import Series
 
 _REACH = 5
+_RETIRED_AFTER = 100
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Track:
             span=(self.revision(earliest - 1), self.revision(latest)),
             reach=(self.revision(earliest - 1 - _REACH), self.revision(latest + _REACH)),
             last=self.revision(len(self)),
+            retired=len(self.line.revisions) - int(self.points.positions[-1]) > _RETIRED_AFTER,
             seen=int(max(started[:index].min(), started[index:].min())),
             threshold=self.threshold,
             locks=(self.lock_at(index - 1), self.lock_at(index)),

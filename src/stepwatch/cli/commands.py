@@ -151,6 +151,8 @@ def detect(
         _show(detect_summary(findings, everything))
     if check and findings.alarms:
         raise typer.Exit(ExitStatus.REGRESSION)
+    if check and not findings.table.series:
+        raise CannotMeasureError("No result could be read, so nothing was checked.")
 
 
 @app.command()

@@ -122,7 +122,7 @@ def _parse(path: Path) -> dict[str, Any]:
 
 def _explain(problem: Mapping[str, Any]) -> str:
     location = problem["loc"]
-    key = ".".join(str(part) for part in location)
+    key = ".".join(str(part) for part in location if part != "[key]")
     if problem["type"] != "extra_forbidden":
         reason = problem["msg"].removeprefix("Value error, ")
         return f"`{key}`: {reason} (it is {str(problem['input'])[:60]!r})"

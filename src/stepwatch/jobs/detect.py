@@ -1,5 +1,6 @@
 """`stepwatch detect`: read a store and find what changed. Other commands start the same way."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from stepwatch.sources.git import local_repository, repository_at_hand
 from stepwatch.store.table import Table
 from stepwatch.store.tabulating import read_table
 from stepwatch.store.triage import read_decisions
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,9 @@ class Store:
         if self.repo:
             repository = local_repository(self.repo.resolve())
         table = read_table(self.folder, self.workers)
+        commits = any(not each.package for each in table.history.revisions.values())
+        if commits and project and project.settings.repo and not repository:
+            log.warning("No clone is at hand, so commits are ordered by date. See --repo PATH.")
         return table, Timeline(table, repository, project.branches if project else ["HEAD"])
 
 

@@ -18,7 +18,9 @@ def triage(store: Store, ids: Sequence[str], action: str, note: str) -> list[Inc
     chosen = list(dict.fromkeys(find_incident(incidents, name) for name in ids))
     for incident in chosen:
         # The newest decision wins, even if another machine's clock runs ahead of this one.
-        decided = max(now(), incident.decision.decided + 1 if incident.decision else 0)
+        earlier = incident.decision or incident.outgrown
+        decided = max(now(), earlier.decided + 1 if earlier else 0)
+        incident.outgrown = None
         incident.decision = Decision(
             format=FORMAT,
             id=incident.id,
@@ -27,7 +29,7 @@ def triage(store: Store, ids: Sequence[str], action: str, note: str) -> list[Inc
             kind=incident.kind,
             span=(incident.span[0].id, incident.span[1].id),
             benchmarks=tuple(sorted(incident.benchmarks)),
-            size=incident.lead.size if incident.lead.difference else None,
+            size=incident.size,
             note=note.encode(errors="replace").decode(),
         )
         write_decision(store.folder, incident.decision)

@@ -149,8 +149,12 @@ def remarks_on(incident: Incident) -> list[str]:
         remarks.append(f"{opening}: {dependencies_in_words(incident)}.")
     elif incident.cause == "unknown" and incident.lead.difference:
         remarks.append("The runner cannot be ruled out. Measure both ends in one run to settle it.")
-    if incident.alarms and not incident.current:
-        remarks.append("These benchmarks are no longer measured.")
+    if branches := [change.lingers_on for change in incident.changes if change.lingers_on]:
+        remarks.append(f"It was fixed, but not on {some_of(branches)}.")
+    if incident.is_bad and incident.state == "open" and not incident.current:
+        remarks.append("These series are no longer measured, so it raises no alarm.")
+    if incident.outgrown and incident.outgrown.state != "open":
+        remarks.append(f"It was {incident.outgrown.state} when it seemed far smaller.")
     if incident.decision and incident.decision.note:
         remarks.append(f"Note: {incident.decision.note}")
     return remarks

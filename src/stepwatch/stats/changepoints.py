@@ -66,7 +66,7 @@ def find_steps(
 ) -> list[Step]:
     """`values` are finite. `run_level` is the log of how slow the runner was at each."""
     if _is_exact(values):
-        return _exact_steps(values)
+        return [step for step in _exact_steps(values) if not _follows(run_level, step)]
     if len(values) < 2 * SHORTEST_END:
         return []
     scale = _Scale(values)
@@ -82,11 +82,19 @@ def find_steps(
 
 
 def suspect_step(values: Values, run_level: Values | None, since: int) -> Step | None:
-    """The last one or two points, if they lie far out: too few to tell a step from outliers."""
+    """A far jump with too few points around it to tell a step from outliers."""
     recent = slice(max(since, len(values) - 30), None)
-    if len(values[recent]) < 2 * SHORTEST_END or _is_exact(values) or values[recent].min() <= 0:
+    if _is_exact(values) or values[recent].min() <= 0:
         return None
     logs = np.log(values[recent])
+    if len(values) < 2 * SHORTEST_END:
+        jumps = np.diff(logs)
+        index = int(np.abs(jumps).argmax()) + 1
+        others = np.abs(np.delete(jumps, index - 1)).max(initial=LEAST_STEP * 2)
+        size = float(jumps[index - 1])
+        return _suspect(index, logs[index - 1], size) if abs(size) > _FAR_OUT * others else None
+    if len(logs) < 2 * SHORTEST_END:
+        return None
     if run_level is not None:
         runner = run_level[recent] - median(run_level[recent])
         logs -= noises.response_to(np.diff(runner), np.diff(logs)) * runner
@@ -95,10 +103,13 @@ def suspect_step(values: Values, run_level: Values | None, since: int) -> Step |
         usual, last = np.abs(logs[:-count] - level), logs[-count:] - level
         limit = max(_FAR_OUT * MAD_TO_SIGMA * median(usual), float(usual.max()), LEAST_STEP)
         if (last > limit).all() or (last < -limit).all():
-            index, size = len(values) - count, median(last)
-            before, after = math.exp(level), math.exp(level + size)
-            return Step(index, after / before, None, before, after, index, index, size, math.inf)
+            return _suspect(len(values) - count, level, median(last))
     return None
+
+
+def _suspect(index: int, level: float, size: float) -> Step:
+    before, after = math.exp(level), math.exp(level + size)
+    return Step(index, after / before, None, before, after, index, index, size, math.inf)
 
 
 class _Scale:
@@ -118,6 +129,7 @@ class _Scale:
 
 
 class _Fit(NamedTuple):
+    raw: Values
     values: Values
     """Without the runner's part."""
     noise: Noise
@@ -150,7 +162,7 @@ def _fit(values: Values, runner: Values | None, least_size: float, price: float)
     candidates = candidate_cuts(corrected, noise.scales, least_size)
     if not len(candidates):
         return None
-    return _Fit(corrected, noise, segment(corrected, noise, candidates, price))
+    return _Fit(values, corrected, noise, segment(corrected, noise, candidates, price))
 
 
 class _Sides(NamedTuple):
@@ -173,7 +185,13 @@ def _measure(fit: _Fit, runner: Values | None, stretches: list[Stretch]) -> Iter
         after, variance_after = _level_beside(fit, index, later, right.slope)
         variance = variance_before + variance_after
         if runner is not None:
-            variance += (_RESPONSE_ERROR * (runner[later].mean() - runner[earlier].mean())) ** 2
+            moved = runner[later].mean() - runner[earlier].mean()
+            raw = median(fit.raw[later]) - median(fit.raw[earlier])
+            if abs(raw) < min(math.sqrt(4 * variance), abs(after - before) / 8) and abs(
+                moved
+            ) > abs(after - before):
+                continue  # The series ignored the runner, and only the correction made a step.
+            variance += (_RESPONSE_ERROR * moved) ** 2
         margin = _NORMAL_99 * math.sqrt(variance)
         # Otherwise only the slope changed, or the runner.
         if abs(after - before) >= margin * (1.5 if left.slope or right.slope else 1):
@@ -223,7 +241,14 @@ def _is_exact(values: Values) -> bool:
     if 2 * len(moves) > len(values) - 1:
         return False
     back_again = ~_differ(values[moves[1:]], values[moves[:-1] - 1])
-    return int((back_again & (np.diff(moves) < SHORTEST_END)).sum()) <= 1 + len(values) // 50
+    blips = int((back_again & (np.diff(moves) < SHORTEST_END)).sum())
+    counts = bool((values == np.round(values)).all())
+    return blips <= (2 + len(values) // 15 if counts else 1 + len(values) // 50)
+
+
+def _follows(run_level: Values | None, step: Step) -> bool:
+    jump = 0 if run_level is None else run_level[step.index] - run_level[step.index - 1]
+    return bool(0.8 < jump / step.size < 1.25)
 
 
 def _differ(one: Values, other: Values) -> NDArray[np.bool_]:

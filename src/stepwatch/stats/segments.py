@@ -17,7 +17,10 @@ SHORTEST_END = 3
 PLAIN_STEP = 2.5
 """In units of the noise. Smaller steps may be the noise wandering."""
 
-_SHORTEST_INNER = 5
+SHORTEST_INNER = 5
+"""A shorter stretch is more often noise, and costs more."""
+
+_BRIEF_SURCHARGE = 1.5
 _MOST_LEVELS = 96
 _LEVEL_SPACING = 0.5  # In units of the noise.
 _PLAUSIBLE = 0.95
@@ -124,18 +127,22 @@ def _best_cuts(totals: Values, candidates: list[int], price: float) -> list[int]
     previous: list[int] = []
     admitted = 0
     for position, place in enumerate(places):
-        shortest = _SHORTEST_INNER if position < len(candidates) else SHORTEST_END
+        shortest = SHORTEST_INNER if position < len(candidates) else SHORTEST_END
         while admitted < position and places[admitted] + shortest <= place:
-            # A series often begins badly, with a benchmark or a runner that is new.
-            surcharge = price if places[admitted] < _SHORTEST_INNER else 0
-            after_cut = scores[admitted] - price - surcharge - reached[admitted]
+            after_cut = scores[admitted] - reached[admitted]
             np.putmask(came_from, after_cut > best_past, admitted)
             np.maximum(best_past, after_cut, out=best_past)
             admitted += 1
         score = best_past + reached[position]
         level = score.argmax()
-        scores.append(score[level])
-        previous.append(came_from[level])
+        best = score[level], came_from[level]
+        for start in range(admitted, position):
+            if places[start] + SHORTEST_END <= place:
+                brief = (reached[position] - reached[start]).max() - _BRIEF_SURCHARGE * price
+                best = max(best, (scores[start] + brief, start))
+        # A series often begins badly, with a benchmark or a runner that is new.
+        scores.append(best[0] - price * (2 if place < SHORTEST_INNER else 1))
+        previous.append(best[1])
     cuts = []
     position = previous[-1]
     while position >= 0:

@@ -6,7 +6,7 @@ import numpy as np
 
 from stepwatch.stats.noise import Noise
 from stepwatch.stats.robust import Values, median_of_three
-from stepwatch.stats.segments import Cut, Segments
+from stepwatch.stats.segments import SHORTEST_INNER, Cut, Segments
 
 _MOST_STAIRS = 40
 _FEWEST_FLIPS = 5
@@ -67,7 +67,9 @@ def is_flicker(values: Values, index: int, before: float, after: float, scale: f
     places = np.flatnonzero(at_after | (np.abs(around - before) < size / 3))
     sides = at_after[places]
     flips = np.flatnonzero(sides[1:] != sides[:-1]) + 1
-    if len(flips) < _FEWEST_FLIPS:
+    # A few long stays are a regression that was fixed and came back.
+    restless = len(flips) >= 2 * _FEWEST_FLIPS or (np.diff(flips) < SHORTEST_INNER).any()
+    if len(flips) < _FEWEST_FLIPS or not restless:
         return False
     split = int(places.searchsorted(index - start))
     if not 0 < split < len(sides):

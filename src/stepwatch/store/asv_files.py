@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -20,25 +20,29 @@ UNKNOWN_FAILURE = Failure("unknown", "asv stored no cause")
 
 _MOST_COMBINATIONS = 100_000
 
+CommitHash = Annotated[str, msgspec.Meta(min_length=1)]
+Moment = Annotated[int, msgspec.Meta(ge=-(10**13), le=10**14)]
+
 
 class ResultFile(msgspec.Struct):
     """Format 2."""
 
-    commit_hash: str
+    commit_hash: CommitHash
     env_name: str
-    date: int
+    date: Moment
     params: dict[str, Any]
     python: str
     requirements: dict[str, str | None]
     result_columns: list[str]
-    results: dict[str, list[Any]]
+    results: dict[str, Any]
     env_vars: dict[str, str] = {}
     durations: dict[str, float | None] = {}
     version: int = 2
 
     def rows(self) -> Iterator[AsvRow]:
         for benchmark, cells in self.results.items():
-            columns = dict(zip(self.result_columns, cells, strict=False))
+            listed = cells if isinstance(cells, list) else [str(cells)]
+            columns = dict(zip(self.result_columns, listed, strict=False))
             yield AsvRow(self.commit_hash, self.env_name, benchmark, columns)
 
 
@@ -46,7 +50,7 @@ class Columns(msgspec.Struct):
     result: list[Any] | None = None
     params: list[list[str]] | None = None
     version: str | None = None
-    started_at: int | None = None
+    started_at: Moment | None = None
     duration: float | None = None
 
 

@@ -23,15 +23,15 @@ class _Line(msgspec.Struct, array_like=True, gc=False):
     result: list[float | None] | None = None
     params: msgspec.Raw = _NO_PARAMS
     version: str | None = None
-    started_at: int | None = None
+    started_at: asv_files.Moment | None = None
     duration: float | None = None
 
 
 class _File(msgspec.Struct, gc=False):
     version: int
-    commit_hash: str
+    commit_hash: asv_files.CommitHash
     env_name: str
-    date: int
+    date: asv_files.Moment
     params: dict[str, Any]
     python: str
     result_columns: list[str]

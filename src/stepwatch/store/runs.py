@@ -37,7 +37,7 @@ class Activity:
     _logged: list[Batch] = field(default_factory=list)
 
     def add(self, started: Times, seconds: NDArray[np.float64], preparing: float) -> None:
-        known = started > 0
+        known, seconds = started > 0, np.where((seconds > 0) & (seconds < 1e7), seconds, 0)
         self._starts.append(started[known] - int(preparing * 1000))
         self._ends.append((started + (seconds * 1000).astype(np.int64))[known])
 
