@@ -1,0 +1,207 @@
+"""The bisection search, as a pure function of what has been observed. See docs/bisecting.md."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from stepwatch.stats.compare import Difference, Verdict
+from stepwatch.stats.evidence import Evidence
+from stepwatch.stats.locating import count_jumps, most_telling_pair, step_chances
+from stepwatch.stats.robust import Values
+from stepwatch.stats.sightings import Link, Purpose, Sightings, Turn
+from stepwatch.stats.strides import Terrain
+from stepwatch.stats.verdicts import as_difference
+
+Outcome = Literal["found", "range", "none", "inconclusive"]
+
+_ENDS_FACTOR = 10
+_CULPRIT_FACTOR = 50
+_REST_FACTOR = 10
+_SURELY_LEVEL = 0.98
+_WORTH_CONFIRMING = 0.35
+_WORTH_SEEKING = 1.5  # Times the threshold: ruling out any smaller second step costs too much.
+_MOST_SCREENING_PAIRS = 12
+_MOST_COUNTED_PAIRS = 8
+_MOST_CONFIRMING_PAIRS = 40
+_ENDS_AGAIN_EVERY = 20
+_MOST_FAILURES_OF_AN_END = 3
+_PLAUSIBLE = 0.99
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What to measure next, in one turn."""
+
+    purpose: Purpose
+    positions: tuple[int, ...]
+
+
+@dataclass
+class Progress:
+    """Where the search stands. It is over when there is no probe."""
+
+    probe: Probe | None = None
+    ends: Difference | None = None
+    steps: dict[Link, Difference] = field(default_factory=dict)
+    """The confirmed ones that reach the threshold, largest first."""
+    candidates: list[int] = field(default_factory=list)
+    """Where the step that is being sought may lie."""
+    unexplained: dict[Link, Difference] = field(default_factory=dict)
+    """Stretches that seem to differ, with no step confirmed in them."""
+    settled: bool = False
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.steps:
+            before, after = next(iter(self.steps))
+            return "found" if after == before + 1 else "range"
+        return "none" if self.settled and not self.unexplained else "inconclusive"
+
+
+@dataclass(frozen=True)
+class Search:
+    last: int
+    """The position of the bad end."""
+    threshold: float
+    may_be_exact: bool = False
+
+    def advance(
+        self, turns: Sequence[Turn], ready: Collection[int] = (), opening_cost: float = 0.0
+    ) -> Progress:
+        """A revision that is not `ready` costs `opening_cost` measurements more."""
+        return _Reasoning(self, turns, ready, opening_cost).progress
+
+
+class _Reasoning:
+    def __init__(
+        self, search: Search, turns: Sequence[Turn], ready: Collection[int], opening_cost: float
+    ) -> None:
+        self._seen = seen = Sightings(turns, search.threshold, search.may_be_exact)
+        self._turns = turns
+        self._costs = ready, opening_cost
+        self._terrain = Terrain({0, search.last, *seen.working}, seen.broken)
+        self.progress = progress = Progress(candidates=list(range(1, search.last + 1)))
+        whole = (0, search.last)
+        ends = seen.about(whole)
+        cuts = self._confirmed()
+        if ends:
+            differ = bool(cuts) or ends.differs(_ENDS_FACTOR)
+            level = not cuts and ends.is_within(seen.matters, _SURELY_LEVEL)
+            progress.ends = self._difference(ends, whole, "same" if level else None, differ)
+        if not (progress.ends and progress.ends.verdict != "inconclusive"):
+            hopeless = max(seen.failures[end] for end in whole) >= _MOST_FAILURES_OF_AN_END
+            progress.probe = None if hopeless and not ends else Probe("ends", whole)
+            return
+        progress.candidates = []
+        if progress.ends.changed:
+            self._search_between(cuts, search.last)
+        progress.settled = progress.probe is None
+
+    def _confirmed(self) -> dict[Link, Evidence]:
+        confirmed: dict[Link, Evidence] = {}
+        for link in self._seen.fresh:
+            evidence = self._seen.confirming(link)
+            if evidence and evidence.differs(_CULPRIT_FACTOR):
+                small = evidence.is_within(self._seen.matters, 0.9)
+                decided = small or evidence.pairs >= _MOST_CONFIRMING_PAIRS
+                if decided or abs(evidence.size) >= self._seen.matters:
+                    confirmed[link] = evidence
+        return confirmed
+
+    def _search_between(self, cuts: dict[Link, Evidence], last: int) -> None:
+        progress = self.progress
+        for link, step in sorted(cuts.items(), key=lambda cut: -abs(cut[1].size)):
+            if abs(step.size) >= self._seen.matters:
+                progress.steps[link] = self._difference(step, link)
+        edges = [0, *(position for link in sorted(cuts) for position in link), last]
+        stretches = [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
+        ends = self._seen.about((0, last))
+        assert ends
+        rest = ends.size - sum(step.size for step in cuts.values())
+        error = math.hypot(ends.error, *(step.error for step in cuts.values()))
+        accounted = abs(rest) + 1.3 * error < _WORTH_SEEKING * self._seen.matters
+        for stretch in stretches:
+            evidence = self._seen.about(stretch)
+            differs = self._screen(stretch, evidence, accounted) if cuts else True
+            if differs is None:
+                progress.probe = progress.probe or Probe("ends", stretch)
+            elif differs and evidence:
+                progress.unexplained[stretch] = self._difference(evidence, stretch)
+                if not (progress.probe or (cuts and self._tried_enough(stretch, evidence, cuts))):
+                    progress.probe = self._locate(stretch, evidence)
+
+    def _screen(self, stretch: Link, evidence: Evidence | None, accounted: bool) -> bool | None:
+        """Whether what the culprits leave may hold another step. None if that takes more pairs.
+
+        `accounted` says that the culprits add up to the difference between the ends.
+        """
+        seen = self._seen
+        if evidence is None or evidence.pairs < 2:
+            return None
+        if evidence.differs(_REST_FACTOR) and abs(evidence.size) >= seen.matters:
+            return True
+        if evidence.chance_within(seen.matters * (1 if evidence.exact else _WORTH_SEEKING)) > 0.95:
+            return False
+        if accounted and abs(evidence.size) < max(seen.matters, 1.5 * evidence.error):
+            return False
+        counted = all(end in seen.counts for end in stretch)
+        if evidence.pairs < (_MOST_COUNTED_PAIRS if counted else _MOST_SCREENING_PAIRS):
+            return None
+        return abs(evidence.size) > max(seen.matters, 2 * evidence.error)
+
+    def _tried_enough(self, stretch: Link, whole: Evidence, cuts: Collection[Link]) -> bool:
+        """The rest is often many small steps, so it gets the effort that one would need."""
+        seen = self._seen
+        since = max(seen.last_confirming[link] for link in cuts)
+        spent = sum(
+            turn.purpose in ("locate", "confirm") and stretch[0] <= min(turn.values) < stretch[1]
+            for turn in self._turns[since + 1 :]
+        )
+        if sum(count_jumps(seen, stretch).values()) > abs(whole.size) / 2:
+            return spent >= 2 * _MOST_COUNTED_PAIRS  # The counters have said where to look.
+        bits = math.log2(stretch[1] - stretch[0]) + 6
+        return spent >= bits * (2 + 20 * min((seen.scale or 0) / whole.size, 1, key=abs) ** 2)
+
+    def _locate(self, stretch: Link, whole: Evidence) -> Probe:
+        low = stretch[0]
+        chances = step_chances(self._seen, stretch, whole)
+        self.progress.candidates = _plausible(chances, low)
+        if probe := self._count(stretch):
+            return probe
+        link = self._terrain.link_to(low + int(chances.argmax()))
+        if chances[link[0] + 1 - low : link[1] + 1 - low].sum() >= _WORTH_CONFIRMING:
+            detours = [x for end in link if (x := self._terrain.instead_of(end)) != end and x]
+            return Probe("count", (detours[0],)) if detours else Probe("confirm", link)
+        if len(self._turns) % _ENDS_AGAIN_EVERY == 0:
+            return Probe("ends", stretch)  # They may have seemed to differ by chance.
+        pair = most_telling_pair(chances, low, self._seen, self._terrain, *self._costs)
+        return Probe("locate", pair)
+
+    def _count(self, stretch: Link) -> Probe | None:
+        """Halve the part with the largest jump of the counter, until that is one revision."""
+        jumps = count_jumps(self._seen, stretch)
+        counted = sum(stretch[0] <= position <= stretch[1] for position in self._seen.counts)
+        if not jumps or counted > 3 * math.log2(stretch[1] - stretch[0] + 1):
+            return None
+        before, after = max(jumps, key=jumps.__getitem__)
+        middle = self._terrain.instead_of((before + after) // 2)
+        untried = (
+            middle is not None and before < middle < after and middle not in self._seen.working
+        )
+        return Probe("count", (middle,)) if untried and middle else None
+
+    def _difference(
+        self, evidence: Evidence, link: Link, verdict: Verdict | None = None, differs: bool = True
+    ) -> Difference:
+        direction: Verdict = "higher" if evidence.size > 0 else "lower"
+        verdict = verdict or (direction if differs else "inconclusive")
+        return as_difference(evidence, verdict, self._seen.pairs[link], self._seen.unit)
+
+
+def _plausible(chances: Values, low: int) -> list[int]:
+    order = np.argsort(-chances, kind="stable")
+    count = int(np.cumsum(chances[order]).searchsorted(_PLAUSIBLE)) + 1
+    return sorted((low + order[:count]).tolist())

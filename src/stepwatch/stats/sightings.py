@@ -1,0 +1,70 @@
+"""What a bisection has observed. Revisions are positions, from 0 for the good end."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from stepwatch.stats.evidence import Evidence, common_scale, pair_sizes, unit_for, weigh
+
+Purpose = Literal["ends", "count", "locate", "confirm"]
+Link = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One or two revisions, measured back to back."""
+
+    purpose: Purpose
+    values: Mapping[int, float | None]
+    """None for one that cannot be measured."""
+    counts: Mapping[int, float] = field(default_factory=dict)
+    """A counter that is nearly free of noise, where it was taken."""
+
+
+class Sightings:
+    def __init__(self, turns: Sequence[Turn], threshold: float, may_be_exact: bool) -> None:
+        self.matters = max(math.log1p(threshold) - 1e-12, 1e-9)
+        self._may_be_exact = may_be_exact
+        self.working: set[int] = set()
+        self.failures: Counter[int] = Counter()
+        self.counts: dict[int, float] = {}
+        self.pairs: dict[Link, list[tuple[float, float]]] = defaultdict(list)
+        self.fresh: dict[Link, list[tuple[float, float]]] = defaultdict(list)
+        """The pairs that were taken to confirm a link, and so played no part in choosing it."""
+        self.last_confirming: dict[Link, int] = {}
+        for number, turn in enumerate(turns):
+            self._add(number, turn)
+        self.broken = self.failures.keys() - self.working
+        ends = next(iter(self.pairs.values()), [])
+        everything = [pair for pairs in self.pairs.values() for pair in pairs]
+        self.unit = unit_for(everything) and (unit_for(ends) or ends[0][0])
+        self.sizes = {link: pair_sizes(pairs, self.unit) for link, pairs in self.pairs.items()}
+        self.scale = common_scale(self.sizes.values())
+        repeated = [sizes for sizes in self.sizes.values() if len(sizes) > 1]
+        self.exact = may_be_exact and all(max(x) - min(x) < 1e-9 for x in repeated)
+
+    def about(self, link: Link) -> Evidence | None:
+        sizes = self.sizes.get(link)
+        return self._weigh(sizes, link) if sizes else None
+
+    def confirming(self, link: Link) -> Evidence | None:
+        pairs = self.fresh.get(link)
+        return self._weigh(pair_sizes(pairs, self.unit), link) if pairs else None
+
+    def _weigh(self, sizes: tuple[float, ...], link: Link) -> Evidence:
+        alone = all(len(x) < 2 for other, x in self.sizes.items() if other != link)
+        return weigh(sizes, self.matters, self.exact, None if alone else self.scale)
+
+    def _add(self, number: int, turn: Turn) -> None:
+        good = {position: value for position, value in turn.values.items() if value is not None}
+        self.working.update(good)
+        self.failures.update(turn.values.keys() - good.keys())
+        self.counts.update((at, math.log(count)) for at, count in turn.counts.items() if count > 0)
+        if len(good) == 2:
+            link = min(good), max(good)
+            self.pairs[link].append((good[link[0]], good[link[1]]))
+            if turn.purpose == "confirm":
+                self.fresh[link].append(self.pairs[link][-1])
+                self.last_confirming[link] = number
