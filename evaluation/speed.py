@@ -24,6 +24,14 @@ ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / ".asv" / "speed"
 RELEASES = [f"1.5.{patch}" for patch in range(11)] + ["1.6.0", "1.6.1"]
 VARIABLES = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+# asv keeps its machines in the home folder, where this one has no business.
+ASV = [
+    sys.executable,
+    "-c",
+    "from asv import machine, main\n"
+    "machine.MachineCollection.get_machine_file_path = lambda: 'machines.json'\n"
+    "main.main()",
+]
 
 
 def call(*command: str | Path, folder: Path = WORK) -> float:
@@ -66,14 +74,8 @@ def measure(tool: str, revisions: str, options: list[str]) -> float:
     common = ["--config", write_config(tool), "--machine", "speed", *options, revisions]
     if tool == "stepwatch":
         return call(sys.executable, "-m", "stepwatch", "run", "--extra-seconds", "0", *common)
-    # asv keeps its machines in the home folder, where this one has no business.
-    start = (
-        "from asv import machine, main\n"
-        "machine.MachineCollection.get_machine_file_path = lambda: 'machines.json'\n"
-        "main.main()"
-    )
-    call(sys.executable, "-c", start, "machine", "--yes", "--machine", "speed", *common[:2])
-    return call(sys.executable, "-c", start, "run", *common)
+    call(*ASV, "machine", "--yes", "--machine", "speed", *common[:2])
+    return call(*ASV, "run", *common)
 
 
 def timed_samples(tool: str) -> int:

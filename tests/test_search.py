@@ -39,7 +39,13 @@ def test_a_flat_history_has_no_culprit():
 
 @pytest.mark.parametrize(
     "steps",
-    [{40: 1.15, 200: 1.5}, {1: 1.2, 100: 1.3, COMMITS: 1.4}, {70: 1.3, 71: 1.2}, {50: 0.8, 150: 1.6}, {90: 0.7}],
+    [
+        {40: 1.15, 200: 1.5},
+        {1: 1.2, 100: 1.3, COMMITS: 1.4},
+        {70: 1.3, 71: 1.2},
+        {50: 0.8, 150: 1.6},
+        {90: 0.7},
+    ],
     ids=str,
 )
 def test_every_step_is_reported_largest_first(steps):

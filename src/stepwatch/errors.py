@@ -8,6 +8,7 @@ class ExitStatus(IntEnum):
     REGRESSION = 1
     USAGE = 2
     CANNOT_MEASURE = 3
+    INCONCLUSIVE = 4
     BUG = 70
     INTERRUPTED = 130
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 FailureCause = Literal["build", "import", "exception", "signal", "timeout", "memory", "unknown"]
+Kind = Literal["regression", "improvement", "broke", "repaired"]
 Launch = Literal["fork", "fresh", "asv"]
 
 VALUE = "value"
@@ -102,6 +103,13 @@ class Benchmark(Record, frozen=True):
     expected_failure: bool | str = False
     asv: dict[str, Any] = {}
     """Its entry in asv's benchmarks.json."""
+
+    def named(self, row: Row) -> dict[str, str]:
+        """The row's parameters. They get numbers where the names do not fit."""
+        names = self.param_names
+        if not len(set(names)) == len(names) == len(row.params):
+            names = tuple(f"param{i + 1}" for i in range(len(row.params)))
+        return dict(zip(names, row.params, strict=True))
 
     def rows(self) -> Iterator[Row]:
         """In asv's order of parameter combinations."""

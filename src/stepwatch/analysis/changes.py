@@ -2,14 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 from stepwatch.analysis.runner import Cause
-from stepwatch.model import Failure, Revision
+from stepwatch.model import Failure, Kind, Revision
 from stepwatch.stats.compare import Difference
 from stepwatch.store.table import Series
 
-Kind = Literal["regression", "improvement", "broke", "repaired"]
 Span = tuple[Revision, Revision]
 """The last revision that is surely before a change, and the first that is surely after it."""
 

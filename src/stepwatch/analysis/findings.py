@@ -15,7 +15,7 @@ from stepwatch.analysis.steps import Detected, detect_steps, judge
 from stepwatch.analysis.timeline import Line, Timeline
 from stepwatch.analysis.track import Track
 from stepwatch.config.project import Project
-from stepwatch.model import Revision
+from stepwatch.model import VALUE, Revision
 from stepwatch.parallel import map_in_parallel
 from stepwatch.store.table import Series, Table
 from stepwatch.store.triage import Decision
@@ -55,8 +55,20 @@ def analyse(
             change.fixed_at, change.lingers_on = None, branch
     incidents = group_incidents(found.changes, found.unchanged, timeline, table.history.locks)
     identify(incidents, decisions, timeline)
+    _attach_culprits(incidents, table, timeline)
     doubts = [each for each in found.unchanged if each.suspect]
     return Findings(table, timeline, found.changes, doubts, ranked(incidents), found.breaks)
+
+
+def _attach_culprits(incidents: Sequence[Incident], table: Table, timeline: Timeline) -> None:
+    """The latest bisection counts, on whichever machine, and of its culprits the largest."""
+    for _, bisection in table.history.bisections:
+        for incident in (i for i in incidents if bisection.row.benchmark in i.benchmarks):
+            span = timeline.between(incident.span[0].id, incident.span[1].id)
+            for culprit in reversed(bisection.culprits if bisection.metric == VALUE else ()):
+                inside = any(each.id in span for each in (culprit.after, *culprit.within))
+                if inside and culprit.kind == incident.kind:
+                    incident.culprit = culprit
 
 
 @dataclass

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from stepwatch.analysis.changes import Change, Kind, NoChange, Span
+from stepwatch.analysis.changes import Change, NoChange, Span
 from stepwatch.analysis.runner import Cause
-from stepwatch.model import Revision
+from stepwatch.culprits import Culprit
+from stepwatch.model import Kind, Revision
 from stepwatch.store.triage import Decision
 
 State = Literal["open", "fixed", "accepted", "dismissed"]
@@ -37,6 +38,7 @@ class Incident:
     """Whether anything that it touches is still being measured."""
     id: str = ""
     decision: Decision | None = None
+    culprit: Culprit | None = None
     outgrown: Decision | None = None
     """A decision about it that no longer holds, since it has turned out far larger."""
     return_of: "Incident | None" = None

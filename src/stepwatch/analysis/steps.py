@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from stepwatch.analysis.changes import Change, Kind, NoChange
+from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.runner import Blame, Cause, Runner
 from stepwatch.analysis.track import Track
-from stepwatch.model import VALUE
+from stepwatch.model import VALUE, Kind
 from stepwatch.stats.changepoints import LEAST_STEP, Step, find_steps, suspect_step
 from stepwatch.stats.compare import Difference, Verdict
 from stepwatch.store.pairing import compare_revisions, partners
@@ -71,6 +71,12 @@ def _verdicts(track: Track, metric: str) -> dict[int, Difference]:
         return {}
     pairs = list(pairwise(track.line.revisions[p].id for p in track.points.positions.tolist()))
     found = compare_revisions(series.rounds, pairs, series.benchmark, metric, track.threshold)
+    for each in series.culprits if metric == VALUE else ():
+        # Its pairs were judged as they came, and stopped when they were enough.
+        if (pair := (each.before.id, each.after.id)) in found and not each.packages:
+            verdict: Verdict = "higher" if each.size > 0 else "lower"
+            numbers = each.ratio, each.interval, each.size, each.margin, each.pairs
+            found[pair] = found[pair] if found[pair].exact else Difference(verdict, *numbers)
     return {index: found[pair] for index, pair in enumerate(pairs, start=1) if pair in found}
 
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from stepwatch.analysis.changes import Change, Kind
+from stepwatch.analysis.changes import Change
 from stepwatch.analysis.runner import Cause
 from stepwatch.analysis.timeline import Line, Points
-from stepwatch.model import VALUE, Revision
+from stepwatch.model import VALUE, Kind, Revision
 from stepwatch.store.table import Series
 
 _REACH = 5

@@ -45,6 +45,10 @@ class Project:
         return self.path(self.settings.env_dir) / "stepwatch"
 
     @property
+    def profiles_dir(self) -> Path:
+        return self.cache_dir / "profiles"
+
+    @property
     def site_dir(self) -> Path:
         return self.path(self.settings.stepwatch.site_dir)
 

@@ -1,6 +1,5 @@
 """Measure revisions in one environment, a few at a time, and store each result as it arrives."""
 
-import difflib
 import logging
 import time
 from collections.abc import Mapping, Sequence
@@ -65,7 +64,7 @@ class Measurer:
             if start == 0 and not done:
                 self._check_selection(opened, queue[-1])
             self._measure_group(opened, {revision.id for revision in later}, lineage)
-            self._executor.close_revisions(keep=group[-1].id)
+            self._executor.close_revisions(keep={group[-1].id})
             self._attempted &= {group[-1].id}
 
     def _open(self, revision: Revision) -> OpenRevision:
@@ -85,12 +84,7 @@ class Measurer:
                 f"No benchmark in {self._project.benchmark_dir}. Their names must begin with "
                 "time_, timeraw_, mem_, peakmem_ or track_."
             )
-        patterns = [pattern.pattern for pattern in self._options.patterns]
-        nearest = difflib.get_close_matches(" ".join(patterns), names, n=8, cutoff=0)
-        raise UsageError(
-            f"--bench {' or '.join(map(repr, patterns))} matches no benchmark. "
-            f"Match one of: {', '.join(nearest)}{', ...' if len(names) > len(nearest) else ''}"
-        )
+        raise self._options.no_match(names)
 
     def _measure_group(
         self, group: Sequence[OpenRevision], upcoming: set[str], lineage: Lineage

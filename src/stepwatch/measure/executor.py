@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,19 +16,21 @@ from stepwatch.measure import replies
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message, Parent, RevisionProcess, link_probe
 from stepwatch.measure.schedule import Task
-from stepwatch.model import Benchmark, Environment, Failure, Launch, Revision, Round
+from stepwatch.model import Benchmark, Environment, Failure, Launch, Revision, Round, Row
 from stepwatch.sources.preparing import Preparer
 from stepwatch.sources.runnable import Runnable
 from stepwatch.store.log import now
 
 log = logging.getLogger(__name__)
 
+_PROFILING_SLOWDOWN = 8
 _CUDA_PARAMETER = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
 
 
 @dataclass
 class OpenRevision:
     revision: Revision
+    key: str
     folder: Path
     started: int
     duration: float = 0.0
@@ -63,14 +66,17 @@ class Executor:
         method = self._settings.launch_method
         self._forks = method == "forkserver" or (method != "spawn" and sys.platform == "linux")
 
-    def open(self, revision: Revision) -> OpenRevision:
-        if revision.id in self.opened:
-            return self.opened[revision.id]
-        opened = OpenRevision(revision, self._scratch / revision.id, now())
-        self.opened[revision.id] = opened
+    def open(
+        self, revision: Revision, key: str | None = None, packages: dict[str, str] | None = None
+    ) -> OpenRevision:
+        """Tasks name it by `key`, which is its id unless it is open in several ways."""
+        key = key or revision.id
+        if key in self.opened:
+            return self.opened[key]
+        opened = self.opened[key] = OpenRevision(revision, key, self._scratch / key, now())
         start = time.monotonic()
         try:
-            opened.runnable = self._preparer.prepare(revision, opened.folder)
+            opened.runnable = self._preparer.prepare(revision, opened.folder, packages)
         except BuildError as error:
             reply = {"cause": "build", "message": str(error), "output": error.output}
             opened.failures = {"": replies.failure_from(reply)}
@@ -104,7 +110,7 @@ class Executor:
             reason = replies.clean(reply["uncounted"])
             log.warning("%s has no counters: the extra call failed (%s)", task.row.label, reason)
         return Round(
-            revision=task.revision,
+            revision=opened.revision.id,
             env=self._environment.name,
             row=task.row,
             started=started,
@@ -123,9 +129,26 @@ class Executor:
             failure=cache if isinstance(cache, Failure) else _failure(reply, benchmark),
         )
 
-    def close_revisions(self, keep: str | None = None) -> None:
-        """End all but one, and the parents that have nothing left to do."""
-        for name in [name for name in self.opened if name != keep]:
+    def profile(self, key: str, row: Row, pstats_file: Path) -> Message:
+        opened = self.opened[key]
+        benchmark = opened.benchmarks[row.benchmark]
+        cache = self._cache(opened, benchmark)
+        if isinstance(cache, Failure):
+            return {"failure": {"message": cache.message}}
+        job = {
+            "job": "profile",
+            "row_index": list(benchmark.rows()).index(row),
+            "attributes": {},
+            "cached": cache is not None,
+            "pstats_file": str(pstats_file),
+        }
+        launch = self._launch(benchmark, any(map(_CUDA_PARAMETER.fullmatch, row.params)))
+        timeout = self._timeout(benchmark) * _PROFILING_SLOWDOWN
+        return self._perform(opened, benchmark, job, launch, timeout, cache)
+
+    def close_revisions(self, keep: Collection[str] = ()) -> None:
+        """End the others, and the parents that have nothing left to do."""
+        for name in [name for name in self.opened if name not in keep]:
             opened = self.opened.pop(name)
             if opened.process:
                 opened.process.close()
@@ -159,7 +182,7 @@ class Executor:
     def _start(self, opened: OpenRevision, *, load: bool) -> Message:
         runnable = opened.runnable
         assert runnable
-        work = self._work / opened.revision.id
+        work = self._work / opened.key
         work.mkdir(exist_ok=True)
         described = {
             "root": str(runnable.root.resolve()),
@@ -199,7 +222,7 @@ class Executor:
         if key is not None and key not in opened.caches:
             users = [each for each in opened.benchmarks.values() if each.setup_cache_key == key]
             timeout = max(each.setup_cache_timeout or self._timeout(each) for each in users)
-            folder = Path(tempfile.mkdtemp(dir=self._work / opened.revision.id))
+            folder = Path(tempfile.mkdtemp(dir=self._work / opened.key))
             cuda = any(_CUDA_PARAMETER.fullmatch(v) for axis in benchmark.params for v in axis)
             launch = self._launch(benchmark, cuda)
             reply = self._perform(opened, benchmark, {"job": "cache"}, launch, timeout, folder)
@@ -222,7 +245,7 @@ class Executor:
             if failure:
                 return {"failure": failure}
         assert opened.process
-        folder = Path(tempfile.mkdtemp(dir=self._work / opened.revision.id))
+        folder = Path(tempfile.mkdtemp(dir=self._work / opened.key))
         (folder / "work").mkdir()
         task = job | {
             "benchmark": benchmark.name,

@@ -50,6 +50,16 @@ class Options:
     def rows_of(self, benchmarks: Iterable[Benchmark]) -> list[Row]:
         return [row for benchmark in benchmarks for row in benchmark.rows() if self.selects(row)]
 
+    def no_match(self, names: Sequence[str]) -> UsageError:
+        if not names:
+            return UsageError("The suite has no benchmark. Check `benchmark_dir`.")
+        patterns = [pattern.pattern for pattern in self.patterns]
+        nearest = difflib.get_close_matches(" ".join(patterns), names, n=8, cutoff=0)
+        return UsageError(
+            f"--bench {' or '.join(map(repr, patterns))} matches no benchmark. "
+            f"Match one of: {', '.join(nearest)}{', ...' if len(names) > len(nearest) else ''}"
+        )
+
     def rounds(self, benchmark: Benchmark) -> int:
         if benchmark.type == "time":
             return max(1, int(self.attributes.get("rounds", benchmark.rounds)))

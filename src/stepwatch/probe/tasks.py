@@ -12,9 +12,9 @@ import pickle
 import subprocess
 import sys
 import time
-from typing import Any
+from typing import Any, Iterator
 
-from . import counters, failures
+from . import counters, failures, profiles
 from .channel import Message, read_message, write_message
 from .proof import WrongCodeError, activate, prove
 from .suite import Benchmark, Skip, Suite
@@ -45,7 +45,9 @@ def perform(task: Message, suite: Suite) -> None:
     try:
         benchmark = suite.benchmarks[task["benchmark"]]
         start = time.perf_counter()
-        result = _make_cache(benchmark) if task["job"] == "cache" else _sample(benchmark, task)
+        result = {"cache": _make_cache, "sample": _sample, "profile": _profile}[task["job"]](
+            benchmark, task
+        )
         result["sampling"] = time.perf_counter() - start
         result["imported"] = prove(task["revision"])
     except BaseException as error:
@@ -61,7 +63,7 @@ def perform(task: Message, suite: Suite) -> None:
             answer(COUNTERS, {"uncounted": failures.from_exception(error, "exception")["message"]})
 
 
-def _make_cache(benchmark: Benchmark) -> Message:
+def _make_cache(benchmark: Benchmark, task: Message) -> Message:
     folder = os.getcwd()
     cache = benchmark.make_cache()
     with open(os.path.join(folder, _CACHE), "wb") as file:
@@ -69,12 +71,16 @@ def _make_cache(benchmark: Benchmark) -> Message:
     return {}
 
 
-def _sample(benchmark: Benchmark, task: Message) -> Message:
+def _select(benchmark: Benchmark, task: Message) -> None:
     cache = None
     if task["cached"]:
         with open(_CACHE, "rb") as file:
             cache = pickle.load(file)
     benchmark.select(task["row_index"], task["attributes"], cache)
+
+
+def _sample(benchmark: Benchmark, task: Message) -> Message:
+    _select(benchmark, task)
     try:
         benchmark.set_up()
         if benchmark.type == "peakmemory":
@@ -122,19 +128,40 @@ def _as_number(result: Any) -> float:
 
 
 def _count(benchmark: Benchmark, task: Message) -> Message:
+    with _set_up(benchmark):
+        if benchmark.timeraw:
+            return _observe_raw(benchmark, task)
+        return {"counters": counters.count(benchmark.call)}
+
+
+def _profile(benchmark: Benchmark, task: Message) -> Message:
+    _select(benchmark, task)
+    with _set_up(benchmark):
+        if benchmark.timeraw:
+            return _observe_raw(benchmark, task)
+        benchmark.call()  # What only a first call pays is not what was timed.
+    with _set_up(benchmark):
+        result = profiles.profile(benchmark.call, task["pstats_file"])
+    if "torch" in sys.modules:
+        # A benchmark that runs torch's profiler itself must not lose its explanation for it.
+        with contextlib.suppress(Exception), _set_up(benchmark):
+            result["operators"] = profiles.torch_operators(benchmark.call)
+    return result
+
+
+@contextlib.contextmanager
+def _set_up(benchmark: Benchmark) -> Iterator[None]:
     benchmark.set_up()
     try:
-        if benchmark.timeraw:
-            return _count_raw(benchmark, task)
-        return {"counters": counters.count(benchmark.call)}
+        yield
     finally:
         benchmark.tear_down()
 
 
-def _count_raw(benchmark: Benchmark, task: Message) -> Message:
+def _observe_raw(benchmark: Benchmark, task: Message) -> Message:
     statement, setup, variables = benchmark.raw_source()
     path = os.path.join(task["folder"], "timeraw.json")
-    write_message(path, {"statement": statement, "setup": setup, "revision": task["revision"]})
+    write_message(path, {**task, "statement": statement, "setup": setup})
     command = [sys.executable, "-m", str(__package__), "timeraw", path]
     subprocess.run(command, env={**os.environ, **variables}, check=True)
     reply = read_message(path)

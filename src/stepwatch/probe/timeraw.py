@@ -1,4 +1,4 @@
-"""Counters for a `timeraw_` benchmark, whose statement runs in an interpreter of its own."""
+"""Counters or a profile for a `timeraw_` benchmark, which runs in an interpreter of its own."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import timeit
 
 from .channel import read_message, write_message
 from .counters import count
+from .profiles import profile
 from .proof import WrongCodeError, prove
 
 
@@ -16,9 +17,12 @@ def count_statement(path: str) -> None:
     namespace: dict[str, object] = {}
     exec(request["setup"], namespace)
     timer = timeit.Timer(request["statement"], globals=namespace)
-    counters = count(lambda: timer.timeit(1))
+    if request["job"] == "profile":
+        answer = profile(lambda: timer.timeit(1), request["pstats_file"])
+    else:
+        answer = {"counters": count(lambda: timer.timeit(1))}
     try:
-        write_message(path, {"counters": counters, "imported": prove(request["revision"])})
+        write_message(path, {**answer, "imported": prove(request["revision"])})
     except WrongCodeError as error:
         write_message(path, {"wrong_code": str(error)})
     os._exit(0)

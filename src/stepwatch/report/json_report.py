@@ -5,12 +5,11 @@ import msgspec
 from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
+from stepwatch.report.verdict_json import Object, culprit_report
 from stepwatch.store.recorder import Recorder
 from stepwatch.store.table import Series
 
 FORMAT = 1
-
-Object = dict[str, object]
 
 
 def encode(report: Object) -> str:
@@ -113,5 +112,5 @@ def incident_report(incident: Incident) -> Object:
         "note": incident.decision.note if incident.decision else "",
         "alarms": incident.alarms,
         "dependencies": incident.dependencies,
-        "culprit": None,
+        "culprit": culprit_report(incident.culprit) if incident.culprit else None,
     }

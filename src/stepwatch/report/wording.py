@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
+from stepwatch.culprits import Culprit, Stretch
 from stepwatch.model import VALUE, Revision
 from stepwatch.stats.compare import Difference
 from stepwatch.store.table import Series
@@ -57,11 +58,12 @@ def plain_text(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
 
-def size_in_words(difference: Difference, timed: bool) -> str:
+def size_in_words(difference: Difference | Stretch, timed: bool) -> str:
     """As in "18 % slower (14 to 22)" and "5.2× slower (4.9 to 5.6)"."""
     up = difference.size > 0
     direction = ("slower" if up else "faster") if timed else ("higher" if up else "lower")
     ratio = difference.ratio
+    exact = bool(difference.interval and difference.interval[0] == difference.interval[1])
     if ratio is None or not 0 < ratio < math.inf or (ratio > 1) != up:
         return direction
     factors = [r if up else 1 / r for r in (ratio, *(difference.interval or (ratio, ratio)))]
@@ -70,10 +72,10 @@ def size_in_words(difference: Difference, timed: bool) -> str:
     else:
         # A fall is a share of the old value, so 100 to 80 is 20 % lower.
         shares = [(f - 1 if up else 1 - 1 / f) * 100 for f in factors]
-        digits = ".1g" if difference.exact and shares[0] < 1 else "z.0f"
+        digits = ".1g" if exact and shares[0] < 1 else "z.0f"
         unit, (size, *ends) = " %", [f"{share:{digits}}" for share in shares]
     low, high = sorted(ends, key=float)
-    ranged = difference.interval and not difference.exact
+    ranged = difference.interval and not exact
     return f"{size}{unit} {direction}" + (f" ({low} to {high})" if ranged else "")
 
 
@@ -97,19 +99,34 @@ def no_change_in_words(level: NoChange) -> str:
     return f"{'too noisy to tell' if level.suspect else 'about level'}: {size}"
 
 
-def levels(change: Change) -> str:
-    if change.levels is None:
-        return ""
-    before, after = change.levels
-    unit = unit_of(change.series, change.metric)
+def from_to(before: float, after: float, unit: str) -> str:
     return (
         f"{quantity(before, unit) if unit in _SCALES else number(before)} → {quantity(after, unit)}"
     )
 
 
+def levels(change: Change) -> str:
+    return from_to(*change.levels, unit_of(change.series, change.metric)) if change.levels else ""
+
+
+def counter_moved(name: str, before: float, after: float) -> str:
+    return f"{name.replace('_', ' ')} {from_to(before, after, _COUNTER_UNITS.get(name, ''))}"
+
+
 def counters_in_words(incident: Incident, change: Change) -> str:
     moved = (each for each in incident.counters if each.series is change.series)
-    return "; ".join(f"{each.metric.replace('_', ' ')} {levels(each)}" for each in moved)
+    return "; ".join(counter_moved(each.metric, *each.levels) for each in moved if each.levels)
+
+
+def culprit_in_words(culprit: Culprit) -> str:
+    if culprit.packages:
+        moves = (
+            f"{p.name} {p.before or 'absent'} → {p.after or 'absent'}" for p in culprit.packages
+        )
+        return " or ".join(moves) + (f", with {culprit.revision.label}" if culprit.revision else "")
+    if culprit.revision:
+        return culprit.revision.label
+    return f"one of the {len(culprit.candidates)} in {span(culprit.before, culprit.after)}"
 
 
 def dependencies_in_words(incident: Incident) -> str:
@@ -136,6 +153,11 @@ def state_in_words(incident: Incident) -> str:
 
 def remarks_on(incident: Incident) -> list[str]:
     remarks = []
+    if culprit := incident.culprit:
+        names = ", ".join(suspect.function for suspect in culprit.explanation.suspects[:2])
+        remarks.append(
+            f"Bisection found {culprit_in_words(culprit)}{f': see {names}' if names else ''}."
+        )
     if (first := incident.return_of) and first.fixed_at:
         remarks.append(
             f"It has come back: first seen at {first.after.label} [{first.id}], "
@@ -148,7 +170,9 @@ def remarks_on(incident: Incident) -> list[str]:
         opening = "The dependencies did it" if alone else "Dependencies differ too"
         remarks.append(f"{opening}: {dependencies_in_words(incident)}.")
     elif incident.cause == "unknown" and incident.lead.difference:
-        remarks.append("The runner cannot be ruled out. Measure both ends in one run to settle it.")
+        remarks.append(
+            f"The runner cannot be ruled out. `stepwatch bisect {incident.id}` settles it."
+        )
     if branches := [change.lingers_on for change in incident.changes if change.lingers_on]:
         remarks.append(f"It was fixed, but not on {some_of(branches)}.")
     if incident.is_bad and incident.state == "open" and not incident.current:

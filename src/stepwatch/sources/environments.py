@@ -33,7 +33,17 @@ class EnvironmentCache:
         self._built: dict[Resolution, Interpreter] = {}
 
     def interpreter_for(self, needs: Needs) -> Interpreter:
-        resolution = self._resolution(needs)
+        interpreter = self._interpreter(self._resolution(needs))
+        check_pins(needs.pins, interpreter.lock)
+        return interpreter
+
+    def interpreter_with(self, packages: Mapping[str, str]) -> Interpreter:
+        """Exactly these, whether or not they fit together."""
+        return self._interpreter(
+            Resolution(tuple(f"{n}=={v}" for n, v in sorted(packages.items())))
+        )
+
+    def _interpreter(self, resolution: Resolution) -> Interpreter:
         if resolution not in self._built:
             folder = self._cache_dir / "environments" / digest((self._identity, resolution))
             make_once(folder, lambda folder: self._build(folder, resolution))
@@ -41,9 +51,7 @@ class EnvironmentCache:
                 self._built[resolution] = inspect(folder / "bin" / "python")
             except ValueError as error:
                 raise BuildError(f"{folder} is broken ({error}); delete that folder") from None
-        interpreter = self._built[resolution]
-        check_pins(needs.pins, interpreter.lock)
-        return interpreter
+        return self._built[resolution]
 
     def _resolution(self, needs: Needs) -> Resolution:
         def resolve(folder: Path) -> None:

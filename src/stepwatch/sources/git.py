@@ -83,6 +83,32 @@ class Repository:
                 self._parents[commit] = parents[0] if parents else None
         return self._parents
 
+    def is_branch(self, name: str) -> bool:
+        return (
+            any(
+                self.find(f"refs/{where}/{name}")
+                for where in ("heads", "remotes", "remotes/origin")
+            )
+            and not re.search(r"[~^@]", name)
+            and name != "HEAD"
+        )
+
+    def tag_of(self, package: str, version: str) -> str | None:
+        """The commit of a release, by the usual ways of naming its tag."""
+        names = (version, f"v{version}", f"{package}-{version}", f"{package}-v{version}")
+        return next(filter(None, (self.find(f"refs/tags/{name}") for name in names)), None)
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        try:
+            return self._text("merge-base", "--end-of-options", one, other)[0]
+        except GitError:
+            return None
+
+    def parents(self, commit: str) -> list[str]:
+        return self._text("rev-list", "--no-walk", "--parents", "--stdin", stdin=[commit])[
+            0
+        ].split()[1:]
+
     def ancestors(self, commit: str) -> set[str]:
         """Through every parent, and with the commit itself."""
         return set(self._text("rev-list", "--stdin", stdin=[commit]))

@@ -47,8 +47,10 @@ class Preparer:
         self._exporter: trees.Exporter | None = None
         self._pins = matrix.requirement_lines(project, environment.requirements)
 
-    def prepare(self, revision: Revision, folder: Path) -> Runnable:
-        """Raises BuildError if the revision is to blame."""
+    def prepare(
+        self, revision: Revision, folder: Path, packages: dict[str, str] | None = None
+    ) -> Runnable:
+        """Raises BuildError if the revision is to blame. `packages` replace its own lock."""
         folder.mkdir(parents=True)
         if revision.package:
             runnable = self._release(revision, revision.package, folder)
@@ -56,6 +58,8 @@ class Preparer:
             runnable = self._sources(revision, folder)
         else:
             runnable = self._built(revision, folder)
+        if packages is not None:
+            runnable = self._with_packages(runnable, packages)
         return dataclasses.replace(
             runnable,
             modules=self._guarded_modules(revision, runnable),
@@ -63,6 +67,13 @@ class Preparer:
             | self._environment.variables
             | runnable.variables,
         )
+
+    def _with_packages(self, runnable: Runnable, packages: dict[str, str]) -> Runnable:
+        if self._existing or not runnable.paths:
+            raise CannotMeasureError(
+                "Other packages cannot be tried with --python or with a custom install_command."
+            )
+        return dataclasses.replace(runnable, python=self._environments().interpreter_with(packages))
 
     def _sources(self, revision: Revision, folder: Path) -> Runnable:
         assert self._repository

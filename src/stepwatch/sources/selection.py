@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from stepwatch.errors import UsageError
+from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.model import Revision
 from stepwatch.sources.git import Repository
 
@@ -49,6 +49,23 @@ def select_commits(
         line = [tip] if selection.tips_only else repository.first_parent_line(tip)
         commits += selection.thin(line, measured)
     return repository.describe(list(dict.fromkeys(commits)))
+
+
+def commits_between(
+    repository: Repository, good: str, bad: str, *, notes: list[str]
+) -> list[Revision]:
+    """The line that leads to `bad`, starting with `good` or else with their merge base."""
+    base = repository.merge_base(good, bad)
+    if base is None:
+        raise CannotMeasureError(
+            f"{good[:10]} and {bad[:10]} share no history. If the clone is shallow, deepen it."
+        )
+    if base != good:
+        first, last = (each.label for each in repository.describe([good, bad]))
+        notes.append(
+            f"{first} is no ancestor of {last}, so their merge base {base[:10]} stands in."
+        )
+    return repository.describe([base, *repository.first_parent_line(bad, [base])])
 
 
 def _commits_of(

@@ -3,19 +3,17 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
+from stepwatch.culprits import Outcome, Purpose
 from stepwatch.stats.compare import Difference, Verdict
 from stepwatch.stats.evidence import Evidence
 from stepwatch.stats.locating import count_jumps, most_telling_pair, step_chances
 from stepwatch.stats.robust import Values
-from stepwatch.stats.sightings import Link, Purpose, Sightings, Turn
+from stepwatch.stats.sightings import Link, Sightings, Turn
 from stepwatch.stats.strides import Terrain
 from stepwatch.stats.verdicts import as_difference
-
-Outcome = Literal["found", "range", "none", "inconclusive"]
 
 _ENDS_FACTOR = 10
 _CULPRIT_FACTOR = 50
@@ -28,7 +26,6 @@ _MOST_COUNTED_PAIRS = 8
 _MOST_CONFIRMING_PAIRS = 40
 _ENDS_AGAIN_EVERY = 20
 _MOST_FAILURES_OF_AN_END = 3
-_PLAUSIBLE = 0.99
 
 
 @dataclass(frozen=True)
@@ -49,6 +46,8 @@ class Progress:
     """The confirmed ones that reach the threshold, largest first."""
     candidates: list[int] = field(default_factory=list)
     """Where the step that is being sought may lie."""
+    likeliest: list[int] = field(default_factory=list)
+    """The fewest of them that hold it with a chance of 80 %."""
     unexplained: dict[Link, Difference] = field(default_factory=dict)
     """Stretches that seem to differ, with no step confirmed in them."""
     settled: bool = False
@@ -168,7 +167,8 @@ class _Reasoning:
     def _locate(self, stretch: Link, whole: Evidence) -> Probe:
         low = stretch[0]
         chances = step_chances(self._seen, stretch, whole)
-        self.progress.candidates = _plausible(chances, low)
+        self.progress.candidates = _plausible(chances, low, 0.99)
+        self.progress.likeliest = _plausible(chances, low, 0.8)
         if probe := self._count(stretch):
             return probe
         link = self._terrain.link_to(low + int(chances.argmax()))
@@ -201,7 +201,7 @@ class _Reasoning:
         return as_difference(evidence, verdict, self._seen.pairs[link], self._seen.unit)
 
 
-def _plausible(chances: Values, low: int) -> list[int]:
+def _plausible(chances: Values, low: int, share: float) -> list[int]:
     order = np.argsort(-chances, kind="stable")
-    count = int(np.cumsum(chances[order]).searchsorted(_PLAUSIBLE)) + 1
+    count = int(np.cumsum(chances[order]).searchsorted(share)) + 1
     return sorted((low + order[:count]).tolist())

@@ -4,11 +4,10 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
+from stepwatch.culprits import Purpose
 from stepwatch.stats.evidence import Evidence, common_scale, pair_sizes, unit_for, weigh
 
-Purpose = Literal["ends", "count", "locate", "confirm"]
 Link = tuple[int, int]
 
 

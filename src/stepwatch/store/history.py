@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from stepwatch.culprits import Bisection, Trial
 from stepwatch.model import Attempt, Batch, Benchmark, Environment, Lock, Revision, Round, Row
 from stepwatch.store.log import Entry
 
@@ -44,6 +45,10 @@ class History:
     attempts: dict[Setting, dict[str, list[Attempt]]] = field(default_factory=dict)
     unsettled: set[tuple[Setting, str]] = field(default_factory=set)
     """The revisions whose batch was interrupted."""
+    bisections: list[tuple[str, Bisection]] = field(default_factory=list)
+    """Each with its machine."""
+    unfinished: dict[str, list[Trial]] = field(default_factory=dict)
+    """The trials of each bisection that has more to do."""
     skipped_files: list[SkippedFile] = field(default_factory=list)
 
     def add(self, machine: str, entry: Entry) -> None:
@@ -66,6 +71,14 @@ class History:
             self.attempts.setdefault(setting, {}).setdefault(attempt.revision, []).append(attempt)
             if not attempt.anchor:
                 self.unsettled.add((setting, attempt.revision))
+        elif entry.trial:
+            self.unfinished.setdefault(entry.trial.bisection, []).append(entry.trial)
+        elif entry.abandoned:
+            self.unfinished.pop(entry.abandoned, None)
+        elif entry.bisection:
+            self.bisections.append((machine, entry.bisection))
+            if entry.bisection.complete:
+                self.unfinished.pop(entry.bisection.id, None)
         elif entry.settled:
             self.unsettled.discard((Setting(machine, entry.settled.env), entry.settled.revision))
 
@@ -97,7 +110,12 @@ class History:
 
     def measured(self, setting: Setting) -> set[str]:
         """The revisions that have a result, good or not, and no interrupted batch."""
-        return {name for name in self.attempted(setting) if (setting, name) not in self.unsettled}
+        attempts = (a for each in self.attempts.get(setting, {}).values() for a in each)
+        by_row = self.rounds.get(setting, {}).values()
+        rounds = (r for by_revision in by_row for each in by_revision.values() for r in each)
+        own = {each.revision for each in attempts if not each.anchor} & self.revisions.keys()
+        own.update(each.revision for each in rounds if not each.anchor)
+        return {name for name in own if (setting, name) not in self.unsettled}
 
 
 def _known_by_name(row: Row) -> Benchmark:

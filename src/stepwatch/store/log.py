@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from stepwatch._version import __version__
+from stepwatch.culprits import Bisection, Trial
 from stepwatch.errors import UsageError
 from stepwatch.model import (
     Attempt,
@@ -60,6 +61,10 @@ class Entry(Record, frozen=True):
     round: Round | None = None
     settled: Settled | None = None
     asv_row: AsvRow | None = None
+    trial: Trial | None = None
+    bisection: Bisection | None = None
+    abandoned: str | None = None
+    """The id of a bisection whose trials so far are not to be resumed."""
 
 
 def now() -> int:

@@ -116,6 +116,12 @@ class StoreReader:
             skipped.append(SkippedFile(str(path), reason))
 
 
+def read_logs(results_dir: Path) -> History:
+    reader = StoreReader(results_dir)
+    reader.read_logs()
+    return reader.history
+
+
 def read_history(results_dir: Path) -> History:
     reader = StoreReader(results_dir)
     reader.read_logs()

@@ -47,12 +47,15 @@ class Recorder:
     _turns: Iterator[int] = field(default_factory=itertools.count)
 
     def record(self, entry: Entry) -> None:
-        self.log.append(entry, durable=bool(entry.settled))
+        self.log.append(entry, durable=bool(entry.settled or entry.bisection))
         self.history.add(self.log.batch.machine, entry)
 
     def declare(self, entry: Entry) -> None:
         self.log.declare(entry)
         self.history.add(self.log.batch.machine, entry)
+
+    def setting(self, env: str) -> Setting:
+        return Setting(self.log.batch.machine, env)
 
     def next_turn(self) -> str:
         return f"{self.log.batch.id[-12:]}.{next(self._turns)}"

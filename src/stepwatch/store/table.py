@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from stepwatch.culprits import Culprit
 from stepwatch.model import Benchmark, Failure, Round, Row
 from stepwatch.store import asv_files
 from stepwatch.store.history import History, Setting, standing_rounds
@@ -28,13 +29,12 @@ class Series:
     started: NDArray[np.int64]
     rounds: Mapping[str, Sequence[Round]]
     """What the logs hold of it, by revision."""
+    culprits: Sequence[Culprit]
+    """What bisections of its value have confirmed."""
 
     @property
     def params(self) -> dict[str, str]:
-        names = self.benchmark.param_names
-        if not len(set(names)) == len(names) == len(self.row.params):
-            names = tuple(f"param{i + 1}" for i in range(len(self.row.params)))
-        return dict(zip(names, self.row.params, strict=True))
+        return self.benchmark.named(self.row)
 
     @property
     def points(self) -> int:

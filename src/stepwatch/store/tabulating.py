@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stepwatch.culprits import Culprit
 from stepwatch.errors import UsageError
-from stepwatch.model import Environment, Revision, Round, Row
+from stepwatch.model import VALUE, Environment, Revision, Round, Row
 from stepwatch.parallel import map_in_parallel
 from stepwatch.store.cells import CellReader, Cells, Layout
 from stepwatch.store.history import Setting, standing_rounds, value_of
@@ -156,6 +157,10 @@ class _TableReader:
             values[targets] = column.values
             failed[targets[column.failed]] = True
             started[targets] = column.started[benchmark_of_cell]
+        culprits: dict[Row, list[Culprit]] = defaultdict(list)
+        for machine, bisection in self._history.bisections:
+            if (machine, bisection.env, bisection.metric) == (*setting, VALUE):
+                culprits[bisection.row] += bisection.culprits
         for row, end, count in zip(rows, ends.tolist(), counts.tolist(), strict=True):
             own: slice | NDArray[np.intp] = slice(end - count, end)
             if repeated:
@@ -166,6 +171,7 @@ class _TableReader:
                 self._history.benchmark_of(row),
                 *(revisions[own], values[own], failed[own], started[own]),
                 self._history.rounds_of(setting, row),
+                culprits.get(row, ()),
             )
 
 

@@ -1,132 +1,23 @@
-"""The commands and their arguments. Each imports its job when called, to keep `--help` quick."""
+"""The commands that only read results."""
 
-import logging
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-from stepwatch._version import __version__
+from stepwatch.cli.app import Config, Json, ProjectName, app, show
 from stepwatch.errors import CannotMeasureError, ExitStatus, UsageError
 
 if TYPE_CHECKING:
-    from rich.text import Text
-
     from stepwatch.config.project import Project
     from stepwatch.jobs.detect import Store
 
-log = logging.getLogger(__name__)
-
-app = typer.Typer(
-    help="Find where a Python project got slower, with asv suites on noisy runners.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-Config = Annotated[Path | None, Option(metavar="FILE", help="The asv config [asv.conf.json].")]
-ProjectName = Annotated[str | None, Option(metavar="NAME", help="A project that the config lists.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Results = Annotated[Path | None, Option(metavar="DIR", help="Read this folder; no config needed.")]
 Clone = Annotated[
     Path | None, Option(metavar="PATH", help="A clone that gives the commits' order.")
 ]
 Site = Annotated[Path | None, Option(metavar="DIR", help="The site's folder [stepwatch-site].")]
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"stepwatch {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _common(
-    version: Annotated[
-        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
-
-
-@app.command()
-def run(
-    revisions: Annotated[
-        list[str] | None,
-        Argument(
-            metavar="[REV | A..B]...",
-            help="Commits, tags, branches or versions. A..B leaves A out. "
-            "Default: the tip of each branch, or the newest release.",
-        ),
-    ] = None,
-    bench: Annotated[
-        list[str] | None, Option("--bench", "-b", metavar="REGEX", help="Only these benchmarks.")
-    ] = None,
-    new: Annotated[bool, Option("--new", help="Only what follows the last one measured.")] = False,
-    last: Annotated[int | None, Option(min=1, metavar="N", help="Only the last N.")] = None,
-    steps: Annotated[int | None, Option(min=1, metavar="N", help="N, evenly spaced.")] = None,
-    releases: Annotated[
-        bool, Option("--releases", help="Revisions are published versions.")
-    ] = False,
-    package: Annotated[
-        str | None, Option(metavar="NAME", help="The name that releases are published under.")
-    ] = None,
-    repo: Annotated[
-        str | None, Option(metavar="PATH", help="A clone or URL in place of the config's.")
-    ] = None,
-    python: Annotated[
-        str | None, Option(metavar="PATH", help="Use this environment and install nothing.")
-    ] = None,
-    machine: Annotated[
-        str | None, Option(metavar="NAME", help="This runner's name [asv's, or the host name].")
-    ] = None,
-    attribute: Annotated[
-        list[str] | None,
-        Option("--attribute", "-a", metavar="KEY=VALUE", help="Override rounds, repeat and such."),
-    ] = None,
-    extra_seconds: Annotated[
-        float | None, Option(min=0, metavar="N", help="Limit the time spent on doubtful verdicts.")
-    ] = None,
-    again: Annotated[bool, Option("--again", help="Measure what is already stored, too.")] = False,
-    config: Config = None,
-    project: ProjectName = None,
-    json: Json = False,
-) -> None:
-    """Measure revisions and store the results."""
-    from stepwatch.config.project import load_project
-    from stepwatch.jobs import run as job
-    from stepwatch.measure.options import Options
-    from stepwatch.report import json_report
-    from stepwatch.report.run_summary import run_summary
-    from stepwatch.sources.selection import Selection
-
-    if package and not releases:
-        raise UsageError("--package names published releases. Add --releases.")
-    request = job.RunRequest(
-        Selection(tuple(revisions or ()), new, last, steps),
-        Options.parse(bench or (), attribute or (), again, extra_seconds),
-        machine=machine,
-        repo=repo,
-        releases=releases,
-        package=package,
-        python=python,
-    )
-    try:
-        recorder = job.run(load_project(config, project), request)
-    except KeyboardInterrupt:
-        log.warning("Interrupted. What was measured is stored; the same command resumes.")
-        raise typer.Exit(ExitStatus.INTERRUPTED) from None
-    _show(run_summary(recorder), stderr=json)
-    if json:
-        print(json_report.encode(json_report.run_report(recorder)))
-    if recorder.tally.obstacles:
-        raise CannotMeasureError("\nerror: ".join(dict.fromkeys(recorder.tally.obstacles)))
-    if not recorder.tally.complete:
-        raise typer.Exit(ExitStatus.CANNOT_MEASURE)
 
 
 @app.command()
@@ -148,7 +39,7 @@ def detect(
     if json:
         print(json_report.encode(json_report.detect_report(findings)))
     else:
-        _show(detect_summary(findings, everything))
+        show(detect_summary(findings, everything))
     if check and findings.alarms:
         raise typer.Exit(ExitStatus.REGRESSION)
     if check and not findings.table.series:
@@ -181,7 +72,7 @@ def triage(
     if json:
         print(json_report.encode({"incidents": [*map(json_report.incident_report, incidents)]}))
     else:
-        _show(line for incident in incidents for line in incident_summary(incident))
+        show(line for incident in incidents for line in incident_summary(incident))
 
 
 @app.command()
@@ -258,13 +149,3 @@ def _project_unless(folder: Path | None, config: Path | None, name: str | None) 
     from stepwatch.config.project import load_project
 
     return load_project(config, name) if config or name or not folder else None
-
-
-def _show(lines: "Iterable[Text]", stderr: bool = False) -> None:
-    from rich.console import Console
-
-    for handler in logging.getLogger("stepwatch").handlers:
-        handler.flush()
-    console = Console(stderr=stderr, soft_wrap=True)
-    for line in lines:
-        console.print(line)

@@ -1,0 +1,56 @@
+"""The command line's root, and what its commands share.
+
+Each command imports its job when called, to keep `--help` quick.
+"""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from stepwatch._version import __version__
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+
+app = typer.Typer(
+    help="Find where a Python project got slower, with asv suites on noisy runners.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Config = Annotated[Path | None, Option(metavar="FILE", help="The asv config [asv.conf.json].")]
+ProjectName = Annotated[str | None, Option(metavar="NAME", help="A project that the config lists.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"stepwatch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def show(lines: "Iterable[Text]", stderr: bool = False) -> None:
+    from rich.console import Console
+
+    for handler in logging.getLogger("stepwatch").handlers:
+        handler.flush()
+    console = Console(stderr=stderr, soft_wrap=True)
+    for line in lines:
+        console.print(line)

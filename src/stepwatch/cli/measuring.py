@@ -1,0 +1,205 @@
+"""The commands that measure."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from stepwatch.cli.app import Config, Json, ProjectName, app, show
+from stepwatch.errors import CannotMeasureError, ExitStatus, UsageError
+
+log = logging.getLogger(__name__)
+
+_RESUMES = "Interrupted. What was measured is stored; the same command resumes."
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
+
+Bench = Annotated[
+    list[str] | None, Option("--bench", "-b", metavar="REGEX", help="Only these benchmarks.")
+]
+Releases = Annotated[bool, Option("--releases", help="Revisions are published versions.")]
+Package = Annotated[
+    str | None, Option(metavar="NAME", help="The name that releases are published under.")
+]
+Repo = Annotated[
+    str | None, Option(metavar="PATH", help="A clone or URL in place of the config's.")
+]
+Python = Annotated[
+    str | None, Option(metavar="PATH", help="Use this environment and install nothing.")
+]
+Machine = Annotated[
+    str | None, Option(metavar="NAME", help="This runner's name [asv's, or the host name].")
+]
+Attribute = Annotated[
+    list[str] | None,
+    Option("--attribute", "-a", metavar="KEY=VALUE", help="Override rounds, repeat and such."),
+]
+Budget = Annotated[str, Option(metavar="TIME", help="The longest to measure for: 90s, 10m or 2h.")]
+Profiles = Annotated[Path | None, Option(metavar="DIR", help="Where profiles go [the cache].")]
+
+
+@app.command()
+def run(
+    revisions: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[REV | A..B]...",
+            help="Commits, tags, branches or versions. A..B leaves A out. "
+            "Default: the tip of each branch, or the newest release.",
+        ),
+    ] = None,
+    bench: Bench = None,
+    new: Annotated[bool, Option("--new", help="Only what follows the last one measured.")] = False,
+    last: Annotated[int | None, Option(min=1, metavar="N", help="Only the last N.")] = None,
+    steps: Annotated[int | None, Option(min=1, metavar="N", help="N, evenly spaced.")] = None,
+    releases: Releases = False,
+    package: Package = None,
+    repo: Repo = None,
+    python: Python = None,
+    machine: Machine = None,
+    attribute: Attribute = None,
+    extra_seconds: Annotated[
+        float | None, Option(min=0, metavar="N", help="Limit the time spent on doubtful verdicts.")
+    ] = None,
+    again: Annotated[bool, Option("--again", help="Measure what is already stored, too.")] = False,
+    config: Config = None,
+    project: ProjectName = None,
+    json: Json = False,
+) -> None:
+    """Measure revisions and store the results."""
+    from stepwatch.config.project import load_project
+    from stepwatch.jobs import run as job
+    from stepwatch.jobs.workbench import Where
+    from stepwatch.measure.options import Options
+    from stepwatch.report import json_report
+    from stepwatch.report.run_summary import run_summary
+    from stepwatch.sources.selection import Selection
+
+    selection = Selection(tuple(revisions or ()), new, last, steps)
+    options = Options.parse(bench or (), attribute or (), again, extra_seconds)
+    where = Where(machine, repo, releases, package, python)
+    with _interruptible(_RESUMES):
+        recorder = job.run(load_project(config, project), selection, options, where)
+    show(run_summary(recorder), stderr=json)
+    if json:
+        print(json_report.encode(json_report.run_report(recorder)))
+    if recorder.tally.obstacles:
+        raise CannotMeasureError("\nerror: ".join(dict.fromkeys(recorder.tally.obstacles)))
+    if not recorder.tally.complete:
+        raise typer.Exit(ExitStatus.CANNOT_MEASURE)
+
+
+@app.command()
+def compare(
+    before: Annotated[str, Argument(metavar="A", help="A commit, tag, branch or version.")],
+    after: Annotated[str | None, Argument(metavar="[B]", help="Default: the work tree.")] = None,
+    bench: Bench = None,
+    budget: Budget = "10m",
+    explain: Annotated[
+        bool, Option("--explain", help="Profile the rows that changed most.")
+    ] = False,
+    profiles: Profiles = None,
+    merge_base: Annotated[
+        bool, Option(help="Where A is a branch, start from where B left it.")
+    ] = True,
+    markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write Markdown.")] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    releases: Releases = False,
+    package: Package = None,
+    repo: Repo = None,
+    python: Python = None,
+    machine: Machine = None,
+    attribute: Attribute = None,
+    config: Config = None,
+    project: ProjectName = None,
+    json: Json = False,
+) -> None:
+    """Measure two revisions side by side. Exit 1 if B is slower, and 4 if that is unclear."""
+    from stepwatch.config.project import load_project
+    from stepwatch.jobs import compare as job
+    from stepwatch.jobs.workbench import Where
+    from stepwatch.measure.options import Options
+    from stepwatch.report import json_report, verdict_json, verdict_summary
+    from stepwatch.report.junit import comparison_as_junit
+    from stepwatch.report.markdown import comparison_as_markdown
+    from stepwatch.store.files import replace_file
+
+    if after is None and ".." in before:
+        raise UsageError(f"compare takes two revisions, not the range {before}. Write A B.")
+    for file in (each for each in (markdown, junit) if each and each.is_dir()):
+        raise UsageError(f"{file} is a folder. Name a file.")
+    options = Options.parse(bench or (), attribute or (), False, None)
+    where = Where(machine, repo, releases, package, python)
+    request = job.CompareRequest(
+        before, after, options, where, _seconds(budget), merge_base, explain, profiles
+    )
+    with _interruptible("Interrupted."):
+        comparison = job.compare(load_project(config, project), request)
+    show(verdict_summary.compare_summary(comparison), stderr=json)
+    if json:
+        print(json_report.encode(verdict_json.compare_report(comparison)))
+    for path, view in ((markdown, comparison_as_markdown), (junit, comparison_as_junit)):
+        if path:
+            replace_file(path, view(comparison).encode(errors="replace"))
+    statuses = {"slower": ExitStatus.REGRESSION, "inconclusive": ExitStatus.INCONCLUSIVE}
+    raise typer.Exit(statuses.get(comparison.verdict, ExitStatus.DONE))
+
+
+@app.command()
+def bisect(
+    target: Annotated[
+        str, Argument(metavar="GOOD..BAD | ID", help="A range, or an incident's id.")
+    ],
+    bench: Bench = None,
+    metric: Annotated[
+        str, Option(metavar="NAME", help="A counter, such as peak_memory.")
+    ] = "value",
+    budget: Budget = "30m",
+    profiles: Profiles = None,
+    again: Annotated[bool, Option("--again", help="Start afresh, and do not resume.")] = False,
+    releases: Releases = False,
+    package: Package = None,
+    repo: Repo = None,
+    python: Python = None,
+    machine: Machine = None,
+    attribute: Attribute = None,
+    config: Config = None,
+    project: ProjectName = None,
+    json: Json = False,
+) -> None:
+    """Find the commit that changed a benchmark, and the functions behind it."""
+    from stepwatch.config.project import load_project
+    from stepwatch.jobs import bisect as job
+    from stepwatch.jobs.workbench import Where
+    from stepwatch.measure.options import Options
+    from stepwatch.report import json_report, verdict_json, verdict_summary
+
+    options = Options.parse(bench or (), attribute or (), again, None)
+    where = Where(machine, repo, releases, package, python)
+    request = job.BisectRequest(target, options, where, _seconds(budget), metric, profiles)
+    with _interruptible(_RESUMES):
+        bisection = job.bisect(load_project(config, project), request)
+    show(verdict_summary.bisect_summary(bisection), stderr=json)
+    if json:
+        print(json_report.encode(verdict_json.bisect_report(bisection)))
+    if bisection.verdict == "inconclusive":
+        raise typer.Exit(ExitStatus.INCONCLUSIVE)
+
+
+def _seconds(budget: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)?|(\d+(\.\d+)?[hms])+", budget):
+        raise UsageError(f"--budget {budget!r} is no length of time. Write 90s, 10m or 1h30m.")
+    return sum(float(n) * _UNITS[unit] for n, unit in re.findall(r"([\d.]+)([hms]?)", budget))
+
+
+@contextmanager
+def _interruptible(message: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        log.warning("%s", message)
+        raise typer.Exit(ExitStatus.INTERRUPTED) from None

@@ -1,0 +1,227 @@
+"""`stepwatch bisect`: name what brought a change, and explain it."""
+
+import dataclasses
+import logging
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from stepwatch.analysis.incidents import Incident
+from stepwatch.config.project import Project
+from stepwatch.culprits import Bisection, Trial
+from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.jobs.compare import duels_of, one_release
+from stepwatch.jobs.detect import Store, detect
+from stepwatch.jobs.tracing import Tracer
+from stepwatch.jobs.triage import find_incident
+from stepwatch.jobs.workbench import Where, Workbench, workbench
+from stepwatch.measure.bisector import Bisector, Searched
+from stepwatch.measure.comparing import MOST_PAIRS, sample_in_turn
+from stepwatch.measure.options import Options
+from stepwatch.measure.sampler import Sampler, Subject
+from stepwatch.model import VALUE, Environment, Row, digest
+from stepwatch.sources.git import Repository, open_repository, repository_at_hand
+from stepwatch.sources.selection import commits_between
+from stepwatch.store.deriving import derive_asv_files
+from stepwatch.store.log import Entry, Suite, now
+from stepwatch.store.reading import read_logs
+from stepwatch.store.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class BisectRequest:
+    target: str
+    """GOOD..BAD, or the id of an incident."""
+    options: Options
+    where: Where
+    budget: float
+    metric: str = VALUE
+    profiles: Path | None = None
+
+
+def bisect(project: Project, request: BisectRequest) -> Bisection:
+    incident = None
+    if ".." not in request.target:
+        incident = _incident(project, request)
+        request = _request_for(incident, request)
+    where = request.where
+    with workbench(project, where) as bench:
+        if where.releases and not where.repo:
+            repository = repository_at_hand(project)
+        else:
+            repository = open_repository(project, where.repo, must_be_fresh=False)
+        recorder = Recorder(bench.new_log(), read_logs(project.results_dir))
+        job = _Bisect(bench, request, repository, recorder, incident)
+        named = [
+            e for e in bench.environments if incident and e.name == incident.lead.series.setting.env
+        ]
+        try:
+            for environment in named or bench.environments:
+                bisection = job.bisect_in(environment)
+                if bisection.verdict != "none":
+                    break
+        finally:
+            derive_asv_files(project.results_dir, recorder.log, ())
+    return bisection
+
+
+def _incident(project: Project, request: BisectRequest) -> Incident:
+    if not re.fullmatch(r"[0-9a-f]{4,8}", request.target):
+        raise UsageError(f"{request.target!r} is neither a range GOOD..BAD nor an incident's id.")
+    repo = request.where.repo
+    clone = Path(repo) if repo and Path(repo).is_dir() else None
+    return find_incident(detect(Store(project, None, clone)).incidents, request.target)
+
+
+def _request_for(incident: Incident, request: BisectRequest) -> BisectRequest:
+    good, bad = incident.span
+    label = re.compile(re.escape(incident.lead.series.row.label) + "$")
+    return dataclasses.replace(
+        request,
+        target=f"{good.name}..{bad.name}",
+        options=dataclasses.replace(request.options, patterns=request.options.patterns or (label,)),
+        where=dataclasses.replace(request.where, releases=bool(bad.package), package=bad.package),
+    )
+
+
+@dataclass
+class _Bisect:
+    bench: Workbench
+    request: BisectRequest
+    repository: Repository | None
+    recorder: Recorder
+    incident: Incident | None
+
+    def bisect_in(self, environment: Environment) -> Bisection:
+        request, project = self.request, self.bench.project
+        notes: list[str] = []
+        line = self._line(environment, notes)
+        ends = line[0], line[-1]
+        patterns = [pattern.pattern for pattern in request.options.patterns]
+        asked = (patterns, request.options.attributes, request.metric, [end.key for end in ends])
+        name = digest((self.bench.machine, environment.name, asked))
+        earlier = [] if request.options.again else self.recorder.history.unfinished.get(name, [])[:]
+        if earlier:
+            log.info("Resuming after %d turns", len(earlier))
+        elif name in self.recorder.history.unfinished:
+            self.recorder.record(Entry(abandoned=name))
+
+        with self.bench.executor(environment, self.repository, request.options) as executor:
+            sampler = Sampler(executor, request.options, environment.name)
+            log.info("Preparing %s and %s", *(end.revision.label for end in ends))
+            rows = sampler.rows(ends)
+            deadline = time.monotonic() + request.budget
+            row = _resumed_row(earlier, rows) or self._choose_row(sampler, ends, notes)
+            threshold = project.threshold(row.label)
+            bisector = Bisector(
+                sampler, self.recorder, name, row, request.metric, threshold, deadline, earlier
+            )
+            tracer = Tracer(
+                bisector, self.repository, request.profiles or project.profiles_dir, notes
+            )
+            searched = self._search_packages(tracer) or bisector.search(line)
+            culprits = tuple(tracer.culprits(searched))
+
+        progress = searched.progress
+        bisection = Bisection(
+            id=name,
+            env=environment.name,
+            row=row,
+            benchmark=sampler.benchmarks[row.benchmark],
+            metric=request.metric,
+            good=ends[0].revision,
+            bad=ends[1].revision,
+            verdict=("found" if culprits[0].is_single else "range")
+            if culprits
+            else progress.outcome,
+            finished=now(),
+            complete=progress.settled,
+            measurements=sampler.rounds + sum(len(trial.rounds) for trial in earlier),
+            ends=searched.ends,
+            culprits=culprits,
+            candidates=searched.candidates,
+            unexplained=searched.unexplained,
+            notes=tuple(notes),
+        )
+        self._store(bisection, environment, tracer)
+        return bisection
+
+    def _line(self, environment: Environment, notes: list[str]) -> list[Subject]:
+        good, _, bad = self.request.target.partition("..")
+        if not good or bad.startswith("."):
+            raise UsageError(
+                f"{self.request.target!r} is no range. Write GOOD..BAD, with two dots."
+            )
+        if self.request.where.releases:
+            first = one_release(self.bench, environment, good)
+            last = [one_release(self.bench, environment, bad)] if bad else []
+            if last and Version(last[0].name) <= Version(first.name):
+                raise UsageError(f"{bad} does not follow {good}. Write the range as OLDER..NEWER.")
+            later = self.bench.releases(environment, f"{good}..{bad}")
+            line = [first, *dict.fromkeys([*later, *last])]
+        else:
+            assert self.repository
+            ends = [self.repository.resolve(name) for name in (good, bad or "HEAD")]
+            line = commits_between(self.repository, *ends, notes=notes)
+            if len(line) < 2:
+                raise UsageError(
+                    f"The range {good}..{bad} holds no commit. Write it as OLDER..NEWER."
+                )
+        for note in notes:
+            log.info("%s", note)
+        return [Subject(revision) for revision in line]
+
+    def _choose_row(self, sampler: Sampler, ends: tuple[Subject, Subject], notes: list[str]) -> Row:
+        """Of several, the one that differs most plainly. A slower one goes before a faster one."""
+        duels = duels_of(self.bench.project, sampler, ends)
+        if len(duels) == 1:
+            return duels[0].row
+        sample_in_turn(
+            sampler,
+            ends,
+            duels,
+            deadline=time.monotonic() + self.request.budget / 2,
+            most_pairs=MOST_PAIRS if self.request.metric == VALUE else 2,
+            rows_in_all=1,
+            enough=lambda: any(duel.verdict == "slower" for duel in duels),
+        )
+        usable = [duel for duel in duels if duel.skipped is None and not all(duel.failures)]
+        if not usable:
+            raise CannotMeasureError(
+                "Every benchmark that --bench matches is skipped or fails at both ends."
+            )
+        chosen = max(usable, key=lambda duel: duel.interest(self.request.metric))
+        notes.append(f"Of {len(duels)} matching benchmarks, {chosen.row.label} was followed.")
+        log.info("%s", notes[-1])
+        return chosen.row
+
+    def _search_packages(self, tracer: Tracer) -> Searched | None:
+        """The code of such an incident is known to be level, so only the locks are left."""
+        if not (self.incident and self.incident.cause == "dependencies"):
+            return None
+        old, new = (self.recorder.history.locks[name or ""] for name in self.incident.lead.locks)
+        return tracer.packages(self.incident.after, old, new)
+
+    def _store(self, bisection: Bisection, environment: Environment, tracer: Tracer) -> None:
+        recorder, sampler = self.recorder, tracer.bisector.sampler
+        recorder.declare(Entry(environment=environment))
+        recorder.declare(Entry(suite=Suite(digest(bisection.benchmark), (bisection.benchmark,))))
+        stored = recorder.history.rounds_of(recorder.setting(environment.name), bisection.row)
+        for revision, rounds in tracer.proof.items():
+            recorder.declare(Entry(revision=revision))
+            for round in (each for each in rounds if each not in stored.get(revision.id, ())):
+                if lock := sampler.locks.get(round.lock or ""):
+                    recorder.declare(Entry(lock=lock))
+                recorder.record(Entry(round=round))
+        recorder.record(Entry(bisection=bisection))
+
+
+def _resumed_row(earlier: Sequence[Trial], rows: Sequence[Row]) -> Row | None:
+    taken = (round.row for trial in earlier[-1:] for round in trial.rounds.values())
+    return next((row for row in taken if row in rows), None)

@@ -1,0 +1,163 @@
+"""Follow a step down to its smallest cause: into a release, into a merge, or to one package."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from stepwatch.culprits import Culprit, Explanation, PackageChange
+from stepwatch.errors import CannotMeasureError
+from stepwatch.jobs.explain import explain_row
+from stepwatch.measure.bisector import Bisector, Searched
+from stepwatch.measure.sampler import Subject
+from stepwatch.model import VALUE, Kind, Lock, Revision, Round
+from stepwatch.sources.git import Repository
+from stepwatch.sources.selection import commits_between
+from stepwatch.stats.compare import Difference
+from stepwatch.stats.sightings import Link
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Tracer:
+    bisector: Bisector
+    repository: Repository | None
+    profiles: Path
+    notes: list[str]
+    proof: dict[Revision, list[Round]] = field(default_factory=dict)
+    """The rounds that belong in the series: of the ends, and of each culprit and its parent."""
+
+    def _commits(self, good: str, bad: str) -> list[Subject]:
+        assert self.repository
+        return [Subject(x) for x in commits_between(self.repository, good, bad, notes=self.notes)]
+
+    def culprits(self, searched: Searched) -> list[Culprit]:
+        self._keep(searched, (0, len(searched.line) - 1))
+        found = []
+        for link, difference in searched.progress.steps.items():
+            self._keep(searched, link)
+            culprit = self._culprit(searched, link, difference)
+            sides = searched.line[link[0]], searched.line[link[1]]
+            found += self._deeper(culprit, sides) or [self._explained(culprit, sides)]
+        return sorted(found, key=lambda culprit: -abs(culprit.size))
+
+    def packages(self, revision: Revision, old: Lock, new: Lock) -> Searched | None:
+        """One revision, with its packages brought from the old lock to the new one by one."""
+        names = sorted(old.packages.keys() | new.packages.keys())
+        changed = [name for name in names if old.packages.get(name) != new.packages.get(name)]
+        if not changed:
+            return None
+        log.info("Trying %s with the old and the new %s", revision.label, ", ".join(changed))
+        line, packages = [Subject(revision, old.packages)], old.packages
+        # A package comes before anything that may need it, and goes after.
+        for name in sorted(changed, key=lambda n: (n in old.packages, n not in new.packages)):
+            packages = {
+                k: v for k, v in (packages | {name: new.packages.get(name, "")}).items() if v
+            }
+            line.append(Subject(revision, packages))
+        return self.bisector.search(line)
+
+    def _deeper(self, culprit: Culprit, sides: tuple[Subject, Subject]) -> list[Culprit]:
+        if len(culprit.candidates) > 1 or culprit.packages:
+            return []
+        try:
+            for searched in self._searches_within(sides):
+                steps = searched.progress.steps.items()
+                if any(self._kind(searched, difference) == culprit.kind for _, difference in steps):
+                    inner = self.culprits(searched)
+                    if searched.line[0].packages is not None:
+                        left = abs(culprit.size - sum(each.size for each in inner))
+                        own = (
+                            [self._explained(culprit, sides)]
+                            if left > abs(culprit.size) / 2
+                            else []
+                        )
+                        return [*own, *(replace(each, before=culprit.before) for each in inner)]
+                    return [replace(c, within=(culprit.after, *c.within)) for c in inner]
+                if not searched.progress.settled:
+                    self.notes.append(f"Time ran out within {culprit.after.label}.")
+        except CannotMeasureError as error:
+            self.notes.append(f"The search could not go on within {culprit.after.label}. {error}")
+        return []
+
+    def _searches_within(self, sides: tuple[Subject, Subject]) -> Iterator[Searched]:
+        before, after = (side.revision for side in sides)
+        runnables = [self.bisector.sampler.open(side).runnable for side in sides]
+        old, new = (runnable.python.lock if runnable else None for runnable in runnables)
+        if old and new and (searched := self.packages(after, old, new)):
+            yield searched
+        if not self.repository:
+            return
+        if after.package:
+            first, last = (
+                self.repository.tag_of(each.package or "", each.name) for each in (before, after)
+            )
+            if first and last and len(line := self._commits(first, last)) > 1:
+                log.info("Going on into the %d commits of %s", len(line) - 1, after.label)
+                yield self.bisector.search(line)
+            else:
+                self.notes.append(
+                    f"The repository has no tags for {before.label} and {after.label}."
+                )
+        elif len(parents := self.repository.parents(after.id)) > 1:
+            for parent in parents:
+                base = self.repository.merge_base(before.id, parent)
+                if base and base != parent:
+                    log.info("Going down into the merge %s", after.label)
+                    yield self.bisector.search(self._commits(base, parent))
+
+    def _culprit(self, searched: Searched, link: Link, difference: Difference) -> Culprit:
+        line = searched.line
+        before, after = line[link[0]], line[link[1]]
+        packages = _package_changes(before.packages or {}, after.packages or {})
+        return Culprit(
+            before=before.revision,
+            after=after.revision,
+            candidates=()
+            if packages
+            else tuple(x.revision.name for x in line[link[0] + 1 : link[1] + 1]),
+            kind=self._kind(searched, difference),
+            size=difference.size,
+            margin=difference.margin,
+            pairs=difference.pairs,
+            ratio=None if searched.failure else difference.ratio,
+            interval=None if searched.failure else difference.interval,
+            failure=searched.failure,
+            packages=packages,
+        )
+
+    def _kind(self, searched: Searched, difference: Difference) -> Kind:
+        if searched.failure:
+            return "broke" if difference.size > 0 else "repaired"
+        benchmark = self.bisector.sampler.benchmarks[self.bisector.row.benchmark]
+        higher_is_better = self.bisector.metric == VALUE and benchmark.higher_is_better
+        return "regression" if (difference.size > 0) != higher_is_better else "improvement"
+
+    def _explained(self, culprit: Culprit, sides: tuple[Subject, Subject]) -> Culprit:
+        explanation = Explanation()
+        if not culprit.failure:
+            sampler, row = self.bisector.sampler, self.bisector.row
+            explanation = explain_row(
+                sampler, sides, row, culprit.kind == "regression", self.profiles
+            )
+        return replace(culprit, explanation=explanation)
+
+    def _keep(self, searched: Searched, link: Link) -> None:
+        sides: Sequence[Subject] = [searched.line[position] for position in link]
+        for side in (each for each in sides if each.packages is None):
+            rounds = self.proof.setdefault(side.revision, [])
+            rounds += (
+                r
+                for r in searched.rounds(link)
+                if r.revision == side.revision.id and r not in rounds
+            )
+
+
+def _package_changes(before: dict[str, str], after: dict[str, str]) -> tuple[PackageChange, ...]:
+    changes = (
+        PackageChange(n, before.get(n), after.get(n)) for n in sorted(before.keys() | after.keys())
+    )
+    return tuple(change for change in changes if change.before != change.after)

@@ -1,0 +1,98 @@
+"""What every command that measures needs before it starts."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from stepwatch.config import asv_api
+from stepwatch.config.matrix import configured_environments
+from stepwatch.config.project import Project
+from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.measure.executor import Executor
+from stepwatch.measure.machine import fingerprint, machine_name
+from stepwatch.measure.options import Options
+from stepwatch.model import Environment, Revision
+from stepwatch.sources.cache import scratch_folder
+from stepwatch.sources.git import Repository
+from stepwatch.sources.interpreters import Interpreter, existing_interpreter
+from stepwatch.sources.preparing import Preparer
+from stepwatch.sources.releases import select_releases
+from stepwatch.sources.selection import Selection
+from stepwatch.sources.uv import Uv
+from stepwatch.store.log import BatchLog
+
+
+@dataclass(frozen=True)
+class Where:
+    """Where revisions come from, and where they run."""
+
+    machine: str | None = None
+    repo: str | None = None
+    releases: bool = False
+    package: str | None = None
+    python: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.package and not self.releases:
+            raise UsageError("--package names published releases. Add --releases.")
+
+
+@dataclass(frozen=True)
+class Workbench:
+    project: Project
+    machine: str
+    package: str
+    environments: list[Environment]
+    existing: Interpreter | None
+    uv: Uv
+    scratch: Path
+
+    def new_log(self) -> BatchLog:
+        project = self.project
+        return BatchLog(project.results_dir, self.machine, project.settings.project, fingerprint())
+
+    def releases(self, environment: Environment, *specs: str) -> list[Revision]:
+        return select_releases(self.package, self.uv, environment.python, Selection(specs), {}, ())
+
+    def executor(
+        self, environment: Environment, repository: Repository | None, options: Options
+    ) -> closing[Executor]:
+        preparer = Preparer(self.project, environment, self.uv, repository, self.existing)
+        return closing(Executor(self.project, environment, preparer, options, self.scratch))
+
+
+@contextmanager
+def workbench(project: Project, where: Where) -> Iterator[Workbench]:
+    _check_can_measure(project)
+    settings = project.settings
+    machine = machine_name(where.machine)
+    python = where.python or _python_named_in_config(project)
+    existing = existing_interpreter(python) if python else None
+    environments = [_as_environment(existing)] if existing else configured_environments(project)
+    package = where.package or settings.stepwatch.releases.package or settings.project
+    with scratch_folder(project.cache_dir) as scratch:
+        yield Workbench(project, machine, package, environments, existing, Uv(scratch), scratch)
+
+
+def _check_can_measure(project: Project) -> None:
+    if not hasattr(os, "fork"):
+        raise CannotMeasureError("Measuring needs Linux or macOS. On Windows, use WSL.")
+    if not (project.benchmark_dir / "__init__.py").is_file():
+        raise UsageError(
+            f"No asv suite in {project.benchmark_dir}: it has no __init__.py. "
+            "Add an empty one, or correct `benchmark_dir`."
+        )
+
+
+def _python_named_in_config(project: Project) -> str | None:
+    settings = project.settings
+    return (
+        "same" if settings.environment_type == "existing" or settings.pythons == ["same"] else None
+    )
+
+
+def _as_environment(existing: Interpreter) -> Environment:
+    name = asv_api.existing_environment_name(existing.executable)
+    return Environment(name, existing.minor_version)

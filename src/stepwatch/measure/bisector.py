@@ -1,0 +1,194 @@
+"""Take the measurements that the search asks for, and store each turn as it arrives."""
+
+import logging
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stepwatch.culprits import Stretch, Trial
+from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.measure.sampler import Sampler, Subject
+from stepwatch.model import VALUE, Failure, Round, Row, digest
+from stepwatch.stats.compare import Difference
+from stepwatch.stats.search import Probe, Progress, Search
+from stepwatch.stats.sightings import Link, Turn
+from stepwatch.store.log import Entry
+from stepwatch.store.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+_MOST_TURNS = 1000
+_GUIDE = "calls"
+
+
+@dataclass(frozen=True)
+class Searched:
+    line: Sequence[Subject]
+    trials: Sequence[Trial]
+    progress: Progress
+    failure: Failure | None
+    """What the search was after, if one end fails."""
+
+    @property
+    def ends(self) -> Stretch | None:
+        ends = self.progress.ends
+        return self._stretch((0, len(self.line) - 1), ends) if ends and not self.failure else None
+
+    @property
+    def unexplained(self) -> tuple[Stretch, ...]:
+        """Beside the culprits."""
+        left = self.progress.unexplained if self.progress.steps and not self.failure else {}
+        return tuple(self._stretch(*each) for each in left.items())
+
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        left = self.progress.candidates if self.progress.outcome == "inconclusive" else []
+        return tuple(dict.fromkeys(self.line[position].revision.name for position in left))
+
+    def _stretch(self, link: Link, difference: Difference) -> Stretch:
+        before, after = (self.line[position].revision for position in link)
+        return Stretch(before, after, difference.size, difference.ratio, difference.interval)
+
+    def rounds(self, link: Link) -> list[Round]:
+        """Those that confirmed a link, or compared the ends."""
+        wanted = (
+            t
+            for t in self.trials
+            if t.rounds.keys() == set(link) and t.purpose in ("confirm", "ends")
+        )
+        return [round for trial in wanted for round in trial.rounds.values()]
+
+
+@dataclass
+class Bisector:
+    sampler: Sampler
+    recorder: Recorder
+    bisection: str
+    row: Row
+    metric: str
+    threshold: float
+    deadline: float
+    earlier: Sequence[Trial]
+    """From a bisection that this one resumes."""
+
+    def search(self, line: Sequence[Subject]) -> Searched:
+        name = digest((self.sampler.env, self.row, [subject.key for subject in line]))
+        trials = [trial for trial in self.earlier if trial.search == name]
+        shown = len(line) - 1
+        while True:
+            failure = _failure_of_an_end(trials, len(line) - 1)
+            progress = self._advance(line, trials, failure)
+            if not progress.probe or time.monotonic() > self.deadline or len(trials) >= _MOST_TURNS:
+                return Searched(line, trials, progress, failure)
+            left = len(progress.likeliest) or shown
+            # A log gets a line whenever the range has halved, or has opened up again.
+            notable = not shown / 2 < left < 4 * shown
+            shown = left if notable else shown
+            log.info("%s", _status(line, progress, len(trials)), extra={"transient": not notable})
+            trials.append(self._take(line, name, progress.probe, trials))
+            self._check_ends(line, trials)
+
+    def _advance(
+        self, line: Sequence[Subject], trials: Sequence[Trial], failure: Failure | None
+    ) -> Progress:
+        timed = self.sampler.benchmarks[self.row.benchmark].type == "time"
+        may_be_exact = bool(failure) or not timed or self.metric != VALUE
+        search = Search(len(line) - 1, self.threshold, may_be_exact)
+        ready = [
+            position for position, subject in enumerate(line) if subject.key in self.sampler.ready
+        ]
+        turns = [self._as_turn(trial, failure) for trial in trials]
+        return search.advance(turns, ready, _opening_cost(trials))
+
+    def _as_turn(self, trial: Trial, failure: Failure | None) -> Turn:
+        if failure:
+            return Turn(
+                trial.purpose, {at: _fails_like(r, failure) for at, r in trial.rounds.items()}
+            )
+        values = {at: round.metric(self.metric) for at, round in trial.rounds.items()}
+        guides = {at: r.counters[_GUIDE] for at, r in trial.rounds.items() if _GUIDE in r.counters}
+        return Turn(trial.purpose, values, guides if self.metric == VALUE else {})
+
+    def _take(
+        self, line: Sequence[Subject], name: str, probe: Probe, trials: Sequence[Trial]
+    ) -> Trial:
+        seen = {position for trial in trials for position in trial.rounds}
+        alike = sum(trial.rounds.keys() == set(probe.positions) for trial in trials)
+        positions = probe.positions[:: -1 if alike % 2 else 1]
+        start = time.monotonic()
+        # Both are made ready first, so that nothing comes between the two rounds.
+        for position in positions:
+            self.sampler.open(line[position])
+        opening, turn = time.monotonic() - start, self.recorder.next_turn()
+        rounds = {
+            at: self.sampler.take(line[at], self.row, turn, at not in seen or self.metric != VALUE)
+            for at in positions
+        }
+        trial = Trial(self.bisection, name, probe.purpose, rounds, round(opening, 4))
+        self.recorder.record(Entry(trial=trial))
+        return trial
+
+    def _check_ends(self, line: Sequence[Subject], trials: Sequence[Trial]) -> None:
+        ends = {at: [t.rounds[at] for t in trials if at in t.rounds] for at in (0, len(line) - 1)}
+        for position, rounds in ends.items():
+            label = line[position].revision.label
+            if all(round.skipped is not None for round in rounds):
+                raise CannotMeasureError(
+                    f"{self.row.label} is skipped at {label}: {rounds[0].skipped}"
+                )
+            if rounds[0].samples and rounds[0].metric(self.metric) is None:
+                offered = ", ".join([VALUE, *sorted(rounds[0].counters)])
+                raise UsageError(
+                    f"{self.row.label} has no metric {self.metric!r}. It has: {offered}."
+                )
+        if all(round.failure for rounds in ends.values() for round in rounds):
+            failure = ends[0][0].failure
+            assert failure
+            raise CannotMeasureError(
+                f"{self.row.label} fails at both ends. At {line[0].revision.label} "
+                f"({failure.cause}): {failure.message}"
+            )
+
+
+def _failure_of_an_end(trials: Sequence[Trial], last: int) -> Failure | None:
+    for end in (last, 0):
+        rounds = [trial.rounds[end] for trial in trials if end in trial.rounds]
+        if rounds and all(round.failure for round in rounds):
+            return rounds[0].failure
+    return None
+
+
+def _fails_like(round: Round, failure: Failure) -> float | None:
+    """A revision that fails in another way says nothing about this failure."""
+    if round.failure is None:
+        return 0 if round.samples else None
+    kinds = {(each.cause, each.message.partition(":")[0]) for each in (failure, round.failure)}
+    return 1 if len(kinds) == 1 else None
+
+
+def _opening_cost(trials: Sequence[Trial]) -> float:
+    """In rounds. The first turn also started the parent, so it is left out."""
+    seen: set[int] = set()
+    openings = []
+    for trial in trials:
+        if seen and (new := trial.rounds.keys() - seen):
+            openings.append(
+                trial.opening / len(new) + max(r.counting for r in trial.rounds.values())
+            )
+        seen.update(trial.rounds)
+    durations = [r.duration - r.counting for t in trials for r in t.rounds.values() if r.samples]
+    if not (openings and durations):
+        return 0.0
+    return statistics.median(openings) / max(statistics.median(durations), 1e-3)
+
+
+def _status(line: Sequence[Subject], progress: Progress, turns: int) -> str:
+    assert progress.probe
+    first, last = (line[at].revision.label for at in (progress.probe.positions * 2)[:2])
+    if progress.probe.purpose == "confirm":
+        return f"Confirming {last} against {first} (turn {turns + 1})"
+    if progress.probe.purpose == "ends" or not progress.likeliest:
+        return f"Comparing {first} with {last} (turn {turns + 1})"
+    first, last = (line[progress.likeliest[i]].revision.label for i in (0, -1))
+    return f"Probably among {len(progress.likeliest)} of {len(line) - 1}: {first} to {last}"

@@ -1,0 +1,45 @@
+"""A comparison as JUnit XML: a slower row is a failure, and an inconclusive one is skipped."""
+
+import re
+from xml.etree import ElementTree
+
+from stepwatch.report import comparison as words
+from stepwatch.report import wording
+from stepwatch.report.comparison import Comparison
+from stepwatch.report.explanation import details
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def comparison_as_junit(comparison: Comparison) -> str:
+    root = ElementTree.Element("testsuites")
+    name = f"stepwatch {wording.span(comparison.before, comparison.after)}"
+    suite = ElementTree.SubElement(root, "testsuite", name=name)
+    for duel in (*comparison.worst_first(), *comparison.skipped):
+        seconds = sum(round.duration for side in duel.rounds for round in side)
+        where = {"classname": duel.env, "name": duel.row.label, "time": f"{seconds:.3f}"}
+        case = ElementTree.SubElement(suite, "testcase", where)
+        message = duel.skipped if duel.skipped is not None else words.result_in_words(duel)
+        lines = [message, words.levels_in_words(duel), words.counters_in_words(duel)]
+        if explanation := comparison.explanations.get(duel):
+            lines += (text for text, _ in details(explanation, comparison.after.label))
+        if duel.skipped is not None or duel.verdict == "inconclusive":
+            ElementTree.SubElement(
+                case, "error" if all(duel.failures) else "skipped", message=message
+            )
+        elif duel.verdict == "slower":
+            ElementTree.SubElement(case, "failure", message=message)
+        ElementTree.SubElement(case, "system-out").text = "\n".join(filter(None, lines))
+    for module, failure in comparison.unimportable.items():
+        case = ElementTree.SubElement(suite, "testcase", classname="import", name=module)
+        ElementTree.SubElement(case, "error", message=failure.message)
+    counted = {
+        "tests": "testcase",
+        "failures": "*/failure",
+        "errors": "*/error",
+        "skipped": "*/skipped",
+    }
+    suite.attrib |= {key: str(len(suite.findall(path))) for key, path in counted.items()}
+    ElementTree.indent(root)
+    text = _NOT_IN_XML.sub("", ElementTree.tostring(root, encoding="unicode"))
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'

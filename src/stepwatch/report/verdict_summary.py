@@ -1,0 +1,109 @@
+"""What `compare` and `bisect` print."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from stepwatch.culprits import Bisection, Culprit, Explanation, Stretch
+from stepwatch.model import VALUE
+from stepwatch.report import comparison as words
+from stepwatch.report import wording
+from stepwatch.report.comparison import Comparison
+from stepwatch.report.explanation import details
+from stepwatch.report.terminal import columns, line
+
+_STYLES = {"slower": "red", "faster": "green", "inconclusive": "yellow", "same": ""}
+
+
+def compare_summary(comparison: Comparison) -> Iterator[Text]:
+    verdict = comparison.verdict
+    headline = (
+        f"{comparison.after.label} {words.VERDICT_IN_WORDS[verdict]} {comparison.before.label}"
+    )
+    yield line(f"{headline}: {comparison.tally()}.", f"bold {_STYLES[verdict]}")
+    duels = comparison.worst_first()
+    rows = [
+        [comparison.label(d), words.result_in_words(d), words.levels_in_words(d)] for d in duels
+    ]
+    for duel, text in zip(duels, columns(rows), strict=True):
+        yield line(text, _STYLES[duel.verdict])
+        if counters := words.counters_in_words(duel):
+            yield line(f"      {counters}", "dim")
+        if explanation := comparison.explanations.get(duel):
+            yield from _explanation(explanation, comparison.after.label, "      ")
+    yield from map(line, comparison.remarks())
+
+
+def bisect_summary(bisection: Bisection) -> Iterator[Text]:
+    yield line(_headline(bisection), "bold")
+    for culprit in bisection.culprits:
+        yield line("")
+        yield from _culprit(bisection, culprit)
+    yield line("")
+    if bisection.ends:
+        yield line(f"The ends, {_stretch(bisection, bisection.ends)}.")
+    for stretch in bisection.unexplained:
+        yield line(f"No step was confirmed in {_stretch(bisection, stretch)}.")
+    yield from map(line, bisection.notes)
+    if not bisection.complete:
+        yield line("Time ran out. The same command goes on from here; --budget gives it longer.")
+    yield line(
+        f"{bisection.row.label}, {wording.counted(bisection.measurements, 'measurement')}.", "dim"
+    )
+
+
+def _headline(bisection: Bisection) -> str:
+    span = wording.span(bisection.good, bisection.bad)
+    if bisection.culprits:
+        more = len(bisection.culprits) - 1
+        also = f", and {wording.counted(more, 'smaller step')}" if more else ""
+        return f"Found in {span}: {wording.culprit_in_words(bisection.culprits[0])}{also}."
+    if bisection.verdict == "none":
+        return f"No step in {span} reaches the threshold."
+    names = [name[:10] for name in bisection.candidates]
+    left = (
+        f" {wording.counted(len(names), 'candidate')} left, {names[0]} to {names[-1]}."
+        if names
+        else ""
+    )
+    return f"Inconclusive for {span}.{left}"
+
+
+def _culprit(bisection: Bisection, culprit: Culprit) -> Iterator[Text]:
+    if failure := culprit.failure:
+        verb = "fails" if culprit.kind == "broke" else "works again; it failed"
+        effect = f"{verb} ({failure.cause}): {failure.message}"
+    else:
+        effect = _size(bisection, culprit)
+    style = "bold red" if culprit.kind in ("regression", "broke") else "bold green"
+    yield line(f"{wording.culprit_in_words(culprit)}: {effect}", style)
+    if culprit.revision and culprit.revision.subject:
+        yield line(f"  {culprit.revision.subject}")
+    if len(culprit.candidates) > 1:
+        yield line("  Those before the last cannot be measured, which hides the culprit.")
+    if culprit.within:
+        yield line(
+            f"  It came in with {', '.join(each.label for each in reversed(culprit.within))}."
+        )
+    by = "this release" if culprit.after.package else "this commit"
+    yield from _explanation(
+        culprit.explanation, by if len(culprit.candidates) == 1 else "this step", "  "
+    )
+
+
+def _explanation(explanation: Explanation, by: str, indent: str) -> Iterator[Text]:
+    for text, main in details(explanation, by):
+        yield line(indent + text, "" if main else "dim")
+    for side, path in zip(("before", "after"), explanation.profiles, strict=False):
+        yield line(f"{indent}Profile {side}: {path}", "dim")
+
+
+def _stretch(bisection: Bisection, stretch: Stretch) -> str:
+    size = _size(bisection, stretch) if abs(stretch.size) > 1e-4 else "the same"
+    return f"{wording.span(stretch.before, stretch.after)}: {size}"
+
+
+def _size(bisection: Bisection, stretch: Stretch) -> str:
+    timed = bisection.metric == VALUE and bisection.benchmark.unit == "seconds"
+    size = wording.size_in_words(stretch, timed)
+    return size if bisection.metric == VALUE else f"{bisection.metric.replace('_', ' ')} {size}"

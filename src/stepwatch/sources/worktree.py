@@ -1,0 +1,40 @@
+"""The uncommitted state of a clone, as a commit in a scratch copy. The clone is only read."""
+
+import os
+import shutil
+from pathlib import Path
+
+import msgspec
+
+from stepwatch.errors import UsageError
+from stepwatch.model import Revision
+from stepwatch.sources.git import Repository, git
+
+_IDENTITY = ("-c", "user.name=stepwatch", "-c", "user.email=stepwatch@example.invalid")
+
+
+def snapshot(repository: Repository, folder: Path) -> tuple[Repository, Revision]:
+    """Files that git does not track yet are included, unless it ignores them."""
+    top = repository.path
+    if not (top / ".git").exists():
+        raise UsageError(
+            f"{top} has no work tree to compare. Name a second revision, or pass your clone "
+            "with --repo PATH."
+        )
+    head = repository.resolve("HEAD")
+    git(folder.parent, "clone", "--bare", "--shared", "--", top, folder)
+    for name in ("index", "info/exclude"):
+        source = top / os.fsdecode(git(top, "rev-parse", "--git-path", name)).rstrip("\n")
+        if source.is_file():
+            (folder / name).parent.mkdir(exist_ok=True)
+            shutil.copy2(source, folder / name)
+    copy = (f"--git-dir={folder}", f"--work-tree={top}", *_IDENTITY)
+    git(top, *copy, "add", "--all")
+    tree = git(top, *copy, "write-tree").decode().strip()
+    made = git(
+        top, *copy, "commit-tree", "--no-gpg-sign", "-p", head, "-m", "Uncommitted changes", tree
+    )
+    commit = made.decode().strip()
+    git(folder, "update-ref", "refs/heads/stepwatch-work-tree", commit)
+    scratch = Repository(folder)
+    return scratch, msgspec.structs.replace(scratch.describe([commit])[0], tags=("work tree",))
