@@ -68,12 +68,23 @@ class AsvStore:
         return {p: p.is_file() and p.read_bytes() for p in self.folder.rglob("*")}
 
 
-def write_nights(folder, nights, cost, runner, packages=lambda night: "1", width=2):
+def write_nights(
+    folder,
+    nights,
+    cost,
+    runner,
+    packages=lambda night: "1",
+    width=2,
+    commit_id=commit_id,
+    prefix="",
+):
     """Each night measures one new commit in turn with the last one. The log format is 1."""
     from stepwatch.model import Lock
 
     scatter = random.Random(2)
-    benchmarks = [{"name": f"time_{i}", "type": "time", "unit": "seconds"} for i in range(width)]
+    benchmarks = [
+        {"name": f"{prefix}time_{i}", "type": "time", "unit": "seconds"} for i in range(width)
+    ]
     for night in range(nights):
         clock = EPOCH + night * 24 * HOUR
         batch = {"id": f"n{night}", "machine": "box", "started": clock, "project": "toy"}
@@ -88,7 +99,11 @@ def write_nights(folder, nights, cost, runner, packages=lambda night: "1", width
         for name in (each["name"] for each in benchmarks):
             for turn in range(3):
                 for commit in range(max(0, night - 1), night + 1):
-                    value = cost(name, commit, night) * slowness * math.exp(scatter.gauss(0, 0.02))
+                    value = (
+                        cost(name.removeprefix(prefix), commit, night)
+                        * slowness
+                        * math.exp(scatter.gauss(0, 0.02))
+                    )
                     round = {"revision": commit_id(commit), "env": "e", "row": [name, "", []]}
                     round |= {"started": (clock := clock + 1000), "launch": "fork", "index": turn}
                     round |= {"turn": f"{night}.{name}.{turn}", "anchor": commit != night}

@@ -1,5 +1,6 @@
 """The few functions that account for one profile costing more than another."""
 
+import math
 import statistics
 from collections import defaultdict
 from functools import cache
@@ -36,6 +37,8 @@ class Excess:
         named = [
             each for each in candidates if self._share_from(each, set(candidates) - {each}) < 0.7
         ]
+        # More calls are surer and say more than a time does, so they go first unless far smaller.
+        named.sort(key=lambda each: -scores[each] * (3 if self._is_new_or_called_more(each) else 1))
         operators = [each for each in ranked if each.file == OPERATORS and scores[each] > least]
         chosen = [*(named or candidates)[:_MOST_NAMED], *operators[:_MOST_OPERATORS]]
         return [(function, scores[function]) for function in chosen]
@@ -65,8 +68,14 @@ class Excess:
         if not before.calls and function.is_python:
             return self._new_work(function, {function})
         if after.calls > before.calls * _MORE_CALLS:
-            # From the count, which noise does not touch.
-            return after.total * (1 - before.calls / after.calls)
+            # From the counts, which noise does not touch. Each caller's calls have their own cost.
+            edges = self._costly.callers.get(function, {}).items()
+            by_caller = sum(
+                e.total * max(0, self._extra_calls(c, function)) / e.calls for c, e in edges
+            )
+            return min(
+                after.total * (1 - before.calls / after.calls), by_caller if edges else math.inf
+            )
         if not function.is_python and function.file != OPERATORS:
             return 0  # A built-in's time is its callers'.
         was, now = (self._own_time(side, function) for side in (self._cheap, self._costly))

@@ -1,0 +1,190 @@
+"""`bisect`, on generated repositories whose benchmarks have a simulated clock."""
+
+import signal
+import time
+
+import pytest
+from support.stores import write_nights
+from support.toy import PACKAGE, SUITE
+
+TIMED = ("--bench", "time_work")
+BROKEN = {"src/toy/__init__.py": "raise RuntimeError('half done')"}
+
+
+def history(toy, *runs):
+    return [toy.commit(cost) for cost, count in runs for _ in range(count)]
+
+
+def bisect(toy, commits, *arguments, status=0):
+    return toy.json("bisect", f"{commits[0]}..{commits[-1]}", *arguments, status=status)
+
+
+def named(report):
+    return [(each["revision"], each["kind"]) for each in report["culprits"]]
+
+
+def test_every_step_is_found_stored_and_shown_by_detect(toy):
+    commits = history(toy, (100, 5), (120, 6), (122, 3), (200, 4))
+    report = bisect(toy, commits, *TIMED)
+    assert report["verdict"] == "found"
+    assert named(report) == [(commits[14], "regression"), (commits[5], "regression")]
+    largest = report["culprits"][0]
+    assert largest["interval"][0] < 200 / 122 < largest["interval"][1]
+    assert largest["candidates"] == [commits[14]]
+    suspect = largest["explanation"][0]
+    assert (suspect["function"], suspect["calls_before"], suspect["calls_after"]) == (
+        "step",
+        122,
+        200,
+    )
+    incidents = toy.json("detect")["incidents"]
+    assert [each["culprit"] for each in incidents] == report["culprits"]
+    # Its few points are no reason to skip the revisions that come before them.
+    assert toy.json("run", "--new")["measured"] == [commits[-1]]
+
+
+def test_time_under_noise_with_no_counter_to_lead(toy):
+    toy.suite(
+        "import random, toy\ndef track_noisy():\n    return toy.COST * random.SystemRandom().gauss(1, 0.03)"
+    )
+    commits = history(toy, (10, 9), (14, 7))
+    assert named(bisect(toy, commits))[0] == (commits[9], "regression")
+
+
+def test_a_flat_history_and_an_exhausted_budget(toy):
+    commits = history(toy, (10, 4), (20, 2))
+    assert bisect(toy, commits[:4], *TIMED).items() >= {"verdict": "none", "culprits": []}.items()
+    report = bisect(toy, commits, *TIMED, "--budget", "0", status=4)
+    assert (report["verdict"], report["culprits"][0]["candidates"]) == ("inconclusive", commits[1:])
+
+
+def test_improvements_memory_and_the_choice_of_a_benchmark(toy):
+    toy.suite(SUITE + "\ndef time_memory():\n    b'x' * (toy.COST << 20)\ntime_memory.repeat = 1")
+    commits = history(toy, (40, 3), (10, 3))
+    assert named(bisect(toy, commits, "--bench", "work|cost")) == [(commits[3], "improvement")]
+    report = bisect(toy, commits, "--bench", "memory", "--metric", "peak_memory")
+    assert report["culprits"][0]["revision"] == commits[3]
+    assert report["culprits"][0]["ratio"] == pytest.approx(0.25, abs=0.05)
+    assert "It has: value" in toy.error("bisect", "main~5..main", *TIMED, "--metric", "x", status=2)
+
+
+def test_broken_commits_hide_the_culprit_in_a_range(toy):
+    commits = history(toy, (10, 4))
+    commits += [toy.commit(files=BROKEN) for _ in range(5)] + history(toy, (20, 4))
+    report = bisect(toy, commits, *TIMED)
+    assert (report["verdict"], named(report)) == ("range", [(None, "regression")])
+    assert report["culprits"][0]["candidates"] == commits[4:10]
+
+
+def test_where_the_benchmark_began_to_fail_this_way(toy):
+    toy.suite(SUITE.replace("    toy.work()", "    assert toy.COST < 20, 'too dear'"))
+    commits = [*history(toy, (10, 3)), toy.commit(files=BROKEN), *history(toy, (10, 2), (20, 3))]
+    report = bisect(toy, commits, *TIMED)
+    assert named(report) == [(commits[6], "broke")]
+    assert report["culprits"][0]["failure"]["message"] == "AssertionError: too dear"
+    assert "fails at both ends" in toy.error("bisect", "main~1..main", *TIMED, status=3)
+
+
+def test_from_the_merge_base_and_down_into_a_merge(toy):
+    base = toy.commit(10)
+    toy.git("checkout", "-qb", "release")
+    good = toy.commit(10)
+    toy.git("checkout", "-qb", "feature", base)
+    feature = history(toy, (10, 2), (20, 2))
+    toy.git("checkout", "-q", "main")
+    history(toy, (10, 2))
+    toy.git("merge", "-q", "--no-ff", "--no-edit", "feature")
+    merge = toy.git("rev-parse", "HEAD")
+    report = bisect(toy, [good, toy.commit(20)], *TIMED)
+    assert (report["good"], named(report)) == (base, [(feature[2], "regression")])
+    assert report["culprits"][0]["within"] == [merge]
+    assert "merge base" in report["notes"][0]
+
+
+def test_over_releases_and_on_into_their_commits(toy, index):
+    commits = history(toy, (10, 5), (20, 4))
+    for version, at in (("1.0", 0), ("1.1", 2), ("1.2", 6), ("2.0", 8)):
+        toy.git("tag", f"v{version}", commits[at])
+        index.publish("toy", version, PACKAGE.format(cost=10 if at < 5 else 20))
+    (culprit,) = toy.json("bisect", "--releases", "1.0..2.0", *TIMED)["culprits"]
+    assert (culprit["revision"], culprit["within"]) == (commits[5], ["1.2"])
+    toy.configure(repo=None)
+    assert named(toy.json("bisect", "--releases", "1.0..2.0", *TIMED)) == [("1.2", "regression")]
+
+
+@pytest.fixture
+def helpers(toy, index):
+    """The project's cost is that of `numpy`, which here is a package of our own."""
+    for version, cost in (("1", 10), ("2", 20)):
+        index.publish("numpy", version, f"COST = {cost}")
+        index.publish("other", version)
+    return PACKAGE.replace("{cost}", "__import__('numpy').COST")
+
+
+def test_a_release_that_only_moved_its_pins_names_the_package(toy, index, helpers):
+    toy.configure(stepwatch={}, repo=None)
+    for version in "12":
+        index.publish("toy", version, helpers, requires=[f"numpy=={version}", f"other=={version}"])
+    (culprit,) = toy.json("bisect", "--releases", "1..2", *TIMED)["culprits"]
+    assert (culprit["revision"], culprit["packages"]) == (
+        "2",
+        [{"name": "numpy", "before": "1", "after": "2"}],
+    )
+
+
+def test_an_incident_of_the_dependencies_names_the_package(toy, helpers):
+    toy.configure(matrix={"req": {"numpy": ""}})
+    toy.suite(
+        "import toy\ndef time_0():\n    toy.work()\n"
+        + SUITE.split("\n\n")[2].replace("time_work", "time_0")
+    )
+    commits = [toy.commit(files={"src/toy/__init__.py": helpers}) for _ in range(12)]
+    write_nights(
+        toy.results,
+        12,
+        cost=lambda benchmark, commit, night: 2 if night >= 7 and benchmark == "time_0" else 1,
+        runner=lambda night: 1,
+        packages=lambda night: "2" if night >= 7 else "1",
+        commit_id=commits.__getitem__,
+        prefix="suite.",
+    )
+    (incident,) = toy.json("detect")["incidents"]
+    assert "Found in" in (text := toy.stepwatch("bisect", incident["id"]).stdout)
+    assert "numpy 1 → 2: 2.0× slower" in text
+
+
+def test_an_incident_s_id_stands_for_its_range_and_is_kept(toy):
+    commits = history(toy, (10, 6), (20, 4))
+    toy.stepwatch("run", commits[0], commits[-1])
+    (wide,) = toy.json("detect")["incidents"]
+    assert named(toy.json("bisect", wide["id"], "--machine", "box")) == [(commits[6], "regression")]
+    (narrow,) = toy.json("detect")["incidents"]
+    assert (narrow["id"], narrow["after"]) == (wide["id"], commits[6])
+    assert narrow["culprit"]["revision"] == commits[6]
+
+
+def test_it_resumes_after_an_interrupt_and_starts_afresh_once_done(toy):
+    toy.suite(SUITE.replace("    toy.work()", "    toy.work(); __import__('time').sleep(0.02)"))
+    commits = history(toy, (10, 9), (20, 7))
+    process = toy.start("bisect", f"{commits[0]}..{commits[-1]}", *TIMED)
+    while (
+        process.poll() is None
+        and sum(p.read_text().count("\n") for p in toy.results.rglob("*.jsonl")) < 6
+    ):
+        time.sleep(0.01)
+    process.send_signal(signal.SIGINT)
+    assert "resumes" in process.communicate()[1]
+    taken = sum(len(trial["rounds"]) for trial in toy.logged("trial"))
+    resumed = bisect(toy, commits, *TIMED)
+    in_all = sum(len(trial["rounds"]) for trial in toy.logged("trial"))
+    assert 0 < taken < resumed["measurements"] == in_all
+    assert named(resumed) == [(commits[9], "regression")]
+    assert "Resuming" not in toy.stepwatch("bisect", f"{commits[0]}..{commits[-1]}", *TIMED).stderr
+
+
+def test_bad_input(toy):
+    history(toy, (10, 3))
+    assert "holds no commit" in toy.error("bisect", "main..main~1", status=2)
+    assert "neither a range" in toy.error("bisect", "main", status=2)
+    assert "two dots" in toy.error("bisect", "main~1...main", status=2)
+    assert "matches no benchmark" in toy.error("bisect", "main~1..main", "-b", "zzz", status=2)
