@@ -44,9 +44,11 @@ def test_every_step_is_found_stored_and_shown_by_detect(toy):
 
 
 def test_time_under_noise_with_no_counter_to_lead(toy):
-    toy.suite(
-        "import random, toy\ndef track_noisy():\n    return toy.COST * random.SystemRandom().gauss(1, 0.03)"
-    )
+    toy.suite("""
+        import random, toy
+        def track_noisy():
+            return toy.COST * random.SystemRandom().gauss(1, 0.03)
+    """)
     commits = history(toy, (10, 9), (14, 7))
     assert named(bisect(toy, commits))[0] == (commits[9], "regression")
 

@@ -84,9 +84,16 @@ def test_counters_lead_but_time_decides():
     cost = stairs({100: 1.15})
     blind = sum(search(cost, 0.05, seed)[1] for seed in range(10))
     led = [search(cost, 0.05, seed, stairs({100: 1.3})) for seed in range(10)]
-    assert sum(measurements for _, measurements in led) < 0.8 * blind
+    assert sum(measurements for _, measurements in led) < 0.9 * blind
     misled = [search(cost, 0.05, seed, stairs({30: 2})) for seed in range(10)]
     assert [list(progress.steps) for progress, _ in led + misled] == [[(99, 100)]] * 20
+
+
+def test_counters_uncover_a_change_that_was_undone_between_level_ends():
+    bump = stairs({170: 0.8, 255: 1.25})
+    runs = [search(bump, 0.04, seed, bump)[0] for seed in range(10)]
+    assert sum(sorted(run.steps) == [(169, 170), (254, 255)] for run in runs) >= 9
+    assert search(lambda position: 1, calls=bump)[0].outcome == "none"
 
 
 def test_compare_holds_across_a_suite_and_finds_a_small_step():

@@ -128,7 +128,9 @@ class _Bisect:
             searched = self._search_packages(tracer) or bisector.search(line)
             culprits = tuple(tracer.culprits(searched))
 
-        progress = searched.progress
+        verdict = searched.progress.outcome
+        if culprits:
+            verdict = "found" if culprits[0].is_single else "range"
         bisection = Bisection(
             id=name,
             env=environment.name,
@@ -137,11 +139,9 @@ class _Bisect:
             metric=request.metric,
             good=ends[0].revision,
             bad=ends[1].revision,
-            verdict=("found" if culprits[0].is_single else "range")
-            if culprits
-            else progress.outcome,
+            verdict=verdict,
             finished=now(),
-            complete=progress.settled,
+            complete=searched.progress.settled and not tracer.cut_short,
             measurements=sampler.rounds + sum(len(trial.rounds) for trial in earlier),
             ends=searched.ends,
             culprits=culprits,

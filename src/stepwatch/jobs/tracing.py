@@ -27,6 +27,7 @@ class Tracer:
     repository: Repository | None
     profiles: Path
     notes: list[str]
+    cut_short: bool = False
     proof: dict[Revision, list[Round]] = field(default_factory=dict)
     """The rounds that belong in the series: of the ends, and of each culprit and its parent."""
 
@@ -65,6 +66,7 @@ class Tracer:
             return []
         try:
             for searched in self._searches_within(sides):
+                self.cut_short |= not searched.progress.settled
                 steps = searched.progress.steps.items()
                 if any(self._kind(searched, difference) == culprit.kind for _, difference in steps):
                     inner = self.culprits(searched)
@@ -77,8 +79,6 @@ class Tracer:
                         )
                         return [*own, *(replace(each, before=culprit.before) for each in inner)]
                     return [replace(c, within=(culprit.after, *c.within)) for c in inner]
-                if not searched.progress.settled:
-                    self.notes.append(f"Time ran out within {culprit.after.label}.")
         except CannotMeasureError as error:
             self.notes.append(f"The search could not go on within {culprit.after.label}. {error}")
         return []

@@ -11,9 +11,13 @@ from stepwatch.stats.robust import Values
 from stepwatch.stats.sightings import Link, Sightings
 from stepwatch.stats.strides import Terrain
 
+TELLING_COUNT = 3
+"""Times the threshold: a count that moves this far is expected to show in the time."""
+
 _SHARES = np.array([0.3, 0.45, 0.6, 0.8, 1, 1.25, 1.6, 2.2, 3.5])
 """How large the step may be, beside the whole difference. Other steps make up the rest."""
 _TRUST_IN_COUNTS = 0.9
+_SURVEYED = 8
 _LEAST_NOISE = 0.04  # As a share of the whole difference.
 
 
@@ -29,6 +33,24 @@ def count_jumps(seen: Sightings, stretch: Link) -> dict[Link, float]:
     sign = math.copysign(1, whole)
     jumps = {(a, b): (seen.counts[b] - seen.counts[a]) * sign for a, b in pairwise(counted)}
     return {link: jump for link, jump in jumps.items() if jump >= seen.matters / 2}
+
+
+def count_bump(seen: Sightings, stretch: Link) -> int | None:
+    """The first revision that was found to count far more, or far less, than both ends."""
+    if not all(end in seen.counts for end in stretch):
+        return None
+    least, most = sorted(seen.counts[end] for end in stretch)
+    reach = TELLING_COUNT * seen.matters
+    inside = (each for each in seen.counts.items() if stretch[0] < each[0] < stretch[1])
+    return next((at for at, count in inside if not least - reach < count < most + reach), None)
+
+
+def uncounted(seen: Sightings, stretch: Link, last: int, terrain: Terrain) -> int | None:
+    """A revision in a long gap between those that were tried, if counts are to be had at all."""
+    tried = sorted(at for at in (*seen.working, *seen.broken) if stretch[0] <= at <= stretch[1])
+    gap, start = max(((b - a, a) for a, b in pairwise(tried)), default=(0, 0))
+    wanted = stretch[0] in seen.counts and gap > max(1, last / _SURVEYED)
+    return start + gap // 2 if wanted and terrain.instead_of(start + gap // 2) else None
 
 
 def step_chances(seen: Sightings, stretch: Link, whole: Evidence) -> Values:

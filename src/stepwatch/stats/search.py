@@ -9,7 +9,14 @@ import numpy as np
 from stepwatch.culprits import Outcome, Purpose
 from stepwatch.stats.compare import Difference, Verdict
 from stepwatch.stats.evidence import Evidence
-from stepwatch.stats.locating import count_jumps, most_telling_pair, step_chances
+from stepwatch.stats.locating import (
+    TELLING_COUNT,
+    count_bump,
+    count_jumps,
+    most_telling_pair,
+    step_chances,
+    uncounted,
+)
 from stepwatch.stats.robust import Values
 from stepwatch.stats.sightings import Link, Sightings, Turn
 from stepwatch.stats.strides import Terrain
@@ -82,21 +89,28 @@ class _Reasoning:
         self._turns = turns
         self._costs = ready, opening_cost
         self._terrain = Terrain({0, search.last, *seen.working}, seen.broken)
+        self._whole = (0, search.last)
+        self._cuts = self._confirmed()
         self.progress = progress = Progress(candidates=list(range(1, search.last + 1)))
-        whole = (0, search.last)
-        ends = seen.about(whole)
-        cuts = self._confirmed()
-        if ends:
-            differ = bool(cuts) or ends.differs(_ENDS_FACTOR)
-            level = not cuts and ends.is_within(seen.matters, _SURELY_LEVEL)
-            progress.ends = self._difference(ends, whole, "same" if level else None, differ)
-        if not (progress.ends and progress.ends.verdict != "inconclusive"):
-            hopeless = max(seen.failures[end] for end in whole) >= _MOST_FAILURES_OF_AN_END
-            progress.probe = None if hopeless and not ends else Probe("ends", whole)
-            return
-        progress.candidates = []
-        if progress.ends.changed:
-            self._search_between(cuts, search.last)
+        if ends := seen.about(self._whole):
+            self._reason(ends)
+        elif max(seen.failures[end] for end in self._whole) < _MOST_FAILURES_OF_AN_END:
+            progress.probe = Probe("ends", self._whole)
+
+    def _reason(self, ends: Evidence) -> None:
+        progress, whole = self.progress, self._whole
+        level = ends.is_within(self._seen.matters, _SURELY_LEVEL)
+        differ = ends.differs(_ENDS_FACTOR)
+        progress.ends = self._difference(ends, whole, "same" if level else None, differ)
+        if self._cuts:
+            self._search_beside_cuts(ends)
+        elif differ and not level:
+            self._search_in(whole, ends)
+        else:
+            if level or ends.pairs >= _MOST_COUNTED_PAIRS:
+                self._search_for_a_bump(whole)
+            if not (level or progress.probe):
+                progress.probe = Probe("ends", whole)
         progress.settled = progress.probe is None
 
     def _confirmed(self) -> dict[Link, Evidence]:
@@ -110,27 +124,42 @@ class _Reasoning:
                     confirmed[link] = evidence
         return confirmed
 
-    def _search_between(self, cuts: dict[Link, Evidence], last: int) -> None:
-        progress = self.progress
+    def _search_beside_cuts(self, ends: Evidence) -> None:
+        cuts = self._cuts
         for link, step in sorted(cuts.items(), key=lambda cut: -abs(cut[1].size)):
             if abs(step.size) >= self._seen.matters:
-                progress.steps[link] = self._difference(step, link)
-        edges = [0, *(position for link in sorted(cuts) for position in link), last]
-        stretches = [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
-        ends = self._seen.about((0, last))
-        assert ends
+                self.progress.steps[link] = self._difference(step, link)
         rest = ends.size - sum(step.size for step in cuts.values())
         error = math.hypot(ends.error, *(step.error for step in cuts.values()))
         accounted = abs(rest) + 1.3 * error < _WORTH_SEEKING * self._seen.matters
-        for stretch in stretches:
-            evidence = self._seen.about(stretch)
-            differs = self._screen(stretch, evidence, accounted) if cuts else True
-            if differs is None:
-                progress.probe = progress.probe or Probe("ends", stretch)
-            elif differs and evidence:
-                progress.unexplained[stretch] = self._difference(evidence, stretch)
-                if not (progress.probe or (cuts and self._tried_enough(stretch, evidence, cuts))):
-                    progress.probe = self._locate(stretch, evidence)
+        edges = [0, *(position for link in sorted(cuts) for position in link), self._whole[1]]
+        for stretch in zip(edges[::2], edges[1::2], strict=True):
+            if stretch[0] < stretch[1] and not self._examine(stretch, accounted):
+                self._search_for_a_bump(stretch)
+
+    def _examine(self, stretch: Link, accounted: bool) -> bool:
+        """False if the stretch's ends are level."""
+        evidence = self._seen.about(stretch)
+        differs = self._screen(stretch, evidence, accounted)
+        if differs is None:
+            self.progress.probe = self.progress.probe or Probe("ends", stretch)
+        elif differs and evidence:
+            self._search_in(stretch, evidence)
+        return differs is not False
+
+    def _search_in(self, stretch: Link, evidence: Evidence) -> None:
+        self.progress.unexplained[stretch] = self._difference(evidence, stretch)
+        if not (self.progress.probe or (self._cuts and self._tried_enough(stretch, evidence))):
+            self.progress.probe = self._locate(stretch, evidence)
+
+    def _search_for_a_bump(self, stretch: Link) -> None:
+        """Level ends may hide a change that was undone. Counts show that at little cost."""
+        if self.progress.probe:
+            return
+        if summit := count_bump(self._seen, stretch):
+            self._examine((stretch[0], summit), accounted=False)
+        elif position := uncounted(self._seen, stretch, self._whole[1], self._terrain):
+            self.progress.probe = Probe("count", (position,))
 
     def _screen(self, stretch: Link, evidence: Evidence | None, accounted: bool) -> bool | None:
         """Whether what the culprits leave may hold another step. None if that takes more pairs.
@@ -144,23 +173,32 @@ class _Reasoning:
             return True
         if evidence.chance_within(seen.matters * (1 if evidence.exact else _WORTH_SEEKING)) > 0.95:
             return False
+        low, high = (seen.counts.get(end, math.nan) for end in stretch)
+        if (
+            abs(high - low) > TELLING_COUNT * seen.matters
+            and evidence.pairs < _MOST_CONFIRMING_PAIRS
+        ):
+            return None
         if accounted and abs(evidence.size) < max(seen.matters, 1.5 * evidence.error):
             return False
-        counted = all(end in seen.counts for end in stretch)
-        if evidence.pairs < (_MOST_COUNTED_PAIRS if counted else _MOST_SCREENING_PAIRS):
+        if evidence.pairs < (
+            _MOST_SCREENING_PAIRS if math.isnan(high - low) else _MOST_COUNTED_PAIRS
+        ):
             return None
         return abs(evidence.size) > max(seen.matters, 2 * evidence.error)
 
-    def _tried_enough(self, stretch: Link, whole: Evidence, cuts: Collection[Link]) -> bool:
+    def _tried_enough(self, stretch: Link, whole: Evidence) -> bool:
         """The rest is often many small steps, so it gets the effort that one would need."""
         seen = self._seen
-        since = max(seen.last_confirming[link] for link in cuts)
+        since = max(seen.last_confirming[link] for link in self._cuts)
         spent = sum(
             turn.purpose in ("locate", "confirm") and stretch[0] <= min(turn.values) < stretch[1]
             for turn in self._turns[since + 1 :]
         )
         if sum(count_jumps(seen, stretch).values()) > abs(whole.size) / 2:
-            return spent >= 2 * _MOST_COUNTED_PAIRS  # The counters have said where to look.
+            # The counts have said where to look, and a large jump deserves a longer look.
+            telling = max(count_jumps(seen, stretch).values()) > TELLING_COUNT * seen.matters
+            return spent >= (_MOST_CONFIRMING_PAIRS if telling else 2 * _MOST_COUNTED_PAIRS)
         bits = math.log2(stretch[1] - stretch[0]) + 6
         return spent >= bits * (2 + 20 * min((seen.scale or 0) / whole.size, 1, key=abs) ** 2)
 

@@ -43,6 +43,9 @@ class Sightings:
         self.scale = common_scale(self.sizes.values())
         repeated = [sizes for sizes in self.sizes.values() if len(sizes) > 1]
         self.exact = may_be_exact and all(max(x) - min(x) < 1e-9 for x in repeated)
+        if self.exact and repeated and not self.counts and self.unit is None:
+            values = (each for turn in turns for each in turn.values.items())
+            self.counts = {at: math.log(value) for at, value in values if value and value > 0}
 
     def about(self, link: Link) -> Evidence | None:
         sizes = self.sizes.get(link)
