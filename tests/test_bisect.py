@@ -190,3 +190,51 @@ def test_bad_input(toy):
     assert "neither a range" in toy.error("bisect", "main", status=2)
     assert "two dots" in toy.error("bisect", "main~1...main", status=2)
     assert "matches no benchmark" in toy.error("bisect", "main~1..main", "-b", "zzz", status=2)
+
+
+def test_a_branch_that_merged_main_back_in_has_no_innocent_culprit(toy):
+    toy.commit(30)
+    toy.git("checkout", "-qb", "feature")
+    toy.commit(30, files={"README": "docs"})
+    toy.git("checkout", "-q", "main")
+    good = toy.commit(10)
+    toy.git("checkout", "-q", "feature")
+    toy.git("merge", "-q", "--no-edit", "main")
+    culprit = toy.commit(15)
+    toy.git("checkout", "-q", "main")
+    toy.git("merge", "-q", "--no-ff", "--no-edit", "feature")
+    assert named(bisect(toy, [good, "main"], *TIMED)) == [(culprit, "regression")]
+
+
+def test_a_merge_is_named_for_what_its_branch_does_not_explain(toy):
+    good = toy.commit(10)
+    toy.git("checkout", "-qb", "feature")
+    inner = toy.commit(12)
+    toy.git("checkout", "-q", "main")
+    toy.git("merge", "-q", "--no-ff", "--no-commit", "feature")
+    merge = toy.commit(30)
+    assert [name for name, _ in named(bisect(toy, [good, merge], *TIMED))] == [merge, inner]
+
+
+def test_failures_from_an_outside_cause_are_not_resumed(toy):
+    toy.suite(SUITE.replace("    toy.work()", "    __import__('os').environ['DATA']; toy.work()"))
+    commits = history(toy, (10, 2), (20, 2))
+    assert "fails at both ends" in toy.error("bisect", "main~3..main", *TIMED, status=3)
+    toy.variables["DATA"] = "here"
+    assert named(bisect(toy, commits, *TIMED)) == [(commits[2], "regression")]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"), [("import old", "import new"), ("import old", "x = (")]
+)
+def test_only_the_same_failure_counts(toy, earlier, later):
+    def broken(source):
+        return [toy.commit(files={"src/toy/__init__.py": source}) for _ in range(3)]
+
+    commits = [toy.commit(), *broken(earlier), toy.commit(), *broken(later)]
+    assert named(bisect(toy, commits, *TIMED)) == [(commits[5], "broke")]
+
+
+def test_exact_values_that_creep_hold_no_step(toy):
+    commits = [toy.commit(cost) for cost in range(100, 125, 3)]
+    assert bisect(toy, commits, "--bench", "cost")["verdict"] == "none"

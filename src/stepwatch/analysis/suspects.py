@@ -9,6 +9,7 @@ from stepwatch.analysis.profiles import OPERATORS, Cost, Function, Profile
 
 _MORE_CALLS = 1.05
 _MORE_TIME = 1.5
+_TIMER_NOISE = 2e-4
 _OF_THE_LARGEST = 0.15
 _OF_THE_WHOLE = 0.01
 _MOST_NAMED = 4
@@ -79,7 +80,8 @@ class Excess:
         if not function.is_python and function.file != OPERATORS:
             return 0  # A built-in's time is its callers'.
         was, now = (self._own_time(side, function) for side in (self._cheap, self._costly))
-        return now - was * self._speed if now > was * self._speed * _MORE_TIME else 0
+        expected = was * self._speed
+        return now - expected if now > expected * _MORE_TIME + _TIMER_NOISE else 0
 
     def _own_time(self, profile: Profile, function: Function) -> float:
         """With the built-ins that it calls as often as before."""

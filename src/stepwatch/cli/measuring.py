@@ -39,7 +39,9 @@ Attribute = Annotated[
     Option("--attribute", "-a", metavar="KEY=VALUE", help="Override rounds, repeat and such."),
 ]
 Budget = Annotated[str, Option(metavar="TIME", help="The longest to measure for: 90s, 10m or 2h.")]
-Profiles = Annotated[Path | None, Option(metavar="DIR", help="Where profiles go [the cache].")]
+Profiles = Annotated[
+    Path | None, Option(metavar="DIR", file_okay=False, help="Where profiles go [the cache].")
+]
 
 
 @app.command()

@@ -13,7 +13,7 @@ from packaging.version import Version
 from stepwatch.analysis.incidents import Incident
 from stepwatch.config.project import Project
 from stepwatch.culprits import Bisection, Trial
-from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError
 from stepwatch.jobs.compare import duels_of, one_release
 from stepwatch.jobs.detect import Store, detect
 from stepwatch.jobs.tracing import Tracer
@@ -32,6 +32,8 @@ from stepwatch.store.reading import read_logs
 from stepwatch.store.recorder import Recorder
 
 log = logging.getLogger(__name__)
+
+_FLAKY_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,13 @@ class _Bisect:
             tracer = Tracer(
                 bisector, self.repository, request.profiles or project.profiles_dir, notes
             )
-            searched = self._search_packages(tracer) or bisector.search(line)
+            try:
+                searched = self._search_packages(tracer) or bisector.search(line)
+            except StepwatchError:
+                # Once the cause is mended, what was seen before would only mislead.
+                self.recorder.record(Entry(abandoned=name))
+                raise
+            notes += list(searched.flaky())[:_FLAKY_NAMED]
             culprits = tuple(tracer.culprits(searched))
 
         verdict = searched.progress.outcome

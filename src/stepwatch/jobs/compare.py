@@ -125,6 +125,8 @@ def _commits(bench: Workbench, request: CompareRequest) -> tuple[Repository, Com
     notes = []
     if request.merge_base and repository.is_branch(request.before):
         fork = repository.merge_base(base, tip)
+        if fork is None:
+            notes.append("The two share no history, so their tips are compared.")
         # What the branch gained since the other forked from it is not the other's doing.
         if fork not in (None, base) and (fork != tip or request.after is None):
             assert fork

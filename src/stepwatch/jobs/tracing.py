@@ -1,6 +1,7 @@
 """Follow a step down to its smallest cause: into a release, into a merge, or to one package."""
 
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -62,23 +63,28 @@ class Tracer:
         return self.bisector.search(line)
 
     def _deeper(self, culprit: Culprit, sides: tuple[Subject, Subject]) -> list[Culprit]:
+        """The culprits within this one, and itself too if they leave much of it unexplained."""
         if len(culprit.candidates) > 1 or culprit.packages:
             return []
+        matters = math.log1p(self.bisector.threshold)
         try:
             for searched in self._searches_within(sides):
                 self.cut_short |= not searched.progress.settled
-                steps = searched.progress.steps.items()
-                if any(self._kind(searched, difference) == culprit.kind for _, difference in steps):
-                    inner = self.culprits(searched)
-                    if searched.line[0].packages is not None:
-                        left = abs(culprit.size - sum(each.size for each in inner))
-                        own = (
-                            [self._explained(culprit, sides)]
-                            if left > abs(culprit.size) / 2
-                            else []
-                        )
-                        return [*own, *(replace(each, before=culprit.before) for each in inner)]
-                    return [replace(c, within=(culprit.after, *c.within)) for c in inner]
+                steps = searched.progress.steps.values()
+                net = sum(step.size for step in steps)
+                if not steps or net * culprit.size <= 0 or abs(net) < matters / 2:
+                    continue
+                if bool(searched.failure) != bool(culprit.failure):
+                    continue
+                inner = self.culprits(searched)
+                if searched.line[0].packages is None:
+                    inner = [replace(each, within=(culprit.after, *each.within)) for each in inner]
+                else:
+                    inner = [replace(each, before=culprit.before) for each in inner]
+                doubt = math.hypot(culprit.margin, *(step.margin for step in steps))
+                if abs(culprit.size) - abs(net) > max(matters, doubt):
+                    inner.append(self._explained(culprit, sides))
+                return inner
         except CannotMeasureError as error:
             self.notes.append(f"The search could not go on within {culprit.after.label}. {error}")
         return []
@@ -125,7 +131,8 @@ class Tracer:
             pairs=difference.pairs,
             ratio=None if searched.failure else difference.ratio,
             interval=None if searched.failure else difference.interval,
-            failure=searched.failure,
+            failure=searched.failure
+            and next(r.failure for r in searched.rounds(link) if r.failure),
             packages=packages,
         )
 

@@ -1,9 +1,10 @@
 """Take the measurements that the search asks for, and store each turn as it arrives."""
 
 import logging
+import re
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from stepwatch.culprits import Stretch, Trial
@@ -19,6 +20,8 @@ from stepwatch.store.recorder import Recorder
 log = logging.getLogger(__name__)
 
 _MOST_TURNS = 1000
+_TRIES = 3
+_PARTICULARS = re.compile(r"\S*/\S+|0x[0-9a-f]+|\d+")
 _GUIDE = "calls"
 
 
@@ -45,6 +48,14 @@ class Searched:
     def candidates(self) -> tuple[str, ...]:
         left = self.progress.candidates if self.progress.outcome == "inconclusive" else []
         return tuple(dict.fromkeys(self.line[position].revision.name for position in left))
+
+    def flaky(self) -> Iterator[str]:
+        """The revisions that failed only some of the time."""
+        for position in sorted({at for trial in self.trials for at in trial.rounds}):
+            rounds = [t.rounds[position] for t in self.trials if position in t.rounds]
+            if 0 < (failed := sum(bool(round.failure) for round in rounds)) < len(rounds):
+                label = self.line[position].revision.label
+                yield f"{label} failed {failed} of {len(rounds)} times."
 
     def _stretch(self, link: Link, difference: Difference) -> Stretch:
         before, after = (self.line[position].revision for position in link)
@@ -75,11 +86,11 @@ class Bisector:
     def search(self, line: Sequence[Subject]) -> Searched:
         name = digest((self.sampler.env, self.row, [subject.key for subject in line]))
         trials = [trial for trial in self.earlier if trial.search == name]
-        shown = len(line) - 1
+        shown, most_turns = len(line) - 1, len(trials) + _MOST_TURNS
         while True:
             failure = _failure_of_an_end(trials, len(line) - 1)
             progress = self._advance(line, trials, failure)
-            if not progress.probe or time.monotonic() > self.deadline or len(trials) >= _MOST_TURNS:
+            if not progress.probe or time.monotonic() > self.deadline or len(trials) >= most_turns:
                 return Searched(line, trials, progress, failure)
             left = len(progress.likeliest) or shown
             # A log gets a line whenever the range has halved, or has opened up again.
@@ -142,7 +153,7 @@ class Bisector:
                 raise UsageError(
                     f"{self.row.label} has no metric {self.metric!r}. It has: {offered}."
                 )
-        if all(round.failure for rounds in ends.values() for round in rounds):
+        if len(trials) >= _TRIES and all(r.failure for rounds in ends.values() for r in rounds):
             failure = ends[0][0].failure
             assert failure
             raise CannotMeasureError(
@@ -152,19 +163,22 @@ class Bisector:
 
 
 def _failure_of_an_end(trials: Sequence[Trial], last: int) -> Failure | None:
-    for end in (last, 0):
-        rounds = [trial.rounds[end] for trial in trials if end in trial.rounds]
-        if rounds and all(round.failure for round in rounds):
-            return rounds[0].failure
-    return None
+    """If one end has always failed, and the other has not."""
+    ends = ([trial.rounds[end] for trial in trials if end in trial.rounds] for end in (0, last))
+    failing = [rounds for rounds in ends if rounds and all(round.failure for round in rounds)]
+    return failing[0][0].failure if len(failing) == 1 else None
 
 
 def _fails_like(round: Round, failure: Failure) -> float | None:
     """A revision that fails in another way says nothing about this failure."""
     if round.failure is None:
         return 0 if round.samples else None
-    kinds = {(each.cause, each.message.partition(":")[0]) for each in (failure, round.failure)}
-    return 1 if len(kinds) == 1 else None
+    return 1 if _kind_of(round.failure) == _kind_of(failure) else None
+
+
+def _kind_of(failure: Failure) -> tuple[str, str]:
+    """Paths and numbers differ from one revision to the next."""
+    return failure.cause, _PARTICULARS.sub("", failure.message.partition("\n")[0])
 
 
 def _opening_cost(trials: Sequence[Trial]) -> float:
@@ -188,7 +202,9 @@ def _status(line: Sequence[Subject], progress: Progress, turns: int) -> str:
     first, last = (line[at].revision.label for at in (progress.probe.positions * 2)[:2])
     if progress.probe.purpose == "confirm":
         return f"Confirming {last} against {first} (turn {turns + 1})"
-    if progress.probe.purpose == "ends" or not progress.likeliest:
+    if progress.probe.purpose == "ends":
         return f"Comparing {first} with {last} (turn {turns + 1})"
+    if not progress.likeliest:
+        return f"Looking at {first} (turn {turns + 1})"
     first, last = (line[progress.likeliest[i]].revision.label for i in (0, -1))
     return f"Probably among {len(progress.likeliest)} of {len(line) - 1}: {first} to {last}"

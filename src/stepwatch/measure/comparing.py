@@ -67,8 +67,9 @@ class Duel:
     @property
     def is_over(self) -> bool:
         failed = max(sum(bool(round.failure) for round in side) for side in self.rounds)
-        given_up = failed >= _MOST_FAILURES or all(self.failures)
-        return given_up or self.skipped is not None or self.verdict != "inconclusive"
+        return (
+            failed >= _MOST_FAILURES or self.skipped is not None or self.verdict != "inconclusive"
+        )
 
     def interest(self, metric: str) -> tuple[int, float]:
         """How well it would repay a bisection."""

@@ -15,6 +15,8 @@ _OUT_OF_MEMORY = re.compile(r"out of memory|can('t|not) allocate memory|std::bad
 
 def from_exception(error: BaseException, cause: str) -> Message:
     message = "".join(traceback.format_exception_only(type(error), error)).strip()
+    if isinstance(error, SyntaxError):  # It would begin with a path and an excerpt.
+        message = f"{type(error).__name__}: {error}"
     if isinstance(error, WrongCodeError):
         cause, message = "import", str(error)
     elif isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(message):

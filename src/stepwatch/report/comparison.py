@@ -60,6 +60,14 @@ class Comparison:
         remarks = [*self.notes]
         for module, failure in self.unimportable.items():
             remarks.append(f"{module} imports at neither revision: {failure.message}")
+        for duel in self.duels:
+            for revision, rounds in zip((self.before, self.after), duel.rounds, strict=True):
+                failures = [round.failure for round in rounds if round.failure]
+                if 0 < len(failures) < len(rounds):
+                    remarks.append(
+                        f"{duel.row.label} failed {len(failures)} of {len(rounds)} times at "
+                        f"{revision.label}: {failures[-1].message}"
+                    )
         if any(duel.verdict == "inconclusive" and not duel.is_over for duel in self.worst_first()):
             remarks.append("Time ran out. A larger --budget, or --bench, may settle the rest.")
         return remarks

@@ -44,6 +44,8 @@ def bisect_summary(bisection: Bisection) -> Iterator[Text]:
         yield line(f"The ends, {_stretch(bisection, bisection.ends)}.")
     for stretch in bisection.unexplained:
         yield line(f"No step was confirmed in {_stretch(bisection, stretch)}.")
+    if bisection.complete and bisection.verdict == "inconclusive":
+        yield line("No single step was confirmed. The difference may be many small ones.")
     yield from map(line, bisection.notes)
     if not bisection.complete:
         yield line("Time ran out. The same command goes on from here; --budget gives it longer.")

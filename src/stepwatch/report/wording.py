@@ -67,7 +67,7 @@ def size_in_words(difference: Difference | Stretch, timed: bool) -> str:
     if ratio is None or not 0 < ratio < math.inf or (ratio > 1) != up:
         return direction
     factors = [r if up else 1 / r for r in (ratio, *(difference.interval or (ratio, ratio)))]
-    if factors[0] >= 2:
+    if round(factors[0], 2) >= 2:
         unit, (size, *ends) = "×", [f"{factor:.1f}" for factor in factors]
     else:
         # A fall is a share of the old value, so 100 to 80 is 20 % lower.

@@ -104,6 +104,16 @@ class Repository:
         except GitError:
             return None
 
+    def path_between(self, ancestor: str, tip: str) -> list[str]:
+        """Each commit is a parent of the next: its first parent, where that can be."""
+        query = ("rev-list", "--ancestry-path", "--parents", "--stdin")
+        lines = self._text(*query, stdin=[tip, f"^{ancestor}"])
+        parents = {commit: rest for commit, *rest in map(str.split, lines)}
+        path = [tip]
+        while path[-1] != ancestor:
+            path.append(next(p for p in parents[path[-1]] if p in parents or p == ancestor))
+        return path[::-1]
+
     def parents(self, commit: str) -> list[str]:
         return self._text("rev-list", "--no-walk", "--parents", "--stdin", stdin=[commit])[
             0

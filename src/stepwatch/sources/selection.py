@@ -65,7 +65,7 @@ def commits_between(
         notes.append(
             f"{first} is no ancestor of {last}, so their merge base {base[:10]} stands in."
         )
-    return repository.describe([base, *repository.first_parent_line(bad, [base])])
+    return repository.describe(repository.path_between(base, bad))
 
 
 def _commits_of(

@@ -31,6 +31,9 @@ _WORTH_SEEKING = 1.5  # Times the threshold: ruling out any smaller second step 
 _MOST_SCREENING_PAIRS = 12
 _MOST_COUNTED_PAIRS = 8
 _MOST_CONFIRMING_PAIRS = 40
+_PATIENCE = 4
+_TURNS_FOR_THE_REST = 100
+_FEW_ENOUGH_TO_RETRY = 4
 _ENDS_AGAIN_EVERY = 20
 _MOST_FAILURES_OF_AN_END = 3
 
@@ -133,31 +136,44 @@ class _Reasoning:
         error = math.hypot(ends.error, *(step.error for step in cuts.values()))
         accounted = abs(rest) + 1.3 * error < _WORTH_SEEKING * self._seen.matters
         edges = [0, *(position for link in sorted(cuts) for position in link), self._whole[1]]
-        for stretch in zip(edges[::2], edges[1::2], strict=True):
-            if stretch[0] < stretch[1] and not self._examine(stretch, accounted):
-                self._search_for_a_bump(stretch)
+        stretches = [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
+        for stretch in self._examine(stretches, accounted):
+            self._search_for_a_bump(stretch)
 
-    def _examine(self, stretch: Link, accounted: bool) -> bool:
-        """False if the stretch's ends are level."""
-        evidence = self._seen.about(stretch)
-        differs = self._screen(stretch, evidence, accounted)
-        if differs is None:
-            self.progress.probe = self.progress.probe or Probe("ends", stretch)
-        elif differs and evidence:
+    def _examine(self, stretches: Sequence[Link], accounted: bool) -> list[Link]:
+        """Compare the ends of each, and then search the plainest first. Returns the level ones."""
+        level, differing = [], []
+        for stretch in stretches:
+            evidence = self._seen.about(stretch)
+            differs = self._screen(stretch, evidence, accounted)
+            if differs is None:
+                self.progress.probe = self.progress.probe or Probe("ends", stretch)
+            elif differs and evidence:
+                differing.append((stretch, evidence))
+            else:
+                level.append(stretch)
+        for stretch, evidence in sorted(differing, key=lambda each: -abs(each[1].size)):
             self._search_in(stretch, evidence)
-        return differs is not False
+        return level
 
     def _search_in(self, stretch: Link, evidence: Evidence) -> None:
+        seen = self._seen
+        if (
+            seen.counts_are_values
+            and max(count_jumps(seen, stretch).values(), default=0) < seen.matters
+        ):
+            return  # It creeps, and no step is left that could reach the threshold.
         self.progress.unexplained[stretch] = self._difference(evidence, stretch)
-        if not (self.progress.probe or (self._cuts and self._tried_enough(stretch, evidence))):
-            self.progress.probe = self._locate(stretch, evidence)
+        if not self.progress.probe:
+            probe = self._locate(stretch, evidence)
+            self.progress.probe = None if self._tried_enough(stretch, evidence) else probe
 
     def _search_for_a_bump(self, stretch: Link) -> None:
         """Level ends may hide a change that was undone. Counts show that at little cost."""
         if self.progress.probe:
             return
         if summit := count_bump(self._seen, stretch):
-            self._examine((stretch[0], summit), accounted=False)
+            self._examine([(stretch[0], summit)], accounted=False)
         elif position := uncounted(self._seen, stretch, self._whole[1], self._terrain):
             self.progress.probe = Probe("count", (position,))
 
@@ -188,19 +204,23 @@ class _Reasoning:
         return abs(evidence.size) > max(seen.matters, 2 * evidence.error)
 
     def _tried_enough(self, stretch: Link, whole: Evidence) -> bool:
-        """The rest is often many small steps, so it gets the effort that one would need."""
+        """A difference may be many small steps, so the effort is bounded by what one would need."""
         seen = self._seen
-        since = max(seen.last_confirming[link] for link in self._cuts)
+        since = max((seen.last_confirming[link] for link in self._cuts), default=0)
         spent = sum(
             turn.purpose in ("locate", "confirm") and stretch[0] <= min(turn.values) < stretch[1]
             for turn in self._turns[since + 1 :]
         )
-        if sum(count_jumps(seen, stretch).values()) > abs(whole.size) / 2:
-            # The counts have said where to look, and a large jump deserves a longer look.
-            telling = max(count_jumps(seen, stretch).values()) > TELLING_COUNT * seen.matters
-            return spent >= (_MOST_CONFIRMING_PAIRS if telling else 2 * _MOST_COUNTED_PAIRS)
         bits = math.log2(stretch[1] - stretch[0]) + 6
-        return spent >= bits * (2 + 20 * min((seen.scale or 0) / whole.size, 1, key=abs) ** 2)
+        needed = bits * (2 + 20 * min((seen.scale or 0) / abs(whole.size), 1) ** 2)
+        if not self._cuts:
+            return spent >= _PATIENCE * needed
+        jumps = count_jumps(seen, stretch).values()
+        if sum(jumps) > abs(whole.size) / 2:
+            # The counts have said where to look, and a large jump deserves a longer look.
+            telling = max(jumps) > TELLING_COUNT * seen.matters
+            return spent >= (_MOST_CONFIRMING_PAIRS if telling else 2 * _MOST_COUNTED_PAIRS)
+        return spent >= min(needed, max(_TURNS_FOR_THE_REST, since))
 
     def _locate(self, stretch: Link, whole: Evidence) -> Probe:
         low = stretch[0]
@@ -212,6 +232,9 @@ class _Reasoning:
         link = self._terrain.link_to(low + int(chances.argmax()))
         if chances[link[0] + 1 - low : link[1] + 1 - low].sum() >= _WORTH_CONFIRMING:
             detours = [x for end in link if (x := self._terrain.instead_of(end)) != end and x]
+            hidden = range(link[0] + 1, link[1])
+            if len(hidden) <= _FEW_ENOUGH_TO_RETRY:  # One failure may have been a fluke.
+                detours += [at for at in hidden if self._seen.failures[at] < 2]
             return Probe("count", (detours[0],)) if detours else Probe("confirm", link)
         if len(self._turns) % _ENDS_AGAIN_EVERY == 0:
             return Probe("ends", stretch)  # They may have seemed to differ by chance.
@@ -222,7 +245,11 @@ class _Reasoning:
         """Halve the part with the largest jump of the counter, until that is one revision."""
         jumps = count_jumps(self._seen, stretch)
         counted = sum(stretch[0] <= position <= stretch[1] for position in self._seen.counts)
-        if not jumps or counted > 3 * math.log2(stretch[1] - stretch[0] + 1):
+        costly = (
+            counted > 3 * math.log2(stretch[1] - stretch[0] + 1)
+            and not self._seen.counts_are_values
+        )
+        if not jumps or costly:
             return None
         before, after = max(jumps, key=jumps.__getitem__)
         middle = self._terrain.instead_of((before + after) // 2)

@@ -1,6 +1,7 @@
 """What a bisection has observed. Revisions are positions, from 0 for the good end."""
 
 import math
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class Sightings:
         self.fresh: dict[Link, list[tuple[float, float]]] = defaultdict(list)
         """The pairs that were taken to confirm a link, and so played no part in choosing it."""
         self.last_confirming: dict[Link, int] = {}
+        self._turns_of: dict[Link, list[int]] = defaultdict(list)
         for number, turn in enumerate(turns):
             self._add(number, turn)
         self.broken = self.failures.keys() - self.working
@@ -43,21 +45,33 @@ class Sightings:
         self.scale = common_scale(self.sizes.values())
         repeated = [sizes for sizes in self.sizes.values() if len(sizes) > 1]
         self.exact = may_be_exact and all(max(x) - min(x) < 1e-9 for x in repeated)
-        if self.exact and repeated and not self.counts and self.unit is None:
+        self.counts_are_values = bool(self.exact and repeated and self.unit is None)
+        if self.counts_are_values:
             values = (each for turn in turns for each in turn.values.items())
             self.counts = {at: math.log(value) for at, value in values if value and value > 0}
 
     def about(self, link: Link) -> Evidence | None:
         sizes = self.sizes.get(link)
-        return self._weigh(sizes, link) if sizes else None
+        return self._weigh(sizes, link, self.sizes) if sizes else None
 
     def confirming(self, link: Link) -> Evidence | None:
-        pairs = self.fresh.get(link)
-        return self._weigh(pair_sizes(pairs, self.unit), link) if pairs else None
+        """With the noise as it was known then, so that later turns cannot undo a confirmation."""
+        if link not in self.fresh:
+            return None
+        then = {
+            other: sizes[: bisect_right(self._turns_of[other], self.last_confirming[link])]
+            for other, sizes in self.sizes.items()
+        }
+        return self._weigh(pair_sizes(self.fresh[link], self.unit), link, then)
 
-    def _weigh(self, sizes: tuple[float, ...], link: Link) -> Evidence:
-        alone = all(len(x) < 2 for other, x in self.sizes.items() if other != link)
-        return weigh(sizes, self.matters, self.exact, None if alone else self.scale)
+    def _weigh(
+        self, sizes: tuple[float, ...], link: Link, known: Mapping[Link, tuple[float, ...]]
+    ) -> Evidence:
+        alone = all(len(each) < 2 for other, each in known.items() if other != link)
+        scale = (
+            None if alone else self.scale if known is self.sizes else common_scale(known.values())
+        )
+        return weigh(sizes, self.matters, self.exact, scale)
 
     def _add(self, number: int, turn: Turn) -> None:
         good = {position: value for position, value in turn.values.items() if value is not None}
@@ -67,6 +81,7 @@ class Sightings:
         if len(good) == 2:
             link = min(good), max(good)
             self.pairs[link].append((good[link[0]], good[link[1]]))
+            self._turns_of[link].append(number)
             if turn.purpose == "confirm":
                 self.fresh[link].append(self.pairs[link][-1])
                 self.last_confirming[link] = number
