@@ -1,11 +1,13 @@
 """One series along one line, and the changes that can be made of it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from stepwatch.analysis.changes import Change
 from stepwatch.analysis.runner import Cause
 from stepwatch.analysis.timeline import Line, Points
 from stepwatch.model import VALUE, Kind, Revision
+from stepwatch.store.runs import Times
 from stepwatch.store.table import Series
 
 _REACH = 5
@@ -36,6 +38,15 @@ class Track:
         standing = self.series.standing(self.revision(index).id)
         return standing[-1].lock if standing else None
 
+    @cached_property
+    def _first_measured(self) -> Times:
+        """Measuring a revision again must not reorder incidents, since their ids depend on it."""
+        started = self.points.started.copy()
+        for index in range(len(self) if self.series.rounds else 0):
+            if rounds := self.series.rounds.get(self.revision(index).id):
+                started[index] = rounds[0].started
+        return started
+
     def change(
         self,
         index: int,
@@ -46,7 +57,7 @@ class Track:
     ) -> Change:
         """`index` is the first changed point, and `plausible` the range that it lies in."""
         earliest, latest = plausible or (index, index)
-        started = self.points.started
+        started = self._first_measured
         return Change(
             self.series,
             metric,
