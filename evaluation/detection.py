@@ -2,9 +2,9 @@
 
     python evaluation/detection.py SET.jsonl.gz [--peers]
 
-Each line of SET has `source`, `values`, `run_level` (or null) and `steps`, each with an `index`.
-`source` begins with the kind of runner and the project, as in "dedicated/numpy/...". The peers need
-`pip install apache-otava ruptures`.
+Each line of SET has `source`, `values`, `run_level` (or null), `ci99_width` and `steps`, each with
+an `index`. `source` begins with the kind of runner and the project, as in "dedicated/numpy/...".
+The peers need `pip install apache-otava ruptures`.
 
 A detector with a knob is also cross-validated: each project is scored with the setting that did
 best on the other projects.
@@ -34,6 +34,8 @@ class Case:
     values: np.ndarray
     run_level: np.ndarray | None
     steps: list[int]
+    widths: list[float | None] | None
+    """Of each value's confidence interval. Only asv uses them."""
 
 
 Detector = Callable[[Case], list[int]]
@@ -48,6 +50,7 @@ def read_cases(path: Path) -> list[Case]:
                 np.array(line["values"]),
                 np.array(line["run_level"]) if line["run_level"] else None,
                 sorted(step["index"] for step in line["steps"]),
+                line.get("ci99_width"),
             )
             for line in map(json.loads, file)
         ]
@@ -103,7 +106,8 @@ def ours(price: float) -> Detector:
 def asv(case: Case) -> list[int]:
     from asv.step_detect import detect_steps
 
-    return [step[0] for step in detect_steps(case.values.tolist())[1:]]
+    weights = case.widths and [2 / width if width else None for width in case.widths]
+    return [step[0] for step in detect_steps(case.values.tolist(), weights)[1:]]
 
 
 def otava(p_value: float) -> Detector:

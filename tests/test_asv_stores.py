@@ -213,9 +213,15 @@ def test_csv_cells_stay_text_in_a_spreadsheet(store):
     assert ".csv or .parquet" in store.toy.error("export", "--out", "all.xlsx", status=2)
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "stepwatch", "--help"]
+@pytest.mark.parametrize(
+    ("arguments", "unneeded"),
+    [(["--help"], {"numpy", "jinja2"}), (["publish"], {"stepwatch.measure", "requests"})],
+)
+def test_commands_import_only_what_they_need(store, monkeypatch, arguments, unneeded):
+    store.write(0, {"time_a": 1})
+    monkeypatch.chdir(store.toy.folder)
+    command = [sys.executable, "-X", "importtime", "-m", "stepwatch", *arguments]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "typer" in imported
-    assert imported.isdisjoint({"numpy", "pandas", "scipy", "asv", "jinja2"})
+    assert imported.isdisjoint({"pandas", "scipy", "asv", *unneeded})

@@ -125,7 +125,7 @@ def compare(
     from stepwatch.jobs import compare as job
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
-    from stepwatch.report import json_report, verdict_json, verdict_summary
+    from stepwatch.report import compare_json, json_report, verdict_summary
     from stepwatch.report.junit import comparison_as_junit
     from stepwatch.report.markdown import comparison_as_markdown
     from stepwatch.store.files import replace_file
@@ -143,7 +143,7 @@ def compare(
         comparison = job.compare(load_project(config, project), request)
     show(verdict_summary.compare_summary(comparison), stderr=json)
     if json:
-        print(json_report.encode(verdict_json.compare_report(comparison)))
+        print(json_report.encode(compare_json.compare_report(comparison)))
     for path, view in ((markdown, comparison_as_markdown), (junit, comparison_as_junit)):
         if path:
             replace_file(path, view(comparison).encode(errors="replace"))
@@ -178,7 +178,7 @@ def bisect(
     from stepwatch.jobs import bisect as job
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
-    from stepwatch.report import json_report, verdict_json, verdict_summary
+    from stepwatch.report import bisect_json, json_report, verdict_summary
 
     options = Options.parse(bench or (), attribute or (), again, None)
     where = Where(machine, repo, releases, package, python)
@@ -187,7 +187,7 @@ def bisect(
         bisection = job.bisect(load_project(config, project), request)
     show(verdict_summary.bisect_summary(bisection), stderr=json)
     if json:
-        print(json_report.encode(verdict_json.bisect_report(bisection)))
+        print(json_report.encode(bisect_json.bisect_report(bisection)))
     if bisection.verdict == "inconclusive":
         raise typer.Exit(ExitStatus.INCONCLUSIVE)
 

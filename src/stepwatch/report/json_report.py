@@ -5,7 +5,7 @@ import msgspec
 from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
-from stepwatch.report.verdict_json import Object, culprit_report
+from stepwatch.report.bisect_json import Object, culprit_report
 from stepwatch.store.recorder import Recorder
 from stepwatch.store.table import Series
 

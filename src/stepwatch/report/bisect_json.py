@@ -1,0 +1,56 @@
+"""The `--json` object of `bisect`. Add keys freely, and never rename or remove."""
+
+from msgspec.structs import asdict
+
+from stepwatch.culprits import Bisection, Culprit, Explanation, Stretch
+
+Object = dict[str, object]
+
+
+def bisect_report(bisection: Bisection) -> Object:
+    undecided = bisection.verdict == "inconclusive"
+    remaining: Object = {"revision": None, "candidates": bisection.candidates, "ratio": None}
+    remaining |= {"interval": None, "explanation": []}
+    return {
+        "verdict": bisection.verdict,
+        "measurements": bisection.measurements,
+        "culprits": [remaining] if undecided else [*map(culprit_report, bisection.culprits)],
+        "candidates": bisection.candidates,
+        "benchmark": bisection.row.benchmark,
+        "params": bisection.benchmark.named(bisection.row),
+        "metric": bisection.metric,
+        "env": bisection.env,
+        "good": bisection.good.name,
+        "bad": bisection.bad.name,
+        "ends": _stretch(bisection.ends) if bisection.ends else None,
+        "unexplained": [_stretch(each) for each in bisection.unexplained],
+        "complete": bisection.complete,
+        "notes": bisection.notes,
+    }
+
+
+def culprit_report(culprit: Culprit) -> Object:
+    return {
+        "revision": culprit.revision.name if culprit.revision else None,
+        "subject": culprit.revision.subject if culprit.revision else "",
+        "candidates": culprit.candidates,
+        **_stretch(culprit),
+        "kind": culprit.kind,
+        "within": [each.name for each in culprit.within],
+        "packages": [asdict(each) for each in culprit.packages],
+        "failure": asdict(culprit.failure) if culprit.failure else None,
+        **explanation_report(culprit.explanation),
+    }
+
+
+def _stretch(stretch: Stretch) -> Object:
+    ends = {"before": stretch.before.name, "after": stretch.after.name}
+    return {**ends, "ratio": stretch.ratio, "interval": stretch.interval}
+
+
+def explanation_report(explanation: Explanation) -> Object:
+    suspects = [
+        asdict(each) | {"callers": [*map(asdict, each.callers)], "diff": [*map(asdict, each.diff)]}
+        for each in explanation.suspects
+    ]
+    return {"explanation": suspects, "profiles": explanation.profiles}

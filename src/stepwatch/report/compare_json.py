@@ -1,0 +1,62 @@
+"""The `--json` object of `compare`. Add keys freely, and never rename or remove."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import asdict
+
+from stepwatch.culprits import Explanation
+from stepwatch.measure.comparing import Duel, judgement
+from stepwatch.model import VALUE
+from stepwatch.report.bisect_json import Object, explanation_report
+from stepwatch.report.comparison import Comparison
+
+
+def compare_report(comparison: Comparison) -> Object:
+    duels = comparison.worst_first()
+    return {
+        "verdict": comparison.verdict,
+        "before": comparison.before.name,
+        "after": comparison.after.name,
+        "measurements": comparison.measurements,
+        "rows": [
+            *(_value_row(duel, comparison.explanations.get(duel, Explanation())) for duel in duels),
+            *(row for duel in duels for row in _counter_rows(duel)),
+        ],
+        "skipped": [{**_row(duel), "reason": duel.skipped} for duel in comparison.skipped],
+        "notes": comparison.remarks(),
+    }
+
+
+def _row(duel: Duel) -> Object:
+    return {
+        "benchmark": duel.row.benchmark,
+        "params": duel.benchmark.named(duel.row),
+        "env": duel.env,
+    }
+
+
+def _value_row(duel: Duel, explanation: Explanation) -> Object:
+    failure = duel.failures[1] or duel.failures[0]
+    return {
+        **_row(duel),
+        "metric": VALUE,
+        "verdict": duel.verdict,
+        "ratio": duel.difference.ratio if duel.difference else None,
+        "interval": duel.difference.interval if duel.difference else None,
+        "levels": duel.levels,
+        "pairs": duel.difference.pairs if duel.difference else 0,
+        "failure": asdict(failure) if failure else None,
+        **explanation_report(explanation),
+    }
+
+
+def _counter_rows(duel: Duel) -> Iterator[Object]:
+    for name, difference, levels in duel.moved_counters():
+        yield _value_row(duel, Explanation()) | {
+            "metric": name,
+            "verdict": judgement(difference),
+            "ratio": difference.ratio,
+            "interval": difference.interval,
+            "levels": levels,
+            "pairs": difference.pairs,
+        }
