@@ -42,7 +42,8 @@ def ours(arguments: list[str], folder: str) -> str:
 
 def theirs(arguments: list[str], folder: str) -> str:
     timed([*ASV, "machine", "--yes", "--machine", "bisecting"], folder)
-    seconds, output = timed([*ASV, "find", *arguments], folder)
+    positional = [each for each in arguments if each != "--bench"]
+    seconds, output = timed([*ASV, "find", *positional], folder)
     named = re.findall(r"Greatest regression found: (\w+)", output)
     return f"| asv find | {seconds:.0f} s | | {', '.join(named)} |"
 
