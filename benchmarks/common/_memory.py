@@ -1,0 +1,29 @@
+"""The memory that a piece of work adds. asv's `peakmem_` includes imports and setup."""
+
+import contextlib
+import ctypes
+import gc
+import sys
+
+
+def require_peak_memory():
+    """Call it in `setup`."""
+    if sys.platform != "linux":
+        raise NotImplementedError("peak memory is read from Linux's /proc")
+
+
+def peak_memory_of(work):
+    gc.collect()
+    # Freed memory that malloc keeps would otherwise hide the next allocations.
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
+    with open("/proc/self/clear_refs", "w") as file:
+        file.write("5")
+    resident = _high_water_mark()
+    work()
+    return _high_water_mark() - resident
+
+
+def _high_water_mark():
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:"))
