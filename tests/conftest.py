@@ -10,7 +10,11 @@ from support.toy import Toy
 def pytest_runtest_makereport(item):
     """In CI a missing system package must fail the run, not shrink it."""
     report = yield
-    if report.skipped and os.environ.get("STEPWATCH_NO_SKIPS"):
+    if (
+        report.skipped
+        and os.environ.get("STEPWATCH_NO_SKIPS")
+        and not item.get_closest_marker("gpu")
+    ):
         report.outcome = "failed"
         report.longrepr = f"{item.nodeid} skipped in CI: {report.longrepr}"
     return report

@@ -14,8 +14,19 @@ Launch = Literal["fork", "fresh", "asv"]
 VALUE = "value"
 """The metric that is a benchmark's own result. Every other metric is a counter."""
 
+PHASE = "phase:"
+"""Counters that begin with it are the seconds of one part of a call, in the order of the parts."""
+
 OUTPUT_LIMIT = 8000
 """How many characters of its output a failure keeps, from the end."""
+
+
+def counter_unit(name: str) -> str:
+    """Told from the name, since suites may add their own. Empty for a plain count."""
+    words = name.split("_")
+    if name.startswith(PHASE) or "seconds" in words:
+        return "seconds"
+    return "bytes" if "bytes" in words or "memory" in words else ""
 
 
 def digest(content: object) -> str:
@@ -101,6 +112,10 @@ class Benchmark(Record, frozen=True):
     fresh_process: bool = False
     timeraw: bool = False
     expected_failure: bool | str = False
+    size_param: str | None = None
+    """The parameter that growth is measured against."""
+    size_bytes: float | None = None
+    """How many bytes one unit of that parameter stands for."""
     asv: dict[str, Any] = {}
     """Its entry in asv's benchmarks.json."""
 
@@ -147,6 +162,8 @@ class Round(Record, frozen=True):
     counters: dict[str, float] = {}
     skipped: str | None = None
     failure: Failure | None = None
+    others_on_gpu: int = 0
+    """How many other processes were using the card."""
 
     @property
     def value(self) -> float:
@@ -181,6 +198,17 @@ class Attempt(Record, frozen=True):
         return None
 
 
+class Shard(Record, frozen=True):
+    """One of several machines' shares of the same work."""
+
+    index: int
+    """From 1."""
+    count: int
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.count}"
+
+
 class Batch(Record, frozen=True):
     id: str
     machine: str
@@ -188,3 +216,4 @@ class Batch(Record, frozen=True):
     project: str
     stepwatch: str
     fingerprint: dict[str, str]
+    shard: Shard | None = None

@@ -49,12 +49,15 @@ class Toy:
         self.variables = {
             **os.environ,
             "TRACE": str(self.trace),
+            "STEPWATCH_LOCK_FILE": str(root / "measuring.lock"),
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_AUTHOR_NAME": "test",
             "GIT_AUTHOR_EMAIL": "test@example.invalid",
             "GIT_COMMITTER_NAME": "test",
             "GIT_COMMITTER_EMAIL": "test@example.invalid",
         }
+        # Or every command would compile stepwatch anew.
+        self.variables.pop("PYTHONDONTWRITEBYTECODE", None)
         self.repo.mkdir()
         self.git("init", "-q", "-b", "main")
         self.configure()

@@ -82,6 +82,15 @@ def load_project(config: Path | None, name: str | None = None) -> Project:
     raise UsageError(f"The config lists no project {name!r}. Give --project one of: {known}.")
 
 
+def load_projects(config: Path | None, name: str | None = None) -> dict[str, Project]:
+    """The one that is named, or else the config's own, which comes first, and all that it lists."""
+    if name:
+        return {name: load_project(config, name)}
+    root = load_project(config)
+    listed = root.settings.stepwatch.projects
+    return {root.settings.project: root} | {n: _read(root.path(p)) for n, p in listed.items()}
+
+
 def _default_config() -> Path:
     found = [Path(name) for name in _DEFAULT_FILES if Path(name).exists()]
     if len(found) > 1:

@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal
 from packaging.specifiers import SpecifierSet
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeFloat
 
+from stepwatch.config.notifying import NotifySettings
+
 
 def _inside_repository(folder: str) -> str:
     path = PurePosixPath(folder)
@@ -69,6 +71,18 @@ class ReleaseSettings(_Ours):
     dependencies: list[DependencyRule] = []
 
 
+class NightlySettings(_Ours):
+    enabled: bool = True
+    """If not, only `--project` brings the project in."""
+    commits: bool = True
+    releases: bool = False
+    dependencies: bool = False
+    """Resolve unpinned packages anew each night."""
+    since: str | None = None
+    """The oldest commit that gaps are filled back to."""
+    bench: list[Annotated[str, AfterValidator(_regex)]] = []
+
+
 class StepwatchSettings(_Ours):
     source_dirs: list[RepositoryPath] = []
     sparse: list[RepositoryPath] = []
@@ -76,6 +90,10 @@ class StepwatchSettings(_Ours):
     projects: dict[str, str] = {}
     releases: ReleaseSettings = ReleaseSettings()
     site_dir: str = "stepwatch-site"
+    suite_variables: list[str] = []
+    results_branch: str | None = None
+    nightly: NightlySettings = NightlySettings()
+    notify: NotifySettings = NotifySettings()
 
 
 class Settings(BaseModel):

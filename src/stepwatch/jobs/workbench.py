@@ -13,6 +13,7 @@ from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.measure.executor import Executor
 from stepwatch.measure.machine import fingerprint, machine_name
 from stepwatch.measure.options import Options
+from stepwatch.measure.turns import machine_turn
 from stepwatch.model import Environment, Revision
 from stepwatch.sources.cache import scratch_folder
 from stepwatch.sources.git import Repository
@@ -72,7 +73,7 @@ def workbench(project: Project, where: Where) -> Iterator[Workbench]:
     existing = existing_interpreter(python) if python else None
     environments = [_as_environment(existing)] if existing else configured_environments(project)
     package = where.package or settings.stepwatch.releases.package or settings.project
-    with scratch_folder(project.cache_dir) as scratch:
+    with machine_turn(), scratch_folder(project.cache_dir) as scratch:
         yield Workbench(project, machine, package, environments, existing, Uv(scratch), scratch)
 
 

@@ -1,12 +1,15 @@
 """What the store still lacks of what was asked for."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Mapping
 
 from stepwatch.config.project import Project
 from stepwatch.measure.options import Options
 from stepwatch.model import Attempt, Benchmark, Failure, Row, digest
 from stepwatch.store.history import History, Setting, own_rounds
+
+_BESIDE_THE_SUITE = {"nightly", "notify", "results_branch"}
 
 
 def suite_inputs(project: Project) -> str:
@@ -21,7 +24,10 @@ def suite_inputs(project: Project) -> str:
         for path in folder.rglob("*")
         if path.is_file() and path.suffix != ".pyc"
     }
-    return digest((files, project.settings.stepwatch.model_dump_json(exclude_defaults=True)))
+    ours = project.settings.stepwatch
+    inputs = files, ours.model_dump_json(exclude_defaults=True, exclude=_BESIDE_THE_SUITE)
+    variables = {name: os.environ[name] for name in ours.suite_variables if name in os.environ}
+    return digest((inputs, variables) if variables else inputs)
 
 
 class Backlog:

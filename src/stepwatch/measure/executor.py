@@ -12,7 +12,7 @@ from pathlib import Path
 
 from stepwatch.config.project import Project
 from stepwatch.errors import BuildError
-from stepwatch.measure import replies
+from stepwatch.measure import gpus, replies
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message, Parent, RevisionProcess, link_probe
 from stepwatch.measure.schedule import Task
@@ -63,6 +63,8 @@ class Executor:
         self._work = Path(tempfile.mkdtemp(prefix="stepwatch-"))
         self._parents: dict[Path, Parent] = {}
         self.opened: dict[str, OpenRevision] = {}
+        self._unskipped: set[Row] = set()
+        self._warned_of_sharing = False
         method = self._settings.launch_method
         self._forks = method == "forkserver" or (method != "spawn" and sys.platform == "linux")
 
@@ -91,9 +93,20 @@ class Executor:
     def take(self, task: Task) -> Round:
         opened = self.opened[task.revision]
         benchmark = opened.benchmarks[task.row.benchmark]
-        assert opened.runnable
         cuda = any(map(_CUDA_PARAMETER.fullmatch, task.row.params))
-        launch = self._launch(benchmark, cuda)
+        if cuda and self._forks and task.row not in self._unskipped and not gpus.describe_gpus():
+            # With no card in sight the row will most likely skip, which a fork finds out sooner.
+            round = self._take(task, "fork", cuda)
+            if round.skipped is not None:
+                return round
+            self._unskipped.add(task.row)
+        return self._take(task, self._launch(benchmark, cuda), cuda)
+
+    def _take(self, task: Task, launch: Launch, cuda: bool) -> Round:
+        opened = self.opened[task.revision]
+        benchmark = opened.benchmarks[task.row.benchmark]
+        assert opened.runnable
+        others_on_gpu = self._others_on_gpu() if cuda else 0
         cache = self._cache(opened, benchmark)
         started, start = now(), time.monotonic()
         reply: Message = {}
@@ -103,6 +116,7 @@ class Executor:
                 "row_index": list(benchmark.rows()).index(task.row),
                 "attributes": self._options.attributes | task.attributes,
                 "count": task.count,
+                "cuda": cuda,
                 "cached": cache is not None,
             }
             reply = self._perform(opened, benchmark, job, launch, self._timeout(benchmark), cache)
@@ -127,7 +141,20 @@ class Executor:
             counters={} if "failure" in reply else reply.get("counters", {}),
             skipped=replies.clean(reply["skipped"]) if "skipped" in reply else None,
             failure=cache if isinstance(cache, Failure) else _failure(reply, benchmark),
+            others_on_gpu=others_on_gpu,
         )
+
+    def _others_on_gpu(self) -> int:
+        others = gpus.processes_on_gpus()
+        if others and not self._warned_of_sharing:
+            self._warned_of_sharing = True
+            log.warning(
+                "The GPU is in use by %d other %s, which may slow these rounds or take their "
+                "memory. `nvidia-smi` lists them; CUDA_VISIBLE_DEVICES picks another card.",
+                others,
+                "process" if others == 1 else "processes",
+            )
+        return others
 
     def profile(self, key: str, row: Row, pstats_file: Path) -> Message:
         opened = self.opened[key]

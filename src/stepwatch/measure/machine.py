@@ -8,6 +8,7 @@ from pathlib import Path
 
 from stepwatch.config import asv_api
 from stepwatch.errors import UsageError
+from stepwatch.measure.gpus import describe_gpus
 
 
 def machine_name(given: str | None) -> str:
@@ -34,4 +35,4 @@ def fingerprint() -> dict[str, str]:
     hardware["host"] = hardware.pop("machine")
     if hasattr(os, "sched_getaffinity"):
         hardware["usable_cpus"] = str(len(os.sched_getaffinity(0)))
-    return hardware
+    return hardware | describe_gpus()

@@ -9,12 +9,15 @@ import gc
 import resource
 from typing import Callable
 
+from . import gpu
+
 
 def count(call: Callable[[], object]) -> dict[str, float]:
     profile = cProfile.Profile()
     collecting = gc.isenabled()
     gc.disable()  # As in a timed call.
     try:
+        gpu.reset_peaks()
         resident = reset_peak_memory()
         faults = _major_faults()
         before, own_read = _transferred()
@@ -32,7 +35,7 @@ def count(call: Callable[[], object]) -> dict[str, float]:
         counters["bytes_written"] = after["wchar"] - before["wchar"]
     # The profiler counts the call that stops it.
     counters["calls"] = sum(entry.callcount for entry in profile.getstats()) - 1
-    return counters
+    return {**counters, **gpu.peaks()}
 
 
 def peak_memory() -> int | None:

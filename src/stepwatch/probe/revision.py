@@ -86,7 +86,12 @@ class _Launcher:
             result["skipped"] = reason[1] if reason else "marked as skipped"
         if "failure" in result:
             result["failure"]["output"] = output + result["failure"].get("output", "")
-        return {**reply, **result, "imported": reply.get("imported") or result.get("imported")}
+        return {
+            **reply,
+            **result,
+            "counters": {**result.get("counters", {}), **reply.get("counters", {})},
+            "imported": reply.get("imported") or result.get("imported"),
+        }
 
     def _become_round(self, task: Message, reader: int) -> None:
         os.close(reader)

@@ -16,12 +16,14 @@ from asv_runner.benchmarks.mark import SkipNotImplemented
 from asv_runner.benchmarks.timeraw import TimerawBenchmark
 from asv_runner.discovery import disc_benchmarks
 
-from . import failures
+from . import failures, gpu
 from .channel import Message
 
 Skip = SkipNotImplemented
 
-_OUR_ATTRIBUTES = ("higher_is_better", "max_rounds", "fresh_process", "expected_failure")
+# These also go into benchmarks.json, since they decide how stored results are read.
+_FOR_READERS = ("higher_is_better", "size_param", "size_bytes")
+_OUR_ATTRIBUTES = (*_FOR_READERS, "max_rounds", "fresh_process", "expected_failure")
 
 
 class Benchmark:
@@ -44,8 +46,7 @@ class Benchmark:
             value = _get_first_attr(self._asv._attr_sources, name, None)
             if value is not None:
                 description[name] = value if _is_plain(value) else repr(value)
-        if "higher_is_better" in description:
-            entry["higher_is_better"] = description["higher_is_better"]
+        entry.update((name, description[name]) for name in _FOR_READERS if name in description)
         return {**description, "asv": entry}
 
     def select(self, row_index: int, attributes: dict[str, Any], cache: object) -> None:
@@ -65,6 +66,14 @@ class Benchmark:
 
     def measure(self) -> object:
         return self._asv.do_run()
+
+    def wait_for_gpu(self) -> None:
+        if self.type == "time" and not self.timeraw:
+            self._asv.timer = gpu.synchronised(self._asv.timer)
+
+    def own_counters(self) -> Any:
+        report = _get_first_attr(self._asv._attr_sources, "own_counters", None)
+        return report(*self._asv._build_params()) if report else {}
 
     def call(self) -> Any:
         return self._asv.func(*self._asv._build_params())

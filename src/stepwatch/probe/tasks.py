@@ -14,7 +14,7 @@ import sys
 import time
 from typing import Any, Iterator
 
-from . import counters, failures, profiles
+from . import counters, failures, gpu, profiles
 from .channel import Message, read_message, write_message
 from .proof import WrongCodeError, activate, prove
 from .suite import Benchmark, Skip, Suite
@@ -22,6 +22,7 @@ from .suite import Benchmark, Skip, Suite
 RESULT = "result.json"
 COUNTERS = "counters.json"
 _CACHE = "cache.pickle"
+_RESERVED = ("", "value", "growth")
 
 
 def perform_fresh(path: str) -> None:
@@ -83,10 +84,17 @@ def _sample(benchmark: Benchmark, task: Message) -> Message:
     _select(benchmark, task)
     try:
         benchmark.set_up()
+        if task["cuda"] or gpu.in_use():
+            benchmark.wait_for_gpu()
+        gpu.reset_peaks()
         if benchmark.type == "peakmemory":
             result = _sample_peak_memory(benchmark)
         else:
             result = _as_samples(benchmark.measure())
+        if "samples" in result:
+            # Timed samples have setups between them, so their peaks come from the counted call.
+            peaks = {} if benchmark.type == "time" else gpu.peaks()
+            result["counters"] = {**_own_counters(benchmark), **peaks, **result.get("counters", {})}
     except Exception as error:
         # A teardown that trips over missing work must not hide the skip or the first error.
         with contextlib.suppress(Exception):
@@ -96,6 +104,17 @@ def _sample(benchmark: Benchmark, task: Message) -> Message:
         raise
     benchmark.tear_down()
     return result
+
+
+def _own_counters(benchmark: Benchmark) -> dict[str, float]:
+    counted = benchmark.own_counters()
+    try:
+        numbers = {name: float(value) for name, value in counted.items()}
+        if all(name.isprintable() and math.isfinite(n) for name, n in numbers.items()):
+            return {name: number for name, number in numbers.items() if name not in _RESERVED}
+    except (AttributeError, TypeError, ValueError):
+        pass
+    raise TypeError(f"own_counters must return finite numbers by name, but gave {counted!r:.200}")
 
 
 def _sample_peak_memory(benchmark: Benchmark) -> Message:

@@ -8,7 +8,7 @@ from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
 from stepwatch.culprits import Culprit, Stretch
-from stepwatch.model import VALUE, Revision
+from stepwatch.model import VALUE, Revision, counter_unit
 from stepwatch.stats.compare import Difference
 from stepwatch.store.table import Series
 
@@ -19,11 +19,10 @@ _SCALES = {
     "seconds": [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
     "bytes": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")],
 }
-_COUNTER_UNITS = {"peak_memory": "bytes", "bytes_read": "bytes", "bytes_written": "bytes"}
 
 
 def unit_of(series: Series, metric: str) -> str:
-    return series.benchmark.unit if metric == VALUE else _COUNTER_UNITS.get(metric, "")
+    return series.benchmark.unit if metric == VALUE else counter_unit(metric)
 
 
 def scale_for(value: float, unit: str) -> tuple[float, str]:
@@ -110,7 +109,7 @@ def levels(change: Change) -> str:
 
 
 def counter_moved(name: str, before: float, after: float) -> str:
-    return f"{name.replace('_', ' ')} {from_to(before, after, _COUNTER_UNITS.get(name, ''))}"
+    return f"{name.replace('_', ' ')} {from_to(before, after, counter_unit(name))}"
 
 
 def counters_in_words(incident: Incident, change: Change) -> str:

@@ -105,7 +105,8 @@ def read_result_file(path: Path) -> ResultFile:
 
 
 def read_benchmarks(path: Path) -> list[Benchmark]:
-    fields = ("version", "type", "unit", "params", "param_names", "higher_is_better")
+    fields = ["version", "type", "unit", "params", "param_names"]
+    fields += ["higher_is_better", "size_param", "size_bytes"]
     return [
         msgspec.convert(
             {"name": name, "asv": entry} | {k: entry[k] for k in fields if entry.get(k)}, Benchmark

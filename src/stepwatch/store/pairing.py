@@ -6,7 +6,7 @@ Measuring and detection both come here, so `run` stops on the verdict that `dete
 import statistics
 from collections.abc import Mapping, Sequence
 
-from stepwatch.model import VALUE, Benchmark, Round
+from stepwatch.model import VALUE, Benchmark, Round, counter_unit
 from stepwatch.stats.compare import Assumption, Difference, compare_neighbours
 from stepwatch.store.history import current_rounds
 
@@ -17,6 +17,8 @@ _MEMORY = Assumption(noise=0.02, resolution=1 << 20)
 _COUNTERS = {
     "calls": Assumption(noise=0.003, resolution=5),
     "peak_memory": _MEMORY,
+    "gpu_allocated_memory": _MEMORY,
+    "gpu_reserved_memory": _MEMORY,
     "bytes_read": Assumption(noise=0.003, resolution=4096),
     "bytes_written": Assumption(noise=0.003, resolution=4096),
     "major_faults": Assumption(noise=0.05, resolution=200),
@@ -57,7 +59,9 @@ def compare_revisions(
 
 def _assumption(benchmark: Benchmark, metric: str, rounds: Sequence[Round]) -> Assumption:
     if metric != VALUE:
-        return _COUNTERS.get(metric, Assumption(_TIMING_NOISE))
+        if counter_unit(metric) == "seconds":
+            return Assumption(_LONE_SAMPLE_NOISE)
+        return _COUNTERS.get(metric, Assumption(_TIMING_NOISE, may_be_exact=True))
     if benchmark.type == "peakmemory":
         return _MEMORY
     if benchmark.type != "time":

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from stepwatch.model import Batch
 
 _LONGEST_PAUSE = 10 * 60_000  # Within one asv command, in milliseconds, preparations aside.
-_HARDWARE_KEYS = ("arch", "cpu", "num_cpu")  # `os` and `ram` vary on the same hardware.
+_HARDWARE_KEYS = ("arch", "cpu", "num_cpu", "gpu")  # `os` and `ram` vary on the same hardware.
 
 Times = NDArray[np.int64]
 

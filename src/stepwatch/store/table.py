@@ -1,5 +1,6 @@
 """All the values of a store as arrays, one set for each row in each setting."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.culprits import Culprit
-from stepwatch.model import Benchmark, Failure, Round, Row
+from stepwatch.model import PHASE, Benchmark, Failure, Round, Row
 from stepwatch.store import asv_files
 from stepwatch.store.history import History, Setting, standing_rounds
 from stepwatch.store.runs import Activity, Run
@@ -42,13 +43,16 @@ class Series:
 
     @property
     def counters(self) -> list[str]:
-        return sorted({name for each in self.rounds.values() for r in each for name in r.counters})
+        """Phases first and in their own order, and the rest by name."""
+        names = {n: None for each in self.rounds.values() for r in each for n in r.counters}
+        return sorted(names, key=lambda name: "" if name.startswith(PHASE) else name)
 
     def standing(self, revision: str) -> list[Round]:
         return standing_rounds(self.rounds.get(revision, ()))
 
     def counter(self, revision: str, name: str) -> float | None:
-        return next((r.counters[name] for r in self.standing(revision) if name in r.counters), None)
+        counts = [r.counters[name] for r in self.standing(revision) if name in r.counters]
+        return statistics.median_low(counts) if counts else None
 
     def failure(self, revision: str) -> Failure:
         """Of a cell that failed."""
