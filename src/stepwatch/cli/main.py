@@ -7,7 +7,8 @@ import signal
 import sys
 import traceback
 
-from stepwatch.cli import measuring, reading  # noqa: F401  (They add their commands to the app.)
+# They add their commands to the app.
+from stepwatch.cli import adopting, fleet, growth, measuring, nights, notifying, reading  # noqa: F401
 from stepwatch.cli.app import app
 from stepwatch.cli.progress import show_progress
 from stepwatch.errors import ExitStatus, StepwatchError

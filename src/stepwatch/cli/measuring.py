@@ -84,7 +84,7 @@ def run(
     selection = Selection(tuple(revisions or ()), new, last, steps)
     options = Options.parse(bench or (), attribute or (), again, extra_seconds)
     where = Where(machine, repo, releases, package, python)
-    with _interruptible(_RESUMES):
+    with interruptible(_RESUMES):
         recorder = job.run(load_project(config, project), selection, options, where)
     show(run_summary(recorder), stderr=json)
     if json:
@@ -137,9 +137,9 @@ def compare(
     options = Options.parse(bench or (), attribute or (), False, None)
     where = Where(machine, repo, releases, package, python)
     request = job.CompareRequest(
-        before, after, options, where, _seconds(budget), merge_base, explain, profiles
+        before, after, options, where, seconds(budget), merge_base, explain, profiles
     )
-    with _interruptible("Interrupted."):
+    with interruptible("Interrupted."):
         comparison = job.compare(load_project(config, project), request)
     show(verdict_summary.compare_summary(comparison), stderr=json)
     if json:
@@ -182,8 +182,8 @@ def bisect(
 
     options = Options.parse(bench or (), attribute or (), again, None)
     where = Where(machine, repo, releases, package, python)
-    request = job.BisectRequest(target, options, where, _seconds(budget), metric, profiles)
-    with _interruptible(_RESUMES):
+    request = job.BisectRequest(target, options, where, seconds(budget), metric, profiles)
+    with interruptible(_RESUMES):
         bisection = job.bisect(load_project(config, project), request)
     show(verdict_summary.bisect_summary(bisection), stderr=json)
     if json:
@@ -192,14 +192,14 @@ def bisect(
         raise typer.Exit(ExitStatus.INCONCLUSIVE)
 
 
-def _seconds(budget: str) -> float:
+def seconds(budget: str) -> float:
     if not re.fullmatch(r"\d+(\.\d+)?|(\d+(\.\d+)?[hms])+", budget):
         raise UsageError(f"--budget {budget!r} is no length of time. Write 90s, 10m or 1h30m.")
     return sum(float(n) * _UNITS[unit] for n, unit in re.findall(r"([\d.]+)([hms]?)", budget))
 
 
 @contextmanager
-def _interruptible(message: str) -> Iterator[None]:
+def interruptible(message: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:

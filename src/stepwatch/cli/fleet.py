@@ -1,0 +1,1 @@
+"""The commands that share work and results between machines."""

@@ -1,0 +1,1 @@
+"""Private. Shards, Slurm, the results branch, GitHub and webhooks."""
