@@ -1,0 +1,16 @@
+"""Where things lie within the site. Notifications link to them, so these paths never change."""
+
+import re
+
+from stepwatch.model import digest
+
+
+def file_name(text: str) -> str:
+    """Safe in a path and a URL, and distinct even where file names ignore case."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,79}", text):
+        return text
+    return f"{re.sub(r'[^A-Za-z0-9_.]', '_', text).lstrip('.')[:80]}-{digest(text)[:6]}"
+
+
+def incident_path(project: str, incident_id: str) -> str:
+    return f"incidents/{file_name(project)}/{file_name(incident_id)}.html"
