@@ -51,9 +51,20 @@ class Suspect(Record, frozen=True):
     diff: tuple[Hunk, ...] = ()
 
 
+class Call(Record, frozen=True):
+    """A function at one place in the tree of calls. Pairs are (before, after)."""
+
+    function: str
+    file: str
+    seconds: tuple[float, float]
+    calls: tuple[int, int]
+    callees: tuple["Call", ...] = ()
+
+
 class Explanation(Record, frozen=True):
     suspects: tuple[Suspect, ...] = ()
     profiles: tuple[str, ...] = ()
+    tree: Call | None = None
 
 
 class PackageChange(Record, frozen=True):

@@ -2,20 +2,19 @@
 
 import ast
 import difflib
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from stepwatch.analysis.call_tree import call_tree
 from stepwatch.analysis.profiles import Function, Profile, calmest, moved_functions, read_profile
 from stepwatch.analysis.suspects import Excess
-from stepwatch.culprits import Edit, Frame, Hunk, Suspect
+from stepwatch.culprits import Edit, Explanation, Frame, Hunk, Suspect
 
 _MOST_HUNKS = 3
 _MOST_LINES = 14
-_HARNESS = re.compile(r"stepwatch_probe/|asv_runner/|<timeit-src>|timeit\.py")
 
 Replies = Sequence[Mapping[str, Any]]
 
@@ -25,7 +24,7 @@ class _Source(NamedTuple):
     lines: list[str]
 
 
-def explain(before: Replies, after: Replies, costlier_after: bool) -> tuple[Suspect, ...]:
+def explain(before: Replies, after: Replies, costlier_after: bool) -> Explanation:
     """From a few profiles of each side. The revisions' files must still be in place."""
     new = calmest([read_profile(reply) for reply in after])
     moved = moved_functions(read_profile(before[0]), new)
@@ -34,9 +33,7 @@ def explain(before: Replies, after: Replies, costlier_after: bool) -> tuple[Susp
     suspects: dict[Function, Suspect] = {}
 
     def name(function: Function, seconds: float) -> None:
-        callers = [
-            f for f in excess.path_to(function) if f.is_python and not _HARNESS.match(f.file)
-        ]
+        callers = [f for f in excess.path_to(function) if f.is_python and not f.is_harness]
         edits = {each: _edit(each, old, new) for each in (function, *callers)}
         suspects[function] = Suspect(
             function=function.name,
@@ -52,9 +49,9 @@ def explain(before: Replies, after: Replies, costlier_after: bool) -> tuple[Susp
             name(callers[0], seconds)  # A built-in is not where anyone would look.
 
     for function, seconds in excess.suspects():
-        if not _HARNESS.match(function.file):
+        if not function.is_harness:
             name(function, seconds)
-    return tuple(suspects.values())
+    return Explanation(tuple(suspects.values()), tree=call_tree(old, new))
 
 
 def _edit(function: Function, old: Profile, new: Profile) -> tuple[Edit, Hunk | None]:

@@ -1,6 +1,7 @@
 """A benchmark's profile, by function. Line numbers are no part of a function's identity."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 
 OPERATORS = "torch operator"
 """Stands where a file would."""
+
+_HARNESS = re.compile(r"stepwatch_probe/|asv_runner/|<timeit-src>|timeit\.py")
 
 
 class Function(NamedTuple):
@@ -18,6 +21,10 @@ class Function(NamedTuple):
     @property
     def is_python(self) -> bool:
         return self.file not in ("", OPERATORS)
+
+    @property
+    def is_harness(self) -> bool:
+        return bool(_HARNESS.match(self.file))
 
 
 @dataclass

@@ -5,6 +5,8 @@ import re
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from stepwatch.analysis.explaining import explain
 from stepwatch.culprits import Explanation
 from stepwatch.measure.processes import Message
@@ -39,4 +41,4 @@ def explain_row(
             taken.append(reply)
         if time.monotonic() - start > _SECONDS_FOR_REPEATS:
             break
-    return Explanation(explain(*replies, costlier_after), tuple(map(str, files)))
+    return replace(explain(*replies, costlier_after), profiles=tuple(map(str, files)))

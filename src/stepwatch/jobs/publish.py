@@ -1,11 +1,13 @@
 """`stepwatch publish` and `stepwatch serve`."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from stepwatch.analysis.findings import Findings
 from stepwatch.config.project import Project
 from stepwatch.config.settings import StepwatchSettings
 from stepwatch.errors import UsageError
@@ -29,6 +31,15 @@ def publish(store: Store, out: Path | None) -> Path:
     else:
         title, commit_url = next((b.project for b in history.batches), "Benchmarks"), ""
     return publish_site(findings, site_folder(project, out), title, commit_url)
+
+
+def publish_findings(
+    projects: Mapping[str, Project], findings: Mapping[str, Findings], out: Path | None
+) -> Path:
+    """Returns the front page, which shows the first project that has findings."""
+    name = next(iter(findings))
+    folder = site_folder(next(iter(projects.values())), out)
+    return publish_site(findings[name], folder, name, projects[name].settings.show_commit_url)
 
 
 def serve(folder: Path, port: int) -> None:

@@ -49,6 +49,8 @@ class History:
     """Each with its machine."""
     unfinished: dict[str, list[Trial]] = field(default_factory=dict)
     """The trials of each bisection that has more to do."""
+    trails: dict[tuple[str, int], tuple[Trial, ...]] = field(default_factory=dict)
+    """The trials that led to each bisection's verdict, by its id and when it finished."""
     skipped_files: list[SkippedFile] = field(default_factory=list)
 
     def add(self, machine: str, entry: Entry) -> None:
@@ -75,10 +77,12 @@ class History:
             self.unfinished.setdefault(entry.trial.bisection, []).append(entry.trial)
         elif entry.abandoned:
             self.unfinished.pop(entry.abandoned, None)
-        elif entry.bisection:
-            self.bisections.append((machine, entry.bisection))
-            if entry.bisection.complete:
-                self.unfinished.pop(entry.bisection.id, None)
+        elif bisection := entry.bisection:
+            self.bisections.append((machine, bisection))
+            trials = self.unfinished.get(bisection.id, ())
+            self.trails[bisection.id, bisection.finished] = tuple(trials)
+            if bisection.complete:
+                self.unfinished.pop(bisection.id, None)
         elif entry.settled:
             self.unsettled.discard((Setting(machine, entry.settled.env), entry.settled.revision))
 
