@@ -209,6 +209,14 @@ class Shard(Record, frozen=True):
         return f"{self.index}/{self.count}"
 
 
+class Split(Record, frozen=True):
+    """Which shard measures what. Rows that it does not list go by their hash."""
+
+    key: str
+    made: int
+    owners: dict[str, int]
+
+
 class Batch(Record, frozen=True):
     id: str
     machine: str
@@ -217,3 +225,4 @@ class Batch(Record, frozen=True):
     stepwatch: str
     fingerprint: dict[str, str]
     shard: Shard | None = None
+    split: Split | None = None

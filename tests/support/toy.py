@@ -95,8 +95,8 @@ class Toy:
         write_files(self.folder / "benchmarks", {"__init__.py": "", f"{module}.py": source})
 
     def start(self, *arguments, **options):
-        if arguments[0] == "run" and "--machine" not in arguments:
-            arguments = ("run", "--machine", "box", *arguments[1:])
+        if arguments[0] in ("run", "nightly") and "--machine" not in arguments:
+            arguments = (arguments[0], "--machine", "box", *arguments[1:])
         command = [sys.executable, "-m", "stepwatch", *map(str, arguments)]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, cwd=self.folder, env=self.variables, **streams, **options)
@@ -131,8 +131,10 @@ class Toy:
 
     def logged(self, kind):
         logs = sorted(self.results.glob("*/batches/*.jsonl"), key=lambda p: p.stat().st_mtime_ns)
-        entries = (json.loads(line) for log in logs for line in log.read_text().splitlines())
-        return [entry[kind] for entry in entries if kind in entry]
+        return [entry[kind] for log in logs for entry in self.entries(log) if kind in entry]
+
+    def entries(self, log):
+        return [json.loads(line) for line in log.read_text().splitlines()]
 
     def rounds(self, benchmark):
         return [r for r in self.logged("round") if r["row"][0].endswith("." + benchmark)]

@@ -43,6 +43,10 @@ Profiles = Annotated[
     Path | None, Option(metavar="DIR", file_okay=False, help="Where profiles go [the cache].")
 ]
 
+ShardName = Annotated[
+    str | None, Option("--shard", metavar="I/N", help="Only this machine's share, from 1/N to N/N.")
+]
+
 
 @app.command()
 def run(
@@ -68,12 +72,14 @@ def run(
         float | None, Option(min=0, metavar="N", help="Limit the time spent on doubtful verdicts.")
     ] = None,
     again: Annotated[bool, Option("--again", help="Measure what is already stored, too.")] = False,
+    shard: ShardName = None,
     config: Config = None,
     project: ProjectName = None,
     json: Json = False,
 ) -> None:
     """Measure revisions and store the results."""
     from stepwatch.config.project import load_project
+    from stepwatch.fleet.shards import parse_shard
     from stepwatch.jobs import run as job
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
@@ -85,7 +91,8 @@ def run(
     options = Options.parse(bench or (), attribute or (), again, extra_seconds)
     where = Where(machine, repo, releases, package, python)
     with interruptible(_RESUMES):
-        recorder = job.run(load_project(config, project), selection, options, where)
+        share = None if shard is None else parse_shard(shard)
+        recorder = job.run(load_project(config, project), selection, options, where, share)
     show(run_summary(recorder), stderr=json)
     if json:
         print(json_report.encode(json_report.run_report(recorder)))

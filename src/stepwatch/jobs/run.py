@@ -1,48 +1,63 @@
 """`stepwatch run`: measure revisions and store the results."""
 
+import dataclasses
 import logging
 from dataclasses import dataclass
 
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError
+from stepwatch.fleet.shards import Share, share_of
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.batch import Measurer
+from stepwatch.measure.deadline import OutOfTime, stopping_at
 from stepwatch.measure.options import Options
-from stepwatch.model import Environment, Revision
+from stepwatch.model import Environment, Revision, Shard
 from stepwatch.sources.git import Repository, open_repository
 from stepwatch.sources.lineage import Lineage
 from stepwatch.sources.releases import select_releases
 from stepwatch.sources.selection import Selection, select_commits
 from stepwatch.store.deriving import derive_asv_files
-from stepwatch.store.history import Setting
+from stepwatch.store.history import History, Setting
 from stepwatch.store.reading import read_history
 from stepwatch.store.recorder import Recorder
 
 log = logging.getLogger(__name__)
 
 
-def run(project: Project, selection: Selection, options: Options, where: Where) -> Recorder:
+def run(
+    project: Project,
+    selection: Selection,
+    options: Options,
+    where: Where,
+    shard: Shard | None = None,
+) -> Recorder:
     with workbench(project, where) as bench:
         repository = None
         if not where.releases:
             fresh = selection.new or not selection.specs
             repository = open_repository(project, where.repo, must_be_fresh=fresh)
-        recorder = Recorder(bench.new_log(), read_history(project.results_dir))
-        job = _Run(bench, selection, options, recorder, repository)
-        several = len(bench.environments) > 1
+        history = read_history(project.results_dir)
+        share = share_in(bench, repository, history, shard)
+        recorder = Recorder(bench.new_log(share), history)
+        if share:
+            options = dataclasses.replace(options, owns=share.owns)
         try:
-            for environment in bench.environments:
-                if several:
-                    log.info("Environment %s", environment.name)
-                try:
-                    job.measure_in(environment)
-                except CannotMeasureError as error:
-                    if not several:
-                        raise
-                    recorder.tally.obstacles.append(str(error))
+            with stopping_at(options.deadline):
+                _Run(bench, selection, options, recorder, repository, share).measure()
+        except OutOfTime:
+            recorder.tally.out_of_time = True
         finally:
             derive_asv_files(project.results_dir, recorder.log, recorder.tally.suite.values())
     return recorder
+
+
+def share_in(
+    bench: Workbench, repository: Repository | None, history: History, shard: Shard | None
+) -> Share | None:
+    if shard is None:
+        return None
+    tips = [repository.find(branch) for branch in bench.project.branches] if repository else []
+    return share_of(shard, history, bench.machine, tips)
 
 
 @dataclass(frozen=True)
@@ -52,10 +67,26 @@ class _Run:
     options: Options
     recorder: Recorder
     repository: Repository | None
+    share: Share | None
 
-    def measure_in(self, environment: Environment) -> None:
-        setting = Setting(self.bench.machine, environment.name)
-        wanted = self._select(environment, self.recorder.history.measured(setting))
+    def measure(self) -> None:
+        several = len(self.bench.environments) > 1
+        for environment in self.bench.environments:
+            if several:
+                log.info("Environment %s", environment.name)
+            try:
+                self._measure_in(environment)
+            except CannotMeasureError as error:
+                if not several:
+                    raise
+                self.recorder.tally.obstacles.append(str(error))
+
+    def _measure_in(self, environment: Environment) -> None:
+        history, setting = self.recorder.history, self.recorder.setting(environment.name)
+        measured = (
+            self.share.measured(history, setting) if self.share else history.measured(setting)
+        )
+        wanted = self._select(environment, measured)
         known = {each.id: each for each in (*self._possible_anchors(setting, wanted), *wanted)}
         lineage = Lineage(known.values(), self.repository)
         with self.bench.executor(environment, self.repository, self.options) as executor:

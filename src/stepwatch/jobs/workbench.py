@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from stepwatch.config import asv_api
 from stepwatch.config.matrix import configured_environments
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.fleet.shards import Share
 from stepwatch.measure.executor import Executor
 from stepwatch.measure.machine import fingerprint, machine_name
 from stepwatch.measure.options import Options
@@ -34,6 +35,8 @@ class Where:
     releases: bool = False
     package: str | None = None
     python: str | None = None
+    env: str | None = None
+    """Only the environment of this name."""
 
     def __post_init__(self) -> None:
         if self.package and not self.releases:
@@ -50,9 +53,14 @@ class Workbench:
     uv: Uv
     scratch: Path
 
-    def new_log(self) -> BatchLog:
+    def new_log(self, share: Share | None = None) -> BatchLog:
         project = self.project
-        return BatchLog(project.results_dir, self.machine, project.settings.project, fingerprint())
+        header = project.results_dir, self.machine, project.settings.project, fingerprint()
+        if share is None:
+            return BatchLog(*header)
+        log = BatchLog(*header, share.shard, share.split)
+        log.begin()  # A shard with nothing to do must not look missing.
+        return log
 
     def releases(self, environment: Environment, *specs: str) -> list[Revision]:
         return select_releases(self.package, self.uv, environment.python, Selection(specs), {}, ())
@@ -65,15 +73,19 @@ class Workbench:
 
 
 @contextmanager
-def workbench(project: Project, where: Where) -> Iterator[Workbench]:
+def workbench(project: Project, where: Where, *, measuring: bool = True) -> Iterator[Workbench]:
     _check_can_measure(project)
     settings = project.settings
     machine = machine_name(where.machine)
     python = where.python or _python_named_in_config(project)
     existing = existing_interpreter(python) if python else None
     environments = [_as_environment(existing)] if existing else configured_environments(project)
+    environments = [each for each in environments if where.env in (None, each.name)]
     package = where.package or settings.stepwatch.releases.package or settings.project
-    with machine_turn(), scratch_folder(project.cache_dir) as scratch:
+    with (
+        machine_turn() if measuring else nullcontext(),
+        scratch_folder(project.cache_dir) as scratch,
+    ):
         yield Workbench(project, machine, package, environments, existing, Uv(scratch), scratch)
 
 

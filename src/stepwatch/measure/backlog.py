@@ -54,6 +54,8 @@ class Backlog:
         for benchmark in suite:
             planned = self._options.rounds(benchmark)
             for row in self._options.rows_of([benchmark]):
+                if self._options.owns and not self._options.owns(self._setting.env, benchmark, row):
+                    continue
                 stored = self._history.rounds_of(self._setting, row).get(revision, [])
                 ours = [round for round in stored if round.launch != "asv" and not round.anchor]
                 last = ours[-1] if ours else None

@@ -1,12 +1,14 @@
 """Measure revisions in one environment, a few at a time, and store each result as it arrives."""
 
 import logging
+import math
 import time
 from collections.abc import Mapping, Sequence
 
 from stepwatch.config.project import Project
 from stepwatch.errors import UsageError
 from stepwatch.measure.backlog import Backlog, suite_inputs
+from stepwatch.measure.deadline import OutOfTime
 from stepwatch.measure.executor import Executor, OpenRevision
 from stepwatch.measure.options import Options
 from stepwatch.measure.schedule import RowSchedule, Task
@@ -106,9 +108,11 @@ class Measurer:
             tallied[revision.id] = revision
             self._tally.suite |= opened.benchmarks
 
-        self._take_turns(
-            [self._schedule(row, owed[row], upcoming, lineage) for row in sorted(owed)]
-        )
+        schedules = [self._schedule(row, owed[row], upcoming, lineage) for row in sorted(owed)]
+        if math.isfinite(self._options.deadline):
+            # Or a budget that is always too short would never reach the last rows.
+            schedules.sort(key=lambda each: each.last_round.started if each.last_round else 0)
+        self._take_turns(schedules)
 
         for opened in group:
             self._recorder.record(Entry(settled=Settled(opened.revision.id, self._setting.env)))
@@ -121,7 +125,7 @@ class Measurer:
     def _take_turns(self, schedules: list[RowSchedule]) -> None:
         """Row after row, so that each row's rounds are spread over the whole time."""
         active, number = schedules, 0
-        while active := [s for s in active if s.take_turn(self._recorder.next_turn(), self._take)]:
+        while active := [each for each in active if self._take_planned_turn(each)]:
             number += 1
             log.info("Round %d done for %d of %d benchmarks", number, len(active), len(schedules))
         deadline = time.monotonic() + self._extra_seconds
@@ -131,10 +135,22 @@ class Measurer:
                 each
                 for each in active
                 if time.monotonic() < deadline
+                and self._has_time_for(each)
                 and each.take_turn(self._recorder.next_turn(), self._take, least)
             ]:
                 log.info("Extra round done for %d in doubt", len(active), extra=TRANSIENT)
         self._extra_seconds = deadline - time.monotonic()
+
+    def _take_planned_turn(self, schedule: RowSchedule) -> bool:
+        if schedule.is_owing and not self._has_time_for(schedule):
+            raise OutOfTime  # Between turns, so that no round is left without its partner.
+        return schedule.take_turn(self._recorder.next_turn(), self._take)
+
+    def _has_time_for(self, schedule: RowSchedule) -> bool:
+        if math.isinf(self._options.deadline):
+            return True
+        each = schedule.last_round.duration if schedule.last_round else 0
+        return time.monotonic() + each * (len(schedule.owed) + 2) < self._options.deadline
 
     def _schedule(
         self, row: Row, owed: dict[str, int], upcoming: set[str], lineage: Lineage

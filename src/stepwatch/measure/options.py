@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -32,6 +32,10 @@ class Options:
     again: bool = False
     extra_seconds: float = math.inf
     """How long each environment may spend on verdicts that are in doubt."""
+    deadline: float = math.inf
+    """On the clock of `time.monotonic`."""
+    owns: Callable[[str, Benchmark, Row], bool] | None = None
+    """Given an environment's name: whether a row is this shard's to measure."""
 
     @classmethod
     def parse(

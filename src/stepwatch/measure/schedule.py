@@ -66,6 +66,15 @@ class RowSchedule:
         ]
         self._turns = 0
 
+    @property
+    def is_owing(self) -> bool:
+        return any(owed and revision not in self._dropped for revision, owed in self.owed.items())
+
+    @property
+    def last_round(self) -> Round | None:
+        latest = (rounds[-1] for rounds in self.stored.values() if rounds)
+        return max(latest, key=lambda round: round.started, default=None)
+
     def take_turn(self, turn: str, take: Take, least: Doubt | None = None) -> bool:
         """A planned round for each revision that lacks one, or else one for each in `least` doubt.
 

@@ -20,8 +20,11 @@ from stepwatch.model import (
     Record,
     Revision,
     Round,
+    Shard,
+    Split,
     digest,
 )
+from stepwatch.store.files import replace_file
 
 FORMAT = 1
 LOG_PATTERN = "*/batches/*.jsonl"
@@ -75,20 +78,28 @@ class BatchLog:
     """Its file appears with the first entry, so a batch that measures nothing leaves none."""
 
     def __init__(
-        self, results_dir: Path, machine: str, project: str, fingerprint: dict[str, str]
+        self,
+        results_dir: Path,
+        machine: str,
+        project: str,
+        fingerprint: dict[str, str],
+        shard: Shard | None = None,
+        split: Split | None = None,
     ) -> None:
         name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:12]}"
-        self.batch = Batch(name, machine, now(), project, __version__, fingerprint)
+        self.batch = Batch(name, machine, now(), project, __version__, fingerprint, shard, split)
         self.path = results_dir / machine / "batches" / f"{name}.jsonl"
         self._declared: set[str] = set()
 
-    def append(self, entry: Entry, *, durable: bool = False) -> None:
-        entries = [entry]
+    def begin(self) -> None:
+        """Leave word that the machine was at work, even if it finds nothing to measure."""
         if not self.path.exists():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            entries.insert(0, Entry(format=FORMAT, batch=self.batch))
+            replace_file(self.path, _ENCODER.encode_lines([Entry(format=FORMAT, batch=self.batch)]))
+
+    def append(self, entry: Entry, *, durable: bool = False) -> None:
+        self.begin()
         with self.path.open("ab") as file:
-            file.write(_ENCODER.encode_lines(entries))
+            file.write(_ENCODER.encode_lines([entry]))
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

@@ -31,6 +31,7 @@ class Tally:
     obstacles: list[str] = field(default_factory=list)
     """Why whole environments could not be measured."""
     rounds: int = 0
+    out_of_time: bool = False
 
     @property
     def complete(self) -> bool:

@@ -1,0 +1,78 @@
+"""Split work by benchmark, so that every revision of a row, and its anchor, share one machine."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stepwatch.errors import UsageError
+from stepwatch.model import Benchmark, Row, Shard, Split, digest
+from stepwatch.store.costs import row_costs
+from stepwatch.store.history import History, Setting
+from stepwatch.store.log import now
+
+_MOST_SHARDS = 1000
+_SAME_NIGHT = 12 * 3_600_000
+
+
+def parse_shard(text: str) -> Shard:
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not (match and 1 <= int(match[1]) <= int(match[2]) <= _MOST_SHARDS):
+        raise UsageError(
+            f"--shard {text!r} names no shard. Write I/N, from 1/N to N/N, "
+            f"with N up to {_MOST_SHARDS}."
+        )
+    return Shard(int(match[1]), int(match[2]))
+
+
+@dataclass(frozen=True)
+class Share:
+    """What one shard measures."""
+
+    shard: Shard
+    split: Split
+
+    def owns(self, env: str, benchmark: Benchmark, row: Row) -> bool:
+        unit = _unit(env, benchmark, row)
+        by_chance = int(digest(unit), 16) % self.shard.count + 1
+        return self.split.owners.get(unit, by_chance) == self.shard.index
+
+    def measured(self, history: History, setting: Setting) -> set[str]:
+        """Shards may share a folder, where a revision that another has finished is still owed."""
+        covered = {
+            revision
+            for row, by_revision in history.rounds.get(setting, {}).items()
+            if self.owns(setting.env, history.benchmark_of(row), row)
+            for revision, rounds in by_revision.items()
+            if any(not round.anchor for round in rounds)
+        }
+        return history.measured(setting) & covered
+
+
+def share_of(shard: Shard, history: History, machine: str, tips: Sequence[str | None]) -> Share:
+    """Shards that start from the same store, or in the same folder, agree on the split."""
+    key = digest((machine, shard.count, tips))
+    for split in (batch.split for batch in history.batches):
+        # What the first shard measured has changed the costs that it split by.
+        if split and split.key == key and now() - split.made < _SAME_NIGHT:
+            return Share(shard, split)
+    return Share(shard, Split(key, now(), _balanced(history, machine, shard.count)))
+
+
+def _balanced(history: History, machine: str, count: int) -> dict[str, int]:
+    """The costliest first, each to the shard that has least so far."""
+    milliseconds: Counter[str] = Counter()
+    for setting in (each for each in history.rounds if each.machine == machine):
+        for row, cost in row_costs(history, setting).items():
+            milliseconds[_unit(setting.env, history.benchmark_of(row), row)] += round(cost * 1000)
+    loads = dict.fromkeys(range(1, count + 1), 0)
+    owners = {}
+    for unit in sorted(milliseconds, key=lambda unit: (-milliseconds[unit], unit)):
+        owners[unit] = min(loads, key=loads.__getitem__)
+        loads[owners[unit]] += milliseconds[unit] + 1
+    return owners
+
+
+def _unit(env: str, benchmark: Benchmark, row: Row) -> str:
+    """Sizes stay together, since growth compares them with each other."""
+    return f"{env} {row.benchmark if benchmark.size_param else row.label}"
