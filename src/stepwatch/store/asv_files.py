@@ -87,8 +87,12 @@ def check_width(result: Sequence[object] | None, combinations: int) -> None:
 
 
 def read_object(path: Path) -> dict[str, Any]:
+    return decode_object(path.read_bytes())
+
+
+def decode_object(content: bytes) -> dict[str, Any]:
     # The standard decoder, since asv writes a bare NaN for a skip.
-    document = json.loads(path.read_bytes())
+    document = json.loads(content)
     if not isinstance(document, dict):
         raise ValueError("it holds no JSON object")
     return document
@@ -96,7 +100,10 @@ def read_object(path: Path) -> dict[str, Any]:
 
 def read_result_file(path: Path) -> ResultFile:
     """Raises ValueError or OSError for a file that cannot be used."""
-    document = read_object(path)
+    return as_result_file(read_object(path))
+
+
+def as_result_file(document: dict[str, Any]) -> ResultFile:
     if document.get("version") == 1:
         document = asv_api.upgrade_result_file(document)
     if document.get("version") != 2:

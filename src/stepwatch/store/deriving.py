@@ -1,34 +1,39 @@
 """Derive asv's format 2 files from the logs, so that stock asv works on the same folder."""
 
+import hashlib
 import itertools
-import json
 import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from stepwatch.config import asv_api
-from stepwatch.model import Benchmark, Environment, Round, Row
+from stepwatch.model import Batch, Benchmark, Environment, Round, Row, digest
 from stepwatch.store import asv_files
 from stepwatch.store.asv_files import ResultFile
-from stepwatch.store.files import locked, replace_file
+from stepwatch.store.asv_writing import (
+    COLUMNS,
+    STATISTICS,
+    as_list,
+    encode_results,
+    existing_object,
+    existing_results,
+    write_object,
+)
+from stepwatch.store.files import is_plain_name, locked, replace_file
 from stepwatch.store.history import Setting, standing_rounds, value_of
-from stepwatch.store.log import BatchLog, Entry, now
+from stepwatch.store.log import FORMAT, AsvRow, BatchLog, Entry
 from stepwatch.store.reading import StoreReader
 
 log = logging.getLogger(__name__)
 
-_STATISTICS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
-_COLUMNS = [
-    *("result", "params", "version", "started_at", "duration"),
-    *(f"stats_{name}" for name in _STATISTICS),
-    *("samples", "profile"),
-]
 _ASV_MACHINE_KEYS = ("arch", "cpu", "num_cpu", "os", "ram")
+_TAKEN = "%s belongs to another commit, so asv will not see %s."
 
 
 def derive_asv_files(results_dir: Path, batch_log: BatchLog, suite: Iterable[Benchmark]) -> None:
@@ -36,86 +41,135 @@ def derive_asv_files(results_dir: Path, batch_log: BatchLog, suite: Iterable[Ben
     if not batch_log.path.parent.is_dir():
         return
     with locked(results_dir):
-        _Deriver(results_dir, batch_log).write_all(suite)
+        deriver, batch = Deriver(results_dir, batch_log), batch_log.batch
+        path = results_dir / asv_files.BENCHMARKS_FILE
+        found = {benchmark.name: benchmark.asv for benchmark in suite}
+        write_object(path, deriver.benchmarks() | existing_object(path) | found | {"version": 2})
+        # An existing description stays: asv starts new graphs when any of it changes.
+        path = results_dir / batch.machine / asv_files.MACHINE_FILE
+        if not existing_object(path):
+            write_object(path, machine_description(batch))
+        deriver.write_results(batch.machine)
 
 
-class _Deriver:
-    def __init__(self, results_dir: Path, batch_log: BatchLog) -> None:
-        self._results_dir = results_dir
+def machine_description(batch: Batch) -> dict[str, Any]:
+    hardware = {key: batch.fingerprint.get(key, "") for key in _ASV_MACHINE_KEYS}
+    return hardware | {"machine": batch.machine, "version": 1}
+
+
+class Logged(NamedTuple):
+    """What the logs hold for one result file."""
+
+    setting: Setting
+    revision: str
+    rows: list[Row]
+
+
+class Deriver:
+    """Use it with the folder locked."""
+
+    def __init__(self, results_dir: Path, batch_log: BatchLog | None = None) -> None:
+        self.results_dir = results_dir
         self._batch_log = batch_log
-        self._machine = batch_log.batch.machine
         self._reader = StoreReader(results_dir)
         self._reader.read_logs()
-        self._history = self._reader.history
-
-    def write_all(self, suite: Iterable[Benchmark]) -> None:
-        self._write_benchmarks(suite)
-        machine = self._write_machine()
-        for setting, by_row in list(self._history.rounds.items()):
-            if setting.machine != self._machine:
-                continue
+        self.history = self._reader.history
+        self.logged: dict[Path, Logged] = {}
+        for setting, by_row in self.history.rounds.items():
             rows_by_revision = defaultdict(list)
             for row, by_revision in by_row.items():
                 for revision in by_revision:
                     rows_by_revision[revision].append(row)
             for revision, rows in rows_by_revision.items():
-                self._write_results(setting, revision, rows, machine)
+                self._add_file(Logged(setting, revision, rows))
 
-    def _write_benchmarks(self, suite: Iterable[Benchmark]) -> None:
-        path = self._results_dir / asv_files.BENCHMARKS_FILE
-        logged = {n: next(reversed(v.values())).asv for n, v in self._history.benchmarks.items()}
-        found = {benchmark.name: benchmark.asv for benchmark in suite}
-        entries = logged | _existing_object(path) | found | {"version": 2}
-        replace_file(path, json.dumps(entries, indent=4, sort_keys=True).encode())
+    def _add_file(self, logged: Logged) -> None:
+        machine, env = logged.setting
+        path = self.results_dir / asv_api.result_file_name(machine, logged.revision, env)
+        # A log may have come from anywhere, and its names must not lead out of the folder.
+        if path.parent != self.results_dir / machine or not is_plain_name(path.name):
+            log.warning("%r cannot name a file, so asv will not see it.", path.name)
+        elif self.logged.setdefault(path, logged) is not logged:
+            log.warning(_TAKEN, path, logged.revision)
 
-    def _write_machine(self) -> dict[str, Any]:
-        """An existing file stays: asv starts new graphs when any of it changes."""
-        path = self._results_dir / self._machine / asv_files.MACHINE_FILE
-        machine = _existing_object(path)
-        if not machine:
-            fingerprint = self._batch_log.batch.fingerprint
-            machine = {key: fingerprint.get(key, "") for key in _ASV_MACHINE_KEYS}
-            machine |= {"machine": self._machine, "version": 1}
-            replace_file(path, json.dumps(machine, indent=4, sort_keys=True).encode())
-        return {key: value for key, value in machine.items() if key != "version"}
+    def benchmarks(self) -> dict[str, Any]:
+        """The entries for benchmarks.json, as last logged."""
+        return {n: next(reversed(v.values())).asv for n, v in self.history.benchmarks.items()}
 
-    def _write_results(
-        self, setting: Setting, revision: str, rows: Sequence[Row], machine: dict[str, Any]
-    ) -> None:
-        path = self._results_dir / asv_api.result_file_name(self._machine, revision, setting.env)
-        file = _existing_results(path) or self._empty_file(setting, revision, machine)
-        if file.commit_hash != revision:
-            log.warning("%s belongs to another commit, so asv will not see %s.", path, revision)
+    def foreign_rows(self, machine: str, file: ResultFile) -> dict[str, AsvRow]:
+        """Those that no log accounts for. They came from stock asv."""
+        return {r.benchmark: r for r in file.rows() if not self._reader.accounts_for(machine, r)}
+
+    def write_results(self, machine: str) -> None:
+        for path, logged in self.logged.items():
+            if logged.setting.machine == machine and not self.is_sealed(path):
+                self._write_file(path, logged)
+
+    def is_sealed(self, path: Path) -> bool:
+        """Whether it is up to date and has no foreign rows. Far cheaper than deriving it."""
+        content = path.read_bytes() if path.exists() else b""
+        return content == self._sealed(b"{" + content.partition(b'", ')[2], self.logged[path])
+
+    def _write_file(self, path: Path, logged: Logged) -> None:
+        setting, revision, rows = logged
+        empty = self._empty_file(logged)
+        existing = existing_results(path) or empty
+        if existing.commit_hash != revision:
+            log.warning(_TAKEN, path, revision)
             return
-        existing = {row.benchmark: row for row in file.rows()}
-        table = {name: row.columns for name, row in existing.items()}
+        foreign = self.foreign_rows(setting.machine, existing)
+        table = {}
         cells_by_benchmark: dict[str, dict[Row, list[Round]]] = defaultdict(dict)
         for row in rows:
             cells_by_benchmark[row.benchmark][row] = self._standing(setting, revision, row)
         for name, cells in cells_by_benchmark.items():
-            foreign = existing.get(name)
-            if foreign and not self._reader.accounts_for(self._machine, foreign):
-                theirs = list(asv_files.rounds_of(foreign))
+            if name in foreign:
+                theirs = list(asv_files.rounds_of(foreign[name]))
                 ours = [round for standing in cells.values() for round in standing]
-                if _precedence(theirs) >= _precedence(ours):
+                if precedence(theirs) >= precedence(ours):
                     continue
-                # The row is about to be replaced, so the log takes it over first.
-                self._batch_log.append(Entry(asv_row=foreign), durable=True)
-                self._reader.add_asv_row(self._machine, foreign)
+                self._take_over(setting.machine, foreign.pop(name))
                 cells |= {r.row: self._standing(setting, revision, r.row) for r in theirs}
             table[name] = self._columns(cells)
-        file.result_columns = _COLUMNS
-        file.results = {name: _as_list(table[name]) for name in sorted(table)}
-        if attempts := self._history.attempts.get(setting, {}).get(revision):
-            file.durations["<build>"] = attempts[0].duration
-        replace_file(path, json.dumps(msgspec.structs.asdict(file)).encode())
+        file = existing if foreign else empty
+        table |= {name: row.columns for name, row in foreign.items()}
+        content = encode_results(replace(file, durations=file.durations | empty.durations), table)
+        replace_file(path, content if foreign else self._sealed(content, logged))
+
+    def _take_over(self, machine: str, row: AsvRow) -> None:
+        """The row is about to be replaced, so a log gets it first."""
+        if self._batch_log:
+            self._batch_log.append(Entry(asv_row=row), durable=True)
+        else:
+            # Named by its content, so that every merge writes the same log.
+            columns = dict(zip(COLUMNS, as_list(row.columns), strict=False))
+            entry = Entry(asv_row=replace(row, columns=columns))
+            path = self.results_dir / machine / "batches" / f"asv-{digest(entry)}.jsonl"
+            replace_file(path, msgspec.json.Encoder().encode_lines([Entry(format=FORMAT), entry]))
+        self._reader.add_asv_row(machine, row)
+
+    def _sealed(self, content: bytes, logged: Logged) -> bytes:
+        """With a first key that stands for the rest and for its rounds. Stock asv ignores it."""
+        by_row = self.history.rounds[logged.setting]
+        rows = [
+            (row, self.history.benchmark_of(row).params, len(by_row[row][logged.revision]))
+            for row in sorted(logged.rows)
+        ]
+        latest = max(by_row[row][logged.revision][-1].started for row in logged.rows)
+        source = msgspec.json.encode((self._empty_file(logged), rows, latest))
+        seal = hashlib.sha256(source + content).hexdigest()[:16]
+        return f'{{"stepwatch": "{seal}", '.encode() + content[1:]
 
     def _standing(self, setting: Setting, revision: str, row: Row) -> list[Round]:
-        return standing_rounds(self._history.rounds_of(setting, row).get(revision, []))
+        return standing_rounds(self.history.rounds_of(setting, row).get(revision, []))
 
-    def _empty_file(self, setting: Setting, revision: str, machine: dict[str, Any]) -> ResultFile:
-        environment = self._history.environments.get(setting.env) or Environment(setting.env, "")
-        described = self._history.revisions[revision]
+    def _empty_file(self, logged: Logged) -> ResultFile:
+        setting, revision, _ = logged
+        machine = existing_object(self.results_dir / setting.machine / asv_files.MACHINE_FILE)
+        machine.pop("version", None)
+        attempts = self.history.attempts.get(setting, {}).get(revision)
+        environment = self.history.environments.get(setting.env) or Environment(setting.env, "")
+        described = self.history.revisions[revision]
         return ResultFile(
             commit_hash=revision,
             env_name=setting.env,
@@ -124,19 +178,20 @@ class _Deriver:
             python=environment.python,
             requirements=dict(environment.requirements),
             env_vars=environment.variables,
-            result_columns=_COLUMNS,
+            result_columns=COLUMNS,
             results={},
+            durations={"<build>": attempts[0].duration} if attempts else {},
         )
 
     def _columns(self, cells: dict[Row, list[Round]]) -> dict[str, Any]:
         """asv has room for one version of a benchmark: the newest that has a value."""
-        newest = max(cells, key=lambda row: _precedence(cells[row]))
+        newest = max(cells, key=lambda row: precedence(cells[row]))
         by_params = {
             row.params: standing
             for row, standing in cells.items()
             if row.version == newest.version and len(row.params) == len(newest.params)
         }
-        declared = self._history.benchmark_of(newest).params
+        declared = self.history.benchmark_of(newest).params
         axes = [
             list(dict.fromkeys([*(declared[i] if i < len(declared) else ()), *values]))
             for i, values in enumerate(zip(*by_params, strict=True))
@@ -150,12 +205,12 @@ class _Deriver:
             "version": newest.version or None,
             "started_at": max(round.started for round in rounds),
             "duration": sum(round.duration for round in rounds),
-            **{f"stats_{name}": [each.get(name) for each in statistics] for name in _STATISTICS},
+            **{f"stats_{name}": [each.get(name) for each in statistics] for name in STATISTICS},
             "samples": [_timed_samples(standing) or None for standing in grid],
         }
 
 
-def _precedence(rounds: Sequence[Round]) -> tuple[bool, int]:
+def precedence(rounds: Sequence[Round]) -> tuple[bool, int]:
     """A value goes before a failure, and then the newer before the older."""
     return max(((bool(r.samples) and not r.anchor, r.started) for r in rounds), default=(False, 0))
 
@@ -175,44 +230,3 @@ def _timed_samples(standing: Sequence[Round]) -> list[float]:
 def _statistics(standing: Sequence[Round]) -> dict[str, float]:
     samples = _timed_samples(standing)
     return asv_api.sample_statistics(samples, standing[-1].number or 1) if samples else {}
-
-
-def _as_list(columns: dict[str, Any]) -> list[Any]:
-    cells = [columns.get(name) for name in _COLUMNS]
-    cells = [
-        None if isinstance(c, list) and c and not any(x is not None for x in c) else c
-        for c in cells
-    ]
-    while cells and cells[-1] is None:
-        cells.pop()
-    return cells
-
-
-def _existing_object(path: Path) -> dict[str, Any]:
-    try:
-        return asv_files.read_object(path)
-    except FileNotFoundError:
-        return {}
-    except ValueError as error:
-        _set_aside(path, error)
-        return {}
-
-
-def _existing_results(path: Path) -> ResultFile | None:
-    try:
-        file = asv_files.read_result_file(path)
-        for row in file.rows():
-            list(asv_files.rounds_of(row))
-    except FileNotFoundError:
-        return None
-    except ValueError as error:
-        _set_aside(path, error)
-        return None
-    return file
-
-
-def _set_aside(path: Path, error: ValueError) -> None:
-    kept = path.replace(path.with_suffix(f".{now()}.damaged"))
-    log.warning(
-        "%s cannot be read (%s). It is kept as %s and written anew.", path, error, kept.name
-    )

@@ -1,10 +1,17 @@
 """Writes that a reader never sees half done."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether it names an ordinary entry of a folder, to the file system and to git."""
+    special = re.search(r'[/\\"\x00-\x1f\ud800-\udfff]|^[. ]*$|^(\.git|git~1)[. ]*$', name, re.I)
+    return not special and len(name.encode()) <= 255
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -36,7 +43,9 @@ def locked(folder: Path) -> Iterator[None]:
 
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        # Some shared file systems have no locks. A file that loses a race is derived again.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
         os.close(descriptor)

@@ -125,7 +125,7 @@ def read_log(path: Path) -> tuple[list[Entry], list[int]]:
     entries, damaged = [], []
     for number, line in enumerate(lines, start=1):
         if number == 1:
-            _refuse_newer_format(path, line)
+            refuse_newer_format(path, line)
         try:
             entries.append(_DECODER.decode(line))
         except ValueError:
@@ -135,7 +135,7 @@ def read_log(path: Path) -> tuple[list[Entry], list[int]]:
     return entries, damaged
 
 
-def _refuse_newer_format(path: Path, first_line: bytes) -> None:
+def refuse_newer_format(path: Path, first_line: bytes) -> None:
     try:
         found = msgspec.json.decode(first_line, type=_Header).format
     except ValueError:

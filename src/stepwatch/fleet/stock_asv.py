@@ -1,0 +1,145 @@
+"""Carry what stock asv wrote from store to store. No log can bring it back."""
+
+import json
+import logging
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from stepwatch.store import asv_files
+from stepwatch.store.asv_files import BENCHMARKS_FILE, MACHINE_FILE, ResultFile
+from stepwatch.store.asv_writing import (
+    encode_results,
+    existing_object,
+    existing_results,
+    write_object,
+)
+from stepwatch.store.deriving import Deriver, machine_description, precedence
+from stepwatch.store.files import replace_file
+from stepwatch.store.log import AsvRow
+from stepwatch.store.reading import UNUSABLE, read_history
+
+log = logging.getLogger(__name__)
+
+
+class AsvFiles:
+    """The .json files of a store whose logs are complete. Every choice ignores who came first."""
+
+    def __init__(self, results_dir: Path) -> None:
+        self._folder = results_dir
+        self._deriver = Deriver(results_dir)
+        self.history = self._deriver.history
+
+    def add(self, name: str, content: bytes) -> None:
+        path = self._folder / name
+        if path.is_file() and path.read_bytes() == content:
+            return
+        try:
+            document = asv_files.decode_object(content)
+            if name == BENCHMARKS_FILE:
+                self._add_benchmarks(path, document)
+            elif path.name == MACHINE_FILE:
+                self._add_machine(path, document)
+            else:
+                self._add_results(path, asv_files.as_result_file(document), content)
+        except OSError:
+            raise
+        except UNUSABLE as error:
+            log.warning("%s cannot be read (%s), and is left out.", name, error)
+
+    def rebuild(self) -> None:
+        if logged := self._deriver.benchmarks():
+            path = self._folder / BENCHMARKS_FILE
+            write_object(path, existing_object(path) | logged | {"version": 2})
+        for machine in sorted({setting.machine for setting in self.history.rounds}):
+            self._add_machine(self._folder / machine / MACHINE_FILE, {})
+            self._deriver.write_results(machine)
+
+    def foreign(self, name: str) -> bytes | None:
+        """The part of a file that the logs do not hold, if there is one."""
+        path = self._folder / name
+        if name == BENCHMARKS_FILE:
+            entries = self._unlogged(existing_object(path))
+            return _encode(entries) if entries else None
+        if path.name == MACHINE_FILE:
+            described = existing_object(path)
+            return None if described in [{}, *self._descriptions(path)] else _encode(described)
+        if path not in self._deriver.logged:
+            return path.read_bytes()
+        file = None if self._deriver.is_sealed(path) else existing_results(path)
+        rows = self._deriver.foreign_rows(path.parent.name, file) if file else {}
+        return encode_results(file, _table(rows)) if file and rows else None
+
+    def _add_results(self, path: Path, theirs: ResultFile, content: bytes) -> None:
+        machine = path.parent.name
+        rows = self._deriver.foreign_rows(machine, theirs)
+        ranks = {name: _rank(row) for name, row in rows.items()}
+        if not rows:
+            return
+        ours = existing_results(path)
+        if ours is None:
+            replace_file(path, content)
+            return
+        if ours.commit_hash != theirs.commit_hash:
+            raise ValueError("the file of that name here belongs to another commit")
+        own = self._deriver.foreign_rows(machine, ours)
+        headed = [(max(ranks.values()), encode_results(theirs, {}), theirs)]
+        if own:
+            headed.append((max(map(_rank, own.values())), encode_results(ours, {}), ours))
+        rows |= {n: row for n, row in own.items() if n not in rows or _rank(row) > ranks[n]}
+        replace_file(path, encode_results(max(headed, key=lambda h: h[:2])[2], _table(rows)))
+
+    def _add_machine(self, path: Path, theirs: dict[str, Any]) -> None:
+        """One that was given to `asv machine` goes before that of the first batch."""
+        logged = self._descriptions(path)
+        given = [each for each in (existing_object(path), theirs) if each and each not in logged]
+        chosen = min(given, key=_encode) if given else next(iter(logged), None)
+        if chosen:
+            write_object(path, chosen)
+
+    def _descriptions(self, path: Path) -> list[dict[str, Any]]:
+        return [
+            machine_description(b) for b in self.history.batches if b.machine == path.parent.name
+        ]
+
+    def _add_benchmarks(self, path: Path, theirs: dict[str, Any]) -> None:
+        ours = existing_object(path)
+        entries = dict(ours)
+        for name, entry in self._unlogged(theirs).items():
+            if entries.setdefault(name, entry) != entry and isinstance(ours[name], dict):
+                entries[name] = max(
+                    ours[name],
+                    entry,
+                    key=lambda e: (self._last_run.get((name, e.get("version")), 0), _encode(e)),
+                )
+        if entries != ours:
+            write_object(path, entries | {"version": 2})
+
+    def _unlogged(self, entries: dict[str, Any]) -> dict[str, Any]:
+        logged = self.history.benchmarks
+        return {n: e for n, e in entries.items() if isinstance(e, dict) and n not in logged}
+
+    @cached_property
+    def _last_run(self) -> dict[tuple[str, str], int]:
+        """By benchmark and version."""
+
+        def runs() -> Iterator[tuple[int, tuple[str, str]]]:
+            for by_row in read_history(self._folder).rounds.values():
+                for row, by_revision in by_row.items():
+                    started = max(rounds[-1].started for rounds in by_revision.values())
+                    yield started, (row.benchmark, row.version)
+
+        return {key: started for started, key in sorted(runs())}
+
+
+def _rank(row: AsvRow) -> tuple[tuple[bool, int], str]:
+    return precedence(list(asv_files.rounds_of(row))), json.dumps(row.columns.get("result"))
+
+
+def _table(rows: dict[str, AsvRow]) -> dict[str, dict[str, Any]]:
+    return {name: row.columns for name, row in rows.items()}
+
+
+def _encode(document: dict[str, Any]) -> bytes:
+    return json.dumps(document, indent=4, sort_keys=True).encode()

@@ -1,0 +1,100 @@
+"""`stepwatch sync`: exchange results with the results branch."""
+
+import itertools
+import logging
+import random
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from stepwatch.config.project import Project
+from stepwatch.errors import CannotMeasureError
+from stepwatch.fleet.branch import ResultsBranch, Tip, results_branch
+from stepwatch.fleet.layout import belongs_in_store, project_folder
+from stepwatch.fleet.merging import Incoming, Merged, merge_into
+from stepwatch.report.wording import counted
+from stepwatch.sources.git import GitError
+
+log = logging.getLogger(__name__)
+
+_MOST_TRIES = 40
+_MOST_FAULTS = 3
+"""Tries in a row that fail although no other writer came first."""
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 20.0
+
+
+@dataclass
+class Synced:
+    branch: str
+    pulled: dict[str, int] = field(default_factory=dict)
+    """Logs, by project."""
+    pushed: dict[str, int] = field(default_factory=dict)
+    """Files, by project."""
+
+
+def pull(root: Project, projects: Mapping[str, Project]) -> None:
+    sync(root, projects, pull_only=True)
+
+
+def push(root: Project, projects: Mapping[str, Project]) -> None:
+    sync(root, projects, pull_only=False)
+
+
+def sync(root: Project, projects: Mapping[str, Project], pull_only: bool) -> Synced | None:
+    """None if there is no results branch. A push begins with a pull, so it only ever adds."""
+    branch = results_branch(root)
+    if branch is None:
+        return None
+    synced = Synced(branch.label, dict.fromkeys(projects, 0), dict.fromkeys(projects, 0))
+    tip, faults = Tip(), 0
+    for tries in itertools.count(1):
+        try:
+            with branch.turn():
+                before, tip = tip, branch.fetch()
+                faults = faults if tip.commit == before.commit else 0
+                stores = {name: _pull(branch, tip, name, each) for name, each in projects.items()}
+                for name, store in stores.items():
+                    synced.pulled[name] += store.logs
+                if not pull_only:
+                    synced.pushed = _push(branch, tip, stores)
+            break
+        except GitError as error:
+            faults += 1
+            if faults == _MOST_FAULTS or tries == _MOST_TRIES:
+                raise CannotMeasureError(
+                    f"Cannot {'pull' if pull_only else 'push to'} {branch.label}: {error}\n"
+                    "Nothing here is lost. Check the network and this runner's rights to the "
+                    "repository, and then run `stepwatch sync`."
+                ) from None
+        log.info("Trying %s again", branch.label)
+        time.sleep(random.uniform(0.5, 1) * min(_FIRST_PAUSE * 2**tries, _LONGEST_PAUSE))
+    return synced
+
+
+def _pull(branch: ResultsBranch, tip: Tip, name: str, project: Project) -> Merged:
+    results_dir, prefix = project.results_dir, f"{project_folder(name)}/"
+    lacking = {}
+    for path, blob in tip.blobs.items():
+        file = path.removeprefix(prefix)
+        if path.startswith(prefix) and belongs_in_store(file):
+            ours = results_dir / file
+            if not (ours.is_file() and tip.has(path, ours.read_bytes())):
+                lacking[file] = blob
+    contents = dict(zip(lacking, branch.read(lacking.values()), strict=True))
+    return merge_into(
+        results_dir, [Incoming(file, partial(contents.pop, file)) for file in lacking]
+    )
+
+
+def _push(branch: ResultsBranch, tip: Tip, stores: Mapping[str, Merged]) -> dict[str, int]:
+    files: dict[str, bytes] = {}
+    counts = {}
+    for name, store in stores.items():
+        paths = ((f"{project_folder(name)}/{file}", content) for file, content in store.files())
+        new = {path: content for path, content in paths if not tip.has(path, content)}
+        files |= new
+        counts[name] = len(new)
+    if files:
+        branch.push(tip, files, f"Add {counted(len(files), 'file')} of results")
+    return counts
