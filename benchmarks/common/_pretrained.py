@@ -1,0 +1,91 @@
+"""Checkpoints in transformers' layout, and the checks on a model that was loaded from one."""
+
+import json
+import logging
+import time
+import warnings
+import zipfile
+
+import safetensors.torch
+import torch
+import transformers
+
+from ._checks import check
+from ._devices import wait_for
+from ._own_checkpoint import weight_files
+
+logging.getLogger("transformers").setLevel(logging.ERROR)
+warnings.simplefilter("ignore")
+torch.set_num_threads(1)
+
+_COMPARED = 64
+
+
+class Pretrained:
+    """A folder with a config and weights. `phases` holds the seconds of each step taken."""
+
+    def __init__(self, folder, format, generated):
+        self.folder = folder
+        self.files = weight_files(folder, format)
+        self.config = json.loads((folder / "config.json").read_text())
+        self.model = self.logits = None
+        self.phases = {}
+        self._generated = generated
+        known = [name for name in self.config["architectures"] if hasattr(transformers, name)]
+        if not known:
+            raise NotImplementedError(f"this transformers has no {self.config['architectures']}")
+        self._class = getattr(transformers, known[0])
+
+    def load(self, device="cpu"):
+        start = time.perf_counter()
+        self.model = self._class.from_pretrained(str(self.folder))
+        loaded = time.perf_counter()
+        self.phases["phase:from_pretrained"] = loaded - start
+        if device != "cpu":
+            self.model.to(device)
+            wait_for(device)
+            self.phases["phase:host_to_device"] = time.perf_counter() - loaded
+
+    def load_and_answer(self, device):
+        """Lazy loading leaves its cost to the first forward pass."""
+        self.load(device)
+        start = time.perf_counter()
+        tokens = torch.arange(4, 12, device=device).unsqueeze(0)
+        inputs = {"input_ids": tokens}
+        if self.model.config.is_encoder_decoder:
+            inputs["decoder_input_ids"] = tokens
+        with torch.no_grad():
+            self.logits = self.model(**inputs)[0].cpu()
+        self.phases["phase:first_forward"] = time.perf_counter() - start
+
+    def check_and_release(self, device="cpu"):
+        """Untimed, since it reads from every tensor, which lazy loading would have put off."""
+        model, logits, self.model, self.logits = self.model, self.logits, None, None
+        if model is None:
+            return
+        places = {each.device.type for each in model.parameters()}
+        check(places == {device}, f"the weights are on {sorted(places)}, not on {device}")
+        self._check_weights(model)
+        if logits is not None:
+            check(logits.isfinite().all() and logits.std() > 0, "the forward pass gave no answer")
+
+    def _check_weights(self, model):
+        loaded = {**model.base_model.state_dict(), **model.state_dict()}
+        found = 0
+        for name, stored in self._stored():
+            # A real checkpoint may hold tensors that this release renames, fuses or drops.
+            check(name in loaded or not self._generated, f"{name} was not loaded")
+            if name in loaded:
+                end = loaded[name].flatten()[-_COMPARED:].cpu()
+                same = torch.equal(end, stored.flatten()[-_COMPARED:].to(end.dtype))
+                check(same, f"{name} differs from the checkpoint")
+                found += 1
+        check(found, "no tensor of the checkpoint was loaded")
+
+    def _stored(self):
+        for file in self.files:
+            if file.suffix == ".safetensors":
+                yield from safetensors.torch.load_file(str(file)).items()
+            else:
+                mapped = zipfile.is_zipfile(file)  # The format before torch 1.6 cannot be mapped.
+                yield from torch.load(file, "cpu", mmap=mapped).items()

@@ -1,0 +1,51 @@
+"""A whole mixture-of-experts model, loaded from shards by transformers and asked one question."""
+
+import transformers
+
+from ._devices import DEVICES, use
+from ._memory import peak_memory_of, require_peak_memory
+from ._nllb import NllbMoe
+from ._own_checkpoint import OWN, own_folder
+from ._pretrained import Pretrained
+from ._size import SIZE, by_size
+from ._warm import read_through
+
+_TINY = NllbMoe(1000, 64, 2, 4)
+_SIZED = by_size(_TINY, NllbMoe(8000, 256, 2, 16), NllbMoe(256_206, 1024, 4, 32))
+
+# transformers imports a model's code on first use. Forked rounds should inherit it.
+_ = transformers.NllbMoeForConditionalGeneration
+
+
+class Model:
+    params = [[_SIZED.name, *OWN], ["bin", "safetensors"], DEVICES]
+    param_names = ["model", "format", "device"]
+    number = repeat = min_run_count = 1
+    warmup_time = 0
+    rounds = 2
+    max_rounds = 6
+    timeout = 3600 if OWN or SIZE == "full" else 120
+    checkpoint = None
+
+    def setup(self, model, format, device):
+        require_peak_memory()
+        use(device)
+        folder = own_folder(model, format) if model in OWN else _SIZED.folder(format)
+        self.checkpoint = Pretrained(folder, format, generated=model not in OWN)
+        Pretrained(_TINY.folder(format), format, generated=True).load_and_answer(device)
+        read_through(self.checkpoint.files)
+
+    def teardown(self, model, format, device):
+        if self.checkpoint:
+            self.checkpoint.check_and_release(device)
+
+    def time_first_forward(self, model, format, device):
+        self.checkpoint.load_and_answer(device)
+
+    def track_peak_memory(self, model, format, device):
+        return peak_memory_of(lambda: self.checkpoint.load_and_answer(device))
+
+    track_peak_memory.unit = "bytes"
+
+    def own_counters(self, model, format, device):
+        return self.checkpoint.phases

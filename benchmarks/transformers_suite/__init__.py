@@ -1,0 +1,1 @@
+"""Benchmarks for transformers, from 4.4 on: loading, importing and training."""
