@@ -34,4 +34,4 @@ def use_suite(toy, config, **variables):
 def measured(toy, benchmark):
     """The last round of each row of a benchmark, by release and the `repr`s of its parameters."""
     versions = {revision["id"]: revision["version"] for revision in toy.logged("revision")}
-    return {(versions[r["revision"]], *r["row"][1]): r for r in toy.rounds(benchmark)}
+    return {(versions[r["revision"]], *r["row"][2]): r for r in toy.rounds(benchmark)}
