@@ -16,14 +16,14 @@ from ._weights import count, seeded, write_bin
 _WIDTH, _EXPERTS = by_size((256, 2), (256, 8), (2048, 4))
 
 
-def _shapes(shard):
+def _shapes(shard, width):
     shapes = {}
     for expert in range(_EXPERTS):
-        shapes.update(feed_forward(f"layers.{shard}.experts.{expert}", _WIDTH))
+        shapes.update(feed_forward(f"layers.{shard}.experts.{expert}", width))
     return shapes
 
 
-SHARD_BYTES = 4 * count(_shapes(0))
+SHARD_BYTES = 4 * count(_shapes(0, _WIDTH))
 
 
 class Sharded(NamedTuple):
@@ -48,22 +48,24 @@ def describe(tensor):
     return [tensor.numel(), None if tensor.is_meta else tensor.flatten()[-1:].tolist()]
 
 
-def generated(shards):
+def generated(shards, width=_WIDTH):
     files, contents = [], {}
-    for folder in map(_generated_shard, range(shards)):
+    for folder in (_generated_shard(shard, width) for shard in range(shards)):
         files.append(folder / "shard.pt")
         contents.update(json.loads((folder / "contents.json").read_text()))
     return Sharded(files, contents)
 
 
-def _generated_shard(shard):
+def _generated_shard(shard, width):
+    shapes = _shapes(shard, width)
+
     def write(folder):
-        weights = seeded(_shapes(shard), seed=shard)
+        weights = seeded(shapes, seed=shard)
         write_bin(weights, folder / "shard.pt")
         contents = {name: [each.size, each.flat[-1:].tolist()] for name, each in weights.items()}
         (folder / "contents.json").write_text(json.dumps(contents))
 
-    return fixture(f"shard-{shard}", _shapes(shard), write)
+    return fixture(f"shard-{shard}", shapes, write)
 
 
 def own(name):

@@ -1,5 +1,10 @@
-"""Four ways through a sharded checkpoint. Each hands every tensor, by name, to `visit`."""
+"""Four ways through a sharded checkpoint.
 
+Each hands every tensor, by name, to `visit`, which returns it as it lies on the device.
+"""
+
+import ctypes
+import mmap
 import tarfile
 
 import torch
@@ -10,7 +15,8 @@ def eager(files, visit):
     state = {}
     for file in files:
         state.update(torch.load(file, "cpu"))
-    return {name: visit(name, tensor) for name, tensor in state.items()}
+    for name, tensor in state.items():
+        state[name] = visit(name, tensor)
 
 
 def tar_stream(files, visit):
@@ -21,10 +27,11 @@ def tar_stream(files, visit):
 
 
 def by_tensor(files, visit):
-    """A mapping keeps every page that it has touched, so each tensor gets a new one."""
+    """One tensor at a time, copied out of a mapping of its shard."""
     for file in files:
-        for name in list(torch.load(file, "cpu", mmap=True)):
-            visit(name, torch.load(file, "cpu", mmap=True)[name].clone())
+        for name, mapped in torch.load(file, "cpu", mmap=True).items():
+            visit(name, mapped.clone())
+            _drop_pages(mapped.untyped_storage())
 
 
 def inspect(files, visit):
@@ -36,6 +43,15 @@ def inspect(files, visit):
 def _visit_all(state, visit):
     for name, tensor in state.items():
         visit(name, tensor)
+
+
+def _drop_pages(storage):
+    """A mapping would keep every page that it has touched."""
+    before = -storage.data_ptr() % mmap.PAGESIZE
+    length = (storage.nbytes() - before) // mmap.PAGESIZE * mmap.PAGESIZE
+    if length > 0:
+        start = ctypes.c_void_p(storage.data_ptr() + before)
+        ctypes.CDLL(None).madvise(start, ctypes.c_size_t(length), mmap.MADV_DONTNEED)
 
 
 WAYS = {way.__name__: way for way in (eager, tar_stream, by_tensor, inspect)}

@@ -16,6 +16,8 @@ from ._ways import WAYS
 torch.set_num_threads(1)
 
 _SHARD_SIZE = f"{_shards.SHARD_BYTES / 1e6:.0f}MB"
+_LEAST_MEMORY = 1_000_000
+"""Below it a few pages more would count as a regression."""
 
 
 class Tar:
@@ -50,27 +52,27 @@ class _Walk:
     # The first round also generates or downloads the checkpoint.
     timeout = 3600 if OWN or SIZE == "full" else 120
 
-    def _prepare(self, checkpoint, how, device):
-        self._expected = checkpoint.contents
-        self._files = [checkpoint.tar()] if how == "tar_stream" else checkpoint.files
-        self._way, self._device = WAYS[how], device
-        read_through(self._files)
-        # The first load on the meta device imports much of torch.
-        torch.load(checkpoint.files[0], "meta")
-
-    def _use(self, how, device):
+    def _warm_up(self, how, device):
+        """Pay for what a process does only once, on a checkpoint of a few kilobytes."""
         require_peak_memory()
         if how == "inspect" and device != "cpu":
             raise NotImplementedError("inspection moves nothing to a device")
         use(device)
+        self._how, self._device = how, device
+        self._choose(_shards.generated(1, width=8))
+        self._walk()
+
+    def _choose(self, checkpoint):
+        self._files = [checkpoint.tar()] if self._how == "tar_stream" else checkpoint.files
+        self._expected = checkpoint.contents
+        if self._how == "inspect":
+            self._expected = {name: [size, None] for name, (size, _) in self._expected.items()}
+        read_through(self._files)
 
     def _walk(self):
         self._found, self._copying = {}, 0.0
-        self._way(self._files, self._visit)
-        expected = self._expected
-        if self._way is WAYS["inspect"]:
-            expected = {name: [size, None] for name, (size, _) in expected.items()}
-        check(self._found == expected, "the tensors differ from the checkpoint's")
+        WAYS[self._how](self._files, self._visit)
+        check(self._found == self._expected, "the tensors differ from the checkpoint's")
 
     def _visit(self, name, tensor):
         if self._device != "cpu":
@@ -86,7 +88,7 @@ class _Walk:
 
     def track_peak_memory(self, *params):
         """The host's. Mapped pages count once touched."""
-        return peak_memory_of(self._walk)
+        return max(_LEAST_MEMORY, peak_memory_of(self._walk))
 
     track_peak_memory.unit = "bytes"
 
@@ -95,14 +97,14 @@ class _Walk:
 
 
 class Shards(_Walk):
-    params = [list(WAYS), by_size([1, 2, 4], [2, 4, 8], [2, 4, 8]), [_SHARD_SIZE], DEVICES]
+    params = [list(WAYS), [2, 4, 8], [_SHARD_SIZE], DEVICES]
     param_names = ["how", "shards", "shard_size", "device"]
     size_param = "shards"
     size_bytes = _shards.SHARD_BYTES
 
     def setup(self, how, shards, shard_size, device):
-        self._use(how, device)
-        self._prepare(_shards.generated(shards), how, device)
+        self._warm_up(how, device)
+        self._choose(_shards.generated(shards))
 
 
 if OWN:
@@ -112,5 +114,5 @@ if OWN:
         param_names = ["how", "checkpoint", "device"]
 
         def setup(self, how, checkpoint, device):
-            self._use(how, device)
-            self._prepare(_shards.own(checkpoint), how, device)
+            self._warm_up(how, device)
+            self._choose(_shards.own(checkpoint))
