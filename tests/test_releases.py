@@ -1,7 +1,9 @@
 """`--releases`, and the environments that uv makes, against an index of our own."""
 
+import importlib.metadata
 import shutil
 import subprocess
+import sys
 
 import pytest
 from support.index import Index, make_wheel
@@ -196,3 +198,13 @@ def test_no_network_is_nobodys_result_and_leaks_no_password(toy):
         assert "Check the network" in message
         assert "secret" not in message
     assert not toy.results.exists()
+
+
+def test_the_installed_release_is_measured_in_place_with_no_index(toy):
+    toy.use_only(PIP_NO_INDEX="1")
+    toy.suite("import json5\ndef track_length():\n    return len(json5.dumps([1]))")
+    installed = ("run", "--installed", "--python", sys.executable, "--package")
+    assert toy.json(*installed, "json5")["measured"] == [importlib.metadata.version("json5")]
+    assert {round["samples"][0] for round in toy.rounds("track_length")} == {3}
+    assert "has no absent installed" in toy.error(*installed, "absent", status=2)
+    assert "--python PATH" in toy.error("run", "--installed", status=2)

@@ -23,6 +23,10 @@ class UsageError(StepwatchError):
     status = ExitStatus.USAGE
 
 
+class NoResultsError(UsageError):
+    """Nothing has been measured yet."""
+
+
 class CannotMeasureError(StepwatchError):
     """The machine, the network or the environment is in the way. No revision is to blame."""
 

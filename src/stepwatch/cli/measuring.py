@@ -73,6 +73,9 @@ def run(
     ] = None,
     again: Annotated[bool, Option("--again", help="Measure what is already stored, too.")] = False,
     shard: ShardName = None,
+    installed: Annotated[
+        bool, Option("--installed", help="Measure the release that --python holds, offline.")
+    ] = False,
     config: Config = None,
     project: ProjectName = None,
     json: Json = False,
@@ -89,7 +92,9 @@ def run(
 
     selection = Selection(tuple(revisions or ()), new, last, steps)
     options = Options.parse(bench or (), attribute or (), again, extra_seconds)
-    where = Where(machine, repo, releases, package, python)
+    if installed and not selection.tips_only:
+        raise UsageError("--installed is the revision to measure. Name no other.")
+    where = Where(machine, repo, releases or installed, package, python, installed=installed)
     with interruptible(_RESUMES):
         share = None if shard is None else parse_shard(shard)
         recorder = job.run(load_project(config, project), selection, options, where, share)

@@ -98,6 +98,8 @@ class _Run:
         bench, selection = self.bench, self.selection
         if self.repository:
             return select_commits(self.repository, bench.project.branches, selection, measured)
+        if bench.installed:
+            return [self.recorder.history.revisions.get(bench.installed.id, bench.installed)]
         stored = {k: each for k, each in self.recorder.history.revisions.items() if each.package}
         return select_releases(
             bench.package, bench.uv, environment.python, selection, stored, measured
@@ -107,6 +109,8 @@ class _Run:
         """What was measured here before and can still be had."""
         history = self.recorder.history
         stored = [history.revisions[name] for name in history.attempted(setting)]
+        if self.bench.installed:  # Any other release would have to come from an index.
+            return []
         if self.repository is None:
             return [each for each in stored if wanted and each.package == wanted[0].package]
         present = self.repository.first_parents(each.id for each in stored)

@@ -20,7 +20,7 @@ from stepwatch.sources.cache import scratch_folder
 from stepwatch.sources.git import Repository
 from stepwatch.sources.interpreters import Interpreter, existing_interpreter
 from stepwatch.sources.preparing import Preparer
-from stepwatch.sources.releases import select_releases
+from stepwatch.sources.releases import installed_release, select_releases
 from stepwatch.sources.selection import Selection
 from stepwatch.sources.uv import Uv
 from stepwatch.store.log import BatchLog
@@ -37,6 +37,8 @@ class Where:
     python: str | None = None
     env: str | None = None
     """Only the environment of this name."""
+    installed: bool = False
+    """The release that the existing environment holds, where it lies."""
 
     def __post_init__(self) -> None:
         if self.package and not self.releases:
@@ -52,6 +54,7 @@ class Workbench:
     existing: Interpreter | None
     uv: Uv
     scratch: Path
+    installed: Revision | None = None
 
     def new_log(self, share: Share | None = None) -> BatchLog:
         project = self.project
@@ -68,7 +71,9 @@ class Workbench:
     def executor(
         self, environment: Environment, repository: Repository | None, options: Options
     ) -> closing[Executor]:
-        preparer = Preparer(self.project, environment, self.uv, repository, self.existing)
+        preparer = Preparer(
+            self.project, environment, self.uv, repository, self.existing, self.installed
+        )
         return closing(Executor(self.project, environment, preparer, options, self.scratch))
 
 
@@ -82,11 +87,13 @@ def workbench(project: Project, where: Where, *, measuring: bool = True) -> Iter
     environments = [_as_environment(existing)] if existing else configured_environments(project)
     environments = [each for each in environments if where.env in (None, each.name)]
     package = where.package or settings.stepwatch.releases.package or settings.project
+    installed = installed_release(package, existing) if where.installed else None
     with (
         machine_turn() if measuring else nullcontext(),
         scratch_folder(project.cache_dir) as scratch,
     ):
-        yield Workbench(project, machine, package, environments, existing, Uv(scratch), scratch)
+        uv = Uv(scratch)
+        yield Workbench(project, machine, package, environments, existing, uv, scratch, installed)
 
 
 def _check_can_measure(project: Project) -> None:

@@ -40,17 +40,19 @@ class Backlog:
 
     def is_done(self, revision: str) -> bool:
         """Answered from the store alone, so that a finished revision is not even imported."""
+        if self._options.follow_lock:
+            return False
         attempts = self._history.attempts.get(self._setting, {}).get(revision, [])
         attempt = next((a for a in reversed(attempts) if not a.anchor), None)
         if attempt is None or attempt.inputs != self._inputs or revision in self._interrupted:
             return False
         suite = self._history.suites.get(attempt.suite or "", ())
         offers_rows = bool(self._options.rows_of(suite))
-        return offers_rows and not (self.owed(revision, suite) or self.failures(attempt, suite))
+        return offers_rows and not (self.owed(attempt, suite) or self.failures(attempt, suite))
 
-    def owed(self, revision: str, suite: Iterable[Benchmark]) -> dict[Row, int]:
+    def owed(self, attempt: Attempt, suite: Iterable[Benchmark]) -> dict[Row, int]:
         """How many rounds each row lacks. Zero: none, but its verdict may still be in doubt."""
-        owed = {}
+        owed, revision = {}, attempt.revision
         for benchmark in suite:
             planned = self._options.rounds(benchmark)
             for row in self._options.rows_of([benchmark]):
@@ -60,7 +62,8 @@ class Backlog:
                 ours = [round for round in stored if round.launch != "asv" and not round.anchor]
                 last = ours[-1] if ours else None
                 lacking = max(0, planned - len(own_rounds(stored)))
-                if self._options.again:
+                outdated = self._options.follow_lock and last and last.lock != attempt.lock
+                if self._options.again or outdated:
                     owed[row] = planned
                 elif last and (
                     last.skipped is not None or (last.failure and last.failure.expected)

@@ -97,7 +97,7 @@ class Measurer:
             attempt = self._record_attempt(opened, anchor=False)
             for module, failure in self._backlog.failures(attempt, suite).items():
                 self._report(revision, module, failure)
-            lacking = self._backlog.owed(revision.id, suite)
+            lacking = self._backlog.owed(attempt, suite)
             for row, rounds in lacking.items():
                 owed.setdefault(row, {})[revision.id] = rounds
             tallied = (

@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, TypeAdapter
@@ -34,6 +34,8 @@ class Options:
     """How long each environment may spend on verdicts that are in doubt."""
     deadline: float = math.inf
     """On the clock of `time.monotonic`."""
+    follow_lock: bool = False
+    """Measure again what was measured with other packages than it would get today."""
     owns: Callable[[str, Benchmark, Row], bool] | None = None
     """Given an environment's name: whether a row is this shard's to measure."""
 
@@ -47,6 +49,9 @@ class Options:
     ) -> Self:
         limit = math.inf if extra_seconds is None else extra_seconds
         return cls(tuple(map(_pattern, bench)), dict(map(_attribute, attributes)), again, limit)
+
+    def or_patterns(self, bench: Sequence[str]) -> Self:
+        return replace(self, patterns=self.patterns or tuple(map(_pattern, bench)))
 
     def selects(self, row: Row) -> bool:
         return not self.patterns or any(pattern.search(row.label) for pattern in self.patterns)

@@ -19,7 +19,7 @@ _REVISIONS_SHOWN = 4
 def run_summary(recorder: Recorder) -> Iterator[Text]:
     tally = recorder.tally
     yield from _values(recorder, list(tally.measured.values())[-_REVISIONS_SHOWN:])
-    yield from _failures(tally.failures)
+    yield from failures_summary(tally.failures)
     parts = []
     if tally.measured:
         revisions = wording.counted(len(tally.measured), "revision")
@@ -55,7 +55,7 @@ def _values(recorder: Recorder, revisions: Sequence[Revision]) -> Iterator[Text]
             yield from map(line, [*lines, ""])
 
 
-def _failures(failures: Sequence[Failed]) -> Iterator[Text]:
+def failures_summary(failures: Sequence[Failed]) -> Iterator[Text]:
     """The same failure in many places is told once."""
     groups: dict[tuple[str, str, bool], list[Failed]] = defaultdict(list)
     for each in failures:

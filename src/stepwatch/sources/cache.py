@@ -1,6 +1,7 @@
 """Folders that are made once and then shared, and scratch folders that clean up after a kill."""
 
 import shutil
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -31,9 +32,19 @@ def keep_last_used(parent: Path, count: int) -> None:
     """Remove all but the most recently used of the folders that `make_once` made."""
     by_use = sorted(parent.glob("*.done"), key=lambda done: done.stat().st_mtime, reverse=True)
     for done in by_use[count:]:
-        with FileLock(done.with_suffix(".lock")):
-            done.unlink(missing_ok=True)
-            shutil.rmtree(done.with_suffix(""), ignore_errors=True)
+        _unmake(done)
+
+
+def remove_unused(parent: Path, seconds: float) -> None:
+    for done in parent.glob("*.done"):
+        if time.time() - done.stat().st_mtime > seconds:
+            _unmake(done)
+
+
+def _unmake(done: Path) -> None:
+    with FileLock(done.with_suffix(".lock")):
+        done.unlink(missing_ok=True)
+        shutil.rmtree(done.with_suffix(""), ignore_errors=True)
 
 
 def hide_from_git(cache_dir: Path) -> None:

@@ -1,27 +1,34 @@
 """One environment per set of dependencies: resolved once, built once, and never changed."""
 
 import logging
+import shutil
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 
+from stepwatch.config.project import Project
 from stepwatch.errors import BuildError
 from stepwatch.model import Environment, Lock, digest
-from stepwatch.sources.cache import make_once
+from stepwatch.sources.cache import make_once, remove_unused
 from stepwatch.sources.interpreters import Interpreter, find_interpreter, inspect
 from stepwatch.sources.resolving import Needs, Resolution, Resolver, has_gpu
 from stepwatch.sources.uv import Uv
 
 log = logging.getLogger(__name__)
 
+_KEPT_SECONDS = 30 * 86_400
+_KEPT_RENEWALS = 100
+
 
 class EnvironmentCache:
     """The variants of one cell of the matrix that its revisions need."""
 
-    def __init__(self, cache_dir: Path, uv: Uv, environment: Environment) -> None:
-        self._cache_dir = cache_dir
+    def __init__(self, project: Project, uv: Uv, environment: Environment) -> None:
+        self._cache_dir = project.cache_dir
+        self._locks = max(_renewed_locks(project).glob("*"), default=self._cache_dir / "locks")
         self._uv = uv
         self._variables = environment.build_variables
         self.base_python = find_interpreter(environment.python, uv)
@@ -63,7 +70,7 @@ class EnvironmentCache:
             (folder / "lock.json").write_bytes(msgspec.json.encode(resolution))
 
         name = digest((self._identity, needs, has_gpu()))
-        folder = make_once(self._cache_dir / "locks" / name, resolve)
+        folder = make_once(self._locks / name, resolve)
         return msgspec.json.decode((folder / "lock.json").read_bytes(), type=Resolution)
 
     def _build(self, folder: Path, resolution: Resolution) -> None:
@@ -82,6 +89,19 @@ class EnvironmentCache:
                 *resolution.flags,
                 variables=self._variables,
             )
+
+
+def renew_locks(project: Project) -> None:
+    """From now on the project gets today's packages. Others that share the cache keep theirs."""
+    # The last few stay, since shards that share the folder may be reading them.
+    for old in sorted(_renewed_locks(project).glob("*"))[:-_KEPT_RENEWALS]:
+        shutil.rmtree(old, ignore_errors=True)
+    (_renewed_locks(project) / str(time.time_ns())).mkdir(parents=True, exist_ok=True)
+    remove_unused(project.cache_dir / "environments", _KEPT_SECONDS)
+
+
+def _renewed_locks(project: Project) -> Path:
+    return project.cache_dir / "renewed-locks" / digest(project.settings.project)
 
 
 def create_venv(uv: Uv, python: Interpreter, folder: Path) -> None:

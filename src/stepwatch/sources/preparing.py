@@ -36,6 +36,7 @@ class Preparer:
         uv: Uv,
         repository: Repository | None,
         existing: Interpreter | None,
+        installed: Revision | None = None,
     ) -> None:
         self._project = project
         self._settings = project.settings
@@ -43,6 +44,7 @@ class Preparer:
         self._uv = uv
         self._repository = repository
         self._existing = existing
+        self._installed = installed
         self._cache: EnvironmentCache | None = None
         self._exporter: trees.Exporter | None = None
         self._pins = matrix.requirement_lines(project, environment.requirements)
@@ -52,7 +54,11 @@ class Preparer:
     ) -> Runnable:
         """Raises BuildError if the revision is to blame. `packages` replace its own lock."""
         folder.mkdir(parents=True)
-        if revision.package:
+        if self._existing and self._installed and revision.id == self._installed.id:
+            metadata = self._existing.metadata[revision.package or ""]
+            modules = frozenset(installed_modules(metadata))
+            runnable = Runnable(self._existing, metadata.parent, (), modules)
+        elif revision.package:
             runnable = self._release(revision, revision.package, folder)
         elif self._settings.stepwatch.source_dirs:
             runnable = self._sources(revision, folder)
@@ -166,7 +172,7 @@ class Preparer:
 
     def _environments(self) -> EnvironmentCache:
         if self._cache is None:
-            self._cache = EnvironmentCache(self._project.cache_dir, self._uv, self._environment)
+            self._cache = EnvironmentCache(self._project, self._uv, self._environment)
         return self._cache
 
     def _interpreter(self, needs: Needs) -> Interpreter:

@@ -12,6 +12,7 @@ from pypi_simple import DistributionPackage
 from stepwatch.errors import UsageError
 from stepwatch.model import Revision
 from stepwatch.sources.index import offered_files
+from stepwatch.sources.interpreters import Interpreter
 from stepwatch.sources.selection import Selection
 from stepwatch.sources.uv import Uv
 
@@ -45,6 +46,20 @@ def select_releases(
             line = catalogue.within(spec, python)
             chosen += line[-1:] if selection.tips_only else selection.thin(line, measured)
     return sorted((releases[each] for each in set(chosen)), key=lambda r: Version(r.name))
+
+
+def installed_release(package: str, python: Interpreter | None) -> Revision:
+    """No index is asked, so it is dated by its installation."""
+    if python is None:
+        raise UsageError("--installed needs an existing environment. Name it with --python PATH.")
+    name = canonicalize_name(package)
+    found = _version(python.lock.packages.get(name, ""))
+    if found is None:
+        raise UsageError(
+            f"{python.executable} has no {package} installed. Install it, or correct --package."
+        )
+    version, date = Version(found.public), int(python.metadata[name].stat().st_mtime * 1000)
+    return Revision(release_id(name, version), date, package=name, version=str(version))
 
 
 class _Catalogue:

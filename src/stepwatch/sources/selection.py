@@ -41,14 +41,18 @@ def select_commits(
     for spec in selection.specs:
         commits += _commits_of(repository, spec, selection, measured)
     for branch in () if selection.specs else branches:
-        tip = repository.find(branch)
-        if tip is None:
-            raise UsageError(
-                f"The config's branch {branch!r} is not in {repository.path}. Correct `branches`."
-            )
+        tip = branch_tip(repository, branch)
         line = [tip] if selection.tips_only else repository.first_parent_line(tip)
         commits += selection.thin(line, measured)
     return repository.describe(list(dict.fromkeys(commits)))
+
+
+def branch_tip(repository: Repository, branch: str) -> str:
+    if tip := repository.find(branch):
+        return tip
+    raise UsageError(
+        f"The config's branch {branch!r} is not in {repository.path}. Correct `branches`."
+    )
 
 
 def commits_between(
