@@ -8,6 +8,7 @@ from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.incidents import Incident
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.model import VALUE, Lock
+from stepwatch.store.locks import package_changes
 
 _FAINT_BUT_MANY = 3
 _RETIRED_AFTER = 90 * 86_400_000
@@ -116,8 +117,7 @@ def _changed_packages(
     if not (first and second):
         return {}
     before, after = ({"python": lock.python, **lock.packages} for lock in (first, second))
-    names = sorted(before.keys() | after.keys())
-    return {n: (before.get(n), after.get(n)) for n in names if before.get(n) != after.get(n)}
+    return {each.name: (each.before, each.after) for each in package_changes(before, after)}
 
 
 def _link_returns(incidents: Sequence[Incident]) -> None:

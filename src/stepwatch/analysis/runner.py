@@ -7,9 +7,9 @@ import numpy as np
 
 from stepwatch.analysis.runner_speed import Positions, RunnerSpeed, is_timed
 from stepwatch.analysis.timeline import Line, Points
-from stepwatch.stats.changepoints import LEAST_STEP, Step
 from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median
 from stepwatch.stats.runner_level import batches_explain
+from stepwatch.stats.step import LEAST_STEP, Step
 from stepwatch.store.table import Series, Table
 
 Cause = Literal["code", "dependencies", "runner", "unknown"]

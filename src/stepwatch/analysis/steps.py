@@ -9,10 +9,12 @@ from typing import NamedTuple
 from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.runner import Blame, Cause, Runner
 from stepwatch.analysis.track import Track
-from stepwatch.model import VALUE, Kind
-from stepwatch.stats.changepoints import LEAST_STEP, Step, find_steps, suspect_step
+from stepwatch.model import VALUE
+from stepwatch.stats.changepoints import find_steps
 from stepwatch.stats.compare import Difference, Verdict
-from stepwatch.store.pairing import compare_revisions, partners
+from stepwatch.stats.jumps import suspect_step
+from stepwatch.stats.step import LEAST_STEP, Step
+from stepwatch.store.pairing import compare_revisions, kind_of, partners
 
 _LEFT_OF_A_FIXED_STEP = 0.25
 _ALIKE = 1.6
@@ -87,11 +89,6 @@ def _counter_changes(track: Track) -> Iterator[Change]:
                 yield _paired_change(track, counter, index, difference)
 
 
-def _kind(track: Track, metric: str, size: float) -> Kind:
-    higher_is_better = metric == VALUE and track.series.benchmark.higher_is_better
-    return "regression" if (size > 0) != higher_is_better else "improvement"
-
-
 def _partners_locks(track: Track, index: int) -> tuple[str | None, str | None]:
     rounds = (track.series.rounds[track.revision(i).id] for i in (index - 1, index))
     before, after = partners(*rounds)[-1]
@@ -102,7 +99,9 @@ def _paired_change(track: Track, metric: str, index: int, difference: Difference
     locks = _partners_locks(track, index)
     # The code is to blame only when nothing else differed.
     cause: Cause = "code" if locks[0] == locks[1] else "unknown"
-    change = track.change(index, _kind(track, metric, difference.size), cause, metric)
+    change = track.change(
+        index, kind_of(track.series.benchmark, metric, difference.size), cause, metric
+    )
     change.locks, change.difference = locks, difference
     before, after = (
         float(track.points.values[i])
@@ -136,7 +135,9 @@ def _unpaired_change(
         blame = _blame_without_code(track, runner, step)
     if blame.runners_part:
         step = _without(step, blame.runners_part)
-    change = track.change(index, _kind(track, VALUE, step.size), blame.cause, VALUE, plausible)
+    change = track.change(
+        index, kind_of(track.series.benchmark, VALUE, step.size), blame.cause, VALUE, plausible
+    )
     if blame.cause == "dependencies":
         change.locks = track.lock_at(step.earliest - 1), track.lock_at(step.latest)
     change.difference, change.levels = _as_difference(step), (step.before, step.after)

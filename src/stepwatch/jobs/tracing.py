@@ -8,16 +8,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from stepwatch.culprits import Culprit, Explanation, PackageChange
+from stepwatch.culprits import Culprit, Explanation
 from stepwatch.errors import CannotMeasureError
 from stepwatch.jobs.explain import explain_row
 from stepwatch.measure.bisector import Bisector, Searched
 from stepwatch.measure.sampler import Subject
-from stepwatch.model import VALUE, Kind, Lock, Revision, Round
+from stepwatch.model import Kind, Lock, Revision, Round
 from stepwatch.sources.git import Repository
 from stepwatch.sources.selection import commits_between
 from stepwatch.stats.compare import Difference
 from stepwatch.stats.sightings import Link
+from stepwatch.store.locks import package_changes
+from stepwatch.store.pairing import kind_of
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +50,7 @@ class Tracer:
 
     def packages(self, revision: Revision, old: Lock, new: Lock) -> Searched | None:
         """One revision, with its packages brought from the old lock to the new one by one."""
-        names = sorted(old.packages.keys() | new.packages.keys())
-        changed = [name for name in names if old.packages.get(name) != new.packages.get(name)]
+        changed = [each.name for each in package_changes(old.packages, new.packages)]
         if not changed:
             return None
         log.info("Trying %s with the old and the new %s", revision.label, ", ".join(changed))
@@ -67,6 +68,8 @@ class Tracer:
         if len(culprit.candidates) > 1 or culprit.packages:
             return []
         matters = math.log1p(self.bisector.threshold)
+        found: list[Culprit] = []
+        left, doubt = abs(culprit.size), culprit.margin
         try:
             for searched in self._searches_within(sides):
                 self.cut_short |= not searched.progress.settled
@@ -81,13 +84,17 @@ class Tracer:
                     inner = [replace(each, within=(culprit.after, *each.within)) for each in inner]
                 else:
                     inner = [replace(each, before=culprit.before) for each in inner]
-                doubt = math.hypot(culprit.margin, *(step.margin for step in steps))
-                if abs(culprit.size) - abs(net) > max(matters, doubt):
-                    inner.append(self._explained(culprit, sides))
-                return inner
+                # Commits that move the pins lead to the same packages again.
+                known = {each.packages or each.after.id for each in found}
+                new = [each for each in inner if (each.packages or each.after.id) not in known]
+                found += new
+                left -= abs(net) * _share(new, inner)
+                doubt = math.hypot(doubt, *(step.margin for step in steps))
+                if left <= max(matters, doubt):
+                    return found
         except CannotMeasureError as error:
             self.notes.append(f"The search could not go on within {culprit.after.label}. {error}")
-        return []
+        return [*found, self._explained(culprit, sides)] if found else []
 
     def _searches_within(self, sides: tuple[Subject, Subject]) -> Iterator[Searched]:
         before, after = (side.revision for side in sides)
@@ -118,7 +125,7 @@ class Tracer:
     def _culprit(self, searched: Searched, link: Link, difference: Difference) -> Culprit:
         line = searched.line
         before, after = line[link[0]], line[link[1]]
-        packages = _package_changes(before.packages or {}, after.packages or {})
+        packages = package_changes(before.packages or {}, after.packages or {})
         return Culprit(
             before=before.revision,
             after=after.revision,
@@ -139,9 +146,7 @@ class Tracer:
     def _kind(self, searched: Searched, difference: Difference) -> Kind:
         if searched.failure:
             return "broke" if difference.size > 0 else "repaired"
-        benchmark = self.bisector.sampler.benchmarks[self.bisector.row.benchmark]
-        higher_is_better = self.bisector.metric == VALUE and benchmark.higher_is_better
-        return "regression" if (difference.size > 0) != higher_is_better else "improvement"
+        return kind_of(self.bisector.benchmark, self.bisector.metric, difference.size)
 
     def _explained(self, culprit: Culprit, sides: tuple[Subject, Subject]) -> Culprit:
         explanation = Explanation()
@@ -163,8 +168,6 @@ class Tracer:
             )
 
 
-def _package_changes(before: dict[str, str], after: dict[str, str]) -> tuple[PackageChange, ...]:
-    changes = (
-        PackageChange(n, before.get(n), after.get(n)) for n in sorted(before.keys() | after.keys())
-    )
-    return tuple(change for change in changes if change.before != change.after)
+def _share(some: Sequence[Culprit], whole: Sequence[Culprit]) -> float:
+    total = sum(abs(each.size) for each in whole)
+    return sum(abs(each.size) for each in some) / total if total else 0.0

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from stepwatch.culprits import Stretch, Trial
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.measure.sampler import Sampler, Subject
-from stepwatch.model import VALUE, Failure, Round, Row, digest
+from stepwatch.model import VALUE, Benchmark, Failure, Round, Row, digest
 from stepwatch.stats.compare import Difference
 from stepwatch.stats.search import Probe, Progress, Search
 from stepwatch.stats.sightings import Link, Turn
@@ -83,6 +83,10 @@ class Bisector:
     earlier: Sequence[Trial]
     """From a bisection that this one resumes."""
 
+    @property
+    def benchmark(self) -> Benchmark:
+        return self.sampler.benchmarks[self.row.benchmark]
+
     def search(self, line: Sequence[Subject]) -> Searched:
         name = digest((self.sampler.env, self.row, [subject.key for subject in line]))
         trials = [trial for trial in self.earlier if trial.search == name]
@@ -103,7 +107,7 @@ class Bisector:
     def _advance(
         self, line: Sequence[Subject], trials: Sequence[Trial], failure: Failure | None
     ) -> Progress:
-        timed = self.sampler.benchmarks[self.row.benchmark].type == "time"
+        timed = self.benchmark.type == "time"
         may_be_exact = bool(failure) or not timed or self.metric != VALUE
         search = Search(len(line) - 1, self.threshold, may_be_exact)
         ready = [

@@ -13,7 +13,7 @@ from stepwatch.model import VALUE, Benchmark, Failure, Round, Row
 from stepwatch.stats.compare import Difference
 from stepwatch.stats.verdicts import judge_row
 from stepwatch.store.history import value_of
-from stepwatch.store.pairing import compare_revisions
+from stepwatch.store.pairing import compare_revisions, kind_of
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Duel:
             return "same" if before.expected and after.expected else "inconclusive"
         if before or after:
             return "inconclusive" if len(self.rounds[0]) < 2 else "slower" if after else "faster"
-        return judgement(self.difference, self.benchmark.higher_is_better)
+        return judgement(self.difference, self.benchmark, VALUE)
 
     @property
     def is_over(self) -> bool:
@@ -92,9 +92,9 @@ class Duel:
                 yield name, difference, (before, after)
 
 
-def judgement(difference: Difference | None, higher_is_better: bool = False) -> Judgement:
+def judgement(difference: Difference | None, benchmark: Benchmark, metric: str) -> Judgement:
     if difference and difference.changed:
-        return "slower" if (difference.verdict == "higher") != higher_is_better else "faster"
+        return "slower" if kind_of(benchmark, metric, difference.size) == "regression" else "faster"
     return "same" if difference and difference.verdict == "same" else "inconclusive"
 
 

@@ -11,7 +11,7 @@ from stepwatch.measure.executor import Executor, OpenRevision
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
 from stepwatch.measure.schedule import Task
-from stepwatch.model import Benchmark, Lock, Revision, Round, Row, digest
+from stepwatch.model import Attempt, Benchmark, Lock, Revision, Round, Row, digest
 from stepwatch.store.log import now
 
 log = logging.getLogger(__name__)
@@ -79,15 +79,13 @@ class Sampler:
         self.rounds += 1
         benchmark = opened.benchmarks.get(row.benchmark)
         if benchmark is None or row not in benchmark.rows():
-            name = f"{row.benchmark}."
-            failure = next(
-                (f for m, f in opened.failures.items() if not m or name.startswith(f"{m}.")), None
-            )
+            attempt = Attempt(subject.revision.id, self.env, now(), "", failures=opened.failures)
+            failure = attempt.failure_of(row.benchmark)
             return Round(
                 subject.revision.id,
                 self.env,
                 row,
-                now(),
+                attempt.started,
                 lock=opened.runnable.python.lock.id if opened.runnable else None,
                 turn=turn,
                 anchor=True,

@@ -54,7 +54,7 @@ def _counter_rows(duel: Duel) -> Iterator[Object]:
     for name, difference, levels in duel.moved_counters():
         yield _value_row(duel, Explanation()) | {
             "metric": name,
-            "verdict": judgement(difference),
+            "verdict": judgement(difference, duel.benchmark, name),
             "ratio": difference.ratio,
             "interval": difference.interval,
             "levels": levels,

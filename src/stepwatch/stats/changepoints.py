@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.stats import noise as noises
+from stepwatch.stats.exact import exact_steps, is_exact
 from stepwatch.stats.noise import Noise
-from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median
+from stepwatch.stats.robust import Values, median
 from stepwatch.stats.scan import candidate_cuts
 from stepwatch.stats.segments import (
     PLAIN_STEP,
@@ -23,10 +23,8 @@ from stepwatch.stats.segments import (
     level_near,
     segment,
 )
+from stepwatch.stats.step import LEAST_STEP, Step
 from stepwatch.stats.wander import Stretch, is_flicker, stretches_with_drift
-
-LEAST_STEP = 0.02
-"""Code layout alone moves a time by up to this much."""
 
 PRICE = 6.25
 """The log likelihood that a step must gain."""
@@ -35,27 +33,7 @@ _LEAST_NOISE = 1 / 4  # As a share of the least step.
 _NORMAL_99 = 2.576
 _WANTED_ERROR = 0.003
 _FEWEST_FOR_A_LEVEL = 10
-_FAR_OUT = 5
 _RESPONSE_ERROR = 0.3
-
-
-@dataclass(frozen=True)
-class Step:
-    index: int
-    """The first changed point."""
-    ratio: float | None
-    """After / before, close to the step. None where before is zero."""
-    interval: tuple[float, float] | None
-    """For the ratio, at 99 %. None unless all values are positive."""
-    before: float
-    after: float
-    earliest: int
-    """With `latest`, the range that `index` lies in, at 95 %."""
-    latest: int
-    size: float
-    """On a symmetric scale: the log of the ratio, for positive values."""
-    margin: float
-    """Half the interval's width on that scale. Zero for an exact series."""
 
 
 def find_steps(
@@ -65,8 +43,8 @@ def find_steps(
     price: float = PRICE,
 ) -> list[Step]:
     """`values` are finite. `run_level` is the log of how slow the runner was at each."""
-    if _is_exact(values):
-        return [step for step in _exact_steps(values) if not _follows(run_level, step)]
+    if is_exact(values):
+        return exact_steps(values, run_level)
     if len(values) < 2 * SHORTEST_END:
         return []
     scale = _Scale(values)
@@ -79,37 +57,6 @@ def find_steps(
     stretches = stretches_with_drift(fit.values, fit.segments, fit.noise, price)
     found = _without_flicker(fit, list(_measure(fit, runner, stretches)))
     return [_as_step(each, scale) for each in found if abs(each.after - each.before) >= least_size]
-
-
-def suspect_step(values: Values, run_level: Values | None, since: int) -> Step | None:
-    """A far jump with too few points around it to tell a step from outliers."""
-    recent = slice(max(since, len(values) - 30), None)
-    if _is_exact(values) or values[recent].min() <= 0:
-        return None
-    logs = np.log(values[recent])
-    if len(values) < 2 * SHORTEST_END:
-        jumps = np.diff(logs)
-        index = int(np.abs(jumps).argmax()) + 1
-        others = np.abs(np.delete(jumps, index - 1)).max(initial=LEAST_STEP * 2)
-        size = float(jumps[index - 1])
-        return _suspect(index, logs[index - 1], size) if abs(size) > _FAR_OUT * others else None
-    if len(logs) < 2 * SHORTEST_END:
-        return None
-    if run_level is not None:
-        runner = run_level[recent] - median(run_level[recent])
-        logs -= noises.response_to(np.diff(runner), np.diff(logs)) * runner
-    for count in range(SHORTEST_END - 1, 0, -1):
-        level = median(logs[:-count])
-        usual, last = np.abs(logs[:-count] - level), logs[-count:] - level
-        limit = max(_FAR_OUT * MAD_TO_SIGMA * median(usual), float(usual.max()), LEAST_STEP)
-        if (last > limit).all() or (last < -limit).all():
-            return _suspect(len(values) - count, level, median(last))
-    return None
-
-
-def _suspect(index: int, level: float, size: float) -> Step:
-    before, after = math.exp(level), math.exp(level + size)
-    return Step(index, after / before, None, before, after, index, index, size, math.inf)
 
 
 class _Scale:
@@ -233,37 +180,3 @@ def _level_beside(
     level, variance = level_near(values, fit.noise.scales[side], guess)
     # A line is least certain at its ends.
     return level, variance * fit.noise.redundancy * (4 if slope else 1)
-
-
-def _is_exact(values: Values) -> bool:
-    """Most values repeat the one before, and few are blips, as from a coarse timer."""
-    moves = np.flatnonzero(_differ(values[1:], values[:-1])) + 1
-    if 2 * len(moves) > len(values) - 1:
-        return False
-    back_again = ~_differ(values[moves[1:]], values[moves[:-1] - 1])
-    blips = int((back_again & (np.diff(moves) < SHORTEST_END)).sum())
-    counts = bool((values == np.round(values)).all())
-    return blips <= (2 + len(values) // 15 if counts else 1 + len(values) // 50)
-
-
-def _follows(run_level: Values | None, step: Step) -> bool:
-    jump = 0 if run_level is None else run_level[step.index] - run_level[step.index - 1]
-    return bool(0.8 < jump / step.size < 1.25)
-
-
-def _differ(one: Values, other: Values) -> NDArray[np.bool_]:
-    return np.abs(one - other) > 1e-9 * np.abs(one)
-
-
-def _exact_steps(values: Values) -> list[Step]:
-    steps = []
-    for index in (np.flatnonzero(_differ(values[1:], values[:-1])) + 1).tolist():
-        before, after = float(values[index - 1]), float(values[index])
-        ratio = after / before if before else None
-        if before > 0 and after > 0:
-            size = math.log(after) - math.log(before)
-        else:
-            size = (after - before) / (abs(before) or abs(after))
-        interval = None if ratio is None else (ratio, ratio)
-        steps.append(Step(index, ratio, interval, before, after, index, index, size, 0.0))
-    return steps

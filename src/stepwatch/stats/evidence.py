@@ -11,9 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from stepwatch.stats.robust import Values, median
-
-TAIL_WEIGHT = 4
+from stepwatch.stats.robust import TAIL_WEIGHT, Values, median
 
 _SCALES = np.geomspace(0.005, 0.8, 18)
 _SCALE_DOUBT = 0.4  # How far, in logs, the noise of one comparison may be from that of others.

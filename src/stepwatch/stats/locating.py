@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from stepwatch.stats.evidence import TAIL_WEIGHT, Evidence
-from stepwatch.stats.robust import Values
+from stepwatch.stats.evidence import Evidence
+from stepwatch.stats.robust import TAIL_WEIGHT, Values
 from stepwatch.stats.sightings import Link, Sightings
 from stepwatch.stats.strides import Terrain
 

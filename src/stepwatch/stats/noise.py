@@ -9,9 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.stats.robust import Values, median, running_quantiles
-
-TAIL_WEIGHT = 4  # Student's degrees of freedom: low, so that an outlier costs little.
+from stepwatch.stats.robust import TAIL_WEIGHT, Values, median, running_quantiles
 
 _WIDE, _MIDDLING, _NARROW = 121, 27, 9
 _JUMP_SHARE, _JUMP_TO_SCALE = 0.6, 0.7  # That quantile of the jumps gives the scale.

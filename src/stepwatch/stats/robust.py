@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 Values = NDArray[np.float64]
 
 MAD_TO_SIGMA = 1.4826
+TAIL_WEIGHT = 4  # Student's degrees of freedom: low, so that an outlier costs little.
 
 
 def median(values: Values) -> float:

@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.stats.changepoints import Step, find_steps
+from stepwatch.stats.changepoints import find_steps
 from stepwatch.stats.robust import Values, median, row_medians
+from stepwatch.stats.step import Step
 
 FEWEST_WITNESSES = 3
 """With fewer other benchmarks, a step in one of them would pass for the runner's."""

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.stats.noise import TAIL_WEIGHT, Noise
-from stepwatch.stats.robust import Values, median, median_of_three
+from stepwatch.stats.noise import Noise
+from stepwatch.stats.robust import TAIL_WEIGHT, Values, median, median_of_three
 
 SHORTEST_END = 3
 """Fewer points at either end of a series may be outliers."""

@@ -6,8 +6,9 @@ Measuring and detection both come here, so `run` stops on the verdict that `dete
 import statistics
 from collections.abc import Mapping, Sequence
 
-from stepwatch.model import VALUE, Benchmark, Round, counter_unit
+from stepwatch.model import VALUE, Benchmark, Kind, Round, counter_unit
 from stepwatch.stats.compare import Assumption, Difference, compare_neighbours
+from stepwatch.stats.growth import GROWTH
 from stepwatch.store.history import current_rounds
 
 Neighbours = tuple[str, str]
@@ -25,6 +26,12 @@ _COUNTERS = {
 }
 _TIMING_NOISE = 0.03
 _LONE_SAMPLE_NOISE = 0.06
+
+
+def kind_of(benchmark: Benchmark, metric: str, size: float) -> Kind:
+    """Of a change of this size. Whatever the benchmark prefers, a counter is better lower."""
+    higher_is_better = metric in (VALUE, GROWTH) and benchmark.higher_is_better
+    return "regression" if (size > 0) != higher_is_better else "improvement"
 
 
 def partners(before: Sequence[Round], after: Sequence[Round]) -> list[tuple[Round, Round]]:

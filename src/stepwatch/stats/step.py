@@ -1,0 +1,25 @@
+"""A step in a series of single values."""
+
+from dataclasses import dataclass
+
+LEAST_STEP = 0.02
+"""Code layout alone moves a time by up to this much."""
+
+
+@dataclass(frozen=True)
+class Step:
+    index: int
+    """The first changed point."""
+    ratio: float | None
+    """After / before, close to the step. None where before is zero."""
+    interval: tuple[float, float] | None
+    """For the ratio, at 99 %. None unless all values are positive."""
+    before: float
+    after: float
+    earliest: int
+    """With `latest`, the range that `index` lies in, at 95 %."""
+    latest: int
+    size: float
+    """On a symmetric scale: the log of the ratio, for positive values."""
+    margin: float
+    """Half the interval's width on that scale. Zero for an exact series."""
