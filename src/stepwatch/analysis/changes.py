@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from stepwatch.analysis.runner import Cause
-from stepwatch.model import Failure, Kind, Revision
+from stepwatch.model import VALUE, Failure, Kind, Revision
 from stepwatch.stats.compare import Difference
 from stepwatch.store.table import Series
 
@@ -36,12 +36,18 @@ class Change:
     locks: tuple[str | None, str | None] = (None, None)
     difference: Difference | None = None
     levels: tuple[float, float] | None = None
+    exponents: tuple[float, float] | None = None
+    """Of a change in growth, whose series is the largest size's. Its ratio is of 2**exponent."""
     failure: Failure | None = None
     fixed_at: Revision | None = None
     lingers_on: str | None = None
     """A branch that still has it, though the main line fixed it."""
     return_of: "Change | None" = None
     """An earlier change like this one, which had been fixed."""
+
+    @property
+    def is_counter(self) -> bool:
+        return self.metric != VALUE and not self.exponents
 
     @property
     def ratio(self) -> float | None:

@@ -1,5 +1,6 @@
 """All that detection has to say about one store."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,8 @@ from dataclasses import dataclass, field
 from stepwatch.analysis.breakages import breakages
 from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.grouping import group_incidents
+from stepwatch.analysis.growth import families
+from stepwatch.analysis.growth_changes import growth_changes
 from stepwatch.analysis.identity import identify
 from stepwatch.analysis.incidents import Incident, ranked
 from stepwatch.analysis.rules import Rules
@@ -17,8 +20,12 @@ from stepwatch.analysis.track import Track
 from stepwatch.config.project import Project
 from stepwatch.model import VALUE, Revision
 from stepwatch.parallel import map_in_parallel
+from stepwatch.stats.growth import GROWTH
+from stepwatch.store.sizes import flaw_in_sizes
 from stepwatch.store.table import Series, Table
 from stepwatch.store.triage import Decision
+
+log = logging.getLogger(__name__)
 
 _SERIES_PER_WORKER = 150  # With fewer, a fork costs more than it saves.
 
@@ -47,11 +54,14 @@ def analyse(
 ) -> Findings:
     rules = Rules(project, timeline)
     found = _Found()
+    benchmarks = (next(reversed(each.values())) for each in table.history.benchmarks.values())
+    for flaw in filter(None, map(flaw_in_sizes, benchmarks)):
+        log.warning("%s", flaw)
     for line in timeline.lines:
         if not (line.removed or line.merged):
             _judge_line(line, table, rules, found, workers)
     for change in found.changes:
-        if change.fixed_at and (branch := found.lingering.get((change.series, change.after.id))):
+        if change.fixed_at and (branch := found.lingering.get(_key(change))):
             change.fixed_at, change.lingers_on = None, branch
     incidents = group_incidents(found.changes, found.unchanged, timeline, table.history.locks)
     identify(incidents, decisions, timeline)
@@ -65,7 +75,9 @@ def _attach_culprits(incidents: Sequence[Incident], table: Table, timeline: Time
     for _, bisection in table.history.bisections:
         for incident in (i for i in incidents if bisection.row.benchmark in i.benchmarks):
             span = timeline.between(incident.span[0].id, incident.span[1].id)
-            for culprit in reversed(bisection.culprits if bisection.metric == VALUE else ()):
+            for culprit in reversed(
+                bisection.culprits if bisection.metric in (VALUE, GROWTH) else ()
+            ):
                 inside = any(each.id in span for each in (culprit.after, *culprit.within))
                 if inside and culprit.kind == incident.kind:
                     incident.culprit = culprit
@@ -76,7 +88,7 @@ class _Found:
     changes: list[Change] = field(default_factory=list)
     unchanged: list[NoChange] = field(default_factory=list)
     breaks: list[tuple[Series, Revision]] = field(default_factory=list)
-    lingering: dict[tuple[Series, str], str] = field(default_factory=dict)
+    lingering: dict[tuple[Series, str, str], str] = field(default_factory=dict)
     """Regressions from before a watched branch forked, which that branch has not fixed."""
 
 
@@ -105,12 +117,21 @@ def _judge_line(line: Line, table: Table, rules: Rules, found: _Found, workers: 
                 steps, level = judge(track.with_values(), runner, detected)
                 changes += steps
                 found.unchanged += (x for x in level if not rules.ignores(row, line, x.after.id))
-        changes += breakages(tracks)
-        for change in changes:
-            if (line.position_of(change.after) or 0) < line.own_from:
-                if line.branch and change.kind in ("regression", "broke") and not change.fixed_at:
-                    found.lingering[change.series, change.after.id] = line.branch
-            elif not rules.ignores(row, line, change.after.id):
-                found.changes.append(change)
+        _keep([*changes, *breakages(tracks)], line, rules, found)
         later = sorted(filter(len, tracks), key=lambda track: track.points.positions[0])[1:]
         found.breaks += ((track.series, track.revision(0)) for track in later if track.owns(0))
+    for family in families(table, everything):
+        _keep(growth_changes(family, line, runner), line, rules, found)
+
+
+def _keep(changes: Sequence[Change], line: Line, rules: Rules, found: _Found) -> None:
+    for change in changes:
+        if (line.position_of(change.after) or 0) < line.own_from:
+            if line.branch and change.kind in ("regression", "broke") and not change.fixed_at:
+                found.lingering[_key(change)] = line.branch
+        elif not rules.ignores(change.series.row, line, change.after.id):
+            found.changes.append(change)
+
+
+def _key(change: Change) -> tuple[Series, str, str]:
+    return change.series, change.metric, change.after.id

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.incidents import Incident
 from stepwatch.analysis.timeline import Timeline
-from stepwatch.model import VALUE, Lock
+from stepwatch.model import Lock
 from stepwatch.store.locks import package_changes
 
 _FAINT_BUT_MANY = 3
@@ -31,7 +31,7 @@ def group_incidents(
     """Counters explain incidents and never open one."""
     counters: dict[tuple[object, ...], list[Change]] = defaultdict(list)
     for change in changes:
-        if change.metric != VALUE:
+        if change.is_counter:
             counters[change.series, change.after.id].append(change)
     siblings: dict[tuple[object, ...], list[NoChange]] = defaultdict(list)
     for each in unchanged:
@@ -39,7 +39,7 @@ def group_incidents(
     newest = max((each.date for each in timeline.revisions.values()), default=0)
 
     incidents = []
-    for group in _groups([c for c in changes if c.metric == VALUE and c.matters], timeline):
+    for group in _groups([c for c in changes if c.matters and not c.is_counter], timeline):
         # Among thousands of series some will show a faint step by chance, but not in one place.
         if len(group.changes) < _FAINT_BUT_MANY and all(c.is_faint for c in group.changes):
             continue
@@ -51,13 +51,14 @@ def group_incidents(
         # Another setting may have measured a fork point, so the lead's own neighbour goes first.
         whole = group.likely == timeline.between(lead.before.id, lead.after.id)
         sure = group.possible == timeline.between(lead.span[0].id, lead.span[1].id)
+        places = dict.fromkeys((change.series, change.after.id) for change in members)
         incidents.append(
             Incident(
                 members,
                 before=before if before and not whole else lead.before,
                 after=likely,
                 span=(first if first and not sure else lead.span[0], possible),
-                counters=[each for c in members for each in counters[c.series, c.after.id]],
+                counters=[each for key in places for each in counters[key]],
                 unchanged=[e for f in dict.fromkeys(map(_family, members)) for e in siblings[f]],
                 dependencies=_changed_packages(lead, locks),
                 current=any(
@@ -99,11 +100,12 @@ def _affinity(group: _Group, change: Change, likely: set[str]) -> tuple[bool, in
     return not likely.isdisjoint(group.likely), len(group.changes), -distance
 
 
-def _how_telling(change: Change, timeline: Timeline) -> tuple[int, bool, float]:
+def _how_telling(change: Change, timeline: Timeline) -> tuple[int, bool, bool, float]:
     """A change across many revisions may hold others' doing as well."""
     width = len(timeline.between(change.before.id, change.after.id))
     sure_size = change.size - change.difference.margin if change.difference else 0
-    return width.bit_length(), change.series.benchmark.type != "time", -sure_size
+    untimed = change.series.benchmark.type != "time"
+    return width.bit_length(), not change.exponents, untimed, -sure_size
 
 
 def _family(step: Change | NoChange) -> tuple[object, ...]:

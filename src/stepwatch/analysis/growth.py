@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from stepwatch.model import VALUE, Benchmark, Row
-from stepwatch.stats.growth import Growth, exponents_of, fit_growth
+from stepwatch.culprits import Culprit
+from stepwatch.model import VALUE, Benchmark
+from stepwatch.stats.growth import GROWTH, Growth, exponents_of, fit_growth
 from stepwatch.stats.robust import Values
-from stepwatch.store.sizes import by_size, other_params
+from stepwatch.store.sizes import by_size, family_row, other_params
 from stepwatch.store.table import Series, Table
 
 
@@ -39,7 +40,20 @@ class Family:
 
     @property
     def label(self) -> str:
-        return family_label(self.benchmark, self.largest.row)
+        return family_row(self.benchmark, self.largest.row).label
+
+    @property
+    def culprits(self) -> list[Culprit]:
+        """What bisections of its growth have confirmed."""
+        rows = {member.row for member in self.members}
+        return [
+            culprit
+            for machine, each in self.table.history.bisections
+            if (machine, each.env, each.metric) == (*self.largest.setting, GROWTH)
+            and each.row in rows
+            for culprit in each.culprits
+            if not culprit.failure
+        ]
 
     @cached_property
     def values(self) -> Values:
@@ -78,11 +92,3 @@ def families(table: Table, series: Iterable[Series] | None = None) -> list[Famil
         for each in (table.series.values() if series is None else [series])
         for family in by_size(each, lambda one: (one.benchmark, one.row))
     ]
-
-
-def family_label(benchmark: Benchmark, row: Row) -> str:
-    """The row's label, with n in place of its size."""
-    named = benchmark.named(row).items()
-    return row._replace(
-        params=tuple("n" if k == benchmark.size_param else v for k, v in named)
-    ).label

@@ -23,7 +23,7 @@ _LARGEST_THAT_COUNTS = math.log(10)
 @dataclass(eq=False)
 class Incident:
     changes: Sequence[Change]
-    """Of benchmarks' own values, the most telling first."""
+    """Of benchmarks' own values and of their growth, the most telling first."""
     before: Revision
     after: Revision
     """With `before`, the likeliest place."""

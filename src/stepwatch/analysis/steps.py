@@ -9,6 +9,7 @@ from typing import NamedTuple
 from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.runner import Blame, Cause, Runner
 from stepwatch.analysis.track import Track
+from stepwatch.culprits import Culprit
 from stepwatch.model import VALUE
 from stepwatch.stats.changepoints import find_steps
 from stepwatch.stats.compare import Difference, Verdict
@@ -46,8 +47,8 @@ def judge(track: Track, runner: Runner, detected: Detected) -> tuple[list[Change
     for step, start, end in zip(steps, bounds, bounds[2:], strict=False):
         if found := _unpaired_change(track, runner, verdicts, step, start, end):
             changes.setdefault(*found)
-    _drop_dips(changes)
-    _link_fixes([changes[index] for index in sorted(changes)])
+    drop_dips(changes)
+    link_fixes([changes[index] for index in sorted(changes)])
 
     unchanged = [
         NoChange(track.series, track.revision(i - 1), track.revision(i), d, _in_doubt(track, d))
@@ -55,7 +56,7 @@ def judge(track: Track, runner: Runner, detected: Detected) -> tuple[list[Change
         if i not in changes and track.owns(i)
     ]
     if last and last.index not in verdicts and track.owns(last.index):
-        doubt = dataclasses.replace(_as_difference(last), verdict="inconclusive")
+        doubt = dataclasses.replace(as_difference(last), verdict="inconclusive")
         neighbours = track.revision(last.index - 1), track.revision(last.index)
         unchanged += [NoChange(track.series, *neighbours, doubt, True)] * _in_doubt(track, doubt)
     return [*(changes[index] for index in sorted(changes)), *_counter_changes(track)], unchanged
@@ -74,12 +75,16 @@ def _verdicts(track: Track, metric: str) -> dict[int, Difference]:
     pairs = list(pairwise(track.line.revisions[p].id for p in track.points.positions.tolist()))
     found = compare_revisions(series.rounds, pairs, series.benchmark, metric, track.threshold)
     for each in series.culprits if metric == VALUE else ():
-        # Its pairs were judged as they came, and stopped when they were enough.
         if (pair := (each.before.id, each.after.id)) in found and not each.packages:
-            verdict: Verdict = "higher" if each.size > 0 else "lower"
-            numbers = each.ratio, each.interval, each.size, each.margin, each.pairs
-            found[pair] = found[pair] if found[pair].exact else Difference(verdict, *numbers)
+            found[pair] = found[pair] if found[pair].exact else confirmed_difference(each)
     return {index: found[pair] for index, pair in enumerate(pairs, start=1) if pair in found}
+
+
+def confirmed_difference(culprit: Culprit) -> Difference:
+    """Its pairs were judged as they came, and stopped when they were enough."""
+    verdict: Verdict = "higher" if culprit.size > 0 else "lower"
+    numbers = culprit.ratio, culprit.interval, culprit.size, culprit.margin, culprit.pairs
+    return Difference(verdict, *numbers)
 
 
 def _counter_changes(track: Track) -> Iterator[Change]:
@@ -89,14 +94,14 @@ def _counter_changes(track: Track) -> Iterator[Change]:
                 yield _paired_change(track, counter, index, difference)
 
 
-def _partners_locks(track: Track, index: int) -> tuple[str | None, str | None]:
+def partners_locks(track: Track, index: int) -> tuple[str | None, str | None]:
     rounds = (track.series.rounds[track.revision(i).id] for i in (index - 1, index))
     before, after = partners(*rounds)[-1]
     return before.lock, after.lock
 
 
 def _paired_change(track: Track, metric: str, index: int, difference: Difference) -> Change:
-    locks = _partners_locks(track, index)
+    locks = partners_locks(track, index)
     # The code is to blame only when nothing else differed.
     cause: Cause = "code" if locks[0] == locks[1] else "unknown"
     change = track.change(
@@ -124,13 +129,13 @@ def _unpaired_change(
     if any(each.changed and each.size * sign > 0 for each in nearby.values()):
         return None
     index, plausible = step.index, (step.earliest, step.latest)
-    support = {i: _support(each, step.size) for i, each in nearby.items()}
+    support = {i: support_for(each, step.size) for i, each in nearby.items()}
     best = max(support, key=support.__getitem__, default=None)
     paired = all(i in verdicts for i in range(step.earliest, step.latest + 1))
     blame = runner.blame(track.series, track.points, step, start, end)
     if best is not None and support[best] > _TELLING_SUPPORT and blame.cause != "runner":
         index, plausible = best, (min(best, step.earliest), max(best, step.latest))
-        blame = Blame("code" if len(set(_partners_locks(track, best))) == 1 else "unknown")
+        blame = Blame("code" if len(set(partners_locks(track, best))) == 1 else "unknown")
     elif paired and best is not None and support[best] < (blame.cause != "code") * _TELLING_SUPPORT:
         blame = _blame_without_code(track, runner, step)
     if blame.runners_part:
@@ -140,11 +145,11 @@ def _unpaired_change(
     )
     if blame.cause == "dependencies":
         change.locks = track.lock_at(step.earliest - 1), track.lock_at(step.latest)
-    change.difference, change.levels = _as_difference(step), (step.before, step.after)
+    change.difference, change.levels = as_difference(step), (step.before, step.after)
     return index, change
 
 
-def _support(pairs: Difference, size: float) -> float:
+def support_for(pairs: Difference, size: float) -> float:
     """The log of how much likelier the pairs are under a step of this size than under none."""
     error = max(pairs.margin / _ERRORS_IN_A_MARGIN, 1e-9)
     return (pairs.size**2 - (pairs.size - size) ** 2) / (2 * error**2)
@@ -173,14 +178,14 @@ def _without(step: Step, part: float) -> Step:
     )
 
 
-def _as_difference(step: Step) -> Difference:
+def as_difference(step: Step) -> Difference:
     verdict: Verdict = "higher" if step.size > 0 else "lower"
     return Difference(
         verdict, step.ratio, step.interval, step.size, step.margin, 0, not step.margin
     )
 
 
-def _drop_dips(changes: dict[int, Change]) -> None:
+def drop_dips(changes: dict[int, Change]) -> None:
     """A few noisy points that look faster, and then the old level again, make no regression."""
     for first, second in pairwise(sorted(changes)):
         pair = [changes.get(first), changes[second]]
@@ -194,7 +199,7 @@ def _drop_dips(changes: dict[int, Change]) -> None:
                 del changes[first], changes[second]
 
 
-def _link_fixes(changes: Sequence[Change]) -> None:
+def link_fixes(changes: Sequence[Change]) -> None:
     """A regression is fixed where later changes take most of it back, and may then return."""
     steps = [(c, c.difference.size) for c in changes if c.difference and c.cause != "runner"]
     fixed_before: dict[int, list[Change]] = {}

@@ -105,14 +105,25 @@ class Timeline:
     def in_order(self) -> list[str]:
         return [*self._lineage.in_order(), *sorted(self.removed)]
 
+    def newest_first(self, setting: Setting) -> list[Revision]:
+        """Along its main line first, and then along the others."""
+        lines = (line for line in self.lines if line.setting == setting)
+        return [each for line in lines for each in reversed(line.revisions)]
+
     def up_to(self, name: str) -> Collection[str] | None:
         """A revision that a user named, and all that came before it. None if it is unknown."""
         if self._repository and (commit := self._repository.find(name)):
             return self._repository.ancestors(commit)
+        found = self.find(name)
+        return {found.id, *self._ancestors(found.id)} if found else None
+
+    def find(self, name: str) -> Revision | None:
+        """The stored revision that a user named."""
         for each in self.revisions.values():
             if name in (each.version, *each.tags) or (len(name) > 3 and each.id.startswith(name)):
-                return {each.id, *self._ancestors(each.id)}
-        return None
+                return each
+        commit = self._repository.find(name) if self._repository else None
+        return self.revisions.get(commit or "")
 
     def _ancestors(self, revision: str) -> Iterator[str]:
         while earlier := self._lineage.before(revision):

@@ -13,19 +13,22 @@ from packaging.version import Version
 from stepwatch.analysis.incidents import Incident
 from stepwatch.config.project import Project
 from stepwatch.culprits import Bisection, Trial
-from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError
+from stepwatch.errors import StepwatchError, UsageError
+from stepwatch.jobs.choosing import Ends, choose_row, choose_sizes, resumed_row, resumed_sizes
 from stepwatch.jobs.compare import duels_of, one_release
 from stepwatch.jobs.detect import Store, detect
 from stepwatch.jobs.tracing import Tracer
 from stepwatch.jobs.triage import find_incident
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.bisector import Bisector, Searched
-from stepwatch.measure.comparing import MOST_PAIRS, sample_in_turn
+from stepwatch.measure.ladder import Ladder
 from stepwatch.measure.options import Options
 from stepwatch.measure.sampler import Sampler, Subject
 from stepwatch.model import VALUE, Environment, Row, digest
 from stepwatch.sources.git import Repository, open_repository, repository_at_hand
 from stepwatch.sources.selection import commits_between
+from stepwatch.stats.growth import GROWTH
+from stepwatch.stats.steepening import THRESHOLD
 from stepwatch.store.deriving import derive_asv_files
 from stepwatch.store.log import Entry, Suite, now
 from stepwatch.store.reading import read_logs
@@ -83,10 +86,13 @@ def _incident(project: Project, request: BisectRequest) -> Incident:
 
 def _request_for(incident: Incident, request: BisectRequest) -> BisectRequest:
     good, bad = incident.span
-    label = re.compile(re.escape(incident.lead.series.row.label) + "$")
+    lead = incident.lead
+    label = re.compile(re.escape(lead.series.row.label) + "$")
+    follows_lead = request.metric == VALUE and request.options.selects(lead.series.row)
     return dataclasses.replace(
         request,
         target=f"{good.name}..{bad.name}",
+        metric=lead.metric if follows_lead else request.metric,
         options=dataclasses.replace(request.options, patterns=request.options.patterns or (label,)),
         where=dataclasses.replace(request.where, releases=bool(bad.package), package=bad.package),
     )
@@ -117,12 +123,20 @@ class _Bisect:
         with self.bench.executor(environment, self.repository, request.options) as executor:
             sampler = Sampler(executor, request.options, environment.name)
             log.info("Preparing %s and %s", *(end.revision.label for end in ends))
-            rows = sampler.rows(ends)
+            sampler.rows(ends)  # Building them is no part of the budget.
             deadline = time.monotonic() + request.budget
-            row = _resumed_row(earlier, rows) or self._choose_row(sampler, ends, notes)
-            threshold = project.threshold(row.label)
+            row, ladder = self._choose(sampler, ends, earlier, notes)
+            threshold = THRESHOLD if ladder else project.threshold(row.label)
             bisector = Bisector(
-                sampler, self.recorder, name, row, request.metric, threshold, deadline, earlier
+                sampler,
+                self.recorder,
+                name,
+                row,
+                request.metric,
+                threshold,
+                deadline,
+                earlier,
+                ladder,
             )
             tracer = Tracer(
                 bisector, self.repository, request.profiles or project.profiles_dir, notes
@@ -139,6 +153,8 @@ class _Bisect:
         verdict = searched.progress.outcome
         if culprits:
             verdict = "found" if culprits[0].is_single else "range"
+        elif searched.progress.steps:  # They were all steps of an overhead.
+            verdict = "none" if searched.progress.settled else "inconclusive"
         bisection = Bisection(
             id=name,
             env=environment.name,
@@ -185,29 +201,16 @@ class _Bisect:
             log.info("%s", note)
         return [Subject(revision) for revision in line]
 
-    def _choose_row(self, sampler: Sampler, ends: tuple[Subject, Subject], notes: list[str]) -> Row:
-        """Of several, the one that differs most plainly. A slower one goes before a faster one."""
+    def _choose(
+        self, sampler: Sampler, ends: Ends, earlier: Sequence[Trial], notes: list[str]
+    ) -> tuple[Row, Ladder | None]:
+        metric, seconds = self.request.metric, self.request.budget / 2
+        if metric == GROWTH:
+            sizes = resumed_sizes(sampler, earlier) or choose_sizes(sampler, ends, seconds, notes)
+            return sizes[max(sizes)], Ladder(sizes)
         duels = duels_of(self.bench.project, sampler, ends)
-        if len(duels) == 1:
-            return duels[0].row
-        sample_in_turn(
-            sampler,
-            ends,
-            duels,
-            deadline=time.monotonic() + self.request.budget / 2,
-            most_pairs=MOST_PAIRS if self.request.metric == VALUE else 2,
-            rows_in_all=1,
-            enough=lambda: any(duel.verdict == "slower" for duel in duels),
-        )
-        usable = [duel for duel in duels if duel.skipped is None and not all(duel.failures)]
-        if not usable:
-            raise CannotMeasureError(
-                "Every benchmark that --bench matches is skipped or fails at both ends."
-            )
-        chosen = max(usable, key=lambda duel: duel.interest(self.request.metric))
-        notes.append(f"Of {len(duels)} matching benchmarks, {chosen.row.label} was followed.")
-        log.info("%s", notes[-1])
-        return chosen.row
+        row = resumed_row(earlier, [duel.row for duel in duels])
+        return row or choose_row(sampler, ends, duels, metric, seconds, notes), None
 
     def _search_packages(self, tracer: Tracer) -> Searched | None:
         """The code of such an incident is known to be level, so only the locks are left."""
@@ -220,16 +223,13 @@ class _Bisect:
         recorder, sampler = self.recorder, tracer.bisector.sampler
         recorder.declare(Entry(environment=environment))
         recorder.declare(Entry(suite=Suite(digest(bisection.benchmark), (bisection.benchmark,))))
-        stored = recorder.history.rounds_of(recorder.setting(environment.name), bisection.row)
+        setting = recorder.setting(environment.name)
         for revision, rounds in tracer.proof.items():
             recorder.declare(Entry(revision=revision))
-            for round in (each for each in rounds if each not in stored.get(revision.id, ())):
+            for round in rounds:
+                if round in recorder.history.rounds_of(setting, round.row).get(revision.id, ()):
+                    continue
                 if lock := sampler.locks.get(round.lock or ""):
                     recorder.declare(Entry(lock=lock))
                 recorder.record(Entry(round=round))
         recorder.record(Entry(bisection=bisection))
-
-
-def _resumed_row(earlier: Sequence[Trial], rows: Sequence[Row]) -> Row | None:
-    taken = (round.row for trial in earlier[-1:] for round in trial.rounds.values())
-    return next((row for row in taken if row in rows), None)

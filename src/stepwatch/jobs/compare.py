@@ -10,6 +10,7 @@ from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.jobs.explain import explain_row
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.comparing import MOST_PAIRS, Duel, sample_in_turn
+from stepwatch.measure.growing import growth_duels
 from stepwatch.measure.options import Options
 from stepwatch.measure.sampler import Sampler, Subject
 from stepwatch.model import Environment, Revision
@@ -85,7 +86,7 @@ def _compare_in(
         rows_in_all=len(duels) * len(bench.environments),
     )
     spent = time.monotonic() - start
-    comparison.duels += duels
+    comparison.duels += [*duels, *growth_duels(duels)]
     changed = [
         d for d in comparison.worst_first() if d in duels and d.difference and d.difference.changed
     ]

@@ -14,10 +14,12 @@ from stepwatch.jobs.explain import explain_row
 from stepwatch.measure.bisector import Bisector, Searched
 from stepwatch.measure.sampler import Subject
 from stepwatch.model import Kind, Lock, Revision, Round
+from stepwatch.report.wording import growth_in_words
 from stepwatch.sources.git import Repository
 from stepwatch.sources.selection import commits_between
 from stepwatch.stats.compare import Difference
 from stepwatch.stats.sightings import Link
+from stepwatch.stats.steepening import is_new_shape
 from stepwatch.store.locks import package_changes
 from stepwatch.store.pairing import kind_of
 
@@ -42,6 +44,8 @@ class Tracer:
         self._keep(searched, (0, len(searched.line) - 1))
         found = []
         for link, difference in searched.progress.steps.items():
+            if not self._is_of_the_metric(searched, link, difference):
+                continue
             self._keep(searched, link)
             culprit = self._culprit(searched, link, difference)
             sides = searched.line[link[0]], searched.line[link[1]]
@@ -62,6 +66,17 @@ class Tracer:
             }
             line.append(Subject(revision, packages))
         return self.bisector.search(line)
+
+    def _is_of_the_metric(self, searched: Searched, link: Link, difference: Difference) -> bool:
+        """A fixed overhead moves the slope of growth, and is no change of it."""
+        ladder = self.bisector.ladder
+        sides = ladder.sides(searched.trials_of(link), link) if ladder else None
+        if sides is None or searched.failure:
+            return True
+        real = is_new_shape(sides, difference.margin, self.bisector.benchmark.higher_is_better)
+        words = f"{searched.line[link[1]].revision.label}: {growth_in_words(*sides.exponents)}"
+        self.notes.append(f"{words}." if real else f"{words}, but a fixed overhead explains that.")
+        return real
 
     def _deeper(self, culprit: Culprit, sides: tuple[Subject, Subject]) -> list[Culprit]:
         """The culprits within this one, and itself too if they leave much of it unexplained."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from stepwatch.culprits import Stretch, Trial
 from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.measure.ladder import Ladder
 from stepwatch.measure.sampler import Sampler, Subject
 from stepwatch.model import VALUE, Benchmark, Failure, Round, Row, digest
 from stepwatch.stats.compare import Difference
@@ -32,6 +33,8 @@ class Searched:
     progress: Progress
     failure: Failure | None
     """What the search was after, if one end fails."""
+    smaller: Sequence[Trial] = ()
+    """Of a search for growth: the other sizes, which share their turns with `trials`."""
 
     @property
     def ends(self) -> Stretch | None:
@@ -61,14 +64,16 @@ class Searched:
         before, after = (self.line[position].revision for position in link)
         return Stretch(before, after, difference.size, difference.ratio, difference.interval)
 
-    def rounds(self, link: Link) -> list[Round]:
+    def trials_of(self, link: Link) -> list[Trial]:
         """Those that confirmed a link, or compared the ends."""
-        wanted = (
+        return [
             t
-            for t in self.trials
+            for t in (*self.trials, *self.smaller)
             if t.rounds.keys() == set(link) and t.purpose in ("confirm", "ends")
-        )
-        return [round for trial in wanted for round in trial.rounds.values()]
+        ]
+
+    def rounds(self, link: Link) -> list[Round]:
+        return [round for trial in self.trials_of(link) for round in trial.rounds.values()]
 
 
 @dataclass
@@ -82,38 +87,55 @@ class Bisector:
     deadline: float
     earlier: Sequence[Trial]
     """From a bisection that this one resumes."""
+    ladder: Ladder | None = None
+    """If the metric is growth. `row` is then its largest size."""
 
     @property
     def benchmark(self) -> Benchmark:
         return self.sampler.benchmarks[self.row.benchmark]
 
+    @property
+    def _follows_a_counter(self) -> bool:
+        return self.metric != VALUE and not self.ladder
+
     def search(self, line: Sequence[Subject]) -> Searched:
         name = digest((self.sampler.env, self.row, [subject.key for subject in line]))
-        trials = [trial for trial in self.earlier if trial.search == name]
+        taken = [trial for trial in self.earlier if trial.search == name]
+        trials = [trial for trial in taken if _row_of(trial) == self.row]
+        smaller = [trial for trial in taken if _row_of(trial) != self.row]
         shown, most_turns = len(line) - 1, len(trials) + _MOST_TURNS
         while True:
             failure = _failure_of_an_end(trials, len(line) - 1)
-            progress = self._advance(line, trials, failure)
+            progress = self._advance(line, trials, smaller, failure)
             if not progress.probe or time.monotonic() > self.deadline or len(trials) >= most_turns:
-                return Searched(line, trials, progress, failure)
+                return Searched(line, trials, progress, failure, smaller)
             left = len(progress.likeliest) or shown
             # A log gets a line whenever the range has halved, or has opened up again.
             notable = not shown / 2 < left < 4 * shown
             shown = left if notable else shown
             log.info("%s", _status(line, progress, len(trials)), extra={"transient": not notable})
-            trials.append(self._take(line, name, progress.probe, trials))
+            *others, trial = self._take(line, name, progress.probe, trials)
+            smaller += others
+            trials.append(trial)
             self._check_ends(line, trials)
 
     def _advance(
-        self, line: Sequence[Subject], trials: Sequence[Trial], failure: Failure | None
+        self,
+        line: Sequence[Subject],
+        trials: Sequence[Trial],
+        smaller: Sequence[Trial],
+        failure: Failure | None,
     ) -> Progress:
         timed = self.benchmark.type == "time"
-        may_be_exact = bool(failure) or not timed or self.metric != VALUE
+        may_be_exact = bool(failure) or not timed or self._follows_a_counter
         search = Search(len(line) - 1, self.threshold, may_be_exact)
         ready = [
             position for position, subject in enumerate(line) if subject.key in self.sampler.ready
         ]
-        turns = [self._as_turn(trial, failure) for trial in trials]
+        if self.ladder and not failure:
+            turns = self.ladder.turns(trials, smaller, _GUIDE)
+        else:
+            turns = [self._as_turn(trial, failure) for trial in trials]
         return search.advance(turns, ready, _opening_cost(trials))
 
     def _as_turn(self, trial: Trial, failure: Failure | None) -> Turn:
@@ -127,7 +149,8 @@ class Bisector:
 
     def _take(
         self, line: Sequence[Subject], name: str, probe: Probe, trials: Sequence[Trial]
-    ) -> Trial:
+    ) -> list[Trial]:
+        """One for each size, the largest last, so that a turn cut short is never resumed."""
         seen = {position for trial in trials for position in trial.rounds}
         alike = sum(trial.rounds.keys() == set(probe.positions) for trial in trials)
         positions = probe.positions[:: -1 if alike % 2 else 1]
@@ -136,13 +159,18 @@ class Bisector:
         for position in positions:
             self.sampler.open(line[position])
         opening, turn = time.monotonic() - start, self.recorder.next_turn()
-        rounds = {
-            at: self.sampler.take(line[at], self.row, turn, at not in seen or self.metric != VALUE)
-            for at in positions
-        }
-        trial = Trial(self.bisection, name, probe.purpose, rounds, round(opening, 4))
-        self.recorder.record(Entry(trial=trial))
-        return trial
+        taken = []
+        for row in self.ladder.rows.values() if self.ladder else [self.row]:
+            rounds = {
+                at: self.sampler.take(
+                    line[at], row, turn, at not in seen or self._follows_a_counter
+                )
+                for at in positions
+            }
+            taken.append(Trial(self.bisection, name, probe.purpose, rounds, round(opening, 4)))
+        for trial in taken:
+            self.recorder.record(Entry(trial=trial))
+        return taken
 
     def _check_ends(self, line: Sequence[Subject], trials: Sequence[Trial]) -> None:
         ends = {at: [t.rounds[at] for t in trials if at in t.rounds] for at in (0, len(line) - 1)}
@@ -152,7 +180,11 @@ class Bisector:
                 raise CannotMeasureError(
                     f"{self.row.label} is skipped at {label}: {rounds[0].skipped}"
                 )
-            if rounds[0].samples and rounds[0].metric(self.metric) is None:
+            if (
+                self._follows_a_counter
+                and rounds[0].samples
+                and self.metric not in rounds[0].counters
+            ):
                 offered = ", ".join([VALUE, *sorted(rounds[0].counters)])
                 raise UsageError(
                     f"{self.row.label} has no metric {self.metric!r}. It has: {offered}."
@@ -164,6 +196,10 @@ class Bisector:
                 f"{self.row.label} fails at both ends. At {line[0].revision.label} "
                 f"({failure.cause}): {failure.message}"
             )
+
+
+def _row_of(trial: Trial) -> Row:
+    return next(iter(trial.rounds.values())).row
 
 
 def _failure_of_an_end(trials: Sequence[Trial], last: int) -> Failure | None:

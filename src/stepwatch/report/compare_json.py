@@ -6,9 +6,12 @@ from msgspec.structs import asdict
 
 from stepwatch.culprits import Explanation
 from stepwatch.measure.comparing import Duel, judgement
+from stepwatch.measure.growing import GrowthDuel
 from stepwatch.model import VALUE
 from stepwatch.report.bisect_json import Object, explanation_report
 from stepwatch.report.comparison import Comparison
+from stepwatch.stats.growth import GROWTH
+from stepwatch.store.sizes import other_params
 
 
 def compare_report(comparison: Comparison) -> Object:
@@ -37,7 +40,7 @@ def _row(duel: Duel) -> Object:
 
 def _value_row(duel: Duel, explanation: Explanation) -> Object:
     failure = duel.failures[1] or duel.failures[0]
-    return {
+    row: Object = {
         **_row(duel),
         "metric": VALUE,
         "verdict": duel.verdict,
@@ -48,6 +51,10 @@ def _value_row(duel: Duel, explanation: Explanation) -> Object:
         "failure": asdict(failure) if failure else None,
         **explanation_report(explanation),
     }
+    if isinstance(duel, GrowthDuel):
+        params = other_params(duel.benchmark, duel.row)
+        row |= {"params": params, "metric": GROWTH, "exponents": duel.exponents}
+    return row
 
 
 def _counter_rows(duel: Duel) -> Iterator[Object]:

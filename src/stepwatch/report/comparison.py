@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from stepwatch.culprits import Explanation
 from stepwatch.measure.comparing import Duel, Judgement
+from stepwatch.measure.growing import GrowthDuel
 from stepwatch.model import Failure, Revision
 from stepwatch.report import wording
 
@@ -25,11 +26,11 @@ class Comparison:
     def worst_first(self) -> list[Duel]:
         """Without the rows that were skipped."""
 
-        def badness(duel: Duel) -> tuple[int, float]:
+        def badness(duel: Duel) -> tuple[int, bool, float]:
             size = (
                 math.inf if any(duel.failures) else duel.difference.size if duel.difference else 0
             )
-            return _WORST_FIRST.index(duel.verdict), -abs(size)
+            return _WORST_FIRST.index(duel.verdict), not isinstance(duel, GrowthDuel), -abs(size)
 
         return sorted((duel for duel in self.duels if duel.skipped is None), key=badness)
 
@@ -90,6 +91,8 @@ def result_in_words(duel: Duel) -> str:
         return f"{verb} ({failure.cause}): {failure.message.partition(chr(10))[0]}"
     if duel.difference is None:
         return "not measured"
+    if isinstance(duel, GrowthDuel):
+        return wording.growth_in_words(*duel.exponents)
     size = wording.size_in_words(duel.difference, duel.benchmark.unit == "seconds")
     if duel.verdict == "same":
         return f"the same: {size}" if abs(duel.difference.size) > 1e-4 else "the same"
@@ -97,6 +100,8 @@ def result_in_words(duel: Duel) -> str:
 
 
 def levels_in_words(duel: Duel) -> str:
+    if isinstance(duel, GrowthDuel) and duel.difference:
+        return wording.exponent_change(duel.difference)
     before, after = duel.levels
     return (
         ""

@@ -56,7 +56,7 @@ def incident_summary(
         fixed = change.fixed_at and not incident.fixed_at and f"fixed at {change.fixed_at.label}"
         words = wording.change_in_words(change)
         where = _where(change.series, name_settings)
-        rows.append([change.series.row.label, words, wording.levels(change), fixed or "", where])
+        rows.append([wording.row_label(change), words, wording.levels(change), fixed or "", where])
     for each in spared:
         where = _where(each.series, name_settings)
         rows.append([each.series.row.label, wording.no_change_in_words(each), "", "", where])

@@ -7,6 +7,7 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
 from stepwatch.report.bisect_json import Object, culprit_report
 from stepwatch.store.recorder import Recorder
+from stepwatch.store.sizes import other_params
 from stepwatch.store.table import Series
 
 FORMAT = 1
@@ -67,8 +68,10 @@ def _series(series: Series) -> Object:
 
 
 def _change(change: Change) -> Object:
+    series = change.series
     return {
-        **_series(change.series),
+        **_series(series),
+        **({"params": other_params(series.benchmark, series.row)} if change.exponents else {}),
         "metric": change.metric,
         "before": change.before.name,
         "after": change.after.name,
@@ -77,7 +80,8 @@ def _change(change: Change) -> Object:
         "kind": change.kind,
         "cause": change.cause,
         "range": [revision.name for revision in change.span],
-        "levels": change.levels,
+        "levels": change.exponents or change.levels,
+        "exponents": change.exponents,
         "failure": msgspec.structs.asdict(change.failure) if change.failure else None,
     }
 
@@ -102,6 +106,8 @@ def incident_report(incident: Incident) -> Object:
         "before": incident.before.name,
         "after": incident.after.name,
         "range": [revision.name for revision in incident.span],
+        "metric": lead.metric,
+        "exponents": lead.exponents,
         "ratio": lead.ratio,
         "interval": lead.difference.interval if lead.difference else None,
         "benchmarks": incident.benchmarks,

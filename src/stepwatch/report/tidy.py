@@ -7,9 +7,11 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from stepwatch.analysis.growth import families
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.model import VALUE
 from stepwatch.report import wording
+from stepwatch.stats.growth import GROWTH
 from stepwatch.store.files import drafted
 from stepwatch.store.table import Series, Table
 
@@ -26,14 +28,13 @@ def tidy_table(table: Table, timeline: Timeline) -> pd.DataFrame:
     number = {name: i for i, name in enumerate(table.revisions)}
     rank = np.argsort([number[name] for name in ordered if name in number])
     labels, parts = [], [(np.zeros(0, np.int32), np.zeros(0), np.zeros(0, np.int64))]
-    for series in table.all_series():
-        for metric, cells in _metrics(series, table):
-            kept = np.flatnonzero(np.isfinite(cells[1]))
-            kept = kept[np.argsort(rank[cells[0][kept]])]
-            parts.append((cells[0][kept], cells[1][kept], cells[2][kept]))
-            params = msgspec.json.encode(series.params).decode()
-            row, unit = series.row, wording.unit_of(series, metric)
-            labels.append((*series.setting, row.benchmark, params, row.version, metric, unit))
+    for series, params, metric, cells in _everything(table):
+        kept = np.flatnonzero(np.isfinite(cells[1]))
+        kept = kept[np.argsort(rank[cells[0][kept]])]
+        parts.append((cells[0][kept], cells[1][kept], cells[2][kept]))
+        row, unit = series.row, wording.unit_of(series, metric)
+        text = msgspec.json.encode(params).decode()
+        labels.append((*series.setting, row.benchmark, text, row.version, metric, unit))
     owners = np.repeat(np.arange(len(labels), dtype=np.int32), [len(p[0]) for p in parts[1:]])
     revisions, values, started = (np.concatenate(column) for column in zip(*parts, strict=True))
     described = [timeline.revisions[name] for name in table.revisions]
@@ -64,6 +65,14 @@ def write_csv(frame: pd.DataFrame, path: Path | None) -> str | None:
 def write_parquet(frame: pd.DataFrame, path: Path) -> None:
     with drafted(path) as draft:
         frame.to_parquet(draft, index=False)
+
+
+def _everything(table: Table) -> Iterator[tuple[Series, dict[str, str], str, _Cells]]:
+    for series in table.all_series():
+        yield from ((series, series.params, *each) for each in _metrics(series, table))
+    for family in families(table):
+        series = family.series
+        yield series, family.params, GROWTH, (series.revisions, series.values, series.started)
 
 
 def _metrics(series: Series, table: Table) -> Iterator[tuple[str, _Cells]]:

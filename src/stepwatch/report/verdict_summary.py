@@ -11,6 +11,7 @@ from stepwatch.report import wording
 from stepwatch.report.comparison import Comparison
 from stepwatch.report.explanation import details
 from stepwatch.report.terminal import columns, line
+from stepwatch.stats.growth import GROWTH
 
 _STYLES = {"slower": "red", "faster": "green", "inconclusive": "yellow", "same": ""}
 
@@ -106,6 +107,8 @@ def _stretch(bisection: Bisection, stretch: Stretch) -> str:
 
 
 def _size(bisection: Bisection, stretch: Stretch) -> str:
+    if bisection.metric == GROWTH:
+        return f"growth {wording.exponent_change(stretch)}"
     timed = bisection.metric == VALUE and bisection.benchmark.unit == "seconds"
     size = wording.size_in_words(stretch, timed)
     return size if bisection.metric == VALUE else f"{bisection.metric.replace('_', ' ')} {size}"

@@ -10,6 +10,8 @@ from stepwatch.analysis.incidents import Incident
 from stepwatch.culprits import Culprit, Stretch
 from stepwatch.model import VALUE, Revision, counter_unit
 from stepwatch.stats.compare import Difference
+from stepwatch.stats.steepening import DOUBLING
+from stepwatch.store.sizes import family_row
 from stepwatch.store.table import Series
 
 CHANGES_SHOWN = 8
@@ -78,7 +80,25 @@ def size_in_words(difference: Difference | Stretch, timed: bool) -> str:
     return f"{size}{unit} {direction}" + (f" ({low} to {high})" if ranged else "")
 
 
+def growth_in_words(before: float, after: float) -> str:
+    return f"growth n^{before:z.1f} → n^{after:z.1f}"
+
+
+def exponent_change(difference: Difference | Stretch) -> str:
+    """As in "exponent +1.00 (+0.92 to +1.08)"."""
+    words = f"exponent {difference.size / DOUBLING:+z.2f}"
+    low, high = (math.log2(max(end, 1e-300)) for end in difference.interval or (1, 1))
+    return words + (f" ({low:+z.2f} to {high:+z.2f})" if low != high else "")
+
+
+def row_label(change: Change) -> str:
+    series = change.series
+    return (family_row(series.benchmark, series.row) if change.exponents else series.row).label
+
+
 def change_in_words(change: Change) -> str:
+    if change.exponents:
+        return growth_in_words(*change.exponents)
     if change.difference:
         timed = change.metric == VALUE and change.series.benchmark.unit == "seconds"
         return size_in_words(change.difference, timed)
@@ -105,6 +125,8 @@ def from_to(before: float, after: float, unit: str) -> str:
 
 
 def levels(change: Change) -> str:
+    if change.exponents and change.difference:
+        return exponent_change(change.difference)
     return from_to(*change.levels, unit_of(change.series, change.metric)) if change.levels else ""
 
 
@@ -113,6 +135,9 @@ def counter_moved(name: str, before: float, after: float) -> str:
 
 
 def counters_in_words(incident: Incident, change: Change) -> str:
+    others = (each.series for each in incident.changes if not each.exponents)
+    if change.exponents and change.series in others:
+        return ""  # They are told with the largest size.
     moved = (each for each in incident.counters if each.series is change.series)
     return "; ".join(counter_moved(each.metric, *each.levels) for each in moved if each.levels)
 

@@ -18,6 +18,12 @@ def other_params(benchmark: Benchmark, row: Row) -> dict[str, str]:
     return {k: v for k, v in benchmark.named(row).items() if k != benchmark.size_param}
 
 
+def family_row(benchmark: Benchmark, row: Row) -> Row:
+    """With n in place of its size."""
+    named = benchmark.named(row).items()
+    return row._replace(params=tuple("n" if k == benchmark.size_param else v for k, v in named))
+
+
 def by_size(
     things: Iterable[T], row_of: Callable[[T], tuple[Benchmark, Row]]
 ) -> list[dict[float, T]]:
