@@ -59,12 +59,12 @@ def compare_revisions(
             if first is not None and second is not None:
                 values.setdefault((before, after), []).append((first, second))
                 used += one, other
-    assumption = _assumption(benchmark, metric, used)
+    assumption = assumption_for(benchmark, metric, used)
     differences = compare_neighbours(list(values.values()), assumption, threshold)
     return dict(zip(values, differences, strict=True))
 
 
-def _assumption(benchmark: Benchmark, metric: str, rounds: Sequence[Round]) -> Assumption:
+def assumption_for(benchmark: Benchmark, metric: str, rounds: Sequence[Round]) -> Assumption:
     if metric != VALUE:
         if counter_unit(metric) == "seconds":
             return Assumption(_LONE_SAMPLE_NOISE)
