@@ -1,0 +1,191 @@
+"""`stepwatch doctor`: check a runner, and say what size of change it can detect."""
+
+import logging
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from stepwatch.config.project import Project, load_project
+from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError
+from stepwatch.jobs.compare import duels_of, one_release
+from stepwatch.jobs.workbench import Where, Workbench, workbench
+from stepwatch.measure import health
+from stepwatch.measure.health import Check
+from stepwatch.measure.options import Options
+from stepwatch.measure.sampler import Sampler, Subject
+from stepwatch.measure.self_comparison import SelfDuel, sample_noise
+from stepwatch.measure.turns import machine_turn
+from stepwatch.model import Revision
+from stepwatch.report import wording
+from stepwatch.report.diagnosis import Diagnosis
+from stepwatch.sources.checkout import Checkout
+from stepwatch.sources.git import Repository, open_repository, repository_at_hand
+from stepwatch.sources.selection import Selection, select_commits
+from stepwatch.sources.survey import compilers_for
+from stepwatch.sources.workload import write_workload
+
+log = logging.getLogger(__name__)
+
+_SAMPLING_SHARE = 0.9
+_TOO_COARSE = 0.15
+
+
+@dataclass(frozen=True)
+class DoctorRequest:
+    config: Path | None
+    project: str | None
+    revision: str | None
+    options: Options
+    where: Where
+    budget: float
+
+
+def doctor(request: DoctorRequest) -> Diagnosis:
+    deadline = time.monotonic() + request.budget * _SAMPLING_SHARE
+    diagnosis, project = Diagnosis(), None
+    checks = diagnosis.checks
+    checks.append(health.tool("git", "git", "Install git."))
+    checks.append(_check_uv())
+    if request.config or request.project or any(Path().glob("asv.conf.json*")):
+        try:
+            project = load_project(request.config, request.project)
+            checks.extend(_check_project(project, request.where))
+        except UsageError as error:
+            checks.append(_from_error("config", error))
+    else:
+        checks.append(Check("config", "ok", "none here; `stepwatch init` writes one"))
+    checks.extend(health.folders(_folders(project)))
+    cpus = health.usable_cpus()
+    checks += health.gpu(), health.load(cpus), health.cpu_quota(cpus), health.governor(cpus)
+    if diagnosis.problems:
+        return diagnosis
+    try:
+        with machine_turn(deadline), tempfile.TemporaryDirectory() as temporary:
+            measured = project or load_project(write_workload(Path(temporary)))
+            with workbench(measured, request.where) as bench:
+                revision = _measure_noise(bench, request, diagnosis, deadline)
+    except StepwatchError as error:
+        checks.append(_from_error("config" if isinstance(error, UsageError) else "noise", error))
+        return diagnosis
+    name = f"{measured.settings.project} at {revision.label}"
+    diagnosis.workload = name if project else "a built-in workload"
+    checks.extend(_check_noise(diagnosis))
+    return diagnosis
+
+
+def _from_error(name: str, error: StepwatchError) -> Check:
+    """Its message names the cure."""
+    return Check(
+        name, "problem", "is in the way" if name == "config" else "not measured", str(error)
+    )
+
+
+def _check_uv() -> Check:
+    cure = "Install it beside stepwatch: `python -m pip install --force-reinstall uv`."
+    try:
+        return health.tool("uv", find_uv_bin(), cure)
+    except FileNotFoundError:
+        return Check("uv", "problem", "not installed", cure)
+
+
+def _folders(project: Project | None) -> dict[str, Path]:
+    folders = {"TMPDIR": Path(tempfile.gettempdir())}
+    if project:
+        folders["`env_dir`"] = project.cache_dir
+        folders["`results_dir`"] = project.results_dir
+        folders["`site_dir`"] = project.site_dir
+    return folders
+
+
+def _check_project(project: Project, where: Where) -> Iterator[Check]:
+    settings = project.settings
+    yield Check("config", "ok", f"{settings.project}, with the suite {project.benchmark_dir}")
+    repository = None if where.repo or where.releases else repository_at_hand(project)
+    if repository is None:
+        return
+    clone = Checkout(repository.path)
+    if clone.ask("rev-parse", "--is-shallow-repository") == "true":
+        cure = "Run `git fetch --unshallow`; in GitHub Actions, check out with `fetch-depth: 0`."
+        yield Check("clone", "warning", "shallow, so older commits cannot be measured", cure)
+    if settings.stepwatch.source_dirs or not (tip := repository.find(project.branches[0])):
+        return
+    files = clone.ask("ls-tree", "-r", "-z", "--name-only", tip, "--", settings.repo_subdir)
+    for compiler in compilers_for(files.split("\0")):
+        if path := shutil.which(compiler):
+            yield Check("compiler", "ok", path)
+        else:  # Those sources may be optional, and the build will tell.
+            found = f"the project has sources for {compiler}, which is not on the PATH"
+            yield Check("compiler", "warning", found, f"Install {compiler}, if the build fails.")
+
+
+def _measure_noise(
+    bench: Workbench, request: DoctorRequest, diagnosis: Diagnosis, deadline: float
+) -> Revision:
+    """In the first environment. As in `compare`, the budget leaves out builds."""
+    environment, started = bench.environments[0], time.monotonic()
+    repository, revision = _revision(bench, request)
+    sides = Subject(revision), Subject(revision, copy=1)
+    with bench.executor(environment, repository, request.options) as executor:
+        sampler = Sampler(executor, request.options, environment.name)
+        log.info("Preparing %s", revision.label)
+        if failure := sampler.open(sides[0]).failures.get(""):
+            output = "".join(f"\n    | {line}" for line in failure.output.splitlines()[-8:])
+            raise CannotMeasureError(
+                f"Make {revision.label} run, or name another revision. It fails "
+                f"({failure.cause}): {failure.message}{output}"
+            )
+        deadline += time.monotonic() - started
+        for module, failure in sampler.open(sides[0]).failures.items():
+            found = f"{module} does not import: {failure.message}"
+            cure = "Correct it, or add what it lacks to `matrix`."
+            diagnosis.checks.append(Check("suite", "problem", found, cure))
+        duels = [
+            SelfDuel(each.row, each.benchmark, each.env, each.threshold)
+            for each in duels_of(bench.project, sampler, sides)
+        ]
+        log.info("Comparing %s with itself", revision.label)
+        sample_noise(sampler, sides, duels, deadline)
+    diagnosis.rows = {duel: duel.sensitivity(request.options) for duel in duels}
+    return revision
+
+
+def _revision(bench: Workbench, request: DoctorRequest) -> tuple[Repository | None, Revision]:
+    environment, named = bench.environments[0], request.revision
+    if request.where.releases:
+        newest = None if named else bench.releases(environment)[-1]
+        return None, newest or one_release(bench, environment, named or "")
+    repository = open_repository(bench.project, request.where.repo, must_be_fresh=False)
+    selection = Selection((named,) if named else ())
+    return repository, select_commits(repository, bench.project.branches, selection, ())[0]
+
+
+def _check_noise(diagnosis: Diagnosis) -> Iterator[Check]:
+    rows = diagnosis.rows
+    if broken := [d.row.label for d in rows if any(f and not f.expected for f in d.failures)]:
+        cure = "Correct that, or add what is lacking to `matrix`. The cause is shown below."
+        yield Check("suite", "problem", f"{wording.some_of(broken)} failed", cure)
+    known = {duel: found for duel, found in rows.items() if found}
+    fooled = [duel.row.label for duel in known if duel.verdict in ("slower", "faster")]
+    coarse = [
+        duel.row.label
+        for duel, found in known.items()
+        if found.most.size > max(_TOO_COARSE, 2 * duel.threshold)
+    ]
+    if fooled:
+        found = f"two copies of one revision differ in {wording.some_of(fooled)}"
+        cure = "Look for state that outlives a round, such as files, or set `fresh_process`."
+        yield Check("noise", "warning", found, cure)
+    elif coarse:
+        found = f"can hide a change of {100 * _TOO_COARSE:.0f} % in {wording.some_of(coarse)}"
+        cure = "Cure the warnings above, or raise the benchmark's `max_rounds` or `repeat`."
+        yield Check("noise", "warning", found, cure)
+    elif known:
+        yield Check("noise", "ok", f"measured for {wording.counted(len(known), 'benchmark')}")
+    elif not broken:
+        cure = "Raise --budget, or choose a quick benchmark with --bench."
+        yield Check("noise", "warning", "too few pairs to tell", cure)

@@ -1,0 +1,216 @@
+"""`stepwatch init`: write what a project lacks, and leave alone what it has."""
+
+import dataclasses
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from stepwatch.config.matrix import configured_environments
+from stepwatch.config.project import Project, load_project
+from stepwatch.errors import UsageError
+from stepwatch.report import starter, workflows
+from stepwatch.report.adoption import Adoption
+from stepwatch.sources.checkout import Checkout, web_address
+from stepwatch.sources.own_source import INSTALL_CURE, as_package, own_source
+from stepwatch.sources.survey import PACKAGING_FILES, Survey, declared_name, survey
+
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_BENCHMARK = re.compile(rb"def (time|timeraw|mem|peakmem|track)_")
+
+
+@dataclass(frozen=True)
+class InitRequest:
+    config: Path | None = None
+    project: str | None = None
+    module: str | None = None
+    install: str | None = None
+    workflows: bool = True
+
+
+def init(request: InitRequest) -> Adoption:
+    checkout = Checkout.around(Path.cwd())
+    source = own_source(request.install) if request.workflows else None
+    root = _project_root(checkout)
+    config = request.config or _existing_config(checkout, root) or root / "asv.conf.json"
+    config = config.absolute().parent.resolve() / config.name
+    if not config.is_relative_to(checkout.top):
+        raise UsageError(f"{config} lies outside {checkout.top}. Run init in the clone it is in.")
+    adopter = _Adopter(checkout, root, config, request)
+    project = adopter.add_config()
+    adopter.add_suite(project)
+    adopter.add_ignore_entries(project)
+    if request.workflows:
+        adopter.add_workflows(project, source)
+    if not checkout.ask("rev-parse", "--verify", "HEAD"):
+        adopter.adoption.advice.append("Commit the project first: stepwatch measures commits.")
+    return adopter.adoption
+
+
+def _project_root(checkout: Checkout) -> Path:
+    here = Path.cwd().resolve()
+    inside = (folder for folder in (here, *here.parents) if folder.is_relative_to(checkout.top))
+    packaged = (f for f in inside if any((f / name).is_file() for name in PACKAGING_FILES))
+    return next(packaged, checkout.top)
+
+
+def _existing_config(checkout: Checkout, root: Path) -> Path | None:
+    names = ("asv.conf.json", "asv.conf.jsonc")
+    found = [Path(name) for name in names if Path(name).exists()]
+    found = found or [root / file for file in checkout.files(root) if Path(file).name in names]
+    highest = [path for path in found if len(path.parts) == min(len(p.parts) for p in found)]
+    if len(highest) > 1:
+        listed = ", ".join(os.path.relpath(path) for path in highest)
+        raise UsageError(f"There are several asv configs. Give --config one of: {listed}.")
+    return next(iter(highest), None)
+
+
+def _holds_benchmarks(folder: Path) -> bool:
+    return any(
+        _BENCHMARK.search(path.read_bytes()) for path in folder.rglob("*.py") if path.exists()
+    )
+
+
+class _Adopter:
+    def __init__(self, checkout: Checkout, root: Path, config: Path, request: InitRequest) -> None:
+        self._checkout = checkout
+        self._root = root
+        self._config = config
+        self._request = request
+        self.adoption = Adoption(os.path.relpath(config), request.project)
+
+    def _write(self, path: Path, content: str | bytes) -> None:
+        if os.path.lexists(path):
+            self.adoption.kept.append(os.path.relpath(path))
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+        self.adoption.written.append(os.path.relpath(path))
+
+    def _survey(self) -> Survey:
+        return survey(self._checkout, self._root, self._request.module)
+
+    def add_config(self) -> Project:
+        if os.path.lexists(self._config):
+            return self._keep_config()
+        checkout, folder, found = self._checkout, self._config.parent, self._survey()
+        found = dataclasses.replace(found, name=self._request.project or found.name)
+        suite = folder / "benchmarks"
+        if suite.exists() and any(suite.iterdir()) and not _holds_benchmarks(suite):
+            # Not beside it: setuptools would take another top-level package for the project's.
+            suite /= "asv_suite"
+        text = starter.first_config(
+            found,
+            repo=os.path.relpath(checkout.top, folder),
+            subdir=os.path.relpath(self._root, checkout.top),
+            branch=checkout.default_branch,
+            address=checkout.address,
+            suite=os.path.relpath(suite, folder),
+            python=_PYTHON,
+        )
+        self._write(self._config, text)
+        how = f"Each commit is built, since {found.why_built}" if found.why_built else None
+        self.adoption.project = None
+        self.adoption.found = (
+            f"Adopted {found.name} (import {found.module}), on {checkout.default_branch}. "
+            f"{how or 'It is pure Python, so nothing is built'}."
+        )
+        return load_project(self._config)
+
+    def _keep_config(self) -> Project:
+        project, adoption = load_project(self._config, self._request.project), self.adoption
+        adoption.kept.append(adoption.config)
+        adoption.found = f"Adopted {project.settings.project}, with the asv config that it has."
+        if self._request.workflows and not project.settings.stepwatch.results_branch:
+            adoption.advice.append(
+                f"So that results outlive a CI job, add to {adoption.config}:\n"
+                f'    "stepwatch": {{"results_branch": "{starter.RESULTS_BRANCH}"}}'
+            )
+        try:
+            configured_environments(project)
+        except UsageError as error:
+            adoption.advice.append(str(error))
+        return project
+
+    def add_suite(self, project: Project) -> None:
+        suite = project.benchmark_dir
+        if _holds_benchmarks(suite):
+            self.adoption.kept.append(os.path.relpath(suite) + os.sep)
+        else:
+            self._write(suite / "importing.py", starter.first_benchmark(self._survey().module))
+        if not (suite / "__init__.py").exists():
+            self._write(suite / "__init__.py", "")
+
+    def add_ignore_entries(self, project: Project) -> None:
+        folder, output = project.folder, project.folder / starter.OUTPUT_FOLDER
+        made = (project.path(project.settings.env_dir), project.results_dir, project.site_dir)
+        exposed = list(filter(self._checkout.minds, made))
+        if not exposed:
+            return
+        if all(path.is_relative_to(output) for path in exposed):
+            file, entries = output / ".gitignore", ["*", "!.gitignore"]
+        else:
+            folder = (
+                folder if all(p.is_relative_to(folder) for p in exposed) else self._checkout.top
+            )
+            file, entries = folder / ".gitignore", [f"/{p.relative_to(folder)}/" for p in exposed]
+        if os.path.lexists(file):
+            lines = "".join(f"\n    {entry}" for entry in entries)
+            self.adoption.advice.append(f"Add to {os.path.relpath(file)}:{lines}")
+        self._write(file, "".join(f"{entry}\n" for entry in entries))
+
+    def add_workflows(self, project: Project, source: str | Path | None) -> None:
+        top, adoption = self._checkout.top, self.adoption
+        paths = [top / workflows.FOLDER / name for name in workflows.workflow_names()]
+        if all(map(os.path.lexists, paths)):
+            adoption.kept += map(os.path.relpath, paths)
+            return
+        if "gitlab" in (self._checkout.address or "//").split("/")[2]:
+            adoption.advice.append("For GitLab CI, copy the recipe in stepwatch's docs/ci.md.")
+            return
+        if source is None:
+            adoption.advice.append(
+                "No workflows were written, since it is unknown where this copy of stepwatch came "
+                f"from. {INSTALL_CURE}"
+            )
+            return
+        adoption.install = source if isinstance(source, str) else self._within_reach(source)
+        wanted = [each for each in project.settings.pythons if re.fullmatch(r"3\.\d+", each)]
+        # A config that names no Python measures with stepwatch's, which must then not vary.
+        pythons = (*(each for each in wanted if each != _PYTHON), _PYTHON)
+        files = workflows.Workflows(
+            adoption.install,
+            pythons,
+            self._config.relative_to(top).as_posix(),
+            adoption.project,
+            None if self._holds(project) else project.branches[0],
+        ).files()
+        for name, text in files.items():
+            self._write(top / name, text)
+
+    def _within_reach(self, source: Path) -> str:
+        """A runner has only the repository, so a copy from elsewhere goes into it."""
+        top = self._checkout.top
+        if not source.is_relative_to(top) or self._checkout.ask("check-ignore", "--", source):
+            name, content = as_package(source)
+            source = top / ".github" / "stepwatch" / name
+            self._write(source, content)
+            if self._checkout.ask("check-ignore", "--", source):
+                self.adoption.advice.append(
+                    f"git ignores {os.path.relpath(source)}, which the workflows install. "
+                    "Add it with `git add --force`."
+                )
+        return f"./{source.relative_to(top)}".removesuffix("/.")
+
+    def _holds(self, project: Project) -> bool:
+        """Whether this repository is the one that the config watches, or a fork of it."""
+        repo, settings = project.settings.repo or ".", project.settings
+        if not (address := web_address(repo)):
+            return project.path(repo) == self._checkout.top
+        name = declared_name(self._root) or ""
+        same_name = canonicalize_name(name) == canonicalize_name(settings.project)
+        return same_name or address == self._checkout.address

@@ -1,0 +1,74 @@
+"""Pair a revision with itself, to learn a runner's noise and what it could hide."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from stepwatch.measure.comparing import Duel, sample_in_turn
+from stepwatch.measure.options import Options
+from stepwatch.measure.sampler import Sampler, Subject
+from stepwatch.measure.schedule import DEFAULT_MAX_ROUNDS, DEFAULT_MAX_SECONDS
+from stepwatch.model import VALUE
+from stepwatch.stats.compare import compare_neighbours
+from stepwatch.stats.sensitivity import FEWEST_PAIRS, Noise
+from stepwatch.store.pairing import assumption_for
+
+_FIRST_PAIRS, _FURTHER_PAIRS = 8, 32
+
+
+class Reach(NamedTuple):
+    rounds: int
+    size: float
+    """The smallest relative change that they find. Zero if the benchmark is exact."""
+
+
+class Sensitivity(NamedTuple):
+    scatter: float
+    planned: Reach
+    most: Reach
+
+
+class SelfDuel(Duel):
+    @property
+    def is_over(self) -> bool:
+        """Not at a verdict, which comes early when the pairs happen to be quiet."""
+        exact = bool(self.difference and self.difference.exact)
+        enough = exact and len(self.pairs) >= FEWEST_PAIRS
+        return enough or self.skipped is not None or any(self.failures)
+
+    @property
+    def pairs(self) -> list[tuple[float, float]]:
+        both = zip(*self.rounds, strict=True)
+        return [(a.value, b.value) for a, b in both if a.samples and b.samples]
+
+    def sensitivity(self, options: Options) -> Sensitivity | None:
+        """By the statistics of `run` and `nightly`. None if the pairs cannot tell."""
+        pairs = self.pairs
+        if len(pairs) < FEWEST_PAIRS:
+            return None
+        rounds = [round for side in self.rounds for round in side if round.samples]
+        assumption = assumption_for(self.benchmark, VALUE, rounds)
+        planned = options.rounds(self.benchmark)
+        most = options.max_rounds(self.benchmark)
+        if most is None:
+            seconds = max(min(round.duration for round in rounds), 1e-3)
+            most = min(DEFAULT_MAX_ROUNDS, planned + math.ceil(DEFAULT_MAX_SECONDS / seconds))
+        counts = planned, max(planned, most)
+        if compare_neighbours([pairs], assumption, self.threshold)[0].exact:
+            return Sensitivity(0, *(Reach(count, 0) for count in counts))
+        if min(map(min, pairs)) <= 0:
+            return None
+        noise = Noise(pairs, assumption)
+        reaches = (Reach(count, noise.detectable(count, self.threshold)) for count in counts)
+        return Sensitivity(noise.scatter, *reaches)
+
+
+def sample_noise(
+    sampler: Sampler, sides: tuple[Subject, Subject], duels: Sequence[SelfDuel], deadline: float
+) -> None:
+    """Each row gets enough pairs before the next gets any. Time that is left goes to all."""
+    stages = [*(([duel], _FIRST_PAIRS) for duel in duels), (duels, _FURTHER_PAIRS)]
+    for group, pairs in stages:
+        sample_in_turn(
+            sampler, sides, group, deadline=deadline, most_pairs=pairs, rows_in_all=len(duels)
+        )

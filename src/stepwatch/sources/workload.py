@@ -1,0 +1,68 @@
+"""A small project, for measuring a runner's noise where there is none at hand."""
+
+import json
+from pathlib import Path
+
+from stepwatch.sources.git import git
+
+_PACKAGE = """
+def compute():
+    return sum(number * number for number in range(50_000))
+
+
+def allocate():
+    return sorted({str(number): [number] for number in range(10_000)})
+
+
+def copy(buffer):
+    return bytes(buffer)
+"""
+
+_SUITE = """
+import workload
+
+
+class Runner:
+    repeat = 10
+    warmup_time = 0.02
+
+    def setup(self):
+        self.buffer = bytearray(b"x") * (16 << 20)
+
+    def time_compute(self):
+        workload.compute()
+
+    def time_allocate(self):
+        workload.allocate()
+
+    def time_copy_memory(self):
+        workload.copy(self.buffer)
+"""
+
+_CONFIG = {
+    "project": "workload",
+    "repo": ".",
+    "pythons": ["same"],
+    "stepwatch": {"source_dirs": ["src"]},
+}
+
+
+def write_workload(folder: Path) -> Path:
+    """Returns its config."""
+    files = {
+        "src/workload.py": _PACKAGE,
+        "suite/__init__.py": "",
+        "suite/builtin.py": _SUITE,
+        "asv.conf.json": json.dumps(_CONFIG | {"benchmark_dir": "suite"}),
+    }
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(content)
+    git(folder, "init")
+    git(folder, "add", "--force", "src")
+    # Not `git commit`, which would run the user's hooks.
+    tree = git(folder, "write-tree").decode().strip()
+    identity = ("-c", "user.name=stepwatch", "-c", "user.email=stepwatch@example.invalid")
+    commit = git(folder, *identity, "commit-tree", "--no-gpg-sign", "-m", "Workload", tree)
+    git(folder, "update-ref", "HEAD", commit.decode().strip())
+    return folder / "asv.conf.json"
