@@ -174,7 +174,7 @@ def _check_noise(diagnosis: Diagnosis) -> Iterator[Check]:
     coarse = [
         duel.row.label
         for duel, found in known.items()
-        if found.most.size > max(_TOO_COARSE, 2 * duel.threshold)
+        if found.most.size is None or found.most.size > max(_TOO_COARSE, 2 * duel.threshold)
     ]
     if fooled:
         found = f"two copies of one revision differ in {wording.some_of(fooled)}"

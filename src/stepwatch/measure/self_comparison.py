@@ -18,8 +18,8 @@ _FIRST_PAIRS, _FURTHER_PAIRS = 8, 32
 
 class Reach(NamedTuple):
     rounds: int
-    size: float
-    """The smallest relative change that they find. Zero if the benchmark is exact."""
+    size: float | None
+    """The smallest relative change that they find, if any. Zero for an exact benchmark."""
 
 
 class Sensitivity(NamedTuple):

@@ -1,5 +1,6 @@
 """What `init` did, for people and for programs."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -43,7 +44,8 @@ def adoption_summary(adoption: Adoption) -> Iterator[Text]:
     yield line("\nNext:", "bold")
     yield from map(line, columns([(what, f"# {why}") for what, why in adoption.next_commands()]))
     if adoption.written:
-        yield line(f"  {shlex.join(['git', 'add', *adoption.written])}")
+        patterns = (re.sub(r"stepwatch-\w+\.yml$", "stepwatch-*.yml", p) for p in adoption.written)
+        yield line(f"  {shlex.join(['git', 'add', *dict.fromkeys(patterns)])}")
     if adoption.install:
         yield line(
             "\nOnce pushed, the workflows measure each night and each pull request. To publish the "

@@ -56,6 +56,8 @@ def diagnosis_summary(diagnosis: Diagnosis) -> Iterator[Text]:
 
 
 def _reach(reach: Reach) -> str:
+    if reach.size is None:
+        return f"no verdict with {reach.rounds}"
     size = f"{math.ceil(100 * reach.size)} %" if reach.size else "any"
     return f"{size} with {reach.rounds}"
 

@@ -22,12 +22,9 @@ _SUITE = """
 import workload
 
 
-class Runner:
-    repeat = 10
-    warmup_time = 0.02
-
-    def setup(self):
-        self.buffer = bytearray(b"x") * (16 << 20)
+class Python:
+    repeat = 5
+    warmup_time = 0.01
 
     def time_compute(self):
         workload.compute()
@@ -35,7 +32,15 @@ class Runner:
     def time_allocate(self):
         workload.allocate()
 
-    def time_copy_memory(self):
+
+class Memory:
+    repeat = 5
+    warmup_time = 0.01
+
+    def setup(self):
+        self.buffer = bytearray(b"x") * (16 << 20)
+
+    def time_copy(self):
         workload.copy(self.buffer)
 """
 

@@ -13,6 +13,7 @@ POWER = 0.9
 FEWEST_PAIRS = 4
 
 _TRIALS = 300
+_LARGEST = math.log(10)
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,11 @@ class Noise:
         """By how much the two rounds of a pair typically differ."""
         return math.expm1(median(np.abs(np.diff(np.log(self.pairs)).ravel())))
 
-    def detectable(self, rounds: int, threshold: float) -> float:
-        """The smallest relative increase that this many rounds call a change, at `POWER`."""
+    def detectable(self, rounds: int, threshold: float) -> float | None:
+        """The smallest relative increase that this many rounds call a change, at `POWER`.
+
+        None if not even a tenfold one would do, as with two rounds on a noisy runner.
+        """
         random = np.random.default_rng(0)
         logs = np.log(self.pairs)
         drawn = random.integers(len(logs), size=(_TRIALS, rounds))
@@ -41,4 +45,5 @@ class Noise:
         # A real change would add to the size that a trial finds, and leave its margin as it is.
         found = (compare_neighbours([trial], self.assumption, threshold)[0] for trial in trials)
         lacking = [max(least, each.margin) - each.size for each in found]
-        return math.expm1(float(np.quantile(lacking, POWER)))
+        size = float(np.quantile(lacking, POWER))
+        return math.expm1(size) if size < _LARGEST else None
