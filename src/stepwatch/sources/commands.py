@@ -19,6 +19,15 @@ _NOT_PASSED_ON = frozenset(
         *("VIRTUAL_ENV", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"),
     }
 )
+# Whoever writes to these files steers the later steps of a job, which may hold secrets.
+_JOB_FILES = re.compile(r"GITHUB_(ENV|PATH|OUTPUT|STATE|STEP_SUMMARY)")
+_SECRET = re.compile(
+    r"(ACTIONS|BITBUCKET|BUILDKITE|CI|CIRCLE|GH|GIT|GITHUB|GITLAB|INPUT|SLACK|STEPWATCH|SYSTEM)"
+    r"_(.*_)?((ACCESS)?TOKEN|JWT|PASSWORD|PAT|SECRET|WEBHOOK)(_URL|_V\d)?"
+)
+_GIT_SETTING = re.compile(r"GIT_CONFIG_(COUNT|PARAMETERS|KEY_\d+|VALUE_\d+)")
+_GIT_CREDENTIAL = re.compile(r"(?i)extraheader|credential|://[^/\s]+@")
+_SHORTEST_SECRET = 8
 
 
 class Finished(NamedTuple):
@@ -30,12 +39,37 @@ class Finished(NamedTuple):
         return self.output.strip().rpartition("\n")[2].strip()
 
 
-def inherited_variables() -> dict[str, str]:
+def variables_with_secrets() -> dict[str, str]:
+    """Only for git, whose credential helpers read them."""
     return {name: value for name, value in os.environ.items() if name not in _NOT_PASSED_ON}
 
 
+def inherited_variables() -> dict[str, str]:
+    """For whatever runs the project's code: without the secrets of CI, under any name."""
+    variables, secrets = variables_with_secrets(), _secrets()
+
+    def holds_secret(name: str) -> bool:
+        # Without its private index, pip would look for the same names on the public one.
+        copied = not name.startswith(("PIP_", "UV_")) and any(s in variables[name] for s in secrets)
+        return copied or bool(_SECRET.fullmatch(name))
+
+    withheld = {name for name in variables if holds_secret(name) or _JOB_FILES.fullmatch(name)}
+    # git refuses a list of settings that has a gap.
+    settings = set(filter(_GIT_SETTING.fullmatch, variables))
+    if any(name in withheld or _GIT_CREDENTIAL.search(variables[name]) for name in settings):
+        withheld |= settings
+    return {name: value for name, value in variables.items() if name not in withheld}
+
+
 def without_credentials(text: str) -> str:
+    for secret in _secrets():
+        text = text.replace(secret, "****")
     return re.sub(r"(?<=://)[^/\s]+@", "****@", text)
+
+
+def _secrets() -> list[str]:
+    values = (value.strip() for name, value in os.environ.items() if _SECRET.fullmatch(name))
+    return sorted((each for each in values if len(each) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
 def run_tool(
