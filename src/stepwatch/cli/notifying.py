@@ -1,1 +1,73 @@
 """The commands that tell people."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from stepwatch.cli.app import Config, Json, ProjectName, app, show
+from stepwatch.errors import ExitStatus
+
+
+@app.command()
+def notify(
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list what is due.")] = False,
+    config: Config = None,
+    project: ProjectName = None,
+    json: Json = False,
+) -> None:
+    """Tell GitHub and the webhook what is new in the stored results."""
+    from dataclasses import asdict
+
+    from stepwatch.config.project import load_project, load_projects
+    from stepwatch.jobs import notify as job
+    from stepwatch.jobs.detect import Store, detect
+    from stepwatch.parallel import usable_cores
+    from stepwatch.report import json_report
+    from stepwatch.report.terminal import line
+
+    root, projects = load_project(config), load_projects(config, project)
+    findings = {
+        name: detect(Store(each, None, None, usable_cores()))
+        for name, each in projects.items()
+        if project or any(each.results_dir.glob("*/*"))
+    }
+    notified = (job.preview if dry_run else job.notify)(root, projects, findings)
+    lines = notified.lines() or ["Nothing new to tell."]
+    if not job.is_configured(root):
+        lines = [
+            *notified.lines(),
+            'Nothing is sent: set "github_issues" or "webhook" in "notify".',
+        ]
+    show(map(line, ["Dry run: nothing is sent."] * dry_run + lines), stderr=json)
+    if json:
+        print(json_report.encode({"dry_run": dry_run, **asdict(notified)}))
+    if notified.failed:
+        raise typer.Exit(ExitStatus.CANNOT_MEASURE)
+
+
+@app.command()
+def comment(
+    report: Annotated[Path, Argument(metavar="REPORT", help="The output of `compare --json`.")],
+    pr: Annotated[
+        int | None, Option(min=1, metavar="N", help="Default: that of the workflow's event.")
+    ] = None,
+    config: Config = None,
+    project: ProjectName = None,
+    json: Json = False,
+) -> None:
+    """Keep one comment with a comparison on its pull request."""
+    from stepwatch.config.project import load_project
+    from stepwatch.jobs import comment as job
+    from stepwatch.report import json_report
+
+    if config or project:
+        load_project(config, project)  # A misspelt name would start a second comment.
+    done = job.comment(report, pr, project)
+    if json:
+        print(json_report.encode(done))
+    elif done["url"]:
+        print(f"Comment {done['action']}: {done['url']}")
+    else:
+        print("No comment: no open pull request is at the commit that was measured.")

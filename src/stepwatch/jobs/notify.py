@@ -1,14 +1,19 @@
 """`stepwatch notify`: tell people what they have not been told yet."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from stepwatch.analysis.findings import Findings
 from stepwatch.config.project import Project
+from stepwatch.errors import StepwatchError
+from stepwatch.fleet.dispatch import GITHUB, WEBHOOK, Dispatch
 from stepwatch.report.incident_markdown import Origin
 from stepwatch.report.job_summary import job_summary
 from stepwatch.report.notified import Notified
+from stepwatch.store.files import locked
+from stepwatch.store.notices import FOLDER, Ledger
 
 _SUMMARY_LIMIT = 1024 * 1024
 
@@ -22,32 +27,73 @@ def notify(
     remarks: Sequence[str] = (),
 ) -> Notified:
     """A delivery that fails is in the result, and never raised."""
-    notified = Notified()
-    found = {_origin(root, name, projects[name]): each for name, each in findings.items()}
-    _write_summary(found, remarks, notified)
+    notified, found = Notified(), _by_origin(root, projects, findings)
+    if send and is_configured(root):
+        with _noting_failure("record", notified):
+            (folder := root.results_dir / FOLDER).mkdir(parents=True, exist_ok=True)
+            with locked(folder):
+                _dispatch(root, projects, found, notified, dry_run=False)
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with _noting_failure("summary", notified), Path(path).open("ab") as file:
+            # GitHub drops the whole of a summary that is too long, with what others wrote.
+            room = _SUMMARY_LIMIT - file.tell() - 1
+            if len(text := job_summary(found, remarks, notified, room).encode()) <= room:
+                file.write(b"\n" + text)
     return notified
 
 
-def _origin(root: Project, name: str, project: Project) -> Origin:
+def preview(
+    root: Project, projects: Mapping[str, Project], findings: Mapping[str, Findings]
+) -> Notified:
+    """What would be sent, as far as the record tells. It needs no network and writes nothing."""
+    notified = Notified()
+    _dispatch(root, projects, _by_origin(root, projects, findings), notified, dry_run=True)
+    return notified
+
+
+def is_configured(root: Project) -> bool:
+    settings = root.settings.stepwatch.notify
+    return settings.github_issues or settings.webhook
+
+
+def _dispatch(
+    root: Project,
+    projects: Mapping[str, Project],
+    found: Mapping[Origin, Findings],
+    notified: Notified,
+    *,
+    dry_run: bool,
+) -> None:
+    settings = root.settings.stepwatch.notify
+    ledger = Ledger({origin.project: projects[origin.project].results_dir for origin in found})
+    dispatch = Dispatch(found, ledger, settings.max_new, notified, dry_run)
+    # Issues first, so that messages can link to them.
+    if settings.github_issues:
+        with _noting_failure(GITHUB, notified):
+            dispatch.to_github()
+    if settings.webhook:
+        with _noting_failure(WEBHOOK, notified):
+            dispatch.to_webhook()
+
+
+def _by_origin(
+    root: Project, projects: Mapping[str, Project], findings: Mapping[str, Findings]
+) -> dict[Origin, Findings]:
     ours = root.settings.stepwatch
     site_url = ours.notify.site_url or ""
-    return Origin(name, project.settings.show_commit_url, site_url, name in ours.projects)
+    return {
+        Origin(name, projects[name].settings.show_commit_url, site_url, name in ours.projects): each
+        for name, each in findings.items()
+    }
 
 
-def _write_summary(
-    found: Mapping[Origin, Findings], remarks: Sequence[str], notified: Notified
-) -> None:
-    if not (name := os.environ.get("GITHUB_STEP_SUMMARY")):
-        return
+@contextmanager
+def _noting_failure(channel: str, notified: Notified) -> Iterator[None]:
     try:
-        with Path(name).open("ab") as file:
-            # GitHub drops the whole of a summary that is too long, with what others wrote.
-            room = _SUMMARY_LIMIT - file.tell()
-            if (
-                len(text := b"\n" + job_summary(found, remarks, notified, room - 1).encode())
-                <= room
-            ):
-                file.write(text)
+        yield
+    except StepwatchError as error:
+        notified.failed.append({"channel": channel, "error": str(error)})
     except OSError as error:
-        problem = f"Cannot write {name}: {error.strerror}. Check GITHUB_STEP_SUMMARY."
-        notified.failed.append({"channel": "summary", "error": problem})
+        notified.failed.append(
+            {"channel": channel, "error": f"{error}. Check permissions and free space."}
+        )

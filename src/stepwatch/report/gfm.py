@@ -34,7 +34,11 @@ def block(lines: Iterable[str], language: str = "") -> str:
 
 def link(markdown: str, url: str) -> str:
     """Left as it is where `url` is no web address."""
-    return f"[{markdown}]({safe_url(url)})" if url.startswith(("https://", "http://")) else markdown
+    return f"[{markdown}]({safe_url(url)})" if is_web(url) else markdown
+
+
+def is_web(url: str) -> bool:
+    return url.startswith(("https://", "http://"))
 
 
 def safe_url(url: str) -> str:

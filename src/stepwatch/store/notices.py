@@ -1,0 +1,92 @@
+"""The record of what was sent. Each run appends to a file of its own, so git merges them."""
+
+import os
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from stepwatch.errors import UsageError
+from stepwatch.model import Record
+
+FORMAT = 1
+FOLDER = "notified"
+
+Outcome = Literal["sending", "sent", "failed"]
+Standing = Literal["open", "fixed", "accepted", "dismissed", "withdrawn", "silenced"]
+"""`withdrawn`: detection no longer finds it. `silenced`: a person closed or removed its issue."""
+
+
+class Notice(Record, frozen=True):
+    """What a channel was told. It describes the incident, since an id may pass to another."""
+
+    project: str
+    thread: str
+    """Shared by the notices of one incident and of its returns."""
+    step: int
+    standing: Standing
+    id: str
+    kind: str
+    span: tuple[str, str]
+    benchmarks: tuple[str, ...]
+    machine: str
+    seen_between: tuple[str, str]
+    """Where the first benchmark changed on that machine."""
+    title: str
+    report: str
+    """A digest, as is `culprit`."""
+    culprit: str = ""
+    size: float | None = None
+    issue: int | None = None
+    url: str = ""
+
+
+class _Line(Record, frozen=True):
+    format: int
+    channel: str
+    outcome: Outcome
+    notice: Notice
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+class Ledger:
+    def __init__(self, results_dirs: Mapping[str, Path]) -> None:
+        # Not *.json, which stock asv would take for a result.
+        name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:12]}.jsonl"
+        self._paths = {project: each / FOLDER / name for project, each in results_dirs.items()}
+        self._lines: list[_Line] = []
+        for folder in dict.fromkeys(results_dirs.values()):
+            for path in sorted(folder.glob(f"{FOLDER}/*.jsonl")):
+                # Within a run the last word counts, so no two clocks are ever compared.
+                last = {(x.channel, x.notice.thread, x.notice.step): x for x in _read(path)}
+                self._lines += last.values()
+
+    def latest(self, channel: str, *outcomes: Outcome) -> list[Notice]:
+        """Of each thread, as earlier runs left it."""
+        lines = (x for x in self._lines if x.channel == channel and x.outcome in outcomes)
+        notices = sorted((line.notice for line in lines), key=lambda notice: notice.step)
+        return list({notice.thread: notice for notice in notices}.values())
+
+    def append(self, channel: str, outcome: Outcome, notice: Notice) -> None:
+        path = self._paths[notice.project]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            file.write(msgspec.json.encode(_Line(FORMAT, channel, outcome, notice)) + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def _read(path: Path) -> Iterator[_Line]:
+    for line in path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines():
+        try:
+            if msgspec.json.decode(line, type=_Header).format > FORMAT:
+                raise UsageError(f"{path} was written by a newer stepwatch. Upgrade stepwatch.")
+            yield msgspec.json.decode(line, type=_Line)
+        except ValueError:
+            continue  # Its writer was killed.
