@@ -31,6 +31,10 @@ class Tip:
     blobs: dict[str, str] = field(default_factory=dict)
     """The ids of its plain files, by path."""
 
+    def inside(self, folder: str) -> "Tip":
+        parts = ((*path.partition("/"), blob) for path, blob in self.blobs.items())
+        return Tip(self.commit, {rest: blob for top, _, rest, blob in parts if top == folder})
+
     def has(self, path: str, content: bytes) -> bool:
         blob = self.blobs.get(path, "")
         algorithm = "sha256" if len(blob) == 64 else "sha1"

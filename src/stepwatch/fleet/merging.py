@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stepwatch.fleet.layout import is_log, store_files
-from stepwatch.fleet.stock_asv import AsvFiles
+from stepwatch.fleet.stock_asv import AsvFiles, is_readable
 from stepwatch.model import Batch, Shard
 from stepwatch.store.asv_files import BENCHMARKS_FILE
 from stepwatch.store.files import locked, replace_file
@@ -32,10 +32,11 @@ class Merged:
     """How many are new here, or have grown."""
     asv: AsvFiles
 
-    def files(self) -> Iterator[tuple[str, bytes]]:
-        """All that another store needs to become like this one."""
+    def files(self, has: Callable[[str, bytes], bool]) -> Iterator[tuple[str, bytes]]:
+        """What another store needs, beside what it `has`, to become like this one."""
         for name, path in store_files(self.results_dir):
-            if content := path.read_bytes() if is_log(name) else self.asv.foreign(name):
+            content = path.read_bytes() if is_log(name) else self.asv.foreign(name)
+            if content and not has(name, content) and (is_log(name) or is_readable(name, content)):
                 yield name, content
 
 

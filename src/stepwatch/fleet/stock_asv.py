@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,20 +32,15 @@ class AsvFiles:
 
     def add(self, name: str, content: bytes) -> None:
         path = self._folder / name
-        if path.is_file() and path.read_bytes() == content:
+        if (path.is_file() and path.read_bytes() == content) or not is_readable(name, content):
             return
-        try:
-            document = asv_files.decode_object(content)
-            if name == BENCHMARKS_FILE:
-                self._add_benchmarks(path, document)
-            elif path.name == MACHINE_FILE:
-                self._add_machine(path, document)
-            else:
-                self._add_results(path, asv_files.as_result_file(document), content)
-        except OSError:
-            raise
-        except UNUSABLE as error:
-            log.warning("%s cannot be read (%s), and is left out.", name, error)
+        document = asv_files.decode_object(content)
+        if name == BENCHMARKS_FILE:
+            self._add_benchmarks(path, document)
+        elif path.name == MACHINE_FILE:
+            self._add_machine(path, document)
+        else:
+            self._add_results(path, asv_files.as_result_file(document), content)
 
     def rebuild(self) -> None:
         if logged := self._deriver.benchmarks():
@@ -82,7 +76,8 @@ class AsvFiles:
             replace_file(path, content)
             return
         if ours.commit_hash != theirs.commit_hash:
-            raise ValueError("the file of that name here belongs to another commit")
+            log.warning("%s is of another commit than the file of that name, and stays.", path)
+            return
         own = self._deriver.foreign_rows(machine, ours)
         headed = [(max(ranks.values()), encode_results(theirs, {}), theirs)]
         if own:
@@ -111,7 +106,10 @@ class AsvFiles:
                 entries[name] = max(
                     ours[name],
                     entry,
-                    key=lambda e: (self._last_run.get((name, e.get("version")), 0), _encode(e)),
+                    key=lambda e: (
+                        self._last_run.get((name, str(e.get("version"))), 0),
+                        _encode(e),
+                    ),
                 )
         if entries != ours:
             write_object(path, entries | {"version": 2})
@@ -123,14 +121,25 @@ class AsvFiles:
     @cached_property
     def _last_run(self) -> dict[tuple[str, str], int]:
         """By benchmark and version."""
+        runs = [
+            (rounds[-1].started, row)
+            for by_row in read_history(self._folder).rounds.values()
+            for row, by_revision in by_row.items()
+            for rounds in by_revision.values()
+        ]
+        return {(row.benchmark, row.version): started for started, row in sorted(runs)}
 
-        def runs() -> Iterator[tuple[int, tuple[str, str]]]:
-            for by_row in read_history(self._folder).rounds.values():
-                for row, by_revision in by_row.items():
-                    started = max(rounds[-1].started for rounds in by_revision.values())
-                    yield started, (row.benchmark, row.version)
 
-        return {key: started for started, key in sorted(runs())}
+def is_readable(name: str, content: bytes) -> bool:
+    try:
+        document = asv_files.decode_object(content)
+        if Path(name).name not in (BENCHMARKS_FILE, MACHINE_FILE):
+            for row in asv_files.as_result_file(document).rows():
+                asv_files.columns_of(row)
+    except UNUSABLE as error:
+        log.warning("%s cannot be read (%s), and is left out.", name, error)
+        return False
+    return True
 
 
 def _rank(row: AsvRow) -> tuple[tuple[bool, int], str]:

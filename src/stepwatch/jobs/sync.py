@@ -73,14 +73,12 @@ def sync(root: Project, projects: Mapping[str, Project], pull_only: bool) -> Syn
 
 
 def _pull(branch: ResultsBranch, tip: Tip, name: str, project: Project) -> Merged:
-    results_dir, prefix = project.results_dir, f"{project_folder(name)}/"
+    results_dir, theirs = project.results_dir, tip.inside(project_folder(name))
     lacking = {}
-    for path, blob in tip.blobs.items():
-        file = path.removeprefix(prefix)
-        if path.startswith(prefix) and belongs_in_store(file):
-            ours = results_dir / file
-            if not (ours.is_file() and tip.has(path, ours.read_bytes())):
-                lacking[file] = blob
+    for file in filter(belongs_in_store, theirs.blobs):
+        ours = results_dir / file
+        if not (ours.is_file() and theirs.has(file, ours.read_bytes())):
+            lacking[file] = theirs.blobs[file]
     contents = dict(zip(lacking, branch.read(lacking.values()), strict=True))
     return merge_into(
         results_dir, [Incoming(file, partial(contents.pop, file)) for file in lacking]
@@ -91,9 +89,9 @@ def _push(branch: ResultsBranch, tip: Tip, stores: Mapping[str, Merged]) -> dict
     files: dict[str, bytes] = {}
     counts = {}
     for name, store in stores.items():
-        paths = ((f"{project_folder(name)}/{file}", content) for file, content in store.files())
-        new = {path: content for path, content in paths if not tip.has(path, content)}
-        files |= new
+        folder = project_folder(name)
+        new = dict(store.files(tip.inside(folder).has))
+        files |= {f"{folder}/{file}": content for file, content in new.items()}
         counts[name] = len(new)
     if files:
         branch.push(tip, files, f"Add {counted(len(files), 'file')} of results")

@@ -135,6 +135,15 @@ def read_log(path: Path) -> tuple[list[Entry], list[int]]:
     return entries, damaged
 
 
+def read_batch(path: Path) -> Batch | None:
+    """From the first line alone."""
+    with path.open("rb") as file:
+        try:
+            return _DECODER.decode(file.readline()).batch
+        except ValueError:
+            return None
+
+
 def refuse_newer_format(path: Path, first_line: bytes) -> None:
     try:
         found = msgspec.json.decode(first_line, type=_Header).format
