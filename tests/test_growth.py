@@ -10,7 +10,11 @@ from support.stores import commit_id
 from support.toy import PACKAGE
 
 import stepwatch
+from stepwatch.errors import UsageError
 from stepwatch.jobs.detect import Store, detect
+from stepwatch.jobs.growth import Size, growth
+from stepwatch.measure.options import Options
+from stepwatch.report.detect_summary import incident_summary
 from stepwatch.stats.growth import fit_growth
 from stepwatch.stats.steepening import Sides, is_new_shape
 
@@ -91,10 +95,10 @@ def test_the_interval_covers_the_exponent_as_often_as_it_says():
     [lambda n: 300 + 2 * n, lambda n: 50 + n * n, lambda n: n**0.5, lambda n: 7, lambda n: 9 / n],
 )
 def test_a_far_projection_follows_the_curve(cost):
-    growth = fit_growth(SIZES, [*map(cost, SIZES)], [[cost(n)] * 2 for n in SIZES])
-    assert growth.at(1e6) == pytest.approx(cost(1e6), rel=0.01)
-    low, high = growth.interval_at(1e6)
-    assert low <= growth.at(1e6) <= high
+    fit = fit_growth(SIZES, [*map(cost, SIZES)], [[cost(n)] * 2 for n in SIZES])
+    assert fit.at(1e6) == pytest.approx(cost(1e6), rel=0.01)
+    low, high = fit.interval_at(1e6)
+    assert low <= fit.at(1e6) <= high
 
 
 @pytest.mark.parametrize(
@@ -162,31 +166,37 @@ def test_a_rate_that_begins_to_fall_with_size_is_a_regression(store):
 
 
 def test_bad_input(store):
-    def error(*arguments):
-        return store.toy.error("growth", "--results", store.folder, *arguments, status=2)
+    def refuses(message, at=None, revision=None, metric="value"):
+        everything = Options.parse((), (), False, None)
+        with pytest.raises(UsageError, match=message):
+            size = at and Size.parse(at)
+            growth(Store(None, store.folder, None), revision, everything, metric, size)
 
     write_sweeps(store, [lambda n: n] * 2, size_param="count")
-    assert "'count' names no parameter. Use one of: n." in error()
+    refuses("'count' names no parameter. Use one of: n.")
     write_sweeps(store, [len] * 2, sizes=["s", "mm", "lll"])
-    assert "at least 3 positive numbers" in error()
+    refuses("at least 3 positive numbers")
     write_sweeps(store, [lambda n: n] * 2)
-    assert "sets no size_bytes" in error("--at", "4GB")
-    assert "is no size" in error("--at", "lots")
+    refuses("sets no size_bytes", at="4GB")
+    refuses("is no size", at="lots")
+    refuses("is no size", at="-1")
+    refuses("names no measured revision", revision="v9")
+    refuses("has the metric 'calls'", metric="calls")
 
 
 def test_from_run_to_the_culprit_and_a_projection(toy):
     commits = history(toy, *[LINEAR] * 3, *[QUADRATIC] * 2)
     toy.stepwatch("run", commits[0], commits[-1])
-    assert "growth n^1.0 → n^2.0" in toy.stepwatch("detect", "--check", status=1).stdout
-    (alarm,) = (each for each in toy.json("detect")["incidents"] if each["alarms"])
+    (alarm,) = detect(Store(None, toy.results, toy.repo)).alarms
+    assert "growth n^1.0 → n^2.0" in "".join(map(str, incident_summary(alarm)))
 
-    report = toy.json("bisect", alarm["id"], "--machine", "box")
+    report = toy.json("bisect", alarm.id, "--machine", "box")
     (culprit,) = report["culprits"]
     assert (report["metric"], report["params"]) == ("growth", {"items": "64"})
     assert (culprit["revision"], culprit["kind"]) == (commits[3], "regression")
     assert culprit["explanation"][0]["function"] == "compare_pair"
     (after,) = (each for each in toy.json("detect")["incidents"] if each["alarms"])
-    assert (after["id"], after["after"], after["culprit"]) == (alarm["id"], commits[3], culprit)
+    assert (after["id"], after["after"], after["culprit"]) == (alarm.id, commits[3], culprit)
 
     (row,) = toy.json("growth", commits[0][:8], "--at", "64GB")["rows"]
     assert row["exponent"] == pytest.approx(1)

@@ -116,7 +116,8 @@ class _Bisect:
         name = digest((self.bench.machine, environment.name, asked))
         earlier = [] if request.options.again else self.recorder.history.unfinished.get(name, [])[:]
         if earlier:
-            log.info("Resuming after %d turns", len(earlier))
+            turns = {round.turn for trial in earlier for round in trial.rounds.values()}
+            log.info("Resuming after %d turns", len(turns))
         elif name in self.recorder.history.unfinished:
             self.recorder.record(Entry(abandoned=name))
 

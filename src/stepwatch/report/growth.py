@@ -13,6 +13,10 @@ from stepwatch.report.terminal import columns, line
 from stepwatch.stats.growth import Growth
 
 _NOTABLE_OVERHEAD = 0.2  # As a share of the value at the smallest size.
+_LARGE_UNITS = {
+    "seconds": [(86_400, "days"), (3600, "h"), (60, "min")],
+    "bytes": [(10**15, "PB"), (10**12, "TB")],
+}
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,13 @@ def _measured(row: Fitted) -> str:
     return f"{row.family.benchmark.size_param} {first} to {last}{gaps}"
 
 
+def _quantity(value: float, unit: str) -> str:
+    for factor, name in _LARGE_UNITS.get(unit, ()):
+        if value >= 2 * factor:
+            return f"{wording.number(value / factor)} {name}"
+    return wording.quantity(value, unit)
+
+
 def _power(growth: Growth) -> str:
     return f"n^{growth.power:zg}"
 
@@ -80,11 +91,11 @@ def _power(growth: Growth) -> str:
 def _projection_in_words(row: Fitted, size: float, unit: str) -> str:
     growth, benchmark = row.growth, row.family.benchmark
     value, low, high = (
-        wording.quantity(each, unit) for each in (growth.at(size), *growth.interval_at(size))
+        _quantity(each, unit) for each in (growth.at(size), *growth.interval_at(size))
     )
     where = f"{benchmark.size_param} = {wording.number(size)}"
     if benchmark.size_bytes:
-        where += f" ({wording.quantity(size * benchmark.size_bytes, 'bytes')})"
+        where += f" ({_quantity(size * benchmark.size_bytes, 'bytes')})"
     reach = "within the measured sizes"
     if size > growth.sizes[-1]:
         reach = f"{wording.number(size / growth.sizes[-1])}× the largest size measured"

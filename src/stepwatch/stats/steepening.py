@@ -81,7 +81,9 @@ def is_new_shape(sides: Sides, margin: float, higher_is_better: bool) -> bool:
     low, high = (float(weights @ np.log(side)) for side in (flat, steep))
     doubt = max(margin / DOUBLING / 3, _LEAST_DOUBT)  # About one standard error of the slopes.
     errors = np.full(len(flat), doubt / math.hypot(*weights))
-    if high - doubt < LEAST_CHANGE / 2 or _constant_apart(flat, steep, 1.5 * errors):
+    # A slope well below 1 mostly comes from an overhead, so it takes more to rule one out.
+    leeway = errors * (4 if low < 1 - LEAST_CHANGE / 2 else 1.5)
+    if high - doubt < LEAST_CHANGE / 2 or _constant_apart(flat, steep, leeway):
         return False
     power = Curves(sides.sizes, flat, errors).best_power
     if high - doubt > 1 + LEAST_CHANGE / 2:
