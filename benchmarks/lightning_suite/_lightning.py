@@ -44,10 +44,10 @@ torch.set_num_threads(1)
 BARS = {"tqdm": pl.callbacks.TQDMProgressBar, "rich": pl.callbacks.RichProgressBar}
 
 
-def make_trainer(bar="none", **settings):
+def make_trainer(bar="none", device="cpu", **settings):
     """A Trainer that does nothing but train. The default bar has changed, so each is named."""
     defaults = {
-        "accelerator": "cpu",
+        **({"accelerator": "cpu"} if device == "cpu" else {"accelerator": "gpu", "devices": 1}),
         "max_epochs": 1,
         "logger": False,
         "enable_checkpointing": False,
@@ -58,9 +58,3 @@ def make_trainer(bar="none", **settings):
         "num_sanity_val_steps": 0,
     }
     return pl.Trainer(**{**defaults, **settings})
-
-
-def check(condition, message):
-    """Unlike `assert`, it survives `python -O`."""
-    if not condition:
-        raise AssertionError(message)

@@ -4,7 +4,8 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
-from ._lightning import check, pl
+from ._checks import check
+from ._lightning import pl
 
 BATCHES = 64
 
@@ -18,7 +19,7 @@ def token_batches(count):
     return DataLoader(torch.randint(256, (count * 4, 33), generator=generator), batch_size=4)
 
 
-class _Counting(pl.LightningModule):
+class Counting(pl.LightningModule):
     def __init__(self):
         super().__init__()
         torch.manual_seed(0)
@@ -34,7 +35,7 @@ class _Counting(pl.LightningModule):
         check(moved, "the optimizer left the weights as they were")
 
 
-class Linear(_Counting):
+class Linear(Counting):
     """So little work that the time is the framework's. It logs its losses, as most models do."""
 
     def __init__(self):
@@ -62,7 +63,7 @@ class Linear(_Counting):
         return torch.optim.SGD(self.parameters(), lr=0.01)
 
 
-class Transformer(_Counting):
+class Transformer(Counting):
     """A causal language model over bytes: two layers of width 64."""
 
     def __init__(self):

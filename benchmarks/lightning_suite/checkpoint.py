@@ -2,7 +2,8 @@
 
 import os
 
-from ._lightning import check, make_trainer
+from ._checks import check
+from ._lightning import make_trainer
 from ._models import Transformer, token_batches
 
 

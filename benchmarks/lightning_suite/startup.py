@@ -1,6 +1,7 @@
 """What every script pays before it trains."""
 
-from ._lightning import IMPORT_PRELUDE, PACKAGE, check, make_trainer
+from ._checks import check
+from ._lightning import IMPORT_PRELUDE, PACKAGE, make_trainer
 
 # Untimed, but paid for each sample: collecting garbage while torch loads, and unloading it.
 _QUICK_TORCH = """
