@@ -1,24 +1,12 @@
 """The real suite on real releases. Only counts are asserted: times belong in evaluation/."""
 
-import shutil
-from pathlib import Path
-
-import json5
 import pytest
-
-ROOT = Path(__file__).parent.parent
-ONCE = ("-a", "rounds=1", "-a", "repeat=1", "-a", "max_rounds=0")
+from support.suites import ONCE, measured, use_suite
 
 
 @pytest.fixture
 def lightning(toy):
-    """The project's own config and suite, and its environment, which is slow to build."""
-    settings = json5.loads((ROOT / "asv.conf.json").read_text())
-    shutil.copytree(ROOT / settings["benchmark_dir"], toy.folder / settings["benchmark_dir"])
-    toy.configure(
-        **settings | {"env_dir": str(ROOT / settings["env_dir"]), "results_dir": "results"}
-    )
-    return toy
+    return use_suite(toy, "asv.conf.json", CUDA_VISIBLE_DEVICES="")
 
 
 def test_1_6_refreshes_its_bars_far_more_often_than_1_5(lightning):
@@ -38,11 +26,18 @@ def test_1_6_refreshes_its_bars_far_more_often_than_1_5(lightning):
     incident = next(each for each in report["incidents"] if each["kind"] == "regression")
     assert (incident["before"], incident["after"]) == ("1.5.10", "1.6.0")
     assert "fit.Refreshes.track_refreshes" in incident["benchmarks"]
-    lightning.stepwatch("publish")
 
 
-def test_the_whole_suite_runs_under_the_other_package_name(lightning):
+def test_the_whole_suite_runs_and_shows_a_logger_that_rewrites_its_file(lightning):
     # 2.0 brings lightning.app along, whose dependencies the environment does not have.
-    report = lightning.json("run", "--releases", "--package", "lightning", "2.0.9", "2.6.6", *ONCE)
+    report = lightning.json("run", "--releases", "--package", "lightning", "2.0.9", *ONCE)
     assert report["failures"] == []
-    assert lightning.json("detect")["points"] == 22
+    for round in lightning.logged("round"):
+        assert round.get("skipped") == ("no GPU" if "'cuda'" in round["row"][2] else None)
+    assert len({repr(round["row"]) for round in lightning.logged("round")}) == 34
+
+    newest = ("--package", "lightning", "2.6.6", "--bench", r"bytes_written\([14]\)")
+    lightning.stepwatch("run", "--releases", *newest, *ONCE)
+    written = {k: r["samples"][0] for k, r in measured(lightning, "track_bytes_written").items()}
+    assert written["2.0.9", "4"] > 12 * written["2.0.9", "1"]
+    assert written["2.6.6", "4"] < 5 * written["2.6.6", "1"]

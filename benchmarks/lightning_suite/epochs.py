@@ -1,6 +1,5 @@
 """Whether epochs get slower as training goes on, when each step is logged."""
 
-import statistics
 import sys
 import tempfile
 import time
@@ -67,7 +66,8 @@ class LateOverEarly:
     params = [[by_size(4, 30, 100)], DEVICES]
     param_names = ["epochs", "device"]
     unit = "× early epochs"
-    max_rounds = 5
+    rounds = by_size(2, 3, 3)
+    max_rounds = 8
     timeout = 600
 
     def setup(self, epochs, device):
@@ -75,10 +75,10 @@ class LateOverEarly:
         _train(1, device, steps=2)
 
     def track_late_over_early(self, epochs, device):
-        """The last tenth of the epochs over the first tenth."""
+        """The best epoch of the last fifth over that of the first, since noise only adds time."""
         seconds = _train(epochs, device)
-        tenth = max(1, epochs // 10)
-        self.early, self.late = map(statistics.median, (seconds[:tenth], seconds[-tenth:]))
+        fifth = max(1, epochs // 5)
+        self.early, self.late = min(seconds[:fifth]), min(seconds[-fifth:])
         return self.late / self.early
 
     def own_counters(self, epochs, device):

@@ -17,7 +17,7 @@ class Timed:
 
     # A sample fills the cache, and asv runs `setup` before each.
     number = 1
-    repeat = (1, 3, 0.25)
+    repeat = (1, 3, 0.1)
     min_run_count = 1
     warmup_time = 0
     rounds = 2

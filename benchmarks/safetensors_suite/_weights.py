@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import random
 import shutil
 import struct
@@ -12,11 +11,11 @@ import torch
 
 from ._checks import check
 from ._fixtures import fixture
+from ._own_checkpoint import OWN, own_folder
 from ._size import by_size
 
-LARGE_COUNT, LARGE_WIDTH = by_size((4, 256), (4, 1024), (32, 4096))
+LARGE_COUNT, LARGE_WIDTH = by_size((4, 256), (2, 1024), (32, 4096))
 LARGE = f"{LARGE_COUNT} x {LARGE_WIDTH}x{LARGE_WIDTH}"
-OWN = os.environ.get("BENCH_CHECKPOINT")
 # A first round makes the fixtures, and may download them.
 TIMEOUT = 7200 if OWN else by_size(120, 120, 3600)
 
@@ -84,7 +83,9 @@ def generated(layout, seed):
 
 
 def _own(name):
-    sources = sorted(_locate(name).glob("*.safetensors"))
+    # In a folder the files may have any name, as those of diffusion models do.
+    home = Path(name) if Path(name).is_absolute() else own_folder(name, "safetensors")
+    sources = sorted(home.glob("*.safetensors"))
     if not sources:
         raise ValueError(f"BENCH_CHECKPOINT is {name!r}, which holds no .safetensors file.")
 
@@ -95,23 +96,6 @@ def _own(name):
 
     stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in sources]
     return Weights(fixture("own-weights", (_FORMAT, stamps), make))
-
-
-def _locate(name):
-    folder = Path(name).expanduser()
-    if folder.is_absolute():
-        return folder
-    import huggingface_hub
-
-    # A hub's repository may also hold variants of the same weights, such as model.fp16.safetensors.
-    wanted = {"allow_patterns": "*.safetensors", "ignore_patterns": ["*/*", "*.*.safetensors"]}
-    try:
-        return Path(huggingface_hub.snapshot_download(name, **wanted))
-    except Exception as error:
-        raise ValueError(
-            f"BENCH_CHECKPOINT is {name!r}. Set it to the absolute path of a folder, or to a model "
-            f"that the hub offers ({type(error).__name__})."
-        ) from error
 
 
 def _write_safetensors(path, layout, generator):

@@ -4,12 +4,13 @@ import time
 
 from ._devices import DEVICES
 from ._loading import Load, Model, Timed, warm_up
+from ._own_checkpoint import OWN
 from ._readers import HOWS
 from ._size import by_size
 from ._storage import LOCAL, STORAGES
-from ._weights import LARGE, OWN, TIMEOUT, generated, named
+from ._weights import LARGE, TIMEOUT, generated, named
 
-WEIGHTS = [OWN or LARGE]
+WEIGHTS = OWN or [LARGE]
 
 
 class FirstLoad(Timed):

@@ -1,0 +1,1 @@
+../common/_own_checkpoint.py
