@@ -10,6 +10,7 @@ from support.notifying import github, watch  # noqa: F401
 
 from stepwatch.fleet.courier import PATIENCE
 from stepwatch.sources.commands import inherited_variables, run_tool
+from stepwatch.sources.git import git
 
 # ruff: noqa: F811
 
@@ -141,3 +142,9 @@ def test_settings_for_git_are_withheld_together_if_one_is_a_credential(monkeypat
     settings = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": key, "GIT_CONFIG_VALUE_0": "x"}
     monkeypatch.setattr(os, "environ", settings)
     assert inherited_variables() == (settings if kept else {})
+
+
+def test_git_itself_can_still_authenticate(github, tmp_path):
+    helper = "credential.helper=!f() { echo username=x; echo password=$GITHUB_TOKEN; }; f"
+    asking = ("-c", "credential.helper=", "-c", helper, "credential", "fill")
+    assert TOKEN in git(tmp_path, *asking, stdin=f"url={github.url}\n\n".encode()).decode()

@@ -10,7 +10,7 @@ from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.model import Revision, digest
 from stepwatch.sources.cache import hide_from_git, make_once
-from stepwatch.sources.commands import inherited_variables, without_credentials
+from stepwatch.sources.commands import variables_with_secrets, without_credentials
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def git(folder: Path, *arguments: str | Path, stdin: bytes = b"") -> bytes:
         done = subprocess.run(
             ["git", *arguments],
             cwd=folder,
-            env=inherited_variables() | {"GIT_TERMINAL_PROMPT": "0"},
+            env=variables_with_secrets() | {"GIT_TERMINAL_PROMPT": "0"},
             input=stdin,
             capture_output=True,
             start_new_session=True,  # With no terminal, ssh cannot prompt either.
