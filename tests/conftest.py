@@ -5,6 +5,10 @@ from support.index import Index
 from support.stores import AsvStore
 from support.toy import Toy
 
+# No test may write the real job summary, or hold a real token.
+for name in [name for name in os.environ if name.startswith(("GITHUB_", "GH_", "STEPWATCH_WEB"))]:
+    del os.environ[name]
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):

@@ -125,3 +125,5 @@ class Bisection(Record, frozen=True):
     """Where the step that was still being sought may lie."""
     unexplained: tuple[Stretch, ...] = ()
     notes: tuple[str, ...] = ()
+    of_packages: bool = False
+    """It compared two locks at one revision, and not the code."""

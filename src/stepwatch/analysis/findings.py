@@ -14,6 +14,7 @@ from stepwatch.analysis.identity import identify
 from stepwatch.analysis.incidents import Incident, ranked
 from stepwatch.analysis.rules import Rules
 from stepwatch.analysis.runner import Runner
+from stepwatch.analysis.second_looks import without_refuted
 from stepwatch.analysis.steps import Detected, detect_steps, judge
 from stepwatch.analysis.timeline import Line, Timeline
 from stepwatch.analysis.track import Track
@@ -60,6 +61,7 @@ def analyse(
     for line in timeline.lines:
         if not (line.removed or line.merged):
             _judge_line(line, table, rules, found, workers)
+    found.changes = without_refuted(found.changes, table.history, timeline)
     for change in found.changes:
         if change.fixed_at and (branch := found.lingering.get(_key(change))):
             change.fixed_at, change.lingers_on = None, branch
@@ -79,7 +81,9 @@ def _attach_culprits(incidents: Sequence[Incident], table: Table, timeline: Time
                 bisection.culprits if bisection.metric in (VALUE, GROWTH) else ()
             ):
                 inside = any(each.id in span for each in (culprit.after, *culprit.within))
-                if inside and culprit.kind == incident.kind:
+                # Code and packages can each bring an incident at one revision.
+                alike = not (bisection.of_packages and incident.cause == "code")
+                if inside and alike and culprit.kind == incident.kind:
                     incident.culprit = culprit
 
 
@@ -114,7 +118,7 @@ def _judge_line(line: Line, table: Table, rules: Rules, found: _Found, workers: 
         changes: list[Change] = []
         for track, (_, detected) in zip(tracks, versions, strict=True):
             if detected:
-                steps, level = judge(track.with_values(), runner, detected)
+                steps, level = judge(track.with_values(), runner, detected, table.history.locks)
                 changes += steps
                 found.unchanged += (x for x in level if not rules.ignores(row, line, x.after.id))
         _keep([*changes, *breakages(tracks)], line, rules, found)

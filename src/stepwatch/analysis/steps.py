@@ -2,15 +2,16 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.runner import Blame, Cause, Runner
+from stepwatch.analysis.second_looks import blamed_packages
 from stepwatch.analysis.track import Track
 from stepwatch.culprits import Culprit
-from stepwatch.model import VALUE
+from stepwatch.model import VALUE, Lock
 from stepwatch.stats.changepoints import find_steps
 from stepwatch.stats.compare import Difference, Verdict
 from stepwatch.stats.jumps import suspect_step
@@ -39,16 +40,22 @@ def detect_steps(track: Track, runner: Runner) -> Detected:
     return Detected(steps, suspect_step(track.points.values, level, since))
 
 
-def judge(track: Track, runner: Runner, detected: Detected) -> tuple[list[Change], list[NoChange]]:
+def judge(
+    track: Track, runner: Runner, detected: Detected, locks: Mapping[str, Lock]
+) -> tuple[list[Change], list[NoChange]]:
     steps, last = detected
     verdicts = _verdicts(track, VALUE)
     changes = {i: _paired_change(track, VALUE, i, d) for i, d in verdicts.items() if d.changed}
     bounds = [0, *(step.index for step in steps), len(track)]
+    blamed = {i: _change_by(track, i, culprit) for i, culprit in blamed_packages(track, locks)}
     for step, start, end in zip(steps, bounds, bounds[2:], strict=False):
+        if any(step.earliest <= index <= step.latest for index in blamed):
+            continue
         if found := _unpaired_change(track, runner, verdicts, step, start, end):
             changes.setdefault(*found)
     drop_dips(changes)
-    link_fixes([changes[index] for index in sorted(changes)])
+    ordered = [c for _, c in sorted([*blamed.items(), *changes.items()], key=lambda each: each[0])]
+    link_fixes(ordered)
 
     unchanged = [
         NoChange(track.series, track.revision(i - 1), track.revision(i), d, _in_doubt(track, d))
@@ -59,7 +66,7 @@ def judge(track: Track, runner: Runner, detected: Detected) -> tuple[list[Change
         doubt = dataclasses.replace(as_difference(last), verdict="inconclusive")
         neighbours = track.revision(last.index - 1), track.revision(last.index)
         unchanged += [NoChange(track.series, *neighbours, doubt, True)] * _in_doubt(track, doubt)
-    return [*(changes[index] for index in sorted(changes)), *_counter_changes(track)], unchanged
+    return [*ordered, *_counter_changes(track)], unchanged
 
 
 def _in_doubt(track: Track, difference: Difference) -> bool:
@@ -85,6 +92,13 @@ def confirmed_difference(culprit: Culprit) -> Difference:
     verdict: Verdict = "higher" if culprit.size > 0 else "lower"
     numbers = culprit.ratio, culprit.interval, culprit.size, culprit.margin, culprit.pairs
     return Difference(verdict, *numbers)
+
+
+def _change_by(track: Track, index: int, packages: Culprit) -> Change:
+    change = track.change(index, packages.kind, "dependencies")
+    change.difference, after = confirmed_difference(packages), float(track.points.values[index])
+    change.levels = (after / packages.ratio, after) if packages.ratio else None
+    return change
 
 
 def _counter_changes(track: Track) -> Iterator[Change]:

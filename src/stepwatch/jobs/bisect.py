@@ -20,11 +20,11 @@ from stepwatch.jobs.detect import Store, detect
 from stepwatch.jobs.tracing import Tracer
 from stepwatch.jobs.triage import find_incident
 from stepwatch.jobs.workbench import Where, Workbench, workbench
-from stepwatch.measure.bisector import Bisector, Searched
+from stepwatch.measure.bisector import Bisector
 from stepwatch.measure.ladder import Ladder
 from stepwatch.measure.options import Options
 from stepwatch.measure.sampler import Sampler, Subject
-from stepwatch.model import VALUE, Environment, Row, digest
+from stepwatch.model import VALUE, Environment, Lock, Row, digest
 from stepwatch.sources.git import Repository, open_repository, repository_at_hand
 from stepwatch.sources.selection import commits_between
 from stepwatch.stats.growth import GROWTH
@@ -48,6 +48,8 @@ class BisectRequest:
     budget: float
     metric: str = VALUE
     profiles: Path | None = None
+    locks: tuple[Lock, Lock] | None = None
+    """Compare these at BAD, and leave the code alone."""
 
 
 def bisect(project: Project, request: BisectRequest) -> Bisection:
@@ -112,7 +114,14 @@ class _Bisect:
         line = self._line(environment, notes)
         ends = line[0], line[-1]
         patterns = [pattern.pattern for pattern in request.options.patterns]
-        asked = (patterns, request.options.attributes, request.metric, [end.key for end in ends])
+        locks = self._locks()
+        sides = ends
+        if locks:
+            sides = (
+                Subject(ends[1].revision, locks[0].packages),
+                Subject(ends[1].revision, locks[1].packages),
+            )
+        asked = (patterns, request.options.attributes, request.metric, [side.key for side in sides])
         name = digest((self.bench.machine, environment.name, asked))
         earlier = [] if request.options.again else self.recorder.history.unfinished.get(name, [])[:]
         if earlier:
@@ -124,9 +133,9 @@ class _Bisect:
         with self.bench.executor(environment, self.repository, request.options) as executor:
             sampler = Sampler(executor, request.options, environment.name)
             log.info("Preparing %s and %s", *(end.revision.label for end in ends))
-            sampler.rows(ends)  # Building them is no part of the budget.
+            sampler.rows(sides)  # Building them is no part of the budget.
             deadline = time.monotonic() + request.budget
-            row, ladder = self._choose(sampler, ends, earlier, notes)
+            row, ladder = self._choose(sampler, sides, earlier, notes)
             threshold = THRESHOLD if ladder else project.threshold(row.label)
             bisector = Bisector(
                 sampler,
@@ -143,7 +152,8 @@ class _Bisect:
                 bisector, self.repository, request.profiles or project.profiles_dir, notes
             )
             try:
-                searched = self._search_packages(tracer) or bisector.search(line)
+                by_package = tracer.packages(ends[1].revision, *locks) if locks else None
+                searched = by_package or bisector.search(line)
             except StepwatchError:
                 # Once the cause is mended, what was seen before would only mislead.
                 self.recorder.record(Entry(abandoned=name))
@@ -173,6 +183,7 @@ class _Bisect:
             candidates=searched.candidates,
             unexplained=searched.unexplained,
             notes=tuple(notes),
+            of_packages=by_package is not None,
         )
         self._store(bisection, environment, tracer)
         return bisection
@@ -213,12 +224,12 @@ class _Bisect:
         row = resumed_row(earlier, [duel.row for duel in duels])
         return row or choose_row(sampler, ends, duels, metric, seconds, notes), None
 
-    def _search_packages(self, tracer: Tracer) -> Searched | None:
+    def _locks(self) -> tuple[Lock, Lock] | None:
         """The code of such an incident is known to be level, so only the locks are left."""
         if not (self.incident and self.incident.cause == "dependencies"):
-            return None
+            return self.request.locks
         old, new = (self.recorder.history.locks[name or ""] for name in self.incident.lead.locks)
-        return tracer.packages(self.incident.after, old, new)
+        return old, new
 
     def _store(self, bisection: Bisection, environment: Environment, tracer: Tracer) -> None:
         recorder, sampler = self.recorder, tracer.bisector.sampler

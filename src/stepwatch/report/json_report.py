@@ -6,7 +6,7 @@ from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
 from stepwatch.report.bisect_json import Object, culprit_report
-from stepwatch.store.recorder import Recorder
+from stepwatch.store.recorder import Failed, Recorder
 from stepwatch.store.sizes import other_params
 from stepwatch.store.table import Series
 
@@ -26,17 +26,14 @@ def run_report(recorder: Recorder) -> Object:
         "already_measured": [each.name for each in tally.already_measured.values()],
         "anchors": [each.name for each in tally.anchors.values()],
         "rounds": tally.rounds,
-        "failures": [
-            {
-                "revision": each.revision.name,
-                "env": each.env,
-                "benchmark": each.what or None,
-                **msgspec.structs.asdict(each.failure),
-            }
-            for each in tally.failures
-        ],
+        "failures": [failure_report(each) for each in tally.failures],
         "obstacles": tally.obstacles,
     }
+
+
+def failure_report(failed: Failed) -> Object:
+    where = {"revision": failed.revision.name, "env": failed.env, "benchmark": failed.what or None}
+    return where | msgspec.structs.asdict(failed.failure)
 
 
 def detect_report(findings: Findings) -> Object:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.culprits import Culprit
-from stepwatch.errors import UsageError
+from stepwatch.errors import NoResultsError
 from stepwatch.model import VALUE, Environment, Revision, Round, Row
 from stepwatch.parallel import map_in_parallel
 from stepwatch.store.cells import CellReader, Cells, Layout
@@ -25,13 +25,13 @@ _SAMPLED = 20
 
 def read_table(results_dir: Path, workers: int = 1) -> Table:
     if not results_dir.is_dir():
-        raise UsageError(
+        raise NoResultsError(
             f"There are no results at {results_dir}. "
             "Measure with `stepwatch run` first, or name their folder with --results DIR."
         )
     table = _TableReader(results_dir).read(workers)
     if not (table.history.revisions or table.history.skipped_files):
-        raise UsageError(
+        raise NoResultsError(
             f"{results_dir} holds no results. It should hold a folder for each machine. "
             "Measure with `stepwatch run` first, or name another folder with --results DIR."
         )

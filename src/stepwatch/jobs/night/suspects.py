@@ -1,0 +1,96 @@
+"""What a night should measure again, side by side, and follow to its cause if it holds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from stepwatch.analysis.findings import Findings
+from stepwatch.culprits import Bisection
+from stepwatch.model import Lock, Revision, Row
+from stepwatch.store.history import History, Setting, own_rounds
+from stepwatch.store.log import now
+
+_MOST_TRIES = 3
+_RECENT = 3 * 86_400_000
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    setting: Setting
+    before: Revision
+    after: Revision
+    row: Row | None
+    """None where any row may be affected."""
+    incident: str | None = None
+    locks: tuple[Lock, Lock] | None = None
+    tries: int = 0
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.setting, self.before.id, self.after.id, self.row, self.tries
+
+
+def open_incidents(findings: Findings, setting: Setting) -> Iterator[Inquiry]:
+    """The alarms that have no culprit yet, the weightiest first."""
+    for incident in (each for each in findings.alarms if not each.culprit):
+        change = next((c for c in incident.changes if c.series.setting == setting), None)
+        if change is None:
+            continue
+        row, history = change.series.row, findings.table.history
+        asked = row, incident.cause == "dependencies"
+        earlier = [
+            b
+            for b in _bisections(history, setting, incident.span[1])
+            if (b.row, b.of_packages) == asked
+        ]
+        if len(earlier) < _MOST_TRIES and not _settled(earlier, change.seen):
+            yield Inquiry(setting, *incident.span, row, incident.id, tries=len(earlier))
+
+
+def doubts(findings: Findings, setting: Setting) -> Iterator[Inquiry]:
+    """Recent rows that look worse on too little evidence, the likeliest first, once each."""
+    known = {c.after.id for incident in findings.alarms for c in incident.changes}
+    ours = (d for d in findings.doubts if d.series.setting == setting and d.after.id not in known)
+    for doubt in sorted(ours, key=lambda d: d.difference.margin / abs(d.difference.size)):
+        series = doubt.series
+        worse = (doubt.difference.size > 0) != series.benchmark.higher_is_better
+        recent = all(now() - r.started < _RECENT for r in series.standing(doubt.after.id)[-1:])
+        tried = _bisections(findings.table.history, setting, doubt.after)
+        if worse and recent and all(each.row != series.row for each in tried):
+            yield Inquiry(setting, doubt.before, doubt.after, series.row)
+
+
+def new_packages(history: History, setting: Setting, line: Sequence[str]) -> Iterator[Inquiry]:
+    """The last change of lock that no pair shows, since the anchor had the new packages too."""
+    locks: dict[str, tuple[int, str]] = {}
+    shared: set[tuple[str, str | None]] = set()
+    for by_revision in history.rounds.get(setting, {}).values():
+        for revision, rounds in by_revision.items():
+            shared.update((revision, round.lock) for round in rounds if round.anchor)
+            for round in own_rounds(rounds)[-1:]:
+                locks[revision] = max(
+                    locks.get(revision, (0, "")), (round.started, round.lock or "")
+                )
+    after, *earlier = [revision for revision in reversed(line) if revision in locks] or [""]
+    for before in earlier:
+        (_, old), (measured, new) = locks[before], locks[after]
+        if old == new:
+            after = before
+            continue
+        ends = history.revisions[before], history.revisions[after]
+        tried = [b for b in _bisections(history, setting, ends[1]) if b.finished > measured]
+        hidden = (before, new) in shared and {old, new} <= history.locks.keys()
+        if hidden and not any(each.of_packages for each in tried):
+            yield Inquiry(setting, *ends, None, locks=(history.locks[old], history.locks[new]))
+        return
+
+
+def _bisections(history: History, setting: Setting, bad: Revision) -> list[Bisection]:
+    return [
+        each
+        for machine, each in history.bisections
+        if Setting(machine, each.env) == setting and each.bad.id == bad.id
+    ]
+
+
+def _settled(earlier: Sequence[Bisection], seen: int) -> bool:
+    return any(each.complete and each.finished >= seen for each in earlier)

@@ -1,0 +1,181 @@
+"""Nights on a simulated clock, where a file stands for how fast the runner is tonight."""
+
+import json
+
+import pytest
+from support.toy import write_files
+
+from stepwatch.measure.agenda import gaps_in, new_on, spread_over
+
+SUITE = """
+import os, pathlib, random, time, toy
+
+def speed():
+    return float(pathlib.Path(os.environ["TRACE"]).read_text()) * random.uniform(0.99, 1.01)
+
+class Suite:
+    number, repeat, warmup_time = 1, 1, 0
+
+    def setup(self):
+        self.speed = speed()
+
+    def timer(self):
+        return toy.elapsed * self.speed
+
+    def time_work(self):
+        toy.work()
+"""
+
+
+@pytest.fixture
+def watched(toy):
+    toy.suite(SUITE)
+    toy.trace.write_text("1")
+    return toy
+
+
+def night(toy, *arguments, speed=1, status=0):
+    toy.trace.write_text(str(speed))
+    return toy.json("nightly", "--check", *arguments, status=status)
+
+
+def alarms(report):
+    return [incident for incident in report["incidents"] if incident["alarms"]]
+
+
+def test_a_week_of_nights(watched):
+    toy = watched
+    toy.commit(20)
+    first = toy.commit(20)
+    assert night(toy)["projects"][0]["measured"] == [first]
+
+    quiet = night(toy)
+    assert (quiet["projects"][0]["rounds"], quiet["problems"]) == (0, [])
+    assert len({batch["id"] for batch in toy.logged("batch")}) >= 3
+
+    missed = [toy.commit(20) for _ in range(4)]
+    slow = night(toy, speed=1.4)
+    assert set(slow["projects"][0]["measured"]) == set(missed)
+    assert slow["projects"][0]["anchors"] == [first]
+    assert alarms(slow) == []
+
+    commits = [toy.commit(cost) for cost in (20, 23, 23)]
+    fast = night(toy, speed=0.7, status=1)
+    (incident,) = alarms(fast)
+    assert (incident["project"], incident["cause"]) == ("toy", "code")
+    assert incident["ratio"] == pytest.approx(1.15, abs=0.03)
+    assert incident["culprit"]["revision"] == commits[1]
+    assert "step" in [each["function"] for each in incident["culprit"]["explanation"]]
+    assert "1 open regression" in (toy.folder / "stepwatch-site/index.html").read_text()
+
+    toy.commit(20)
+    mended = night(toy)
+    assert [i["state"] for i in mended["incidents"] if i["id"] == incident["id"]] == ["fixed"]
+    assert mended["projects"][0]["bisections"] == []
+
+
+def test_a_dry_run_gives_the_plan_and_measures_nothing(watched):
+    toy = watched
+    commits = [toy.commit() for _ in range(6)]
+    toy.stepwatch("run", commits[0], commits[3])
+    before = sorted(toy.results.rglob("*"))
+    (plan,) = (report := toy.json("nightly", "--dry-run"))["plan"]
+    assert (plan["chosen"], plan["gaps"]) == ([commits[5], commits[4]], 2)
+    assert plan["seconds"] == pytest.approx(3 * plan["cost"])
+    assert report["expected_seconds"] == pytest.approx(5 * plan["cost"])
+    assert "Measure 2 of 2 new commits" in toy.stepwatch("nightly", "--dry-run").stdout
+    assert sorted(toy.results.rglob("*")) == before
+
+    assert set(night(toy)["projects"][0]["measured"]) == set(commits) - {commits[0], commits[3]}
+
+
+def test_a_night_that_runs_out_of_time_stores_no_failure_and_the_next_goes_on(watched):
+    toy = watched
+    commits = [toy.commit(10), toy.commit(20)]
+    toy.suite(SUITE + "        while os.path.exists(os.environ['TRACE'] + '.hang'): time.sleep(1)")
+    toy.stepwatch("run", commits[0])
+    hang = toy.trace.with_suffix(".txt.hang")
+    hang.touch()
+    (cut,) = night(toy, "--budget", "12s")["projects"]
+    assert (cut["failures"], cut["unmeasured"]) == ([], 1)
+    assert "Time ran out" in cut["notes"][0]
+
+    hang.unlink()
+    assert alarms(night(toy, status=1))[0]["culprit"]["revision"] == commits[1]
+
+
+def test_every_listed_project_is_visited_whatever_befalls_another(watched, index):
+    toy = watched
+    toy.commit(files={"src/toy/__init__.py": "raise ValueError('broken')"})
+    listed = {name: f"{name}/asv.conf.json" for name in ("lost", "wheels", "large")}
+    toy.configure(stepwatch={"source_dirs": ["src"], "projects": listed})
+    by_release = {"commits": False, "releases": True}
+    for name, nightly in [("lost", {}), ("wheels", by_release), ("large", {"enabled": False})]:
+        config = {"project": "lib", "repo": "nowhere", "stepwatch": {"nightly": nightly}}
+        files = {
+            "asv.conf.json": json.dumps(config),
+            "benchmarks/__init__.py": "import lib\ndef track_size():\n    return lib.SIZE",
+        }
+        write_files(toy.folder / name, files)
+    index.publish("lib", "1.0", "SIZE = 1")
+    night(toy, status=3)
+    index.publish("lib", "1.1", "SIZE = 2")
+
+    report = night(toy, status=1)
+    visits = {visit["project"]: visit for visit in report["projects"]}
+    assert list(visits) == ["toy", "lost", "wheels"]
+    assert visits["toy"]["failures"][0]["message"] == "ValueError: broken"
+    assert [problem.partition(":")[0] for problem in report["problems"]] == ["lost"]
+    (incident,) = alarms(report)
+    assert (incident["project"], incident["culprit"]["revision"]) == ("wheels", "1.1")
+
+
+def test_a_new_dependency_is_named_though_no_commit_came(watched, index):
+    toy = watched
+    toy.suite(SUITE + "        import dep\n        toy.elapsed += dep.COST")
+    ours = {"source_dirs": ["src"], "nightly": {"dependencies": True}}
+    toy.configure(matrix={"dep": "", "other": ""}, stepwatch=ours)
+    for name in ("dep", "other"):
+        index.publish(name, "1.0", "COST = 0")
+    toy.stepwatch("run", toy.commit(), toy.commit())
+
+    index.publish("other", "2.0")
+    assert alarms(night(toy, speed=1.4)) == []
+
+    index.publish("dep", "2.0", "COST = 0.003")
+    (incident,) = alarms(night(toy, speed=0.7, status=1))
+    assert (incident["cause"], incident["ratio"]) == ("dependencies", pytest.approx(1.3, abs=0.04))
+    assert incident["culprit"]["packages"] == [{"name": "dep", "before": "1.0", "after": "2.0"}]
+    assert night(toy, status=1)["projects"][0]["bisections"] == []
+
+
+def test_an_alarm_that_does_not_hold_when_measured_again_is_withdrawn(watched):
+    toy = watched
+    commits = [toy.commit(10) for _ in range(2)]
+    # Only tonight, and only for the newer commit, something else is slow.
+    toy.suite(
+        SUITE + "        toy.elapsed += 0.005 * (os.environ['ASV_COMMIT'] == os.getenv('ODD'))"
+    )
+    toy.variables["ODD"] = commits[1]
+    toy.stepwatch("run", *commits)
+    toy.stepwatch("detect", "--check", status=1)
+    del toy.variables["ODD"]
+    report = night(toy)
+    assert [each["verdict"] for each in report["projects"][0]["bisections"]] == ["none"]
+    toy.stepwatch("detect", "--check")
+
+
+def test_what_is_new_and_where_the_gaps_are():
+    main, branch = list("abcdefghij"), list("abcdxy")
+    assert new_on(main, set()) == ["j"]
+    assert new_on(main, {"b", "g"}) == ["j", "i", "h"]
+    assert gaps_in([main, branch], set("bgjy"), ()) == [list("cdef"), list("hi"), ["x"]]
+    assert gaps_in([main], set("dj"), {"b"}) == [list("bc"), list("efghi")]
+
+
+def test_the_widest_gap_is_split_first_and_evenly():
+    wide, narrow = [f"w{i}" for i in range(1, 12)], ["n1", "n2"]
+    assert spread_over([wide, narrow], 2) == []
+    assert spread_over([wide, narrow], 3) == ["w6"]
+    assert spread_over([wide, narrow], 5) == ["w3", "w6", "w9"]
+    assert spread_over([wide, narrow], 99) == wide + narrow
