@@ -118,7 +118,7 @@ def test_every_listed_project_is_visited_whatever_befalls_another(watched, index
         }
         write_files(toy.folder / name, files)
     index.publish("lib", "1.0", "SIZE = 1")
-    night(toy, status=3)
+    night(toy, status=2)
     index.publish("lib", "1.1", "SIZE = 2")
 
     report = night(toy, status=1)
