@@ -17,11 +17,17 @@ from stepwatch.sources.commands import without_credentials
 from stepwatch.sources.git import GitError, git
 from stepwatch.store.files import locked
 
+# Or a connection that stalls would hold up the night for good.
+_IMPATIENT = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120")
 _FETCH = (
+    *_IMPATIENT,
     *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-filter"),
     *("--no-recurse-submodules", "--refmap="),
 )
-_PUSH = ("push", "--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
+_PUSH = (
+    *_IMPATIENT,
+    *("push", "--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"),
+)
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ class ResultsBranch:
             yield
 
     def fetch(self) -> Tip:
-        listed = git(self._folder, "ls-remote", "--", self._remote, self._ref)
+        listed = git(self._folder, *_IMPATIENT, "ls-remote", "--", self._remote, self._ref)
         if self._ref.encode() in listed.split():
             git(self._folder, *_FETCH, "--", self._remote, f"+{self._ref}:{self._private}/fetched")
         else:
