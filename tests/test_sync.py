@@ -142,6 +142,22 @@ def test_rows_of_stock_asv_travel_and_the_branch_comes_to_rest(toy, origin, runn
     assert "toy/box/notes.json" not in on_branch(toy, origin)
 
 
+def test_values_outlive_retired_logs_on_a_new_branch(toy, runner):
+    one, two = runner("one"), runner("two")
+    write_nights(one.results, 4, lambda *_: 1.0, lambda _: 1.0)
+    one.call(sync.push)
+    toy.results = one.results
+    before = [toy.values(commit_id(night)) for night in range(4)]
+    for log in sorted(one.results.glob("box/batches/*"))[:2]:
+        log.unlink()
+    for each in (one, two):
+        each.name_branch("second-year")
+        each.call(sync.push)
+    toy.results = two.results
+    assert len(toy.logged("batch")) == 2
+    assert [toy.values(commit_id(night)) for night in range(4)] == before
+
+
 def test_links_and_climbing_paths_on_the_branch_are_not_followed(toy, origin, runner):
     def git(*arguments, text):
         command = ["git", "-C", origin, *arguments]
