@@ -104,7 +104,7 @@ def test_sources_that_do_not_run_as_they_are_get_built(clone, files, reason):
             ".",
         ),
         ({"pyproject.toml": PYPROJECT, "src/team/toy/__init__.py": ""}, "toy", "team.toy", "src"),
-        ({"bare/__init__.py": "", "bare/inner/__init__.py": ""}, "bare", "bare", "."),
+        ({"pyproject.toml": "[tool.x]", "a/__init__.py": "", "a/b/__init__.py": ""}, "a", "a", "."),
     ],
 )
 def test_the_package_is_found_in_each_layout(clone, files, name, module, folder):

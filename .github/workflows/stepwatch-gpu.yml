@@ -38,5 +38,8 @@ jobs:
           mkdir -p "$RUNNER_TEMP/bin"
           ln -sf "$RUNNER_TEMP/tool/bin/stepwatch" "$RUNNER_TEMP/bin"
           echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
+      - name: Pull results
+        # Fails if the config names no results branch, where a night would go on and keep nothing.
+        run: stepwatch sync --pull-only
       - name: Measure, confirm and bisect
         run: stepwatch nightly --budget 2h --machine "$MACHINE" --no-notify

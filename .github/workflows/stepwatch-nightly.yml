@@ -49,6 +49,9 @@ jobs:
             **/stepwatch/environments
           key: stepwatch-${{ hashFiles('**/asv.conf.json*') }}
           restore-keys: stepwatch-${{ hashFiles('**/asv.conf.json*') }}-
+      - name: Pull results
+        # Fails if the config names no results branch, where a night would go on and keep nothing.
+        run: stepwatch sync --pull-only
       - name: Measure
         env:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}

@@ -30,5 +30,8 @@ jobs:
           fetch-depth: 0
           clean: false # Environments stay from night to night.
 << shared.install() >>
+      - name: Pull results
+        # Fails if the config names no results branch, where a night would go on and keep nothing.
+        run: stepwatch sync --pull-only<< where >>
       - name: Measure, confirm and bisect
         run: stepwatch nightly --budget 2h --machine "$MACHINE" --no-notify<< where >>

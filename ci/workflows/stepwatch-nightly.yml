@@ -33,6 +33,9 @@ jobs:
           fetch-depth: 0
 << shared.install() >>
 << shared.restore_environments() >>
+      - name: Pull results
+        # Fails if the config names no results branch, where a night would go on and keep nothing.
+        run: stepwatch sync --pull-only<< where >>
       - name: Measure
         env:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}

@@ -81,7 +81,7 @@ def doctor(request: DoctorRequest) -> Diagnosis:
 def _from_error(name: str, error: StepwatchError) -> Check:
     """Its message names the cure."""
     return Check(
-        name, "problem", "is in the way" if name == "config" else "not measured", str(error)
+        name, "problem", "cannot be used" if name == "config" else "not measured", str(error)
     )
 
 

@@ -52,7 +52,7 @@ def workflow_names() -> list[str]:
 
 def where_flags(config: str, project: str | None) -> str:
     """What to append to a command so that it finds the project."""
-    flags = [] if config in ("asv.conf.json", "asv.conf.jsonc") else ["--config", config]
+    flags = [] if config == "asv.conf.json" else ["--config", config]
     flags += ["--project", project] if project else []
     return "".join(f" {shlex.quote(flag)}" for flag in flags)
 

@@ -61,6 +61,7 @@ class _Metadata:
     """None if only a build can tell."""
     source_dirs: tuple[str, ...]
     text: str
+    """Of the packaging files. Empty if they describe no build."""
 
 
 def declared_name(folder: Path) -> str | None:
@@ -155,22 +156,23 @@ def _metadata(folder: Path) -> _Metadata:
         ) from None
     project, tool = pyproject.get("project", {}), pyproject.get("tool", {})
     setup = _setup_cfg(texts[1]) | _setup_py(texts[2])
-    lines = setup.get("install_requires", [])
+    name = project.get("name") or tool.get("poetry", {}).get("name") or setup.get("name")
+    can_be_built = bool(name or texts[2] or "build-system" in pyproject)
+    lines = setup["install_requires"]
     if project:
         dynamic = "dependencies" in project.get("dynamic", ())
         lines = None if dynamic else project.get("dependencies", [])
     elif {"poetry", "flit"} & tool.keys() or "pbr" in setup or None in setup:
         lines = None
-    elif not any(texts):
+    elif not can_be_built:
         lines = _text(folder / "requirements.txt")
     setuptools = tool.get("setuptools", {})
     package_dirs = setuptools.get("package-dir") or setup.get("package_dir")
     source_dirs = [package_dirs.get("", ".")] if isinstance(package_dirs, dict) else []
     if isinstance(packages := setuptools.get("packages"), dict):
         source_dirs += packages.get("find", {}).get("where", [])
-    name = project.get("name") or tool.get("poetry", {}).get("name") or setup.get("name")
     places = tuple(os.path.normpath(place) for place in source_dirs if place not in ("", "."))
-    return _Metadata(name, _requirements(lines), places, "".join(texts))
+    return _Metadata(name, _requirements(lines), places, "".join(texts) if can_be_built else "")
 
 
 def _requirements(lines: str | Sequence[str] | None) -> tuple[Requirement, ...] | None:

@@ -1,0 +1,136 @@
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import typer.main
+import yaml
+
+from stepwatch.cli.main import app
+from stepwatch.report.workflows import FOLDER, Workflows
+
+TOP = Path(__file__).parent.parent
+OURS = Workflows(".", ("3.11",), watched_branch="master")
+THEIRS = Workflows(
+    "git+https://example.invalid/stepwatch@1234#subdirectory=a",
+    ("3.9", "3.12"),
+    config="asv bench/asv.conf.json",
+    project="it's",
+)
+
+
+def workflows(plan=THEIRS):
+    names = (re.fullmatch(r".*stepwatch-(\w+)\.yml", path)[1] for path in plan.files())
+    return dict(zip(names, map(yaml.safe_load, plan.files().values()), strict=True))
+
+
+def steps(workflow):
+    return [step for job in workflow["jobs"].values() for step in job["steps"]]
+
+
+def step_named(workflow, name):
+    return next(step for step in steps(workflows()[workflow]) if step.get("name") == name)
+
+
+def run(script, folder, status=0, **variables):
+    """As a runner would, with a stepwatch that only notes its arguments. Also the exit status."""
+    calls = folder / "calls"
+    calls.write_text("")
+    fake = f'stepwatch() {{ printf "%s\\0" "$@" "" >> "$CALLS"; return {status}; }}\n'
+    unset = dict.fromkeys(re.findall(r"\$\{?(\w+)", script), "1")
+    done = subprocess.run(
+        [shutil.which("bash"), "-e", "-c", fake + script],
+        cwd=folder,
+        env=unset | {"CALLS": calls, "RUNNER_TEMP": folder, "HOME": folder} | variables,
+    )
+    return [call.split("\0") for call in calls.read_text().split("\0\0")[:-1]], done.returncode
+
+
+def parsed(arguments):
+    """Raises if the real command line would refuse them."""
+    command = typer.main.get_command(app).commands[arguments[0]]
+    return command.make_context(arguments[0], arguments[1:]).params
+
+
+def test_our_own_workflows_are_those_that_init_writes():
+    """To renew them, delete them and run `stepwatch init --install .` with Python 3.11."""
+    in_use = {f"{FOLDER}/{p.name}": p.read_text() for p in (TOP / FOLDER).glob("stepwatch-*")}
+    assert in_use == OURS.files()
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+def test_actionlint_accepts_them(tmp_path):
+    for path, text in THEIRS.files().items():
+        (tmp_path / Path(path).name).write_text(text)
+    files = [*tmp_path.iterdir(), *(TOP / FOLDER).iterdir()]
+    done = subprocess.run(["actionlint", *files], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def documented_commands():
+    text = (TOP / "docs/ci.md").read_text() + (TOP / "docs/start.md").read_text()
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL))
+    for job in yaml.safe_load(blocks["yaml"]).values():
+        yield from job.get("script", []) + job.get("after_script", [])
+    yield "stepwatch" + blocks["crontab"].partition('/stepwatch"')[2]
+    yield from blocks["sh"].splitlines()
+
+
+def test_every_command_in_workflows_and_recipes_is_one_that_stepwatch_takes(tmp_path):
+    every = (*workflows(OURS).values(), *workflows(THEIRS).values())
+    scripts = [step.get("run", "") for workflow in every for step in steps(workflow)]
+    used = set()
+    for script in (*scripts, *documented_commands()):
+        if re.search(r"(^|\s)stepwatch \w", script):
+            (call,), _ = run(script, tmp_path)
+            parsed(call)
+            used.add(call[0])
+    assert used >= {"nightly", "pack", "merge", "sync", "bisect", "compare", "comment", "doctor"}
+
+
+def test_what_is_typed_into_the_bisect_form_stays_text(tmp_path):
+    script = step_named("bisect", "Bisect")["run"]
+    typed = '--help "a b" * $(echo c); `echo d`'
+    (call,), _ = run(script, tmp_path, TARGET=typed, BENCH=typed, PROJECT="")
+    given = parsed(call)
+    assert (given["target"], list(given["bench"]), given["project"]) == (typed, [typed], None)
+    assert str(given["config"]) == THEIRS.config
+    for workflow in workflows().values():
+        assert not any("${{" in step.get("run", "") for step in steps(workflow))
+
+
+def test_a_comparison_fails_its_job_only_without_an_answer(tmp_path):
+    script = step_named("compare", "Compare")["run"]
+    passing = [status for status in (0, 1, 2, 3, 4, 70) if not run(script, tmp_path, status)[1]]
+    assert passing == [0, 1, 4]
+
+
+def test_code_from_forks_gets_no_secret_no_right_to_write_and_no_runner_of_ours():
+    every = [*workflows().values(), yaml.safe_load((TOP / FOLDER / "tests.yml").read_text())]
+    # YAML reads the key `on` as True.
+    assert not any("pull_request_target" in workflow[True] for workflow in every)
+    exposed = [workflow for workflow in every if "pull_request" in workflow[True]]
+    assert len(exposed) == 2
+    for workflow in exposed:
+        assert not re.search(r"secrets\.|github\.token", str(workflow))
+        for job in workflow["jobs"].values():
+            assert job["permissions"] == {"contents": "read"}
+            assert job["runs-on"].startswith("ubuntu-")
+            assert job["steps"][0]["with"]["persist-credentials"] is False
+
+
+def test_the_trusted_job_takes_nothing_from_a_pull_request_but_the_report():
+    comment = workflows()["comment"]
+    assert comment[True]["workflow_run"]["workflows"] == [workflows()["compare"]["name"]]
+    inputs = {s["uses"].partition("@")[0]: s["with"] for s in steps(comment) if "uses" in s}
+    assert inputs.pop("actions/checkout") == {"persist-credentials": False}
+    assert inputs.pop("actions/download-artifact")["path"].startswith("${{ runner.temp }}/")
+    assert inputs == {"actions/setup-python": {"python-version": "3.9\n3.12"}}
+
+
+def test_every_job_is_bounded_and_asks_for_its_own_permissions():
+    for workflow in workflows().values():
+        assert workflow["permissions"] == {}
+        assert workflow["concurrency"]["group"]
+        assert all(j["timeout-minutes"] and j["permissions"] for j in workflow["jobs"].values())
