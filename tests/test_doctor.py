@@ -1,11 +1,16 @@
 import math
 import os
+import re
 
 import numpy as np
 import pytest
 from support.toy import write_files
 
+from stepwatch.jobs.doctor import DoctorRequest, doctor
+from stepwatch.jobs.workbench import Where
 from stepwatch.measure import health
+from stepwatch.measure.options import Options
+from stepwatch.report.diagnosis import diagnosis_report, diagnosis_summary
 from stepwatch.stats.compare import Assumption, compare_neighbours
 from stepwatch.stats.sensitivity import POWER, Noise
 
@@ -55,19 +60,29 @@ def test_each_benchmark_gets_the_size_of_change_that_its_noise_allows(toy):
     assert not toy.results.exists()
 
 
-def test_without_a_project_a_built_in_workload_is_measured(toy):
+@pytest.fixture
+def diagnose(toy, monkeypatch):
+    monkeypatch.chdir(toy.folder)
+    monkeypatch.setenv("STEPWATCH_LOCK_FILE", toy.variables["STEPWATCH_LOCK_FILE"])
+
+    def call(bench=(), attributes=(), budget=60):
+        options = Options.parse(bench, attributes, False, None)
+        return doctor(DoctorRequest(None, None, None, options, Where(python="same"), budget))
+
+    return call
+
+
+def test_without_a_project_a_built_in_workload_is_measured(toy, diagnose):
     (toy.folder / "asv.conf.json").unlink()
-    quick = ("-arepeat=1", "-anumber=1", "-awarmup_time=0", "-amax_rounds=12")
-    output = toy.stepwatch("doctor", "--bench", "compute", *quick).stdout
-    assert "a built-in workload" in output
-    (row,) = [line for line in output.splitlines() if line.startswith("  builtin.")]
-    assert " with 2 " in row
-    assert row.endswith(" with 12")
+    diagnosis = diagnose(["compute"], ["repeat=1", "number=1", "warmup_time=0", "max_rounds=12"])
+    *_, title, _, _, row = (line.plain for line in diagnosis_summary(diagnosis))
+    assert "a built-in workload" in title
+    assert re.fullmatch(r"  builtin\S+ +\d+ +[\d.]+ % .* with 2 .* with 12", row)
 
 
-def test_a_spent_budget_is_reported_and_nothing_is_claimed(toy):
+def test_a_spent_budget_is_reported_and_nothing_is_claimed(toy, diagnose):
     toy.commit()
-    report = toy.json("doctor", "--python", "same", "--budget", "0s")
+    report = diagnosis_report(diagnose(budget=0))
     assert [row["most"] for row in report["rows"]] == [None, None]
     assert "--budget" in by_name(report)["noise"]["cure"]
 
@@ -80,19 +95,14 @@ def test_a_wrong_config_does_not_stop_the_other_checks(toy):
     assert "disk" in checks
 
 
-def test_a_blocked_folder_a_shallow_clone_and_a_missing_compiler_are_named(toy, monkeypatch):
-    from stepwatch.jobs.doctor import DoctorRequest, doctor
-    from stepwatch.jobs.workbench import Where
-    from stepwatch.measure.options import Options
-
+def test_a_blocked_folder_a_shallow_clone_and_no_compiler_are_named(toy, diagnose, monkeypatch):
     toy.commit()
     toy.commit(files={"src/toy/fast.rs": "", "docs/example.f90": ""})
     toy.git("clone", "-q", "--depth=1", toy.repo.as_uri(), toy.root / "shallow")
     toy.configure(repo="../shallow", stepwatch={})
     toy.results.write_text("")
     monkeypatch.setattr("shutil.which", lambda name: None)
-    request = DoctorRequest(toy.folder / "asv.conf.json", None, None, Options(), Where(), 60)
-    diagnosis = doctor(request)
+    diagnosis = diagnose()
     cures = [(check.name, check.cure) for check in diagnosis.checks if check.cure]
     assert [cure for name, cure in cures if name == "compiler"] == [
         "Install cargo, if the build fails."

@@ -1,3 +1,5 @@
+import functools
+import os
 import re
 import shutil
 import subprocess
@@ -10,6 +12,7 @@ import yaml
 from stepwatch.cli.main import app
 from stepwatch.report.workflows import FOLDER, Workflows
 
+COMMANDS = typer.main.get_command(app).commands
 TOP = Path(__file__).parent.parent
 OURS = Workflows(".", ("3.11",), watched_branch="master")
 THEIRS = Workflows(
@@ -20,6 +23,7 @@ THEIRS = Workflows(
 )
 
 
+@functools.cache
 def workflows(plan=THEIRS):
     names = (re.fullmatch(r".*stepwatch-(\w+)\.yml", path)[1] for path in plan.files())
     return dict(zip(names, map(yaml.safe_load, plan.files().values()), strict=True))
@@ -49,8 +53,7 @@ def run(script, folder, status=0, **variables):
 
 def parsed(arguments):
     """Raises if the real command line would refuse them."""
-    command = typer.main.get_command(app).commands[arguments[0]]
-    return command.make_context(arguments[0], arguments[1:]).params
+    return COMMANDS[arguments[0]].make_context(arguments[0], arguments[1:]).params
 
 
 def test_our_own_workflows_are_those_that_init_writes():
@@ -117,7 +120,31 @@ def test_code_from_forks_gets_no_secret_no_right_to_write_and_no_runner_of_ours(
         for job in workflow["jobs"].values():
             assert job["permissions"] == {"contents": "read"}
             assert job["runs-on"].startswith("ubuntu-")
-            assert job["steps"][0]["with"]["persist-credentials"] is False
+    checkouts = [s for each in every for s in steps(each) if "/checkout@" in s.get("uses", "")]
+    assert {step["with"]["persist-credentials"] for step in checkouts} == {False}
+
+
+def test_git_gets_the_token_wherever_results_travel_and_only_for_its_own_host(tmp_path):
+    def password(step, host):
+        variables = {
+            name: str(value).replace("${{ github.server_url }}", "https://ours.invalid")
+            for name, value in step["env"].items()
+        }
+        variables |= {"GITHUB_TOKEN": "t0ken", "GIT_TERMINAL_PROMPT": "0"}
+        done = subprocess.run(
+            ["git", "credential", "fill"],
+            input=f"url=https://{host}/a/b\n",
+            cwd=tmp_path,
+            env=variables | {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"},
+            capture_output=True,
+            text=True,
+        )
+        return done.stdout.partition("password=")[2].strip()
+
+    every = [step for workflow in workflows().values() for step in steps(workflow)]
+    syncing = [s for s in every if re.match("stepwatch (sync|nightly)", s.get("run", ""))]
+    assert {password(step, "ours.invalid") for step in syncing} == {"t0ken"}
+    assert password(syncing[0], "other.invalid") == ""
 
 
 def test_the_trusted_job_takes_nothing_from_a_pull_request_but_the_report():

@@ -39,6 +39,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           fetch-depth: 0
+          persist-credentials: false
           clean: false
       - uses: actions/setup-python@v6
         with:
@@ -62,6 +63,12 @@ jobs:
           restore-keys: stepwatch-${{ hashFiles('**/asv.conf.json*') }}-
       - name: Pull results
         id: pull
+        env:
+          # git gets the token from here, and not from a file that benchmarks could read.
+          GITHUB_TOKEN: ${{ github.token }}
+          GIT_CONFIG_COUNT: 1
+          GIT_CONFIG_KEY_0: credential.${{ github.server_url }}.helper
+          GIT_CONFIG_VALUE_0: '!printf "username=x-access-token\npassword=%s\n" "$GITHUB_TOKEN" #'
         run: stepwatch sync --pull-only
       - name: Bisect
         # As variables, inputs stay text whatever they hold.
@@ -74,6 +81,12 @@ jobs:
           ${BENCH:+"--bench=$BENCH"} ${PROJECT:+"--project=$PROJECT"} -- "$TARGET"
       - name: Push results
         if: ${{ !cancelled() && steps.pull.outcome == 'success' }}
+        env:
+          # git gets the token from here, and not from a file that benchmarks could read.
+          GITHUB_TOKEN: ${{ github.token }}
+          GIT_CONFIG_COUNT: 1
+          GIT_CONFIG_KEY_0: credential.${{ github.server_url }}.helper
+          GIT_CONFIG_VALUE_0: '!printf "username=x-access-token\npassword=%s\n" "$GITHUB_TOKEN" #'
         run: stepwatch sync
       - uses: actions/upload-artifact@v7
         with:

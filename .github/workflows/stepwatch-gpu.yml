@@ -27,6 +27,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           fetch-depth: 0
+          persist-credentials: false
           clean: false # Environments stay from night to night.
       - uses: actions/setup-python@v6
         with:
@@ -40,6 +41,18 @@ jobs:
           echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
       - name: Pull results
         # Fails if the config names no results branch, where a night would go on and keep nothing.
+        env:
+          # git gets the token from here, and not from a file that benchmarks could read.
+          GITHUB_TOKEN: ${{ github.token }}
+          GIT_CONFIG_COUNT: 1
+          GIT_CONFIG_KEY_0: credential.${{ github.server_url }}.helper
+          GIT_CONFIG_VALUE_0: '!printf "username=x-access-token\npassword=%s\n" "$GITHUB_TOKEN" #'
         run: stepwatch sync --pull-only
       - name: Measure, confirm and bisect
+        env:
+          # git gets the token from here, and not from a file that benchmarks could read.
+          GITHUB_TOKEN: ${{ github.token }}
+          GIT_CONFIG_COUNT: 1
+          GIT_CONFIG_KEY_0: credential.${{ github.server_url }}.helper
+          GIT_CONFIG_VALUE_0: '!printf "username=x-access-token\npassword=%s\n" "$GITHUB_TOKEN" #'
         run: stepwatch nightly --budget 2h --machine "$MACHINE" --no-notify

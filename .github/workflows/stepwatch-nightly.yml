@@ -30,6 +30,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           fetch-depth: 0
+          persist-credentials: false
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
@@ -51,10 +52,21 @@ jobs:
           restore-keys: stepwatch-${{ hashFiles('**/asv.conf.json*') }}-
       - name: Pull results
         # Fails if the config names no results branch, where a night would go on and keep nothing.
+        env:
+          # git gets the token from here, and not from a file that benchmarks could read.
+          GITHUB_TOKEN: ${{ github.token }}
+          GIT_CONFIG_COUNT: 1
+          GIT_CONFIG_KEY_0: credential.${{ github.server_url }}.helper
+          GIT_CONFIG_VALUE_0: '!printf "username=x-access-token\npassword=%s\n" "$GITHUB_TOKEN" #'
         run: stepwatch sync --pull-only
       - name: Measure
         env:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+          # git gets the token from here, and not from a file that benchmarks could read.
+          GITHUB_TOKEN: ${{ github.token }}
+          GIT_CONFIG_COUNT: 1
+          GIT_CONFIG_KEY_0: credential.${{ github.server_url }}.helper
+          GIT_CONFIG_VALUE_0: '!printf "username=x-access-token\npassword=%s\n" "$GITHUB_TOKEN" #'
         timeout-minutes: 75
         run: stepwatch nightly --shard "$SHARD" --budget 1h --machine "$MACHINE"
       - name: Pack what was measured
@@ -91,6 +103,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           fetch-depth: 0
+          persist-credentials: false
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
@@ -122,7 +135,11 @@ jobs:
       - name: Confirm, bisect, publish and notify
         if: ${{ !cancelled() && steps.shards.outcome != 'skipped' }}
         env:
+          # git gets the token from here, and not from a file that benchmarks could read.
           GITHUB_TOKEN: ${{ github.token }}
+          GIT_CONFIG_COUNT: 1
+          GIT_CONFIG_KEY_0: credential.${{ github.server_url }}.helper
+          GIT_CONFIG_VALUE_0: '!printf "username=x-access-token\npassword=%s\n" "$GITHUB_TOKEN" #'
           STEPWATCH_WEBHOOK_URL: ${{ secrets.STEPWATCH_WEBHOOK_URL }}
         run: stepwatch nightly --budget 1h --machine "$MACHINE" --out "$RUNNER_TEMP/site"
       - uses: actions/upload-pages-artifact@v5

@@ -43,11 +43,14 @@ jobs:
       - uses: actions/checkout@v6
         with:
           fetch-depth: 0
+          persist-credentials: false
           clean: false
 << shared.install() >>
 << shared.restore_environments("${{ !inputs.gpu }}") >>
       - name: Pull results
         id: pull
+        env:
+<< shared.git_access() >>
         run: stepwatch sync --pull-only<< where >>
       - name: Bisect
         # As variables, inputs stay text whatever they hold.
@@ -60,6 +63,8 @@ jobs:
           ${BENCH:+"--bench=$BENCH"} ${PROJECT:+"--project=$PROJECT"} -- "$TARGET"
       - name: Push results
         if: ${{ !cancelled() && steps.pull.outcome == 'success' }}
+        env:
+<< shared.git_access() >>
         run: stepwatch sync<< where >>
       - uses: actions/upload-artifact@v7
         with:

@@ -28,10 +28,15 @@ jobs:
       - uses: actions/checkout@v6
         with:
           fetch-depth: 0
+          persist-credentials: false
           clean: false # Environments stay from night to night.
 << shared.install() >>
       - name: Pull results
         # Fails if the config names no results branch, where a night would go on and keep nothing.
+        env:
+<< shared.git_access() >>
         run: stepwatch sync --pull-only<< where >>
       - name: Measure, confirm and bisect
+        env:
+<< shared.git_access() >>
         run: stepwatch nightly --budget 2h --machine "$MACHINE" --no-notify<< where >>

@@ -31,14 +31,18 @@ jobs:
       - uses: actions/checkout@v6
         with:
           fetch-depth: 0
+          persist-credentials: false
 << shared.install() >>
 << shared.restore_environments() >>
       - name: Pull results
         # Fails if the config names no results branch, where a night would go on and keep nothing.
+        env:
+<< shared.git_access() >>
         run: stepwatch sync --pull-only<< where >>
       - name: Measure
         env:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+<< shared.git_access() >>
         timeout-minutes: 75
         run: stepwatch nightly --shard "$SHARD" --budget 1h --machine "$MACHINE"<< where >>
       - name: Pack what was measured
@@ -68,6 +72,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           fetch-depth: 0
+          persist-credentials: false
 << shared.install() >>
 << shared.restore_environments() >>
       - uses: actions/download-artifact@v8
@@ -82,7 +87,7 @@ jobs:
       - name: Confirm, bisect, publish and notify
         if: ${{ !cancelled() && steps.shards.outcome != 'skipped' }}
         env:
-          GITHUB_TOKEN: ${{ github.token }}
+<< shared.git_access() >>
           STEPWATCH_WEBHOOK_URL: ${{ secrets.STEPWATCH_WEBHOOK_URL }}
         run: stepwatch nightly --budget 1h --machine "$MACHINE" --out "$RUNNER_TEMP/site"<< where >>
       - uses: actions/upload-pages-artifact@v5
