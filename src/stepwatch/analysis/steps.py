@@ -16,7 +16,15 @@ from stepwatch.stats.changepoints import find_steps
 from stepwatch.stats.compare import Difference, Verdict
 from stepwatch.stats.jumps import suspect_step
 from stepwatch.stats.step import LEAST_STEP, Step
-from stepwatch.store.pairing import compare_revisions, kind_of, partners
+from stepwatch.store.pairing import (
+    Neighbours,
+    Paired,
+    compare_paired,
+    kind_of,
+    moved_counts,
+    pair_up,
+    partners,
+)
 
 _LEFT_OF_A_FIXED_STEP = 0.25
 _ALIKE = 1.6
@@ -44,7 +52,8 @@ def judge(
     track: Track, runner: Runner, detected: Detected, locks: Mapping[str, Lock]
 ) -> tuple[list[Change], list[NoChange]]:
     steps, last = detected
-    verdicts = _verdicts(track, VALUE)
+    paired = _pair_up(track)
+    verdicts = _verdicts(track, paired)
     changes = {i: _paired_change(track, VALUE, i, d) for i, d in verdicts.items() if d.changed}
     bounds = [0, *(step.index for step in steps), len(track)]
     blamed = {i: _change_by(track, i, culprit) for i, culprit in blamed_packages(track, locks)}
@@ -66,7 +75,7 @@ def judge(
         doubt = dataclasses.replace(as_difference(last), verdict="inconclusive")
         neighbours = track.revision(last.index - 1), track.revision(last.index)
         unchanged += [NoChange(track.series, *neighbours, doubt, True)] * _in_doubt(track, doubt)
-    return [*ordered, *_counter_changes(track)], unchanged
+    return [*ordered, *_counter_changes(track, paired)], unchanged
 
 
 def _in_doubt(track: Track, difference: Difference) -> bool:
@@ -74,17 +83,28 @@ def _in_doubt(track: Track, difference: Difference) -> bool:
     return apart and difference.verdict == "inconclusive"
 
 
-def _verdicts(track: Track, metric: str) -> dict[int, Difference]:
+def _pair_up(track: Track) -> Paired:
+    """An entry for each two neighbours, in order."""
+    if not track.series.rounds:
+        return {}
+    names = (track.line.revisions[p].id for p in track.points.positions.tolist())
+    return pair_up(track.series.rounds, list(pairwise(names)))
+
+
+def _by_index(paired: Paired, found: Mapping[Neighbours, Difference]) -> dict[int, Difference]:
+    return {index: found[pair] for index, pair in enumerate(paired, start=1) if pair in found}
+
+
+def _verdicts(track: Track, paired: Paired) -> dict[int, Difference]:
     """By the index of the later of two neighbours that were partners."""
     series = track.series
-    if not series.rounds:
+    if not paired:
         return {}
-    pairs = list(pairwise(track.line.revisions[p].id for p in track.points.positions.tolist()))
-    found = compare_revisions(series.rounds, pairs, series.benchmark, metric, track.threshold)
-    for each in series.culprits if metric == VALUE else ():
+    found = compare_paired(paired, series.benchmark, VALUE, track.threshold)
+    for each in series.culprits:
         if (pair := (each.before.id, each.after.id)) in found and not each.packages:
             found[pair] = found[pair] if found[pair].exact else confirmed_difference(each)
-    return {index: found[pair] for index, pair in enumerate(pairs, start=1) if pair in found}
+    return _by_index(paired, found)
 
 
 def confirmed_difference(culprit: Culprit) -> Difference:
@@ -101,11 +121,11 @@ def _change_by(track: Track, index: int, packages: Culprit) -> Change:
     return change
 
 
-def _counter_changes(track: Track) -> Iterator[Change]:
+def _counter_changes(track: Track, paired: Paired) -> Iterator[Change]:
     for counter in track.series.counters:
-        for index, difference in _verdicts(track, counter).items():
-            if difference.changed:
-                yield _paired_change(track, counter, index, difference)
+        moved = moved_counts(paired, track.series.benchmark, counter, track.threshold)
+        for index, difference in _by_index(paired, moved).items():
+            yield _paired_change(track, counter, index, difference)
 
 
 def partners_locks(track: Track, index: int) -> tuple[str | None, str | None]:

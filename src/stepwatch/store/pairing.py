@@ -3,6 +3,7 @@
 Measuring and detection both come here, so `run` stops on the verdict that `detect` will give.
 """
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 
@@ -13,6 +14,8 @@ from stepwatch.store.history import current_rounds
 
 Neighbours = tuple[str, str]
 """The revisions before and after."""
+Paired = dict[Neighbours, list[tuple[Round, Round]]]
+_Values = dict[Neighbours, list[tuple[float, float]]]
 
 _MEMORY = Assumption(noise=0.02, resolution=1 << 20)
 _COUNTERS = {
@@ -43,6 +46,10 @@ def partners(before: Sequence[Round], after: Sequence[Round]) -> list[tuple[Roun
     ]
 
 
+def pair_up(rounds: Mapping[str, Sequence[Round]], neighbours: Sequence[Neighbours]) -> Paired:
+    return {pair: partners(*(rounds.get(each, ()) for each in pair)) for pair in neighbours}
+
+
 def compare_revisions(
     rounds: Mapping[str, Sequence[Round]],
     neighbours: Sequence[Neighbours],
@@ -51,15 +58,45 @@ def compare_revisions(
     threshold: float,
 ) -> dict[Neighbours, Difference]:
     """Neighbours that never shared a turn get no verdict."""
-    values: dict[Neighbours, list[tuple[float, float]]] = {}
-    used: list[Round] = []
-    for before, after in neighbours:
-        for one, other in partners(rounds.get(before, ()), rounds.get(after, ())):
-            first, second = one.metric(metric), other.metric(metric)
-            if first is not None and second is not None:
-                values.setdefault((before, after), []).append((first, second))
-                used += one, other
-    assumption = assumption_for(benchmark, metric, used)
+    return compare_paired(pair_up(rounds, neighbours), benchmark, metric, threshold)
+
+
+def compare_paired(
+    paired: Paired, benchmark: Benchmark, metric: str, threshold: float
+) -> dict[Neighbours, Difference]:
+    values = _values(paired, metric)
+    used = [round for pair in values for both in paired[pair] for round in both]
+    return _judged(values, assumption_for(benchmark, metric, used), threshold)
+
+
+def moved_counts(
+    paired: Paired, benchmark: Benchmark, counter: str, threshold: float
+) -> dict[Neighbours, Difference]:
+    """Only the verdicts of a change, which is much quicker: most counts are single and level."""
+    assumption = assumption_for(benchmark, counter, ())
+
+    def tells(counts: list[tuple[float, float]]) -> bool:
+        low, high = sorted(counts[0])
+        apart = high - low >= assumption.resolution and (low <= 0 or high >= low * (1 + threshold))
+        return len(counts) > 1 or (high > low and apart)
+
+    values = {pair: counts for pair, counts in _values(paired, counter).items() if tells(counts)}
+    return {pair: d for pair, d in _judged(values, assumption, threshold).items() if d.changed}
+
+
+def _values(paired: Paired, metric: str) -> _Values:
+    values: _Values = {}
+    for pair, turns in paired.items():
+        for one, other in turns:
+            first = one.metric(metric)
+            if first is not None and (second := other.metric(metric)) is not None:
+                values.setdefault(pair, []).append((first, second))
+    return values
+
+
+def _judged(
+    values: _Values, assumption: Assumption, threshold: float
+) -> dict[Neighbours, Difference]:
     differences = compare_neighbours(list(values.values()), assumption, threshold)
     return dict(zip(values, differences, strict=True))
 
@@ -80,4 +117,4 @@ def assumption_for(benchmark: Benchmark, metric: str, rounds: Sequence[Round]) -
 
 def _spread(round: Round) -> float:
     centre = round.value
-    return statistics.fmean(abs(sample - centre) for sample in round.samples) / centre
+    return math.fsum([abs(x - centre) for x in round.samples]) / len(round.samples) / centre
