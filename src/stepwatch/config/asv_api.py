@@ -1,16 +1,17 @@
-"""The controlling process's only door to asv, so that both tools name and expand things alike.
+"""The controlling process's only door to asv, so that both tools name and expand things alike."""
 
-Imports are inside the functions: importing asv loads all its plugins.
-"""
-
+import sys
 from collections.abc import Iterator, Mapping, Sequence
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from stepwatch.errors import UsageError
 from stepwatch.model import Environment
+
+_ALIAS = "_stepwatch_asv"
 
 
 class Command(NamedTuple):
@@ -29,8 +30,7 @@ def expand_matrix(
     include: Sequence[Mapping[str, Any]],
     exclude: Sequence[Mapping[str, Any]],
 ) -> Iterator[Environment]:
-    from asv import environment, util
-
+    environment, util = _module("environment"), _module("util")
     rules = SimpleNamespace(matrix=matrix, include=include, exclude=exclude)
     try:
         cells = list(environment.iter_matrix(environment_type, pythons, rules))
@@ -48,14 +48,13 @@ def expand_matrix(
 
 
 def existing_environment_name(executable: Path) -> str:
-    from asv import environment
-
+    environment = _module("environment")
     return str(environment.get_env_name("existing", str(executable).replace("/", "_"), {}, {}))
 
 
 def parse_command(template: str, variables: Mapping[str, str]) -> Command:
     """Fill in `{build_dir}` and the like, and split off `in-dir=`, `return-code=` and `X=y`."""
-    from asv import util
+    from asv import util  # Beside a build, loading all of it costs little.
 
     try:
         return Command(*util.interpolate_command(template, variables))
@@ -64,15 +63,13 @@ def parse_command(template: str, variables: Mapping[str, str]) -> Command:
 
 
 def result_file_name(machine: str, commit: str, env: str) -> str:
-    from asv import results
-
+    results = _module("results")
     return str(results.get_filename(machine, commit, env))
 
 
 def upgrade_result_file(document: dict[str, Any]) -> dict[str, Any]:
     """Format 1 to format 2, in memory."""
-    from asv import results, util
-
+    results, util = _module("results"), _module("util")
     try:
         return {**results.Results.update_to_2(document), "version": 2}
     except util.UserError as error:
@@ -80,14 +77,12 @@ def upgrade_result_file(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def sample_statistics(samples: Sequence[float], number: int) -> dict[str, float]:
-    from asv import results
-
+    results = _module("results")
     return dict(results.compute_stats(samples, number)[1])
 
 
 def describe_machine() -> dict[str, str]:
-    from asv import machine
-
+    machine = _module("machine")
     return dict(machine.Machine.get_defaults())
 
 
@@ -95,3 +90,14 @@ def runner_packages() -> list[Path]:
     """The pure-Python packages that the probe needs, as installed beside stepwatch."""
     specs = (find_spec(name) for name in ("asv_runner", "pympler"))
     return [Path(spec.origin).parent for spec in specs if spec and spec.origin]
+
+
+def _module(name: str) -> Any:
+    """Under another package name, since `import asv` loads all its commands and plugins."""
+    if _ALIAS not in sys.modules:
+        spec = find_spec("asv")
+        assert spec
+        assert spec.submodule_search_locations
+        sys.modules[_ALIAS] = ModuleType(_ALIAS)
+        sys.modules[_ALIAS].__path__ = list(spec.submodule_search_locations)
+    return import_module(f"{_ALIAS}.{name}")

@@ -1,4 +1,4 @@
-"""Which files the user's package indexes offer for a package."""
+"""Which files the user's package indexes offer for a package. Slow to import."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -13,9 +13,8 @@ from pypi_simple import DistributionPackage, Link, ProjectPage
 
 from stepwatch.errors import CannotMeasureError
 from stepwatch.sources.commands import without_credentials
-from stepwatch.sources.pip_settings import PipSettings
+from stepwatch.sources.pip_settings import NETWORK_CURE, PipSettings
 
-NETWORK_CURE = "Check the network, and the index, proxy and certificate in `pip config list`."
 _TIMEOUT = (10, 60)
 
 

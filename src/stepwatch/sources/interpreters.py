@@ -1,12 +1,14 @@
 """Find a Python, and ask it what it has installed."""
 
-import json
+import ast
 import os
 import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -17,24 +19,14 @@ from stepwatch.sources.commands import inherited_variables
 from stepwatch.sources.uv import Uv
 
 _OLDEST = (3, 8)
-_QUESTION = """
-import json, platform, sys, sysconfig
-del sys.path[0]
-answer = {"version": platform.python_version(), "path": sys.path, "packages": []}
-if sys.version_info >= (3, 8):
-    from importlib.metadata import distributions
-    answer["packages"] = [(d.metadata["Name"], d.version, str(getattr(d, "_path", "")))
-                          for d in distributions() if d.metadata.get("Name")]
-answer["site"] = sysconfig.get_path("purelib")
-print("\\n" + json.dumps(answer))
-"""
+# It imports nothing, which makes it several times quicker.
+_QUESTION = "import sys; print('\\n' + ascii((sys.version.split()[0], sys.path[1:])))"
 
 
 @dataclass(frozen=True)
 class Interpreter:
     executable: Path
     lock: Lock
-    site_packages: Path
     path: tuple[Path, ...]
     metadata: dict[str, Path]
     """Each package's dist-info folder."""
@@ -54,21 +46,32 @@ def inspect(executable: Path) -> Interpreter:
             capture_output=True,
             timeout=120,
         )
-        answer = json.loads(done.stdout.splitlines()[-1])
-        version = tuple(int(part) for part in answer["version"].split(".")[:2])
-    except (OSError, subprocess.TimeoutExpired, ValueError, LookupError, TypeError):
+        version, path = ast.literal_eval(done.stdout.splitlines()[-1].decode())
+        minor = tuple(int(part) for part in version.split(".")[:2])
+    except (OSError, subprocess.TimeoutExpired, ValueError, SyntaxError, LookupError, TypeError):
         raise ValueError("it does not run as a Python interpreter") from None
-    if version < _OLDEST:
-        raise ValueError(f"it is Python {answer['version']}, and benchmarks need 3.8 or newer")
+    if minor < _OLDEST:
+        raise ValueError(f"it is Python {version}, and benchmarks need 3.8 or newer")
     # Of two copies, the first on the path is the one in use.
-    found = {canonicalize_name(name): rest for name, *rest in reversed(answer["packages"])}
+    found = {name: (number, folder) for name, number, folder in reversed([*_packages(path)])}
     return Interpreter(
         executable,
-        Lock(answer["version"], {name: found[name][0] for name in sorted(found)}),
-        Path(answer["site"]),
-        tuple(Path(entry) for entry in answer["path"]),
-        {name: Path(folder) for name, (_, folder) in found.items()},
+        Lock(version, {name: found[name][0] for name in sorted(found)}),
+        tuple(map(Path, path)),
+        {name: folder for name, (_, folder) in found.items()},
     )
+
+
+def _packages(path: list[str]) -> Iterator[tuple[str, str, Path]]:
+    for package in distributions(path=path):
+        # Parsing all the metadata, with its long description, would take most of the time.
+        text = package.read_text("METADATA") or package.read_text("PKG-INFO")
+        name, version = (
+            re.search(rf"(?im)^{field}: *(.*\S)", text or package.read_text("") or "")
+            for field in ("Name", "Version")
+        )
+        if name and version:
+            yield canonicalize_name(name[1]), version[1], Path(str(getattr(package, "_path", "")))
 
 
 def existing_interpreter(given: str) -> Interpreter:

@@ -3,18 +3,20 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import InvalidVersion, Version
-from pypi_simple import DistributionPackage
 
 from stepwatch.errors import UsageError
 from stepwatch.model import Revision
-from stepwatch.sources.index import offered_files
 from stepwatch.sources.interpreters import Interpreter
 from stepwatch.sources.selection import Selection
 from stepwatch.sources.uv import Uv
+
+if TYPE_CHECKING:
+    from pypi_simple import DistributionPackage
 
 
 def release_id(package: str, version: Version) -> str:
@@ -37,6 +39,8 @@ def select_releases(
     chosen = [release_id(package, version) for version in exact.values()]
     releases = dict(stored)
     if ranges or not all(release in stored for release in chosen):
+        from stepwatch.sources.index import offered_files
+
         catalogue = _Catalogue(package, offered_files(package, uv.pip))
         releases = catalogue.releases() | releases
         for version in exact.values():
@@ -63,7 +67,7 @@ def installed_release(package: str, python: Interpreter | None) -> Revision:
 
 
 class _Catalogue:
-    def __init__(self, package: str, files: list[DistributionPackage]) -> None:
+    def __init__(self, package: str, files: list["DistributionPackage"]) -> None:
         self._package = canonicalize_name(package)
         self._files: dict[Version, list[DistributionPackage]] = defaultdict(list)
         for file in files:
@@ -136,7 +140,7 @@ def _version(text: str) -> Version | None:
         return None
 
 
-def _installable(file: DistributionPackage, python: str) -> bool:
+def _installable(file: "DistributionPackage", python: str) -> bool:
     try:
         # The newest patch stands for a minor version such as 3.11.
         fits = SpecifierSet(file.requires_python or "").contains(f"{python}.99")

@@ -12,7 +12,6 @@ import msgspec
 from packaging.version import InvalidVersion, Version
 
 from stepwatch.errors import BuildError, CannotMeasureError
-from stepwatch.sources.index import offered_files
 from stepwatch.sources.interpreters import Interpreter
 from stepwatch.sources.uv import Uv
 
@@ -80,6 +79,8 @@ class Resolver:
         return plain
 
     def _offered_cpu_builds(self) -> list[Version]:
+        from stepwatch.sources.index import offered_files
+
         tag = "-cp" + self._python.minor_version.replace(".", "")
         builds = set()
         for file in offered_files("torch", self._uv.pip):

@@ -9,8 +9,7 @@ from uv import find_uv_bin
 
 from stepwatch.errors import BuildError, CannotMeasureError
 from stepwatch.sources.commands import Finished, run_tool
-from stepwatch.sources.index import NETWORK_CURE
-from stepwatch.sources.pip_settings import PipSettings, read_pip_settings
+from stepwatch.sources.pip_settings import NETWORK_CURE, PipSettings, read_pip_settings
 
 _NETWORK_TROUBLE = re.compile(
     r"error sending request|dns error|Request failed after|invalid peer certificate"
