@@ -18,4 +18,6 @@ def test_the_wheel_measures_and_publishes_outside_the_checkout(toy):
         subprocess.run(command, cwd=toy.folder, env=toy.variables, check=True)
     site = toy.folder / "stepwatch-site"
     assert "1 open regression" in (site / "index.html").read_text()
-    assert (site / "static/charts.js").is_file()
+    shipped = Path(__file__).parent.parent / "dashboards/static"
+    assert {path.name for path in shipped.iterdir()} < {p.name for p in site.glob("static/*")}
+    assert list(site.glob("incidents/toy/*.html"))

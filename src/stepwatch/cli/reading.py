@@ -111,11 +111,15 @@ def publish(
     project: ProjectName = None,
     json: Json = False,
 ) -> None:
-    """Build the static site."""
+    """Build one static site for all the projects that have results."""
+    from stepwatch.config.project import load_projects
     from stepwatch.jobs import publish as job
     from stepwatch.report import json_report
 
-    front_page = job.publish(_store(results, repo, config, project), out)
+    if results:
+        front_page = job.publish_folder(_store(results, repo, config, project), out)
+    else:
+        front_page = job.publish(load_projects(config, project), repo, out)
     if json:
         print(json_report.encode({"site": str(front_page.parent)}))
     else:

@@ -12,7 +12,10 @@ from stepwatch.config.project import Project
 from stepwatch.config.settings import StepwatchSettings
 from stepwatch.errors import UsageError
 from stepwatch.jobs.detect import Store, detect
-from stepwatch.report.site import publish_site
+from stepwatch.parallel import usable_cores
+from stepwatch.report.site.building import publish_site
+from stepwatch.report.site.watched import Watched
+from stepwatch.store.log import LOG_PATTERN
 
 log = logging.getLogger(__name__)
 
@@ -21,25 +24,54 @@ def site_folder(project: Project | None, out: Path | None) -> Path:
     return out or (project.site_dir if project else Path(StepwatchSettings().site_dir))
 
 
-def publish(store: Store, out: Path | None) -> Path:
-    findings, project = detect(store), store.project
-    history = findings.table.history
-    for file in history.skipped_files:
-        log.warning("Could not read all of %s: %s", file.path, file.reason)
-    if project:
-        title, commit_url = project.settings.project, project.settings.show_commit_url
-    else:
-        title, commit_url = next((b.project for b in history.batches), "Benchmarks"), ""
-    return publish_site(findings, site_folder(project, out), title, commit_url)
+def publish_folder(store: Store, out: Path | None) -> Path:
+    """From a folder of results, which needs no config. Returns the front page, as do the next."""
+    findings = detect(store)
+    if project := store.project:
+        name = project.settings.project
+        return publish_findings({name: project}, {name: findings}, out)
+    name = next((batch.project for batch in findings.table.history.batches), "Benchmarks")
+    _warn_of_skipped_files(findings)
+    watched = Watched(name, findings, commit_url="", listed=False)
+    return publish_site([watched], site_folder(None, out), "", store.workers)
+
+
+def publish(projects: Mapping[str, Project], repo: Path | None, out: Path | None) -> Path:
+    """One site for the projects that have results. `repo` is a clone of the first."""
+    first = next(iter(projects))
+    measured = [name for name, each in projects.items() if _has_results(each)]
+    findings = {
+        name: detect(Store(projects[name], None, repo if name == first else None, usable_cores()))
+        for name in measured or [first]
+    }
+    return publish_findings(projects, findings, out)
 
 
 def publish_findings(
     projects: Mapping[str, Project], findings: Mapping[str, Findings], out: Path | None
 ) -> Path:
-    """Returns the front page, which shows the first project that has findings."""
-    name = next(iter(findings))
-    folder = site_folder(next(iter(projects.values())), out)
-    return publish_site(findings[name], folder, name, projects[name].settings.show_commit_url)
+    """The first of `projects` says where the site goes, whether or not it has findings."""
+    first, watched = next(iter(projects.values())), []
+    for name in (name for name in projects if name in findings):
+        project = projects[name]
+        _warn_of_skipped_files(findings[name])
+        # The config's own project answers to --project too, so a doubt costs only a flag.
+        is_own = project is first and (project.folder, project.settings.project) == (
+            Path.cwd(),
+            name,
+        )
+        watched.append(Watched(name, findings[name], project.settings.show_commit_url, not is_own))
+    site_url = first.settings.stepwatch.notify.site_url or ""
+    return publish_site(watched, site_folder(first, out), site_url, usable_cores())
+
+
+def _has_results(project: Project) -> bool:
+    return any(any(project.results_dir.glob(each)) for each in ("*/*-*.json", LOG_PATTERN))
+
+
+def _warn_of_skipped_files(findings: Findings) -> None:
+    for file in findings.table.history.skipped_files:
+        log.warning("Could not read all of %s: %s", file.path, file.reason)
 
 
 def serve(folder: Path, port: int) -> None:

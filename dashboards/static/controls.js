@@ -1,0 +1,78 @@
+// Controls that change the view. A page is drawn anew from its URL after every change.
+"use strict";
+
+let drawPage;
+let drawings = 0;
+
+/** `build` gives the page's content, and may give a function to call once it is in place. */
+function startPage(build) {
+  drawPage = async () => {
+    const drawing = ++drawings;
+    const { content, placed } = await build();
+    if (drawing !== drawings) return;
+    const { dataset, selectionStart } = document.activeElement;
+    const main = document.querySelector("main");
+    const top = scrollY;
+    fill(main, content);
+    const focused = [...main.querySelectorAll("[data-control]")].find((each) => each.dataset.control === dataset.control);
+    focused?.focus({ preventScroll: true });
+    if (selectionStart) focused?.setSelectionRange(selectionStart, selectionStart);
+    scrollTo(scrollX, top);
+    await placed?.();
+  };
+  changeView({});
+}
+
+function changeView(changes) {
+  setView(changes);
+  return drawPage().catch(showFailure);
+}
+
+const field = (title, ...content) =>
+  el("div", { class: "field", role: "group", "aria-label": title }, el("small", {}, title), content);
+
+function chip(id, text, pressed, changes) {
+  const attributes = { type: "button", "data-control": id, "aria-pressed": pressed };
+  return el("button", { ...attributes, click: () => changeView(changes) }, text);
+}
+
+/** One of a few. `options` holds [value, text]. */
+function choice(title, name, options, chosen) {
+  const chips = options.map(([value, text]) => chip(`${name}=${value}`, text, value === chosen, { [name]: value }));
+  return field(title, el("div", { class: "chips joined" }, chips));
+}
+
+/** Any but none. While all are on, a click picks that one alone. */
+function several(title, name, values, chosen) {
+  const all = values.every((value) => chosen.includes(value));
+  const after = (value) => {
+    const others = chosen.filter((each) => each !== value);
+    return all ? [value] : !chosen.includes(value) ? [...chosen, value] : others.length ? others : values;
+  };
+  const chips = values.map((value) => chip(`${name}=${value}`, value, chosen.includes(value), { [name]: after(value) }));
+  return field(title, el("div", { class: "chips" }, chips, !all && chip(name, "all", null, { [name]: values })));
+}
+
+/** `options` holds [value, text], or [title, options] for a group. */
+function menu(title, name, options, chosen, alsoChanged = {}) {
+  const option = ([value, text]) =>
+    Array.isArray(text)
+      ? el("optgroup", { label: value }, text.map(option))
+      : new Option(text, value, false, value === chosen);
+  const change = ({ target }) => changeView({ ...alsoChanged, [name]: target.value });
+  return field(title, el("select", { "aria-label": title, "data-control": name, change }, options.map(option)));
+}
+
+function searchField() {
+  const input = ({ target }) => changeView({ q: target.value || null });
+  const attributes = { type: "search", "aria-label": "Search", "data-control": "q", placeholder: "Benchmark or parameter" };
+  return field("Search", el("input", { ...attributes, value: view.get("q"), input }));
+}
+
+const revisionOptions = (line) =>
+  line.revisions.map(({ name, label, subject }) => [name, `${label}${subject && " · "}${subject.slice(0, 48)}`]).reverse();
+
+const table = (classes, titles, rows) =>
+  el("table", { class: classes }, el("thead", {}, el("tr", {}, titles.map((title) => el("th", {}, title)))), el("tbody", {}, rows));
+
+const heading = (title, remark) => el("h2", {}, title, " ", el("small", {}, remark));

@@ -1,0 +1,309 @@
+// One line's chart: values with their levels, events above, counters below, and a cursor.
+"use strict";
+
+const MARGIN = { l: 62, r: 14, t: 8, b: 28 };
+const HEIGHTS = { tags: 18, events: 30, values: 300, counter: 104, gap: 30 };
+const MOST_MARKERS = 90;
+const MOST_BANDS = 8;
+const EVENTS = new Map([
+  ["failed", { symbol: "x-thin", glyph: "✕", colour: "bad", text: "failed", y: 0 }],
+  ["skipped", { symbol: "line-ew", glyph: "–", colour: "faint", text: "skipped", y: 0 }],
+  ["hardware", { symbol: "diamond-open", glyph: "◇", colour: "warn", text: "other hardware", y: 1 }],
+  ["dependencies", { symbol: "square-open", glyph: "□", colour: "link", text: "other dependencies", y: 1 }],
+  ["version", { symbol: "asterisk", glyph: "✳", colour: "text", text: "benchmark edited", y: 1 }],
+]);
+
+const median = (values) => {
+  const sorted = Float64Array.from(values).sort();
+  return (sorted[sorted.length >> 1] + sorted[(sorted.length - 1) >> 1]) / 2;
+};
+
+function correctedCells(trace, line) {
+  const apart = new Set(trace.uncorrected);
+  return trace.cells.map((value, x) => (apart.has(x) ? value : value / Math.exp(line.runner[x] || 0)));
+}
+
+/** The median between each two changes, with two standard deviations of the noise around it. */
+function fittedLevels(cells, changes) {
+  const bounds = [0, ...changes.map(({ x }) => x).sort((a, b) => a - b), cells.length];
+  return bounds.slice(1).flatMap((end, i) => {
+    const columns = [];
+    for (let x = bounds[i]; x < end; x++) if (Number.isFinite(cells[x])) columns.push(x);
+    if (columns.length < 3) return [];
+    const level = median(columns.map((x) => cells[x]));
+    const noise = columns.length < 5 ? 0 : 2 * 1.4826 * median(columns.map((x) => Math.abs(cells[x] - level)));
+    return [{ first: columns[0], last: columns.at(-1), level, noise }];
+  });
+}
+
+const changeColour = (change) => themed(change.runner ? "faint" : change.kind === "regression" ? "bad" : "good");
+const changeText = (change) => change.text + (change.runner ? ", by the runner" : "");
+
+class HistoryChart {
+  /** `options`: from and to (columns), focus, dates, log, corrected, counters, nameOf, styleOf, onRange. */
+  constructor(project, line, traces, title, options) {
+    Object.assign(this, { project, line, options });
+    this.columns = Array.from({ length: options.to - options.from + 1 }, (_, i) => options.from + i);
+    this.series = traces.map((trace) => {
+      const corrected = options.corrected && trace.uncorrected;
+      const changes = trace.changes.filter((change) => change.size !== null && !(corrected && change.runner));
+      const cells = corrected ? correctedCells(trace, line) : trace.cells;
+      return { trace, cells, changes, name: options.nameOf(trace), style: options.styleOf(trace) };
+    });
+    this.counters = options.counters.filter((name) => traces.some((trace) => trace.counters.some((c) => c.name === name)));
+    this.events = this.findEvents().filter(({ x }) => this.shows(x));
+    this.measured = this.columns.filter((x) => traces.some((trace) => !Number.isNaN(trace.cells[x])));
+    this.tags = line.package ? [] : line.releases.filter((x) => this.shows(x));
+    this.headroom = (this.events.length ? HEIGHTS.events : 0) + (this.tags.length ? HEIGHTS.tags : 0);
+    this.build(title);
+  }
+
+  shows(x) {
+    return x >= this.options.from && x <= this.options.to;
+  }
+
+  place(x) {
+    return this.options.dates ? this.line.revisions[x].date : x;
+  }
+
+  findEvents() {
+    const events = [...this.line.events];
+    const beginnings = new Map();
+    for (const { trace } of this.series) {
+      const lacking = (x, kind) => events.push({ x, kind, note: trace.notes.get(x) });
+      trace.cells.forEach((value, x) => (value === FAILED ? lacking(x, "failed") : value === SKIPPED && lacking(x, "skipped")));
+      const first = trace.cells.findIndex(Number.isFinite);
+      if (first >= 0) beginnings.set(trace.version, Math.min(first, beginnings.get(trace.version) ?? first));
+    }
+    const edits = [...beginnings.values()].sort((a, b) => a - b).slice(1);
+    const text = "The benchmark was edited, so values on either side are not compared.";
+    return [...events, ...edits.map((x) => ({ x, kind: "version", text }))];
+  }
+
+  build(title) {
+    const parts = this.headroom + HEIGHTS.values + this.counters.length * (HEIGHTS.counter + HEIGHTS.gap);
+    this.plot = el("div", { class: "plot", style: `height:${parts + MARGIN.t + MARGIN.b}px` });
+    this.cursor = el("div", { class: "cursor" });
+    this.legend = el("ul", { class: "legend" });
+    this.inspector = el("div", { class: "inspector", role: "status" });
+    const follow = (event) => this.inspect(this.nearest(event.clientX));
+    const stage = el("div", {
+      class: "stage",
+      tabindex: 0,
+      role: "application",
+      "aria-label": "Chart. The arrow keys, Home and End move along the revisions; with Shift, from change to change.",
+      "data-control": `chart ${title}`,
+      pointermove: follow,
+      pointerdown: follow,
+      keydown: (event) => this.step(event),
+    }, this.cursor, this.plot);
+    const keys = [...EVENTS].filter(([kind]) => this.events.some((event) => event.kind === kind));
+    const key = keys.map(([, { glyph, colour, text }]) => legendEntry({ glyph, colour: themed(colour) }, text));
+    const header = el("figcaption", {}, el("b", {}, title), el("ul", { class: "legend key" }, key));
+    this.node = el("figure", { class: "card chart" }, header, this.legend, stage, this.inspector);
+    this.inspect(this.options.focus ?? this.measured.at(-1) ?? this.options.to);
+  }
+
+  get range() {
+    const [low, high] = extent(this.columns.map((x) => this.place(x)));
+    const margin = Math.max((high - low) * 0.015, this.options.dates ? 1000 : 0.4);
+    return [low - margin, high + margin];
+  }
+
+  nearest(clientX) {
+    const { left, width } = this.plot.getBoundingClientRect();
+    const [low, high] = this.range;
+    const wanted = low + ((clientX - left - MARGIN.l) / (width - MARGIN.l - MARGIN.r)) * (high - low);
+    const off = (x) => Math.abs(this.place(x) - wanted);
+    return this.measured.reduce((best, x) => (off(x) < off(best) ? x : best), this.at);
+  }
+
+  step(event) {
+    const changes = this.series.flatMap(({ trace }) => trace.changes.map(({ x }) => x));
+    const stops = event.shiftKey ? this.measured.filter((x) => changes.includes(x)) : this.measured;
+    const targets = {
+      ArrowLeft: stops.findLast((x) => x < this.at),
+      ArrowRight: stops.find((x) => x > this.at),
+      Home: stops[0],
+      End: stops.at(-1),
+    };
+    if (!(event.key in targets) || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    this.inspect(targets[event.key] ?? this.at);
+  }
+
+  inspect(x) {
+    if (x === this.at) return;
+    this.at = x;
+    const [low, high] = this.range;
+    const share = (this.place(x) - low) / (high - low);
+    this.cursor.style.left = `calc(${MARGIN.l}px + ${share} * (100% - ${MARGIN.l + MARGIN.r}px))`;
+    // The versions of a benchmark share an entry.
+    const entries = unique(this.series.map(({ name }) => name)).map((name) => {
+      const versions = this.series.filter((each) => each.name === name);
+      const { trace, cells, style } = versions.find((each) => Number.isFinite(each.cells[x]))
+        ?? versions.find((each) => !Number.isNaN(each.cells[x])) ?? versions[0];
+      const counts = trace.counters.filter((each) => this.counters.includes(each.name) && Number.isFinite(each.cells[x]));
+      const details = counts.map((each) => `${counterTitle(each.name)} ${quantity(each.cells[x], each.unit)}`);
+      return legendEntry(style, el("span", {}, name), el("b", {}, quantity(cells[x], trace.unit)), el("small", {}, details.join(" · ")));
+    });
+    fill(this.legend, entries);
+    const { date, subject } = this.line.revisions[x];
+    const heading = el("p", {}, revisionLink(this.project, this.line, x), " ", subject, " ", el("small", {}, day(date)));
+    fill(this.inspector, heading, el("p", { class: "remarks" }, this.remarksAt(x)));
+  }
+
+  remarksAt(x) {
+    const changes = this.series.flatMap(({ name, changes }) =>
+      changes.filter((change) => change.x === x).map((change) =>
+        el(change.incident ? "a" : "span", { href: change.incident && ROOT + change.incident }, name && `${name}: `, changeText(change)),
+      ),
+    );
+    const said = ({ kind, note, text }) =>
+      text ?? (!note ? `${kind}; asv stored no cause` : `${kind}${kind === "failed" ? ` (${note.cause})` : ""}: ${note.message.slice(0, 200)}`);
+    const events = unique(this.events.filter((event) => event.x === x).map(said));
+    return [...changes.slice(0, 3), ...events.map((text) => el("span", {}, text))];
+  }
+
+  valueTraces({ cells, style }, yaxis, spread) {
+    const columns = this.columns.filter((x) => Number.isFinite(cells[x]));
+    const sparse = columns.length <= MOST_MARKERS;
+    const points = (kept) => ({ yaxis, cliponaxis: false, x: kept.map((x) => this.place(x)), y: kept.map((x) => cells[x]) });
+    const marker = { symbol: style.symbol, color: style.colour, size: sparse && this.plot.clientWidth / columns.length < 28 ? 4.5 : 7 };
+    const line = { color: faded(style.colour, sparse ? 0.75 : 0.6), width: sparse ? 1.5 : 1 };
+    if (!sparse) return [{ ...points(columns), mode: "lines", line }, { ...points(columns.slice(-1)), mode: "markers", marker }];
+    const reach = (end) => columns.map((x) => Math.abs(spread[2 * x + end] - cells[x]) || 0);
+    const bars = spread && { array: reach(1), arrayminus: reach(0), color: line.color, thickness: 1.2, width: 0 };
+    return [{ ...points(columns), mode: "lines+markers", line, marker, ...(bars && { error_y: bars }) }];
+  }
+
+  levelTraces({ cells, changes, style }) {
+    const band = { x: [], y: [], mode: "lines", fill: "toself", fillcolor: faded(style.colour, 0.14), line: { width: 0 } };
+    const fitted = { x: [], y: [], mode: "lines", line: { color: style.colour, width: 2 } };
+    for (const { first, last, level, noise } of fittedLevels(cells, changes)) {
+      if (last < this.options.from || first > this.options.to) continue;
+      const [a, b] = [Math.max(first, this.options.from), Math.min(last, this.options.to)].map((x) => this.place(x));
+      const [low, high] = [this.options.log ? Math.max(level - noise, level / 10) : level - noise, level + noise];
+      band.x.push(a, b, b, a, null);
+      band.y.push(low, low, high, high, null);
+      fitted.x.push(a, b, null);
+      fitted.y.push(level, level, null);
+    }
+    return this.series.length > MOST_BANDS ? [] : [band, fitted];
+  }
+
+  marksOf(series) {
+    return series.flatMap(({ cells, changes }) =>
+      changes.filter(({ x, matters }) => matters && this.shows(x) && Number.isFinite(cells[x])).map((change) => ({ ...change, y: cells[change.x] })),
+    );
+  }
+
+  markTrace(marks, yaxis) {
+    const symbol = marks.map((mark) => `triangle-${mark.size > 0 ? "up" : "down"}${mark.runner ? "-open" : ""}`);
+    const marker = { symbol, size: 15, color: marks.map(changeColour), line: { width: 1.5, color: themed("card") } };
+    return { name: "changes", yaxis, mode: "markers", x: marks.map(({ x }) => this.place(x)), y: marks.map(({ y }) => y), marker };
+  }
+
+  eventTraces() {
+    return [...EVENTS].map(([kind, { symbol, colour, y }]) => {
+      const x = unique(this.events.filter((event) => event.kind === kind).map((event) => this.place(event.x)));
+      const marker = { symbol, size: x.length > MOST_MARKERS ? 4 : 7, color: themed(colour), line: { width: 1.4, color: themed(colour) } };
+      return { name: kind, yaxis: "y2", mode: "markers", x, y: x.map(() => y), marker };
+    }).filter(({ x }) => x.length);
+  }
+
+  /** The first of those that would overlap. */
+  spaced(items, pixels) {
+    const [low, high] = this.range;
+    const least = (pixels / (this.plot.clientWidth - MARGIN.l)) * (high - low);
+    const apart = (one, other) => Math.abs(this.place(one.x) - this.place(other.x)) > least;
+    return items.reduce((kept, item) => (kept.every((other) => apart(item, other)) ? [...kept, item] : kept), []);
+  }
+
+  markLabels(marks, axis) {
+    const [low, high] = this.range;
+    const weightiest = marks.filter((mark) => !mark.runner).sort((a, b) => b.open - a.open || Math.abs(b.size) - Math.abs(a.size));
+    return this.spaced(weightiest, 110).map((mark) => {
+      const share = (this.place(mark.x) - low) / (high - low);
+      return {
+        x: this.place(mark.x),
+        y: axis.type === "log" ? Math.log10(mark.y) : mark.y,
+        text: `<b>${asText(mark.text.split(" (")[0])}</b>`,
+        font: { color: changeColour(mark) },
+        bgcolor: faded(themed("card"), 0.85),
+        showarrow: false,
+        xanchor: share > 0.85 ? "right" : share < 0.1 ? "left" : "center",
+        yshift: mark.size > 0 ? 20 : -20,
+      };
+    });
+  }
+
+  async draw() {
+    const { dates, log, corrected, onRange } = this.options;
+    const height = this.plot.clientHeight - MARGIN.t - MARGIN.b;
+    const domain = (top, size) => [Math.max(0, 1 - (top + size) / height), 1 - top / height];
+    const visible = (series) => series.flatMap(({ cells }) => this.columns.map((x) => cells[x]));
+    const marks = this.marksOf(this.series);
+    const traces = [
+      ...this.series.flatMap((each) => this.valueTraces(each, "y", !corrected && each.trace.spread)),
+      ...this.series.flatMap((each) => this.levelTraces(each)),
+      this.markTrace(marks, "y"),
+      ...this.eventTraces(),
+    ];
+    const width = this.plot.clientWidth - MARGIN.l;
+    const layout = {
+      margin: MARGIN,
+      hovermode: false,
+      dragmode: onRange && matchMedia("(pointer: fine)").matches ? "zoom" : false,
+      xaxis: {
+        ...(dates ? { type: "date" } : { type: "linear", ...revisionTicks(this.line, this.columns, width) }),
+        range: this.range, anchor: "free", position: 0, showgrid: false, zeroline: false, ticks: "outside", tickcolor: themed("line"),
+      },
+      yaxis: { ...valueAxis(visible(this.series), this.series[0].trace.unit, { log }), domain: domain(this.headroom, HEIGHTS.values) },
+      yaxis2: { domain: domain(this.tags.length ? HEIGHTS.tags : 0, HEIGHTS.events), range: [-0.6, 1.6], visible: false, fixedrange: true },
+    };
+    const label = { showarrow: false, yref: "paper", xanchor: "left", font: { size: 11 } };
+    const tags = this.spaced(this.tags.map((x) => ({ x })).reverse(), 64).map(({ x }) => x);
+    layout.shapes = tags.map((x) => ({
+      type: "line", layer: "below", x0: this.place(x), x1: this.place(x), yref: "paper", y0: 0, y1: 1 - HEIGHTS.tags / height,
+      line: { color: themed("rule"), width: 1, dash: "dot" },
+    }));
+    layout.annotations = [
+      ...tags.map((x) => ({ ...label, x: this.place(x), y: 1, yanchor: "top", xanchor: this.place(x) > this.range[1] - (this.range[1] - this.range[0]) / 20 ? "right" : "center", text: asText(this.line.revisions[x].label) })),
+      ...this.markLabels(marks, layout.yaxis),
+    ];
+    this.counters.forEach((name, i) => {
+      const series = this.series.flatMap(({ trace, style }) => trace.counters.filter((each) => each.name === name).map((each) => ({ ...each, style })));
+      const top = this.headroom + HEIGHTS.values + HEIGHTS.gap + i * (HEIGHTS.counter + HEIGHTS.gap);
+      const axis = { ...valueAxis(visible(series), series[0].unit, { log, ticks: 3 }), domain: domain(top, HEIGHTS.counter) };
+      layout[`yaxis${i + 3}`] = axis;
+      traces.push(...series.flatMap((each) => this.valueTraces(each, `y${i + 3}`)), this.markTrace(this.marksOf(series), `y${i + 3}`));
+      const text = `<b>${asText(counterTitle(name))}</b>`;
+      layout.annotations.push({ ...label, xref: "paper", x: 0, y: axis.domain[1], yanchor: "bottom", text });
+    });
+    if (dates) inUtc(traces, layout);
+    await drawPlot(this.plot, traces, layout);
+    if (onRange) this.plot.on?.("plotly_relayout", (event) => this.selected(event));
+  }
+
+  selected(event) {
+    const ends = [event["xaxis.range[0]"], event["xaxis.range[1]"]];
+    if (ends[0] === undefined) return;
+    const moment = (text) => Date.parse(`${text.replace(" ", "T")}${text.includes(" ") ? "Z" : ""}`);
+    const [low, high] = this.options.dates ? ends.map(moment) : ends;
+    const inside = this.columns.filter((x) => this.place(x) >= low && this.place(x) <= high);
+    const [first, last] = inside.length > 1 ? [inside[0], inside.at(-1)] : [this.options.from, this.options.to];
+    this.options.onRange(this.line, first, last);
+  }
+}
+
+const counterTitle = (name) => name.replaceAll("_", " ");
+
+/** plotly would read numbers in the visitor's time zone, and the rest of the site speaks of UTC. */
+function inUtc(traces, layout) {
+  const text = (date) => (date === null ? null : new Date(date).toJSON()?.slice(0, -1));
+  for (const trace of traces) trace.x = trace.x.map(text);
+  for (const shape of layout.shapes) shape.x0 = shape.x1 = text(shape.x0);
+  for (const each of layout.annotations) if (!each.xref) each.x = text(each.x);
+  layout.xaxis.range = layout.xaxis.range.map(text);
+}

@@ -1,0 +1,82 @@
+// How two revisions differ, by the changes that detection found between them. Their stored values
+// may come from different days and runners, so their ratio alone is no verdict.
+"use strict";
+
+const LEAST_NET = Math.log(1.02);
+
+/** `before` and `after` are {row, x, value}. `together` says that they lie on one line. */
+function judge(before, after, together) {
+  const [was, now] = [before.value, after.value];
+  if (now === FAILED) return was === FAILED || !Number.isFinite(was) ? { kind: "failing" } : { kind: "broke" };
+  if (was === FAILED && Number.isFinite(now)) return { kind: "repaired" };
+  if (!Number.isFinite(was) || !Number.isFinite(now)) return { kind: "lacking" };
+  if (before.row.version !== after.row.version) return { kind: "edited" };
+  if (!together) return { kind: "apart" };
+
+  const { row } = after;
+  const between = (x) => x > Math.min(before.x, after.x) && x <= Math.max(before.x, after.x);
+  const all = row.changes.filter((change) => between(change.x) && change.size !== null);
+  const changes = all.filter((change) => !change.runner);
+  const sign = Math.sign(after.x - before.x);
+  const size = sign * changes.reduce((sum, change) => sum + change.size, 0);
+  const reach = ({ interval }) => (interval?.[0] > 0 ? Math.log(interval[1] / interval[0]) / 2 : 0);
+  const margin = Math.hypot(...changes.map(reach));
+  const undone = changes.length > 1 && Math.abs(size) <= Math.max(margin, LEAST_NET);
+  if (undone || !changes.some((change) => change.matters)) {
+    return { kind: row.doubts.some(between) ? "unsure" : all.length > changes.length ? "runner" : "same" };
+  }
+  const proportional = changes.every((change) => change.ratio > 0);
+  const largest = changes.reduce((a, b) => (Math.abs(b.size) > Math.abs(a.size) ? b : a));
+  return { kind: size > 0 === row.higher ? "better" : "worse", size, margin, proportional, incident: largest.incident };
+}
+
+function amountInWords({ size, margin, proportional }) {
+  if (!proportional) return { amount: "", interval: "" };
+  const large = Math.abs(size) >= Math.log(1.995);
+  const amount = (log) => (large ? Math.exp(log).toFixed(1) : (Math.sign(size) * Math.expm1(Math.sign(size) * log) * 100).toFixed(0));
+  const ends = [Math.abs(size) - margin, Math.abs(size) + margin].map(amount);
+  return { amount: amount(Math.abs(size)) + (large ? "×" : " %"), interval: margin ? `(${ends.join(" to ")})` : "" };
+}
+
+const directionInWords = ({ size }, { unit }) => (unit === "seconds" ? (size > 0 ? "slower" : "faster") : size > 0 ? "higher" : "lower");
+const labelOf = (row) => `${row.benchmark} ${paramsText(row.params)}`;
+
+/** By label, the cell that says most among a benchmark's versions. */
+function cellsByLabel(rows, x, valueAt) {
+  const worth = (value) => (Number.isFinite(value) ? 3 : value === FAILED ? 2 : value === SKIPPED ? 1 : 0);
+  const found = new Map();
+  rows.forEach((row, i) => {
+    const [label, value] = [(row.label ??= labelOf(row)), valueAt(i)];
+    if (!found.has(label) || worth(value) > worth(found.get(label).value)) found.set(label, { row, x, value });
+  });
+  return found;
+}
+
+function matchesSearch(label) {
+  return (view.get("q") ?? "").toLowerCase().split(/\s+/).every((word) => label.toLowerCase().includes(word));
+}
+
+function rowHeading(project, line, row, range = {}) {
+  const params = Object.fromEntries(row.params.map(([name, value]) => [`p.${name}`, value]));
+  const href = pageUrl("benchmark", { project: project.key, name: row.key, line: line.id, ...params, ...range });
+  return el("th", { scope: "row" }, el("a", { href }, row.benchmark, " ", el("span", { class: "params" }, paramsText(row.params))));
+}
+
+/** Among the lines that `suit`. Null if no project has one. */
+async function chooseLine(suit) {
+  const projects = (await load("catalog")).filter((each) => each.lines.some(suit));
+  const project = projects.find(({ key }) => key === view.get("project")) ?? projects[0];
+  if (!project) return null;
+  const offered = project.lines.filter(suit);
+  const line = await loadLine(project, (offered.find(({ id }) => id === view.get("line")) ?? offered[0]).id);
+  const title = ({ branch, machine, env }) => `${branch} on ${machine} · ${env}`;
+  const controls = [
+    projects.length > 1 && menu("Project", "project", projects.map(({ key, name }) => [key, name]), project.key, { line: null, a: null, b: null }),
+    offered.length > 1 && menu("Measured", "line", offered.map((each) => [each.id, title(each)]), line.id, { a: null, b: null }),
+  ];
+  return { project, line, controls };
+}
+
+const MOST_ROWS = 200;
+const firstRows = (rows) => (view.has("all") ? rows : rows.slice(0, MOST_ROWS));
+const moreRows = (rows) => rows.length > firstRows(rows).length && chip("all", `Show all ${rows.length}`, null, { all: "1" });

@@ -1,0 +1,44 @@
+"""Build the whole site."""
+
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from stepwatch.parallel import map_in_parallel
+from stepwatch.report.site.data import write_data
+from stepwatch.report.site.folder import replacing
+from stepwatch.report.site.pages import write_pages
+from stepwatch.report.site.watched import Watched
+
+_SERIES_WORTH_A_FORK = 150
+
+
+def publish_site(projects: Sequence[Watched], folder: Path, site_url: str, workers: int) -> Path:
+    """Returns the front page."""
+    folder, dashboards = folder.resolve(), _dashboards()
+    with replacing(folder) as new:
+        shutil.copytree(dashboards / "static", new / "static", copy_function=shutil.copyfile)
+        shutil.copyfile(_plotly_script(), new / "static" / "plotly.min.js")
+        built = int(time.time() * 1000)
+        parts: list[Callable[[], None]] = [
+            lambda: write_pages(projects, dashboards / "templates", new, site_url, built),
+            lambda: write_data(projects, new / "data"),
+        ]
+        series = sum(len(sheet.rows) for project in projects for sheet in project.sheets)
+        map_in_parallel(lambda part: part(), parts, workers if series > _SERIES_WORTH_A_FORK else 1)
+    return folder / "index.html"
+
+
+def _dashboards() -> Path:
+    """Inside the package in a wheel, and at the top of a checkout."""
+    report = Path(__file__).resolve().parent.parent
+    packaged = report / "dashboards"
+    return packaged if packaged.is_dir() else report.parents[2] / "dashboards"
+
+
+def _plotly_script() -> Path:
+    spec = find_spec("plotly")
+    assert spec and spec.origin
+    return Path(spec.origin).parent / "package_data" / "plotly.min.js"

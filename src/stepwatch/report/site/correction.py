@@ -1,0 +1,88 @@
+"""What the runner did to a sheet's times: all that benchmarks share beyond their own changes.
+
+Each revision is held against the fitted levels of the whole history. Nothing is carried from one
+revision to the next, so the correction cannot wander.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepwatch.analysis.runner_speed import is_timed
+from stepwatch.report.site.sheets import Sheet, is_on_gpu
+from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median, row_medians
+from stepwatch.stats.runner_level import FEWEST_WITNESSES
+from stepwatch.store.runs import Activity
+from stepwatch.store.table import Series
+
+_MOST_WITNESSES = 40
+_ROWS_PER_WITNESS = 3
+_SAME_RUN = 30 * 60_000
+
+
+class Correction:
+    def __init__(self, sheet: Sheet, activity: Activity) -> None:
+        self._sheet, self._activity = sheet, activity
+        witnesses = _witnesses(sheet)
+        logs = np.full((len(sheet.revisions), max(1, len(witnesses))), np.nan)
+        started, jumps = np.full_like(logs, np.nan), []
+        for number, rows in enumerate(witnesses):
+            residuals = [_residuals(sheet, series) for series in rows]
+            jumps.append(np.abs(np.diff(residuals[0][np.isfinite(residuals[0])])))
+            if not is_on_gpu(rows[0]):
+                logs[:, number] = row_medians(np.column_stack(residuals))
+                points = sheet.points(rows[0])
+                started[points.positions, number] = points.started
+        scatters = [median(each) * MAD_TO_SIGMA / math.sqrt(2) for each in jumps if len(each) > 3]
+        self.noise = median(np.array(scatters)) if scatters else None
+        """The relative scatter of one stored time, in the median benchmark."""
+        enough = np.isfinite(logs).sum(axis=1) > FEWEST_WITNESSES
+        self.level = np.where(enough, row_medians(logs), np.nan)
+        """A logarithm for each column, and NaN where too few benchmarks tell."""
+        self._started = np.nan_to_num(row_medians(started)).astype(np.int64)
+        self._batches = activity.batch_at(self._started)
+        if any(rows[0].rounds for rows in witnesses):
+            # Revisions that were measured in turn had the same runner.
+            for batch in np.unique(self._batches[enough]):
+                together = enough & (self._batches == batch)
+                self.level[together] = median(self.level[together])
+        self.known = bool(enough.any())
+
+    def applies_to(self, series: Series) -> bool:
+        return self.known and is_timed(series) and not is_on_gpu(series)
+
+    def corrected(self, series: Series) -> Values:
+        cells: Values = self._sheet.cells[self._sheet.rows[series]].astype(np.float64)
+        if self.applies_to(series):
+            level = np.nan_to_num(self.level)
+            level[self.exceptions(series)] = 0
+            cells /= np.exp(level)
+        return cells
+
+    def exceptions(self, series: Series) -> NDArray[np.intp]:
+        """The columns where it was measured apart from the others, on another day's runner."""
+        points = self._sheet.points(series)
+        far = points.where(np.abs(points.started - self._started[points.positions]) > _SAME_RUN)
+        apart = self._activity.batch_at(far.started) != self._batches[far.positions]
+        return far.where(apart).positions
+
+
+def _witnesses(sheet: Sheet) -> list[list[Series]]:
+    counts = np.isfinite(sheet.cells).sum(axis=1).tolist()
+    fullest = sorted(sheet.rows, key=lambda series: -counts[sheet.rows[series]])
+    found: dict[tuple[str, str, bool], list[Series]] = {}
+    for series in fullest:
+        if counts[sheet.rows[series]] > 1 and is_timed(series):
+            found.setdefault((*series.row[:2], is_on_gpu(series)), []).append(series)
+    return [rows[:_ROWS_PER_WITNESS] for rows in found.values()][:_MOST_WITNESSES]
+
+
+def _residuals(sheet: Sheet, series: Series) -> Values:
+    cells = sheet.cells[sheet.rows[series]].astype(np.float64)
+    usable = np.isfinite(cells) & (cells > 0)
+    logs: Values = np.log(cells, out=np.full_like(cells, np.nan), where=usable)
+    for change in sheet.steps(series):
+        if change.ratio and change.ratio > 0:
+            logs[sheet.column_of(change.after) :] -= math.log(change.ratio)
+    return logs - median(logs[usable]) if usable.any() else logs

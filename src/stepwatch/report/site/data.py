@@ -1,0 +1,228 @@
+"""What the pages' scripts draw from. Each file is a script, since a page on disk may not fetch.
+
+Long columns travel as base64 of their bytes, which is smaller and far quicker than JSON.
+"""
+
+import base64
+import json
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stepwatch.analysis.changes import Change, NoChange
+from stepwatch.model import VALUE, Lock, Round, Row, counter_unit
+from stepwatch.report import wording
+from stepwatch.report.links import file_name
+from stepwatch.report.site.folder import write
+from stepwatch.report.site.growth import growth_of
+from stepwatch.report.site.sheets import Sheet, is_on_gpu
+from stepwatch.report.site.watched import Watched
+from stepwatch.stats.growth import GROWTH
+from stepwatch.store.locks import package_changes
+from stepwatch.store.table import Series
+
+Object = dict[str, object]
+
+_COLUMNS_IN_A_FILE = 32
+
+
+def write_data(projects: Sequence[Watched], folder: Path) -> None:
+    def provide(name: str, content: object) -> None:
+        script = f'provide("{name}",{json.dumps(content, separators=(",", ":"))});\n'
+        write(folder / f"{name}.js", script)
+
+    provide("catalog", [*map(_project, projects)])
+    for project in projects:
+        for name, content in _Files(project):
+            provide(f"{project.key}/{name}", content)
+
+
+def release_columns(sheet: Sheet) -> list[int]:
+    return [x for x, revision in enumerate(sheet.revisions) if revision.package or revision.tags]
+
+
+def _project(project: Watched) -> Object:
+    lines = [
+        {
+            "id": sheet.address,
+            "machine": sheet.line.setting.machine,
+            "env": sheet.line.setting.env,
+            "branch": sheet.title,
+            "package": sheet.revisions[-1].package,
+            "revisions": len(sheet.revisions),
+            "releases": len(release_columns(sheet)),
+        }
+        for sheet in project.sheets
+    ]
+    return {
+        "key": project.key,
+        "name": project.name,
+        "commitUrl": project.commit_url,
+        "listed": project.listed,
+        "lines": lines,
+    }
+
+
+class _Files:
+    def __init__(self, project: Watched) -> None:
+        self._project = project
+        self._doubts: dict[Series, list[NoChange]] = defaultdict(list)
+        for doubt in project.findings.doubts:
+            self._doubts[doubt.series].append(doubt)
+
+    def __iter__(self) -> Iterator[tuple[str, object]]:
+        benchmarks: dict[str, list[tuple[Sheet, Series, Object]]] = defaultdict(list)
+        for sheet in self._project.sheets:
+            rows = {series: self._row(sheet, series) for series in sheet.rows}
+            for name, each in sheet.by_benchmark.items():
+                benchmarks[name] += ((sheet, series, rows[series]) for series in each)
+            yield f"lines/{sheet.address}", self._line(sheet)
+            # Comparing two revisions should not load all the others.
+            for start in range(0, len(sheet.revisions), _COLUMNS_IN_A_FILE):
+                part = sheet.cells[:, start : start + _COLUMNS_IN_A_FILE]
+                yield f"columns/{sheet.address}-{start}", _encoded(part)
+            releases = release_columns(sheet)
+            table: Object = {"rows": [*rows.values()], "width": _COLUMNS_IN_A_FILE}
+            table |= {"releases": releases, "releaseCells": _encoded(sheet.cells[:, releases])}
+            yield f"rows/{sheet.address}", table
+        for name, traces in benchmarks.items():
+            yield f"benchmarks/{file_name(name)}", self._benchmark(name, traces)
+
+    def _line(self, sheet: Sheet) -> Object:
+        correction = self._project.corrections[sheet]
+        return {
+            "revisions": [[r.name, r.label, r.date, r.subject] for r in sheet.revisions],
+            "releases": release_columns(sheet),
+            "runner": _encoded(correction.level) if correction.known else None,
+            "events": [*self._hardware_events(sheet), *self._lock_events(sheet)],
+        }
+
+    def _hardware_events(self, sheet: Sheet) -> Iterator[Object]:
+        runs, earlier = self._project.findings.table.runs[sheet.line.setting], ""
+        for x, number in enumerate(sheet.line.numbers[sheet.start :].tolist()):
+            hardware = runs[number].hardware or earlier
+            if earlier and hardware != earlier:
+                yield {"x": x, "kind": "hardware", "text": f"Other hardware: {hardware}"}
+            earlier = hardware
+
+    def _lock_events(self, sheet: Sheet) -> Iterator[Object]:
+        logged, earlier = [series for series in sheet.rows if series.rounds], None
+        for x, revision in enumerate(sheet.revisions if logged else ()):
+            names = (r.lock for series in logged for r in series.standing(revision.id) if r.lock)
+            lock = self._project.history.locks.get(next(names, "")) or earlier
+            if earlier and lock and lock != earlier:
+                yield {"x": x, "kind": "dependencies", "text": _lock_change(earlier, lock)}
+            earlier = lock
+
+    def _row(self, sheet: Sheet, series: Series) -> Object:
+        doubts = (sheet.column_of(doubt.after) for doubt in self._doubts.get(series, ()))
+        return {
+            "benchmark": series.row.benchmark,
+            "key": file_name(series.row.benchmark),
+            "params": [*series.params.items()],
+            "version": series.row.version[:8],
+            "unit": series.benchmark.unit,
+            "higher": series.benchmark.higher_is_better,
+            "changes": self._changes(sheet, series, VALUE),
+            "growthChanges": self._changes(sheet, series, GROWTH),
+            "doubts": [x for x in doubts if x],
+        }
+
+    def _changes(self, sheet: Sheet, series: Series, metric: str) -> list[Object]:
+        return [self._change(sheet, each) for each in sheet.changes.get((series, metric), ())]
+
+    def _change(self, sheet: Sheet, change: Change) -> Object:
+        incident = self._project.incident_of.get(change)
+        return {
+            "x": sheet.column_of(change.after),
+            "since": sheet.column_of(change.before) or 0,
+            "kind": change.kind,
+            "runner": change.cause == "runner",
+            "matters": change.matters,
+            "open": self._project.is_alarming(change),
+            "size": change.difference and change.difference.size,
+            "ratio": change.ratio,
+            "interval": change.difference and change.difference.interval,
+            "text": wording.change_in_words(change),
+            "incident": incident and self._project.incident_page(incident),
+        }
+
+    def _benchmark(self, name: str, rows: Sequence[tuple[Sheet, Series, Object]]) -> Object:
+        benchmark = self._project.history.benchmark_of(Row(name, "newest", ()))
+        notes: dict[tuple[str, str], Object] = {}
+        traces = [row | self._trace(sheet, series, notes) for sheet, series, row in rows]
+        return {
+            "name": name,
+            "title": str(benchmark.asv.get("pretty_name") or ""),
+            "source": str(benchmark.asv.get("pretty_source") or benchmark.asv.get("code") or ""),
+            "traces": traces,
+            "notes": [*notes.values()],
+            "growth": [*growth_of(self._project.findings.table, [row[:2] for row in rows])],
+        }
+
+    def _trace(self, sheet: Sheet, series: Series, notes: dict[tuple[str, str], Object]) -> Object:
+        timed = series.benchmark.unit == "seconds"
+        cells = sheet.cells[sheet.rows[series]] if timed else sheet.exact_cells(series)
+        correction = self._project.corrections[sheet]
+        trace: Object = {
+            "line": sheet.address,
+            "gpu": is_on_gpu(series),
+            "cells": _encoded(cells, 4 if timed else 8),
+            "uncorrected": correction.exceptions(series).tolist()
+            if correction.applies_to(series)
+            else None,
+        }
+        if series.rounds:
+            standing = [series.standing(revision.id) for revision in sheet.revisions]
+            trace["spread"] = _encoded([_middle_half(rounds) for rounds in standing])
+            trace["notes"] = [*_notes(standing, notes)]
+            trace["counters"] = [
+                {
+                    "name": name,
+                    "unit": counter_unit(name),
+                    "cells": _encoded([_counter(rounds, name) for rounds in standing], 8),
+                    "changes": self._changes(sheet, series, name),
+                }
+                for name in series.counters
+            ]
+        return trace
+
+
+def _notes(
+    standing: Sequence[Sequence[Round]], notes: dict[tuple[str, str], Object]
+) -> Iterator[tuple[int, object]]:
+    """Why cells have no value: each column with the number of a note that is kept only once."""
+    for x, rounds in enumerate(standing):
+        if rounds and not rounds[-1].samples:
+            failure = rounds[-1].failure
+            cause = failure.cause if failure else "skipped"
+            message = failure.message if failure else rounds[-1].skipped or ""
+            note: Object = {"number": len(notes), "cause": cause, "message": message}
+            note |= {"output": failure.output, "expected": failure.expected} if failure else {}
+            yield x, notes.setdefault((cause, message), note)["number"]
+
+
+def _lock_change(old: Lock, new: Lock) -> str:
+    changes = package_changes(*({"Python": lock.python} | lock.packages for lock in (old, new)))
+    moves = (f"{p.name} {p.before or 'absent'} → {p.after or 'absent'}" for p in changes)
+    return f"Other dependencies: {wording.some_of(moves)}"
+
+
+def _middle_half(rounds: Sequence[Round]) -> tuple[float, float]:
+    values = sorted(statistics.median(round.samples) for round in rounds if round.samples)
+    quarter = len(values) // 4
+    return (values[quarter], values[-1 - quarter]) if values else (np.nan, np.nan)
+
+
+def _counter(rounds: Sequence[Round], name: str) -> float:
+    counts = [round.counters[name] for round in rounds if name in round.counters]
+    return statistics.median_low(counts) if counts else np.nan
+
+
+def _encoded(values: ArrayLike, width: int = 4) -> tuple[int, str]:
+    with np.errstate(over="ignore"):
+        return width, base64.b64encode(np.asarray(values, f"<f{width}").tobytes()).decode()

@@ -1,0 +1,144 @@
+"""The pages, the feed and the badge, from the templates in dashboards/."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from markupsafe import Markup
+
+from stepwatch.analysis.changes import Change
+from stepwatch.analysis.incidents import Incident
+from stepwatch.model import digest
+from stepwatch.report import explanation, incident_markdown, wording
+from stepwatch.report.links import file_name
+from stepwatch.report.site import trail
+from stepwatch.report.site.folder import write
+from stepwatch.report.site.runners import duties_of
+from stepwatch.report.site.sparkline import sparkline
+from stepwatch.report.site.tiles import STATUSES, tiles_of
+from stepwatch.report.site.watched import Watched
+
+_POINTS_AROUND = 20
+_FEED_LENGTH = 100
+_NOT_TEXT = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+Filed = tuple[Watched, Incident]
+
+
+def write_pages(
+    projects: Sequence[Watched], templates: Path, folder: Path, site_url: str, built: int
+) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(templates),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(day=_day, moment=_moment, file_name=file_name, digest=digest)
+    environment.globals.update(
+        wording=wording,
+        explanation=explanation,
+        markdown=incident_markdown,
+        trail=trail,
+        around=_around,
+        first_seen=_first_seen,
+        projects=projects,
+        site_url=site_url,
+        built=built,
+    )
+
+    def render(template: str, page: str = "", /, **context: object) -> None:
+        page = page or template
+        text = environment.get_template(template).render(context, root="../" * page.count("/"))
+        write(folder / page, _NOT_TEXT.sub("", text))
+
+    filed = [(project, incident) for project in projects for incident in project.findings.incidents]
+    alarms = sorted((each for each in filed if each[1].alarms), key=lambda each: -each[1].weight)
+    newest_first = sorted(filed, key=lambda each: (-_first_seen(each[1]), -each[1].after.date))
+    settled = _without_echoes([each for each in newest_first if not each[1].alarms])
+    duties = duties_of(projects)
+    grids = [(duty, tiles_of(duty.project, duty.machine)) for duty in duties]
+    counts = Counter(tile.status for _, tiles in grids for tile in tiles)
+    comparable = any(s.points > 1 for p in projects for s in p.findings.table.all_series())
+    summary = {
+        "alarms": alarms,
+        "tone": "bad" if alarms else "good" if comparable else "idle",
+        "last": max((duty.last for duty in duties), default=0),
+    }
+    render(
+        "index.html",
+        **summary,
+        verdict=_verdict(projects, alarms, comparable),
+        settled=settled,
+        duties=duties,
+        grids=grids,
+        statuses=STATUSES,
+        counts=counts,
+    )
+    render("badge.svg", **summary)
+    news = [each for each in newest_first if each[1].cause != "runner"]
+    render("feed.xml", filed=news[:_FEED_LENGTH])
+    render("runners.html", duties=duties)
+    for page in ("benchmark.html", "compare.html", "releases.html"):
+        render(page)
+    for project, incident in filed:
+        render("incident.html", project.incident_page(incident), project=project, incident=incident)
+
+
+def _verdict(projects: Sequence[Watched], alarms: Sequence[Filed], comparable: bool) -> str:
+    if len(projects) == 1 or not comparable:
+        return wording.headline(projects[0].findings)
+    if not alarms:
+        return f"No open regression in {len(projects)} projects."
+    troubled = len({project for project, _ in alarms})
+    scope = f"{troubled} of " * (troubled < len(projects)) + f"{len(projects)} projects"
+    return f"{wording.counted(len(alarms), 'open regression')} in {scope}."
+
+
+def _without_echoes(filed: Sequence[Filed]) -> list[Filed]:
+    """An improvement that only fixed a listed incident says nothing new."""
+    fixes = {
+        (project, incident.fixed_at.id, benchmark)
+        for project, incident in filed
+        if incident.fixed_at
+        for benchmark in incident.benchmarks
+    }
+    return [
+        (project, incident)
+        for project, incident in filed
+        if incident.is_bad
+        or any((project, incident.after.id, name) not in fixes for name in incident.benchmarks)
+    ]
+
+
+def _around(project: Watched, change: Change) -> Markup:
+    """The series on both sides of a change."""
+    sheet = project.sheet_of(change)
+    column = sheet.column_of(change.after) or 0
+    raw = sheet.cells[sheet.rows[change.series]]
+    cells = raw if change.cause == "runner" else project.corrections[sheet].corrected(change.series)
+    measured = np.flatnonzero(~np.isnan(cells))
+    step = int(np.searchsorted(measured, column))
+    start = max(0, step - _POINTS_AROUND)
+    return sparkline(cells[measured[start : step + _POINTS_AROUND]], step - start)
+
+
+def _first_seen(incident: Incident) -> int:
+    return min(change.seen for change in incident.changes) or incident.after.date
+
+
+def _moment(milliseconds: int) -> str:
+    try:
+        return datetime.fromtimestamp(milliseconds / 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    except (ValueError, OverflowError, OSError):
+        return _moment(0)
+
+
+def _day(milliseconds: int) -> str:
+    return _moment(milliseconds)[:10] if milliseconds else "an unknown day"

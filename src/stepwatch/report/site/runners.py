@@ -1,0 +1,105 @@
+"""Each machine's hardware, noise and freshness, over all the projects that it measures."""
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from markupsafe import Markup
+
+from stepwatch.report import wording
+from stepwatch.report.site.sparkline import sparkline
+from stepwatch.report.site.watched import Watched
+
+DAY = 86_400_000
+_LEAST_SILENCE, _MOST_SILENCE = 2 * DAY, 15 * DAY
+_RECENT_DAYS = 20
+_DETAILS = {
+    "cpu": "Processor",
+    "num_cpu": "Cores",
+    "usable_cpus": "Usable cores",
+    "ram": "Memory",
+    "gpu": "GPU",
+    "gpu_ram": "GPU memory",
+    "gpu_driver": "GPU driver",
+    "cuda": "CUDA",
+    "os": "System",
+    "arch": "Architecture",
+}
+
+
+@dataclass(frozen=True)
+class Duty:
+    """One machine's work for one project."""
+
+    project: Watched
+    machine: str
+    last: int
+    """When it last measured. Zero if the results do not say."""
+    quiet_from: int
+    revisions: int
+    environments: int
+    noise: float | None
+    swing: float | None
+    """By how much the runner's own speed differs between its fast and its slow runs."""
+    speed: Markup
+    details: dict[str, str]
+    hardware: list[tuple[str, int]]
+    """With how many revisions each kind measured."""
+    shared_gpu: int
+    """How many rounds found another process on the card."""
+
+
+def duties_of(projects: Sequence[Watched]) -> list[Duty]:
+    return [_duty(project, machine) for project in projects for machine in project.machines]
+
+
+def _duty(project: Watched, machine: str) -> Duty:
+    sheets, table = project.machines[machine], project.findings.table
+    settings = {sheet.line.setting for sheet in sheets}
+    batches = sorted(
+        (batch for batch in project.history.batches if batch.machine == machine),
+        key=lambda batch: batch.started,
+    )
+    last = max(*(sheet.last_started for sheet in sheets), *(b.started for b in batches), 0)
+    fullest = max(sheets[0].rows, key=lambda series: len(series.started))
+    moments = [last, *fullest.started.tolist(), *(batch.started for batch in batches)]
+    correction = project.corrections[sheets[0]]
+    levels = correction.level[np.isfinite(correction.level)]
+    swing = float(np.expm1(np.ptp(np.quantile(levels, (0.05, 0.95))))) if len(levels) else 0
+    runs = [run for setting in settings for run in table.runs[setting].values()]
+    rows = (row for s in settings for row in project.history.rounds.get(s, {}).values())
+    return Duty(
+        project,
+        machine,
+        last,
+        quiet_from=last + _allowed_silence(moments),
+        revisions=len({number for setting in settings for number in table.runs[setting]}),
+        environments=len(settings),
+        noise=correction.noise,
+        swing=swing or None,
+        speed=sparkline(np.exp(correction.level)) if swing else Markup(),
+        details=_details(batches[-1].fingerprint) if batches else {},
+        hardware=Counter(run.hardware for run in runs if run.hardware).most_common(),
+        shared_gpu=sum(bool(r.others_on_gpu) for row in rows for x in row.values() for r in x),
+    )
+
+
+def _allowed_silence(moments: Sequence[int]) -> int:
+    """Twice the usual pause, so that a weekly runner is not called out every week."""
+    days = sorted({moment // DAY for moment in moments if moment})[-_RECENT_DAYS:]
+    pauses = [later - earlier for earlier, later in pairwise(days)]
+    usual = statistics.median_low(pauses) if len(pauses) > 2 else 1
+    return min(max(2 * usual * DAY, _LEAST_SILENCE), _MOST_SILENCE)
+
+
+def _details(fingerprint: dict[str, str]) -> dict[str, str]:
+    return {
+        title: wording.quantity(int(text), "bytes")
+        if key.endswith("ram") and text.isdecimal()
+        else text
+        for key, title in _DETAILS.items()
+        if (text := fingerprint.get(key))
+    }

@@ -1,0 +1,108 @@
+"""One line's series as a matrix, with a row for each series and a column for each revision."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from stepwatch.analysis.changes import Change
+from stepwatch.analysis.timeline import Line, Points
+from stepwatch.model import VALUE, Revision, digest
+from stepwatch.stats.robust import Values
+from stepwatch.store.table import Series
+
+FAILED, SKIPPED = np.inf, -np.inf
+"""What a cell holds in place of a value. One that was never measured holds NaN."""
+
+_CONTEXT_SHOWN = 10
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Sheet:
+    def __init__(
+        self, number: int, line: Line, series: Sequence[Series], changes: Sequence[Change]
+    ) -> None:
+        self.number, self.line = number, line
+        self.start = max(0, line.own_from - _CONTEXT_SHOWN)
+        self.revisions = line.revisions[self.start :]
+        self.rows: dict[Series, int] = {}
+        self.ends: dict[Series, int] = {}
+        """The column of each series' last cell."""
+        self.last_started = 0
+        cells = np.empty((len(series), len(self.revisions)), np.float32)
+        for each in series:
+            points = self.points(each)
+            if len(points.positions) and points.positions[-1] + self.start >= line.own_from:
+                cells[len(self.rows)] = self._spread(points)
+                self.rows[each], self.ends[each] = len(self.rows), int(points.positions[-1])
+                self.last_started = max(self.last_started, int(points.started.max()))
+        self.cells = cells[: len(self.rows)]
+        self.changes: dict[tuple[Series, str], list[Change]] = defaultdict(list)
+        for change in changes:
+            if change.series in self.rows and self.column_of(change.after):
+                self.changes[change.series, change.metric].append(change)
+
+    @property
+    def title(self) -> str:
+        last = self.revisions[-1]
+        if self.line.removed:
+            return "commits that left the repository"
+        if last.package:
+            return f"{last.package} releases"
+        if self.line.branch and self.line.branch != "HEAD":
+            return self.line.branch
+        return f"commits up to {last.label}" if self.line.own_from else "commits"
+
+    @cached_property
+    def address(self) -> str:
+        """Names it in URLs, and stays the same as revisions and other lines are added."""
+        line = self.line
+        fork = line.revisions[line.own_from].id if line.own_from or not line.branch else ""
+        return digest((line.setting, line.revisions[-1].package, line.branch, fork))[:8]
+
+    @cached_property
+    def by_benchmark(self) -> dict[str, list[Series]]:
+        """Parameters keep the suite's order, in which 20 comes before 100."""
+        found: dict[str, list[Series]] = defaultdict(list)
+        for series in self.rows:
+            found[series.row.benchmark].append(series)
+        return {name: sorted(rows, key=_suite_order) for name, rows in found.items()}
+
+    def column_of(self, revision: Revision) -> int | None:
+        position = self.line.position_of(revision)
+        return None if position is None or position < self.start else position - self.start
+
+    def points(self, series: Series) -> Points:
+        """Their positions are columns."""
+        points = self.line.points(series)
+        if not self.start:
+            return points
+        kept = points.where(points.positions >= self.start)
+        return Points(kept.positions - self.start, kept.values, kept.failed, kept.started)
+
+    def exact_cells(self, series: Series) -> Values:
+        """The matrix keeps seven digits, which is too few for a large count."""
+        return self._spread(self.points(series))
+
+    def steps(self, series: Series) -> list[Change]:
+        """The changes in its own value that are not the runner's."""
+        changes = self.changes.get((series, VALUE), ())
+        return [change for change in changes if change.difference and change.cause != "runner"]
+
+    def _spread(self, points: Points) -> Values:
+        cells = np.full(len(self.revisions), np.nan)
+        cells[points.positions] = points.values.clip(-_LARGEST, _LARGEST)
+        if (lacking := np.isnan(points.values)).any():
+            cells[points.positions[lacking]] = np.where(points.failed[lacking], FAILED, SKIPPED)
+        return cells
+
+
+def is_on_gpu(series: Series) -> bool:
+    return any(re.match(r"'cuda[:']|device\(type='cuda'", each) for each in series.row.params)
+
+
+def _suite_order(series: Series) -> list[int]:
+    pairs = zip(series.row.params, series.benchmark.params, strict=False)
+    return [offered.index(value) if value in offered else len(offered) for value, offered in pairs]

@@ -1,0 +1,81 @@
+"""How a bisection went: the revisions that each of its searches visited, in order."""
+
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from stepwatch.analysis.incidents import Incident
+from stepwatch.culprits import Bisection, Trial
+from stepwatch.model import Revision, Round
+from stepwatch.store.history import History
+
+
+class Visit(NamedTuple):
+    revision: Revision
+    position: int
+    rounds: int
+    value: float | None
+    calls: float | None
+    failure: str
+    packages: str
+    """In a search among packages, those that differ from its start."""
+
+
+class Search(NamedTuple):
+    visits: list[Visit]
+    length: int
+    largest: float
+
+
+def bisection_of(incident: Incident, history: History) -> Bisection | None:
+    """The one that found its culprit, or else the latest try at its range."""
+    for _, each in reversed(history.bisections):
+        tried = each.row.benchmark in incident.benchmarks and (each.good.id, each.bad.id) == tuple(
+            end.id for end in incident.span
+        )
+        if incident.culprit in each.culprits if incident.culprit else tried:
+            return each
+    return None
+
+
+def searches_of(bisection: Bisection, history: History) -> list[Search]:
+    """After the first, each went down into a release, a merge or a lock."""
+    by_name: dict[str, list[Trial]] = {}
+    for trial in history.trails.get((bisection.id, bisection.finished), ()):
+        by_name.setdefault(trial.search, []).append(trial)
+    ends = (end for c in bisection.culprits for end in (c.before, c.after, *c.within))
+    known = history.revisions | {each.id: each for each in (bisection.good, bisection.bad, *ends)}
+    return [_search(trials, bisection.metric, known, history) for trials in by_name.values()]
+
+
+def _search(
+    trials: Sequence[Trial], metric: str, known: dict[str, Revision], history: History
+) -> Search:
+    visited: dict[int, list[Round]] = {}
+    for trial in trials:
+        for position, round in sorted(trial.rounds.items()):
+            visited.setdefault(position, []).append(round)
+    among_packages = len({rounds[0].revision for rounds in visited.values()}) == 1
+    start = history.locks.get(visited[min(visited)][0].lock or "")
+    visits = []
+    for position, rounds in visited.items():
+        first = rounds[0]
+        lock = history.locks.get(first.lock or "") if among_packages else None
+        moved = sorted(lock.packages.items() - start.packages.items()) if lock and start else []
+        visits.append(
+            Visit(
+                known.get(first.revision) or Revision(first.revision, 0),
+                position,
+                len(rounds),
+                _median(rounds, metric),
+                _median(rounds, "calls"),
+                next((r.failure.cause for r in rounds if r.failure), ""),
+                ", ".join(" ".join(package) for package in moved),
+            )
+        )
+    return Search(visits, max(*visited, 1), max(abs(visit.value or 0) for visit in visits))
+
+
+def _median(rounds: Sequence[Round], metric: str) -> float | None:
+    values = [value for round in rounds if (value := round.metric(metric)) is not None]
+    return statistics.median(values) if values else None
