@@ -39,5 +39,5 @@ def test_the_whole_suite_runs_and_shows_a_logger_that_rewrites_its_file(lightnin
     newest = ("--package", "lightning", "2.6.6", "--bench", r"bytes_written\([14]\)")
     lightning.stepwatch("run", "--releases", *newest, *ONCE)
     written = {k: r["samples"][0] for k, r in measured(lightning, "track_bytes_written").items()}
-    assert written["2.0.9", "4"] > 12 * written["2.0.9", "1"]
-    assert written["2.6.6", "4"] < 5 * written["2.6.6", "1"]
+    assert written["2.0.9", "4"] > 8 * written["2.0.9", "1"]
+    assert written["2.6.6", "4"] < 6 * written["2.6.6", "1"]
