@@ -151,8 +151,7 @@ def test_an_asv_project_keeps_every_file_and_is_told_what_to_add(clone):
     assert before.items() <= contents(clone.repo).items()
     assert {Path(path).parent.name for path in adoption.written} == {"workflows"}
     assert ".github/workflows/stepwatch-gpu.yml" in adoption.kept
-    branch, ignore = adoption.advice
-    assert "results_branch" in branch
+    (ignore,) = adoption.advice
     assert ignore == "Add to asv_bench/.gitignore:\n    /stepwatch-site/"
     compare = Path(".github/workflows/stepwatch-compare.yml").read_text()
     assert "HEAD~1 HEAD" in compare

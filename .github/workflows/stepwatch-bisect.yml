@@ -22,6 +22,7 @@ concurrency:
 
 env:
   STEPWATCH_SOURCE: "."
+  STEPWATCH_RESULTS_BRANCH: stepwatch-results
   MACHINE: ${{ inputs.gpu && vars.STEPWATCH_GPU_RUNNER || 'github-cpu' }}
 
 jobs:

@@ -14,6 +14,7 @@ concurrency:
 
 env:
   STEPWATCH_SOURCE: "."
+  STEPWATCH_RESULTS_BRANCH: stepwatch-results
   MACHINE: ${{ vars.STEPWATCH_GPU_RUNNER }}
 
 jobs:
@@ -39,15 +40,6 @@ jobs:
           mkdir -p "$RUNNER_TEMP/bin"
           ln -sf "$RUNNER_TEMP/tool/bin/stepwatch" "$RUNNER_TEMP/bin"
           echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
-      - name: Pull results
-        # Fails if the config names no results branch, where a night would go on and keep nothing.
-        env:
-          # git gets the token from here, and not from a file that benchmarks could read.
-          GITHUB_TOKEN: ${{ github.token }}
-          GIT_CONFIG_COUNT: 1
-          GIT_CONFIG_KEY_0: credential.${{ github.server_url }}.helper
-          GIT_CONFIG_VALUE_0: '!printf "username=x-access-token\npassword=%s\n" "$GITHUB_TOKEN" #'
-        run: stepwatch sync --pull-only
       - name: Measure, confirm and bisect
         env:
           # git gets the token from here, and not from a file that benchmarks could read.

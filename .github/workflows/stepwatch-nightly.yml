@@ -13,6 +13,7 @@ concurrency:
 
 env:
   STEPWATCH_SOURCE: "."
+  STEPWATCH_RESULTS_BRANCH: stepwatch-results
   # A hosted runner's own name changes with every job, and would start new series each time.
   MACHINE: github-cpu
 
@@ -50,15 +51,6 @@ jobs:
             **/stepwatch/environments
           key: stepwatch-${{ hashFiles('**/asv.conf.json*') }}
           restore-keys: stepwatch-${{ hashFiles('**/asv.conf.json*') }}-
-      - name: Pull results
-        # Fails if the config names no results branch, where a night would go on and keep nothing.
-        env:
-          # git gets the token from here, and not from a file that benchmarks could read.
-          GITHUB_TOKEN: ${{ github.token }}
-          GIT_CONFIG_COUNT: 1
-          GIT_CONFIG_KEY_0: credential.${{ github.server_url }}.helper
-          GIT_CONFIG_VALUE_0: '!printf "username=x-access-token\npassword=%s\n" "$GITHUB_TOKEN" #'
-        run: stepwatch sync --pull-only
       - name: Measure
         env:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}

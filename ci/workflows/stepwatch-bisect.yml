@@ -26,6 +26,7 @@ concurrency:
 
 env:
   STEPWATCH_SOURCE: << source | yaml >>
+  STEPWATCH_RESULTS_BRANCH: stepwatch-results
   MACHINE: ${{ inputs.gpu && vars.STEPWATCH_GPU_RUNNER || 'github-cpu' }}
 
 jobs:

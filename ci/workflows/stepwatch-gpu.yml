@@ -15,6 +15,7 @@ concurrency:
 
 env:
   STEPWATCH_SOURCE: << source | yaml >>
+  STEPWATCH_RESULTS_BRANCH: stepwatch-results
   MACHINE: ${{ vars.STEPWATCH_GPU_RUNNER }}
 
 jobs:
@@ -31,11 +32,6 @@ jobs:
           persist-credentials: false
           clean: false # Environments stay from night to night.
 << shared.install() >>
-      - name: Pull results
-        # Fails if the config names no results branch, where a night would go on and keep nothing.
-        env:
-<< shared.git_access() >>
-        run: stepwatch sync --pull-only<< where >>
       - name: Measure, confirm and bisect
         env:
 << shared.git_access() >>

@@ -14,6 +14,7 @@ concurrency:
 
 env:
   STEPWATCH_SOURCE: << source | yaml >>
+  STEPWATCH_RESULTS_BRANCH: stepwatch-results
   # A hosted runner's own name changes with every job, and would start new series each time.
   MACHINE: github-cpu
 
@@ -34,11 +35,6 @@ jobs:
           persist-credentials: false
 << shared.install() >>
 << shared.restore_environments() >>
-      - name: Pull results
-        # Fails if the config names no results branch, where a night would go on and keep nothing.
-        env:
-<< shared.git_access() >>
-        run: stepwatch sync --pull-only<< where >>
       - name: Measure
         env:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -122,7 +123,8 @@ class ResultsBranch:
 
 
 def results_branch(root: Project) -> ResultsBranch | None:
-    setting = root.settings.stepwatch.results_branch
+    """The variable serves a CI job, where the key would make every clone's night push."""
+    setting = root.settings.stepwatch.results_branch or os.environ.get("STEPWATCH_RESULTS_BRANCH")
     return ResultsBranch(root, setting) if setting else None
 
 

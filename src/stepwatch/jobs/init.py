@@ -125,11 +125,6 @@ class _Adopter:
         project, adoption = load_project(self._config, self._request.project), self.adoption
         adoption.kept.append(adoption.config)
         adoption.found = f"Adopted {project.settings.project}, with the asv config that it has."
-        if self._request.workflows and not project.settings.stepwatch.results_branch:
-            adoption.advice.append(
-                f"So that results outlive a CI job, add to {adoption.config}:\n"
-                f'    "stepwatch": {{"results_branch": "{starter.RESULTS_BRANCH}"}}'
-            )
         try:
             configured_environments(project)
         except UsageError as error:

@@ -10,7 +10,6 @@ from packaging.utils import canonicalize_name
 from stepwatch.sources.checkout import commit_url
 from stepwatch.sources.survey import Survey
 
-RESULTS_BRANCH = "stepwatch-results"
 OUTPUT_FOLDER = ".asv"
 
 _FIRST_BENCHMARK = '''\
@@ -59,7 +58,6 @@ def first_config(
     ours |= {
         "preload": list(survey.heavy_imports),
         "site_dir": f"{OUTPUT_FOLDER}/site",
-        "results_branch": RESULTS_BRANCH,
     }
     config = {
         "version": 1,
