@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from stepwatch.cli.app import Config, Json, ProjectName, app, show
 from stepwatch.cli.measuring import Bench
-from stepwatch.cli.reading import Clone, Results, _store
+from stepwatch.cli.reading import Clone, Results, named_store
 
 
 @app.command()
@@ -35,7 +35,9 @@ def growth(
 
     size = None if at is None else job.Size.parse(at)
     options = Options.parse(bench or (), (), False, None)
-    listing = job.growth(_store(results, repo, config, project), revision, options, metric, size)
+    listing = job.growth(
+        named_store(results, repo, config, project), revision, options, metric, size
+    )
     if json:
         print(json_report.encode(growth_report(listing)))
     else:

@@ -170,7 +170,7 @@ def bisect(
     ],
     bench: Bench = None,
     metric: Annotated[
-        str, Option(metavar="NAME", help="A counter, such as peak_memory.")
+        str, Option(metavar="NAME", help="growth, or a counter such as peak_memory.")
     ] = "value",
     budget: Budget = "30m",
     profiles: Profiles = None,

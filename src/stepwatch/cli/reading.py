@@ -35,7 +35,7 @@ def detect(
     from stepwatch.report import json_report
     from stepwatch.report.detect_summary import detect_summary
 
-    findings = job.detect(_store(results, repo, config, project))
+    findings = job.detect(named_store(results, repo, config, project))
     if json:
         print(json_report.encode(json_report.detect_report(findings)))
     else:
@@ -68,7 +68,7 @@ def triage(
     from stepwatch.report import json_report
     from stepwatch.report.detect_summary import incident_summary
 
-    incidents = job.triage(_store(results, repo, config, project), ids, action, note)
+    incidents = job.triage(named_store(results, repo, config, project), ids, action, note)
     if json:
         print(json_report.encode({"incidents": [*map(json_report.incident_report, incidents)]}))
     else:
@@ -95,7 +95,7 @@ def export(
 
     if json and not out:
         raise UsageError("--json and the table cannot share standard output. Add --out FILE.")
-    rows = job.export(_store(results, repo, config, project), out, format)
+    rows = job.export(named_store(results, repo, config, project), out, format)
     if json:
         print(json_report.encode({"path": str(out), "rows": rows}))
     elif out:
@@ -117,7 +117,7 @@ def publish(
     from stepwatch.report import json_report
 
     if results:
-        front_page = job.publish_folder(_store(results, repo, config, project), out)
+        front_page = job.publish_folder(named_store(results, repo, config, project), out)
     else:
         front_page = job.publish(load_projects(config, project), repo, out)
     if json:
@@ -139,7 +139,7 @@ def serve(
     job.serve(job.site_folder(_project_unless(out, config, project), out), port)
 
 
-def _store(
+def named_store(
     results: Path | None, repo: Path | None, config: Path | None, name: str | None
 ) -> "Store":
     from stepwatch.jobs.detect import Store
