@@ -15,7 +15,8 @@ _MOST_WORKERS = 8
 
 def usable_cores() -> int:
     """One wherever a fork is not safe."""
-    return min(len(os.sched_getaffinity(0)), _MOST_WORKERS) if sys.platform == "linux" else 1
+    forks = sys.platform == "linux" and hasattr(os, "fork")
+    return min(len(os.sched_getaffinity(0)), _MOST_WORKERS) if forks else 1
 
 
 def map_in_parallel(

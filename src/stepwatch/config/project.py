@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -30,7 +31,9 @@ class Project:
     folder: Path
 
     def path(self, setting: str) -> Path:
-        return (self.folder / Path(setting).expanduser()).resolve()
+        # The config is UTF-8, and so are the names on disk, whatever the locale says.
+        name = os.fsdecode(setting.encode(errors="surrogateescape"))
+        return (self.folder / os.path.expanduser(name)).resolve()
 
     @property
     def results_dir(self) -> Path:
@@ -125,6 +128,8 @@ def _parse(path: Path) -> dict[str, Any]:
         document = json5.loads(content.decode(encoding))
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deeply to be a config. Correct it.") from None
     except ValueError as error:
         where = str(error).replace("<string>:", "line ")
         raise UsageError(f"{path} is not valid JSON ({where}). Correct it there.") from None

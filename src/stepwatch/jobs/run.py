@@ -36,7 +36,7 @@ def run(
         if not where.releases:
             fresh = selection.new or not selection.specs
             repository = open_repository(project, where.repo, must_be_fresh=fresh)
-        history = read_history(project.results_dir)
+        history = read_history(project.results_dir, bench.machine)
         share = share_in(bench, repository, history, shard)
         recorder = Recorder(bench.new_log(share), history)
         if share:

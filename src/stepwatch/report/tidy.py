@@ -1,7 +1,10 @@
 """A store as one tidy table, a row for each value."""
 
+import csv
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
@@ -12,7 +15,7 @@ from stepwatch.analysis.timeline import Timeline
 from stepwatch.model import VALUE
 from stepwatch.report import wording
 from stepwatch.stats.growth import GROWTH
-from stepwatch.store.files import drafted
+from stepwatch.store.files import drafted, remove_abandoned_drafts
 from stepwatch.store.table import Series, Table
 
 _OF_A_SERIES = ["machine", "env", "benchmark", "params", "version", "metric", "unit"]
@@ -54,17 +57,29 @@ def tidy_table(table: Table, timeline: Timeline) -> pd.DataFrame:
 
 def write_csv(frame: pd.DataFrame, path: Path | None) -> str | None:
     """Returns the text if there is no path."""
-    safe = frame.assign(**{n: frame[n].map(_as_text) for n in (*_OF_A_SERIES, "revision")})
+    texts = {name: frame[name].map(_as_text) for name in (*_OF_A_SERIES, "revision")}
+    # Older Pythons leave a carriage return unquoted, and what follows it would begin a cell.
+    risky = any("\r" in cell for column in texts.values() for cell in column.unique())
+    options = {"index": False, "lineterminator": "\n"}
+    options["quoting"] = csv.QUOTE_NONNUMERIC if risky else csv.QUOTE_MINIMAL
     if path is None:
-        return str(safe.to_csv(index=False, lineterminator="\n"))
-    with drafted(path) as draft:
-        safe.to_csv(draft, index=False, lineterminator="\n", compression=None)
+        return str(frame.assign(**texts).to_csv(**options))
+    with _opened(path) as file:
+        frame.assign(**texts).to_csv(file, encoding="utf-8", **options)
     return None
 
 
 def write_parquet(frame: pd.DataFrame, path: Path) -> None:
-    with drafted(path) as draft:
-        frame.to_parquet(draft, index=False)
+    with _opened(path) as file:
+        file.write(frame.to_parquet(index=False))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    """By Python, since pyarrow takes only paths that are valid text."""
+    remove_abandoned_drafts(path.parent)
+    with drafted(path) as draft, draft.open("wb") as file:
+        yield file
 
 
 def _everything(table: Table) -> Iterator[tuple[Series, dict[str, str], str, _Cells]]:

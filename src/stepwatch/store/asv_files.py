@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,16 +11,24 @@ import msgspec
 
 from stepwatch.config import asv_api
 from stepwatch.model import Benchmark, Failure, Round, Row
+from stepwatch.store import limits
+from stepwatch.store.limits import Moment
 from stepwatch.store.log import AsvRow
 
 BENCHMARKS_FILE = "benchmarks.json"
 MACHINE_FILE = "machine.json"
 UNKNOWN_FAILURE = Failure("unknown", "asv stored no cause")
+NO_NUMBER = "asv stored no number"
 
-_MOST_COMBINATIONS = 100_000
+_SECONDS = range(10**8, 10**11)
+"""As milliseconds these would lie between 1970 and 1973."""
 
 CommitHash = Annotated[str, msgspec.Meta(min_length=1)]
-Moment = Annotated[int, msgspec.Meta(ge=-(10**13), le=10**14)]
+
+
+def in_milliseconds(moment: int) -> int:
+    """asv writes milliseconds, but scripts that imitate it often write seconds."""
+    return moment * 1000 if moment in _SECONDS else moment
 
 
 class ResultFile(msgspec.Struct):
@@ -57,10 +64,10 @@ class Columns(msgspec.Struct):
 def columns_of(row: AsvRow) -> Columns:
     """Raises ValueError for a row that cannot be used."""
     columns = msgspec.convert(row.columns, Columns)
-    check_combinations(columns.params or [])
-    check_width(columns.result, math.prod(map(len, columns.params or [])))
+    check_width(columns.result, limits.count_combinations(columns.params or []))
     if not all(isinstance(value, int | float | None) for value in columns.result or ()):
         raise ValueError("its result is not a number")
+    columns.started_at = in_milliseconds(columns.started_at or 0)
     return columns
 
 
@@ -76,23 +83,30 @@ def combinations(axes: Sequence[Sequence[str]]) -> Iterator[tuple[str, ...]]:
     return itertools.product(*map(distinct, axes))
 
 
-def check_combinations(axes: Sequence[Sequence[str]]) -> None:
-    if math.prod(map(len, axes)) > _MOST_COMBINATIONS:
-        raise ValueError(f"it has over {_MOST_COMBINATIONS:,} combinations of parameters")
-
-
 def check_width(result: Sequence[object] | None, combinations: int) -> None:
     if result and len(result) != combinations:
         raise ValueError(f"it has {len(result)} results for {combinations} sets of parameters")
 
 
 def read_object(path: Path) -> dict[str, Any]:
-    return decode_object(path.read_bytes())
+    return decode_object(limits.read_bounded(path))
 
 
 def decode_object(content: bytes) -> dict[str, Any]:
-    # The standard decoder, since asv writes a bare NaN for a skip.
-    document = json.loads(content)
+    limits.check_size(len(content))
+    try:
+        # The standard decoder, since asv writes a bare NaN for a skip.
+        document = json.loads(content)
+        limits.check_nesting(document)
+        msgspec.json.encode(document)  # Refuses half a surrogate pair, which no report could hold.
+    except RecursionError:
+        raise ValueError(f"it is nested more than {limits.DEEPEST} deep") from None
+    except UnicodeError:
+        raise ValueError("it is not UTF-8 text") from None
+    except json.JSONDecodeError as error:
+        if b"<<<<<<< " in content:
+            raise ValueError("it holds a merge conflict") from None
+        raise ValueError(f"it is not JSON: {error}" if content else "it is empty") from None
     if not isinstance(document, dict):
         raise ValueError("it holds no JSON object")
     return document
@@ -105,22 +119,35 @@ def read_result_file(path: Path) -> ResultFile:
 
 def as_result_file(document: dict[str, Any]) -> ResultFile:
     if document.get("version") == 1:
-        document = asv_api.upgrade_result_file(document)
+        try:
+            document = asv_api.upgrade_result_file(document)
+        except (TypeError, LookupError, AttributeError, OverflowError) as error:
+            raise ValueError(f"it does not keep to format 1: {error}") from None
     if document.get("version") != 2:
         raise ValueError(f"its format is {document.get('version')!r}, not 1 or 2")
-    return msgspec.convert(document, ResultFile)
+    file, allowance = msgspec.convert(document, ResultFile), limits.Allowance()
+    for row in file.rows():
+        try:
+            axes = columns_of(row).params
+        except ValueError:
+            continue  # Whoever reads the row will name it.
+        allowance.spend(row.benchmark, axes or [])
+    return file
 
 
 def read_benchmarks(path: Path) -> list[Benchmark]:
     fields = ["version", "type", "unit", "params", "param_names"]
     fields += ["higher_is_better", "size_param", "size_bytes"]
-    return [
+    benchmarks = [
         msgspec.convert(
             {"name": name, "asv": entry} | {k: entry[k] for k in fields if entry.get(k)}, Benchmark
         )
         for name, entry in read_object(path).items()
         if isinstance(entry, dict)
     ]
+    for benchmark in benchmarks:
+        limits.count_combinations(benchmark.params)
+    return benchmarks
 
 
 def rounds_of(asv_row: AsvRow) -> Iterator[Round]:
@@ -128,13 +155,13 @@ def rounds_of(asv_row: AsvRow) -> Iterator[Round]:
     columns = columns_of(asv_row)
     results = columns.result or itertools.repeat(None)
     for params, value in zip(combinations(columns.params or []), results, strict=False):
-        yield Round(
-            asv_row.revision,
-            asv_row.env,
-            Row(asv_row.benchmark, columns.version or "", params),
-            started=columns.started_at or 0,
-            launch="asv",
-            samples=(float(value),) if value is not None and math.isfinite(value) else (),
-            skipped=None if value is None or math.isfinite(value) else f"asv stored {value}",
-            failure=UNKNOWN_FAILURE if value is None else None,
-        )
+        row = Row(asv_row.benchmark, columns.version or "", params)
+        yield cell_round(asv_row.revision, asv_row.env, row, columns.started_at or 0, value)
+
+
+def cell_round(revision: str, env: str, row: Row, started: int, value: float | None) -> Round:
+    if value is None:
+        return Round(revision, env, row, started, "asv", failure=UNKNOWN_FAILURE)
+    if abs(value) <= limits.LARGEST_VALUE:
+        return Round(revision, env, row, started, "asv", samples=(float(value),))
+    return Round(revision, env, row, started, "asv", skipped=NO_NUMBER)

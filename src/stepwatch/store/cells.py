@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections.abc import Container, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.model import Row
-from stepwatch.store import asv_files
+from stepwatch.model import Round, Row
+from stepwatch.store import asv_files, limits
 
 _USUAL_COLUMNS = ["result", "params", "version", "started_at", "duration"]
 _NO_PARAMS = msgspec.Raw(b"null")
@@ -23,7 +25,7 @@ class _Line(msgspec.Struct, array_like=True, gc=False):
     result: list[float | None] | None = None
     params: msgspec.Raw = _NO_PARAMS
     version: str | None = None
-    started_at: asv_files.Moment | None = None
+    started_at: limits.Moment | None = None
     duration: float | None = None
 
 
@@ -31,7 +33,7 @@ class _File(msgspec.Struct, gc=False):
     version: int
     commit_hash: asv_files.CommitHash
     env_name: str
-    date: asv_files.Moment
+    date: limits.Moment
     params: dict[str, Any]
     python: str
     result_columns: list[str]
@@ -72,6 +74,18 @@ class Cells:
     flaws: list[str]
     """Why benchmarks were left out."""
 
+    def rounds(self, known: Container[tuple[str, int]]) -> Iterator[Round]:
+        """Without the benchmarks whose name and start are known."""
+        values: list[float | None] = self.values.tolist()
+        for cell in self.failed.tolist():
+            values[cell] = None
+        rows, end = self.layout.rows, 0
+        for width, started in zip(self.layout.widths, self.started.tolist(), strict=True):
+            start, end = end, end + width
+            if width and (rows[start].benchmark, started) not in known:
+                for row, value in zip(rows[start:end], values[start:end], strict=True):
+                    yield asv_files.cell_round(self.revision, self.env, row, started, value)
+
 
 class CellReader:
     def __init__(self) -> None:
@@ -83,27 +97,29 @@ class CellReader:
         file, flaws = _decode(path)
         layout = self._known_layout(file.results)
         if layout is None:
-            file.results = {n: x for n, x in file.results.items() if self._fits(n, x, flaws)}
+            file.results = _fitting(file.results, flaws)
             layout = self._layout(file.results)
         lines = file.results.values()
         cells: list[float | None] = []
         for line, width in zip(lines, layout.widths, strict=True):
             cells += line.result or [None] * width
         values = np.array(cells, dtype=np.float64)
-        lacking = np.flatnonzero(~np.isfinite(values))
+        lacking = np.flatnonzero(~(np.abs(values) <= limits.LARGEST_VALUE))
         values[lacking] = math.nan
+        started = [asv_files.in_milliseconds(line.started_at or 0) for line in lines]
+        durations = {name: x for name, x in file.durations.items() if x and 0 < x < 1e6}
         return Cells(
             revision=file.commit_hash,
-            date=file.date,
+            date=asv_files.in_milliseconds(file.date),
             env=file.env_name,
             python=file.python,
             machine_details=file.params,
-            build_seconds=file.durations.get("<build>"),
-            preparing_seconds=sum(x for x in file.durations.values() if x and 0 < x < 1e6),
+            build_seconds=durations.get("<build>"),
+            preparing_seconds=sum(durations.values()),
             layout=layout,
             values=values,
             failed=np.array([i for i in lacking.tolist() if cells[i] is None], dtype=np.intp),
-            started=np.array([line.started_at or 0 for line in lines], dtype=np.int64),
+            started=np.array(started, dtype=np.int64),
             seconds=np.array([line.duration or 0 for line in lines], dtype=np.float64),
             flaws=flaws,
         )
@@ -119,22 +135,27 @@ class CellReader:
             self._layouts[key] = Layout([*itertools.chain(*rows)], [len(each) for each in rows])
         return self._layouts[key]
 
-    def _fits(self, name: str, line: _Line, flaws: list[str]) -> bool:
-        try:
-            asv_files.check_width(line.result, len(self._rows_of(name, line)))
-        except ValueError as error:
-            flaws.append(f"{name}: {error}")
-            return False
-        return True
-
     def _rows_of(self, name: str, line: _Line) -> list[Row]:
         if (key := (name, line.version, bytes(line.params))) not in self._rows:
             axes = _PARAMS_DECODER.decode(line.params) or []
-            asv_files.check_combinations(axes)
             self._rows[key] = [
                 Row(name, line.version or "", x) for x in asv_files.combinations(axes)
             ]
         return self._rows[key]
+
+
+def _fitting(lines: dict[str, _Line], flaws: list[str]) -> dict[str, _Line]:
+    kept, allowance = {}, limits.Allowance()
+    for name, line in lines.items():
+        try:
+            axes = _PARAMS_DECODER.decode(line.params) or []
+            asv_files.check_width(line.result, limits.count_combinations(axes))
+        except ValueError as error:
+            flaws.append(f"{name}: {error}")
+        else:
+            allowance.spend(name, axes)
+            kept[name] = line
+    return kept
 
 
 def _layout_key(lines: dict[str, _Line]) -> tuple[object, ...]:
@@ -143,20 +164,19 @@ def _layout_key(lines: dict[str, _Line]) -> tuple[object, ...]:
 
 
 def _decode(path: Path) -> tuple[_File, list[str]]:
-    # In quotes, asv's bare NaN is valid JSON. One that was inside a string breaks the syntax.
-    content = path.read_bytes().replace(b"NaN", b'"NaN"')
-    try:
-        file = _DECODER.decode(content)
+    content = limits.read_bounded(path)
+    with suppress(*limits.UNDECODABLE):
+        # In quotes, asv's bare NaN is valid JSON. One that was inside a string breaks the syntax.
+        file = _DECODER.decode(content.replace(b"NaN", b'"NaN"'))
+        limits.check_nesting([file.params])
         if file.version == 2 and file.result_columns[: len(_USUAL_COLUMNS)] == _USUAL_COLUMNS:
             return file, []
-    except ValueError:
-        pass
-    return _decode_with_care(path)
+    return _decode_with_care(content)
 
 
-def _decode_with_care(path: Path) -> tuple[_File, list[str]]:
+def _decode_with_care(content: bytes) -> tuple[_File, list[str]]:
     """Any format and order of columns. A bad row costs only itself."""
-    whole = asv_files.read_result_file(path)
+    whole = asv_files.as_result_file(asv_files.decode_object(content))
     lines, flaws = {}, []
     for row in whole.rows():
         try:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from stepwatch.config import asv_api
 from stepwatch.model import Batch, Benchmark, Environment, Round, Row, digest
-from stepwatch.store import asv_files
+from stepwatch.store import asv_files, limits
 from stepwatch.store.asv_files import ResultFile
 from stepwatch.store.asv_writing import (
     COLUMNS,
@@ -25,7 +25,7 @@ from stepwatch.store.asv_writing import (
     existing_results,
     write_object,
 )
-from stepwatch.store.files import is_plain_name, locked, replace_file
+from stepwatch.store.files import is_plain_name, locked, remove_abandoned_drafts, replace_file
 from stepwatch.store.history import Setting, standing_rounds, value_of
 from stepwatch.store.log import FORMAT, AsvRow, BatchLog, Entry
 from stepwatch.store.reading import StoreReader
@@ -73,6 +73,8 @@ class Deriver:
         self._batch_log = batch_log
         self._reader = StoreReader(results_dir)
         self._reader.read_logs()
+        for within in ("", "*/", "*/batches/"):
+            remove_abandoned_drafts(results_dir, within)
         self.history = self._reader.history
         self.logged: dict[Path, Logged] = {}
         for setting, by_row in self.history.rounds.items():
@@ -107,7 +109,10 @@ class Deriver:
 
     def is_sealed(self, path: Path) -> bool:
         """Whether it is up to date and has no foreign rows. Far cheaper than deriving it."""
-        content = path.read_bytes() if path.exists() else b""
+        try:
+            content = limits.read_bounded(path)
+        except (FileNotFoundError, ValueError):
+            return False
         return content == self._sealed(b"{" + content.partition(b'", ')[2], self.logged[path])
 
     def _write_file(self, path: Path, logged: Logged) -> None:
@@ -122,6 +127,7 @@ class Deriver:
         cells_by_benchmark: dict[str, dict[Row, list[Round]]] = defaultdict(dict)
         for row in rows:
             cells_by_benchmark[row.benchmark][row] = self._standing(setting, revision, row)
+        allowance = limits.Allowance()
         for name, cells in cells_by_benchmark.items():
             if name in foreign:
                 theirs = list(asv_files.rounds_of(foreign[name]))
@@ -130,7 +136,10 @@ class Deriver:
                     continue
                 self._take_over(setting.machine, foreign.pop(name))
                 cells |= {r.row: self._standing(setting, revision, r.row) for r in theirs}
-            table[name] = self._columns(cells)
+            try:
+                table[name] = self._columns(cells, allowance)
+            except ValueError as error:
+                log.warning("asv will not see %s in %s: %s.", name, path, error)
         file = existing if foreign else empty
         table |= {name: row.columns for name, row in foreign.items()}
         content = encode_results(replace(file, durations=file.durations | empty.durations), table)
@@ -183,7 +192,9 @@ class Deriver:
             durations={"<build>": attempts[0].duration} if attempts else {},
         )
 
-    def _columns(self, cells: dict[Row, list[Round]]) -> dict[str, Any]:
+    def _columns(
+        self, cells: dict[Row, list[Round]], allowance: limits.Allowance
+    ) -> dict[str, Any]:
         """asv has room for one version of a benchmark: the newest that has a value."""
         newest = max(cells, key=lambda row: precedence(cells[row]))
         by_params = {
@@ -196,6 +207,7 @@ class Deriver:
             list(dict.fromkeys([*(declared[i] if i < len(declared) else ()), *values]))
             for i, values in enumerate(zip(*by_params, strict=True))
         ]
+        allowance.spend(newest.benchmark, axes)
         grid = [by_params.get(params, []) for params in itertools.product(*axes)]
         statistics = [_statistics(standing) for standing in grid]
         rounds = [round for standing in grid for round in standing]

@@ -1,4 +1,4 @@
-"""Writes that a reader never sees half done."""
+"""Writes that a reader never sees half done, and names that are safe to write to."""
 
 import os
 import re
@@ -7,20 +7,59 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from stepwatch.errors import CannotMeasureError
+
+_SPECIAL = re.compile(r'[/\\"\x00-\x1f\ud800-\udfff]|^[. ]*$|^(\.git|git~1)[. ]*$', re.I)
+_SPECIAL_ON_WINDOWS = re.compile(r"[<>:|?*]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.I)
+_DRAFTS = f".{'[0-9a-f]' * 32}.part"
+
 
 def is_plain_name(name: str) -> bool:
     """Whether it names an ordinary entry of a folder, to the file system and to git."""
-    special = re.search(r'[/\\"\x00-\x1f\ud800-\udfff]|^[. ]*$|^(\.git|git~1)[. ]*$', name, re.I)
+    special = _SPECIAL.search(name) or (os.name == "nt" and _SPECIAL_ON_WINDOWS.search(name))
     return not special and len(name.encode()) <= 255
 
 
+def as_text(path: str | Path) -> str:
+    """The same in every locale, and fit for JSON."""
+    try:
+        return os.fsencode(path).decode()
+    except UnicodeDecodeError:
+        return os.fsencode(path).decode("latin-1")
+
+
+def check_writable(*folders: Path) -> None:
+    """Each, or the folder that it would be made in."""
+    for folder in folders:
+        nearest = next(each for each in (folder, *folder.parents) if each.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            raise CannotMeasureError(
+                f"No result could be kept, since {nearest} is read-only or is not a folder. "
+                "Make it writable, or point `results_dir` elsewhere."
+            )
+
+
 def replace_file(path: Path, content: bytes) -> None:
-    if path.is_file() and path.read_bytes() == content:
+    if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
         return
     with drafted(path) as draft, draft.open("wb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
+
+
+def append_line(path: Path, line: bytes, *, durable: bool) -> None:
+    """Whole or not at all, or the next line would be lost with the torn one."""
+    with _naming(path), path.open("ab", buffering=0) as file:
+        end = file.tell()
+        try:
+            while line:
+                line = line[file.write(line) :]
+        except BaseException:
+            file.truncate(end)
+            raise
+        if durable:
+            os.fsync(file.fileno())
 
 
 @contextmanager
@@ -29,23 +68,59 @@ def drafted(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     # Not *.json, or stock asv would try to read one that a kill left behind.
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with _naming(path):
+        try:
+            with _holding(draft, os.O_CREAT):
+                yield draft
+                draft.replace(path)
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def remove_abandoned_drafts(folder: Path, within: str = "") -> None:
+    """A draft is locked for as long as its writer lives."""
+    for draft in folder.glob(within + _DRAFTS):
+        with suppress(OSError), _holding(draft, wait=False) as held:
+            if held:
+                draft.unlink()
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Locks the folder itself, since a lock file would end up in the user's version control."""
-    import fcntl
+    """Locks the folder itself, since a lock file would end up in the user's version control.
 
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        # Some shared file systems have no locks. A file that loses a race is derived again.
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+    Windows and some shared file systems have no such lock. A file that loses a race is derived
+    again.
+    """
+    with _holding(folder):
         yield
+
+
+@contextmanager
+def _holding(path: Path, flags: int = 0, *, wait: bool = True) -> Iterator[bool]:
+    try:
+        import fcntl
+    except ImportError:
+        fcntl = None  # type: ignore[assignment]
+    if fcntl is None:
+        yield False
+        return
+    descriptor, held = os.open(path, os.O_RDONLY | os.O_NONBLOCK | flags, 0o666), False
+    try:
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            held = True
+        yield held
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A full disk raises an error that names no file."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(path)
+        raise

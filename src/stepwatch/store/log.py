@@ -1,8 +1,8 @@
 """A batch's log: JSON lines that are only ever appended. docs/store.md gives the format."""
 
-import os
 import time
 import uuid
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,8 @@ from stepwatch.model import (
     Split,
     digest,
 )
-from stepwatch.store.files import replace_file
+from stepwatch.store.files import append_line, check_writable, replace_file
+from stepwatch.store.limits import LARGEST_FILE, UNDECODABLE
 
 FORMAT = 1
 LOG_PATTERN = "*/batches/*.jsonl"
@@ -90,6 +91,7 @@ class BatchLog:
         self.batch = Batch(name, machine, now(), project, __version__, fingerprint, shard, split)
         self.path = results_dir / machine / "batches" / f"{name}.jsonl"
         self._declared: set[str] = set()
+        check_writable(results_dir, results_dir / machine, self.path.parent)
 
     def begin(self) -> None:
         """Leave word that the machine was at work, even if it finds nothing to measure."""
@@ -98,11 +100,7 @@ class BatchLog:
 
     def append(self, entry: Entry, *, durable: bool = False) -> None:
         self.begin()
-        with self.path.open("ab") as file:
-            file.write(_ENCODER.encode_lines([entry]))
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+        append_line(self.path, _ENCODER.encode_lines([entry]), durable=durable)
 
     def declare(self, entry: Entry) -> None:
         """Append something that other entries refer to, unless this log has it already."""
@@ -116,41 +114,25 @@ class _Header(msgspec.Struct):
 
 
 _ENCODER = msgspec.json.Encoder()
-_DECODER = msgspec.json.Decoder(Entry)
-
-
-def read_log(path: Path) -> tuple[list[Entry], list[int]]:
-    """The entries, and the numbers of the lines that are damaged."""
-    lines = path.read_bytes().removeprefix(b"\xef\xbb\xbf").split(b"\n")
-    entries, damaged = [], []
-    for number, line in enumerate(lines, start=1):
-        if number == 1:
-            refuse_newer_format(path, line)
-        try:
-            entries.append(_DECODER.decode(line))
-        except ValueError:
-            # A last line with no newline is still being written, or its writer was killed.
-            if line.strip() and number < len(lines):
-                damaged.append(number)
-    return entries, damaged
 
 
 def read_batch(path: Path) -> Batch | None:
     """From the first line alone."""
     with path.open("rb") as file:
-        try:
-            return _DECODER.decode(file.readline()).batch
-        except ValueError:
-            return None
-
-
-def refuse_newer_format(path: Path, first_line: bytes) -> None:
+        line = file.readline(LARGEST_FILE).removeprefix(BOM_UTF8)
     try:
-        found = msgspec.json.decode(first_line, type=_Header).format
-    except ValueError:
+        return msgspec.json.decode(line, type=Entry).batch
+    except UNDECODABLE:
+        return None
+
+
+def refuse_newer_format(path: Path, line: bytes, newest: int = FORMAT) -> None:
+    try:
+        found = msgspec.json.decode(line.removeprefix(BOM_UTF8), type=_Header).format
+    except UNDECODABLE:
         return
-    if found > FORMAT:
+    if found > newest:
         raise UsageError(
-            f"{path} has store format {found}, and this stepwatch reads up to {FORMAT}. "
+            f"{path} has store format {found}, and this stepwatch reads up to {newest}. "
             "Upgrade stepwatch."
         )

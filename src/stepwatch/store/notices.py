@@ -1,6 +1,7 @@
 """The record of what was sent. Each run appends to a file of its own, so git merges them."""
 
-import os
+import io
+import logging
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -9,8 +10,12 @@ from typing import Literal
 
 import msgspec
 
-from stepwatch.errors import UsageError
 from stepwatch.model import Record
+from stepwatch.store.files import append_line
+from stepwatch.store.limits import UNDECODABLE, read_bounded
+from stepwatch.store.log import refuse_newer_format
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 FOLDER = "notified"
@@ -51,10 +56,6 @@ class _Line(Record, frozen=True):
     notice: Notice
 
 
-class _Header(msgspec.Struct):
-    format: int
-
-
 class Ledger:
     def __init__(self, results_dirs: Mapping[str, Path]) -> None:
         # Not *.json, which stock asv would take for a result.
@@ -76,17 +77,19 @@ class Ledger:
     def append(self, channel: str, outcome: Outcome, notice: Notice) -> None:
         path = self._paths[notice.project]
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("ab") as file:
-            file.write(msgspec.json.encode(_Line(FORMAT, channel, outcome, notice)) + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
+        line = msgspec.json.encode(_Line(FORMAT, channel, outcome, notice))
+        append_line(path, line + b"\n", durable=True)
 
 
 def _read(path: Path) -> Iterator[_Line]:
-    for line in path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines():
+    try:
+        content = read_bounded(path)
+    except ValueError as error:
+        log.warning("%s cannot be read (%s), so what it records may be sent again.", path, error)
+        return
+    for line in io.BytesIO(content):
+        refuse_newer_format(path, line, FORMAT)
         try:
-            if msgspec.json.decode(line, type=_Header).format > FORMAT:
-                raise UsageError(f"{path} was written by a newer stepwatch. Upgrade stepwatch.")
             yield msgspec.json.decode(line, type=_Line)
-        except ValueError:
+        except UNDECODABLE:
             continue  # Its writer was killed.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from stepwatch.culprits import Culprit
 from stepwatch.errors import NoResultsError
-from stepwatch.model import VALUE, Environment, Revision, Round, Row
+from stepwatch.model import VALUE, Round, Row
 from stepwatch.parallel import map_in_parallel
 from stepwatch.store.cells import CellReader, Cells, Layout
 from stepwatch.store.history import Setting, standing_rounds, value_of
@@ -86,18 +86,13 @@ class _TableReader:
             if isinstance(cells, str):
                 self._reader.skip(path, cells)
                 continue
-            if cells.flaws:
-                self._reader.skip(path, f"{cells.flaws[0]}; the intact rows were read")
-            setting = Setting(path.parent.name, cells.env)
-            with self._reader.skipping(path):
-                if cells.revision in logged.get(setting, ()):
-                    self._reader.add_result_file(path)
-                else:
-                    self._add_cells(setting, cells)
+            setting = self._reader.describe(path, cells)
+            if cells.revision in logged.get(setting, ()):
+                self._reader.add_cells(setting.machine, cells)
+            else:
+                self._add_cells(setting, cells)
 
     def _add_cells(self, setting: Setting, cells: Cells) -> None:
-        self._history.revisions.setdefault(cells.revision, Revision(cells.revision, cells.date))
-        self._history.environments.setdefault(cells.env, Environment(cells.env, cells.python))
         position = self._position(cells.revision)
         run = Run(hardware_in(cells.machine_details), cells.build_seconds)
         self._table.runs[setting][position] = run

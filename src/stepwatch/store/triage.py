@@ -7,10 +7,11 @@ from typing import Literal
 
 import msgspec
 
-from stepwatch.errors import UsageError
 from stepwatch.model import Record
-from stepwatch.store.files import replace_file
+from stepwatch.store.files import as_text, replace_file
 from stepwatch.store.history import SkippedFile
+from stepwatch.store.limits import UNDECODABLE, Moment, read_bounded
+from stepwatch.store.log import refuse_newer_format
 
 FORMAT = 1
 _FOLDER = "triage"
@@ -24,16 +25,12 @@ class Decision(Record, frozen=True):
     format: int
     id: str
     state: DecidedState
-    decided: int
+    decided: Moment
     kind: str
     span: tuple[str, str]
     benchmarks: tuple[str, ...]
     size: float | None = None
     note: str = ""
-
-
-class _Header(msgspec.Struct):
-    format: int
 
 
 def write_decision(results_dir: Path, decision: Decision) -> Path:
@@ -49,11 +46,10 @@ def read_decisions(results_dir: Path) -> tuple[list[Decision], list[SkippedFile]
     decisions, skipped = [], []
     for path in sorted(results_dir.glob(f"{_FOLDER}/*.jsonl")):
         try:
-            content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-            if msgspec.json.decode(content, type=_Header).format > FORMAT:
-                raise UsageError(f"{path} was written by a newer stepwatch. Upgrade stepwatch.")
+            content = read_bounded(path)
+            refuse_newer_format(path, content, FORMAT)
             decisions.append(msgspec.json.decode(content, type=Decision))
-        except (OSError, ValueError) as error:
-            skipped.append(SkippedFile(str(path), str(error)))
+        except (OSError, *UNDECODABLE) as error:
+            skipped.append(SkippedFile(as_text(path), str(error)))
     latest = {each.id: each for each in sorted(decisions, key=lambda each: each.decided)}
     return list(latest.values()), skipped
