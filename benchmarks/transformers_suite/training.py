@@ -10,6 +10,8 @@ from ._models import GENERATED, checkpoint
 from ._size import by_size
 
 STEPS = 3
+# High enough that the loss falls by more than dropout moves it.
+_LEARNING_RATE = by_size(3e-3, 3e-4, 1e-4)
 
 
 class Training:
@@ -30,7 +32,7 @@ class Training:
         pretrained.load(device)
         self.model = pretrained.model.train()
         # The fused kernel leaves most of a step to the model.
-        self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=1e-4, fused=True)
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), _LEARNING_RATE, fused=True)
         rows, length = map(int, batch.split("x"))
         self.tokens = torch.arange(rows * length).reshape(rows, length) * 7 % 990 + 4
         torch.manual_seed(0)
