@@ -149,8 +149,9 @@ class Measurer:
     def _has_time_for(self, schedule: RowSchedule) -> bool:
         if math.isinf(self._options.deadline):
             return True
-        each = schedule.last_round.duration if schedule.last_round else 0
-        return time.monotonic() + each * (len(schedule.owed) + 2) < self._options.deadline
+        last = schedule.last_round
+        each = last.duration - last.counting if last else 0
+        return time.monotonic() + each * (len(schedule.owed) + 1) < self._options.deadline
 
     def _schedule(
         self, row: Row, owed: dict[str, int], upcoming: set[str], lineage: Lineage

@@ -28,6 +28,7 @@ _DOUBTS_SHARE = 0.25
 _GAPS_SHARE = 0.6  # Of what is left, since a filled gap may bring something to follow up.
 _LONGEST_BISECTION = 1800.0
 _EXPLAINING_SHARE = 0.15
+_OPENINGS_TO_BEGIN = 4  # With less time, a bisection would only make its ends ready.
 
 
 def affordable(lane: Lane, seconds: float) -> int:
@@ -78,6 +79,8 @@ class Shift:
             seconds = min(self._left / min(len(waiting), 2), _LONGEST_BISECTION)
             if is_doubt:
                 seconds = min(seconds, self._seconds_for_doubts / min(len(waiting), 3))
+            if self._left < _OPENINGS_TO_BEGIN * lane.opening:
+                continue
             self._bisect(lane, inquiry, seconds)
             self._seconds_for_doubts -= (time.monotonic() - start) * is_doubt
 

@@ -36,6 +36,8 @@ class Lane:
     interrupted: set[str] = dataclasses.field(default_factory=set)
     cost: float | None = None
     """Seconds for one revision. None before the first is measured."""
+    opening: float = 0.0
+    """The part of it that goes before the first round."""
     last_measured: int = 0
 
     def learn(self, history: History) -> None:
@@ -50,7 +52,8 @@ class Lane:
             if self.options.selects(row)
             and (not share or share.owns(setting.env, history.benchmark_of(row), row))
         ]
-        self.cost = sum(costs) + opening_cost(history, setting) if costs else None
+        self.opening = opening_cost(history, setting)
+        self.cost = sum(costs) + self.opening if costs else None
         attempts = history.attempts.get(setting, {}).values()
         self.last_measured = max((each[-1].started for each in attempts), default=0)
 
