@@ -55,7 +55,9 @@ def growth(
     named = [_revision_named(revision, timeline)] if revision else []
     number = {name: i for i, name in enumerate(table.revisions)}
     listing = GrowthListing(metric, len({each.largest.setting for each in chosen}) > 1, [], notes)
-    for family in chosen:
+    # Rows that are skipped everywhere, as without a GPU, are only worth a word if all are.
+    tried = [f for f in chosen if any(each.points or each.failed.any() for each in f.members)]
+    for family in tried or chosen:
         revisions = named or timeline.newest_first(family.largest.setting)
         fits = ((r, family.growth(number[r.id], metric)) for r in revisions if r.id in number)
         found = next(((r, fit) for r, fit in fits if fit), None)
