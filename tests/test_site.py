@@ -226,7 +226,8 @@ def test_compare_and_releases_judge_by_changes_and_not_by_a_slow_night(site, pag
 def test_every_page_fits_a_phone_in_the_dark_below_a_sub_path(site, browser):
     (site.toy.folder / "index.html").write_text("")
     phone = {"viewport": {"width": 360, "height": 700}, "color_scheme": "dark"}
-    pages = [p.relative_to(site.folder).as_posix() for p in sorted(site.folder.rglob("*.html"))]
+    pages = sorted(path.name for path in site.folder.glob("*.html"))
+    pages.append(incident_path("toy", site.incident["id"]))
     pages[0] += f"?project=loader&name={file_name('text.time_odd')}"
     with served(site.toy, site.toy.folder) as address, strict_page(browser, **phone) as page:
         assert address.startswith("http://127.0.0.1:")

@@ -47,3 +47,10 @@ def test_a_listed_project_is_published_alone_or_with_a_root_that_has_no_results(
         page = folder / "stepwatch-site" / incident_path(name, incident["id"])
         assert page.resolve().parent.parent.name == "incidents"
         assert f"bisect {incident['id']} --project &#39;{name}&#39;" in page.read_text()
+
+
+def test_a_site_is_built_when_every_result_is_a_failure(store):
+    for index in range(3):
+        store.write(index, {"time_a": None})
+    store.toy.stepwatch("publish")
+    assert "1 failing" in (store.toy.folder / "stepwatch-site/index.html").read_text()

@@ -80,7 +80,7 @@ function downloadCsv(benchmark, panels) {
   const rows = [["benchmark", "params", "version", "machine", "env", "revision", "date", "metric", "value", "unit", "status"]];
   for (const { line, traces, options } of panels) {
     for (const trace of traces) {
-      const series = [benchmark.name, paramsText(trace.params), trace.version, line.machine, line.env];
+      const series = [benchmark.name, exactParams(trace.params), trace.version, line.machine, line.env];
       for (const { name, cells, unit } of [{ ...trace, name: "value" }, ...trace.counters]) {
         for (let x = options.from; x <= options.to; x++) {
           if (Number.isNaN(cells[x])) continue;

@@ -44,7 +44,9 @@ function chooseLines(project, benchmark) {
 
 /** At first, parameters are narrowed until a chart is easy to read, around a series in trouble. */
 function chooseParams(traces) {
-  const lead = traces.find(isTroubled) ?? traces.findLast((trace) => trace.cells.some(Number.isFinite)) ?? traces[0];
+  const trouble = (trace) => Math.max(0, ...allChanges(trace).filter(({ open }) => open).map(({ size }) => Math.abs(size ?? 1)));
+  const [worst] = traces.filter(isTroubled).sort((a, b) => trouble(b) - trouble(a));
+  const lead = worst ?? traces.findLast((trace) => trace.cells.some(Number.isFinite)) ?? traces[0];
   const params = unique(traces.flatMap((trace) => trace.params.map(([name]) => name))).map((name) => {
     const values = unique(traces.map((trace) => valueOf(trace, name))).filter((value) => value !== undefined);
     const onGpu = (value) => traces.every((trace) => valueOf(trace, name) !== value || trace.gpu);
@@ -159,7 +161,8 @@ async function benchmarkPage() {
   const grid = (figures) => figures.length > 0 && el("div", { class: "panels" }, figures.map(({ node }) => node));
   const [module, name] = benchmark.name.match(/^(.*\.)?(.*)$/s).slice(1);
   const { higher, unit } = onLines[0];
-  const filters = [...chosen.controls, ...params.map((p) => p.values.length > 1 && several(p.name, `p.${p.name}`, p.values, p.chosen))];
+  const shortForms = new Map(onLines.flatMap((trace) => trace.params.map(([, ...forms]) => forms)));
+  const filters = [...chosen.controls, ...params.map((p) => p.values.length > 1 && several(p.name, `p.${p.name}`, p.values, p.chosen, (value) => shortForms.get(value)))];
   document.title = `${benchmark.name} · ${project.name} · stepwatch`;
   const content = [
     el("p", { class: "crumbs" }, el("a", { href: `${ROOT}index.html#benchmarks` }, project.name), ` / ${lines[0].branch}`),

@@ -27,6 +27,7 @@ function phaseCharts(panels) {
     }),
   );
   const names = unique(stacks.flatMap(({ phases }) => phases.map(({ name }) => name)));
+  if (names.length < 2) return { summary: [], histories: [] };
   const secondsIn = (stack, name, x) => stack.phases.find((phase) => phase.name === name)?.cells[x] || 0;
   const totalOf = (stack, x) => names.reduce((sum, name) => sum + secondsIn(stack, name, x), 0);
   const bars = (name, i, values) => ({

@@ -65,9 +65,7 @@ function valueAxis(values, unit, { log = false, zero = false, ticks = 6 } = {}) 
     [low, high] = [grounded ? 0 : low - margin, high + margin];
     Object.assign(axis, { type: "linear", range: [low, high], tickvals: linearTicks(low, high, ticks) });
   }
-  const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-  const label = (tick) => (tick && SCALES.has(unit) ? quantity(tick, unit) : short.format(tick));
-  return { ...axis, ticktext: axis.tickvals.map(label) };
+  return { ...axis, ticktext: axis.tickvals.map((tick) => briefly(tick, unit)) };
 }
 
 function revisionTicks(line, columns, width) {
@@ -95,9 +93,13 @@ async function drawPlot(plot, traces, layout) {
 function onRestyle(draw) {
   let [width, timer] = [innerWidth];
   addEventListener("theme", draw);
-  addEventListener("resize", () => {
-    if (innerWidth !== width) timer = (clearTimeout(timer), setTimeout(draw, 150));
+  const settled = () => {
+    if (innerWidth !== width) draw();
     width = innerWidth;
+  };
+  addEventListener("resize", () => {
+    clearTimeout(timer);
+    timer = setTimeout(settled, 200);
   });
 }
 

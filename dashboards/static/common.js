@@ -108,6 +108,7 @@ const SCALES = new Map([
   ["bytes", [[1e9, "GB"], [1e6, "MB"], [1e3, "kB"], [1, "B"]]],
 ]);
 const ROUGH = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
 function scaleFor(value, unit) {
@@ -121,6 +122,9 @@ function quantity(value, unit) {
   return `${(Math.abs(value / factor) >= 100 ? WHOLE : ROUGH).format(value / factor)} ${name}`.trim();
 }
 
+/** For a tick or a narrow cell. */
+const briefly = (value, unit) => (value && SCALES.has(unit) ? quantity(value, unit) : COMPACT.format(value));
+
 function cellLabel(value, unit) {
   if (Number.isFinite(value)) return quantity(value, unit);
   if (value === FAILED) return statusLabel("failing", "Failed");
@@ -128,7 +132,9 @@ function cellLabel(value, unit) {
 }
 
 const counted = (count, noun) => `${WHOLE.format(count)} ${noun}${count === 1 ? "" : "s"}`;
-const paramsText = (params) => params.map(([name, value]) => `${name}=${value}`).join(", ");
+// A parameter is its name, its value, and a short form of the value.
+const paramsText = (params) => params.map(([name, , short]) => `${name}=${short}`).join(", ");
+const exactParams = (params) => params.map(([name, value]) => `${name}=${value}`).join(", ");
 const day = (date) => (date && new Date(date).toJSON()?.slice(0, 10)) || "";
 
 function revisionLink(project, line, x) {

@@ -43,13 +43,13 @@ function choice(title, name, options, chosen) {
 }
 
 /** Any but none. While all are on, a click picks that one alone. */
-function several(title, name, values, chosen) {
+function several(title, name, values, chosen, textOf = (value) => value) {
   const all = values.every((value) => chosen.includes(value));
   const after = (value) => {
     const others = chosen.filter((each) => each !== value);
     return all ? [value] : !chosen.includes(value) ? [...chosen, value] : others.length ? others : values;
   };
-  const chips = values.map((value) => chip(`${name}=${value}`, value, chosen.includes(value), { [name]: after(value) }));
+  const chips = values.map((value) => chip(`${name}=${value}`, textOf(value), chosen.includes(value), { [name]: after(value) }));
   return field(title, el("div", { class: "chips" }, chips, !all && chip(name, "all", null, { [name]: values })));
 }
 

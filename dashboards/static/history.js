@@ -5,6 +5,7 @@ const MARGIN = { l: 62, r: 14, t: 8, b: 28 };
 const HEIGHTS = { tags: 18, events: 30, values: 300, counter: 104, gap: 30 };
 const MOST_MARKERS = 90;
 const MOST_BANDS = 8;
+const FEWEST_FOR_A_BAND = 8;
 const EVENTS = new Map([
   ["failed", { symbol: "x-thin", glyph: "✕", colour: "bad", text: "failed", y: 0 }],
   ["skipped", { symbol: "line-ew", glyph: "–", colour: "faint", text: "skipped", y: 0 }],
@@ -24,14 +25,14 @@ function correctedCells(trace, line) {
 }
 
 /** The median between each two changes, with two standard deviations of the noise around it. */
-function fittedLevels(cells, changes) {
+function fittedLevels(cells, changes, fewest) {
   const bounds = [0, ...changes.map(({ x }) => x).sort((a, b) => a - b), cells.length];
   return bounds.slice(1).flatMap((end, i) => {
     const columns = [];
     for (let x = bounds[i]; x < end; x++) if (Number.isFinite(cells[x])) columns.push(x);
-    if (columns.length < 3) return [];
+    if (columns.length < fewest) return [];
     const level = median(columns.map((x) => cells[x]));
-    const noise = columns.length < 5 ? 0 : 2 * 1.4826 * median(columns.map((x) => Math.abs(cells[x] - level)));
+    const noise = columns.length < FEWEST_FOR_A_BAND ? 0 : 2 * 1.4826 * median(columns.map((x) => Math.abs(cells[x] - level)));
     return [{ first: columns[0], last: columns.at(-1), level, noise }];
   });
 }
@@ -83,8 +84,9 @@ class HistoryChart {
   build(title) {
     const parts = this.headroom + HEIGHTS.values + this.counters.length * (HEIGHTS.counter + HEIGHTS.gap);
     this.plot = el("div", { class: "plot", style: `height:${parts + MARGIN.t + MARGIN.b}px` });
+    const longest = Math.max(...this.series.map(({ name }) => name.length));
     this.cursor = el("div", { class: "cursor" });
-    this.legend = el("ul", { class: "legend" });
+    this.legend = el("ul", { class: "legend", style: `--entry:${longest + this.counters.join("").length + 11 * (1 + this.counters.length)}ch` });
     this.inspector = el("div", { class: "inspector", role: "status" });
     const follow = (event) => this.inspect(this.nearest(event.clientX));
     const stage = el("div", {
@@ -180,7 +182,9 @@ class HistoryChart {
   levelTraces({ cells, changes, style }) {
     const band = { x: [], y: [], mode: "lines", fill: "toself", fillcolor: faded(style.colour, 0.14), line: { width: 0 } };
     const fitted = { x: [], y: [], mode: "lines", line: { color: style.colour, width: 2 } };
-    for (const { first, last, level, noise } of fittedLevels(cells, changes)) {
+    // Among several short series, levels would be clutter.
+    const fewest = this.series.length > 2 ? FEWEST_FOR_A_BAND : 3;
+    for (const { first, last, level, noise } of fittedLevels(cells, changes, fewest)) {
       if (last < this.options.from || first > this.options.to) continue;
       const [a, b] = [Math.max(first, this.options.from), Math.min(last, this.options.to)].map((x) => this.place(x));
       const [low, high] = [this.options.log ? Math.max(level - noise, level / 10) : level - noise, level + noise];
@@ -256,7 +260,7 @@ class HistoryChart {
       hovermode: false,
       dragmode: onRange && matchMedia("(pointer: fine)").matches ? "zoom" : false,
       xaxis: {
-        ...(dates ? { type: "date" } : { type: "linear", ...revisionTicks(this.line, this.columns, width) }),
+        ...(dates ? { type: "date", tickformat: "%Y-%m-%d", tickangle: 0, nticks: Math.floor(width / 90) } : { type: "linear", ...revisionTicks(this.line, this.columns, width) }),
         range: this.range, anchor: "free", position: 0, showgrid: false, zeroline: false, ticks: "outside", tickcolor: themed("line"),
       },
       yaxis: { ...valueAxis(visible(this.series), this.series[0].trace.unit, { log }), domain: domain(this.headroom, HEIGHTS.values) },
@@ -277,7 +281,8 @@ class HistoryChart {
       const top = this.headroom + HEIGHTS.values + HEIGHTS.gap + i * (HEIGHTS.counter + HEIGHTS.gap);
       const axis = { ...valueAxis(visible(series), series[0].unit, { log, ticks: 3 }), domain: domain(top, HEIGHTS.counter) };
       layout[`yaxis${i + 3}`] = axis;
-      traces.push(...series.flatMap((each) => this.valueTraces(each, `y${i + 3}`)), this.markTrace(this.marksOf(series), `y${i + 3}`));
+      const telling = this.marksOf(series).filter(({ incident }) => incident);
+      traces.push(...series.flatMap((each) => this.valueTraces(each, `y${i + 3}`)), this.markTrace(telling, `y${i + 3}`));
       const text = `<b>${asText(counterTitle(name))}</b>`;
       layout.annotations.push({ ...label, xref: "paper", x: 0, y: axis.domain[1], yanchor: "bottom", text });
     });

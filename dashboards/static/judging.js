@@ -39,7 +39,7 @@ function amountInWords({ size, margin, proportional }) {
 }
 
 const directionInWords = ({ size }, { unit }) => (unit === "seconds" ? (size > 0 ? "slower" : "faster") : size > 0 ? "higher" : "lower");
-const labelOf = (row) => `${row.benchmark} ${paramsText(row.params)}`;
+const labelOf = (row) => `${row.benchmark} ${exactParams(row.params)}`;
 
 /** By label, the cell that says most among a benchmark's versions. */
 function cellsByLabel(rows, x, valueAt) {

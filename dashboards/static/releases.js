@@ -9,7 +9,7 @@ function heatCell(project, line, cell, base) {
     const [kind, text] = cell.value === FAILED ? ["failed", "✕ failed"] : cell.value === SKIPPED ? ["skipped", "skipped"] : ["never", "·"];
     return el("td", { class: kind, "aria-label": quantity(cell.value) }, text);
   }
-  const value = quantity(cell.value, cell.row.unit);
+  const value = briefly(cell.value, cell.row.unit);
   const verdict = base ? judge(base, cell, true) : {};
   if (!verdict.size) return el("td", {}, value, el("small", {}, { edited: "edited", unsure: "can't tell" }[verdict.kind]));
   const { amount, interval } = amountInWords(verdict);
@@ -17,7 +17,7 @@ function heatCell(project, line, cell, base) {
   const href = pageUrl("compare", { project: project.key, line: line.id, a: a.name, b: b.name });
   const title = `${amount} ${directionInWords(verdict, cell.row)} ${interval} than ${a.label}`;
   const style = `--heat:${Math.min(1, Math.abs(verdict.size) / HOTTEST)}`;
-  return el("td", { class: verdict.kind, style }, el("a", { href, title }, el("b", {}, `${verdict.size > 0 ? "▲" : "▼"} ${amount}`), el("small", {}, value)));
+  return el("td", { class: verdict.kind, style }, el("a", { href, title }, el("b", {}, `${verdict.size > 0 ? "▲" : "▼"} ${amount || directionInWords(verdict, cell.row)}`), el("small", {}, value)));
 }
 
 async function releasesPage() {

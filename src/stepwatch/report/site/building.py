@@ -1,15 +1,14 @@
 """Build the whole site."""
 
 import shutil
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 from stepwatch.parallel import map_in_parallel
 from stepwatch.report.site.data import write_data
 from stepwatch.report.site.folder import replacing
-from stepwatch.report.site.pages import write_pages
+from stepwatch.report.site.pages import Pages
 from stepwatch.report.site.watched import Watched
 
 _SERIES_WORTH_A_FORK = 150
@@ -21,13 +20,16 @@ def publish_site(projects: Sequence[Watched], folder: Path, site_url: str, worke
     with replacing(folder) as new:
         shutil.copytree(dashboards / "static", new / "static", copy_function=shutil.copyfile)
         shutil.copyfile(_plotly_script(), new / "static" / "plotly.min.js")
-        built = int(time.time() * 1000)
-        parts: list[Callable[[], None]] = [
-            lambda: write_pages(projects, dashboards / "templates", new, site_url, built),
+        pages = Pages(projects, dashboards / "templates", new, site_url)
+        parts = [
+            pages.write_overviews,
             lambda: write_data(projects, new / "data"),
+            pages.write_incidents,
         ]
         series = sum(len(sheet.rows) for project in projects for sheet in project.sheets)
-        map_in_parallel(lambda part: part(), parts, workers if series > _SERIES_WORTH_A_FORK else 1)
+        # Each part gets a process even on two cores, which then share them evenly.
+        worth_it = workers > 1 and series > _SERIES_WORTH_A_FORK
+        map_in_parallel(lambda part: part(), parts, len(parts) if worth_it else 1)
     return folder / "index.html"
 
 

@@ -63,7 +63,8 @@ class Correction:
     def exceptions(self, series: Series) -> NDArray[np.intp]:
         """The columns where it was measured apart from the others, on another day's runner."""
         points = self._sheet.points(series)
-        far = points.where(np.abs(points.started - self._started[points.positions]) > _SAME_RUN)
+        distant = np.abs(points.started - self._started[points.positions]) > _SAME_RUN
+        far = points.where(np.flatnonzero(distant))
         apart = self._activity.batch_at(far.started) != self._batches[far.positions]
         return far.where(apart).positions
 

@@ -3,13 +3,12 @@
 Long columns travel as base64 of their bytes, which is smaller and far quicker than JSON.
 """
 
-import base64
-import json
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -19,7 +18,7 @@ from stepwatch.report import wording
 from stepwatch.report.links import file_name
 from stepwatch.report.site.folder import write
 from stepwatch.report.site.growth import growth_of
-from stepwatch.report.site.sheets import Sheet, is_on_gpu
+from stepwatch.report.site.sheets import Sheet, is_on_gpu, shown_params
 from stepwatch.report.site.watched import Watched
 from stepwatch.stats.growth import GROWTH
 from stepwatch.store.locks import package_changes
@@ -28,11 +27,12 @@ from stepwatch.store.table import Series
 Object = dict[str, object]
 
 _COLUMNS_IN_A_FILE = 32
+_ENCODER = msgspec.json.Encoder(enc_hook=np.generic.item)
 
 
 def write_data(projects: Sequence[Watched], folder: Path) -> None:
     def provide(name: str, content: object) -> None:
-        script = f'provide("{name}",{json.dumps(content, separators=(",", ":"))});\n'
+        script = b'provide("%s",%s);\n' % (name.encode(), _ENCODER.encode(content))
         write(folder / f"{name}.js", script)
 
     provide("catalog", [*map(_project, projects)])
@@ -123,7 +123,7 @@ class _Files:
         return {
             "benchmark": series.row.benchmark,
             "key": file_name(series.row.benchmark),
-            "params": [*series.params.items()],
+            "params": shown_params(series),
             "version": series.row.version[:8],
             "unit": series.benchmark.unit,
             "higher": series.benchmark.higher_is_better,
@@ -223,6 +223,6 @@ def _counter(rounds: Sequence[Round], name: str) -> float:
     return statistics.median_low(counts) if counts else np.nan
 
 
-def _encoded(values: ArrayLike, width: int = 4) -> tuple[int, str]:
+def _encoded(values: ArrayLike, width: int = 4) -> tuple[int, bytes]:
     with np.errstate(over="ignore"):
-        return width, base64.b64encode(np.asarray(values, f"<f{width}").tobytes()).decode()
+        return width, np.asarray(values, f"<f{width}").tobytes()

@@ -22,7 +22,7 @@ def replacing(folder: Path) -> Iterator[Path]:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-") as temporary:
         new, old = Path(temporary, "new"), Path(temporary, "old")
-        write(new / _MARKER, "`stepwatch publish` replaces this folder.\n")
+        write(new / _MARKER, b"`stepwatch publish` replaces this folder.\n")
         yield new
         try:
             if folder.exists():
@@ -33,6 +33,6 @@ def replacing(folder: Path) -> Iterator[Path]:
                 old.rename(folder)
 
 
-def write(path: Path, text: str) -> None:
+def write(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, "utf-8", "replace")
+    path.write_bytes(content)

@@ -15,7 +15,7 @@ def growth_of(table: Table, traces: Sequence[tuple[Sheet, Series]]) -> Iterator[
     for sheet in dict.fromkeys(sheet for sheet, series in traces if series.benchmark.size_param):
         for family in families(table, [series for each, series in traces if each is sheet]):
             points = sheet.points(family.series)
-            fits = []
+            points, fits = points.where(points.positions.argsort()), []
             for i, column in enumerate(points.positions.tolist()):
                 latest = len(points.positions) - i <= _LATEST_WITH_AN_INTERVAL
                 number = int(sheet.line.numbers[sheet.start + column])

@@ -1,6 +1,7 @@
 """The pages, the feed and the badge, from the templates in dashboards/."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -13,11 +14,12 @@ from markupsafe import Markup
 from stepwatch.analysis.changes import Change
 from stepwatch.analysis.incidents import Incident
 from stepwatch.model import digest
-from stepwatch.report import explanation, incident_markdown, wording
+from stepwatch.report import incident_markdown, wording
 from stepwatch.report.links import file_name
 from stepwatch.report.site import trail
 from stepwatch.report.site.folder import write
 from stepwatch.report.site.runners import duties_of
+from stepwatch.report.site.sheets import shown_params
 from stepwatch.report.site.sparkline import sparkline
 from stepwatch.report.site.tiles import STATUSES, tiles_of
 from stepwatch.report.site.watched import Watched
@@ -29,66 +31,74 @@ _NOT_TEXT = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 Filed = tuple[Watched, Incident]
 
 
-def write_pages(
-    projects: Sequence[Watched], templates: Path, folder: Path, site_url: str, built: int
-) -> None:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(templates),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    environment.filters.update(day=_day, moment=_moment, file_name=file_name, digest=digest)
-    environment.globals.update(
-        wording=wording,
-        explanation=explanation,
-        markdown=incident_markdown,
-        trail=trail,
-        around=_around,
-        first_seen=_first_seen,
-        projects=projects,
-        site_url=site_url,
-        built=built,
-    )
+class Pages:
+    def __init__(
+        self, projects: Sequence[Watched], templates: Path, folder: Path, site_url: str
+    ) -> None:
+        self._projects, self._folder = projects, folder
+        self._filed = [
+            (each, incident) for each in projects for incident in each.findings.incidents
+        ]
+        self._templates = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(templates),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+            optimized=False,  # Optimising costs more than it saves.
+        )
+        self._templates.filters.update(day=_day, moment=_moment, file_name=file_name, digest=digest)
+        self._templates.globals.update(
+            wording=wording,
+            markdown=incident_markdown,
+            trail=trail,
+            shown_params=shown_params,
+            around=_around,
+            first_seen=_first_seen,
+            projects=projects,
+            site_url=site_url,
+            built=int(time.time() * 1000),
+        )
 
-    def render(template: str, page: str = "", /, **context: object) -> None:
+    def write_overviews(self) -> None:
+        alarms = sorted((x for x in self._filed if x[1].alarms), key=lambda x: -x[1].weight)
+        newest_first = sorted(self._filed, key=lambda x: (-_first_seen(x[1]), -x[1].after.date))
+        duties = duties_of(self._projects)
+        grids = [(duty, tiles_of(duty.project, duty.machine)) for duty in duties]
+        everything = (s for project in self._projects for s in project.findings.table.all_series())
+        comparable = any(series.points > 1 for series in everything)
+        summary = {
+            "alarms": alarms,
+            "tone": "bad" if alarms else "good" if comparable else "idle",
+            "last": max((duty.last for duty in duties), default=0),
+        }
+        self._render(
+            "index.html",
+            **summary,
+            verdict=_verdict(self._projects, alarms, comparable),
+            settled=_without_echoes([each for each in newest_first if not each[1].alarms]),
+            duties=duties,
+            grids=grids,
+            statuses=STATUSES,
+            counts=Counter(tile.status for _, tiles in grids for tile in tiles),
+        )
+        self._render("badge.svg", **summary)
+        news = [each for each in newest_first if each[1].cause != "runner"]
+        self._render("feed.xml", filed=news[:_FEED_LENGTH])
+        self._render("runners.html", duties=duties)
+        for page in ("benchmark.html", "compare.html", "releases.html"):
+            self._render(page)
+
+    def write_incidents(self) -> None:
+        for project, incident in self._filed:
+            page = project.incident_page(incident)
+            self._render("incident.html", page, project=project, incident=incident)
+
+    def _render(self, template: str, page: str = "", /, **context: object) -> None:
         page = page or template
-        text = environment.get_template(template).render(context, root="../" * page.count("/"))
-        write(folder / page, _NOT_TEXT.sub("", text))
-
-    filed = [(project, incident) for project in projects for incident in project.findings.incidents]
-    alarms = sorted((each for each in filed if each[1].alarms), key=lambda each: -each[1].weight)
-    newest_first = sorted(filed, key=lambda each: (-_first_seen(each[1]), -each[1].after.date))
-    settled = _without_echoes([each for each in newest_first if not each[1].alarms])
-    duties = duties_of(projects)
-    grids = [(duty, tiles_of(duty.project, duty.machine)) for duty in duties]
-    counts = Counter(tile.status for _, tiles in grids for tile in tiles)
-    comparable = any(s.points > 1 for p in projects for s in p.findings.table.all_series())
-    summary = {
-        "alarms": alarms,
-        "tone": "bad" if alarms else "good" if comparable else "idle",
-        "last": max((duty.last for duty in duties), default=0),
-    }
-    render(
-        "index.html",
-        **summary,
-        verdict=_verdict(projects, alarms, comparable),
-        settled=settled,
-        duties=duties,
-        grids=grids,
-        statuses=STATUSES,
-        counts=counts,
-    )
-    render("badge.svg", **summary)
-    news = [each for each in newest_first if each[1].cause != "runner"]
-    render("feed.xml", filed=news[:_FEED_LENGTH])
-    render("runners.html", duties=duties)
-    for page in ("benchmark.html", "compare.html", "releases.html"):
-        render(page)
-    for project, incident in filed:
-        render("incident.html", project.incident_page(incident), project=project, incident=incident)
+        text = self._templates.get_template(template).render(context, root="../" * page.count("/"))
+        write(self._folder / page, _NOT_TEXT.sub("", text).encode("utf-8", "replace"))
 
 
 def _verdict(projects: Sequence[Watched], alarms: Sequence[Filed], comparable: bool) -> str:

@@ -11,7 +11,7 @@ from stepwatch.analysis.changes import Change
 from stepwatch.analysis.timeline import Line, Points
 from stepwatch.model import VALUE, Revision, digest
 from stepwatch.stats.robust import Values
-from stepwatch.store.table import Series
+from stepwatch.store.table import Series, Table
 
 FAILED, SKIPPED = np.inf, -np.inf
 """What a cell holds in place of a value. One that was never measured holds NaN."""
@@ -21,22 +21,23 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 class Sheet:
-    def __init__(
-        self, number: int, line: Line, series: Sequence[Series], changes: Sequence[Change]
-    ) -> None:
+    def __init__(self, number: int, line: Line, table: Table, changes: Sequence[Change]) -> None:
         self.number, self.line = number, line
         self.start = max(0, line.own_from - _CONTEXT_SHOWN)
         self.revisions = line.revisions[self.start :]
+        self._columns = np.full(len(table.revisions), -1)
+        self._columns[line.numbers[self.start :]] = np.arange(len(self.revisions))
         self.rows: dict[Series, int] = {}
         self.ends: dict[Series, int] = {}
         """The column of each series' last cell."""
         self.last_started = 0
+        series = table.series[line.setting]
         cells = np.empty((len(series), len(self.revisions)), np.float32)
         for each in series:
             points = self.points(each)
-            if len(points.positions) and points.positions[-1] + self.start >= line.own_from:
+            if (end := int(points.positions.max(initial=-1))) >= line.own_from - self.start:
                 cells[len(self.rows)] = self._spread(points)
-                self.rows[each], self.ends[each] = len(self.rows), int(points.positions[-1])
+                self.rows[each], self.ends[each] = len(self.rows), end
                 self.last_started = max(self.last_started, int(points.started.max()))
         self.cells = cells[: len(self.rows)]
         self.changes: dict[tuple[Series, str], list[Change]] = defaultdict(list)
@@ -75,12 +76,11 @@ class Sheet:
         return None if position is None or position < self.start else position - self.start
 
     def points(self, series: Series) -> Points:
-        """Their positions are columns."""
-        points = self.line.points(series)
-        if not self.start:
-            return points
-        kept = points.where(points.positions >= self.start)
-        return Points(kept.positions - self.start, kept.values, kept.failed, kept.started)
+        """Their positions are columns, in no given order."""
+        points = Points(
+            self._columns[series.revisions], series.values, series.failed, series.started
+        )
+        return points if (kept := points.positions >= 0).all() else points.where(kept)
 
     def exact_cells(self, series: Series) -> Values:
         """The matrix keeps seven digits, which is too few for a large count."""
@@ -101,6 +101,17 @@ class Sheet:
 
 def is_on_gpu(series: Series) -> bool:
     return any(re.match(r"'cuda[:']|device\(type='cuda'", each) for each in series.row.params)
+
+
+def shown_params(series: Series) -> list[tuple[str, str, str]]:
+    """Each name with its value, and the value as it is shown: a class without its modules."""
+    offered = {value for values in series.benchmark.params for value in values}
+    found = []
+    for name, value in series.params.items():
+        match = re.fullmatch(r"<class '[\w.]+\.(\w+)'>", value)
+        plain = match and not any(each.endswith(f".{match[1]}'>") for each in offered - {value})
+        found.append((name, value, match[1] if match and plain else value))
+    return found
 
 
 def _suite_order(series: Series) -> list[int]:

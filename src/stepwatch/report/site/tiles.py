@@ -32,7 +32,7 @@ STATUSES = {
 _RANKS = {status: rank for rank, status in enumerate(STATUSES)}
 _PLACES = {"regressed": 0, "failing": 1, "retired": 3, "skipped": 4, "never": 5}
 _RETIRED_AFTER = 100
-_RECENT = 10
+_RECENT = 3
 _SIDE_BY_SIDE = 2  # With more machines, a page opens on the tile's own.
 
 

@@ -25,7 +25,7 @@ class Watched:
         table = findings.table
         self.history = table.history
         sheets = (
-            Sheet(number, line, table.series[line.setting], findings.changes)
+            Sheet(number, line, table, findings.changes)
             for number, line in enumerate(findings.timeline.lines)
         )
         self.sheets = sorted((sheet for sheet in sheets if sheet.rows), key=_prominence)
