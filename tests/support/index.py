@@ -7,15 +7,15 @@ import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-def make_wheel(folder, name, version, source="", requires=()):
+def make_wheel(folder, name, version, source="", requires=(), tag="py3-none-any"):
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{name}-{version}-py3-none-any.whl"
+    path = folder / f"{name}-{version}-{tag}.whl"
     info = f"{name}-{version}.dist-info"
     metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
     files = {
         f"{name}/__init__.py": f"{source}\nVERSION = {version!r}\n",
         f"{info}/METADATA": "\n".join(metadata + [f"Requires-Dist: {r}" for r in requires]) + "\n",
-        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }
     files[f"{info}/RECORD"] = "".join(f"{file},,\n" for file in [*files, f"{info}/RECORD"])
     with zipfile.ZipFile(path, "w") as wheel:
@@ -56,7 +56,8 @@ class Index:
         self.url = f"{scheme}://127.0.0.1:{self.server.server_port}/simple"
 
     def publish(self, name, version, source="", requires=(), day="2024-01-01", **details):
-        wheel = make_wheel(self.folder, name, version, source, requires)
+        tag = details.pop("tag", "py3-none-any")
+        wheel = make_wheel(self.folder, name, version, source, requires, tag)
         self.files.setdefault(name, []).append(
             {
                 "filename": wheel.name,

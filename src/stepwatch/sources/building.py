@@ -15,6 +15,7 @@ from stepwatch.errors import BuildError
 from stepwatch.sources.commands import run_tool
 from stepwatch.sources.environments import create_venv
 from stepwatch.sources.interpreters import Interpreter, inspect
+from stepwatch.sources.obstacles import blame_the_machine
 from stepwatch.sources.uv import Uv
 
 
@@ -31,6 +32,10 @@ def wheel_metadata(wheel: Path) -> bytes:
             return archive.read(next(names))
     except (zipfile.BadZipFile, StopIteration):
         raise BuildError(f"{wheel.name} is not a valid wheel") from None
+
+
+def wheels_are_whole(folder: Path) -> bool:
+    return all(map(zipfile.is_zipfile, folder.glob("*.whl")))
 
 
 def only_wheel(folder: Path) -> Path | None:
@@ -127,6 +132,7 @@ class Builder:
             )
             accepted = command.accepted_statuses
             if accepted is not None and done.status not in accepted:
+                blame_the_machine(done.output)
                 raise BuildError(f"`{template}` ended with status {done.status}", done.output)
 
     def _create_layer(self, python: Interpreter, layer: Path) -> None:

@@ -1,6 +1,8 @@
 """Folders that are made once and then shared, and scratch folders that clean up after a kill."""
 
+import logging
 import shutil
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -9,40 +11,75 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+log = logging.getLogger(__name__)
+
+_Make = Callable[[Path], object]
+_Check = Callable[[Path], bool]
+
+_OUTSIDE = "stepwatch-"
+
 
 def _beside(folder: Path, suffix: str) -> Path:
     return folder.with_name(folder.name + suffix)
 
 
-def make_once(folder: Path, make: Callable[[Path], object]) -> Path:
-    """Call `make` unless it has finished before. It works in place: a venv cannot be moved."""
-    done = _beside(folder, ".done")
+def is_made(folder: Path) -> bool:
+    return _beside(folder, ".done").exists() and folder.is_dir()
+
+
+@contextmanager
+def holding(folder: Path, make: _Make, is_whole: _Check = Path.is_dir) -> Iterator[Path]:
+    """Call `make` unless it has finished before. No other command has the folder meanwhile.
+
+    It works in place, as a venv cannot be moved. A power cut or a CI cache can damage what was
+    finished, which `is_whole` is to notice.
+    """
+    done, lock = _beside(folder, ".done"), FileLock(_beside(folder, ".lock"))
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(_beside(folder, ".lock")):
-        if not (done.exists() and folder.is_dir()):
+    try:
+        acquired = lock.acquire(timeout=1)
+    except Timeout:
+        log.info("Waiting for another stepwatch command that is working on %s", folder)
+        acquired = lock.acquire()
+    with acquired:
+        if is_made(folder) and not is_whole(folder):
+            log.warning("%s is damaged, and is made anew.", folder)
+            done.unlink()
+        if not is_made(folder):
             done.unlink(missing_ok=True)
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             make(folder)
         done.touch()
-    return folder
+        yield folder
+
+
+def make_once(folder: Path, make: _Make, is_whole: _Check = Path.is_dir) -> Path:
+    with holding(folder, make, is_whole):
+        return folder
 
 
 def keep_last_used(parent: Path, count: int) -> None:
     """Remove all but the most recently used of the folders that `make_once` made."""
-    by_use = sorted(parent.glob("*.done"), key=lambda done: done.stat().st_mtime, reverse=True)
-    for done in by_use[count:]:
+    for done in sorted(parent.glob("*.done"), key=_last_used, reverse=True)[count:]:
         _unmake(done)
 
 
 def remove_unused(parent: Path, seconds: float) -> None:
     for done in parent.glob("*.done"):
-        if time.time() - done.stat().st_mtime > seconds:
+        if time.time() - _last_used(done) > seconds:
             _unmake(done)
 
 
+def _last_used(done: Path) -> float:
+    try:
+        return done.stat().st_mtime
+    except FileNotFoundError:  # Another command is removing it too.
+        return 0
+
+
 def _unmake(done: Path) -> None:
-    with FileLock(done.with_suffix(".lock")):
+    with suppress(Timeout), FileLock(done.with_suffix(".lock"), timeout=0):
         done.unlink(missing_ok=True)
         shutil.rmtree(done.with_suffix(""), ignore_errors=True)
 
@@ -69,6 +106,16 @@ def scratch_folder(cache_dir: Path) -> Iterator[Path]:
             _remove(folder)
 
 
+def temporary_folder(scratch: Path) -> Path:
+    """In the system's place for them. It goes when `scratch` does, even after a kill."""
+    folder = Path(tempfile.mkdtemp(prefix=_OUTSIDE))
+    (scratch / folder.name).symlink_to(folder)
+    return folder
+
+
 def _remove(folder: Path) -> None:
+    for link in folder.glob(f"{_OUTSIDE}*"):
+        if link.is_symlink() and link.readlink().name == link.name:
+            shutil.rmtree(link.readlink(), ignore_errors=True)
     shutil.rmtree(folder, ignore_errors=True)
     _beside(folder, ".lock").unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """One environment per set of dependencies: resolved once, built once, and never changed."""
 
 import logging
+import os
 import shutil
 import time
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 
 from stepwatch.config.project import Project
-from stepwatch.errors import BuildError
+from stepwatch.errors import BuildError, CannotMeasureError
 from stepwatch.model import Environment, Lock, digest
 from stepwatch.sources.cache import make_once, remove_unused
 from stepwatch.sources.interpreters import Interpreter, find_interpreter, inspect
@@ -53,11 +54,15 @@ class EnvironmentCache:
     def _interpreter(self, resolution: Resolution) -> Interpreter:
         if resolution not in self._built:
             folder = self._cache_dir / "environments" / digest((self._identity, resolution))
-            make_once(folder, lambda folder: self._build(folder, resolution))
+            make_once(
+                folder,
+                lambda folder: self._build(folder, resolution),
+                lambda folder: _is_whole(folder, resolution),
+            )
             try:
                 self._built[resolution] = inspect(folder / "bin" / "python")
             except ValueError as error:
-                raise BuildError(f"{folder} is broken ({error}); delete that folder") from None
+                raise CannotMeasureError(f"{folder} is broken ({error}). Delete it.") from None
         return self._built[resolution]
 
     def _resolution(self, needs: Needs) -> Resolution:
@@ -70,8 +75,11 @@ class EnvironmentCache:
             (folder / "lock.json").write_bytes(msgspec.json.encode(resolution))
 
         name = digest((self._identity, needs, has_gpu()))
-        folder = make_once(self._locks / name, resolve)
-        return msgspec.json.decode((folder / "lock.json").read_bytes(), type=Resolution)
+        resolution = _stored_resolution(
+            make_once(self._locks / name, resolve, lambda each: bool(_stored_resolution(each)))
+        )
+        assert resolution
+        return resolution
 
     def _build(self, folder: Path, resolution: Resolution) -> None:
         count = len(resolution.lines)
@@ -91,6 +99,21 @@ class EnvironmentCache:
             )
 
 
+def _stored_resolution(folder: Path) -> Resolution | None:
+    try:
+        return msgspec.json.decode((folder / "lock.json").read_bytes(), type=Resolution)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+
+
+def _is_whole(folder: Path, resolution: Resolution) -> bool:
+    """Without its pyvenv.cfg, its Python would import the system's packages."""
+    installed = list(folder.glob("lib/*/site-packages/*.dist-info/RECORD"))
+    runs = os.access(folder / "bin" / "python", os.X_OK) and (folder / "pyvenv.cfg").is_file()
+    wanted = [line for line in resolution.lines if line[:1].isalnum()]
+    return runs and len(installed) >= len(wanted)
+
+
 def renew_locks(project: Project) -> None:
     """From now on the project gets today's packages. Others that share the cache keep theirs."""
     # The last few stay, since shards that share the folder may be reading them.
@@ -107,7 +130,7 @@ def _renewed_locks(project: Project) -> Path:
 def create_venv(uv: Uv, python: Interpreter, folder: Path) -> None:
     done = uv.run("venv", "--quiet", "--no-project", "--python", python.executable, folder)
     if done.status:
-        raise BuildError("uv cannot create a virtual environment", done.output)
+        raise CannotMeasureError(f"uv cannot create an environment in {folder}:\n{done.output}")
 
 
 def check_pins(pins: Mapping[str, str], lock: Lock) -> None:

@@ -1,24 +1,31 @@
 """Read a git repository. Its work tree, index and refs are never written."""
 
 import logging
+import os
 import re
 import subprocess
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.model import Revision, digest
-from stepwatch.sources.cache import hide_from_git, make_once
+from stepwatch.sources.cache import hide_from_git, holding, is_made
 from stepwatch.sources.commands import variables_with_secrets, without_credentials
 
 log = logging.getLogger(__name__)
 
 _URL = re.compile(r"[\w+]+://|[^/]+@[^/]+:")
+# By itself, git waits for ever on a server that has gone silent.
+_PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
+UNSHALLOW = "Run `git fetch --unshallow`; in GitHub Actions, check out with `fetch-depth: 0`."
 
 
 class GitError(CannotMeasureError):
-    pass
+    @property
+    def reason(self) -> str:
+        return next((x for x in str(self).splitlines() if x.startswith("fatal")), str(self))
 
 
 def git(folder: Path, *arguments: str | Path, stdin: bytes = b"") -> bytes:
@@ -26,7 +33,7 @@ def git(folder: Path, *arguments: str | Path, stdin: bytes = b"") -> bytes:
         done = subprocess.run(
             ["git", *arguments],
             cwd=folder,
-            env=variables_with_secrets() | {"GIT_TERMINAL_PROMPT": "0"},
+            env=_PATIENCE | variables_with_secrets() | {"GIT_TERMINAL_PROMPT": "0"},
             input=stdin,
             capture_output=True,
             start_new_session=True,  # With no terminal, ssh cannot prompt either.
@@ -39,8 +46,10 @@ def git(folder: Path, *arguments: str | Path, stdin: bytes = b"") -> bytes:
 
 
 class Repository:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, lender: "Repository | None" = None) -> None:
         self.path = path
+        self.lender = lender
+        """The repository whose objects this one borrows."""
         self._parents: dict[str, str | None] = {}
 
     def _text(self, *arguments: str, stdin: Iterable[str] = ()) -> list[str]:
@@ -48,9 +57,19 @@ class Repository:
         output = git(self.path, *arguments, stdin=lines).decode(errors="replace")
         return output.split("\n")[:-1]
 
+    def own_file(self, name: str) -> Path:
+        """One of git's own, wherever this clone keeps it."""
+        return self.path / os.fsdecode(git(self.path, "rev-parse", "--git-path", name)[:-1])
+
+    @cached_property
+    def cut_off(self) -> frozenset[str]:
+        """The commits at which a shallow clone ends."""
+        file = self.own_file("shallow")
+        return frozenset(file.read_text().split() if file.exists() else ())
+
     def find(self, name: str) -> str | None:
         """The commit that a name stands for. A clone may have a branch only as origin's."""
-        for candidate in (name, f"origin/{name}"):
+        for candidate in () if "\0" in name else (name, f"origin/{name}"):
             try:
                 query = ("rev-parse", "--verify", "--end-of-options", f"{candidate}^{{commit}}")
                 found = self._text(*query)[0]
@@ -63,6 +82,10 @@ class Repository:
     def resolve(self, name: str) -> str:
         if found := self.find(name):
             return found
+        if self.cut_off:
+            raise UsageError(
+                f"Unknown revision {name!r} in the shallow clone {self.path}. {UNSHALLOW}"
+            )
         raise UsageError(
             f"Unknown revision {name!r} in the repository {self.path}. Check its spelling, "
             "fetch it, or add --releases if it is a published version."
@@ -78,7 +101,8 @@ class Repository:
         unknown = [c for c in commits if c not in self._parents and re.fullmatch(r"[0-9a-f]+", c)]
         if unknown:
             query = ("rev-list", "--first-parent", "--parents", "--ignore-missing", "--stdin")
-            for line in self._text(*query, stdin=unknown):
+            # Or a partial clone would ask its remote for each commit that it lacks.
+            for line in self._text(*query, "--missing=allow-any", stdin=unknown):
                 commit, *parents = line.split()
                 self._parents[commit] = parents[0] if parents else None
         return self._parents
@@ -175,23 +199,49 @@ def open_repository(project: Project, override: str | None, *, must_be_fresh: bo
         return local_repository(Path(override).resolve() if override else project.path(location))
     mirror = _mirror_folder(project, location)
     shown = without_credentials(location)
-    existed = (mirror / "HEAD").exists() and mirror.with_suffix(".done").exists()
     hide_from_git(project.cache_dir)
-    log.info("%s %s", "Fetching" if existed else "Cloning", shown)
+    cloned = False
+
+    def clone(folder: Path) -> None:
+        nonlocal cloned
+        log.info("Cloning %s", shown)
+        git(folder, "clone", "--bare", "--", location, ".")
+        cloned = True
+
     try:
-        make_once(mirror, lambda folder: git(folder, "clone", "--bare", "--", location, "."))
-        if existed:
-            refs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-            git(mirror, "fetch", "--prune", "origin", *refs)
+        with holding(mirror, clone, _is_repository):
+            if not cloned:
+                log.info("Fetching %s", shown)
+                _update(mirror)
     except GitError as error:
-        reason = next((x for x in str(error).splitlines() if x.startswith("fatal")), str(error))
-        if must_be_fresh or not existed:
+        if must_be_fresh or not is_made(mirror):
             raise CannotMeasureError(
-                f"Cannot fetch {shown} ({reason}). "
+                f"Cannot fetch {shown} ({error.reason}). "
                 "Check the address and the network, or pass a local clone with --repo PATH."
             ) from None
-        log.warning("Cannot fetch %s (%s). Using the copy fetched earlier.", shown, reason)
+        log.warning("Cannot fetch %s (%s). Using the copy fetched earlier.", shown, error.reason)
     return Repository(mirror)
+
+
+def _is_repository(mirror: Path) -> bool:
+    (mirror / "refs").mkdir(exist_ok=True)  # Caches and archives drop empty folders.
+    try:
+        git(mirror, "--git-dir=.", "rev-list", "--no-walk", "--all")
+    except GitError:
+        return False
+    return True
+
+
+def _update(mirror: Path) -> None:
+    # No other command is fetching, so these are what a killed one left.
+    for lock in (*mirror.glob("*.lock"), *mirror.glob("refs/**/*.lock")):
+        lock.unlink(missing_ok=True)
+    refs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+    git(mirror, "--git-dir=.", "fetch", "--prune", "origin", *refs)
+    if not Repository(mirror).find("HEAD"):  # The default branch has a new name.
+        listing = git(mirror, "ls-remote", "--symref", "origin", "HEAD")
+        if named := re.match(rb"ref: (refs/heads/\S+)", listing):
+            git(mirror, "symbolic-ref", "HEAD", os.fsdecode(named[1]))
 
 
 def repository_at_hand(project: Project) -> Repository | None:
@@ -200,6 +250,8 @@ def repository_at_hand(project: Project) -> Repository | None:
     if not location:
         return None
     path = _mirror_folder(project, location) if _URL.match(location) else project.path(location)
+    if _URL.match(location) and not is_made(path):
+        return None
     try:
         return local_repository(path)
     except (UsageError, CannotMeasureError):
@@ -211,7 +263,9 @@ def local_repository(path: Path) -> Repository:
     if not ((path / ".git").exists() or (path / "objects").is_dir()):
         raise UsageError(f"{path} is not a git repository. {cure}")
     try:
-        git(path, "rev-parse", "--git-dir")
+        # Named, or git would pass over a damaged one and take a repository above it.
+        git(path, f"--git-dir={'.git' if (path / '.git').exists() else '.'}", "rev-parse")
+        git(path, "rev-parse")  # Only now does git check who owns it.
     except GitError as error:
         raise UsageError(f"git cannot read {path} ({error}). {cure}") from None
     return Repository(path)

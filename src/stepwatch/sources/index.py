@@ -13,7 +13,8 @@ from pypi_simple import DistributionPackage, Link, ProjectPage
 
 from stepwatch.errors import CannotMeasureError
 from stepwatch.sources.commands import without_credentials
-from stepwatch.sources.pip_settings import NETWORK_CURE, PipSettings
+from stepwatch.sources.obstacles import NETWORK_CURE
+from stepwatch.sources.pip_settings import PipSettings
 
 _TIMEOUT = (10, 60)
 

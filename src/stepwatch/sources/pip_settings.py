@@ -11,8 +11,6 @@ from pathlib import Path
 from stepwatch.errors import UsageError
 from stepwatch.sources.commands import inherited_variables, without_credentials
 
-NETWORK_CURE = "Check the network, and the index, proxy and certificate in `pip config list`."
-
 
 @dataclass(frozen=True)
 class PipSettings:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import shutil
 import textwrap
 import tomllib
 from datetime import UTC, datetime
@@ -15,7 +16,7 @@ from stepwatch.config.project import Project
 from stepwatch.errors import BuildError, CannotMeasureError, UsageError
 from stepwatch.model import Environment, Revision, digest
 from stepwatch.sources import building, trees
-from stepwatch.sources.cache import keep_last_used, make_once
+from stepwatch.sources.cache import holding, keep_last_used
 from stepwatch.sources.environments import EnvironmentCache, check_pins
 from stepwatch.sources.git import Repository
 from stepwatch.sources.interpreters import Interpreter
@@ -117,9 +118,11 @@ class Preparer:
 
         recipe = (settings.build_command, settings.repo_subdir, self._environment.build_variables)
         cached = self._project.cache_dir / "wheels" / digest((python.lock, recipe))
-        wheels = make_once(cached / revision.id, build)
-        if not checkout.exists() and not any(wheels.iterdir()):
-            build(wheels)  # It builds in place, and so leaves nothing to cache.
+        with holding(cached / revision.id, build, building.wheels_are_whole) as shared:
+            if not checkout.exists() and not any(shared.iterdir()):
+                build(shared)  # It builds in place, and so leaves nothing to cache.
+            # A copy, since another command may clear the cache while this one installs.
+            wheels = shutil.copytree(shared, folder / "wheels", symlinks=True)
         if settings.build_cache_size is not None:
             keep_last_used(cached, max(1, settings.build_cache_size))
 

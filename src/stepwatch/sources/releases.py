@@ -1,10 +1,14 @@
 """Which published releases the arguments of a command name."""
 
+import functools
 import hashlib
+import logging
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING
 
+from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import InvalidVersion, Version
@@ -17,6 +21,8 @@ from stepwatch.sources.uv import Uv
 
 if TYPE_CHECKING:
     from pypi_simple import DistributionPackage
+
+log = logging.getLogger(__name__)
 
 
 def release_id(package: str, version: Version) -> str:
@@ -46,6 +52,8 @@ def select_releases(
         for version in exact.values():
             if release_id(package, version) not in releases:
                 raise catalogue.unknown(version)
+            if catalogue.is_yanked(version):
+                log.warning("%s %s was yanked, and is measured as it was named.", package, version)
         for spec in ranges:
             line = catalogue.within(spec, python)
             chosen += line[-1:] if selection.tips_only else selection.thin(line, measured)
@@ -87,6 +95,9 @@ class _Catalogue:
             date = int(min(uploads, default=0) * 1000)
             releases[name] = Revision(name, date, package=self._package, version=str(version))
         return releases
+
+    def is_yanked(self, version: Version) -> bool:
+        return version in self._files and all(file.is_yanked for file in self._files[version])
 
     def within(self, spec: str, python: str) -> list[str]:
         """Pre-releases, yanked ones and those for other Pythons must be asked for by version."""
@@ -146,4 +157,17 @@ def _installable(file: "DistributionPackage", python: str) -> bool:
         fits = SpecifierSet(file.requires_python or "").contains(f"{python}.99")
     except (InvalidSpecifier, InvalidVersion):
         fits = True
-    return fits and not file.is_yanked
+    return fits and not file.is_yanked and _runs_on(file.filename, python)
+
+
+def _runs_on(filename: str, python: str) -> bool:
+    """A source archive may build anywhere. A wheel says where it runs."""
+    minor = re.fullmatch(r"3\.(\d+)(\.\d+)?", python)
+    offered = re.fullmatch(r".*-([^-]+-[^-]+-[^-]+)\.whl", filename)
+    return not (minor and offered and _tags(int(minor[1])).isdisjoint(tags.parse_tag(offered[1])))
+
+
+@functools.cache
+def _tags(minor: int) -> frozenset[tags.Tag]:
+    cpython = tags.cpython_tags((3, minor), [f"cp3{minor}", f"cp3{minor}t"])
+    return frozenset([*cpython, *tags.compatible_tags((3, minor), f"cp3{minor}")])

@@ -56,7 +56,14 @@ class Resolver:
 
     def _resolve_for_cpu(self, needs: Needs, preferred: Sequence[str]) -> Resolution:
         # The CPU build goes first, as merely resolving a CUDA build can download gigabytes.
-        offered = self._offered_cpu_builds()
+        try:
+            offered = self._offered_cpu_builds()
+        except CannotMeasureError:
+            # What lies on this machine needs no index.
+            local = self._try(needs, preferred, flags=("--offline",))
+            if local and not any(line.startswith("torch==") for line in local.lines):
+                return Resolution(local.lines)
+            raise
         if offered and (found := self._try(needs, preferred, torch=offered[-1])):
             return found
         plain = self._compile(needs, preferred)

@@ -1,11 +1,16 @@
 """Which commits the arguments of a command name."""
 
+import functools
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.model import Revision
-from stepwatch.sources.git import Repository
+from stepwatch.sources.git import UNSHALLOW, Repository
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,20 @@ def select_commits(
         tip = branch_tip(repository, branch)
         line = [tip] if selection.tips_only else repository.first_parent_line(tip)
         commits += selection.thin(line, measured)
+    if repository.cut_off:
+        stranded = measured and repository.first_parents(measured).keys().isdisjoint(measured)
+        if stranded or not repository.cut_off.isdisjoint(commits):
+            _warn_of_shallow(repository.path)
     return repository.describe(list(dict.fromkeys(commits)))
+
+
+@functools.cache
+def _warn_of_shallow(clone: Path) -> None:
+    log.warning(
+        "%s is a shallow clone, so earlier commits cannot be measured or serve as anchors. %s",
+        clone,
+        UNSHALLOW,
+    )
 
 
 def branch_tip(repository: Repository, branch: str) -> str:
@@ -61,9 +79,8 @@ def commits_between(
     """The line that leads to `bad`, starting with `good` or else with their merge base."""
     base = repository.merge_base(good, bad)
     if base is None:
-        raise CannotMeasureError(
-            f"{good[:10]} and {bad[:10]} share no history. If the clone is shallow, deepen it."
-        )
+        cure = f"The clone is shallow. {UNSHALLOW}" if repository.cut_off else "Name two that do."
+        raise CannotMeasureError(f"{good[:10]} and {bad[:10]} share no history. {cure}")
     if base != good:
         first, last = (each.label for each in repository.describe([good, bad]))
         notes.append(

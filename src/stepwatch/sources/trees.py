@@ -7,11 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from stepwatch.errors import BuildError
+from stepwatch.errors import BuildError, CannotMeasureError
 from stepwatch.sources.git import GitError, Repository, git
+from stepwatch.sources.objects import borrow, fetch_missing, home_of
+from stepwatch.sources.obstacles import blame_the_machine
 
 # Python trusts bytecode whose source has the size and date that it recorded. Any date will do.
 _SOURCE_DATE = 1_000_000_000
+_CURE = "If it is a partial clone, check its remote and the network. Or else clone it anew."
 
 
 class _File(NamedTuple):
@@ -32,19 +35,21 @@ class Exporter:
         self._previous: tuple[Path, set[_File]] | None = None
 
     def export(self, commit: str, folder: Path) -> None:
+        repository = home_of(self._repository, commit)
         try:
-            files = self._list(commit)
+            files = self._list(repository, commit)
+            fetch_missing(repository, commit, {file.blob for file in files})
             wanted = b"".join(file.blob + b"\n" for file in files)
-            contents = git(self._repository.path, "cat-file", "--batch", stdin=wanted)
+            contents = git(repository.path, "cat-file", "--batch", stdin=wanted)
         except GitError as error:
-            raise BuildError("git cannot read the commit's files", str(error)) from None
+            raise _unreadable(repository, commit, error) from None
         _write(files, io.BytesIO(contents), folder)
         if self._previous:
             _carry_bytecode(self._previous[1].intersection(files), self._previous[0], folder)
         self._previous = folder, set(files)
 
-    def _list(self, commit: str) -> list[_File]:
-        listing = git(self._repository.path, "ls-tree", "-r", "-z", commit, "--", *self._paths)
+    def _list(self, repository: Repository, commit: str) -> list[_File]:
+        listing = git(repository.path, "ls-tree", "-r", "-z", commit, "--", *self._paths)
         files = []
         for entry in listing.split(b"\0")[:-1]:
             details, _, name = entry.partition(b"\t")
@@ -64,7 +69,7 @@ def _write(files: Sequence[_File], contents: io.BytesIO, folder: Path) -> None:
         size = contents.readline().split()[-1]
         if size == b"missing":  # Filtered clones leave out large files, which are seldom code.
             if file.path.endswith(".py"):
-                raise BuildError(f"the clone lacks the contents of {file.path}; fetch it in full")
+                raise CannotMeasureError(f"The clone lacks the contents of {file.path}. {_CURE}")
             continue
         content, target = contents.read(int(size) + 1)[:-1], folder / file.path
         if file.mode == b"120000":
@@ -94,15 +99,27 @@ def _carry_bytecode(unchanged: set[_File], old: Path, new: Path) -> None:
 
 def check_out(repository: Repository, commit: str, folder: Path) -> None:
     """A real clone with its submodules, for builds that ask git for their version."""
+    home = home_of(repository, commit)
     try:
-        git(folder.parent, "clone", "--shared", "--no-checkout", "--", repository.path, folder)
+        fetch_missing(home, commit)
+        borrow(repository, folder, bare=False)
+    except GitError as error:
+        raise _unreadable(home, commit, error) from None
+    try:
         git(folder, "checkout", "--force", "--detach", commit)
         if (folder / ".gitmodules").exists():
-            _take_over_origin(repository, folder)
+            _take_over_origin(repository.lender or repository, folder)
             update = ("submodule", "update", "--init", "--recursive")
             git(folder, "-c", "protocol.file.allow=always", *update)
     except GitError as error:
+        blame_the_machine(str(error))
         raise BuildError("git cannot check the commit out", str(error)) from None
+
+
+def _unreadable(repository: Repository, commit: str, error: GitError) -> CannotMeasureError:
+    return CannotMeasureError(
+        f"git cannot read the files of {commit[:10]} in {repository.path} ({error.reason}). {_CURE}"
+    )
 
 
 def _take_over_origin(repository: Repository, folder: Path) -> None:

@@ -1,20 +1,15 @@
 """uv, set to look where the user's pip looks."""
 
-import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
 from uv import find_uv_bin
 
-from stepwatch.errors import BuildError, CannotMeasureError
+from stepwatch.errors import BuildError
 from stepwatch.sources.commands import Finished, run_tool
-from stepwatch.sources.pip_settings import NETWORK_CURE, PipSettings, read_pip_settings
-
-_NETWORK_TROUBLE = re.compile(
-    r"error sending request|dns error|Request failed after|invalid peer certificate"
-    r"|HTTP status server error|operation timed out|Network is unreachable"
-)
+from stepwatch.sources.obstacles import blame_the_machine
+from stepwatch.sources.pip_settings import PipSettings, read_pip_settings
 
 
 class Uv:
@@ -42,20 +37,16 @@ class Uv:
         variables: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> None:
-        """Raises BuildError with the words in `failure`, unless the network is to blame."""
+        """Raises BuildError with the words in `failure`, unless the machine is to blame."""
         done = self.run(
             *arguments,
             *self._index_flags(),
             variables={**self._index_variables(), **(variables or {})},
             timeout=timeout,
         )
-        if not done.status:
-            return
-        if _NETWORK_TROUBLE.search(done.output):
-            raise CannotMeasureError(
-                f"Cannot reach the package index ({_first_and_last(done)}). {NETWORK_CURE}"
-            )
-        raise BuildError(failure, done.output)
+        if done.status:
+            blame_the_machine(done.output)
+            raise BuildError(failure, done.output)
 
     def _index_flags(self) -> list[str]:
         pip = self.pip
@@ -83,9 +74,3 @@ class Uv:
 def _may_exist(link: str) -> bool:
     """pip passes over a missing folder, where uv would stop."""
     return "://" in link or Path(link).exists()
-
-
-def _first_and_last(done: Finished) -> str:
-    errors = re.findall(r"^\s*(?:error|cause|Caused by): (.*)", done.output, re.MULTILINE)
-    fetched = [error for error in errors if "://" in error]
-    return "; ".join(dict.fromkeys(fetched[:1] + errors[-1:])) or done.last_line

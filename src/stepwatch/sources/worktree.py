@@ -1,6 +1,5 @@
 """The uncommitted state of a clone, as a commit in a scratch copy. The clone is only read."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import msgspec
 from stepwatch.errors import UsageError
 from stepwatch.model import Revision
 from stepwatch.sources.git import Repository, git
+from stepwatch.sources.objects import borrow
 
 _IDENTITY = ("-c", "user.name=stepwatch", "-c", "user.email=stepwatch@example.invalid")
 
@@ -22,9 +22,9 @@ def snapshot(repository: Repository, folder: Path) -> tuple[Repository, Revision
             "with --repo PATH."
         )
     head = repository.resolve("HEAD")
-    git(folder.parent, "clone", "--bare", "--shared", "--", top, folder)
+    scratch = borrow(repository, folder, bare=True)
     for name in ("index", "info/exclude"):
-        source = top / os.fsdecode(git(top, "rev-parse", "--git-path", name)).rstrip("\n")
+        source = repository.own_file(name)
         if source.is_file():
             (folder / name).parent.mkdir(exist_ok=True)
             shutil.copy2(source, folder / name)
@@ -36,5 +36,4 @@ def snapshot(repository: Repository, folder: Path) -> tuple[Repository, Revision
     )
     commit = made.decode().strip()
     git(folder, "update-ref", "refs/heads/stepwatch-work-tree", commit)
-    scratch = Repository(folder)
     return scratch, msgspec.structs.replace(scratch.describe([commit])[0], tags=("work tree",))

@@ -1,0 +1,42 @@
+"""Tell from a failed tool's output when the runner is at fault, and no revision."""
+
+import re
+
+from stepwatch.errors import CannotMeasureError
+
+NETWORK_CURE = "Check the network, and the index, proxy and certificate in `pip config list`."
+
+_FULL_DISK = re.compile(r".*(?:No space left on device|Disk quota exceeded).*")
+_UV_OFFLINE = re.compile(
+    r"error sending request|dns error|Request failed after|invalid peer certificate"
+    r"|HTTP status server error|operation timed out|Network is unreachable"
+    r"|429 Too Many Requests|401 Unauthorized"
+)
+# pip only warns of the connection, and then says that there is no such package.
+_PIP_OFFLINE = re.compile(
+    r"Retry\(total=0.*connection broken by (.*)(?s:.*)No matching distribution"
+    r"|(HTTPS?ConnectionPool\(.*(?:Max retries exceeded|Read timed out))"
+)
+_GIT_OFFLINE = re.compile(r"fatal: unable to access .*(?:Could not resolve|Failed to connect).*")
+
+
+def blame_the_machine(output: str) -> None:
+    """Raise if it is to blame. Stored as a revision's failure, that would be a false alarm."""
+    if found := _FULL_DISK.search(output):
+        raise CannotMeasureError(f"The disk is full ({found[0].strip()}). Free some space.")
+    if found := _GIT_OFFLINE.search(output):
+        raise CannotMeasureError(f"git cannot fetch ({found[0]}). Check the network.")
+    if found := _PIP_OFFLINE.search(output):
+        reason = found[1] or found[2]
+    elif _UV_OFFLINE.search(output):
+        reason = _first_and_last(output)
+    else:
+        return
+    raise CannotMeasureError(f"Cannot reach the package index ({reason}). {NETWORK_CURE}")
+
+
+def _first_and_last(output: str) -> str:
+    errors = re.findall(r"^\s*(?:error|cause|Caused by): (.*)", output, re.MULTILINE)
+    fetched = [error for error in errors if "://" in error]
+    last_line = output.strip().rpartition("\n")[2].strip()
+    return "; ".join(dict.fromkeys(fetched[:1] + errors[-1:])) or last_line
