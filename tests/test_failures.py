@@ -47,6 +47,30 @@ def track_floods():
 def track_returns_text():
     return "12"
 
+def track_returns_dict():
+    return {"seconds": 1}
+
+def track_returns_nan():
+    return float("nan")
+
+class Wanders:
+    def setup_cache(self):
+        open("kept.txt", "w").write("7")
+        os.chdir("/")
+    def track_wanders(self):
+        with open("kept.txt") as file:
+            os.chdir("/")
+            return int(file.read())
+
+def track_asks():
+    return int(input("How many? "))
+
+def track_goes_first_when_memory_runs_out():
+    return int(open("/proc/self/oom_score_adj").read())
+
+def track_output_on_disk():
+    return os.path.getsize(f"/proc/{os.getppid()}/fd/1")
+
 class BadCache:
     def setup_cache(self):
         raise KeyError("no fixture")
@@ -75,6 +99,7 @@ def failed(tmp_path_factory):
     toy.revision = toy.commit()
     toy.suite(FAILING)
     toy.suite("import missing_dependency", module="broken")
+    toy.suite("import os\nos.chdir('/')\nprint('noise ' * 5_000_000)", module="loud")
     toy.failures = {each["benchmark"]: each for each in toy.json("run", status=3)["failures"]}
     return toy
 
@@ -90,6 +115,8 @@ def failed(tmp_path_factory):
         ("suite.track_imports", "import", "no_such_module"),
         ("suite.track_kills_its_parent", "signal", "SIGKILL"),
         ("suite.track_returns_text", "exception", "must return a number"),
+        ("suite.track_returns_dict", "exception", "returned {'seconds': 1}"),
+        ("suite.track_asks", "exception", "EOFError"),
         ("suite.BadCache.track_cached", "exception", "setup_cache: KeyError"),
         ("suite.track_some(0)", "exception", "ZeroDivisionError"),
         ("broken", "import", "missing_dependency"),
@@ -113,6 +140,10 @@ def test_the_other_benchmarks_go_on(failed):
     assert values["track_reads_input"] == [0]
     assert values["track_some"] == [None, 1]
     assert values["track_raises"] is None
+    assert values["track_wanders"] == [7]
+    assert values["track_goes_first_when_memory_runs_out"] == [1000]
+    assert values["track_output_on_disk"][0] < 2 << 20
+    assert failed.rounds("track_returns_nan")[0]["skipped"] == "the benchmark returned NaN"
 
 
 def test_nothing_outlives_the_round_that_started_it(failed):
@@ -155,7 +186,8 @@ def test_an_expected_failure_is_stored_and_exits_0_unless_it_changes(toy):
 
 def test_a_commit_that_does_not_import_breaks_and_is_stepped_over(toy):
     good = toy.commit(10)
-    broken = toy.commit(files={"src/toy/__init__.py": "import os; os.abort()"})
+    leaves_a_child = "import os, time\nos.abort() if os.fork() else time.sleep(3600)"
+    broken = toy.commit(files={"src/toy/__init__.py": leaves_a_child})
     mended = toy.commit(20)
     (failure,) = toy.json("run", good, broken, mended, status=3)["failures"]
     assert (failure["revision"], failure["cause"]) == (broken, "signal")
@@ -181,6 +213,23 @@ def test_a_crash_while_counting_keeps_the_samples(toy):
             if sys.getprofile() or sys.version_info >= (3, 12) and sys.monitoring.get_tool(2):
                 os.abort()
     """)
-    toy.stepwatch("run")
+    assert "the extra call failed (killed by SIGABRT)" in toy.stepwatch("run").stderr
     assert toy.values(commit)["time_shy"][0] > 0
     assert "counters" not in toy.rounds("time_shy")[0]
+
+
+def test_a_system_without_proc_gets_the_other_counters_and_one_note(toy):
+    commits = toy.commit(), toy.commit()
+    toy.suite(SUITE)
+    toy.suite(
+        """
+        import builtins
+        def open_without_proc(path, *rest, _open=open, **named):
+            return _open(str(path).replace("/proc/", "/no/proc/"), *rest, **named)
+        builtins.open = open_without_proc
+        """,
+        module="system",
+    )
+    told = toy.stepwatch("run", *commits).stderr
+    assert told.count("offers them: peak_memory, bytes_read, bytes_written") == 1
+    assert toy.rounds("time_work")[0]["counters"].keys() == {"calls", "major_faults"}

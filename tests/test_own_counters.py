@@ -10,20 +10,20 @@ class cuda:
     def is_initialized():
         return cuda.started
 
-    def synchronize():
+    def synchronize(device=None):
         import toy
         toy.elapsed, cuda.queued = toy.elapsed + cuda.queued, 0
 
     def empty_cache():
         pass
 
-    def reset_peak_memory_stats():
+    def reset_peak_memory_stats(device=None):
         cuda.peak = 0
 
-    def max_memory_allocated():
+    def max_memory_allocated(device=None):
         return cuda.peak
 
-    def max_memory_reserved():
+    def max_memory_reserved(device=None):
         return 2 * cuda.peak
 """
 

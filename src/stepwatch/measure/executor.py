@@ -1,5 +1,6 @@
 """Keeps revisions open in their processes, and takes single rounds in them."""
 
+import functools
 import logging
 import re
 import shutil
@@ -17,6 +18,7 @@ from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message, Parent, RevisionProcess, link_probe
 from stepwatch.measure.schedule import Task
 from stepwatch.model import Benchmark, Environment, Failure, Launch, Revision, Round, Row
+from stepwatch.sources.cache import temporary_folder
 from stepwatch.sources.preparing import Preparer
 from stepwatch.sources.runnable import Runnable
 from stepwatch.store.log import now
@@ -24,6 +26,7 @@ from stepwatch.store.log import now
 log = logging.getLogger(__name__)
 
 _PROFILING_SLOWDOWN = 8
+_LINUX_COUNTERS = ("peak_memory", "bytes_read", "bytes_written")
 _CUDA_PARAMETER = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
 
 
@@ -60,7 +63,7 @@ class Executor:
         self._scratch = Path(tempfile.mkdtemp(dir=scratch))
         self._probe_folder = link_probe(self._scratch / "probe")
         # Benchmarks work in the system's temporary folder, as they do under asv.
-        self._work = Path(tempfile.mkdtemp(prefix="stepwatch-"))
+        self._work = temporary_folder(scratch)
         self._parents: dict[Path, Parent] = {}
         self.opened: dict[str, OpenRevision] = {}
         self._unskipped: set[Row] = set()
@@ -123,6 +126,8 @@ class Executor:
         if "uncounted" in reply:
             reason = replies.clean(reply["uncounted"])
             log.warning("%s has no counters: the extra call failed (%s)", task.row.label, reason)
+        elif reply.get("counts"):
+            _note_missing(tuple(name for name in _LINUX_COUNTERS if name not in reply["counters"]))
         return Round(
             revision=opened.revision.id,
             env=self._environment.name,
@@ -286,6 +291,12 @@ class Executor:
         shutil.rmtree(folder, ignore_errors=True)
         opened.imported |= bool(reply.get("imported"))
         return reply
+
+
+@functools.cache
+def _note_missing(counters: tuple[str, ...]) -> None:
+    if counters:
+        log.info("Left out, since only Linux's /proc offers them: %s", ", ".join(counters))
 
 
 def _failure(reply: Message, benchmark: Benchmark) -> Failure | None:

@@ -13,20 +13,24 @@ def _cards() -> list[Any]:
     """Those that CUDA_VISIBLE_DEVICES lets benchmarks see."""
     try:
         pynvml.nvmlInit()
-        cards = [pynvml.nvmlDeviceGetHandleByIndex(i) for i in range(pynvml.nvmlDeviceGetCount())]
-        names = [(str(i), pynvml.nvmlDeviceGetUUID(card)) for i, card in enumerate(cards)]
+        count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError:
         return []
+    cards = {}
+    for index in range(count):
+        with suppress(pynvml.NVMLError):  # The count includes cards that we may not open.
+            card = pynvml.nvmlDeviceGetHandleByIndex(index)
+            cards[pynvml.nvmlDeviceGetUUID(card)] = card
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None or "MIG-" in visible:
-        return cards
-    wanted = [name.strip() for name in visible.split(",") if name.strip()]
-    return [
-        card
-        for name in wanted
-        for card, (index, uuid) in zip(cards, names, strict=True)
-        if name == index or uuid.startswith(name)
-    ]
+        return list(cards.values())
+    chosen = []
+    for name in map(str.strip, visible.split(",")):
+        named = [u for i, u in enumerate(cards) if name == str(i) or (name and u.startswith(name))]
+        if len(named) != 1:
+            break  # CUDA reads no further than a name that it does not know.
+        chosen.append(cards[named[0]])
+    return chosen
 
 
 def describe_gpus() -> dict[str, str]:

@@ -2,8 +2,10 @@
 
 import json
 import os
+import select
 import socket
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +20,8 @@ Message = dict[str, Any]
 
 _PROBE = "stepwatch_probe"
 _SHUTDOWN_SECONDS = 10
+_OUTPUT_BYTES = 1 << 20
+_TRIMMING_SECONDS = 0.1
 
 
 def link_probe(folder: Path) -> Path:
@@ -50,6 +54,15 @@ class _Connection:
         reply: Message = json.loads(line)
         return reply
 
+    def greeting(self, timeout: float, output: Path) -> Message:
+        """An import that prints without end must not fill the disk meanwhile."""
+        deadline = time.monotonic() + timeout
+        while not select.select([self._socket], [], [], _TRIMMING_SECONDS)[0]:
+            _trim(output)
+            if time.monotonic() > deadline:
+                raise TimeoutError
+        return self.receive(timeout)
+
     def close(self) -> None:
         for each in (self._replies, self._socket, self.far_end):
             each.close()
@@ -70,7 +83,7 @@ class Parent:
         self._connection = _Connection()
         self._output = output
         descriptor = self._connection.far_end.fileno()
-        with output.open("wb") as file:
+        with output.open("ab") as file:
             self._process = subprocess.Popen(
                 [python, "-m", _PROBE, "parent", str(descriptor), *preload],
                 cwd=probe_folder,
@@ -100,7 +113,9 @@ class Parent:
 
     def _receive(self, timeout: float | None) -> Message:
         try:
-            return self._connection.receive(timeout)
+            if timeout is None:
+                return self._connection.receive(None)
+            return self._connection.greeting(timeout, self._output)
         except OSError:
             raise CannotMeasureError(
                 "The process that holds the `preload` imports stopped answering. Check `preload` "
@@ -129,16 +144,19 @@ class RevisionProcess:
         self.alive = True
 
     def greeting(self, timeout: float) -> Message:
-        reply = self._receive(timeout)
+        reply = self._receive(timeout, importing=True)
         return {"failures": {"": reply["failure"]}} if "failure" in reply else reply
 
     def perform(self, task: Message, patience: float) -> Message:
+        _trim(self._output)
         with suppress(OSError):
             self._connection.send(task)
         return self._receive(patience)
 
-    def _receive(self, timeout: float) -> Message:
+    def _receive(self, timeout: float, *, importing: bool = False) -> Message:
         try:
+            if importing:
+                return self._connection.greeting(timeout, self._output)
             return self._connection.receive(timeout)
         except OSError as error:
             failure = self.close()
@@ -170,6 +188,12 @@ def _variables(python: Path, probe_folder: Path, own: Mapping[str, str]) -> dict
         "PYTHONPATH": os.pathsep.join(filter(None, [str(probe_folder), asked])),
         "ASV_ENV_DIR": str(python.parent.parent),
     }
+
+
+def _trim(path: Path) -> None:
+    """Keep the end. Its writers append, so they go on from there."""
+    if path.stat().st_size > _OUTPUT_BYTES:
+        path.write_bytes(_tail(path).encode())
 
 
 def _tail(path: Path) -> str:

@@ -17,6 +17,8 @@ class Channel:
     def __init__(self, descriptor: int) -> None:
         self.socket = socket.socket(fileno=descriptor)
         self.socket.set_inheritable(False)
+        # A daemon that kept it open would hide this process's death from the other end.
+        os.register_at_fork(after_in_child=self.socket.close)
         self.descriptors = array.array("i")
 
     def receive(self) -> Message | None:

@@ -2,8 +2,18 @@
 
 from __future__ import annotations
 
+import re
 import sys
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
+
+_card: list[int] = []
+"""The argument for torch's functions. Without one, they look at the current card only."""
+
+
+def follow(params: Iterable[object]) -> None:
+    """Watch the card that a parameter such as 'cuda:1' names."""
+    names = (str(each) for each in params if type(each).__name__ in ("str", "device"))
+    _card[:] = [int(name[5:]) for name in names if re.fullmatch(r"cuda:\d+", name)][:1]
 
 
 def _cuda() -> Any:
@@ -22,7 +32,7 @@ def synchronised(timer: Callable[[], float]) -> Callable[[], float]:
     def read() -> float:
         cuda = _cuda()
         if cuda:
-            cuda.synchronize()
+            cuda.synchronize(*_card)
         return timer()
 
     return read
@@ -31,9 +41,9 @@ def synchronised(timer: Callable[[], float]) -> Callable[[], float]:
 def reset_peaks() -> None:
     cuda = _cuda()
     if cuda:
-        cuda.synchronize()
+        cuda.synchronize(*_card)
         cuda.empty_cache()  # Or the reserved peak would be that of earlier calls.
-        cuda.reset_peak_memory_stats()
+        cuda.reset_peak_memory_stats(*_card)
 
 
 def peaks() -> dict[str, float]:
@@ -41,8 +51,8 @@ def peaks() -> dict[str, float]:
     cuda = _cuda()
     if not cuda:
         return {}
-    cuda.synchronize()
+    cuda.synchronize(*_card)
     return {
-        "gpu_allocated_memory": cuda.max_memory_allocated(),
-        "gpu_reserved_memory": cuda.max_memory_reserved(),
+        "gpu_allocated_memory": cuda.max_memory_allocated(*_card),
+        "gpu_reserved_memory": cuda.max_memory_reserved(*_card),
     }

@@ -59,12 +59,11 @@ def _serve(channel: Channel) -> None:
 def _open(channel: Channel, request: Message) -> int:
     descriptor = channel.descriptors.pop()
     with open(request["output"], "ab") as output:
-        work = functools.partial(_become_revision, channel, descriptor, request)
+        work = functools.partial(_become_revision, descriptor, request)
         pid = processes.fork(work, output.fileno())
     os.close(descriptor)
     return pid
 
 
-def _become_revision(parents: Channel, descriptor: int, request: Message) -> None:
-    parents.socket.close()
+def _become_revision(descriptor: int, request: Message) -> None:
     serve_rounds(Channel(descriptor), request["revision"], request["load"])

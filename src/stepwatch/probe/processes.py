@@ -45,6 +45,12 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
+def volunteer_for_oom_kill() -> None:
+    """When memory runs out, Linux is to kill the round, and not whatever else is largest."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")
+
+
 def end(pid: int) -> int:
     """Kill a child with its process group, and return its status."""
     for kill in (os.killpg, os.kill):

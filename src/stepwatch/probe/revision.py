@@ -80,6 +80,9 @@ class _Launcher:
             result = {"failure": {"cause": "timeout", "message": message}}
         elif not result and status is not None:
             result = {"failure": failures.from_status(status, oom_kills)}
+        elif result.get("counts") and not reply:
+            ending = {} if status is None else failures.from_status(status, oom_kills)
+            reply = {"uncounted": ending.get("message", "it took too long")}
         if result.get("skipped") == "":
             # asv_runner only prints why a setup skipped.
             reason = re.search(r"^asv: skipped: \w+\(['\"](.*)['\"]\)", output, re.MULTILINE)
@@ -95,7 +98,7 @@ class _Launcher:
 
     def _become_round(self, task: Message, reader: int) -> None:
         os.close(reader)
-        self._channel.socket.close()
+        processes.volunteer_for_oom_kill()
         if task["launch"] == "fork":
             assert self._suite is not None
             tasks.perform(task, self._suite)

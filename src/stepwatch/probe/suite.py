@@ -54,6 +54,10 @@ class Benchmark:
         self._asv.set_cache(cache)
         self._asv._attr_sources.insert(0, type("Overrides", (), attributes))
 
+    @property
+    def params(self) -> tuple[object, ...]:
+        return tuple(self._asv._current_params)
+
     def make_cache(self) -> object:
         return self._asv.do_setup_cache()
 
@@ -110,10 +114,14 @@ class Suite:
 
 def _is_plain(value: object) -> bool:
     if isinstance(value, list):
-        return all(item is None or _is_plain(item) for item in value)
+        return all(map(_is_plain_item, value))
     if isinstance(value, dict):
-        return all(isinstance(key, str) and _is_plain(item) for key, item in value.items())
+        return all(isinstance(key, str) and _is_plain_item(item) for key, item in value.items())
     return isinstance(value, (str, int, float))
+
+
+def _is_plain_item(item: object) -> bool:
+    return item is None or _is_plain(list(item) if isinstance(item, tuple) else item)
 
 
 class _SourceOnlyLoader(machinery.SourceFileLoader):

@@ -53,8 +53,9 @@ def perform(task: Message, suite: Suite) -> None:
         result["imported"] = prove(task["revision"])
     except BaseException as error:
         result = {"failure": failures.from_exception(error, "exception")}
-    answer(RESULT, result)
-    if task.get("count") and "samples" in result and benchmark.type == "time":
+    counts = bool(task.get("count")) and "samples" in result and benchmark.type == "time"
+    answer(RESULT, {**result, "counts": counts})
+    if counts:
         try:
             start = time.perf_counter()
             answer(COUNTERS, {**_count(benchmark, task), "counting": time.perf_counter() - start})
@@ -78,6 +79,7 @@ def _select(benchmark: Benchmark, task: Message) -> None:
         with open(_CACHE, "rb") as file:
             cache = pickle.load(file)
     benchmark.select(task["row_index"], task["attributes"], cache)
+    gpu.follow(benchmark.params)
 
 
 def _sample(benchmark: Benchmark, task: Message) -> Message:
