@@ -1,6 +1,8 @@
 // Controls that change the view. A page is drawn anew from its URL after every change.
 "use strict";
 
+const MOST_OPTIONS_AT_FIRST = 100;
+
 let drawPage;
 let drawings = 0;
 
@@ -60,7 +62,11 @@ function menu(title, name, options, chosen, alsoChanged = {}) {
       ? el("optgroup", { label: value }, text.map(option))
       : new Option(text, value, false, value === chosen);
   const change = ({ target }) => changeView({ ...alsoChanged, [name]: target.value });
-  return field(title, el("select", { "aria-label": title, "data-control": name, change }, options.map(option)));
+  // Laying out thousands of options takes as long as a chart, so they wait until they are wanted.
+  const atFirst = options.length > MOST_OPTIONS_AT_FIRST ? options.filter(([value]) => value === chosen) : options;
+  const complete = ({ currentTarget: select }) => select.length < options.length && fill(select, options.map(option));
+  const attributes = { "aria-label": title, "data-control": name, change, focus: complete, pointerdown: complete };
+  return field(title, el("select", attributes, atFirst.map(option)));
 }
 
 function searchField() {
