@@ -233,3 +233,20 @@ def test_a_system_without_proc_gets_the_other_counters_and_one_note(toy):
     told = toy.stepwatch("run", *commits).stderr
     assert told.count("offers them: peak_memory, bytes_read, bytes_written") == 1
     assert toy.rounds("time_work")[0]["counters"].keys() == {"calls", "major_faults"}
+
+
+def test_a_fresh_round_imports_only_its_own_module_unless_it_is_renamed(toy):
+    commit = toy.commit()
+    toy.configure(launch_method="spawn")
+    toy.suite("import missing_dependency", module="broken")
+    toy.suite("", module="slow_to_import")
+    toy.suite("""
+        import sys, toy
+        def track_others():
+            return int("benchmarks.slow_to_import" in sys.modules)
+        def track_old_name():
+            return 5
+        track_old_name.benchmark_name = "track_renamed"
+    """)
+    toy.stepwatch("run", "--bench", "track_")
+    assert toy.values(commit) == {"track_others": [0], "track_renamed": [5]}

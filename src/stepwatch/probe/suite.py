@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.machinery as machinery
 import os
@@ -14,7 +15,7 @@ from asv_runner._aux import update_sys_path
 from asv_runner.benchmarks._base import _get_first_attr
 from asv_runner.benchmarks.mark import SkipNotImplemented
 from asv_runner.benchmarks.timeraw import TimerawBenchmark
-from asv_runner.discovery import disc_benchmarks
+from asv_runner.discovery import disc_benchmarks, get_benchmark_from_name
 
 from . import failures, gpu
 from .channel import Message
@@ -92,11 +93,18 @@ class Benchmark:
 class Suite:
     """Every benchmark that can be imported, and the failure of each module that cannot."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, wanted: str | None = None) -> None:
+        """For one `wanted` benchmark, only its own module is imported if that will do."""
         self.failures: dict[str, Message] = {}
         self.benchmarks: dict[str, Benchmark] = {}
         _write_no_bytecode_in(folder)
         update_sys_path(folder)
+        if wanted:
+            with contextlib.suppress(Exception, SystemExit):
+                found = get_benchmark_from_name(folder, wanted)
+                if found.name == wanted:
+                    self.benchmarks[wanted] = Benchmark(found)
+                    return
         self._import(os.path.basename(folder))
         if "" not in self.failures:
             for found in disc_benchmarks(folder, ignore_import_errors=True):

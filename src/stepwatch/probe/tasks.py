@@ -29,7 +29,7 @@ def perform_fresh(path: str) -> None:
     task = read_message(path)
     os.chdir(task["cwd"])
     activate(task["revision"])
-    perform(task, Suite(task["revision"]["suite"]))
+    perform(task, Suite(task["revision"]["suite"], task["benchmark"]))
     sys.stdout.flush()
     os._exit(0)  # As a forked round ends: a thread that was left running must not hold it up.
 
