@@ -12,7 +12,7 @@ import signal
 import sys
 import time
 
-from . import failures, forking, processes, tasks
+from . import counters, failures, forking, processes, tasks
 from .channel import Channel, Message, read_message, write_message
 from .proof import activate, prove
 from .suite import Suite
@@ -51,6 +51,8 @@ class _Launcher:
             benchmarks = [found.describe() for found in self._suite.benchmarks.values()]
         except BaseException as error:
             return {"failures": {"": failures.from_exception(error, "import")}}
+        gc.collect()
+        counters.reset_peak_memory()  # Or forks would inherit what compiling left with malloc.
         gc.freeze()
         cuda = forking.uses_cuda()
         return {
