@@ -5,7 +5,10 @@ import os
 import subprocess
 import sys
 
-from support.reading import copy_of_format_1, detected
+from support.reading import call, contents, copy_of_format_1, detected
+from support.toy import Toy
+
+from stepwatch.store.files import is_plain_name
 
 # Libraries are imported first: they ask which platform this is, and not what it has.
 WITHOUT_POSIX = """
@@ -25,7 +28,8 @@ def as_on_windows(event, arguments):
 sys.addaudithook(as_on_windows)
 warnings.filterwarnings("error", category=EncodingWarning, module="stepwatch")
 
-import stepwatch
+import stepwatch, stepwatch.report.site.folder
+stepwatch.report.site.folder._exchange = lambda *_: False
 from stepwatch.cli.main import app
 for command in json.loads(sys.argv[1]):
     assert not app(command, standalone_mode=False)
@@ -62,3 +66,27 @@ def test_reading_without_posix_in_an_ascii_locale_on_the_other_side_of_the_world
     assert json.JSONDecoder().raw_decode(done.stdout)[0] == expected
     assert "\nbôx 1," in (folder / "all.csv").read_text("utf-8")
     assert detected(results)["incidents"][0]["state"] == "open"
+
+
+def test_measuring_in_a_folder_with_accents_and_an_ascii_locale(tmp_path):
+    (tmp_path / "Zoë's café").mkdir()
+    toy = Toy(tmp_path / "Zoë's café")
+    commit = toy.commit(message="Plus vite, déjà")
+    toy.variables |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    report = toy.json("run", commit, "--machine", "bôx", "--bench", "cost")
+    assert (report["machine"], report["rounds"] > 0) == ("bôx", True)
+    assert "\nbôx," in call("export", "--results", toy.results)
+    assert toy.logged("revision")[0]["subject"] == "Plus vite, déjà"
+
+
+def test_the_sites_files_have_names_that_every_system_takes(store, monkeypatch):
+    names = ["time_a", "TIME_A", "con", "nul.time_a", 'a<>:"|?*', "a. ", "é" * 300]
+    store.write(0, dict.fromkeys(names, 1))
+    site = store.toy.root / "site"
+    call("publish", "--results", store.folder, "--out", site)
+    files = contents(site)
+    assert len({name.lower() for name in files}) == len(files) > len(names)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "name", "nt")
+        refused = [x for x in ("C:x", *"/".join(files).split("/")) if not is_plain_name(x)]
+    assert refused == ["C:x"]

@@ -129,7 +129,7 @@ def test_absurd_numbers_crash_nothing(tmp_path, seed):
     merge_into(folder, [])
 
 
-@pytest.mark.parametrize("ends", [(1e308, -1e308), (-1e100, 0)])
+@pytest.mark.parametrize("ends", [(1e308, -1e308), (5e-324, 1e100), (1e100, 1e-300), (-1e100, 0)])
 def test_absurd_steps_crash_nothing(store, ends):
     for index in range(16):
         level = ends[index // 8]

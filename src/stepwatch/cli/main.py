@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import signal
 import sys
 import traceback
@@ -15,6 +16,10 @@ from stepwatch.errors import ExitStatus, StepwatchError
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() != "utf-8" and not sys.flags.utf8_mode:
+        # Names in arguments and paths must mean the same in every locale, to children too.
+        os.environ["PYTHONUTF8"] = "1"
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # Imports and results stay until the end, so searching them for garbage only costs time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -29,5 +29,6 @@ def export(store: Store, out: Path | None, format: str | None) -> int:
     if out and format == "parquet":
         write_parquet(frame, out)
     else:
-        sys.stdout.write(write_csv(frame, out) or "")
+        # As bytes, or Windows would lose the names that its code page lacks.
+        sys.stdout.buffer.write((write_csv(frame, out) or "").encode())
     return len(frame)

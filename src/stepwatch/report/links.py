@@ -7,9 +7,12 @@ from stepwatch.model import digest
 
 def file_name(text: str) -> str:
     """Safe in a path and a URL, and distinct even where file names ignore case."""
-    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,79}", text):
+    stem = re.sub(r"[^A-Za-z0-9_.]", "_", text).lstrip(".")[:80]
+    if re.match(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)", stem):
+        stem = f"_{stem}"  # Windows takes these for devices.
+    elif re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,79}", text):
         return text
-    return f"{re.sub(r'[^A-Za-z0-9_.]', '_', text).lstrip('.')[:80]}-{digest(text)[:6]}"
+    return f"{stem}-{digest(text)[:6]}"
 
 
 def incident_path(project: str, incident_id: str) -> str:

@@ -67,7 +67,8 @@ def size_in_words(difference: Difference | Stretch, timed: bool) -> str:
     exact = bool(difference.interval and difference.interval[0] == difference.interval[1])
     if ratio is None or not 0 < ratio < math.inf or (ratio > 1) != up:
         return direction
-    factors = [r if up else 1 / r for r in (ratio, *(difference.interval or (ratio, ratio)))]
+    ratios = [min(max(r, 1e-300), 1e300) for r in (ratio, *(difference.interval or (ratio, ratio)))]
+    factors = [r if up else 1 / r for r in ratios]
     if round(factors[0], 2) >= 2:
         unit, (size, *ends) = "×", [f"{factor:.1f}" for factor in factors]
     else:

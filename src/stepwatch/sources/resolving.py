@@ -119,7 +119,7 @@ class Resolver:
         torch: Version | None = None,
         flags: tuple[str, ...] = (),
     ) -> Resolution:
-        with tempfile.TemporaryDirectory() as temporary:
+        with tempfile.TemporaryDirectory(dir=self._uv.folder) as temporary:
             wanted, limits, locked = (Path(temporary, f"{n}.txt") for n in ("in", "limits", "out"))
             wanted.write_text("\n".join([*needs.pins.values(), *needs.declared]))
             limits.write_text(f"torch=={torch}" if torch else "")

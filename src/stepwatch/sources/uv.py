@@ -14,7 +14,7 @@ from stepwatch.sources.pip_settings import PipSettings, read_pip_settings
 
 class Uv:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
 
     @cached_property
     def pip(self) -> PipSettings:
@@ -28,7 +28,7 @@ class Uv:
     ) -> Finished:
         # No config: overrides in some pyproject.toml above us could move a pin.
         argv = [find_uv_bin(), "--no-config", "--no-python-downloads", "--color=never", *arguments]
-        return run_tool(argv, folder=self._folder, variables=variables or {}, timeout=timeout)
+        return run_tool(argv, folder=self.folder, variables=variables or {}, timeout=timeout)
 
     def run_with_index(
         self,

@@ -1,13 +1,17 @@
 """Put a new site in the place of the old one, and never of anything else."""
 
-import tempfile
+import ctypes
+import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from stepwatch.errors import UsageError
+from stepwatch.store.files import locked
 
 _MARKER = ".stepwatch-site"
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextmanager
@@ -20,17 +24,29 @@ def replacing(folder: Path) -> Iterator[Path]:
             "with --out DIR."
         )
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-") as temporary:
-        new, old = Path(temporary, "new"), Path(temporary, "old")
-        write(new / _MARKER, b"`stepwatch publish` replaces this folder.\n")
-        yield new
+    # Always the same name, so that the next publish clears what a kill left.
+    draft = folder.with_name(f".{folder.name}.part")
+    new, old = draft / "new", draft / "old"
+    with locked(folder.parent):
+        shutil.rmtree(draft, ignore_errors=True)
         try:
-            if folder.exists():
-                folder.rename(old)
-            new.rename(folder)
+            write(new / _MARKER, b"`stepwatch publish` replaces this folder.\n")
+            yield new
+            if not _exchange(new, folder):
+                if folder.exists():
+                    folder.rename(old)
+                new.rename(folder)
         finally:
             if old.exists() and not folder.exists():
                 old.rename(folder)
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """In one step, where the system can: between two renames there is no site."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    ends = (_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other))
+    return rename is not None and not rename(*ends, _RENAME_EXCHANGE)
 
 
 def write(path: Path, content: bytes) -> None:
