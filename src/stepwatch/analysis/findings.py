@@ -118,7 +118,7 @@ def _judge_line(line: Line, table: Table, rules: Rules, found: _Found, workers: 
         changes: list[Change] = []
         for track, (_, detected) in zip(tracks, versions, strict=True):
             if detected:
-                steps, level = judge(track.with_values(), runner, detected, table.history.locks)
+                steps, level = judge(track.with_values(), runner, detected, table.history)
                 changes += steps
                 found.unchanged += (x for x in level if not rules.ignores(row, line, x.after.id))
         _keep([*changes, *breakages(tracks)], line, rules, found)

@@ -11,11 +11,12 @@ from stepwatch.analysis.runner import Blame, Cause, Runner
 from stepwatch.analysis.second_looks import blamed_packages
 from stepwatch.analysis.track import Track
 from stepwatch.culprits import Culprit
-from stepwatch.model import VALUE, Lock
+from stepwatch.model import VALUE
 from stepwatch.stats.changepoints import find_steps
 from stepwatch.stats.compare import Difference, Verdict
 from stepwatch.stats.jumps import suspect_step
 from stepwatch.stats.step import LEAST_STEP, Step
+from stepwatch.store.history import History
 from stepwatch.store.pairing import (
     Neighbours,
     Paired,
@@ -30,6 +31,7 @@ _LEFT_OF_A_FIXED_STEP = 0.25
 _ALIKE = 1.6
 _LONGEST_DIP = 5
 _TELLING_SUPPORT = 2
+_FEWEST_WHILE_INTERRUPTED = 4
 _ERRORS_IN_A_MARGIN = 4  # Student's 99.9 % quantile, at the few degrees of freedom that pairs have.
 
 
@@ -49,14 +51,16 @@ def detect_steps(track: Track, runner: Runner) -> Detected:
 
 
 def judge(
-    track: Track, runner: Runner, detected: Detected, locks: Mapping[str, Lock]
+    track: Track, runner: Runner, detected: Detected, history: History
 ) -> tuple[list[Change], list[NoChange]]:
     steps, last = detected
     paired = _pair_up(track)
-    verdicts = _verdicts(track, paired)
+    verdicts = _verdicts(track, paired, history)
     changes = {i: _paired_change(track, VALUE, i, d) for i, d in verdicts.items() if d.changed}
     bounds = [0, *(step.index for step in steps), len(track)]
-    blamed = {i: _change_by(track, i, culprit) for i, culprit in blamed_packages(track, locks)}
+    blamed = {
+        i: _change_by(track, i, culprit) for i, culprit in blamed_packages(track, history.locks)
+    }
     for step, start, end in zip(steps, bounds, bounds[2:], strict=False):
         if any(step.earliest <= index <= step.latest for index in blamed):
             continue
@@ -95,12 +99,17 @@ def _by_index(paired: Paired, found: Mapping[Neighbours, Difference]) -> dict[in
     return {index: found[pair] for index, pair in enumerate(paired, start=1) if pair in found}
 
 
-def _verdicts(track: Track, paired: Paired) -> dict[int, Difference]:
+def _verdicts(track: Track, paired: Paired, history: History) -> dict[int, Difference]:
     """By the index of the later of two neighbours that were partners."""
     series = track.series
     if not paired:
         return {}
     found = compare_paired(paired, series.benchmark, VALUE, track.threshold)
+    for pair, each in found.items():
+        # The rounds that an interrupted batch still owes might well have overturned it.
+        hasty = each.changed and not each.exact and each.pairs < _FEWEST_WHILE_INTERRUPTED
+        if hasty and any((series.setting, name) in history.unsettled for name in pair):
+            found[pair] = dataclasses.replace(each, verdict="inconclusive")
     for each in series.culprits:
         if (pair := (each.before.id, each.after.id)) in found and not each.packages:
             found[pair] = found[pair] if found[pair].exact else confirmed_difference(each)
