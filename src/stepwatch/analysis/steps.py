@@ -105,11 +105,11 @@ def _verdicts(track: Track, paired: Paired, history: History) -> dict[int, Diffe
     if not paired:
         return {}
     found = compare_paired(paired, series.benchmark, VALUE, track.threshold)
-    for pair, each in found.items():
+    for pair, seen in found.items():
         # The rounds that an interrupted batch still owes might well have overturned it.
-        hasty = each.changed and not each.exact and each.pairs < _FEWEST_WHILE_INTERRUPTED
+        hasty = seen.changed and not seen.exact and seen.pairs < _FEWEST_WHILE_INTERRUPTED
         if hasty and any((series.setting, name) in history.unsettled for name in pair):
-            found[pair] = dataclasses.replace(each, verdict="inconclusive")
+            found[pair] = dataclasses.replace(seen, verdict="inconclusive")
     for each in series.culprits:
         if (pair := (each.before.id, each.after.id)) in found and not each.packages:
             found[pair] = found[pair] if found[pair].exact else confirmed_difference(each)

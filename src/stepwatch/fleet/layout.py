@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from stepwatch.store.asv_files import BENCHMARKS_FILE
 from stepwatch.store.files import is_plain_name
+from stepwatch.store.limits import LARGEST_LOG
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,10 @@ def store_files(folder: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
         elif entry.is_dir() and name.count("/") + 1 < _DEEPEST:
             yield from store_files(Path(entry), f"{name}/")
         elif entry.is_file() and belongs_in_store(name):
-            yield name, Path(entry)
+            if entry.stat().st_size > LARGEST_LOG:
+                log.warning("%r is over %d bytes, and is left out.", entry.path, LARGEST_LOG)
+            else:
+                yield name, Path(entry)
 
 
 def subfolders(folder: Path) -> list[Path]:

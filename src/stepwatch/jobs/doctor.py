@@ -24,7 +24,7 @@ from stepwatch.model import Revision
 from stepwatch.report import wording
 from stepwatch.report.diagnosis import Diagnosis
 from stepwatch.sources.checkout import Checkout
-from stepwatch.sources.git import Repository, open_repository, repository_at_hand
+from stepwatch.sources.git import UNSHALLOW, Repository, open_repository, repository_at_hand
 from stepwatch.sources.selection import Selection, select_commits
 from stepwatch.sources.survey import compilers_for
 from stepwatch.sources.workload import write_workload
@@ -110,7 +110,7 @@ def _check_project(project: Project, where: Where) -> Iterator[Check]:
         return
     clone = Checkout(repository.path)
     if clone.ask("rev-parse", "--is-shallow-repository") == "true":
-        cure = "Run `git fetch --unshallow`; in GitHub Actions, check out with `fetch-depth: 0`."
+        cure = UNSHALLOW
         yield Check("clone", "warning", "shallow, so older commits cannot be measured", cure)
     if settings.stepwatch.source_dirs or not (tip := repository.find(project.branches[0])):
         return
