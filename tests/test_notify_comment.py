@@ -45,6 +45,14 @@ def test_a_real_comparison_reaches_the_pull_request_of_the_event(toy, github, po
     assert "Why `suite.time_work` changed" in posted["body"]
 
 
+def test_a_change_of_growth_has_a_row_of_its_own(github, post):
+    growth = ROW | {"metric": "growth", "exponents": [1, 2], "levels": [1, 2]}
+    post(rows=[growth, ROW | {"verdict": "same", "params": {"n": "100"}}])
+    body = github.comments[0]["body"]
+    assert "1 slower, 1 the same" in body
+    assert "| `suite.time_work` | **growth n^1.0 → n^2.0** |" in body
+
+
 def test_our_one_comment_is_updated_in_place(github, post):
     github.add_comment(7, "<!-- stepwatch compare --> Forged", "stranger")
     for _ in range(130):

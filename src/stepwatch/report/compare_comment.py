@@ -21,9 +21,11 @@ from stepwatch.report.explanation import details
 from stepwatch.report.gfm import block, code, fitted, folded, table
 from stepwatch.report.markdown import COLUMNS
 from stepwatch.stats.compare import Difference
+from stepwatch.stats.growth import GROWTH
 
 _TABLE_LIMIT = 20_000
 _LARGEST_RATIO = 1e9
+_JUDGED = (VALUE, GROWTH)
 _UNITS = {"seconds": r"time(raw)?_|Time", "bytes": r"(peak)?mem_|(Peak)?Mem"}
 
 
@@ -36,6 +38,7 @@ class _Row(msgspec.Struct):
     ratio: float | None = None
     interval: tuple[float | None, float | None] | None = None
     levels: tuple[float | None, float | None] = (None, None)
+    exponents: tuple[float, float] | None = None
     failure: Failure | None = None
     explanation: tuple[Suspect, ...] = ()
 
@@ -80,7 +83,7 @@ def report_as_comment(report: CompareReport, head: str, limit: int) -> str:
 def _parts(report: CompareReport, head: str) -> Iterator[str]:
     before, after = (code(_short(name)) for name in (report.before, report.after))
     yield f"### {after} {VERDICT_IN_WORDS[report.verdict]} {before}"
-    rows = [row for row in report.rows if row.metric == VALUE]
+    rows = [row for row in report.rows if row.metric in _JUDGED]
     counts = Counter("the same" if row.verdict == "same" else row.verdict for row in rows)
     counts["skipped"] = len(report.skipped)
     tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
@@ -91,7 +94,7 @@ def _parts(report: CompareReport, head: str) -> Iterator[str]:
     counters = defaultdict(list)
     for row in report.rows:
         old, new = row.levels
-        if row.metric != VALUE and old is not None and new is not None:
+        if row.metric not in _JUDGED and old is not None and new is not None:
             counters[row.label(True)].append(wording.counter_moved(row.metric, old, new))
     # A counter's words are joined once, however many rows claim the same name.
     moved = {label: code("; ".join(words)) for label, words in counters.items()}
@@ -122,6 +125,8 @@ def _result(row: _Row) -> str:
         verb = "works again; it failed" if row.verdict == "faster" else "fails"
         first_line = row.failure.message.partition("\n")[0]
         words = code(f"{verb} ({row.failure.cause}): {first_line}")
+    elif row.exponents:
+        words = wording.growth_in_words(*row.exponents)
     elif size := _size(row):
         words = {"same": "the same: ", "inconclusive": "cannot tell: "}.get(row.verdict, "") + size
     else:
@@ -143,4 +148,6 @@ def _size(row: _Row) -> str:
 
 def _levels(row: _Row) -> str:
     before, after = row.levels
-    return "" if before is None or after is None else code(wording.from_to(before, after, row.unit))
+    if row.exponents or before is None or after is None:
+        return ""
+    return code(wording.from_to(before, after, row.unit))

@@ -162,4 +162,6 @@ def _bisect_arguments(incident: Incident) -> list[str]:
         return [incident.id]
     good, bad = incident.span
     row = re.escape(incident.lead.series.row.label)
-    return [f"{good.name}..{bad.name}", "--bench", f"^{row}$", *["--releases"] * bool(bad.package)]
+    metric = ["--metric", incident.lead.metric] if incident.lead.exponents else []
+    releases = ["--releases"] if bad.package else []
+    return [f"{good.name}..{bad.name}", "--bench", f"^{row}$", *metric, *releases]
