@@ -22,17 +22,12 @@ def notify(
 
     from stepwatch.config.project import load_project, load_projects
     from stepwatch.jobs import notify as job
-    from stepwatch.jobs.detect import Store, detect
-    from stepwatch.parallel import usable_cores
+    from stepwatch.jobs.detect import detect_each
     from stepwatch.report import json_report
     from stepwatch.report.terminal import line
 
     root, projects = load_project(config), load_projects(config, project)
-    findings = {
-        name: detect(Store(each, None, None, usable_cores()))
-        for name, each in projects.items()
-        if project or any(each.results_dir.glob("*/*"))
-    }
+    findings = detect_each(projects, None, must_find_any=bool(project))
     notified = (job.preview if dry_run else job.notify)(root, projects, findings)
     lines = notified.lines() or ["Nothing new to tell."]
     if not job.is_configured(root):

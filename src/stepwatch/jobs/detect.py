@@ -1,13 +1,17 @@
 """`stepwatch detect`: read a store and find what changed. Other commands start the same way."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch.analysis.findings import Findings, analyse
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.config.project import Project
+from stepwatch.errors import NoResultsError
+from stepwatch.parallel import usable_cores
 from stepwatch.sources.git import local_repository, repository_at_hand
+from stepwatch.store.history import History
 from stepwatch.store.table import Table
 from stepwatch.store.tabulating import read_table
 from stepwatch.store.triage import read_decisions
@@ -45,3 +49,23 @@ def detect(store: Store) -> Findings:
     decisions, skipped = read_decisions(store.folder)
     table.history.skipped_files += skipped
     return analyse(table, timeline, store.project, decisions, store.workers)
+
+
+def detect_each(
+    projects: Mapping[str, Project], repo: Path | None, *, must_find_any: bool
+) -> dict[str, Findings]:
+    """Of the projects that have results. `repo` is a clone of the first."""
+    findings, lacking = {}, []
+    for number, (name, project) in enumerate(projects.items()):
+        try:
+            findings[name] = detect(Store(project, None, None if number else repo, usable_cores()))
+        except NoResultsError as error:
+            lacking.append(error)
+    if must_find_any and not findings:
+        raise lacking[0]
+    return findings
+
+
+def warn_of_skipped_files(history: History) -> None:
+    for file in history.skipped_files:
+        log.warning("Could not read all of %s: %s", file.path, file.reason)

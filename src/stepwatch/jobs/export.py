@@ -1,14 +1,11 @@
 """`stepwatch export`: a store as CSV or Parquet."""
 
-import logging
 import sys
 from pathlib import Path
 
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import Store
+from stepwatch.jobs.detect import Store, warn_of_skipped_files
 from stepwatch.report.tidy import tidy_table, write_csv, write_parquet
-
-log = logging.getLogger(__name__)
 
 _FORMATS = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
 
@@ -23,8 +20,7 @@ def export(store: Store, out: Path | None, format: str | None) -> int:
     if out and out.is_dir():
         raise UsageError(f"{out} is a folder. Name a file, such as {out / f'results.{format}'}.")
     table, timeline = store.read()
-    for file in table.history.skipped_files:
-        log.warning("Could not read all of %s: %s", file.path, file.reason)
+    warn_of_skipped_files(table.history)
     frame = tidy_table(table, timeline)
     if out and format == "parquet":
         write_parquet(frame, out)

@@ -1,6 +1,5 @@
 """`stepwatch publish` and `stepwatch serve`."""
 
-import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -11,13 +10,10 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.config.project import Project
 from stepwatch.config.settings import StepwatchSettings
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import Store, detect
+from stepwatch.jobs.detect import Store, detect, detect_each, warn_of_skipped_files
 from stepwatch.parallel import usable_cores
 from stepwatch.report.site.building import publish_site
 from stepwatch.report.site.watched import Watched
-from stepwatch.store.log import LOG_PATTERN
-
-log = logging.getLogger(__name__)
 
 
 def site_folder(project: Project | None, out: Path | None) -> Path:
@@ -31,20 +27,14 @@ def publish_folder(store: Store, out: Path | None) -> Path:
         name = project.settings.project
         return publish_findings({name: project}, {name: findings}, out)
     name = next((batch.project for batch in findings.table.history.batches), "Benchmarks")
-    _warn_of_skipped_files(findings)
+    warn_of_skipped_files(findings.table.history)
     watched = Watched(name, findings, commit_url="", listed=False)
     return publish_site([watched], site_folder(None, out), "", store.workers)
 
 
 def publish(projects: Mapping[str, Project], repo: Path | None, out: Path | None) -> Path:
     """One site for the projects that have results. `repo` is a clone of the first."""
-    first = next(iter(projects))
-    measured = [name for name, each in projects.items() if _has_results(each)]
-    findings = {
-        name: detect(Store(projects[name], None, repo if name == first else None, usable_cores()))
-        for name in measured or [first]
-    }
-    return publish_findings(projects, findings, out)
+    return publish_findings(projects, detect_each(projects, repo, must_find_any=True), out)
 
 
 def publish_findings(
@@ -54,7 +44,7 @@ def publish_findings(
     first, watched = next(iter(projects.values())), []
     for name in (name for name in projects if name in findings):
         project = projects[name]
-        _warn_of_skipped_files(findings[name])
+        warn_of_skipped_files(findings[name].table.history)
         # The config's own project answers to --project too, so a doubt costs only a flag.
         is_own = project is first and (project.folder, project.settings.project) == (
             Path.cwd(),
@@ -63,15 +53,6 @@ def publish_findings(
         watched.append(Watched(name, findings[name], project.settings.show_commit_url, not is_own))
     site_url = first.settings.stepwatch.notify.site_url or ""
     return publish_site(watched, site_folder(first, out), site_url, usable_cores())
-
-
-def _has_results(project: Project) -> bool:
-    return any(any(project.results_dir.glob(each)) for each in ("*/*-*.json", LOG_PATTERN))
-
-
-def _warn_of_skipped_files(findings: Findings) -> None:
-    for file in findings.table.history.skipped_files:
-        log.warning("Could not read all of %s: %s", file.path, file.reason)
 
 
 def serve(folder: Path, port: int) -> None:
