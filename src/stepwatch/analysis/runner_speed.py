@@ -15,7 +15,7 @@ from stepwatch.store.table import Series
 Positions = NDArray[np.intp]
 
 _ROWS_PER_WITNESS = 5
-_SAME_RUN = 30 * 60_000
+SAME_RUN = 30 * 60_000
 
 
 def is_timed(series: Series) -> bool:
@@ -70,7 +70,7 @@ class RunnerSpeed:
 
     def _in_the_run(self, started: Times, positions: Positions) -> NDArray[np.bool_]:
         """A benchmark may have been measured long after the others, on another day's runner."""
-        close: NDArray[np.bool_] = np.abs(started - self._started[positions]) < _SAME_RUN
+        close: NDArray[np.bool_] = np.abs(started - self._started[positions]) < SAME_RUN
         if not close.all():
             close |= self._activity.batch_at(started) == self._batches[positions]
         return close

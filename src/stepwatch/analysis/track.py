@@ -11,7 +11,7 @@ from stepwatch.store.runs import Times
 from stepwatch.store.table import Series
 
 _REACH = 5
-_RETIRED_AFTER = 100
+RETIRED_AFTER = 100
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Track:
             span=(self.revision(earliest - 1), self.revision(latest)),
             reach=(self.revision(earliest - 1 - _REACH), self.revision(latest + _REACH)),
             last=self.revision(len(self)),
-            retired=len(self.line.revisions) - int(self.points.positions[-1]) > _RETIRED_AFTER,
+            retired=len(self.line.revisions) - int(self.points.positions[-1]) > RETIRED_AFTER,
             seen=int(max(started[:index].min(), started[index:].min())),
             threshold=self.threshold,
             locks=(self.lock_at(index - 1), self.lock_at(index)),

@@ -70,7 +70,7 @@ def doctor(
     from stepwatch.report import json_report
     from stepwatch.report.diagnosis import diagnosis_report, diagnosis_summary
 
-    options = Options.parse(bench or (), attribute or (), False, None)
+    options = Options.parse(bench or (), attribute or ())
     where = Where(machine, repo, releases, package, python)
     request = job.DoctorRequest(config, project, revision, options, where, seconds(budget))
     with interruptible("Interrupted."):

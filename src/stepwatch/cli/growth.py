@@ -34,7 +34,7 @@ def growth(
     from stepwatch.report.growth import growth_report, growth_summary
 
     size = None if at is None else job.Size.parse(at)
-    options = Options.parse(bench or (), (), False, None)
+    options = Options.parse(bench or ())
     listing = job.growth(
         named_store(results, repo, config, project), revision, options, metric, size
     )

@@ -146,7 +146,7 @@ def compare(
         raise UsageError(f"compare takes two revisions, not the range {before}. Write A B.")
     for file in (each for each in (markdown, junit) if each and each.is_dir()):
         raise UsageError(f"{file} is a folder. Name a file.")
-    options = Options.parse(bench or (), attribute or (), False, None)
+    options = Options.parse(bench or (), attribute or ())
     where = Where(machine, repo, releases, package, python)
     request = job.CompareRequest(
         before, after, options, where, seconds(budget), merge_base, explain, profiles
@@ -192,7 +192,7 @@ def bisect(
     from stepwatch.measure.options import Options
     from stepwatch.report import bisect_json, json_report, verdict_summary
 
-    options = Options.parse(bench or (), attribute or (), again, None)
+    options = Options.parse(bench or (), attribute or (), again)
     where = Where(machine, repo, releases, package, python)
     request = job.BisectRequest(target, options, where, seconds(budget), metric, profiles)
     with interruptible(_RESUMES):

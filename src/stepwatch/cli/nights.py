@@ -56,7 +56,7 @@ def nightly(
     request = job.NightRequest(
         budget=seconds(budget),
         started=started,
-        options=Options.parse(bench or (), attribute or (), False, None),
+        options=Options.parse(bench or (), attribute or ()),
         where=Where(machine, repo, python=python),
         only=project,
         shard=None if shard is None else parse_shard(shard),

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 DEFAULT_THRESHOLD = 0.05
-_DEFAULT_FILES = ("asv.conf.json", "asv.conf.jsonc")
+CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 
 
 @dataclass(frozen=True)
@@ -95,10 +95,10 @@ def load_projects(config: Path | None, name: str | None = None) -> dict[str, Pro
 
 
 def _default_config() -> Path:
-    found = [Path(name) for name in _DEFAULT_FILES if Path(name).exists()]
+    found = [Path(name) for name in CONFIG_NAMES if Path(name).exists()]
     if len(found) > 1:
         raise UsageError(f"Both {found[0]} and {found[1]} exist. Choose one with --config FILE.")
-    return found[0] if found else Path(_DEFAULT_FILES[0])
+    return found[0] if found else Path(CONFIG_NAMES[0])
 
 
 def _read(path: Path) -> Project:

@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stepwatch.fleet.layout import is_log, store_files
+from stepwatch.fleet.shards import SAME_NIGHT
 from stepwatch.fleet.stock_asv import AsvFiles, is_readable
 from stepwatch.model import Batch, Shard
 from stepwatch.store.asv_files import BENCHMARKS_FILE
 from stepwatch.store.files import locked, replace_file
 from stepwatch.store.history import History
 from stepwatch.store.log import refuse_newer_format
-
-_NIGHT = 12 * 3_600_000
-"""The shards of one night start within this many milliseconds."""
 
 
 class Incoming(NamedTuple):
@@ -95,8 +93,8 @@ def missing_shards(history: History) -> list[Shard]:
     for machine in {batch.machine for batch in batches}:
         own = [batch for batch in batches if batch.machine == machine]
         last = next((batch for batch in own if batch.shard), None)
-        if last and last.shard and last.started > batches[0].started - _NIGHT:
-            night = [batch for batch in own if batch.started > last.started - _NIGHT]
+        if last and last.shard and last.started > batches[0].started - SAME_NIGHT:
+            night = [batch for batch in own if batch.started > last.started - SAME_NIGHT]
             count = last.shard.count
             missing |= {Shard(index + 1, count) for index in range(count)} - _arrived(night)
     return sorted(missing, key=lambda shard: (shard.count, shard.index))

@@ -12,7 +12,8 @@ from stepwatch.store.history import History, Setting
 from stepwatch.store.log import now
 
 _MOST_SHARDS = 1000
-_SAME_NIGHT = 12 * 3_600_000
+SAME_NIGHT = 12 * 3_600_000
+"""The shards of one night start within this many milliseconds."""
 
 
 def parse_shard(text: str) -> Shard:
@@ -54,7 +55,7 @@ def share_of(shard: Shard, history: History, machine: str, tips: Sequence[str | 
     key = digest((machine, shard.count, tips))
     for split in (batch.split for batch in history.batches):
         # What the first shard measured has changed the costs that it split by.
-        if split and split.key == key and now() - split.made < _SAME_NIGHT:
+        if split and split.key == key and now() - split.made < SAME_NIGHT:
             return Share(shard, split)
     return Share(shard, Split(key, now(), _balanced(history, machine, shard.count)))
 

@@ -9,6 +9,7 @@ from typing import Any
 from stepwatch.store import asv_files
 from stepwatch.store.asv_files import BENCHMARKS_FILE, MACHINE_FILE, ResultFile
 from stepwatch.store.asv_writing import (
+    encode_object,
     encode_results,
     existing_object,
     existing_results,
@@ -55,10 +56,12 @@ class AsvFiles:
         path = self._folder / name
         if name == BENCHMARKS_FILE:
             entries = self._unlogged(existing_object(path))
-            return _encode(entries) if entries else None
+            return encode_object(entries) if entries else None
         if path.name == MACHINE_FILE:
             described = existing_object(path)
-            return None if described in [{}, *self._descriptions(path)] else _encode(described)
+            return (
+                None if described in [{}, *self._descriptions(path)] else encode_object(described)
+            )
         if path not in self._deriver.logged:
             return path.read_bytes()
         file = None if self._deriver.is_sealed(path) else existing_results(path)
@@ -89,7 +92,7 @@ class AsvFiles:
         """One that was given to `asv machine` goes before that of the first batch."""
         logged = self._descriptions(path)
         given = [each for each in (existing_object(path), theirs) if each and each not in logged]
-        chosen = min(given, key=_encode) if given else next(iter(logged), None)
+        chosen = min(given, key=encode_object) if given else next(iter(logged), None)
         if chosen:
             write_object(path, chosen)
 
@@ -108,7 +111,7 @@ class AsvFiles:
                     entry,
                     key=lambda e: (
                         self._last_run.get((name, str(e.get("version"))), 0),
-                        _encode(e),
+                        encode_object(e),
                     ),
                 )
         if entries != ours:
@@ -148,7 +151,3 @@ def _rank(row: AsvRow) -> tuple[tuple[bool, int], str]:
 
 def _table(rows: dict[str, AsvRow]) -> dict[str, dict[str, Any]]:
     return {name: row.columns for name, row in rows.items()}
-
-
-def _encode(document: dict[str, Any]) -> bytes:
-    return json.dumps(document, indent=4, sort_keys=True).encode()

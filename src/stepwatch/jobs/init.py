@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from stepwatch.config.matrix import configured_environments
-from stepwatch.config.project import Project, load_project
+from stepwatch.config.project import CONFIG_NAMES, Project, load_project
 from stepwatch.errors import UsageError
 from stepwatch.report import starter, workflows
 from stepwatch.report.adoption import Adoption
@@ -58,9 +58,10 @@ def _project_root(checkout: Checkout) -> Path:
 
 
 def _existing_config(checkout: Checkout, root: Path) -> Path | None:
-    names = ("asv.conf.json", "asv.conf.jsonc")
-    found = [Path(name) for name in names if Path(name).exists()]
-    found = found or [root / file for file in checkout.files(root) if Path(file).name in names]
+    found = [Path(name) for name in CONFIG_NAMES if Path(name).exists()]
+    found = found or [
+        root / file for file in checkout.files(root) if Path(file).name in CONFIG_NAMES
+    ]
     highest = [path for path in found if len(path.parts) == min(len(p.parts) for p in found)]
     if len(highest) > 1:
         listed = ", ".join(os.path.relpath(path) for path in highest)

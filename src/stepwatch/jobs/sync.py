@@ -26,7 +26,6 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 20.0
 
 @dataclass
 class Synced:
-    branch: str
     pulled: dict[str, int] = field(default_factory=dict)
     """Logs, by project."""
     pushed: dict[str, int] = field(default_factory=dict)
@@ -46,11 +45,11 @@ def sync(root: Project, projects: Mapping[str, Project], pull_only: bool) -> Syn
     branch = results_branch(root)
     if branch is None:
         return None
-    synced = Synced(branch.label, dict.fromkeys(projects, 0), dict.fromkeys(projects, 0))
+    synced = Synced(dict.fromkeys(projects, 0), dict.fromkeys(projects, 0))
     tip, faults = Tip(), 0
     for tries in itertools.count(1):
         try:
-            with branch.turn():
+            with branch.locked():
                 before, tip = tip, branch.fetch()
                 faults = faults if tip.commit == before.commit else 0
                 stores = {name: _pull(branch, tip, name, each) for name, each in projects.items()}

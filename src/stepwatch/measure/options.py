@@ -43,9 +43,9 @@ class Options:
     def parse(
         cls,
         bench: Sequence[str],
-        attributes: Sequence[str],
-        again: bool,
-        extra_seconds: float | None,
+        attributes: Sequence[str] = (),
+        again: bool = False,
+        extra_seconds: float | None = None,
     ) -> Self:
         limit = math.inf if extra_seconds is None else extra_seconds
         return cls(tuple(map(_pattern, bench)), dict(map(_attribute, attributes)), again, limit)

@@ -1,1 +1,1 @@
-"""Private. Views of the same records: terminal, JSON and the site."""
+"""Private. Views of the same records: terminal, JSON, Markdown and the site."""

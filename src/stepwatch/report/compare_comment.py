@@ -123,8 +123,7 @@ def _short(name: str) -> str:
 def _result(row: _Row) -> str:
     if row.failure:
         verb = "works again; it failed" if row.verdict == "faster" else "fails"
-        first_line = row.failure.message.partition("\n")[0]
-        words = code(f"{verb} ({row.failure.cause}): {first_line}")
+        words = code(wording.failure_in_words(verb, row.failure))
     elif row.exponents:
         words = wording.growth_in_words(*row.exponents)
     elif size := _size(row):

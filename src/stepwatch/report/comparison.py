@@ -88,7 +88,7 @@ def result_in_words(duel: Duel) -> str:
         verb = (
             "fails at both" if before and after else "fails" if after else "works again; it failed"
         )
-        return f"{verb} ({failure.cause}): {failure.message.partition(chr(10))[0]}"
+        return wording.failure_in_words(verb, failure)
     if duel.difference is None:
         return "not measured"
     if isinstance(duel, GrowthDuel):

@@ -8,7 +8,7 @@ from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
 from stepwatch.culprits import Culprit, Stretch
-from stepwatch.model import VALUE, Revision, counter_unit
+from stepwatch.model import VALUE, Failure, Revision, counter_unit
 from stepwatch.stats.compare import Difference
 from stepwatch.stats.steepening import DOUBLING
 from stepwatch.store.sizes import family_row
@@ -97,6 +97,11 @@ def row_label(change: Change) -> str:
     return (family_row(series.benchmark, series.row) if change.exponents else series.row).label
 
 
+def failure_in_words(verb: str, failure: Failure) -> str:
+    first_line = failure.message.partition("\n")[0]
+    return f"{verb} ({failure.cause}): {first_line}"
+
+
 def change_in_words(change: Change) -> str:
     if change.exponents:
         return growth_in_words(*change.exponents)
@@ -107,8 +112,7 @@ def change_in_words(change: Change) -> str:
     if change.failure.cause == "unknown":
         return "fails; asv stored no cause" if change.kind == "broke" else "works again"
     verb = "fails" if change.kind == "broke" else "works again; it failed"
-    first_line = change.failure.message.partition("\n")[0]
-    return f"{verb} ({change.failure.cause}): {first_line}"
+    return failure_in_words(verb, change.failure)
 
 
 def no_change_in_words(level: NoChange) -> str:
@@ -143,11 +147,13 @@ def counters_in_words(incident: Incident, change: Change) -> str:
     return "; ".join(counter_moved(each.metric, *each.levels) for each in moved if each.levels)
 
 
+def package_moved(name: str, before: str | None, after: str | None) -> str:
+    return f"{name} {before or 'absent'} → {after or 'absent'}"
+
+
 def culprit_in_words(culprit: Culprit) -> str:
     if culprit.packages:
-        moves = (
-            f"{p.name} {p.before or 'absent'} → {p.after or 'absent'}" for p in culprit.packages
-        )
+        moves = (package_moved(p.name, p.before, p.after) for p in culprit.packages)
         return " or ".join(moves) + (f", with {culprit.revision.label}" if culprit.revision else "")
     if culprit.revision:
         return culprit.revision.label
@@ -155,10 +161,7 @@ def culprit_in_words(culprit: Culprit) -> str:
 
 
 def dependencies_in_words(incident: Incident) -> str:
-    return ", ".join(
-        f"{name} {before or 'absent'} → {after or 'absent'}"
-        for name, (before, after) in incident.dependencies.items()
-    )
+    return ", ".join(package_moved(name, *pair) for name, pair in incident.dependencies.items())
 
 
 def kind_in_words(incident: Incident) -> str:

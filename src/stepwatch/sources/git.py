@@ -45,6 +45,14 @@ def git(folder: Path, *arguments: str | Path, stdin: bytes = b"") -> bytes:
     return done.stdout
 
 
+def commit_index(folder: Path, message: str, *options: str, parent: str | None = None) -> str:
+    """Not `git commit`, which would run the user's hooks. No ref is moved."""
+    tree = git(folder, *options, "write-tree").decode().strip()
+    identity = ("-c", "user.name=stepwatch", "-c", "user.email=stepwatch@example.invalid")
+    command = ("commit-tree", "--no-gpg-sign", *(("-p", parent) if parent else ()), "-m", message)
+    return git(folder, *options, *identity, *command, tree).decode().strip()
+
+
 class Repository:
     def __init__(self, path: Path, lender: "Repository | None" = None) -> None:
         self.path = path
@@ -139,9 +147,8 @@ class Repository:
         return path[::-1]
 
     def parents(self, commit: str) -> list[str]:
-        return self._text("rev-list", "--no-walk", "--parents", "--stdin", stdin=[commit])[
-            0
-        ].split()[1:]
+        lines = self._text("rev-list", "--no-walk", "--parents", "--stdin", stdin=[commit])
+        return lines[0].split()[1:]
 
     def ancestors(self, commit: str) -> set[str]:
         """Through every parent, and with the commit itself."""

@@ -116,9 +116,8 @@ class _Catalogue:
 
     def unknown(self, version: Version) -> UsageError:
         versions = sorted(self._files)
-        nearest = [v for v in versions if v < version][-2:] + [v for v in versions if v > version][
-            :2
-        ]
+        below, above = [v for v in versions if v < version], [v for v in versions if v > version]
+        nearest = below[-2:] + above[:2]
         return UsageError(
             f"Unknown revision: the index has no release {version} of {self._package}. "
             f"The nearest are {', '.join(map(str, nearest))}."

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from stepwatch.sources.git import git
+from stepwatch.sources.git import commit_index, git
 
 _PACKAGE = """
 def compute():
@@ -65,9 +65,5 @@ def write_workload(folder: Path) -> Path:
         (folder / name).write_text(content)
     git(folder, "init")
     git(folder, "add", "--force", "src")
-    # Not `git commit`, which would run the user's hooks.
-    tree = git(folder, "write-tree").decode().strip()
-    identity = ("-c", "user.name=stepwatch", "-c", "user.email=stepwatch@example.invalid")
-    commit = git(folder, *identity, "commit-tree", "--no-gpg-sign", "-m", "Workload", tree)
-    git(folder, "update-ref", "HEAD", commit.decode().strip())
+    git(folder, "update-ref", "HEAD", commit_index(folder, "Workload"))
     return folder / "asv.conf.json"

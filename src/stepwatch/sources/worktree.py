@@ -7,10 +7,8 @@ import msgspec
 
 from stepwatch.errors import UsageError
 from stepwatch.model import Revision
-from stepwatch.sources.git import Repository, git
+from stepwatch.sources.git import Repository, commit_index, git
 from stepwatch.sources.objects import borrow
-
-_IDENTITY = ("-c", "user.name=stepwatch", "-c", "user.email=stepwatch@example.invalid")
 
 
 def snapshot(repository: Repository, folder: Path) -> tuple[Repository, Revision]:
@@ -28,12 +26,8 @@ def snapshot(repository: Repository, folder: Path) -> tuple[Repository, Revision
         if source.is_file():
             (folder / name).parent.mkdir(exist_ok=True)
             shutil.copy2(source, folder / name)
-    copy = (f"--git-dir={folder}", f"--work-tree={top}", *_IDENTITY)
+    copy = (f"--git-dir={folder}", f"--work-tree={top}")
     git(top, *copy, "add", "--all")
-    tree = git(top, *copy, "write-tree").decode().strip()
-    made = git(
-        top, *copy, "commit-tree", "--no-gpg-sign", "-p", head, "-m", "Uncommitted changes", tree
-    )
-    commit = made.decode().strip()
+    commit = commit_index(top, "Uncommitted changes", *copy, parent=head)
     git(folder, "update-ref", "refs/heads/stepwatch-work-tree", commit)
     return scratch, msgspec.structs.replace(scratch.describe([commit])[0], tags=("work tree",))

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 from stepwatch.stats.compare import Difference
 
-_BEYOND_ANY_RUNNER = math.log(2.5)
+BEYOND_ANY_RUNNER = math.log(2.5)
 _COULD_HIDE = math.log(1.2)
 _TELLING_COUNTER = math.log(1.15)
 _EARLY_MARGIN = 1.5
@@ -42,6 +42,6 @@ def _settled(change: Difference, backed: bool) -> bool:
     size = abs(change.size)
     if change.exact:
         return change.pairs >= _FEWEST_EXACT_PAIRS
-    if backed or size - change.margin > _BEYOND_ANY_RUNNER:
+    if backed or size - change.margin > BEYOND_ANY_RUNNER:
         return change.pairs > 1
     return change.pairs >= _FEWEST_NOISY_PAIRS and size > _EARLY_MARGIN * change.margin

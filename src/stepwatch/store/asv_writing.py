@@ -42,8 +42,12 @@ def as_list(columns: dict[str, Any]) -> list[Any]:
     return cells
 
 
+def encode_object(document: Mapping[str, Any]) -> bytes:
+    return json.dumps(document, indent=4, sort_keys=True).encode()
+
+
 def write_object(path: Path, document: Mapping[str, Any]) -> None:
-    replace_file(path, json.dumps(document, indent=4, sort_keys=True).encode())
+    replace_file(path, encode_object(document))
 
 
 def existing_object(path: Path) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,11 @@ def is_plain_name(name: str) -> bool:
     """Whether it names an ordinary entry of a folder, to the file system and to git."""
     special = _SPECIAL.search(name) or (os.name == "nt" and _SPECIAL_ON_WINDOWS.search(name))
     return not special and len(name.encode()) <= 255
+
+
+def unique_name(seconds: float | None = None) -> str:
+    """It sorts by its time, by default now, and collides with no other machine's."""
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(seconds))}-{uuid.uuid4().hex[:12]}"
 
 
 def as_text(path: str | Path) -> str:

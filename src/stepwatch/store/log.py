@@ -1,7 +1,6 @@
 """A batch's log: JSON lines that are only ever appended. docs/store.md gives the format."""
 
 import time
-import uuid
 from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,7 @@ from stepwatch.model import (
     Split,
     digest,
 )
-from stepwatch.store.files import append_line, check_writable, replace_file
+from stepwatch.store.files import append_line, check_writable, replace_file, unique_name
 from stepwatch.store.limits import LARGEST_FILE, UNDECODABLE
 
 FORMAT = 1
@@ -87,7 +86,7 @@ class BatchLog:
         shard: Shard | None = None,
         split: Split | None = None,
     ) -> None:
-        name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:12]}"
+        name = unique_name()
         self.batch = Batch(name, machine, now(), project, __version__, fingerprint, shard, split)
         self.path = results_dir / machine / "batches" / f"{name}.jsonl"
         self._declared: set[str] = set()

@@ -2,8 +2,6 @@
 
 import io
 import logging
-import time
-import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
@@ -11,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from stepwatch.model import Record
-from stepwatch.store.files import append_line
+from stepwatch.store.files import append_line, unique_name
 from stepwatch.store.limits import UNDECODABLE, read_bounded
 from stepwatch.store.log import refuse_newer_format
 
@@ -59,7 +57,7 @@ class _Line(Record, frozen=True):
 class Ledger:
     def __init__(self, results_dirs: Mapping[str, Path]) -> None:
         # Not *.json, which stock asv would take for a result.
-        name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:12]}.jsonl"
+        name = f"{unique_name()}.jsonl"
         self._paths = {project: each / FOLDER / name for project, each in results_dirs.items()}
         self._lines: list[_Line] = []
         for folder in dict.fromkeys(results_dirs.values()):

@@ -1,14 +1,12 @@
 """What people decided about incidents. Each decision has a file of its own, so git merges them."""
 
-import time
-import uuid
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from stepwatch.model import Record
-from stepwatch.store.files import as_text, replace_file
+from stepwatch.store.files import as_text, replace_file, unique_name
 from stepwatch.store.history import SkippedFile
 from stepwatch.store.limits import UNDECODABLE, Moment, read_bounded
 from stepwatch.store.log import refuse_newer_format
@@ -33,12 +31,10 @@ class Decision(Record, frozen=True):
     note: str = ""
 
 
-def write_decision(results_dir: Path, decision: Decision) -> Path:
-    moment = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(decision.decided / 1000))
+def write_decision(results_dir: Path, decision: Decision) -> None:
     # Not *.json, which stock asv would take for a result.
-    path = results_dir / _FOLDER / f"{moment}-{uuid.uuid4().hex[:12]}.jsonl"
+    path = results_dir / _FOLDER / f"{unique_name(decision.decided / 1000)}.jsonl"
     replace_file(path, msgspec.json.encode(decision) + b"\n")
-    return path
 
 
 def read_decisions(results_dir: Path) -> tuple[list[Decision], list[SkippedFile]]:

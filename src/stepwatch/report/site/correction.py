@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.analysis.runner_speed import is_timed
+from stepwatch.analysis.runner_speed import SAME_RUN, is_timed
 from stepwatch.report.site.sheets import Sheet, is_on_gpu
 from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median, row_medians
 from stepwatch.stats.runner_level import FEWEST_WITNESSES
@@ -18,7 +18,6 @@ from stepwatch.store.table import Series
 
 _MOST_WITNESSES = 40
 _ROWS_PER_WITNESS = 3
-_SAME_RUN = 30 * 60_000
 
 
 class Correction:
@@ -63,7 +62,7 @@ class Correction:
     def exceptions(self, series: Series) -> NDArray[np.intp]:
         """The columns where it was measured apart from the others, on another day's runner."""
         points = self._sheet.points(series)
-        distant = np.abs(points.started - self._started[points.positions]) > _SAME_RUN
+        distant = np.abs(points.started - self._started[points.positions]) > SAME_RUN
         far = points.where(np.flatnonzero(distant))
         apart = self._activity.batch_at(far.started) != self._batches[far.positions]
         return far.where(apart).positions

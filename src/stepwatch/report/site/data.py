@@ -208,7 +208,7 @@ def _notes(
 
 def _lock_change(old: Lock, new: Lock) -> str:
     changes = package_changes(*({"Python": lock.python} | lock.packages for lock in (old, new)))
-    moves = (f"{p.name} {p.before or 'absent'} → {p.after or 'absent'}" for p in changes)
+    moves = (wording.package_moved(p.name, p.before, p.after) for p in changes)
     return f"Other dependencies: {wording.some_of(moves)}"
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
+from stepwatch.analysis.track import RETIRED_AFTER
 from stepwatch.model import VALUE
 from stepwatch.report import wording
 from stepwatch.report.site.sheets import FAILED, SKIPPED, Sheet
@@ -31,7 +32,6 @@ STATUSES = {
 
 _RANKS = {status: rank for rank, status in enumerate(STATUSES)}
 _PLACES = {"regressed": 0, "failing": 1, "retired": 3, "skipped": 4, "never": 5}
-_RETIRED_AFTER = 100
 _RECENT = 3
 _SIDE_BY_SIDE = 2  # With more machines, a page opens on the tile's own.
 
@@ -102,7 +102,7 @@ def _standing(
 
 def _status(sheet: Sheet, series: Series, doubted: bool) -> str:
     cells, end = sheet.cells[sheet.rows[series]], sheet.ends[series]
-    if len(cells) - end > _RETIRED_AFTER:
+    if len(cells) - end > RETIRED_AFTER:
         return "retired"
     if cells[end] == FAILED:
         return "expected" if series.failure(sheet.revisions[end].id).expected else "failing"

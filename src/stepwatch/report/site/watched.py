@@ -1,6 +1,5 @@
 """One project as the site shows it: its sheets, its addresses and its commands."""
 
-import shlex
 from collections import defaultdict
 from urllib.parse import quote, urlencode
 
@@ -9,6 +8,7 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
 from stepwatch.model import Revision
 from stepwatch.report import incident_markdown
+from stepwatch.report.gfm import is_web
 from stepwatch.report.links import file_name, incident_path
 from stepwatch.report.site.correction import Correction
 from stepwatch.report.site.sheets import Sheet
@@ -21,7 +21,7 @@ class Watched:
         """`listed` says that commands reach the project with --project."""
         self.name, self.findings, self.listed = name, findings, listed
         self.key = file_name(name)
-        self.commit_url = commit_url if commit_url.startswith(("https://", "http://")) else ""
+        self.commit_url = commit_url if is_web(commit_url) else ""
         table = findings.table
         self.history = table.history
         sheets = (
@@ -81,7 +81,7 @@ class Watched:
         return f"{self.commit_url.removesuffix('commit/')}compare/{before.id}...{after.id}"
 
     def command(self, *arguments: str) -> str:
-        return shlex.join(["stepwatch", *arguments, *["--project", self.name] * self.listed])
+        return incident_markdown.Origin(self.name, listed=self.listed).command(*arguments)
 
 
 def _prominence(sheet: Sheet) -> tuple[bool, bool, bool, int]:
