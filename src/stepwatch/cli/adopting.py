@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from stepwatch.cli.app import Config, Json, ProjectName, app, show
-from stepwatch.cli.measuring import (
+from stepwatch.cli.app import Config, Json, ProjectName, app, interruptible, show
+from stepwatch.cli.arguments import (
     Attribute,
     Bench,
     Budget,
@@ -15,7 +15,6 @@ from stepwatch.cli.measuring import (
     Python,
     Releases,
     Repo,
-    interruptible,
     seconds,
 )
 from stepwatch.errors import ExitStatus

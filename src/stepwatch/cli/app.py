@@ -4,7 +4,8 @@ Each command imports its job when called, to keep `--help` quick.
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,10 +13,13 @@ import typer
 from typer import Option
 
 from stepwatch._version import __version__
+from stepwatch.errors import ExitStatus
 
 if TYPE_CHECKING:
     from rich.text import Text
 
+
+log = logging.getLogger(__name__)
 
 app = typer.Typer(
     help="Find where a Python project got slower, with asv suites on noisy runners.",
@@ -54,3 +58,12 @@ def show(lines: "Iterable[Text]", stderr: bool = False) -> None:
     console = Console(stderr=stderr, soft_wrap=True)
     for line in lines:
         console.print(line)
+
+
+@contextmanager
+def interruptible(message: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        log.warning("%s", message)
+        raise typer.Exit(ExitStatus.INTERRUPTED) from None

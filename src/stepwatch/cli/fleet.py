@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from stepwatch.cli.app import Config, Json, ProjectName, app, show
-from stepwatch.cli.measuring import interruptible, seconds
+from stepwatch.cli.app import Config, Json, ProjectName, app, interruptible, show
+from stepwatch.cli.arguments import (
+    seconds,
+)
 from stepwatch.errors import UsageError
 
 if TYPE_CHECKING:

@@ -8,8 +8,9 @@ import signal
 import sys
 import traceback
 
-# They add their commands to the app.
-from stepwatch.cli import adopting, fleet, growth, measuring, nights, notifying, reading  # noqa: F401
+# They add their commands to the app, and `--help` lists them in this order.
+from stepwatch.cli import measuring, adopting, fleet, reading  # noqa: F401  # isort: skip
+from stepwatch.cli import growth, nights, notifying  # noqa: F401
 from stepwatch.cli.app import app
 from stepwatch.cli.progress import show_progress
 from stepwatch.errors import ExitStatus, StepwatchError

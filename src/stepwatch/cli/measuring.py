@@ -1,51 +1,28 @@
 """The commands that measure."""
 
-import logging
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from stepwatch.cli.app import Config, Json, ProjectName, app, show
+from stepwatch.cli.app import Config, Json, ProjectName, app, interruptible, show
+from stepwatch.cli.arguments import (
+    Attribute,
+    Bench,
+    Budget,
+    Machine,
+    Package,
+    Profiles,
+    Python,
+    Releases,
+    Repo,
+    ShardName,
+    seconds,
+)
 from stepwatch.errors import CannotMeasureError, ExitStatus, UsageError
 
-log = logging.getLogger(__name__)
-
 _RESUMES = "Interrupted. What was measured is stored; the same command resumes."
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
-
-Bench = Annotated[
-    list[str] | None, Option("--bench", "-b", metavar="REGEX", help="Only these benchmarks.")
-]
-Releases = Annotated[bool, Option("--releases", help="Revisions are published versions.")]
-Package = Annotated[
-    str | None, Option(metavar="NAME", help="The name that releases are published under.")
-]
-Repo = Annotated[
-    str | None, Option(metavar="PATH", help="A clone or URL in place of the config's.")
-]
-Python = Annotated[
-    str | None, Option(metavar="PATH", help="Use this environment and install nothing.")
-]
-Machine = Annotated[
-    str | None, Option(metavar="NAME", help="This runner's name [asv's, or the host name].")
-]
-Attribute = Annotated[
-    list[str] | None,
-    Option("--attribute", "-a", metavar="KEY=VALUE", help="Override rounds, repeat and such."),
-]
-Budget = Annotated[str, Option(metavar="TIME", help="The longest to measure for: 90s, 10m or 2h.")]
-Profiles = Annotated[
-    Path | None, Option(metavar="DIR", file_okay=False, help="Where profiles go [the cache].")
-]
-
-ShardName = Annotated[
-    str | None, Option("--shard", metavar="I/N", help="Only this machine's share, from 1/N to N/N.")
-]
 
 
 @app.command()
@@ -202,18 +179,3 @@ def bisect(
         print(json_report.encode(bisect_json.bisect_report(bisection)))
     if bisection.verdict == "inconclusive":
         raise typer.Exit(ExitStatus.INCONCLUSIVE)
-
-
-def seconds(budget: str) -> float:
-    if not re.fullmatch(r"\d+(\.\d+)?|(\d+(\.\d+)?[hms])+", budget):
-        raise UsageError(f"--budget {budget!r} is no length of time. Write 90s, 10m or 1h30m.")
-    return sum(float(n) * _UNITS[unit] for n, unit in re.findall(r"([\d.]+)([hms]?)", budget))
-
-
-@contextmanager
-def interruptible(message: str) -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        log.warning("%s", message)
-        raise typer.Exit(ExitStatus.INTERRUPTED) from None

@@ -7,15 +7,14 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from stepwatch.cli.app import Config, Json, ProjectName, app, show
-from stepwatch.cli.measuring import (
+from stepwatch.cli.app import Config, Json, ProjectName, app, interruptible, show
+from stepwatch.cli.arguments import (
     Attribute,
     Bench,
     Machine,
     Python,
     Repo,
     ShardName,
-    interruptible,
     seconds,
 )
 from stepwatch.cli.reading import Site
