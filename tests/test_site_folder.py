@@ -3,6 +3,7 @@
 import pytest
 from support.toy import write_files
 
+from stepwatch.store.log import BatchLog
 from stepwatch.report.links import incident_path
 from stepwatch.report.site.folder import replacing
 
@@ -47,6 +48,17 @@ def test_a_listed_project_is_published_alone_or_with_a_root_that_has_no_results(
         page = folder / "stepwatch-site" / incident_path(name, incident["id"])
         assert page.resolve().parent.parent.name == "incidents"
         assert f"bisect {incident['id']} --project &#39;{name}&#39;" in page.read_text()
+
+
+def test_a_project_with_only_an_empty_log_holds_up_no_other(store):
+    toy = store.toy
+    toy.configure(stepwatch={"projects": {"lib": "lib/asv.conf.json"}})
+    write_files(toy.folder, {"lib/asv.conf.json": "{}"})
+    BatchLog(toy.folder / "lib/results", "box", "lib", {}).begin()
+    store.write(0, {"time_a": 1})
+    assert toy.json("publish")["site"] == str(toy.folder / "stepwatch-site")
+    assert toy.json("notify", "--dry-run")["sent"] == []
+    assert "no results" in toy.error("publish", "--project", "lib", status=2)
 
 
 def test_a_site_is_built_when_every_result_is_a_failure(store):

@@ -9,9 +9,7 @@ import typer
 from typer import Argument, Option
 
 from stepwatch.cli.app import Config, Json, ProjectName, app, interruptible, show
-from stepwatch.cli.arguments import (
-    seconds,
-)
+from stepwatch.cli.arguments import seconds
 from stepwatch.errors import UsageError
 
 if TYPE_CHECKING:

@@ -5,9 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from stepwatch.cli.app import Config, Json, ProjectName, app, show
-from stepwatch.cli.arguments import (
-    Bench,
-)
+from stepwatch.cli.arguments import Bench
 from stepwatch.cli.reading import Clone, Results, named_store
 
 

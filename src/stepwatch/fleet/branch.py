@@ -69,7 +69,7 @@ class ResultsBranch:
         self._folder = _bare_repository(root) if url else _clone_with_origin(root.folder)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def held(self) -> Iterator[None]:
         """Commands that share a clone also share its private refs."""
         common = git(self._folder, "rev-parse", "--git-common-dir").decode().rstrip("\n")
         with locked(self._folder / common):

@@ -49,7 +49,7 @@ def sync(root: Project, projects: Mapping[str, Project], pull_only: bool) -> Syn
     tip, faults = Tip(), 0
     for tries in itertools.count(1):
         try:
-            with branch.locked():
+            with branch.held():
                 before, tip = tip, branch.fetch()
                 faults = faults if tip.commit == before.commit else 0
                 stores = {name: _pull(branch, tip, name, each) for name, each in projects.items()}
