@@ -3,9 +3,9 @@
 import pytest
 from support.toy import write_files
 
-from stepwatch.store.log import BatchLog
 from stepwatch.report.links import incident_path
 from stepwatch.report.site.folder import replacing
+from stepwatch.store.log import BatchLog
 
 
 def test_publish_replaces_only_its_own_folder(store):
