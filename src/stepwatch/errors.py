@@ -23,6 +23,10 @@ class UsageError(StepwatchError):
     status = ExitStatus.USAGE
 
 
+class NoMatchError(UsageError):
+    """`--bench` selects nothing."""
+
+
 class NoResultsError(UsageError):
     """Nothing has been measured yet."""
 
@@ -41,3 +45,12 @@ class BuildError(StepwatchError):
     def __init__(self, message: str, output: str = "") -> None:
         super().__init__(message)
         self.output = output
+
+
+def as_problem(error: StepwatchError | OSError) -> StepwatchError:
+    if isinstance(error, StepwatchError):
+        return error
+    where = f": {error.filename}" if error.filename else ""
+    return CannotMeasureError(
+        f"{error.strerror or error}{where}. Check permissions and free space."
+    )

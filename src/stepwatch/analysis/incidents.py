@@ -43,6 +43,8 @@ class Incident:
     """A decision about it that no longer holds, since it has turned out far larger."""
     return_of: "Incident | None" = None
     came_back: "Incident | None" = None
+    unconfirmed: bool = False
+    """A night had no time left to measure it again, and the next one will."""
 
     @property
     def lead(self) -> Change:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch.config.project import Project
-from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError
+from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError, as_problem
 from stepwatch.fleet.merging import missing_shards
+from stepwatch.fleet.shards import SAME_NIGHT
 from stepwatch.jobs import sync
 from stepwatch.jobs.night import suspects
 from stepwatch.jobs.night.shift import NEW_SHARE, Shift, affordable
@@ -25,6 +26,7 @@ from stepwatch.measure.turns import machine_turn
 from stepwatch.model import Shard
 from stepwatch.report.night import Night, Planned, Visit
 from stepwatch.sources.environments import renew_locks
+from stepwatch.store.log import now
 from stepwatch.store.reading import read_history
 
 _CLOSING_SECONDS = 5.0
@@ -51,17 +53,25 @@ def nightly(root: Project, projects: Mapping[str, Project], request: NightReques
     night = Night(request.budget, request.shard)
     watches = _watches(projects, request, night)
     with machine_turn(deadline=end):
-        _pull(root, projects, night)
+        _pull(root, projects, night, until=end - request.budget / 2)
         lanes = _survey(watches, request, until=end)
-        _mark_the_night(lanes)
+        _mark_the_night(watches, lanes)
         shift = Shift(watches, lanes, end - _closing_seconds(watches, request))
-        shift.measure_new(1 if request.shard else NEW_SHARE)
-        if not request.shard:
-            shift.follow_up()
-            while shift.fill_gaps():
+        try:
+            shift.measure_new(1 if request.shard else NEW_SHARE)
+            if not request.shard:
                 shift.follow_up()
+                while shift.fill_gaps():
+                    shift.follow_up()
+                shift.mark_unconfirmed()
+        finally:
+            # Even after a bug or a cancelled job, since a hosted runner keeps nothing.
+            with _noting_trouble(night):
+                if not request.shard:
+                    sync.push(root, projects)
     for lane in lanes:
         watches[lane.name].visit.unmeasured += sum(map(len, lane.gaps))
+    _report_unmatched(watches, request)
     if not request.shard:
         _close(root, projects, watches, request, night)
     night.seconds = time.monotonic() - request.started
@@ -72,7 +82,7 @@ def plan(root: Project, projects: Mapping[str, Project], request: NightRequest) 
     """What a night would do. It fetches, and measures nothing."""
     night = Night(request.budget, request.shard, plan=[])
     watches = _watches(projects, request, night)
-    _pull(root, projects, night)
+    _pull(root, projects, night, until=math.inf)
     lanes = _survey(watches, request, until=math.inf)
     seconds = request.budget * (1 if request.shard else NEW_SHARE)
     seconds /= max(1, sum(bool(lane.new) for lane in lanes))
@@ -92,11 +102,7 @@ def _planned(lane: Lane, watch: Watch, seconds: float) -> Planned:
         chosen=chosen,
         anchored=bool(lane.measured),
         gaps=0 if lane.share else len({r for gap in lane.gaps for r in gap} - set(chosen)),
-        incidents=[
-            each.incident
-            for each in inquiries
-            if each.incident and bool(each.after.package) == lane.where.releases
-        ],
+        incidents=[each.incident for each in inquiries if each.incident and lane.covers(each)],
         cost=lane.cost,
     )
 
@@ -117,9 +123,10 @@ def _watches(
     return watches
 
 
-def _pull(root: Project, projects: Mapping[str, Project], night: Night) -> None:
+def _pull(root: Project, projects: Mapping[str, Project], night: Night, until: float) -> None:
     try:
-        sync.pull(root, projects)
+        with _fetching(until):
+            sync.pull(root, projects)
     except CannotMeasureError as error:
         # With no history there would be no anchor, and an empty site would replace the real one.
         if not any(project.results_dir.is_dir() for project in projects.values()):
@@ -134,9 +141,13 @@ def _survey(watches: Mapping[str, Watch], request: NightRequest, until: float) -
         options = request.options.or_patterns(wanted.bench)
         # --repo is a clone of one project, and so of the first.
         repo = None if number else request.where.repo
-        with watch.reporting_trouble(), _surveying(until):
+        # A remote that hangs must leave time for the other projects.
+        share = (until - time.monotonic()) / min(len(watches) - number, 3)
+        with watch.reporting_trouble(), _fetching(time.monotonic() + share):
             history = read_history(project.results_dir)
-            watch.visit.missing_shards = [] if request.shard else missing_shards(history)
+            sharded = any(b.shard and now() - b.started < SAME_NIGHT for b in history.batches)
+            if sharded and not request.shard:
+                watch.visit.missing_shards = missing_shards(history)
             for releases in [False] * wanted.commits + [True] * wanted.releases:
                 where = dataclasses.replace(request.where, repo=repo, releases=releases)
                 with watch.reporting_trouble():
@@ -145,21 +156,32 @@ def _survey(watches: Mapping[str, Watch], request: NightRequest, until: float) -
 
 
 @contextmanager
-def _surveying(until: float) -> Iterator[None]:
+def _fetching(until: float) -> Iterator[None]:
     try:
         with stopping_at(until):
             yield
     except OutOfTime:
-        raise CannotMeasureError("The budget ran out while fetching. Give a larger one.") from None
+        raise CannotMeasureError(
+            "Fetching took too much of the budget. Check the network."
+        ) from None
 
 
-def _mark_the_night(lanes: list[Lane]) -> None:
+def _mark_the_night(watches: Mapping[str, Watch], lanes: list[Lane]) -> None:
     """A night with nothing new leaves a log too, so that the site can tell it from a dead one."""
     for lane in {lane.name: lane for lane in lanes}.values():
-        if lane.project.settings.stepwatch.nightly.dependencies:
-            renew_locks(lane.project)
-        with workbench(lane.project, lane.where) as bench:
+        with watches[lane.name].reporting_trouble(), workbench(lane.project, lane.where) as bench:
             bench.new_log(lane.share).begin()
+            if lane.project.settings.stepwatch.nightly.dependencies:
+                renew_locks(lane.project)
+
+
+def _report_unmatched(watches: Mapping[str, Watch], request: NightRequest) -> None:
+    """One --bench serves all projects, and need only match in some."""
+    if request.options.patterns and not all(watch.unmatched for watch in watches.values()):
+        return
+    for watch in watches.values():
+        if watch.unmatched:
+            watch.visit.problems[str(watch.unmatched)] = watch.unmatched.status
 
 
 def _closing_seconds(watches: Mapping[str, Watch], request: NightRequest) -> float:
@@ -179,9 +201,7 @@ def _close(
     request: NightRequest,
     night: Night,
 ) -> None:
-    """No step's failure keeps the others from running. Results are saved first."""
-    with _noting_trouble(night):
-        sync.push(root, projects)
+    """No step's failure keeps the others from running."""
     night.findings = {name: found for name, w in watches.items() if (found := w.findings())}
     # The site is one for all projects, also those that were not visited.
     everything = {n: watches.get(n) or Watch(p, Visit(n)) for n, p in projects.items()}
@@ -200,7 +220,6 @@ def _close(
 def _noting_trouble(night: Night) -> Iterator[None]:
     try:
         yield
-    except StepwatchError as error:
-        night.problems[str(error)] = error.status
-    except OSError as error:
-        night.problems[f"{error.strerror}: {error.filename}"] = CannotMeasureError.status
+    except (StepwatchError, OSError) as error:
+        problem = as_problem(error)
+        night.problems[str(problem)] = problem.status

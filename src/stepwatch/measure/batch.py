@@ -125,32 +125,32 @@ class Measurer:
     def _take_turns(self, schedules: list[RowSchedule]) -> None:
         """Row after row, so that each row's rounds are spread over the whole time."""
         active, number = schedules, 0
-        while active := [each for each in active if self._take_planned_turn(each)]:
+        while active := [each for each in active if self._take_turn(each)]:
             number += 1
             log.info("Round %d done for %d of %d benchmarks", number, len(active), len(schedules))
+        if any(each.is_owing for each in schedules):
+            raise OutOfTime
         deadline = time.monotonic() + self._extra_seconds
         for least in (Doubt.PRESSING, Doubt.SLIGHT):
             active = schedules
             while active := [
                 each
                 for each in active
-                if time.monotonic() < deadline
-                and self._has_time_for(each)
-                and each.take_turn(self._recorder.next_turn(), self._take, least)
+                if time.monotonic() < deadline and self._take_turn(each, least)
             ]:
                 log.info("Extra round done for %d in doubt", len(active), extra=TRANSIENT)
         self._extra_seconds = deadline - time.monotonic()
 
-    def _take_planned_turn(self, schedule: RowSchedule) -> bool:
-        if schedule.is_owing and not self._has_time_for(schedule):
-            raise OutOfTime  # Between turns, so that no round is left without its partner.
-        return schedule.take_turn(self._recorder.next_turn(), self._take)
+    def _take_turn(self, schedule: RowSchedule, least: Doubt | None = None) -> bool:
+        """None is begun that would not end in time, so that no round lacks its partner."""
+        turn = self._recorder.next_turn()
+        return self._has_time_for(schedule) and schedule.take_turn(turn, self._take, least)
 
     def _has_time_for(self, schedule: RowSchedule) -> bool:
         if math.isinf(self._options.deadline):
             return True
         last = schedule.last_round
-        each = last.duration - last.counting if last else 0
+        each = last.duration - last.counting if last and last.samples else 0
         return time.monotonic() + each * (len(schedule.owed) + 1) < self._options.deadline
 
     def _schedule(

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, TypeAdapter
 
-from stepwatch.errors import UsageError
+from stepwatch.errors import NoMatchError, UsageError
 from stepwatch.model import Benchmark, Row
 
 _ATTRIBUTES: dict[str, Any] = {
@@ -64,7 +64,7 @@ class Options:
             return UsageError("The suite has no benchmark. Check `benchmark_dir`.")
         patterns = [pattern.pattern for pattern in self.patterns]
         nearest = difflib.get_close_matches(" ".join(patterns), names, n=8, cutoff=0)
-        return UsageError(
+        return NoMatchError(
             f"--bench {' or '.join(map(repr, patterns))} matches no benchmark. "
             f"Match one of: {', '.join(nearest)}{', ...' if len(names) > len(nearest) else ''}"
         )

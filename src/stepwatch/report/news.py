@@ -34,7 +34,8 @@ class News(NamedTuple):
 
 def pages(incident: Incident) -> bool:
     """Whether it is sure enough to disturb anyone."""
-    return incident.alarms and (incident.cause != "unknown" or incident.culprit is not None)
+    in_doubt = incident.cause == "unknown" or incident.unconfirmed
+    return incident.alarms and (incident.culprit is not None or not in_doubt)
 
 
 def news_for(found: Mapping[Origin, Findings], notices: Sequence[Notice]) -> list[News]:

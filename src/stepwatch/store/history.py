@@ -6,7 +6,17 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stepwatch.culprits import Bisection, Trial
-from stepwatch.model import Attempt, Batch, Benchmark, Environment, Lock, Revision, Round, Row
+from stepwatch.model import (
+    Attempt,
+    Batch,
+    Benchmark,
+    Environment,
+    Lock,
+    Revision,
+    Round,
+    Row,
+    Shard,
+)
 from stepwatch.store.log import Entry
 
 _KINDS = [
@@ -43,8 +53,8 @@ class History:
     """By name and then by version, the one seen last at the end."""
     rounds: dict[Setting, Rounds] = field(default_factory=dict)
     attempts: dict[Setting, dict[str, list[Attempt]]] = field(default_factory=dict)
-    unsettled: set[tuple[Setting, str]] = field(default_factory=set)
-    """The revisions whose batch was interrupted."""
+    unsettled: dict[tuple[Setting, str], set[Shard | None]] = field(default_factory=dict)
+    """The revisions whose batch was interrupted, with the shards that it happened to."""
     bisections: list[tuple[str, Bisection]] = field(default_factory=list)
     """Each with its machine."""
     unfinished: dict[str, list[Trial]] = field(default_factory=dict)
@@ -72,7 +82,7 @@ class History:
             setting = Setting(machine, attempt.env)
             self.attempts.setdefault(setting, {}).setdefault(attempt.revision, []).append(attempt)
             if not attempt.anchor:
-                self.unsettled.add((setting, attempt.revision))
+                self.unsettled.setdefault((setting, attempt.revision), set()).add(self._shard)
         elif entry.trial:
             self.unfinished.setdefault(entry.trial.bisection, []).append(entry.trial)
         elif entry.abandoned:
@@ -84,7 +94,15 @@ class History:
             if bisection.complete:
                 self.unfinished.pop(bisection.id, None)
         elif entry.settled:
-            self.unsettled.discard((Setting(machine, entry.settled.env), entry.settled.revision))
+            key = Setting(machine, entry.settled.env), entry.settled.revision
+            others = self.unsettled.pop(key, set()) - {self._shard}
+            if self._shard and others:  # A shard finishes only its own rows.
+                self.unsettled[key] = others
+
+    @property
+    def _shard(self) -> Shard | None:
+        """That of the log whose entries are being added."""
+        return self.batches[-1].shard if self.batches else None
 
     def add_round(self, machine: str, round: Round) -> None:
         by_row = self.rounds.setdefault(Setting(machine, round.env), {})

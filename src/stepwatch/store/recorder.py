@@ -47,6 +47,9 @@ class Recorder:
     tally: Tally = field(default_factory=Tally)
     _turns: Iterator[int] = field(default_factory=itertools.count)
 
+    def __post_init__(self) -> None:
+        self.history.add(self.log.batch.machine, Entry(batch=self.log.batch))
+
     def record(self, entry: Entry) -> None:
         self.log.append(entry, durable=bool(entry.settled or entry.bisection))
         self.history.add(self.log.batch.machine, entry)

@@ -4,11 +4,11 @@ import dataclasses
 import logging
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 
 from stepwatch.analysis.findings import Findings
-from stepwatch.errors import StepwatchError
+from stepwatch.errors import StepwatchError, as_problem
 from stepwatch.jobs.bisect import BisectRequest, bisect
 from stepwatch.jobs.night import suspects
 from stepwatch.jobs.night.survey import Lane
@@ -28,6 +28,8 @@ _DOUBTS_SHARE = 0.25
 _GAPS_SHARE = 0.6  # Of what is left, since a filled gap may bring something to follow up.
 _LONGEST_BISECTION = 1800.0
 _EXPLAINING_SHARE = 0.15
+_KEPT_FOR_OTHERS = 0.3
+_TRIES_A_NIGHT = 2
 _OPENINGS_TO_BEGIN = 4  # With less time, a bisection would only make its ends ready.
 
 
@@ -46,7 +48,7 @@ class Shift:
         self._lanes = sorted(lanes, key=lambda lane: lane.last_measured)
         self._deadline = deadline
         self._seconds_for_doubts = self._left * _DOUBTS_SHARE
-        self._asked: set[tuple[object, ...]] = set()
+        self._asked: Counter[tuple[object, ...]] = Counter()
 
     @property
     def _left(self) -> float:
@@ -65,23 +67,23 @@ class Shift:
             # A tip that is not new may still lack a benchmark that is.
             queue = list(dict.fromkeys([*lane.tips, *new]))
             until = time.monotonic() + seconds
+            others_wait = waiting or (not lane.share and self._alarms_wait())
+            latest = self._deadline - self._left * _KEPT_FOR_OTHERS * bool(others_wait)
             for start in range(0, len(queue), REVISIONS_AT_ONCE):
                 if start and time.monotonic() > until:
                     break
-                self._measure(lane, queue[start:][:REVISIONS_AT_ONCE], until, new=not start)
+                self._measure(lane, queue[start:][:REVISIONS_AT_ONCE], until, latest, new=not start)
 
     def follow_up(self) -> None:
         """Bisect alarms, and settle doubts. Each result may change what is worth doing next."""
         while self._left > 0 and (waiting := self._inquiries()):
             lane, inquiry = waiting[0]
-            self._asked.add((lane.name, *inquiry.key))
             start, is_doubt = time.monotonic(), inquiry.incident is None
             seconds = min(self._left / min(len(waiting), 2), _LONGEST_BISECTION)
             if is_doubt:
-                seconds = min(seconds, self._seconds_for_doubts / min(len(waiting), 3))
-            if self._left < _OPENINGS_TO_BEGIN * lane.opening:
-                continue
-            self._bisect(lane, inquiry, seconds)
+                seconds = min(seconds, self._seconds_for_doubts / min(len(waiting), 2))
+            answered = self._bisect(lane, inquiry, seconds)
+            self._asked[lane.name, *inquiry.key] += 1 if answered else _TRIES_A_NIGHT
             self._seconds_for_doubts -= (time.monotonic() - start) * is_doubt
 
     def fill_gaps(self) -> bool:
@@ -92,30 +94,52 @@ class Shift:
             seconds = self._left * _GAPS_SHARE / (len(waiting) - done)
             fitting = min(int(seconds / lane.cost), REVISIONS_AT_ONCE) if lane.cost else 0
             if chosen := spread_over(lane.gaps, fitting):
-                self._measure(lane, chosen, time.monotonic() + seconds, new=False)
+                self._measure(lane, chosen, time.monotonic() + seconds, self._deadline, new=False)
                 filled |= not lane.measured.isdisjoint(chosen)
         return filled
 
-    def _measure(self, lane: Lane, names: list[str], until: float, *, new: bool) -> None:
+    def _measure(
+        self, lane: Lane, names: list[str], until: float, latest: float, *, new: bool
+    ) -> None:
+        """It aims to end by `until`, and is stopped at `latest`."""
         if self._left <= 0 or lane not in self._lanes:
             return
         watch, settings = self._watches[lane.name], lane.project.settings.stepwatch
         planned = (lane.cost or 0) * (len(names) + 1)
         options = dataclasses.replace(
             lane.options,
-            deadline=self._deadline,
+            deadline=latest,
             extra_seconds=max(0, until - time.monotonic() - planned) / 2,
             follow_lock=new and settings.nightly.dependencies,
         )
         shard = lane.share.shard if lane.share else None
-        try:
+        with watch.reporting_trouble():
             recorder = run(lane.project, Selection(tuple(names)), options, lane.where, shard)
-        except StepwatchError as error:
-            watch.report(error)
-            self._lanes.remove(lane)
+            watch.add(recorder.tally)
+            lane.learn(recorder.history)
             return
-        watch.add(recorder.tally)
-        lane.learn(recorder.history)
+        self._lanes.remove(lane)
+
+    def _alarms_wait(self) -> bool:
+        return any(inquiry.incident for _, inquiry in self._inquiries())
+
+    def mark_unconfirmed(self) -> None:
+        """Nobody is told of a noisy alarm before it was measured again."""
+        for lane in self._lanes:
+            findings = self._watches[lane.name].findings()
+            inquiries = self._inquiries_of(lane, findings) if findings else ()
+            untried = {
+                each.incident
+                for each in inquiries
+                if not (each.tries or self._asked[lane.name, *each.key])
+            }
+            for incident in findings.alarms if findings else ():
+                difference = incident.lead.difference
+                if incident.id in untried and not (difference and difference.exact):
+                    incident.unconfirmed = True
+                    self._watches[lane.name].visit.notes.append(
+                        f"No time was left to confirm {incident.id}, so it is not announced yet."
+                    )
 
     def _inquiries(self) -> list[tuple[Lane, Inquiry]]:
         waiting = [
@@ -123,13 +147,15 @@ class Shift:
             for lane in self._lanes
             if (findings := self._watches[lane.name].findings())
             for inquiry in self._inquiries_of(lane, findings)
-            if bool(inquiry.after.package) == lane.where.releases
-            and (inquiry.row is None or lane.options.selects(inquiry.row))
-            and (lane.name, *inquiry.key) not in self._asked
+            if self._asked[lane.name, *inquiry.key] < _TRIES_A_NIGHT
+            and self._left > _OPENINGS_TO_BEGIN * lane.opening
         ]
         return sorted(waiting, key=lambda each: (each[1].incident is None, each[1].tries))
 
     def _inquiries_of(self, lane: Lane, findings: Findings) -> Iterator[Inquiry]:
+        return filter(lane.covers, self._suspects(lane, findings))
+
+    def _suspects(self, lane: Lane, findings: Findings) -> Iterator[Inquiry]:
         yield from suspects.open_incidents(findings, lane.setting)
         if self._seconds_for_doubts > 0:
             if lane.project.settings.stepwatch.nightly.dependencies:
@@ -137,7 +163,8 @@ class Shift:
                 yield from suspects.new_packages(findings.table.history, lane.setting, line)
             yield from suspects.doubts(findings, lane.setting)
 
-    def _bisect(self, lane: Lane, inquiry: Inquiry, seconds: float) -> None:
+    def _bisect(self, lane: Lane, inquiry: Inquiry, seconds: float) -> bool:
+        """False if it was cut short or failed."""
         options, before, after = lane.options, inquiry.before, inquiry.after
         if inquiry.row:
             options = dataclasses.replace(
@@ -149,19 +176,15 @@ class Shift:
         budget = seconds * (1 - _EXPLAINING_SHARE)
         request = BisectRequest(target, options, lane.where, budget, locks=inquiry.locks)
         watch = self._watches[lane.name]
-        with self._going_on_after_trouble(watch, what):
-            watch.visit.bisections.append(bisect(lane.project, request))
         watch.forget_findings()
-
-    @contextmanager
-    def _going_on_after_trouble(self, watch: Watch, what: str) -> Iterator[None]:
         try:
             with stopping_at(self._deadline):
-                yield
+                watch.visit.bisections.append(bisect(lane.project, request))
+            return True
         except OutOfTime:
             watch.visit.notes.append(
                 f"Time ran out while looking into {what}. The next night goes on."
             )
-        except StepwatchError as error:
-            log.warning("%s", error)
-            watch.visit.notes.append(f"Could not look into {what}: {error}")
+        except (StepwatchError, OSError) as error:
+            watch.visit.notes.append(f"Could not look into {what}: {as_problem(error)}")
+        return False

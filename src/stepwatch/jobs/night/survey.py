@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from stepwatch.config.project import Project
 from stepwatch.errors import UsageError
 from stepwatch.fleet.shards import Share
+from stepwatch.jobs.night.suspects import Inquiry
 from stepwatch.jobs.run import share_in
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.agenda import gaps_in, new_on
@@ -56,6 +57,10 @@ class Lane:
         self.cost = sum(costs) + self.opening if costs else None
         attempts = history.attempts.get(setting, {}).values()
         self.last_measured = max((each[-1].started for each in attempts), default=0)
+
+    def covers(self, inquiry: Inquiry) -> bool:
+        selected = inquiry.row is None or self.options.selects(inquiry.row)
+        return selected and bool(inquiry.after.package) == self.where.releases
 
     @property
     def tips(self) -> list[str]:

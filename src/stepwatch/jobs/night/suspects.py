@@ -9,8 +9,10 @@ from stepwatch.model import Lock, Revision, Row
 from stepwatch.store.history import History, Setting, own_rounds
 from stepwatch.store.log import now
 
-_MOST_TRIES = 3
-_RECENT = 3 * 86_400_000
+_DAY = 86_400_000
+_MOST_NIGHTS = 3
+_MOST_TRIES_OF_A_DOUBT = 2
+_RECENT = 3 * _DAY
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Inquiry:
 
     @property
     def key(self) -> tuple[object, ...]:
-        return self.setting, self.before.id, self.after.id, self.row, self.tries
+        return self.setting, self.before.id, self.after.id, self.row
 
 
 def open_incidents(findings: Findings, setting: Setting) -> Iterator[Inquiry]:
@@ -42,21 +44,23 @@ def open_incidents(findings: Findings, setting: Setting) -> Iterator[Inquiry]:
             for b in _bisections(history, setting, incident.span[1])
             if (b.row, b.of_packages) == asked
         ]
-        if len(earlier) < _MOST_TRIES and not _settled(earlier, change.seen):
+        nights = {(now() - each.finished + _DAY // 2) // _DAY for each in earlier} - {0}
+        if len(nights) < _MOST_NIGHTS and not _settled(earlier, change.seen):
             yield Inquiry(setting, *incident.span, row, incident.id, tries=len(earlier))
 
 
 def doubts(findings: Findings, setting: Setting) -> Iterator[Inquiry]:
-    """Recent rows that look worse on too little evidence, the likeliest first, once each."""
+    """Recent rows that look worse on too little evidence, the likeliest first."""
     known = {c.after.id for incident in findings.alarms for c in incident.changes}
     ours = (d for d in findings.doubts if d.series.setting == setting and d.after.id not in known)
     for doubt in sorted(ours, key=lambda d: d.difference.margin / abs(d.difference.size)):
         series = doubt.series
         worse = (doubt.difference.size > 0) != series.benchmark.higher_is_better
         recent = all(now() - r.started < _RECENT for r in series.standing(doubt.after.id)[-1:])
-        tried = _bisections(findings.table.history, setting, doubt.after)
-        if worse and recent and all(each.row != series.row for each in tried):
-            yield Inquiry(setting, doubt.before, doubt.after, series.row)
+        bisections = _bisections(findings.table.history, setting, doubt.after)
+        tried = [each for each in bisections if each.row == series.row]
+        if worse and recent and len(tried) < _MOST_TRIES_OF_A_DOUBT and not _settled(tried, 0):
+            yield Inquiry(setting, doubt.before, doubt.after, series.row, tries=len(tried))
 
 
 def new_packages(history: History, setting: Setting, line: Sequence[str]) -> Iterator[Inquiry]:

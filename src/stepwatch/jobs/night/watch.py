@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stepwatch.analysis.findings import Findings
 from stepwatch.config.project import Project
-from stepwatch.errors import NoResultsError, StepwatchError
+from stepwatch.errors import NoMatchError, NoResultsError, StepwatchError, as_problem
 from stepwatch.jobs.detect import Store, detect
 from stepwatch.parallel import usable_cores
 from stepwatch.report.night import Visit
@@ -22,6 +22,7 @@ class Watch:
     project: Project
     visit: Visit
     clone: Path | None = None
+    unmatched: NoMatchError | None = None
     _findings: Findings | None = None
     _stale: bool = True
 
@@ -51,9 +52,9 @@ class Watch:
         """One project's trouble does not end the night for the others."""
         try:
             yield
-        except StepwatchError as error:
-            self.report(error)
-
-    def report(self, error: StepwatchError) -> None:
-        log.warning("%s: %s", self.visit.project, error)
-        self.visit.problems[str(error)] = error.status
+        except NoMatchError as error:
+            self.unmatched = error
+        except (StepwatchError, OSError) as error:
+            problem = as_problem(error)
+            log.warning("%s: %s", self.visit.project, problem)
+            self.visit.problems[str(problem)] = problem.status
