@@ -9,7 +9,8 @@ from support.toy import write_files
 from stepwatch.config.project import load_project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.sources import trees
-from stepwatch.sources.git import Repository, open_repository, repository_at_hand
+from stepwatch.sources.clones import open_repository, repository_at_hand
+from stepwatch.sources.git import Repository
 from stepwatch.sources.selection import Selection, commits_between, select_commits
 from stepwatch.sources.worktree import snapshot
 

@@ -13,7 +13,7 @@ from stepwatch.cli import measuring, adopting, fleet, reading  # noqa: F401  # i
 from stepwatch.cli import growth, nights, notifying  # noqa: F401
 from stepwatch.cli.app import app
 from stepwatch.cli.progress import show_progress
-from stepwatch.errors import ExitStatus, StepwatchError
+from stepwatch.errors import ExitStatus, StepwatchError, as_problem
 
 
 def main() -> None:
@@ -32,12 +32,9 @@ def main() -> None:
     progress = show_progress()
     try:
         app(prog_name="stepwatch")
-    except StepwatchError as error:
-        status, message = error.status, f"error: {error}"
-    except OSError as error:
-        where = f": {error.filename}" if error.filename else ""
-        status = ExitStatus.CANNOT_MEASURE
-        message = f"error: {error.strerror or error}{where}. Check permissions and free space."
+    except (StepwatchError, OSError) as error:
+        problem = as_problem(error)
+        status, message = problem.status, f"error: {problem}"
     except Exception:
         status = ExitStatus.BUG
         message = f"{traceback.format_exc()}This is a bug in stepwatch. Please report it."

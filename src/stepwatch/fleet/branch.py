@@ -17,6 +17,7 @@ from stepwatch.sources.cache import hide_from_git, make_once
 from stepwatch.sources.commands import without_credentials
 from stepwatch.sources.git import GitError, git
 from stepwatch.store.files import locked
+from stepwatch.store.limits import LARGEST_LOG
 
 # Or a connection that stalls would hold up the night for good.
 _IMPATIENT = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120")
@@ -89,12 +90,17 @@ class ResultsBranch:
         if not commit:
             return Tip()
         blobs = {}
-        listing = git(self._folder, "ls-tree", "-r", "-z", "--full-tree", commit)
+        listing = git(self._folder, "ls-tree", "-r", "-l", "-z", "--full-tree", commit)
         for entry in listing.decode(errors="surrogateescape").split("\0")[:-1]:
             described, _, path = entry.partition("\t")
-            mode, _, blob = described.split()
-            if mode.startswith("100"):  # Neither a link nor a submodule.
-                blobs[path] = blob
+            mode, _, blob, size = described.split()
+            if not mode.startswith("100"):  # A link or a submodule.
+                continue
+            if size.isdigit() and int(size) > LARGEST_LOG:
+                raise UsageError(
+                    f"{path!r} on {self.label} is over {LARGEST_LOG:,} bytes. Remove it there."
+                )
+            blobs[path] = blob
         if blobs and MARKER not in blobs:
             raise UsageError(
                 f"Results cannot be kept on {self.label}: it holds other files, and no {MARKER}. "

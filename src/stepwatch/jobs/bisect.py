@@ -25,7 +25,8 @@ from stepwatch.measure.ladder import Ladder
 from stepwatch.measure.options import Options
 from stepwatch.measure.sampler import Sampler, Subject
 from stepwatch.model import VALUE, Environment, Lock, Row, digest
-from stepwatch.sources.git import Repository, open_repository, repository_at_hand
+from stepwatch.sources.clones import open_repository, repository_at_hand
+from stepwatch.sources.git import Repository
 from stepwatch.sources.selection import commits_between
 from stepwatch.stats.growth import GROWTH
 from stepwatch.stats.steepening import THRESHOLD

@@ -15,7 +15,8 @@ from stepwatch.measure.options import Options
 from stepwatch.measure.sampler import Sampler, Subject
 from stepwatch.model import Environment, Revision
 from stepwatch.report.comparison import Comparison
-from stepwatch.sources.git import Repository, open_repository
+from stepwatch.sources.clones import open_repository
+from stepwatch.sources.git import Repository
 from stepwatch.sources.worktree import snapshot
 
 log = logging.getLogger(__name__)

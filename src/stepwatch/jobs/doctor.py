@@ -15,16 +15,17 @@ from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError
 from stepwatch.jobs.compare import duels_of, one_release
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure import health
+from stepwatch.measure.exclusion import machine_to_ourselves
 from stepwatch.measure.health import Check
 from stepwatch.measure.options import Options
 from stepwatch.measure.sampler import Sampler, Subject
 from stepwatch.measure.self_comparison import SelfDuel, sample_noise
-from stepwatch.measure.turns import machine_turn
 from stepwatch.model import Revision
 from stepwatch.report import wording
 from stepwatch.report.diagnosis import Diagnosis
 from stepwatch.sources.checkout import Checkout
-from stepwatch.sources.git import UNSHALLOW, Repository, open_repository, repository_at_hand
+from stepwatch.sources.clones import open_repository, repository_at_hand
+from stepwatch.sources.git import UNSHALLOW, Repository
 from stepwatch.sources.selection import Selection, select_commits
 from stepwatch.sources.survey import compilers_for
 from stepwatch.sources.workload import write_workload
@@ -65,7 +66,7 @@ def doctor(request: DoctorRequest) -> Diagnosis:
     if diagnosis.problems:
         return diagnosis
     try:
-        with machine_turn(deadline), tempfile.TemporaryDirectory() as temporary:
+        with machine_to_ourselves(deadline), tempfile.TemporaryDirectory() as temporary:
             measured = project or load_project(write_workload(Path(temporary)))
             with workbench(measured, request.where) as bench:
                 revision = _measure_noise(bench, request, diagnosis, deadline)

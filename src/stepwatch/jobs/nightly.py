@@ -21,8 +21,8 @@ from stepwatch.jobs.notify import notify
 from stepwatch.jobs.publish import publish_findings
 from stepwatch.jobs.workbench import Where, workbench
 from stepwatch.measure.deadline import OutOfTime, stopping_at
+from stepwatch.measure.exclusion import machine_to_ourselves
 from stepwatch.measure.options import Options
-from stepwatch.measure.turns import machine_turn
 from stepwatch.model import Shard
 from stepwatch.report.night import Night, Planned, Visit
 from stepwatch.sources.environments import renew_locks
@@ -52,7 +52,7 @@ def nightly(root: Project, projects: Mapping[str, Project], request: NightReques
     end = request.started + request.budget
     night = Night(request.budget, request.shard)
     watches = _watches(projects, request, night)
-    with machine_turn(deadline=end):
+    with machine_to_ourselves(deadline=end):
         _pull(root, projects, night, until=end - request.budget / 2)
         lanes = _survey(watches, request, until=end)
         _mark_the_night(watches, lanes)

@@ -12,7 +12,8 @@ from stepwatch.measure.batch import Measurer
 from stepwatch.measure.deadline import OutOfTime, stopping_at
 from stepwatch.measure.options import Options
 from stepwatch.model import Environment, Revision, Shard
-from stepwatch.sources.git import Repository, open_repository
+from stepwatch.sources.clones import open_repository
+from stepwatch.sources.git import Repository
 from stepwatch.sources.lineage import Lineage
 from stepwatch.sources.releases import select_releases
 from stepwatch.sources.selection import Selection, select_commits

@@ -11,10 +11,10 @@ from stepwatch.config.matrix import configured_environments
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.fleet.shards import Share
+from stepwatch.measure.exclusion import machine_to_ourselves
 from stepwatch.measure.executor import Executor
 from stepwatch.measure.machine import fingerprint, machine_name
 from stepwatch.measure.options import Options
-from stepwatch.measure.turns import machine_turn
 from stepwatch.model import Environment, Revision
 from stepwatch.sources.cache import scratch_folder
 from stepwatch.sources.git import Repository
@@ -89,7 +89,7 @@ def workbench(project: Project, where: Where, *, measuring: bool = True) -> Iter
     package = where.package or settings.stepwatch.releases.package or settings.project
     installed = installed_release(package, existing) if where.installed else None
     with (
-        machine_turn() if measuring else nullcontext(),
+        machine_to_ourselves() if measuring else nullcontext(),
         scratch_folder(project.cache_dir) as scratch,
     ):
         uv = Uv(scratch)

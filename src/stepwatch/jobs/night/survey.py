@@ -13,7 +13,8 @@ from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.agenda import gaps_in, new_on
 from stepwatch.measure.options import Options
 from stepwatch.model import Environment, Shard
-from stepwatch.sources.git import Repository, open_repository
+from stepwatch.sources.clones import open_repository
+from stepwatch.sources.git import Repository
 from stepwatch.sources.selection import branch_tip
 from stepwatch.store.costs import opening_cost, row_costs
 from stepwatch.store.history import History, Setting

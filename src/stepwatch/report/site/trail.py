@@ -10,7 +10,7 @@ from stepwatch.model import Revision, Round
 from stepwatch.store.history import History
 
 
-class Visit(NamedTuple):
+class Stop(NamedTuple):
     revision: Revision
     position: int
     rounds: int
@@ -22,7 +22,7 @@ class Visit(NamedTuple):
 
 
 class Search(NamedTuple):
-    visits: list[Visit]
+    visits: list[Stop]
     length: int
     largest: float
 
@@ -63,7 +63,7 @@ def _search(
         lock = history.locks.get(first.lock or "") if among_packages else None
         moved = sorted(lock.packages.items() - start.packages.items()) if lock and start else []
         visits.append(
-            Visit(
+            Stop(
                 known.get(first.revision) or Revision(first.revision, 0),
                 position,
                 len(rounds),

@@ -18,7 +18,7 @@ _held = False
 
 
 @contextmanager
-def machine_turn(deadline: float = float("inf")) -> Iterator[None]:
+def machine_to_ourselves(deadline: float = float("inf")) -> Iterator[None]:
     """The kernel frees the lock when its holder dies. A command may ask again while it has it."""
     global _held
     if _held:
