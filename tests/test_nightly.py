@@ -1,11 +1,19 @@
 """Nights on a simulated clock, where a file stands for how fast the runner is tonight."""
 
 import json
+import os
+import shutil
 
 import pytest
+from support.notifying import github  # noqa: F401
 from support.toy import write_files
 
 from stepwatch.measure.agenda import gaps_in, new_on, spread_over
+from stepwatch.model import Attempt, Batch, Shard
+from stepwatch.store.history import History, Setting
+from stepwatch.store.log import Entry, Settled
+
+# ruff: noqa: F811
 
 SUITE = """
 import os, pathlib, random, time, toy
@@ -121,7 +129,7 @@ def test_every_listed_project_is_visited_whatever_befalls_another(watched, index
     night(toy, status=2)
     index.publish("lib", "1.1", "SIZE = 2")
 
-    report = night(toy, status=1)
+    report = night(toy, "--bench", "size", status=1)
     visits = {visit["project"]: visit for visit in report["projects"]}
     assert list(visits) == ["toy", "lost", "wheels"]
     assert visits["toy"]["failures"][0]["message"] == "ValueError: broken"
@@ -189,3 +197,54 @@ def test_one_pair_of_an_interrupted_batch_is_a_doubt_and_no_alarm(watched):
     log.write_text("".join(x for x in log.read_text().splitlines(True) if '"settled"' not in x))
     report = toy.json("detect", "--check")
     assert [each["ratio"] for each in report["inconclusive"]] == [pytest.approx(3, abs=0.1)]
+
+
+def test_a_night_announces_once_keeps_its_results_on_a_branch_and_holds_back_the_unconfirmed(
+    watched, github
+):
+    toy = watched
+    origin = toy.root / "origin.git"
+    toy.git("init", "-q", "--bare", origin)
+    ours = {"source_dirs": ["src"], "notify": {"github_issues": True}}
+    toy.configure(stepwatch=ours | {"results_branch": f"{origin.as_uri()}#results"})
+    toy.variables |= {name: value for name, value in os.environ.items() if "GITHUB_" in name}
+    toy.stepwatch("run", toy.commit(10), culprit := toy.commit(20))
+
+    # Making a revision ready seems to take an hour, so no bisection is worth beginning.
+    (log,) = toy.results.glob("*/batches/*.jsonl")
+    honest = log.read_text()
+    entries = toy.entries(log)
+    for entry in (each for each in entries if "attempt" in each):
+        entry["attempt"]["duration"] = 3600
+    log.write_text("".join(json.dumps(each) + "\n" for each in entries))
+    (short,) = night(toy, status=1)["projects"]
+    assert "not announced yet" in short["notes"][0]
+    assert github.issues == []
+
+    shutil.rmtree(origin)
+    toy.git("init", "-q", "--bare", origin)
+    log.write_text(honest)
+    night(toy, status=1)
+    (issue,) = github.issues
+    assert culprit in issue["body"]
+
+    writes = github.writes()
+    shutil.rmtree(toy.results)  # As on tomorrow's hosted runner.
+    again = night(toy, status=1)
+    assert alarms(again)[0]["culprit"]["revision"] == culprit
+    assert (again["projects"][0]["rounds"], github.writes()) == (0, writes)
+
+
+def test_a_shard_that_finishes_does_not_settle_one_that_was_interrupted():
+    history, setting = History(), Setting("box", "env")
+
+    def batch(shard, *entries):
+        for entry in (Entry(batch=Batch("", "box", 0, "", "", {}, shard)), *entries):
+            history.add("box", entry)
+
+    begun, ended = Entry(attempt=Attempt("a", "env", 0, "")), Entry(settled=Settled("a", "env"))
+    batch(Shard(1, 2), begun)
+    batch(Shard(2, 2), begun, ended)
+    assert list(history.unsettled) == [(setting, "a")]
+    batch(None, begun, ended)
+    assert not history.unsettled
