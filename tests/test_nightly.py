@@ -1,7 +1,6 @@
 """Nights on a simulated clock, where a file stands for how fast the runner is tonight."""
 
 import json
-import os
 import shutil
 
 import pytest
@@ -207,7 +206,6 @@ def test_a_night_announces_once_keeps_its_results_on_a_branch_and_holds_back_the
     toy.git("init", "-q", "--bare", origin)
     ours = {"source_dirs": ["src"], "notify": {"github_issues": True}}
     toy.configure(stepwatch=ours | {"results_branch": f"{origin.as_uri()}#results"})
-    toy.variables |= {name: value for name, value in os.environ.items() if "GITHUB_" in name}
     toy.stepwatch("run", toy.commit(10), culprit := toy.commit(20))
 
     # Making a revision ready seems to take an hour, so no bisection is worth beginning.
