@@ -103,9 +103,8 @@ def _write_nights(folder, machine):
         ]
         runner = 1.4 if night == SLOW_NIGHT else math.exp(scatter.gauss(0, 0.02))
         for row in (row for benchmark in benchmarks for row in benchmark.rows()):
-            anchored = ("'cuda'" in row.params) == on_gpu
             for turn in range(4):
-                for commit in range(max(0, night - anchored), night + 1):
+                for commit in range(max(0, night - 1), night + 1):
                     noise = runner * math.exp(scatter.gauss(0, 0.01))
                     place = {"lock": lock.id, "turn": f"{night}.{turn}", "index": turn}
                     place |= {"anchor": commit != night} | _outcome(row, commit, noise, on_gpu)

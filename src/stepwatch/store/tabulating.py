@@ -112,8 +112,10 @@ class _TableReader:
             values = [value_of(standing) for standing in cells.values()]
             last = [standing[-1] for standing in cells.values()]
             started = np.array([round.started for round in last], dtype=np.int64)
-            ours = [round.started for round in last if round.launch in ("fork", "fresh")]
-            hardware = activity.logged_hardware(max(ours)) if ours else ""
+            ours = [round for round in last if round.launch in ("fork", "fresh")]
+            # An anchor's skip or failure stands too, but is from a later night's hardware.
+            newest = max(ours, key=lambda r: (not r.anchor, r.started), default=None)
+            hardware = activity.logged_hardware(newest.started) if newest else ""
             self._table.runs[setting][position] = Run(hardware, None)
             self._columns[setting].append(
                 _Column(
