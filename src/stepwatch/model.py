@@ -10,6 +10,7 @@ import msgspec
 FailureCause = Literal["build", "import", "exception", "signal", "timeout", "memory", "unknown"]
 Kind = Literal["regression", "improvement", "broke", "repaired"]
 Launch = Literal["fork", "fresh", "asv"]
+JsonObject = dict[str, object]
 
 VALUE = "value"
 """The metric that is a benchmark's own result. Every other metric is a counter."""

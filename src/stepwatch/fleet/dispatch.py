@@ -9,7 +9,7 @@ from stepwatch.fleet.courier import DeliveryError
 from stepwatch.fleet.github import GitHub, repository_name
 from stepwatch.fleet.issues import Issues
 from stepwatch.fleet.webhook import Webhook
-from stepwatch.report.bisect_json import Object
+from stepwatch.model import JsonObject
 from stepwatch.report.incident_markdown import Origin
 from stepwatch.report.messages import news_for_slack
 from stepwatch.report.news import News, news_for, notices_by_incident
@@ -117,7 +117,7 @@ class Dispatch:
         }
 
 
-def _record(channel: str, news: News) -> Object:
+def _record(channel: str, news: News) -> JsonObject:
     notice = news.notice
     return {
         "channel": channel,

@@ -6,14 +6,13 @@ from pathlib import Path
 from stepwatch.errors import UsageError
 from stepwatch.fleet.github import BODY_LIMIT, GitHub
 from stepwatch.fleet.pulls import Pull, keep_comment, pull_of_event
-from stepwatch.model import digest
-from stepwatch.report.bisect_json import Object
+from stepwatch.model import JsonObject, digest
 from stepwatch.report.compare_comment import parse_report, report_as_comment
 
 _REPORT_LIMIT = 8 * 1024 * 1024
 
 
-def comment(path: Path, number: int | None, project: str | None) -> Object:
+def comment(path: Path, number: int | None, project: str | None) -> JsonObject:
     """Each named `project` has a comment of its own. The report never says where it goes."""
     report = parse_report(_read(path), str(path))
     github = GitHub()

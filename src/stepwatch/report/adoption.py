@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from stepwatch.report.bisect_json import Object
+from stepwatch.model import JsonObject
 from stepwatch.report.terminal import columns, line
 from stepwatch.report.workflows import where_flags
 
@@ -54,7 +54,7 @@ def adoption_summary(adoption: Adoption) -> Iterator[Text]:
         )
 
 
-def adoption_report(adoption: Adoption) -> Object:
+def adoption_report(adoption: Adoption) -> JsonObject:
     return {
         "config": adoption.config,
         "written": adoption.written,

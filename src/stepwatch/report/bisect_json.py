@@ -3,13 +3,12 @@
 from msgspec.structs import asdict
 
 from stepwatch.culprits import Bisection, Culprit, Explanation, Stretch
+from stepwatch.model import JsonObject
 
-Object = dict[str, object]
 
-
-def bisect_report(bisection: Bisection) -> Object:
+def bisect_report(bisection: Bisection) -> JsonObject:
     undecided = bisection.verdict == "inconclusive"
-    remaining: Object = {"revision": None, "candidates": bisection.candidates, "ratio": None}
+    remaining: JsonObject = {"revision": None, "candidates": bisection.candidates, "ratio": None}
     remaining |= {"interval": None, "explanation": []}
     return {
         "verdict": bisection.verdict,
@@ -29,7 +28,7 @@ def bisect_report(bisection: Bisection) -> Object:
     }
 
 
-def culprit_report(culprit: Culprit) -> Object:
+def culprit_report(culprit: Culprit) -> JsonObject:
     return {
         "revision": culprit.revision.name if culprit.revision else None,
         "subject": culprit.revision.subject if culprit.revision else "",
@@ -43,12 +42,12 @@ def culprit_report(culprit: Culprit) -> Object:
     }
 
 
-def _stretch(stretch: Stretch) -> Object:
+def _stretch(stretch: Stretch) -> JsonObject:
     ends = {"before": stretch.before.name, "after": stretch.after.name}
     return {**ends, "ratio": stretch.ratio, "interval": stretch.interval}
 
 
-def explanation_report(explanation: Explanation) -> Object:
+def explanation_report(explanation: Explanation) -> JsonObject:
     suspects = [
         asdict(each) | {"callers": [*map(asdict, each.callers)], "diff": [*map(asdict, each.diff)]}
         for each in explanation.suspects

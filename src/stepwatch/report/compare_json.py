@@ -7,14 +7,14 @@ from msgspec.structs import asdict
 from stepwatch.culprits import Explanation
 from stepwatch.measure.comparing import Duel, judgement
 from stepwatch.measure.growing import GrowthDuel
-from stepwatch.model import VALUE
-from stepwatch.report.bisect_json import Object, explanation_report
+from stepwatch.model import VALUE, JsonObject
+from stepwatch.report.bisect_json import explanation_report
 from stepwatch.report.comparison import Comparison
 from stepwatch.stats.growth import GROWTH
 from stepwatch.store.sizes import other_params
 
 
-def compare_report(comparison: Comparison) -> Object:
+def compare_report(comparison: Comparison) -> JsonObject:
     duels = comparison.worst_first()
     return {
         "verdict": comparison.verdict,
@@ -30,7 +30,7 @@ def compare_report(comparison: Comparison) -> Object:
     }
 
 
-def _row(duel: Duel) -> Object:
+def _row(duel: Duel) -> JsonObject:
     return {
         "benchmark": duel.row.benchmark,
         "params": duel.benchmark.named(duel.row),
@@ -38,9 +38,9 @@ def _row(duel: Duel) -> Object:
     }
 
 
-def _value_row(duel: Duel, explanation: Explanation) -> Object:
+def _value_row(duel: Duel, explanation: Explanation) -> JsonObject:
     failure = duel.failures[1] or duel.failures[0]
-    row: Object = {
+    row: JsonObject = {
         **_row(duel),
         "metric": VALUE,
         "verdict": duel.verdict,
@@ -57,7 +57,7 @@ def _value_row(duel: Duel, explanation: Explanation) -> Object:
     return row
 
 
-def _counter_rows(duel: Duel) -> Iterator[Object]:
+def _counter_rows(duel: Duel) -> Iterator[JsonObject]:
     for name, difference, levels in duel.moved_counters():
         yield _value_row(duel, Explanation()) | {
             "metric": name,

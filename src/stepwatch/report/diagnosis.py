@@ -8,8 +8,8 @@ from rich.text import Text
 
 from stepwatch.measure.health import Check
 from stepwatch.measure.self_comparison import Reach, SelfDuel, Sensitivity
+from stepwatch.model import JsonObject
 from stepwatch.report import wording
-from stepwatch.report.bisect_json import Object
 from stepwatch.report.comparison import result_in_words
 from stepwatch.report.terminal import columns, line
 from stepwatch.stats.sensitivity import POWER
@@ -72,7 +72,7 @@ def _why_unknown(duel: SelfDuel) -> str:
     return "too few pairs; raise --budget"
 
 
-def diagnosis_report(diagnosis: Diagnosis) -> Object:
+def diagnosis_report(diagnosis: Diagnosis) -> JsonObject:
     return {
         "checks": [check._asdict() for check in diagnosis.checks],
         "workload": diagnosis.workload,

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from stepwatch.analysis.growth import Family
-from stepwatch.model import Revision
+from stepwatch.model import JsonObject, Revision
 from stepwatch.report import wording
-from stepwatch.report.bisect_json import Object
 from stepwatch.report.terminal import columns, line
 from stepwatch.stats.growth import Growth
 
@@ -61,7 +60,7 @@ def growth_summary(listing: GrowthListing) -> Iterator[Text]:
     yield from (line(note, "yellow") for note in listing.notes)
 
 
-def growth_report(listing: GrowthListing) -> Object:
+def growth_report(listing: GrowthListing) -> JsonObject:
     return {"rows": [_row(row, listing.metric) for row in listing.rows], "notes": listing.notes}
 
 
@@ -104,7 +103,7 @@ def _projection_in_words(row: Fitted, size: float, unit: str) -> str:
     return f"Projection to {where}: {value} ({low} to {high}) as {_power(growth)}, {reach}."
 
 
-def _row(row: Fitted, metric: str) -> Object:
+def _row(row: Fitted, metric: str) -> JsonObject:
     family, growth = row.family, row.growth
     return {
         "benchmark": family.benchmark.name,
@@ -124,7 +123,7 @@ def _row(row: Fitted, metric: str) -> Object:
     }
 
 
-def _projection(row: Fitted, size: float) -> Object:
+def _projection(row: Fitted, size: float) -> JsonObject:
     unit = row.family.benchmark.size_bytes
     return {
         "size": size,

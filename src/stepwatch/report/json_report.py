@@ -5,7 +5,8 @@ import msgspec
 from stepwatch.analysis.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
-from stepwatch.report.bisect_json import Object, culprit_report
+from stepwatch.model import JsonObject
+from stepwatch.report.bisect_json import culprit_report
 from stepwatch.store.recorder import Failed, Recorder
 from stepwatch.store.sizes import other_params
 from stepwatch.store.table import Series
@@ -13,11 +14,11 @@ from stepwatch.store.table import Series
 FORMAT = 1
 
 
-def encode(report: Object) -> str:
+def encode(report: JsonObject) -> str:
     return msgspec.json.format(msgspec.json.encode({"format": FORMAT, **report})).decode()
 
 
-def run_report(recorder: Recorder) -> Object:
+def run_report(recorder: Recorder) -> JsonObject:
     tally, log = recorder.tally, recorder.log
     return {
         "machine": log.batch.machine,
@@ -31,12 +32,12 @@ def run_report(recorder: Recorder) -> Object:
     }
 
 
-def failure_report(failed: Failed) -> Object:
+def failure_report(failed: Failed) -> JsonObject:
     where = {"revision": failed.revision.name, "env": failed.env, "benchmark": failed.what or None}
     return where | msgspec.structs.asdict(failed.failure)
 
 
-def detect_report(findings: Findings) -> Object:
+def detect_report(findings: Findings) -> JsonObject:
     return {
         "points": findings.table.points,
         "skipped_files": [each._asdict() for each in findings.table.history.skipped_files],
@@ -48,14 +49,14 @@ def detect_report(findings: Findings) -> Object:
     }
 
 
-def _version_breaks(findings: Findings) -> list[Object]:
+def _version_breaks(findings: Findings) -> list[JsonObject]:
     return [
         {**_series(series), "version": series.row.version, "at": revision.name}
         for series, revision in findings.breaks
     ]
 
 
-def _series(series: Series) -> Object:
+def _series(series: Series) -> JsonObject:
     return {
         "benchmark": series.row.benchmark,
         "params": series.params,
@@ -64,7 +65,7 @@ def _series(series: Series) -> Object:
     }
 
 
-def _change(change: Change) -> Object:
+def _change(change: Change) -> JsonObject:
     series = change.series
     return {
         **_series(series),
@@ -83,7 +84,7 @@ def _change(change: Change) -> Object:
     }
 
 
-def _no_change(level: NoChange) -> Object:
+def _no_change(level: NoChange) -> JsonObject:
     return {
         **_series(level.series),
         "before": level.before.name,
@@ -93,7 +94,7 @@ def _no_change(level: NoChange) -> Object:
     }
 
 
-def incident_report(incident: Incident) -> Object:
+def incident_report(incident: Incident) -> JsonObject:
     lead = incident.lead
     return {
         "id": incident.id,

@@ -5,8 +5,9 @@ from typing import cast
 
 from rich.text import Text
 
+from stepwatch.model import JsonObject
 from stepwatch.report import wording
-from stepwatch.report.bisect_json import Object, bisect_report
+from stepwatch.report.bisect_json import bisect_report
 from stepwatch.report.detect_summary import incident_summary
 from stepwatch.report.json_report import detect_report, failure_report
 from stepwatch.report.night import Night, Planned, Visit
@@ -93,15 +94,15 @@ def _expected(night: Night, plan: list[Planned]) -> tuple[float | None, float | 
     return min(new, night.budget), min(new + gaps, night.budget)
 
 
-def night_report(night: Night) -> Object:
+def night_report(night: Night) -> JsonObject:
     """`detect`'s keys over all projects, each entry with its project, and the night's own."""
     reports = {name: detect_report(findings) for name, findings in night.findings.items()}
-    report: Object = {"points": sum(each.table.points for each in night.findings.values())}
+    report: JsonObject = {"points": sum(each.table.points for each in night.findings.values())}
     for key in ("skipped_files", "changes", "incidents", "inconclusive", "breaks"):
         report[key] = [
             {**entry, "project": name}
             for name, each in reports.items()
-            for entry in cast(list[Object], each[key])
+            for entry in cast(list[JsonObject], each[key])
         ]
     report |= {
         "projects": [_visit_report(visit) for visit in night.visits],
@@ -117,7 +118,7 @@ def night_report(night: Night) -> Object:
     return report
 
 
-def _visit_report(visit: Visit) -> Object:
+def _visit_report(visit: Visit) -> JsonObject:
     return {
         "project": visit.project,
         "measured": [each.name for each in visit.measured.values()],

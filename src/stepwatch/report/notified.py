@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field
 
+from stepwatch.model import JsonObject
 from stepwatch.report import wording
-from stepwatch.report.bisect_json import Object
 
 
 @dataclass
 class Notified:
-    sent: list[Object] = field(default_factory=list)
+    sent: list[JsonObject] = field(default_factory=list)
     """Each has `channel`, `project`, `incident`, `event`, `title` and `url`."""
-    failed: list[Object] = field(default_factory=list)
+    failed: list[JsonObject] = field(default_factory=list)
     """The same with `error`, or only `channel` and `error` where nothing could be tried."""
-    held: list[Object] = field(default_factory=list)
+    held: list[JsonObject] = field(default_factory=list)
     """New incidents beyond the limit of one run."""
 
     def lines(self) -> list[str]:
@@ -27,7 +27,7 @@ def held_in_words(count: int) -> str:
     return f"{wording.counted(count, 'more incident')} will follow in later runs (notify.max_new)."
 
 
-def _in_words(record: Object) -> str:
+def _in_words(record: JsonObject) -> str:
     if "event" not in record:
         return str(record["channel"])
     return f"{record['channel']}, {record['event']}: {record['title']} {record['url']}".rstrip()

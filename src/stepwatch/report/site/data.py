@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stepwatch.analysis.changes import Change, NoChange
-from stepwatch.model import VALUE, Lock, Round, Row, counter_unit
+from stepwatch.model import VALUE, JsonObject, Lock, Round, Row, counter_unit
 from stepwatch.report import wording
 from stepwatch.report.links import file_name
 from stepwatch.report.site.folder import write
@@ -23,8 +23,6 @@ from stepwatch.report.site.watched import Watched
 from stepwatch.stats.growth import GROWTH
 from stepwatch.store.locks import package_changes
 from stepwatch.store.table import Series
-
-Object = dict[str, object]
 
 _COLUMNS_IN_A_FILE = 32
 _ENCODER = msgspec.json.Encoder(enc_hook=np.generic.item)
@@ -45,7 +43,7 @@ def release_columns(sheet: Sheet) -> list[int]:
     return [x for x, revision in enumerate(sheet.revisions) if revision.package or revision.tags]
 
 
-def _project(project: Watched) -> Object:
+def _project(project: Watched) -> JsonObject:
     lines = [
         {
             "id": sheet.address,
@@ -75,7 +73,7 @@ class _Files:
             self._doubts[doubt.series].append(doubt)
 
     def __iter__(self) -> Iterator[tuple[str, object]]:
-        benchmarks: dict[str, list[tuple[Sheet, Series, Object]]] = defaultdict(list)
+        benchmarks: dict[str, list[tuple[Sheet, Series, JsonObject]]] = defaultdict(list)
         for sheet in self._project.sheets:
             rows = {series: self._row(sheet, series) for series in sheet.rows}
             for name, each in sheet.by_benchmark.items():
@@ -86,13 +84,13 @@ class _Files:
                 part = sheet.cells[:, start : start + _COLUMNS_IN_A_FILE]
                 yield f"columns/{sheet.address}-{start}", _encoded(part)
             releases = release_columns(sheet)
-            table: Object = {"rows": [*rows.values()], "width": _COLUMNS_IN_A_FILE}
+            table: JsonObject = {"rows": [*rows.values()], "width": _COLUMNS_IN_A_FILE}
             table |= {"releases": releases, "releaseCells": _encoded(sheet.cells[:, releases])}
             yield f"rows/{sheet.address}", table
         for name, traces in benchmarks.items():
             yield f"benchmarks/{file_name(name)}", self._benchmark(name, traces)
 
-    def _line(self, sheet: Sheet) -> Object:
+    def _line(self, sheet: Sheet) -> JsonObject:
         correction = self._project.corrections[sheet]
         return {
             "revisions": [[r.name, r.label, r.date, r.subject] for r in sheet.revisions],
@@ -101,7 +99,7 @@ class _Files:
             "events": [*self._hardware_events(sheet), *self._lock_events(sheet)],
         }
 
-    def _hardware_events(self, sheet: Sheet) -> Iterator[Object]:
+    def _hardware_events(self, sheet: Sheet) -> Iterator[JsonObject]:
         runs, earlier = self._project.findings.table.runs[sheet.line.setting], ""
         for x, number in enumerate(sheet.line.numbers[sheet.start :].tolist()):
             hardware = runs[number].hardware or earlier
@@ -109,7 +107,7 @@ class _Files:
                 yield {"x": x, "kind": "hardware", "text": f"Other hardware: {hardware}"}
             earlier = hardware
 
-    def _lock_events(self, sheet: Sheet) -> Iterator[Object]:
+    def _lock_events(self, sheet: Sheet) -> Iterator[JsonObject]:
         logged, earlier = [series for series in sheet.rows if series.rounds], None
         for x, revision in enumerate(sheet.revisions if logged else ()):
             names = (r.lock for series in logged for r in series.standing(revision.id) if r.lock)
@@ -118,7 +116,7 @@ class _Files:
                 yield {"x": x, "kind": "dependencies", "text": _lock_change(earlier, lock)}
             earlier = lock
 
-    def _row(self, sheet: Sheet, series: Series) -> Object:
+    def _row(self, sheet: Sheet, series: Series) -> JsonObject:
         doubts = (sheet.column_of(doubt.after) for doubt in self._doubts.get(series, ()))
         return {
             "benchmark": series.row.benchmark,
@@ -132,10 +130,10 @@ class _Files:
             "doubts": [x for x in doubts if x],
         }
 
-    def _changes(self, sheet: Sheet, series: Series, metric: str) -> list[Object]:
+    def _changes(self, sheet: Sheet, series: Series, metric: str) -> list[JsonObject]:
         return [self._change(sheet, each) for each in sheet.changes.get((series, metric), ())]
 
-    def _change(self, sheet: Sheet, change: Change) -> Object:
+    def _change(self, sheet: Sheet, change: Change) -> JsonObject:
         incident = self._project.incident_of.get(change)
         return {
             "x": sheet.column_of(change.after),
@@ -151,9 +149,9 @@ class _Files:
             "incident": incident and self._project.incident_page(incident),
         }
 
-    def _benchmark(self, name: str, rows: Sequence[tuple[Sheet, Series, Object]]) -> Object:
+    def _benchmark(self, name: str, rows: Sequence[tuple[Sheet, Series, JsonObject]]) -> JsonObject:
         benchmark = self._project.history.benchmark_of(Row(name, "newest", ()))
-        notes: dict[tuple[str, str], Object] = {}
+        notes: dict[tuple[str, str], JsonObject] = {}
         traces = [row | self._trace(sheet, series, notes) for sheet, series, row in rows]
         return {
             "name": name,
@@ -164,11 +162,13 @@ class _Files:
             "growth": [*growth_of(self._project.findings.table, [row[:2] for row in rows])],
         }
 
-    def _trace(self, sheet: Sheet, series: Series, notes: dict[tuple[str, str], Object]) -> Object:
+    def _trace(
+        self, sheet: Sheet, series: Series, notes: dict[tuple[str, str], JsonObject]
+    ) -> JsonObject:
         timed = series.benchmark.unit == "seconds"
         cells = sheet.cells[sheet.rows[series]] if timed else sheet.exact_cells(series)
         correction = self._project.corrections[sheet]
-        trace: Object = {
+        trace: JsonObject = {
             "line": sheet.address,
             "gpu": is_on_gpu(series),
             "cells": _encoded(cells, 4 if timed else 8),
@@ -193,7 +193,7 @@ class _Files:
 
 
 def _notes(
-    standing: Sequence[Sequence[Round]], notes: dict[tuple[str, str], Object]
+    standing: Sequence[Sequence[Round]], notes: dict[tuple[str, str], JsonObject]
 ) -> Iterator[tuple[int, object]]:
     """Why cells have no value: each column with the number of a note that is kept only once."""
     for x, rounds in enumerate(standing):
@@ -201,7 +201,7 @@ def _notes(
             failure = rounds[-1].failure
             cause = failure.cause if failure else "skipped"
             message = failure.message if failure else rounds[-1].skipped or ""
-            note: Object = {"number": len(notes), "cause": cause, "message": message}
+            note: JsonObject = {"number": len(notes), "cause": cause, "message": message}
             note |= {"output": failure.output, "expected": failure.expected} if failure else {}
             yield x, notes.setdefault((cause, message), note)["number"]
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from stepwatch.analysis.growth import families
+from stepwatch.model import JsonObject
 from stepwatch.report.site.sheets import Sheet
 from stepwatch.store.table import Series, Table
 
 _LATEST_WITH_AN_INTERVAL = 30
 
 
-def growth_of(table: Table, traces: Sequence[tuple[Sheet, Series]]) -> Iterator[dict[str, object]]:
+def growth_of(table: Table, traces: Sequence[tuple[Sheet, Series]]) -> Iterator[JsonObject]:
     """One entry for each family on each line. Its members are positions in `traces`."""
     numbers = {trace: number for number, trace in enumerate(traces)}
     for sheet in dict.fromkeys(sheet for sheet, series in traces if series.benchmark.size_param):
