@@ -230,3 +230,27 @@ def test_the_probe_is_python_3_8_and_imports_nothing_foreign():
                 assert {alias.name.partition(".")[0] for alias in node.names} <= allowed
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 assert node.module.partition(".")[0] in allowed
+
+
+def test_a_tracked_value_takes_the_rounds_that_it_asks_for(toy):
+    toy.commit()
+    toy.suite("def track_x():\n    return 1\ntrack_x.rounds = 4")
+    toy.stepwatch("run")
+    assert len(toy.rounds("track_x")) == 4
+
+
+def test_timed_rounds_do_not_all_start_from_one_heap(toy):
+    toy.commit()
+    toy.suite("""
+        import ctypes
+        malloc = ctypes.CDLL(None).malloc
+        malloc.restype = ctypes.c_void_p
+        class Heap:
+            number, repeat, rounds, warmup_time = 1, 1, 8, 0
+            def time_nothing(self):
+                pass
+            def own_counters(self):
+                return {"region": malloc(60_000) >> 16}
+    """)
+    toy.stepwatch("run")
+    assert len({each["counters"]["region"] for each in toy.rounds("time_nothing")}) >= 3

@@ -70,10 +70,11 @@ class Options:
         )
 
     def rounds(self, benchmark: Benchmark) -> int:
-        if benchmark.type == "time":
-            return max(1, int(self.attributes.get("rounds", benchmark.rounds)))
         # Only a second value can tell an exact result from a noisy one.
-        return max(benchmark.rounds, 1 if benchmark.type == "peakmemory" else 2)
+        fewest = 1 if benchmark.type in ("time", "peakmemory") else 2
+        if benchmark.type not in ("time", "track"):
+            return max(fewest, benchmark.rounds)
+        return max(fewest, int(self.attributes.get("rounds", benchmark.rounds)))
 
     def max_rounds(self, benchmark: Benchmark) -> int | None:
         limit: int | None = self.attributes.get("max_rounds", benchmark.max_rounds)

@@ -47,6 +47,9 @@ class Benchmark:
             value = _get_first_attr(self._asv._attr_sources, name, None)
             if value is not None:
                 description[name] = value if _is_plain(value) else repr(value)
+        rounds = _get_first_attr(self._asv._attr_sources, "rounds", None)
+        if self.type == "track" and isinstance(rounds, int):  # asv reads it for timings only.
+            description["rounds"] = int(rounds)
         entry.update((name, description[name]) for name in _FOR_READERS if name in description)
         return {**description, "asv": entry}
 

@@ -14,7 +14,7 @@ import sys
 import time
 from typing import Any, Iterator
 
-from . import counters, failures, gpu, profiles
+from . import counters, failures, gpu, heap, profiles
 from .channel import Message, read_message, write_message
 from .proof import WrongCodeError, activate, prove
 from .suite import Benchmark, Skip, Suite
@@ -84,6 +84,8 @@ def _select(benchmark: Benchmark, task: Message) -> None:
 
 def _sample(benchmark: Benchmark, task: Message) -> Message:
     _select(benchmark, task)
+    if benchmark.type == "time":  # Other kinds may measure the memory that this takes.
+        heap.shuffle()
     try:
         benchmark.set_up()
         if task["cuda"] or gpu.in_use():

@@ -1,0 +1,29 @@
+"""Give each timed round a heap of its own.
+
+Whether malloc reuses a large block, or asks the kernel for new pages, depends on the holes that
+imports left. Every round of a revision would start from the same holes and be wrong by the same
+factor, which looks like a change. Other holes in each round turn that into noise, which is seen.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import random
+
+_MOST_BLOCKS = 1000
+_BITS_OF_A_SIZE = (4, 16)
+
+
+def shuffle() -> None:
+    try:
+        library = ctypes.CDLL(None)
+        allocate, free = library.malloc, library.free
+    except (AttributeError, OSError):
+        return
+    allocate.argtypes, allocate.restype = [ctypes.c_size_t], ctypes.c_void_p
+    free.argtypes, free.restype = [ctypes.c_void_p], None
+    dice = random.Random()  # The module's own may have been seeded by the suite.
+    sizes = (int(2 ** dice.uniform(*_BITS_OF_A_SIZE)) for _ in range(dice.randrange(_MOST_BLOCKS)))
+    blocks = [allocate(size) for size in sizes]
+    for block in dice.sample(blocks, len(blocks) // 2):
+        free(block)
