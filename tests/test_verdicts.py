@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from stepwatch.stats.compare import Assumption, compare_neighbours
+from stepwatch.report.wording import size_in_words
+from stepwatch.stats.compare import Assumption, Difference, compare_neighbours
 
 simulation = runpy.run_path(Path(__file__).parent.parent / "evaluation/verdicts.py")
 NOISY = Assumption(noise=0.03)
@@ -67,3 +68,10 @@ def test_a_value_that_repeats_is_exact_and_one_that_does_not_is_noisy():
 def test_one_lone_pair_needs_an_unmistakable_step():
     assert judge([(1, 1.2)]).verdict == "inconclusive"
     assert judge([(1, 2)]).verdict == "higher"
+
+
+def test_an_interval_that_reaches_far_both_ways_is_given_as_two_factors():
+    wide = Difference("inconclusive", 0.78, (0.05, 11.2), -0.25, 2.7, pairs=2)
+    assert size_in_words(wide, timed=True) == "22 % faster (11.2× slower to 20.0× faster)"
+    narrow = Difference("inconclusive", 0.78, (0.5, 1.2), -0.25, 0.44, pairs=6)
+    assert size_in_words(narrow, timed=True) == "22 % faster (-20 to 50)"

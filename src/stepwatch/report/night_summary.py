@@ -40,7 +40,7 @@ def night_summary(night: Night) -> Iterator[Text]:
 
 
 def duration(seconds: float) -> str:
-    if seconds < 100:
+    if seconds < 300:
         return f"{seconds:.0f} s"
     hours, minutes = divmod(round(seconds / 60), 60)
     return " ".join([f"{hours} h"] * (hours > 0) + [f"{minutes} min"] * (minutes > 0))

@@ -62,7 +62,8 @@ def plain_text(text: str) -> str:
 def size_in_words(difference: Difference | Stretch, timed: bool) -> str:
     """As in "18 % slower (14 to 22)" and "5.2× slower (4.9 to 5.6)"."""
     up = difference.size > 0
-    direction = ("slower" if up else "faster") if timed else ("higher" if up else "lower")
+    less, more = ("faster", "slower") if timed else ("lower", "higher")
+    direction, opposite = (more, less) if up else (less, more)
     ratio = difference.ratio
     exact = bool(difference.interval and difference.interval[0] == difference.interval[1])
     if ratio is None or not 0 < ratio < math.inf or (ratio > 1) != up:
@@ -76,6 +77,10 @@ def size_in_words(difference: Difference | Stretch, timed: bool) -> str:
         shares = [(f - 1 if up else 1 - 1 / f) * 100 for f in factors]
         digits = ".1g" if exact and shares[0] < 1 else "z.0f"
         unit, (size, *ends) = " %", [f"{share:{digits}}" for share in shares]
+    if min(factors) <= 1 / 2:
+        # "-1021 to 95" would mean nothing to a reader.
+        reach = f"{1 / min(factors):,.1f}× {opposite} to {max(factors):,.1f}× {direction}"
+        return f"{size}{unit} {direction} ({reach})"
     low, high = sorted(ends, key=float)
     ranged = difference.interval and not exact
     return f"{size}{unit} {direction}" + (f" ({low} to {high})" if ranged else "")
