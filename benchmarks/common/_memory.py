@@ -5,6 +5,14 @@ import ctypes
 import gc
 import sys
 
+_M_MMAP_THRESHOLD = -3
+
+
+def free_at_once():
+    """glibc returns a real model's tensors at once. Of small ones it keeps some, by luck."""
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
+
 
 def require_peak_memory():
     """Call it in `setup`."""
@@ -13,6 +21,7 @@ def require_peak_memory():
 
 
 def peak_memory_of(work):
+    free_at_once()
     gc.collect()
     # Freed memory that malloc keeps would otherwise hide the next allocations.
     with contextlib.suppress(AttributeError):

@@ -1,9 +1,11 @@
 """Whether epochs get slower as training goes on, when each step is logged."""
 
+import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 from ._checks import check
@@ -25,22 +27,34 @@ def _without_tensorboard():
     return mock.patch.dict(vars(connector), dict.fromkeys(flags, False))
 
 
+class _Epoch(NamedTuple):
+    seconds: float
+    reference_seconds: float
+    """Of fixed work between its steps, which shows how fast the machine was just then."""
+
+
 class _Stopwatch(pl.Callback):
     def __init__(self, device):
         self._device = device
-        self.seconds = []
+        self.epochs = []
 
     def on_train_epoch_start(self, trainer, model):
         wait_for(self._device)
-        self._start = time.perf_counter()
+        self._start, self._reference = time.perf_counter(), 0.0
+
+    def on_train_batch_end(self, *arguments):
+        start = time.perf_counter()
+        for _ in range(10):
+            sorted(map(str, range(200)))
+        self._reference += time.perf_counter() - start
 
     def on_train_epoch_end(self, trainer, model):
         wait_for(self._device)
-        self.seconds.append(time.perf_counter() - self._start)
+        seconds = time.perf_counter() - self._start - self._reference
+        self.epochs.append(_Epoch(seconds, self._reference))
 
 
 def _train(epochs, device="cpu", steps=STEPS):
-    """The seconds of each epoch."""
     model, stopwatch = Linear(), _Stopwatch(device)
     with tempfile.TemporaryDirectory() as folder, _without_tensorboard():
         trainer = make_trainer(
@@ -59,11 +73,11 @@ def _train(epochs, device="cpu", steps=STEPS):
         logged = max(max(log.count(b"train_loss"), log.count(b"\r\n") - 1) for log in logs)
     model.check_work(epochs * steps)
     check(logged >= epochs * steps, f"logged {logged} of {epochs * steps} steps")
-    return stopwatch.seconds
+    return stopwatch.epochs
 
 
 class LateOverEarly:
-    params = [[by_size(4, 30, 100)], DEVICES]
+    params = [[by_size(4, 20, 100)], DEVICES]
     param_names = ["epochs", "device"]
     unit = "× early epochs"
     rounds = by_size(2, 3, 3)
@@ -75,14 +89,20 @@ class LateOverEarly:
         _train(1, device, steps=2)
 
     def track_late_over_early(self, epochs, device):
-        """The best epoch of the last fifth over that of the first, since noise only adds time."""
-        seconds = _train(epochs, device)
-        fifth = max(1, epochs // 5)
-        self.early, self.late = min(seconds[:fifth]), min(seconds[-fifth:])
-        return self.late / self.early
+        """The last fifth of the epochs over the first, each at the machine's speed of its time."""
+        timed, fifth = _train(epochs, device), max(1, epochs // 5)
+        self.fifths = {"early": timed[:fifth], "late": timed[-fifth:]}
+        early, late = (
+            statistics.median(epoch.seconds / epoch.reference_seconds for epoch in each)
+            for each in self.fifths.values()
+        )
+        return late / early
 
     def own_counters(self, epochs, device):
-        return {"early_epoch_seconds": self.early, "late_epoch_seconds": self.late}
+        return {
+            f"{name}_epoch_seconds": statistics.median(epoch.seconds for epoch in each)
+            for name, each in self.fifths.items()
+        }
 
 
 class Logging:

@@ -7,6 +7,7 @@ import torch
 
 from . import _readers
 from ._devices import use, wait_for
+from ._memory import free_at_once
 from ._page_cache import set_cache
 from ._storage import LOCAL, place
 from ._weights import TIMEOUT, sums_of, uniform
@@ -47,6 +48,7 @@ class Load:
     def __init__(self, weights, how, storage, cache, device):
         _readers.require(how)
         use(device)
+        free_at_once()
         self._weights, self._how, self._device = weights, how, device
         self._place = place(weights.folder, storage)
         self.files = weights.files(_readers.suffix(how), self._place.path)

@@ -3,7 +3,7 @@
 import transformers
 
 from ._devices import DEVICES, use
-from ._memory import peak_memory_of, require_peak_memory
+from ._memory import free_at_once, peak_memory_of, require_peak_memory
 from ._nllb import NllbMoe
 from ._own_checkpoint import OWN, own_folder
 from ._pretrained import Pretrained
@@ -30,6 +30,7 @@ class Model:
     def setup(self, model, format, device):
         require_peak_memory()
         use(device)
+        free_at_once()
         folder = own_folder(model, format) if model in OWN else _SIZED.folder(format)
         self.checkpoint = Pretrained(folder, format, generated=model not in OWN)
         Pretrained(_TINY.folder(format), format, generated=True).load_and_answer(device)

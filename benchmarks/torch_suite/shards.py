@@ -1,7 +1,5 @@
 """Time and peak memory against the number of shards, with a warm page cache."""
 
-import contextlib
-import ctypes
 import time
 
 import torch
@@ -9,7 +7,7 @@ import torch
 from . import _shards
 from ._checks import check
 from ._devices import DEVICES, use, wait_for
-from ._memory import peak_memory_of, require_peak_memory
+from ._memory import free_at_once, peak_memory_of, require_peak_memory
 from ._own_checkpoint import OWN
 from ._size import SIZE, by_size
 from ._warm import read_through
@@ -20,13 +18,6 @@ torch.set_num_threads(1)
 _SHARD_SIZE = f"{_shards.SHARD_BYTES / 1e6:.0f}MB"
 _LEAST_MEMORY = 1_000_000
 """Below it a few pages more would count as a regression."""
-_M_MMAP_THRESHOLD = -3
-
-
-def _free_at_once():
-    """glibc returns a large tensor's memory at once. Of small ones it keeps some, by luck."""
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
 
 
 class Tar:
@@ -67,7 +58,7 @@ class _Walk:
         if how == "inspect" and device != "cpu":
             raise NotImplementedError("inspection moves nothing to a device")
         use(device)
-        _free_at_once()
+        free_at_once()
         self._how, self._device = how, device
         self._choose(_shards.generated(1, width=8))
         self._walk()

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ._checks import check
 from ._devices import DEVICES, use, wait_for
-from ._memory import peak_memory_of, require_peak_memory
+from ._memory import free_at_once, peak_memory_of, require_peak_memory
 from ._models import FORMATS, MODELS, checkpoint, warm_up
 from ._own_checkpoint import OWN
 from ._size import SIZE
@@ -25,6 +25,7 @@ class _Loading:
 
     def setup(self, model, format, device="cpu"):
         use(device)
+        free_at_once()
         self.checkpoint = checkpoint(model, format)
         warm_up(format, device)
         read_through(self.checkpoint.files)
