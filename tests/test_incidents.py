@@ -47,6 +47,14 @@ def test_an_incident_knows_that_it_was_fixed_and_came_back(store, toy):
     assert "It has come back" in toy.stepwatch("detect", "--results", store.folder).stdout
 
 
+@pytest.mark.parametrize(("last", "eased"), [(2, True), (4, False)])
+def test_an_open_incident_says_where_a_part_of_it_was_taken_back(store, toy, last, eased):
+    write_levels(store, lambda i: [1, 4, 2, last][i // 15])
+    told = toy.stepwatch("detect", "--results", store.folder).stdout
+    assert (f"taken back at {commit_id(30)[:10]}" in told) == eased
+    assert commit_id(15) in [each["after"] for each in store.alarms()]
+
+
 def test_a_failure_is_an_incident_until_it_is_repaired(store):
     for index in range(6):
         store.write(index, {"time_a": None if index >= 3 else 1})

@@ -40,6 +40,8 @@ class Change:
     """Of a change in growth, whose series is the largest size's. Its ratio is of 2**exponent."""
     failure: Failure | None = None
     fixed_at: Revision | None = None
+    eased_at: Revision | None = None
+    """Where later changes began to take back a part of it."""
     lingers_on: str | None = None
     """A branch that still has it, though the main line fixed it."""
     return_of: "Change | None" = None

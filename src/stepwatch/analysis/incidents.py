@@ -86,6 +86,11 @@ class Incident:
         )
 
     @property
+    def eased_at(self) -> Revision | None:
+        """Of an open one whose headline figure no longer holds."""
+        return (self.lead.eased_at or self.lead.fixed_at) if self.state == "open" else None
+
+    @property
     def state(self) -> State:
         if self.decision and self.decision.state != "open":
             return self.decision.state

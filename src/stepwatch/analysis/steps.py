@@ -266,3 +266,5 @@ def link_fixes(changes: Sequence[Change]) -> None:
                 change.fixed_at = steps[later][0].after
                 fixed_before.setdefault(later + 1, []).append(change)
                 break
+            eased = left < change.size - matters
+            change.eased_at = (change.eased_at or steps[later][0].after) if eased else None

@@ -196,6 +196,8 @@ def remarks_on(incident: Incident) -> list[str]:
             f"It has come back: first seen at {first.after.label} [{first.id}], "
             f"and fixed at {first.fixed_at.label}."
         )
+    if incident.eased_at:
+        remarks.append(f"A part of it was taken back at {incident.eased_at.label}.")
     if incident.span != (incident.before, incident.after):
         remarks.append(f"Noise blurs its place: it lies within {span(*incident.span)}.")
     if incident.dependencies:
