@@ -172,6 +172,16 @@ def test_an_alarm_that_does_not_hold_when_measured_again_is_withdrawn(watched):
     toy.stepwatch("detect", "--check")
 
 
+def test_a_doubt_whose_call_count_rose_is_followed_before_a_larger_one_that_is_only_slow(watched):
+    toy = watched
+    commits = [toy.commit(cost) for cost in (100, 100, 140)]
+    toy.suite(SUITE + f"        toy.elapsed += 0.05 * (os.environ['ASV_COMMIT'] in {commits[1:]})")
+    toy.stepwatch("run", *commits, "-a", "rounds=1", "-a", "max_rounds=0")
+    assert len(toy.json("detect", "--check")["inconclusive"]) == 2
+    bisections = night(toy, status=1)["projects"][0]["bisections"]
+    assert [each["bad"] for each in bisections] == [commits[2], commits[1]]
+
+
 def test_what_is_new_and_where_the_gaps_are():
     main, branch = list("abcdefghij"), list("abcdxy")
     assert new_on(main, set()) == ["j"]

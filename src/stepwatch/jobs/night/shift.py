@@ -81,7 +81,8 @@ class Shift:
             start, is_doubt = time.monotonic(), inquiry.incident is None
             seconds = min(self._left / min(len(waiting), 2), _LONGEST_BISECTION)
             if is_doubt:
-                seconds = min(seconds, self._seconds_for_doubts / min(len(waiting), 2))
+                share = self._seconds_for_doubts / min(len(waiting), 2)
+                seconds = min(seconds, max(share, _OPENINGS_TO_BEGIN * lane.opening))
             answered = self._bisect(lane, inquiry, seconds)
             self._asked[lane.name, *inquiry.key] += 1 if answered else _TRIES_A_NIGHT
             self._seconds_for_doubts -= (time.monotonic() - start) * is_doubt

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from stepwatch.analysis.changes import NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.culprits import Bisection
-from stepwatch.model import Lock, Revision, Row
+from stepwatch.model import Lock, Revision, Row, counter_unit
 from stepwatch.store.history import History, Setting, own_rounds
 from stepwatch.store.log import now
 
@@ -53,7 +54,15 @@ def doubts(findings: Findings, setting: Setting) -> Iterator[Inquiry]:
     """Recent rows that look worse on too little evidence, the likeliest first."""
     known = {c.after.id for incident in findings.alarms for c in incident.changes}
     ours = (d for d in findings.doubts if d.series.setting == setting and d.after.id not in known)
-    for doubt in sorted(ours, key=lambda d: d.difference.margin / abs(d.difference.size)):
+    counted = (c for c in findings.changes if c.is_counter and c.kind == "regression")
+    # A phase is a part of the same noisy time, so it is no second witness.
+    backed = {(c.series, c.after.id) for c in counted if counter_unit(c.metric) != "seconds"}
+
+    def unlikeliness(doubt: NoChange) -> tuple[bool, float]:
+        faintness = doubt.difference.margin / abs(doubt.difference.size)
+        return (doubt.series, doubt.after.id) not in backed, faintness
+
+    for doubt in sorted(ours, key=unlikeliness):
         series = doubt.series
         worse = (doubt.difference.size > 0) != series.benchmark.higher_is_better
         recent = all(now() - r.started < _RECENT for r in series.standing(doubt.after.id)[-1:])
