@@ -3,8 +3,9 @@
     python evaluation/browsing.py SITE [--trials N]
 
 The site is served on loopback without compression. Each trial starts a browser profile with an
-empty cache, opens the front page, and then two benchmarks. A chart counts as usable once it has
-been drawn and the page has answered a frame later.
+empty cache, stays on the front page for three seconds, and opens two benchmarks. Another profile
+goes straight to a benchmark. A chart counts as usable once it has been drawn and the page has
+answered a frame later.
 """
 
 import argparse
@@ -38,9 +39,14 @@ def trial(browser: Browser, home: str) -> dict[str, float]:
         page.goto(home)
         figures = {"front page, kB before plotly": page.evaluate(BYTES_WITHOUT_PLOTLY) / 1000}
         links = page.eval_on_selector_all(".grid a[href]", "links => links.map((a) => a.href)")
+        page.wait_for_timeout(3000)
         figures["first chart, s"] = seconds_until_ready(page, links[0])
         figures["another chart, s"] = seconds_until_ready(page, links[-1])
         figures["comparison, s"] = seconds_until_ready(page, f"{home}compare.html")
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.add_init_script(NOTE_WHEN_READY)
+        figures["chart from a direct link, s"] = seconds_until_ready(page, links[0])
     return figures
 
 

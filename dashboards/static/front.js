@@ -39,7 +39,8 @@ addEventListener("keydown", (event) => {
 });
 filterTiles();
 
-// The next page is likely to draw a chart.
-if (location.protocol !== "file:" && !navigator.connection?.saveData) {
-  addEventListener("load", () => document.head.append(el("link", { rel: "prefetch", href: "static/plotly.min.js" })));
+// The next page is likely to draw a chart. Compiling plotly takes longer than fetching it, and the
+// browser keeps what it has compiled.
+if (!navigator.connection?.saveData) {
+  addEventListener("load", () => loadScript("static/plotly.min.js"));
 }
