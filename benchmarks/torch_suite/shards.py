@@ -16,8 +16,8 @@ from ._ways import WAYS
 torch.set_num_threads(1)
 
 _SHARD_SIZE = f"{_shards.SHARD_BYTES / 1e6:.0f}MB"
-_LEAST_MEMORY = 1_000_000
-"""Below it a few pages more would count as a regression."""
+_LEAST_MEMORY = by_size(1_000_000, 6_000_000, 6_000_000)
+"""Below it lies malloc's luck: a small tensor may land in a hole of the heap, and stay resident."""
 
 
 class Tar:
