@@ -13,7 +13,7 @@ from . import gpu
 
 
 def count(call: Callable[[], object]) -> dict[str, float]:
-    profile = cProfile.Profile()
+    profile = cProfile.Profile(subcalls=False)  # Who called whom costs time, and is not counted.
     collecting = gc.isenabled()
     gc.disable()  # As in a timed call.
     try:
