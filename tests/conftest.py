@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from support.index import Index
@@ -8,6 +9,9 @@ from support.toy import Toy
 # No test may write the real job summary, or hold a real token.
 for name in [name for name in os.environ if name.startswith(("GITHUB_", "GH_", "STEPWATCH_WEB"))]:
     del os.environ[name]
+
+# A shell ignores Ctrl-C for what it starts in the background, and every child would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)
