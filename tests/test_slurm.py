@@ -93,7 +93,8 @@ def test_a_job_resumes_after_its_time_limit_and_after_preemption(toy, slurm, sub
     # Slurm's warning of the time limit, without the minutes of waiting for it.
     slurm("scancel", "--signal=USR2", first)
     wait_until(lambda: slurm("squeue", "--noheader", "--format=%T") == "PENDING")
-    slurm("scontrol", "update", f"JobId={first}", "StartTime=now")
+    # Slurm may hold a job for good if it restarts within the second that ended it.
+    slurm("scontrol", "update", f"JobId={first}", "StartTime=now+3")
     assert held_job(toy, slurm) == first
     slurm("srun", "--partition=urgent", "--exclusive", "true")
 
