@@ -24,12 +24,12 @@ def explain(toy):
     """The verdict comes from an exact value, and only the explanation from real times."""
     toy.suite("import toy\ndef track_work():\n    toy.work()\n    return toy.COST")
 
-    def run(after, costs=(1, 2)):
+    def run(after, costs=(1, 2), dependency=DEPENDENCY):
         commits = [
             toy.commit(
                 files={
                     "src/toy/__init__.py": f"{source}\nCOST = {cost}",
-                    "src/dependency.py": DEPENDENCY,
+                    "src/dependency.py": dependency,
                 }
             )
             for source, cost in zip((BEFORE, after), costs, strict=True)
@@ -76,7 +76,9 @@ def test_a_new_function_is_named_and_a_renamed_one_is_not(explain):
 
 
 def test_an_improvement_is_explained_by_what_went(explain):
-    row, _ = explain(BEFORE.replace("% 10", "% 50"), costs=(2, 1))
+    # Only four calls go, and they must outweigh a pause of the machine in `steady`.
+    costly = DEPENDENCY.replace("20_000", "2_000_000")
+    row, _ = explain(BEFORE.replace("% 10", "% 50"), costs=(2, 1), dependency=costly)
     first = row["explanation"][0]
     assert (first["function"], first["calls_before"], first["calls_after"]) == ("refresh", 5, 1)
 
