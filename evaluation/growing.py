@@ -6,21 +6,16 @@ The real scheduler measures two revisions at each size, and the real detection r
 """
 
 import argparse
-import itertools
 import random
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from verdicts import ROUNDS, RUNNERS, SAMPLE_SECONDS, SAMPLES, Runner
+from verdicts import RUNNERS, SAMPLE_SECONDS, SAMPLES, Runner, take_turns
 
 from stepwatch.analysis.findings import analyse
 from stepwatch.analysis.growth import families
 from stepwatch.analysis.timeline import Timeline
-from stepwatch.config.project import DEFAULT_THRESHOLD
-from stepwatch.measure.schedule import RowSchedule, Task
-from stepwatch.model import Benchmark, Revision, Round
-from stepwatch.sources.lineage import Lineage
-from stepwatch.stats.doubt import Doubt
+from stepwatch.model import Benchmark, Revision, Row
 from stepwatch.stats.growth import exponents_of
 from stepwatch.stats.robust import Values
 from stepwatch.store.history import History, Rounds, Setting, standing_rounds, value_of
@@ -48,26 +43,12 @@ def measure(runner: Runner, sizes: Sequence[int], costs: Sequence[Cost]) -> Tabl
     revisions, benchmark = _revisions(len(costs)), _benchmark(sizes)
     stored: Rounds = {row: {revision.id: [] for revision in revisions} for row in benchmark.rows()}
 
-    def take(task: Task) -> Round:
-        cost = costs[int(task.revision)](int(task.row.params[0]) / max(sizes)) * runner.process()
-        runner.work(0.12)  # The fork and the warm-up.
+    def samples_of(row: Row, revision: int) -> tuple[float, ...]:
+        cost = costs[revision](int(row.params[0]) / max(sizes)) * runner.process()
         # As asv's `number` does, each sample repeats the call until it is long enough.
-        samples = tuple(cost * runner.work(SAMPLE_SECONDS) for _ in range(SAMPLES))
-        round = Round(
-            task.revision, "", task.row, 0, turn=task.turn, index=task.index, samples=samples
-        )
-        stored[task.row][task.revision].append(round)
-        return round
+        return tuple(cost * runner.work(SAMPLE_SECONDS) for _ in range(SAMPLES))
 
-    plan = Lineage(revisions, None), ROUNDS, None, DEFAULT_THRESHOLD
-    active = [
-        RowSchedule(row, benchmark, dict.fromkeys(rounds, ROUNDS), rounds, *plan)
-        for row, rounds in stored.items()
-    ]
-    turns = map(str, itertools.count())
-    while active := [each for each in active if each.take_turn(next(turns), take, Doubt.SLIGHT)]:
-        runner.work(runner.random.uniform(0, 3))  # Other benchmarks.
-
+    take_turns(runner, benchmark, stored, samples_of)
     values = [[value_of(standing_rounds(r)) for r in each.values()] for each in stored.values()]
     return _table(benchmark, np.array(values), stored)
 

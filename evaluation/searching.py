@@ -14,12 +14,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from stepwatch.config.project import DEFAULT_THRESHOLD
+from stepwatch.stats.pairs import Assumption, Pair, judge
 from stepwatch.stats.search import Progress, Search
-from stepwatch.stats.sightings import Turn
-from stepwatch.stats.verdicts import judge_row
+from stepwatch.stats.sightings import Observation
 
 COMMITS = 256
 STEP = 1.1
+TIMED = Assumption(noise=0.03)
 BISECT_BUDGET = 1000
 """In measurements, as is the next."""
 ROW_BUDGET = 200
@@ -48,13 +49,13 @@ def bisect(
     calls: Callable[[int], float] | None = None,
 ) -> Progress:
     """A cost of None is a commit that cannot be measured."""
-    search, turns = Search(COMMITS, DEFAULT_THRESHOLD), list[Turn]()
+    search, turns = Search(COMMITS, DEFAULT_THRESHOLD, TIMED), list[Observation]()
     while (progress := search.advance(turns)).probe and len(turns) < BISECT_BUDGET / 2:
         order = progress.probe.positions[:: -1 if len(turns) % 2 else 1]
         costs = {position: cost(position) for position in order}
         values = {at: each and runner.measure(each) for at, each in costs.items()}
         counts = {at: calls(at) for at in order if values[at]} if calls else {}
-        turns.append(Turn(progress.probe.purpose, values, counts))
+        turns.append(Observation(progress.probe.purpose, values, counts))
     return progress
 
 
@@ -72,11 +73,11 @@ def compare(noise: float, steps: list[float], seed: int) -> tuple[list[str], int
     """Each row's verdict, and the measurements."""
     runner, verdicts = Runner(random.Random(seed), noise), []
     for step in steps:
-        pairs: list[tuple[float, float]] = []
+        pairs: list[Pair] = []
         verdict = "inconclusive"
         while verdict == "inconclusive" and len(pairs) < ROW_BUDGET / 2:
-            pairs.append((runner.measure(1), runner.measure(step)))
-            verdict = judge_row(pairs, DEFAULT_THRESHOLD, len(steps), False).verdict
+            pairs.append(Pair(runner.measure(1), runner.measure(step)))
+            verdict = judge(pairs, TIMED, DEFAULT_THRESHOLD, among=len(steps)).verdict
         verdicts.append(verdict)
     return verdicts, runner.measurements
 

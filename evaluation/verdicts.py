@@ -9,15 +9,15 @@ import argparse
 import itertools
 import math
 import random
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
-from stepwatch.config.project import DEFAULT_THRESHOLD
-from stepwatch.measure.schedule import RowSchedule, Task
+from stepwatch.measure.planners.run import RowSchedule
 from stepwatch.model import VALUE, Benchmark, Revision, Round, Row
 from stepwatch.sources.lineage import Lineage
-from stepwatch.stats.doubt import Doubt
+from stepwatch.stats.stopping import Need, Renewal
 from stepwatch.store.pairing import compare_revisions
 
 SAMPLE_SECONDS = 0.05
@@ -34,6 +34,8 @@ class Runner:
     scatter: float
     outliers: float = 0.0
     busy_share: float = 0.0
+    import_luck: float = 0.005
+    """How far two imports of the same code differ."""
     _busy: bool = False
     _spell_left: float = 0.0
     _slowness: float = 1.0
@@ -61,34 +63,49 @@ RUNNERS: dict[str, Callable[[random.Random], Runner]] = {
     "10 % scatter": lambda seed: Runner(seed, 0.10),
     "1.75× slower 40 % of the time": lambda seed: Runner(seed, 0.02, busy_share=0.4),
 }
+RANDOM_INPUT = {"inputs drawn at import, ±20 %": lambda seed: Runner(seed, 0.02, import_luck=0.2)}
+
+
+def take_turns(
+    runner: Runner,
+    benchmark: Benchmark,
+    stored: Mapping[Row, dict[str, list[Round]]],
+    samples_of: Callable[[Row, int], tuple[float, ...]],
+) -> None:
+    """Whole turns, as `run` plans them. Revisions are named by their number."""
+    revisions = [Revision(name, date=int(name)) for name in next(iter(stored.values()))]
+    rules = Lineage(revisions, None), ROUNDS, None, lambda _: DEFAULT_THRESHOLD
+    active = [
+        RowSchedule(row, benchmark, dict.fromkeys(rounds, ROUNDS), rounds, *rules)
+        for row, rounds in stored.items()
+    ]
+    luck = defaultdict(lambda: runner.random.lognormvariate(0, runner.import_luck))
+    turns, load = itertools.count(), 0
+    while plans := [(each, plan) for each in active if (plan := each.plan(Need.LEVEL))]:
+        load += max(plan.renewal for _, plan in plans) != Renewal.NO
+        runner.work(runner.random.uniform(0, 3))  # Other benchmarks.
+        for schedule, plan in plans:
+            turn = next(turns)
+            for name in [*itertools.chain(*plan.chains)][:: -1 if turn % 2 else 1]:
+                runner.work(0.12)  # The fork and the warm-up.
+                samples = tuple(x * luck[name, load] for x in samples_of(schedule.row, int(name)))
+                how = {"turn": f"run.{turn}", "method": "turns", "load": str(load)}
+                round = Round(name, "", schedule.row, 0, samples=samples, **how)
+                stored[schedule.row][name].append(schedule.accept(round))
 
 
 def trial(runner: Runner, costs: list[float]) -> tuple[list[str], float]:
     """The verdict for each two neighbours, and the rounds spent per revision."""
-    revisions = [Revision(str(i), date=i) for i in range(len(costs))]
-    stored: dict[str, list[Round]] = {revision.id: [] for revision in revisions}
-    row, benchmark = Row("time_work", "", ()), Benchmark("time_work", type="time")
-    layouts = [runner.random.lognormvariate(0, 0.005) for _ in costs]
+    stored: dict[str, list[Round]] = {str(i): [] for i in range(len(costs))}
+    benchmark = Benchmark("time_work", type="time")
 
-    def take(task: Task) -> Round:
-        seconds = SAMPLE_SECONDS * costs[int(task.revision)] * layouts[int(task.revision)]
-        seconds *= runner.process()
-        runner.work(0.12)  # The fork and the warm-up.
-        samples = tuple(runner.work(seconds) for _ in range(SAMPLES))
-        round = Round(task.revision, "", row, 0, turn=task.turn, index=task.index, samples=samples)
-        stored[task.revision].append(round)
-        return round
+    def samples_of(_: Row, revision: int) -> tuple[float, ...]:
+        seconds = SAMPLE_SECONDS * costs[revision] * runner.process()
+        return tuple(runner.work(seconds) for _ in range(SAMPLES))
 
-    owed = dict.fromkeys(stored, ROUNDS)
-    lineage = Lineage(revisions, None)
-    schedule = RowSchedule(row, benchmark, owed, stored, lineage, ROUNDS, None, DEFAULT_THRESHOLD)
-    for turn in itertools.count():
-        runner.work(runner.random.uniform(0, 3))  # Other benchmarks.
-        if not schedule.take_turn(str(turn), take, Doubt.SLIGHT):
-            break
-    verdicts = compare_revisions(
-        stored, list(pairwise(stored)), benchmark, VALUE, DEFAULT_THRESHOLD
-    )
+    take_turns(runner, benchmark, {Row("time_work", "", ()): stored}, samples_of)
+    thresholds = dict.fromkeys(pairwise(stored), DEFAULT_THRESHOLD)
+    verdicts = compare_revisions(stored, thresholds, benchmark, VALUE)
     rounds = sum(map(len, stored.values())) / len(costs)
     return [each.verdict for each in verdicts.values()], rounds
 
@@ -103,7 +120,7 @@ def main() -> None:
     found_columns = " | ".join(f"{step}× found" for step in STEPS)
     print(f"| Runner | False alarms | Rounds when flat | {found_columns} |")
     print("|---" * (3 + len(STEPS)) + "|")
-    for name, make_runner in RUNNERS.items():
+    for name, make_runner in (RUNNERS | RANDOM_INPUT).items():
         runner = make_runner(random.Random(arguments.seed))
         runs = math.ceil(arguments.trials / (count - 1))
         flat = [trial(runner, [1.0] * count) for _ in range(runs)]

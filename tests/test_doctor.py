@@ -11,7 +11,7 @@ from stepwatch.jobs.workbench import Where
 from stepwatch.measure import health
 from stepwatch.measure.options import Options
 from stepwatch.report.diagnosis import diagnosis_report, diagnosis_summary
-from stepwatch.stats.compare import Assumption, compare_neighbours
+from stepwatch.stats.pairs import Assumption, Pair, judge
 from stepwatch.stats.sensitivity import POWER, Noise
 
 SUITE = """
@@ -176,7 +176,7 @@ def share_found(noise, rounds, part=1.0, runners=12, seen=20):
         pairs = np.exp(noise(random, (seen, 2))).tolist()
         stated = Noise(pairs, assumption).detectable(rounds, 0.05)
         fresh = np.exp(noise(random, (50, rounds, 2)) + np.array([0, part * math.log1p(stated)]))
-        verdicts += [compare_neighbours([p], assumption, 0.05)[0].verdict for p in fresh.tolist()]
+        verdicts += [judge([Pair(*x) for x in p], assumption, 0.05).verdict for p in fresh.tolist()]
     return verdicts.count("higher") / len(verdicts)
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from stepwatch.report.wording import size_in_words
-from stepwatch.stats.compare import Assumption, Difference, compare_neighbours
+from stepwatch.stats import pairs as stats
+from stepwatch.stats.pairs import Assumption, Difference, Pair
 
 simulation = runpy.run_path(Path(__file__).parent.parent / "evaluation/verdicts.py")
 NOISY = Assumption(noise=0.03)
@@ -15,7 +16,7 @@ TRACKED = Assumption(noise=0.03, may_be_exact=True)
 
 
 def judge(pairs, assumption=NOISY):
-    return compare_neighbours([pairs], assumption, threshold=0.05)[0]
+    return stats.judge([Pair(*each) for each in pairs], assumption, threshold=0.05)
 
 
 @pytest.mark.parametrize("runner", simulation["RUNNERS"])

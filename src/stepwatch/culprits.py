@@ -106,6 +106,19 @@ class Culprit(Stretch, frozen=True, kw_only=True):
         return self.after if brought or len(self.candidates) == 1 else None
 
 
+class Favourite(Record, frozen=True):
+    """The likeliest of the candidates, by their times and counts so far."""
+
+    revision: Revision
+    probability: float
+
+
+class CallsJump(Record, frozen=True):
+    revision: Revision
+    before: int
+    after: int
+
+
 class Bisection(Record, frozen=True):
     id: str
     env: str
@@ -127,3 +140,5 @@ class Bisection(Record, frozen=True):
     notes: tuple[str, ...] = ()
     of_packages: bool = False
     """It compared two locks at one revision, and not the code."""
+    favourite: Favourite | None = None
+    calls_jump: CallsJump | None = None

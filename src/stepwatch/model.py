@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import statistics
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +11,7 @@ import msgspec
 FailureCause = Literal["build", "import", "exception", "signal", "timeout", "memory", "unknown"]
 Kind = Literal["regression", "improvement", "broke", "repaired"]
 Launch = Literal["fork", "fresh", "asv"]
+Method = Literal["slices", "turns"]
 JsonObject = dict[str, object]
 
 VALUE = "value"
@@ -111,6 +113,7 @@ class Benchmark(Record, frozen=True):
     setup_cache_key: str | None = None
     setup_cache_timeout: float | None = None
     fresh_process: bool = False
+    share_core: bool = True
     timeraw: bool = False
     expected_failure: bool | str = False
     size_param: str | None = None
@@ -150,7 +153,7 @@ class Round(Record, frozen=True):
     launch: Launch | None = None
     lock: str | None = None
     turn: str | None = None
-    """Rounds of different revisions that share a turn were taken back to back."""
+    """Rounds of different revisions that share a turn were taken together."""
     index: int = 0
     anchor: bool = False
     duration: float = 0.0
@@ -165,10 +168,16 @@ class Round(Record, frozen=True):
     failure: Failure | None = None
     others_on_gpu: int = 0
     """How many other processes were using the card."""
+    method: Method | None = None
+    """Whether it shared a core with its partners. None in logs from before that was possible."""
+    load: str | None = None
+    """Names the imports that its turn was forked from. None where that was not logged."""
 
     @property
     def value(self) -> float:
-        """The lower quartile, since a disturbance only ever adds time."""
+        """The median, as in a series. Rounds with no method were judged by the lower quartile."""
+        if self.method:
+            return statistics.median(self.samples)
         return sorted(self.samples)[(len(self.samples) - 1) // 4]
 
     def metric(self, name: str) -> float | None:

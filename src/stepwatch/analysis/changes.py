@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from stepwatch.analysis.runner import Cause
 from stepwatch.model import VALUE, Failure, Kind, Revision
-from stepwatch.stats.compare import Difference
+from stepwatch.stats.pairs import Difference
 from stepwatch.store.table import Series
 
 Span = tuple[Revision, Revision]

@@ -22,8 +22,8 @@ from stepwatch.analysis.timeline import Line
 from stepwatch.analysis.track import Track
 from stepwatch.model import VALUE
 from stepwatch.stats.changepoints import find_steps
-from stepwatch.stats.compare import Difference
 from stepwatch.stats.growth import GROWTH
+from stepwatch.stats.pairs import Difference
 from stepwatch.stats.robust import row_medians
 from stepwatch.stats.steepening import (
     DOUBLING,
@@ -75,7 +75,9 @@ class _Judge:
             return
         pairs = list(pairwise(track.revision(i).id for i in range(len(track))))
         by_size = [
-            compare_revisions(member.rounds, pairs, member.benchmark, VALUE, THRESHOLD)
+            compare_revisions(
+                member.rounds, dict.fromkeys(pairs, THRESHOLD), member.benchmark, VALUE
+            )
             for member in family.members
         ]
         culprits = {(c.before.id, c.after.id): c for c in family.culprits if not c.packages}

@@ -7,7 +7,6 @@ import numpy as np
 
 from stepwatch.analysis.runner_speed import Positions, RunnerSpeed, is_timed
 from stepwatch.analysis.timeline import Line, Points
-from stepwatch.stats.doubt import BEYOND_ANY_RUNNER
 from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median
 from stepwatch.stats.runner_level import batches_explain
 from stepwatch.stats.step import LEAST_STEP, Step
@@ -16,6 +15,7 @@ from stepwatch.store.table import Series, Table
 Cause = Literal["code", "dependencies", "runner", "unknown"]
 
 _COMPARED = 15
+_BEYOND_ANY_RUNNER = math.log(2.5)
 _STANDS_OUT = math.log(1.1)
 _ANOTHER_PROCESSOR = math.log(1.1)
 
@@ -124,7 +124,7 @@ class Runner:
 def _beside_a_runner_change(step: Step, others: Values) -> Blame:
     """Another runner suits each benchmark differently, so only what stands out is left."""
     common = median(others) if len(others) else step.size
-    if abs(common) > BEYOND_ANY_RUNNER:
+    if abs(common) > _BEYOND_ANY_RUNNER:
         return Blame("unknown")
     if not len(others):
         return Blame("runner")

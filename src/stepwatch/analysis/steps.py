@@ -13,8 +13,8 @@ from stepwatch.analysis.track import Track
 from stepwatch.culprits import Culprit
 from stepwatch.model import VALUE
 from stepwatch.stats.changepoints import find_steps
-from stepwatch.stats.compare import Difference, Verdict
 from stepwatch.stats.jumps import suspect_step
+from stepwatch.stats.pairs import ERRORS_IN_A_MARGIN, Difference, Verdict
 from stepwatch.stats.step import LEAST_STEP, Step
 from stepwatch.store.history import History
 from stepwatch.store.pairing import (
@@ -31,8 +31,6 @@ _LEFT_OF_A_FIXED_STEP = 0.25
 _ALIKE = 1.6
 _LONGEST_DIP = 5
 _TELLING_SUPPORT = 2
-_FEWEST_WHILE_INTERRUPTED = 4
-_ERRORS_IN_A_MARGIN = 4  # Student's 99.9 % quantile, at the few degrees of freedom that pairs have.
 
 
 class Detected(NamedTuple):
@@ -55,7 +53,7 @@ def judge(
 ) -> tuple[list[Change], list[NoChange]]:
     steps, last = detected
     paired = _pair_up(track)
-    verdicts = _verdicts(track, paired, history)
+    verdicts = _verdicts(track, paired)
     changes = {i: _paired_change(track, VALUE, i, d) for i, d in verdicts.items() if d.changed}
     bounds = [0, *(step.index for step in steps), len(track)]
     blamed = {
@@ -99,17 +97,12 @@ def _by_index(paired: Paired, found: Mapping[Neighbours, Difference]) -> dict[in
     return {index: found[pair] for index, pair in enumerate(paired, start=1) if pair in found}
 
 
-def _verdicts(track: Track, paired: Paired, history: History) -> dict[int, Difference]:
+def _verdicts(track: Track, paired: Paired) -> dict[int, Difference]:
     """By the index of the later of two neighbours that were partners."""
     series = track.series
     if not paired:
         return {}
-    found = compare_paired(paired, series.benchmark, VALUE, track.threshold)
-    for pair, seen in found.items():
-        # The rounds that an interrupted batch still owes might well have overturned it.
-        hasty = seen.changed and not seen.exact and seen.pairs < _FEWEST_WHILE_INTERRUPTED
-        if hasty and any((series.setting, name) in history.unsettled for name in pair):
-            found[pair] = dataclasses.replace(seen, verdict="inconclusive")
+    found = compare_paired(paired, dict.fromkeys(paired, track.threshold), series.benchmark, VALUE)
     for each in series.culprits:
         if (pair := (each.before.id, each.after.id)) in found and not each.packages:
             found[pair] = found[pair] if found[pair].exact else confirmed_difference(each)
@@ -120,7 +113,7 @@ def confirmed_difference(culprit: Culprit) -> Difference:
     """Its pairs were judged as they came, and stopped when they were enough."""
     verdict: Verdict = "higher" if culprit.size > 0 else "lower"
     numbers = culprit.ratio, culprit.interval, culprit.size, culprit.margin, culprit.pairs
-    return Difference(verdict, *numbers)
+    return Difference(verdict, *numbers, error=culprit.margin / ERRORS_IN_A_MARGIN)
 
 
 def _change_by(track: Track, index: int, packages: Culprit) -> Change:
@@ -176,10 +169,12 @@ def _unpaired_change(
     best = max(support, key=support.__getitem__, default=None)
     paired = all(i in verdicts for i in range(step.earliest, step.latest + 1))
     blame = runner.blame(track.series, track.points, step, start, end)
+    enough = (blame.cause != "code") * _TELLING_SUPPORT
+    refuted = paired and best is not None and support[best] < enough
     if best is not None and support[best] > _TELLING_SUPPORT and blame.cause != "runner":
         index, plausible = best, (min(best, step.earliest), max(best, step.latest))
         blame = Blame("code" if len(set(partners_locks(track, best))) == 1 else "unknown")
-    elif paired and best is not None and support[best] < (blame.cause != "code") * _TELLING_SUPPORT:
+    elif refuted or _method_differs(track, step):
         blame = _blame_without_code(track, runner, step)
     if blame.runners_part:
         step = _without(step, blame.runners_part)
@@ -192,9 +187,16 @@ def _unpaired_change(
     return index, change
 
 
+def _method_differs(track: Track, step: Step) -> bool:
+    """Slices leave out the wait for a core, so on a busy runner they read lower than turns."""
+    sides = (track.series.standing(track.revision(i).id) for i in (step.earliest - 1, step.latest))
+    before, after = (any(round.method == "slices" for round in side) for side in sides)
+    return before != after
+
+
 def support_for(pairs: Difference, size: float) -> float:
     """The log of how much likelier the pairs are under a step of this size than under none."""
-    error = max(pairs.margin / _ERRORS_IN_A_MARGIN, 1e-9)
+    error = max(pairs.error, 1e-9)
     return (pairs.size**2 - (pairs.size - size) ** 2) / (2 * error**2)
 
 

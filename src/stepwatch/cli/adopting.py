@@ -15,6 +15,7 @@ from stepwatch.cli.arguments import (
     Python,
     Releases,
     Repo,
+    ShareCore,
     seconds,
 )
 from stepwatch.errors import ExitStatus
@@ -58,6 +59,7 @@ def doctor(
     python: Python = None,
     machine: Machine = None,
     attribute: Attribute = None,
+    share_core: ShareCore = True,
     config: Config = None,
     project: ProjectName = None,
     json: Json = False,
@@ -69,7 +71,7 @@ def doctor(
     from stepwatch.report import json_report
     from stepwatch.report.diagnosis import diagnosis_report, diagnosis_summary
 
-    options = Options.parse(bench or (), attribute or ())
+    options = Options.parse(bench or (), attribute or (), share_core=share_core)
     where = Where(machine, repo, releases, package, python)
     request = job.DoctorRequest(config, project, revision, options, where, seconds(budget))
     with interruptible("Interrupted."):

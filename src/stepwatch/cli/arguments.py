@@ -30,6 +30,9 @@ Attribute = Annotated[
     list[str] | None,
     Option("--attribute", "-a", metavar="KEY=VALUE", help="Override rounds, repeat and such."),
 ]
+ShareCore = Annotated[
+    bool, Option(help="Let revisions share a core in slices, where that changes nothing.")
+]
 Budget = Annotated[str, Option(metavar="TIME", help="The longest to measure for: 90s, 10m or 2h.")]
 Profiles = Annotated[
     Path | None, Option(metavar="DIR", file_okay=False, help="Where profiles go [the cache].")

@@ -18,6 +18,7 @@ from stepwatch.cli.arguments import (
     Releases,
     Repo,
     ShardName,
+    ShareCore,
     seconds,
 )
 from stepwatch.errors import CannotMeasureError, ExitStatus, UsageError
@@ -45,6 +46,7 @@ def run(
     python: Python = None,
     machine: Machine = None,
     attribute: Attribute = None,
+    share_core: ShareCore = True,
     extra_seconds: Annotated[
         float | None, Option(min=0, metavar="N", help="Limit the time spent on doubtful verdicts.")
     ] = None,
@@ -68,7 +70,9 @@ def run(
     from stepwatch.sources.selection import Selection
 
     selection = Selection(tuple(revisions or ()), new, last, steps)
-    options = Options.parse(bench or (), attribute or (), again, extra_seconds)
+    options = Options.parse(
+        bench or (), attribute or (), again, extra_seconds, share_core=share_core
+    )
     if installed and not selection.tips_only:
         raise UsageError("--installed is the revision to measure. Name no other.")
     where = Where(machine, repo, releases or installed, package, python, installed=installed)
@@ -89,6 +93,9 @@ def compare(
     before: Annotated[str, Argument(metavar="A", help="A commit, tag, branch or version.")],
     after: Annotated[str | None, Argument(metavar="[B]", help="Default: the work tree.")] = None,
     bench: Bench = None,
+    metric: Annotated[
+        str, Option(metavar="NAME", help="Judge by a counter, such as calls.")
+    ] = "value",
     budget: Budget = "10m",
     explain: Annotated[
         bool, Option("--explain", help="Profile the rows that changed most.")
@@ -105,6 +112,7 @@ def compare(
     python: Python = None,
     machine: Machine = None,
     attribute: Attribute = None,
+    share_core: ShareCore = True,
     config: Config = None,
     project: ProjectName = None,
     json: Json = False,
@@ -123,10 +131,10 @@ def compare(
         raise UsageError(f"compare takes two revisions, not the range {before}. Write A B.")
     for file in (each for each in (markdown, junit) if each and each.is_dir()):
         raise UsageError(f"{file} is a folder. Name a file.")
-    options = Options.parse(bench or (), attribute or ())
+    options = Options.parse(bench or (), attribute or (), share_core=share_core)
     where = Where(machine, repo, releases, package, python)
     request = job.CompareRequest(
-        before, after, options, where, seconds(budget), merge_base, explain, profiles
+        before, after, options, where, seconds(budget), merge_base, explain, profiles, metric
     )
     with interruptible("Interrupted."):
         comparison = job.compare(load_project(config, project), request)
@@ -158,6 +166,7 @@ def bisect(
     python: Python = None,
     machine: Machine = None,
     attribute: Attribute = None,
+    share_core: ShareCore = True,
     config: Config = None,
     project: ProjectName = None,
     json: Json = False,
@@ -169,7 +178,7 @@ def bisect(
     from stepwatch.measure.options import Options
     from stepwatch.report import bisect_json, json_report, verdict_summary
 
-    options = Options.parse(bench or (), attribute or (), again)
+    options = Options.parse(bench or (), attribute or (), again, share_core=share_core)
     where = Where(machine, repo, releases, package, python)
     request = job.BisectRequest(target, options, where, seconds(budget), metric, profiles)
     with interruptible(_RESUMES):

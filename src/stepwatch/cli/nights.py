@@ -15,6 +15,7 @@ from stepwatch.cli.arguments import (
     Python,
     Repo,
     ShardName,
+    ShareCore,
     seconds,
 )
 from stepwatch.cli.reading import Site
@@ -38,6 +39,7 @@ def nightly(
     python: Python = None,
     machine: Machine = None,
     attribute: Attribute = None,
+    share_core: ShareCore = True,
     config: Config = None,
     project: ProjectName = None,
     json: Json = False,
@@ -55,7 +57,7 @@ def nightly(
     request = job.NightRequest(
         budget=seconds(budget),
         started=started,
-        options=Options.parse(bench or (), attribute or ()),
+        options=Options.parse(bench or (), attribute or (), share_core=share_core),
         where=Where(machine, repo, python=python),
         only=project,
         shard=None if shard is None else parse_shard(shard),

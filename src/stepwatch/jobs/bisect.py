@@ -14,16 +14,18 @@ from stepwatch.analysis.incidents import Incident
 from stepwatch.config.project import Project
 from stepwatch.culprits import Bisection, Trial
 from stepwatch.errors import StepwatchError, UsageError
-from stepwatch.jobs.choosing import Ends, choose_row, choose_sizes, resumed_row, resumed_sizes
+from stepwatch.jobs.choosing import choose_row, choose_sizes, resumed_row, resumed_sizes
 from stepwatch.jobs.compare import duels_of, one_release
 from stepwatch.jobs.detect import Store, detect
 from stepwatch.jobs.tracing import Tracer
 from stepwatch.jobs.triage import find_incident
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.bisector import Bisector
+from stepwatch.measure.comparing import Sides
 from stepwatch.measure.ladder import Ladder
+from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
-from stepwatch.measure.sampler import Sampler, Subject
+from stepwatch.measure.sampler import Sampler
 from stepwatch.model import VALUE, Environment, Lock, Row, digest
 from stepwatch.sources.clones import open_repository, repository_at_hand
 from stepwatch.sources.git import Repository
@@ -131,13 +133,13 @@ class _Bisect:
         elif name in self.recorder.history.unfinished:
             self.recorder.record(Entry(abandoned=name))
 
-        with self.bench.executor(environment, self.repository, request.options) as executor:
-            sampler = Sampler(executor, request.options, environment.name)
+        with self.bench.sampler(environment, self.repository, request.options) as sampler:
             log.info("Preparing %s and %s", *(end.revision.label for end in ends))
-            sampler.rows(sides)  # Building them is no part of the budget.
             deadline = time.monotonic() + request.budget
-            row, ladder = self._choose(sampler, sides, earlier, notes)
-            threshold = THRESHOLD if ladder else project.threshold(row.label)
+            sampler.rows(sides)
+            branch = self.bench.branch_finder(self.repository)(ends[1].revision.id)
+            row, ladder = self._choose(sampler, sides, earlier, branch, notes)
+            threshold = THRESHOLD if ladder else project.threshold(row.label, branch)
             bisector = Bisector(
                 sampler,
                 self.recorder,
@@ -145,6 +147,7 @@ class _Bisect:
                 row,
                 request.metric,
                 threshold,
+                request.options.pairs(),
                 deadline,
                 earlier,
                 ladder,
@@ -162,8 +165,14 @@ class _Bisect:
             notes += list(searched.flaky())[:_FLAKY_NAMED]
             culprits = tuple(tracer.culprits(searched))
 
+        # What is left to do within the largest step, or else in the whole range.
+        left = tracer.unfinished.get(culprits[0].after.id, searched) if culprits else searched
+        if left.progress.at_limit:
+            notes.append("max_rounds allows too few pairs to go on.")
         verdict = searched.progress.outcome
-        if culprits:
+        if left is not searched:
+            verdict = "inconclusive"
+        elif culprits:
             verdict = "found" if culprits[0].is_single else "range"
         elif searched.progress.steps:  # They were all steps of an overhead.
             verdict = "none" if searched.progress.settled else "inconclusive"
@@ -181,10 +190,12 @@ class _Bisect:
             measurements=sampler.rounds + sum(len(trial.rounds) for trial in earlier),
             ends=searched.ends,
             culprits=culprits,
-            candidates=searched.candidates,
+            candidates=left.candidates,
             unexplained=searched.unexplained,
             notes=tuple(notes),
             of_packages=by_package is not None,
+            favourite=left.favourite,
+            calls_jump=left.calls_jump,
         )
         self._store(bisection, environment, tracer)
         return bisection
@@ -215,13 +226,18 @@ class _Bisect:
         return [Subject(revision) for revision in line]
 
     def _choose(
-        self, sampler: Sampler, ends: Ends, earlier: Sequence[Trial], notes: list[str]
+        self,
+        sampler: Sampler,
+        ends: Sides,
+        earlier: Sequence[Trial],
+        branch: str | None,
+        notes: list[str],
     ) -> tuple[Row, Ladder | None]:
         metric, seconds = self.request.metric, self.request.budget / 2
         if metric == GROWTH:
             sizes = resumed_sizes(sampler, earlier) or choose_sizes(sampler, ends, seconds, notes)
             return sizes[max(sizes)], Ladder(sizes)
-        duels = duels_of(self.bench.project, sampler, ends)
+        duels = duels_of(self.bench.project, sampler, ends, branch)
         row = resumed_row(earlier, [duel.row for duel in duels])
         return row or choose_row(sampler, ends, duels, metric, seconds, notes), None
 

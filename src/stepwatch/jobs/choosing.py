@@ -7,18 +7,18 @@ from collections.abc import Mapping, Sequence
 
 from stepwatch.culprits import Trial
 from stepwatch.errors import CannotMeasureError, UsageError
-from stepwatch.measure.comparing import MOST_PAIRS, Duel, sample_in_turn
+from stepwatch.measure.comparing import Sides, glance_at, sample_until_decided
+from stepwatch.measure.duel import Duel
 from stepwatch.measure.growing import duels_by_size, growth_between
-from stepwatch.measure.sampler import Sampler, Subject
+from stepwatch.measure.sampler import Sampler
 from stepwatch.model import VALUE, Row
 from stepwatch.stats.growth import FEWEST_SIZES, GROWTH
 from stepwatch.stats.steepening import THRESHOLD, is_new_shape
+from stepwatch.stats.stopping import PairLimits
 from stepwatch.store.pairing import kind_of
 from stepwatch.store.sizes import by_size, family_row, flaw_in_sizes
 
 log = logging.getLogger(__name__)
-
-Ends = tuple[Subject, Subject]
 
 _PAIRS_FOR_A_FAMILY = 3
 
@@ -29,18 +29,20 @@ def resumed_row(earlier: Sequence[Trial], rows: Sequence[Row]) -> Row | None:
 
 
 def choose_row(
-    sampler: Sampler, ends: Ends, duels: list[Duel], metric: str, seconds: float, notes: list[str]
+    sampler: Sampler, ends: Sides, duels: list[Duel], metric: str, seconds: float, notes: list[str]
 ) -> Row:
     """Of several, the one that differs most plainly. A slower one goes before a faster one."""
     if len(duels) == 1:
         return duels[0].row
-    sample_in_turn(
+    deadline = time.monotonic() + seconds
+    for duel in duels if metric != VALUE else ():
+        duel.limits = PairLimits(most=2)
+    glance_at(sampler, ends, duels, seconds)
+    sample_until_decided(
         sampler,
         ends,
         duels,
-        deadline=time.monotonic() + seconds,
-        most_pairs=MOST_PAIRS if metric == VALUE else 2,
-        rows_in_all=1,
+        deadline=deadline,
         enough=lambda: any(duel.verdict == "slower" for duel in duels),
     )
     usable = [duel for duel in duels if duel.skipped is None and not all(duel.failures)]
@@ -61,18 +63,14 @@ def resumed_sizes(sampler: Sampler, earlier: Sequence[Trial]) -> dict[float, Row
 
 
 def choose_sizes(
-    sampler: Sampler, ends: Ends, seconds: float, notes: list[str]
+    sampler: Sampler, ends: Sides, seconds: float, notes: list[str]
 ) -> dict[float, Row]:
     """The sizes that work at both ends, of the family whose growth differs most."""
     families = _matching_families(sampler, ends)
-    sample_in_turn(
-        sampler,
-        ends,
-        [duel for family in families for duel in family.values()],
-        deadline=time.monotonic() + seconds,
-        most_pairs=_PAIRS_FOR_A_FAMILY if len(families) > 1 else 1,
-        rows_in_all=1,
-    )
+    duels = [duel for family in families for duel in family.values()]
+    for duel in duels:
+        duel.limits = PairLimits(most=_PAIRS_FOR_A_FAMILY if len(families) > 1 else 1)
+    sample_until_decided(sampler, ends, duels, deadline=time.monotonic() + seconds)
     usable = [each for each in families if sum(map(_works, each.values())) >= FEWEST_SIZES]
     if not usable:
         lacking = next(duel for duel in reversed(families[0].values()) if not _works(duel))
@@ -90,7 +88,7 @@ def choose_sizes(
     return {size: duel.row for size, duel in family.items() if _works(duel)}
 
 
-def _matching_families(sampler: Sampler, ends: Ends) -> list[dict[float, Duel]]:
+def _matching_families(sampler: Sampler, ends: Sides) -> list[dict[float, Duel]]:
     """One size that matches brings the others with it."""
     rows = sampler.rows(ends)
     benchmarks = [sampler.benchmarks[name] for name in dict.fromkeys(r.benchmark for r in rows)]

@@ -1,6 +1,7 @@
 """`stepwatch compare`: measure two revisions side by side, and judge."""
 
 import logging
+import math
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +10,14 @@ from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.jobs.explain import explain_row
 from stepwatch.jobs.workbench import Where, Workbench, workbench
-from stepwatch.measure.comparing import MOST_PAIRS, Duel, sample_in_turn
+from stepwatch.measure.comparing import Sides, glance_at, sample_until_decided
+from stepwatch.measure.deadline import Budget, OutOfTime
+from stepwatch.measure.duel import Duel
 from stepwatch.measure.growing import growth_duels
+from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
-from stepwatch.measure.sampler import Sampler, Subject
-from stepwatch.model import Environment, Revision
+from stepwatch.measure.sampler import Sampler
+from stepwatch.model import VALUE, Environment, Revision
 from stepwatch.report.comparison import Comparison
 from stepwatch.sources.clones import open_repository
 from stepwatch.sources.git import Repository
@@ -35,6 +39,7 @@ class CompareRequest:
     merge_base: bool = True
     explain: bool = False
     profiles: Path | None = None
+    metric: str = VALUE
 
 
 def compare(project: Project, request: CompareRequest) -> Comparison:
@@ -44,15 +49,21 @@ def compare(project: Project, request: CompareRequest) -> Comparison:
             comparison = Comparison(*_releases(bench, request))
         else:
             repository, comparison = _commits(bench, request)
+        # A proposed change is held to the thresholds of the branch that it is meant for.
+        branch_of = bench.branch_finder(repository)
+        branch = branch_of(comparison.after.id) or branch_of(comparison.before.id)
         seconds_left = request.budget
         for done, environment in enumerate(bench.environments):
-            with bench.executor(environment, repository, request.options) as executor:
-                sampler = Sampler(executor, request.options, environment.name)
-                share = seconds_left / (len(bench.environments) - done)
-                seconds_left -= _compare_in(bench, sampler, request, comparison, share)
+            share = seconds_left / (len(bench.environments) - done)
+            budget = Budget(time.monotonic() + share)
+            with bench.sampler(environment, repository, request.options, budget) as sampler:
+                duels = _compare_in(bench, sampler, request, comparison, branch)
+                seconds_left -= share - budget.left
+                budget.ends = math.inf
+                if request.explain:
+                    _explain(sampler, comparison, duels, request.profiles or project.profiles_dir)
                 comparison.measurements += sampler.rounds
-    if all(duel.skipped is not None for duel in comparison.duels):
-        raise CannotMeasureError(f"Every benchmark was skipped: {comparison.duels[0].skipped}")
+    _check_anything_was_measured(comparison, request.metric)
     return comparison
 
 
@@ -61,47 +72,66 @@ def _compare_in(
     sampler: Sampler,
     request: CompareRequest,
     comparison: Comparison,
-    seconds: float,
-) -> float:
-    """Returns the seconds spent on sampling. Builds do not count."""
-    before, after = comparison.before, comparison.after
-    sides = Subject(before), Subject(after, copy=int(before.id == after.id))
-    for side in sides:
-        log.info("Preparing %s", side.revision.label)
-        if failure := sampler.open(side).failures.get(""):
+    branch: str | None,
+) -> list[Duel]:
+    sides = _sides(comparison)
+    log.info("Preparing %s and %s", comparison.before.label, comparison.after.label)
+    try:
+        before, after = sampler.open(*sides)
+    except OutOfTime:
+        comparison.unloaded.append(sampler.env)
+        return []
+    for side in (before, after):
+        if failure := side.failures.get(""):
             raise CannotMeasureError(
                 f"{side.revision.label} cannot be measured ({failure.cause}): {failure.message}\n"
                 + "\n".join(f"    | {line}" for line in failure.output.splitlines()[-8:])
             )
-    duels = duels_of(bench.project, sampler, sides)
     if not request.options.patterns:
-        shared = sampler.open(sides[0]).failures.keys() & sampler.open(sides[1]).failures.keys()
-        comparison.unimportable |= {name: sampler.open(sides[1]).failures[name] for name in shared}
-    start = time.monotonic()
-    sample_in_turn(
-        sampler,
-        sides,
-        duels,
-        deadline=start + seconds,
-        most_pairs=request.options.attributes.get("max_rounds", MOST_PAIRS),
-        rows_in_all=len(duels) * len(bench.environments),
-    )
-    spent = time.monotonic() - start
-    comparison.duels += [*duels, *growth_duels(duels)]
-    changed = [
-        d for d in comparison.worst_first() if d in duels and d.difference and d.difference.changed
-    ]
-    for duel in changed[: _MOST_EXPLAINED if request.explain else 0]:
-        folder = request.profiles or bench.project.profiles_dir
-        costlier = duel.verdict == "slower"
-        comparison.explanations[duel] = explain_row(sampler, sides, duel.row, costlier, folder)
-    return spent
+        shared = before.failures.keys() & after.failures.keys()
+        comparison.unimportable |= {name: after.failures[name] for name in shared}
+    duels = duels_of(bench.project, sampler, sides, branch)
+    for duel in duels:
+        duel.metric, duel.limits = request.metric, request.options.pairs()
+        duel.among = len(duels) * len(bench.environments)
+    glance_at(sampler, sides, duels, sampler.budget.left)
+    sample_until_decided(sampler, sides, duels)
+    comparison.duels += [*duels, *(growth_duels(duels) if request.metric == VALUE else ())]
+    return duels
 
 
-def duels_of(project: Project, sampler: Sampler, sides: tuple[Subject, Subject]) -> list[Duel]:
+def _sides(comparison: Comparison) -> Sides:
+    before, after = comparison.before, comparison.after
+    return Subject(before), Subject(after, copy=int(before.id == after.id))
+
+
+def _explain(sampler: Sampler, comparison: Comparison, duels: list[Duel], folder: Path) -> None:
+    """The rows that changed, and then those that are undecided though their calls moved."""
+    ours = [duel for duel in comparison.worst_first() if duel in duels and not any(duel.failures)]
+    costlier = {d: d.verdict == "slower" for d in ours if d.verdict in ("slower", "faster")}
+    for duel in ours:
+        if duel.verdict == "inconclusive" and (calls := duel.moved_calls):
+            costlier[duel] = calls[1] > calls[0]
+    for duel in list(costlier)[:_MOST_EXPLAINED]:
+        explanation = explain_row(sampler, _sides(comparison), duel.row, costlier[duel], folder)
+        comparison.explanations[duel] = explanation
+
+
+def _check_anything_was_measured(comparison: Comparison, metric: str) -> None:
+    if comparison.unloaded or comparison.worst_first():
+        return
+    rounds = [round for duel in comparison.duels for round in duel.rounds[1] if round.samples]
+    if metric != VALUE and rounds:
+        offered = ", ".join([VALUE, *sorted({name for round in rounds for name in round.counters})])
+        raise UsageError(f"No benchmark has the metric {metric!r}. They have: {offered}.")
+    raise CannotMeasureError(f"Every benchmark was skipped: {comparison.duels[0].skipped}")
+
+
+def duels_of(project: Project, sampler: Sampler, sides: Sides, branch: str | None) -> list[Duel]:
+    rows = sampler.rows(sides)
     return [
-        Duel(row, sampler.benchmarks[row.benchmark], sampler.env, project.threshold(row.label))
-        for row in sampler.rows(sides)
+        Duel(row, sampler.benchmarks[row.benchmark], sampler.env, threshold)
+        for row, threshold in ((row, project.threshold(row.label, branch)) for row in rows)
     ]
 
 

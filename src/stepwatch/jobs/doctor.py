@@ -14,11 +14,11 @@ from stepwatch.config.project import Project, load_project
 from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError
 from stepwatch.jobs.compare import duels_of, one_release
 from stepwatch.jobs.workbench import Where, Workbench, workbench
-from stepwatch.measure import health
+from stepwatch.measure import capacity, health
 from stepwatch.measure.exclusion import machine_to_ourselves
 from stepwatch.measure.health import Check
+from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
-from stepwatch.measure.sampler import Sampler, Subject
 from stepwatch.measure.self_comparison import SelfDuel, sample_noise
 from stepwatch.model import Revision
 from stepwatch.report import wording
@@ -61,7 +61,7 @@ def doctor(request: DoctorRequest) -> Diagnosis:
     else:
         checks.append(Check("config", "ok", "none here; `stepwatch init` writes one"))
     checks.extend(health.folders(_folders(project)))
-    cpus = health.usable_cpus()
+    cpus = capacity.usable_cpus()
     checks += health.gpu(), health.load(cpus), health.cpu_quota(cpus), health.governor(cpus)
     if diagnosis.problems:
         return diagnosis
@@ -127,27 +127,28 @@ def _check_project(project: Project, where: Where) -> Iterator[Check]:
 def _measure_noise(
     bench: Workbench, request: DoctorRequest, diagnosis: Diagnosis, deadline: float
 ) -> Revision:
-    """In the first environment. As in `compare`, the budget leaves out builds."""
+    """In the first environment. The budget leaves out building and importing it."""
     environment, started = bench.environments[0], time.monotonic()
     repository, revision = _revision(bench, request)
     sides = Subject(revision), Subject(revision, copy=1)
-    with bench.executor(environment, repository, request.options) as executor:
-        sampler = Sampler(executor, request.options, environment.name)
+    with bench.sampler(environment, repository, request.options) as sampler:
         log.info("Preparing %s", revision.label)
-        if failure := sampler.open(sides[0]).failures.get(""):
+        opened, _ = sampler.open(*sides)
+        if failure := opened.failures.get(""):
             output = "".join(f"\n    | {line}" for line in failure.output.splitlines()[-8:])
             raise CannotMeasureError(
                 f"Make {revision.label} run, or name another revision. It fails "
                 f"({failure.cause}): {failure.message}{output}"
             )
         deadline += time.monotonic() - started
-        for module, failure in sampler.open(sides[0]).failures.items():
+        for module, failure in opened.failures.items():
             found = f"{module} does not import: {failure.message}"
             cure = "Correct it, or add what it lacks to `matrix`."
             diagnosis.checks.append(Check("suite", "problem", found, cure))
+        branch = bench.branch_finder(repository)(revision.id)
         duels = [
             SelfDuel(each.row, each.benchmark, each.env, each.threshold)
-            for each in duels_of(bench.project, sampler, sides)
+            for each in duels_of(bench.project, sampler, sides, branch)
         ]
         log.info("Comparing %s with itself", revision.label)
         sample_noise(sampler, sides, duels, deadline)

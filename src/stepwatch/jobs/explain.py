@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from stepwatch.analysis.explaining import explain
 from stepwatch.culprits import Explanation
+from stepwatch.measure.opening import Subject
 from stepwatch.measure.processes import Message
 from stepwatch.measure.replies import clean
-from stepwatch.measure.sampler import Sampler, Subject
+from stepwatch.measure.sampler import Sampler
 from stepwatch.model import Row, digest
 
 log = logging.getLogger(__name__)

@@ -90,9 +90,11 @@ class _Run:
         wanted = self._select(environment, measured)
         known = {each.id: each for each in (*self._possible_anchors(setting, wanted), *wanted)}
         lineage = Lineage(known.values(), self.repository)
-        with self.bench.executor(environment, self.repository, self.options) as executor:
-            project = self.bench.project
-            measurer = Measurer(project, environment, executor, self.options, self.recorder)
+        with self.bench.sampler(environment, self.repository, self.options) as sampler:
+            project, branch_of = self.bench.project, self.bench.branch_finder(self.repository)
+            measurer = Measurer(
+                project, environment, sampler, self.options, self.recorder, branch_of
+            )
             measurer.measure(wanted, known, lineage)
 
     def _select(self, environment: Environment, measured: set[str]) -> list[Revision]:

@@ -12,12 +12,12 @@ from stepwatch.culprits import Culprit, Explanation
 from stepwatch.errors import CannotMeasureError
 from stepwatch.jobs.explain import explain_row
 from stepwatch.measure.bisector import Bisector, Searched
-from stepwatch.measure.sampler import Subject
+from stepwatch.measure.opening import Subject
 from stepwatch.model import Kind, Lock, Revision, Round
 from stepwatch.report.wording import growth_in_words
 from stepwatch.sources.git import Repository
 from stepwatch.sources.selection import commits_between
-from stepwatch.stats.compare import Difference
+from stepwatch.stats.pairs import Difference
 from stepwatch.stats.sightings import Link
 from stepwatch.stats.steepening import is_new_shape
 from stepwatch.store.locks import package_changes
@@ -33,6 +33,8 @@ class Tracer:
     profiles: Path
     notes: list[str]
     cut_short: bool = False
+    unfinished: dict[str, Searched] = field(default_factory=dict)
+    """Searches that were cut short with nothing found, by the revision that they were within."""
     proof: dict[Revision, list[Round]] = field(default_factory=dict)
     """The rounds that belong in the series: of the ends, and of each culprit and its parent."""
 
@@ -89,6 +91,8 @@ class Tracer:
             for searched in self._searches_within(sides):
                 self.cut_short |= not searched.progress.settled
                 steps = searched.progress.steps.values()
+                if not (steps or searched.progress.settled):
+                    self.unfinished.setdefault(culprit.after.id, searched)
                 net = sum(step.size for step in steps)
                 if not steps or net * culprit.size <= 0 or abs(net) < matters / 2:
                     continue
@@ -113,7 +117,7 @@ class Tracer:
 
     def _searches_within(self, sides: tuple[Subject, Subject]) -> Iterator[Searched]:
         before, after = (side.revision for side in sides)
-        runnables = [self.bisector.sampler.open(side).runnable for side in sides]
+        runnables = [each.runnable for each in self.bisector.sampler.open(*sides)]
         old, new = (runnable.python.lock if runnable else None for runnable in runnables)
         if old and new and (searched := self.packages(after, old, new)):
             yield searched

@@ -1,7 +1,8 @@
 """What every command that measures needs before it starts."""
 
+import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +12,13 @@ from stepwatch.config.matrix import configured_environments
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.fleet.shards import Share
+from stepwatch.measure.deadline import Budget
 from stepwatch.measure.exclusion import machine_to_ourselves
 from stepwatch.measure.executor import Executor
 from stepwatch.measure.machine import fingerprint, machine_name
+from stepwatch.measure.opening import Opener
 from stepwatch.measure.options import Options
+from stepwatch.measure.sampler import Sampler
 from stepwatch.model import Environment, Revision
 from stepwatch.sources.cache import scratch_folder
 from stepwatch.sources.git import Repository
@@ -68,13 +72,34 @@ class Workbench:
     def releases(self, environment: Environment, *specs: str) -> list[Revision]:
         return select_releases(self.package, self.uv, environment.python, Selection(specs), {}, ())
 
-    def executor(
-        self, environment: Environment, repository: Repository | None, options: Options
-    ) -> closing[Executor]:
+    @contextmanager
+    def sampler(
+        self,
+        environment: Environment,
+        repository: Repository | None,
+        options: Options,
+        budget: Budget | None = None,
+    ) -> Iterator[Sampler]:
+        project, budget = self.project, budget or Budget()
         preparer = Preparer(
-            self.project, environment, self.uv, repository, self.existing, self.installed
+            project, environment, self.uv, repository, self.existing, self.installed
         )
-        return closing(Executor(self.project, environment, preparer, options, self.scratch))
+        with closing(Opener(project, environment, preparer, self.scratch, budget)) as opener:
+            executor = Executor(project, environment.name, opener, options, budget)
+            yield Sampler(opener, executor, options, environment.name, budget)
+
+    def branch_finder(self, repository: Repository | None) -> Callable[[str], str | None]:
+        """For a commit, the watched branch whose thresholds hold: the first that has it."""
+
+        @functools.cache
+        def commits_of(branch: str) -> set[str]:
+            tip = repository and repository.find(branch)
+            return set(repository.first_parent_line(tip)) if repository and tip else set()
+
+        # Most configs name no branch in a threshold, and need not have their history read.
+        named = any("@" in rule for rule in self.project.settings.regressions_thresholds)
+        branches = self.project.branches if named else []
+        return lambda commit: next((b for b in branches if commit in commits_of(b)), None)
 
 
 @contextmanager

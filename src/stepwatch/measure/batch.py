@@ -3,28 +3,26 @@
 import logging
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from stepwatch.config.project import Project
 from stepwatch.errors import UsageError
 from stepwatch.measure.backlog import Backlog, suite_inputs
 from stepwatch.measure.deadline import OutOfTime
-from stepwatch.measure.executor import Executor, OpenRevision
+from stepwatch.measure.opening import TRANSIENT, OpenRevision, Subject
 from stepwatch.measure.options import Options
-from stepwatch.measure.schedule import RowSchedule, Task
+from stepwatch.measure.planners.run import Plan, RowSchedule
+from stepwatch.measure.sampler import Sampler
+from stepwatch.measure.sharing import REVISIONS_AT_ONCE
+from stepwatch.measure.turns import Turn
 from stepwatch.model import Attempt, Environment, Failure, Revision, Round, Row, digest
 from stepwatch.sources.lineage import Lineage
-from stepwatch.stats.doubt import Doubt
+from stepwatch.stats.stopping import Need
 from stepwatch.store.history import Setting
 from stepwatch.store.log import Entry, Settled, Suite
 from stepwatch.store.recorder import Failed, Recorder
 
 log = logging.getLogger(__name__)
-
-TRANSIENT = {"transient": True}
-
-REVISIONS_AT_ONCE = 12
-"""Each holds a process. The last of one group anchors the next."""
 
 
 class Measurer:
@@ -32,13 +30,15 @@ class Measurer:
         self,
         project: Project,
         environment: Environment,
-        executor: Executor,
+        sampler: Sampler,
         options: Options,
         recorder: Recorder,
+        branch_of: Callable[[str], str | None],
     ) -> None:
         self._project = project
         self._environment = environment
-        self._executor = executor
+        self._sampler = sampler
+        self._branch_of = branch_of
         self._options = options
         self._recorder = recorder
         self._tally = recorder.tally
@@ -47,6 +47,7 @@ class Measurer:
         self._backlog = Backlog(recorder.history, self._setting, options, self._inputs)
         self._extra_seconds = options.extra_seconds
         self._attempted: set[str] = set()
+        self._opened: dict[str, OpenRevision] = {}
         self._known: Mapping[str, Revision] = {}
 
     def measure(
@@ -62,25 +63,26 @@ class Measurer:
             group, later = queue[start:][:REVISIONS_AT_ONCE], queue[start + REVISIONS_AT_ONCE :]
             span = " to ".join(dict.fromkeys([group[0].label, group[-1].label]))
             log.info("Measuring %s (%d of %d revisions)", span, start + len(group), len(queue))
-            opened = [self._open(revision) for revision in group]
+            opened = self._open(*group)
             if start == 0 and not done:
                 self._check_selection(opened, queue[-1])
             self._measure_group(opened, {revision.id for revision in later}, lineage)
-            self._executor.close_revisions(keep={group[-1].id})
+            # The last of one group anchors the next.
+            self._sampler.keep_only({group[-1].id})
             self._attempted &= {group[-1].id}
 
-    def _open(self, revision: Revision) -> OpenRevision:
-        if revision.id not in self._executor.opened:
-            log.info("Preparing %s", revision.label, extra=TRANSIENT)
-        return self._executor.open(revision)
+    def _open(self, *revisions: Revision) -> list[OpenRevision]:
+        opened = self._sampler.open(*map(Subject, revisions))
+        self._opened.update((each.revision.id, each) for each in opened)
+        return opened
 
     def _check_selection(self, group: Sequence[OpenRevision], newest: Revision) -> None:
         def answers(opened: OpenRevision) -> bool:
             return bool(opened.failures or self._options.rows_of(opened.benchmarks.values()))
 
-        if any(map(answers, group)) or answers(self._open(newest)):
+        if any(map(answers, group)) or answers(self._open(newest)[0]):
             return
-        names = list(self._open(newest).benchmarks)
+        names = list(self._open(newest)[0].benchmarks)
         if not names:
             raise UsageError(
                 f"No benchmark in {self._project.benchmark_dir}. Their names must begin with "
@@ -125,38 +127,52 @@ class Measurer:
     def _take_turns(self, schedules: list[RowSchedule]) -> None:
         """Row after row, so that each row's rounds are spread over the whole time."""
         active, number = schedules, 0
-        while active := [each for each in active if self._take_turn(each)]:
+        while active := self._take_pass(active, None, self._options.deadline):
             number += 1
             log.info("Round %d done for %d of %d benchmarks", number, len(active), len(schedules))
         if any(each.is_owing for each in schedules):
             raise OutOfTime
         deadline = time.monotonic() + self._extra_seconds
-        for least in (Doubt.PRESSING, Doubt.SLIGHT):
+        for least in (Need.VERDICT, Need.SIZE, Need.LEVEL):
             active = schedules
-            while active := [
-                each
-                for each in active
-                if time.monotonic() < deadline and self._take_turn(each, least)
-            ]:
+            while active := self._take_pass(active, least, min(deadline, self._options.deadline)):
                 log.info("Extra round done for %d in doubt", len(active), extra=TRANSIENT)
         self._extra_seconds = deadline - time.monotonic()
 
-    def _take_turn(self, schedule: RowSchedule, least: Doubt | None = None) -> bool:
-        """None is begun that would not end in time, so that no round lacks its partner."""
-        turn = self._recorder.next_turn()
-        return self._has_time_for(schedule) and schedule.take_turn(turn, self._take, least)
+    def _take_pass(
+        self, schedules: Sequence[RowSchedule], least: Need | None, deadline: float
+    ) -> list[RowSchedule]:
+        """A turn for each row that wants one. Returns those that got it."""
+        if time.monotonic() >= deadline:
+            return []
+        plans = {each.row: (each, plan) for each in schedules if (plan := each.plan(least))}
+        if not plans:
+            return []
+        self._sampler.renew_imports(max(plan.renewal for _, plan in plans.values()))
+        turns = [turn for each in plans.values() for turn in self._turns(*each, deadline)]
+        if len(turns) == 1 and self._sampler.shares_lanes(turns[0].row):
+            schedule, plan = plans[turns[0].row]
+            for _ in range(1, min(plan.room, self._sampler.lanes)):
+                turns += self._turns(schedule, plan._replace(recount=()), deadline)
+        served = set()
+        for turn, rounds in self._sampler.take(turns):
+            served.add(turn.row)
+            for round in rounds.values():
+                self._record(plans[turn.row][0].accept(round))
+        return [each for each in schedules if each.row in served]
 
-    def _has_time_for(self, schedule: RowSchedule) -> bool:
-        if math.isinf(self._options.deadline):
-            return True
+    def _turns(self, schedule: RowSchedule, plan: Plan, deadline: float) -> Iterator[Turn]:
+        """None is begun that would not end in time, so that no round lacks its partner."""
         last = schedule.last_round
-        each = last.duration - last.counting if last and last.samples else 0
-        return time.monotonic() + each * (len(schedule.owed) + 1) < self._options.deadline
+        seconds = last.duration - last.counting if last and last.samples else 0
+        for chain in plan.chains:
+            subjects = tuple(Subject(self._known[revision]) for revision in chain)
+            yield Turn(schedule.row, subjects, plan.recount, deadline - seconds * len(chain))
 
     def _schedule(
         self, row: Row, owed: dict[str, int], upcoming: set[str], lineage: Lineage
     ) -> RowSchedule:
-        benchmark = self._executor.opened[next(iter(owed))].benchmarks[row.benchmark]
+        benchmark = self._opened[next(iter(owed))].benchmarks[row.benchmark]
         return RowSchedule(
             row,
             benchmark,
@@ -165,31 +181,26 @@ class Measurer:
             lineage=lineage,
             planned=self._options.rounds(benchmark),
             max_rounds=self._options.max_rounds(benchmark),
-            threshold=self._project.threshold(row.label),
+            threshold_at=lambda at: self._project.threshold(row.label, self._branch_of(at)),
             upcoming=upcoming,
         )
 
-    def _take(self, task: Task) -> Round | None:
-        revision = self._known[task.revision]
-        opened = self._open(revision)
+    def _record(self, round: Round) -> None:
+        revision = self._known[round.revision]
         if revision.id not in self._attempted:
+            (opened,) = self._open(revision)
             self._record_attempt(opened, anchor=True)
             if failure := opened.failures.get(""):
                 log.warning("%s cannot serve as an anchor: %s", revision.label, failure.message)
-        benchmark = opened.benchmarks.get(task.row.benchmark)
-        if benchmark is None or task.row not in benchmark.rows():
-            return None
-        doing = f"Round {task.index + 1} of {task.row.label} at {revision.label}"
-        log.info("%s", doing, extra=TRANSIENT)
-        round = self._executor.take(task)
+        if round.launch is None and (round.anchor or not round.failure):
+            return  # The revision does not offer the row.
         self._recorder.record(Entry(round=round))
         self._tally.rounds += 1
-        self._tally.rows.add((self._setting, task.row))
-        if task.anchor and revision.id not in self._tally.measured:
+        self._tally.rows.add((self._setting, round.row))
+        if round.anchor and revision.id not in self._tally.measured:
             self._tally.anchors[revision.id] = revision
         if round.failure:
-            self._report(revision, task.row.label, round.failure)
-        return round
+            self._report(revision, round.row.label, round.failure)
 
     def _record_attempt(self, opened: OpenRevision, *, anchor: bool) -> Attempt:
         lock = opened.runnable.python.lock if opened.runnable else None

@@ -7,15 +7,21 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from stepwatch.culprits import Stretch, Trial
+from msgspec.structs import replace
+
+from stepwatch.culprits import CallsJump, Favourite, Stretch, Trial
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.measure.ladder import Ladder
-from stepwatch.measure.sampler import Sampler, Subject
+from stepwatch.measure.opening import Subject
+from stepwatch.measure.sampler import Sampler
+from stepwatch.measure.turns import Turn
 from stepwatch.model import VALUE, Benchmark, Failure, Round, Row, digest
-from stepwatch.stats.compare import Difference
+from stepwatch.stats.pairs import Assumption, Difference
 from stepwatch.stats.search import Probe, Progress, Search
-from stepwatch.stats.sightings import Link, Turn
+from stepwatch.stats.sightings import Link, Observation
+from stepwatch.stats.stopping import PairLimits
 from stepwatch.store.log import Entry
+from stepwatch.store.pairing import assumption_for, pair_of
 from stepwatch.store.recorder import Recorder
 
 log = logging.getLogger(__name__)
@@ -24,6 +30,7 @@ _MOST_TURNS = 1000
 _TRIES = 3
 _PARTICULARS = re.compile(r"\S*/\S+|0x[0-9a-f]+|\d+")
 _GUIDE = "calls"
+_OF_FAILING = Assumption(noise=0.1, may_be_exact=True)
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,20 @@ class Searched:
     def candidates(self) -> tuple[str, ...]:
         left = self.progress.candidates if self.progress.outcome == "inconclusive" else []
         return tuple(dict.fromkeys(self.line[position].revision.name for position in left))
+
+    @property
+    def favourite(self) -> Favourite | None:
+        found = self.progress.favourite if self.progress.outcome == "inconclusive" else None
+        if found is None or self.line[found[0]].packages is not None:
+            return None
+        return Favourite(self.line[found[0]].revision, round(found[1], 3))
+
+    @property
+    def calls_jump(self) -> CallsJump | None:
+        found = self.progress.count_jump if self.progress.outcome == "inconclusive" else None
+        if found is None or self.smaller or self.line[found[0]].packages is not None:
+            return None
+        return CallsJump(self.line[found[0]].revision, round(found[1]), round(found[2]))
 
     def flaky(self) -> Iterator[str]:
         """The revisions that failed only some of the time."""
@@ -84,7 +105,9 @@ class Bisector:
     row: Row
     metric: str
     threshold: float
+    limits: PairLimits
     deadline: float
+    """It is looked at between turns, and builds come on top."""
     earlier: Sequence[Trial]
     """From a bisection that this one resumes."""
     ladder: Ladder | None = None
@@ -107,13 +130,15 @@ class Bisector:
         while True:
             failure = _failure_of_an_end(trials, len(line) - 1)
             progress = self._advance(line, trials, smaller, failure)
-            if not progress.probe or time.monotonic() > self.deadline or len(trials) >= most_turns:
+            out_of_time = time.monotonic() > self.deadline + self.sampler.budget.building
+            if not progress.probe or progress.at_limit or out_of_time or len(trials) >= most_turns:
                 return Searched(line, trials, progress, failure, smaller)
             left = len(progress.likeliest) or shown
             # A log gets a line whenever the range has halved, or has opened up again.
             notable = not shown / 2 < left < 4 * shown
             shown = left if notable else shown
             log.info("%s", _status(line, progress, len(trials)), extra={"transient": not notable})
+            self.sampler.renew_imports(progress.renewal)
             *others, trial = self._take(line, name, progress.probe, trials)
             smaller += others
             trials.append(trial)
@@ -126,9 +151,9 @@ class Bisector:
         smaller: Sequence[Trial],
         failure: Failure | None,
     ) -> Progress:
-        timed = self.benchmark.type == "time"
-        may_be_exact = bool(failure) or not timed or self._follows_a_counter
-        search = Search(len(line) - 1, self.threshold, may_be_exact)
+        search = Search(
+            len(line) - 1, self.threshold, self._assumption(trials, failure), self.limits
+        )
         ready = [
             position for position, subject in enumerate(line) if subject.key in self.sampler.ready
         ]
@@ -138,39 +163,52 @@ class Bisector:
             turns = [self._as_turn(trial, failure) for trial in trials]
         return search.advance(turns, ready, _opening_cost(trials))
 
-    def _as_turn(self, trial: Trial, failure: Failure | None) -> Turn:
+    def _assumption(self, trials: Sequence[Trial], failure: Failure | None) -> Assumption:
         if failure:
-            return Turn(
-                trial.purpose, {at: _fails_like(r, failure) for at, r in trial.rounds.items()}
-            )
-        values = {at: round.metric(self.metric) for at, round in trial.rounds.items()}
-        guides = {at: r.counters[_GUIDE] for at, r in trial.rounds.items() if _GUIDE in r.counters}
-        return Turn(trial.purpose, values, guides if self.metric == VALUE else {})
+            return _OF_FAILING
+        paired = (trial for trial in trials if len(trial.rounds) > 1)
+        rounds = [round for trial in paired for round in trial.rounds.values() if round.samples]
+        found = assumption_for(self.benchmark, VALUE if self.ladder else self.metric, rounds)
+        exact = found.may_be_exact or self._follows_a_counter
+        return Assumption(found.noise, may_be_exact=exact)
+
+    def _as_turn(self, trial: Trial, failure: Failure | None) -> Observation:
+        rounds = trial.rounds.items()
+        if failure:  # One revision's failure is not another import's luck.
+            return Observation(trial.purpose, {at: _fails_like(r, failure) for at, r in rounds})
+        values = {at: round.metric(self.metric) for at, round in rounds}
+        first, last = min(values), max(values)
+        if first < last and (pair := pair_of(trial.rounds[first], trial.rounds[last], self.metric)):
+            values = {first: pair.before, last: pair.after}
+        guides = {at: r.counters[_GUIDE] for at, r in rounds if _GUIDE in r.counters}
+        load = next(iter(trial.rounds.values())).load
+        return Observation(trial.purpose, values, guides if self.metric == VALUE else {}, load)
 
     def _take(
         self, line: Sequence[Subject], name: str, probe: Probe, trials: Sequence[Trial]
     ) -> list[Trial]:
         """One for each size, the largest last, so that a turn cut short is never resumed."""
-        seen = {position for trial in trials for position in trial.rounds}
-        alike = sum(trial.rounds.keys() == set(probe.positions) for trial in trials)
-        positions = probe.positions[:: -1 if alike % 2 else 1]
+        counted = {at for t in trials for at, round in t.rounds.items() if round.counters}
+        position_of = {line[position].key: position for position in probe.positions}
+        subjects = tuple(line[position] for position in probe.positions)
+        recount = [
+            k for k, at in position_of.items() if at not in counted or self._follows_a_counter
+        ]
         start = time.monotonic()
-        # Both are made ready first, so that nothing comes between the two rounds.
-        for position in positions:
-            self.sampler.open(line[position])
-        opening, turn = time.monotonic() - start, self.recorder.next_turn()
-        taken = []
-        for row in self.ladder.rows.values() if self.ladder else [self.row]:
-            rounds = {
-                at: self.sampler.take(
-                    line[at], row, turn, at not in seen or self._follows_a_counter
-                )
-                for at in positions
-            }
-            taken.append(Trial(self.bisection, name, probe.purpose, rounds, round(opening, 4)))
-        for trial in taken:
+        self.sampler.open(*subjects)
+        opening = round(time.monotonic() - start, 4)
+        rows = list(self.ladder.rows.values()) if self.ladder else [self.row]
+        rounds: dict[Row, dict[int, Round]] = {row: {} for row in rows}
+        one_turn = None
+        for turn, taken in self.sampler.take([Turn(row, subjects, recount) for row in rows]):
+            for key, each in taken.items():
+                one_turn = one_turn or each.turn
+                # As an anchor's, it displaces no stored value.
+                rounds[turn.row][position_of[key]] = replace(each, turn=one_turn, anchor=True)
+        new = [Trial(self.bisection, name, probe.purpose, rounds[row], opening) for row in rows]
+        for trial in new:
             self.recorder.record(Entry(trial=trial))
-        return taken
+        return new
 
     def _check_ends(self, line: Sequence[Subject], trials: Sequence[Trial]) -> None:
         ends = {at: [t.rounds[at] for t in trials if at in t.rounds] for at in (0, len(line) - 1)}

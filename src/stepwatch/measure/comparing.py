@@ -1,127 +1,107 @@
-"""Sample two revisions in turn until each row has a verdict, or time is up."""
+"""Sample two revisions until each row has a verdict, or time is up."""
 
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from stepwatch.measure.batch import TRANSIENT
-from stepwatch.measure.sampler import Sampler, Subject
-from stepwatch.model import VALUE, Benchmark, Failure, Round, Row
-from stepwatch.stats.compare import Difference
-from stepwatch.stats.verdicts import judge_row
-from stepwatch.store.history import value_of
-from stepwatch.store.pairing import compare_revisions, kind_of
+from stepwatch.measure.deadline import OutOfTime
+from stepwatch.measure.duel import Duel, Suspicion
+from stepwatch.measure.opening import TRANSIENT, Subject
+from stepwatch.measure.planners.compare import next_rows
+from stepwatch.measure.processes import Message
+from stepwatch.measure.sampler import Sampler
+from stepwatch.measure.turns import Turn
+from stepwatch.model import VALUE
+from stepwatch.stats.stopping import Renewal, renewal_for
 
 log = logging.getLogger(__name__)
 
-Judgement = Literal["slower", "faster", "same", "inconclusive"]
+Sides = tuple[Subject, Subject]
 
-MOST_PAIRS = 300
-_MOST_FAILURES = 3
-_COUNTS = 2
-
-
-@dataclass(eq=False)
-class Duel:
-    """One row at two revisions."""
-
-    row: Row
-    benchmark: Benchmark
-    env: str
-    threshold: float
-    rounds: tuple[list[Round], list[Round]] = field(default_factory=lambda: ([], []))
-    difference: Difference | None = None
-
-    @property
-    def failures(self) -> tuple[Failure | None, Failure | None]:
-        """Of each side, if it never worked."""
-        before, after = (
-            side[-1].failure if side and all(r.failure for r in side) else None
-            for side in self.rounds
-        )
-        return before, after
-
-    @property
-    def skipped(self) -> str | None:
-        return next(
-            (r.skipped for side in self.rounds for r in side if r.skipped is not None), None
-        )
-
-    @property
-    def levels(self) -> tuple[float | None, float | None]:
-        return value_of(self.rounds[0]), value_of(self.rounds[1])
-
-    @property
-    def verdict(self) -> Judgement:
-        """Slower means worse, whatever the unit, and so does a new failure."""
-        before, after = self.failures
-        if before and after:
-            return "same" if before.expected and after.expected else "inconclusive"
-        if before or after:
-            return "inconclusive" if len(self.rounds[0]) < 2 else "slower" if after else "faster"
-        return judgement(self.difference, self.benchmark, VALUE)
-
-    @property
-    def is_over(self) -> bool:
-        failed = max(sum(bool(round.failure) for round in side) for side in self.rounds)
-        return (
-            failed >= _MOST_FAILURES or self.skipped is not None or self.verdict != "inconclusive"
-        )
-
-    def interest(self, metric: str) -> tuple[int, float]:
-        """How well it would repay a bisection."""
-        if metric != VALUE:
-            moved = [abs(each.size) for name, each, _ in self.moved_counters() if name == metric]
-            return any(metric in round.counters for round in self.rounds[1]), max(moved, default=0)
-        rank = ("same", "inconclusive", "faster", "slower").index(self.verdict)
-        return rank, abs(self.difference.size) if self.difference else math.inf if any(
-            self.failures
-        ) else 0
-
-    def moved_counters(self) -> Iterator[tuple[str, Difference, tuple[float, float]]]:
-        rounds = dict(zip("ab", self.rounds, strict=True))
-        for name in sorted({name for round in self.rounds[1] for name in round.counters}):
-            found = compare_revisions(rounds, [("a", "b")], self.benchmark, name, self.threshold)
-            for difference in (each for each in found.values() if each.changed):
-                before, after = (
-                    next(r.counters[name] for r in s if name in r.counters) for s in self.rounds
-                )
-                yield name, difference, (before, after)
+_FEW_ROWS = 8
+_GLANCING_SHARE = 0.35
+_SHORTEST_GLANCE, _LONGEST_GLANCE = 0.1, 5.0
+_TURN_PER_GLANCE = 6
+_SECONDS_BETWEEN_PLANS = 3.0
 
 
-def judgement(difference: Difference | None, benchmark: Benchmark, metric: str) -> Judgement:
-    if difference and difference.changed:
-        return "slower" if kind_of(benchmark, metric, difference.size) == "regression" else "faster"
-    return "same" if difference and difference.verdict == "same" else "inconclusive"
+def glance_at(sampler: Sampler, sides: Sides, duels: Sequence[Duel], seconds: float) -> None:
+    """Find out cheaply which rows are likely to have changed. A few rows are simply timed."""
+    if len(duels) <= _FEW_ROWS:
+        return
+    end = time.monotonic() + _GLANCING_SHARE * seconds
+    with suppress(OutOfTime):
+        for done, duel in enumerate(duels):
+            start = time.monotonic()
+            if start > end:
+                return
+            log.info("A first look at %d of %d rows", done + 1, len(duels), extra=TRANSIENT)
+            # Most rows take far less than their share, which leaves more for the others.
+            limit = 2 * (end - start) / (len(duels) - done)
+            limit = min(max(limit, _SHORTEST_GLANCE), _LONGEST_GLANCE)
+            before, after = sampler.glance(duel.row, sides, limit)
+            duel.guessed_seconds = _TURN_PER_GLANCE * (time.monotonic() - start)
+            if "calls" in before and "calls" in after:
+                duel.first_calls = before["calls"], after["calls"]
+            elif "files" in before:
+                duel.guessed_seconds *= _TURN_PER_GLANCE  # It was cut short.
+            duel.suspicion = _suspicion(duel, before, after)
 
 
-def sample_in_turn(
+def _suspicion(duel: Duel, before: Message, after: Message) -> Suspicion:
+    def differs(kind: str) -> bool:
+        return any(before[kind].get(name, each) != each for name, each in after[kind].items())
+
+    if ("failure" in before) != ("failure" in after):
+        return Suspicion.CALLS
+    if "files" not in before or "files" not in after:
+        return Suspicion.FILE
+    moved = duel.moved_calls
+    if differs("functions"):
+        return Suspicion.CALLS if moved else Suspicion.FUNCTION
+    # With the same functions, calls also move when the input is drawn at random.
+    return Suspicion(bool(moved) + differs("files"))
+
+
+def sample_until_decided(
     sampler: Sampler,
-    sides: tuple[Subject, Subject],
+    sides: Sides,
     duels: Sequence[Duel],
     *,
-    deadline: float,
-    most_pairs: int,
-    rows_in_all: int,
+    deadline: float = math.inf,
     enough: Callable[[], bool] = lambda: False,
 ) -> None:
-    """Row after row, so that each row's pairs are spread over the whole time."""
-    for number in range(most_pairs):
-        active = [duel for duel in duels if not duel.is_over]
-        if not active or enough():
-            return
-        for duel in active:
-            if time.monotonic() > deadline:
+    """It ends with the sampler's budget too, and then in the middle of a turn."""
+    by_row = {duel.row: duel for duel in duels}
+    side_of = {subject.key: side for side, subject in enumerate(sides)}
+    with suppress(OutOfTime):
+        while not enough() and (left := min(deadline - time.monotonic(), sampler.budget.left)) > 0:
+            seconds = max(_SECONDS_BETWEEN_PLANS, 2 * sampler.load_seconds)
+            if not (chosen := next_rows(duels, seconds, left)):
                 return
-            undecided = f"{len(active)} of {len(duels)} undecided"
-            log.info("Pair %d of %s (%s)", number + 1, duel.row.label, undecided, extra=TRANSIENT)
-            for side in (0, 1)[:: -1 if number % 2 else 1]:
-                count = number < (1 if duel.benchmark.timeraw else _COUNTS)
-                duel.rounds[side].append(sampler.take(sides[side], duel.row, str(number), count))
-            values = ((a.metric(VALUE), b.metric(VALUE)) for a, b in zip(*duel.rounds, strict=True))
-            if pairs := [(a, b) for a, b in values if a is not None and b is not None]:
-                may_be_exact = duel.benchmark.type != "time"
-                duel.difference = judge_row(pairs, duel.threshold, rows_in_all, may_be_exact)
+            undecided = sum(duel.verdict == "inconclusive" for duel in duels)
+            log.info("%d of %d undecided", undecided, len(duels), extra=TRANSIENT)
+            sampler.renew_imports(max(_renewal(duel, sampler.load) for duel in chosen))
+            turns = [_turn(duel, sides) for duel in chosen]
+            only = chosen[0]
+            if len(chosen) == 1 and sampler.shares_lanes(only.row):
+                room = min(sampler.lanes, only.limits.most - only.turns)
+                turns += [Turn(only.row, sides, turns[0].recount) for _ in range(int(room) - 1)]
+            for turn, rounds in sampler.take(turns):
+                duel = by_row[turn.row]
+                duel.add({side_of[key]: round for key, round in rounds.items()})
+                duel.whole_turns = sampler.reasons.get(turn.row, "")
+
+
+def _renewal(duel: Duel, load: str) -> Renewal:
+    used = duel.difference and duel.rounds[0][-1].load == load
+    return renewal_for(duel.difference, duel.threshold) if duel.difference and used else Renewal.NO
+
+
+def _turn(duel: Duel, sides: Sides) -> Turn:
+    # One count cannot show that a counter is steady. A `timeraw_` count costs an interpreter.
+    unsure = duel.turns == 1 and not duel.benchmark.timeraw and any(duel.moved_counters())
+    recount = unsure or duel.metric != VALUE
+    return Turn(duel.row, sides, [side.key for side in sides] if recount else ())

@@ -5,6 +5,7 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 
 class OutOfTime(BaseException):
@@ -28,3 +29,22 @@ def stopping_at(deadline: float) -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
+
+
+@dataclass
+class Budget:
+    """Ends the wait for a probe with OutOfTime, and leaves the other revisions usable."""
+
+    ends: float = math.inf
+    """On the clock of `time.monotonic`."""
+    building: float = 0.0
+    """The seconds that builds have taken. They come on top."""
+    cancelled: bool = False
+
+    @property
+    def left(self) -> float:
+        return self.ends + self.building - time.monotonic()
+
+    def check(self) -> None:
+        if self.cancelled or self.left < 0:
+            raise OutOfTime

@@ -1,26 +1,23 @@
-"""Keeps revisions open in their processes, and takes single rounds in them."""
+"""Runs single jobs of the probe in open revisions, and turns their replies into rounds."""
 
 import functools
 import logging
 import re
 import shutil
-import sys
 import tempfile
 import time
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch.config.project import Project
-from stepwatch.errors import BuildError
 from stepwatch.measure import gpus, replies
+from stepwatch.measure.deadline import Budget
+from stepwatch.measure.opening import Opener, OpenRevision
 from stepwatch.measure.options import Options
-from stepwatch.measure.processes import Message, Parent, RevisionProcess, link_probe
-from stepwatch.measure.schedule import Task
-from stepwatch.model import Benchmark, Environment, Failure, Launch, Revision, Round, Row
-from stepwatch.sources.cache import temporary_folder
-from stepwatch.sources.preparing import Preparer
-from stepwatch.sources.runnable import Runnable
+from stepwatch.measure.processes import Child, Message
+from stepwatch.measure.slicing import Player, play_in_slices
+from stepwatch.model import Benchmark, Failure, Launch, Round, Row
 from stepwatch.store.log import now
 
 log = logging.getLogger(__name__)
@@ -30,99 +27,100 @@ _LINUX_COUNTERS = ("peak_memory", "bytes_read", "bytes_written")
 _CUDA_PARAMETER = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
 
 
-@dataclass
-class OpenRevision:
-    revision: Revision
-    key: str
-    folder: Path
-    started: int
-    duration: float = 0.0
-    runnable: Runnable | None = None
-    process: RevisionProcess | None = None
-    benchmarks: dict[str, Benchmark] = field(default_factory=dict)
-    failures: dict[str, Failure] = field(default_factory=dict)
-    imported: bool = False
-    """Whether any of the revision's code was seen in use."""
-    caches: dict[str, Path | Failure] = field(default_factory=dict)
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A job of the probe, for one row at one revision."""
+
+    opened: OpenRevision
+    row: Row
+    job: Message
+
+    @property
+    def benchmark(self) -> Benchmark:
+        return self.opened.benchmarks[self.row.benchmark]
+
+
+def names_a_card(row: Row) -> bool:
+    return any(map(_CUDA_PARAMETER.fullmatch, row.params))
 
 
 class Executor:
+    """Tasks that are `ready` may run in several threads, each with a `lane` of its own."""
+
     def __init__(
-        self,
-        project: Project,
-        environment: Environment,
-        preparer: Preparer,
-        options: Options,
-        scratch: Path,
+        self, project: Project, env: str, opener: Opener, options: Options, budget: Budget
     ) -> None:
-        self._project = project
         self._settings = project.settings
-        self._environment = environment
-        self._preparer = preparer
+        self._env = env
+        self._opener = opener
         self._options = options
-        self._scratch = Path(tempfile.mkdtemp(dir=scratch))
-        self._probe_folder = link_probe(self._scratch / "probe")
-        # Benchmarks work in the system's temporary folder, as they do under asv.
-        self._work = temporary_folder(scratch)
-        self._parents: dict[Path, Parent] = {}
-        self.opened: dict[str, OpenRevision] = {}
+        self._budget = budget
         self._unskipped: set[Row] = set()
         self._warned_of_sharing = False
-        method = self._settings.launch_method
-        self._forks = method == "forkserver" or (method != "spawn" and sys.platform == "linux")
+        self.fresh_rows: set[Row] = set()
+        """Those that `preload` would change."""
 
-    def open(
-        self, revision: Revision, key: str | None = None, packages: dict[str, str] | None = None
-    ) -> OpenRevision:
-        """Tasks name it by `key`, which is its id unless it is open in several ways."""
-        key = key or revision.id
-        if key in self.opened:
-            return self.opened[key]
-        opened = self.opened[key] = OpenRevision(revision, key, self._scratch / key, now())
-        start = time.monotonic()
-        try:
-            opened.runnable = self._preparer.prepare(revision, opened.folder, packages)
-        except BuildError as error:
-            reply = {"cause": "build", "message": str(error), "output": error.output}
-            opened.failures = {"": replies.failure_from(reply)}
-        else:
-            greeting = self._start(opened, load=True)
-            opened.benchmarks, opened.failures = replies.suite_from(greeting)
-            opened.imported = bool(greeting.get("imported"))
-            self._check_forking(opened, greeting)
-        opened.duration = time.monotonic() - start
-        return opened
+    def ready(self, opened: OpenRevision, benchmark: Benchmark) -> Failure | None:
+        """Run its `setup_cache`, once for each import."""
+        key = benchmark.setup_cache_key
+        if key is not None and key not in opened.caches:
+            users = [each for each in opened.benchmarks.values() if each.setup_cache_key == key]
+            timeout = max(each.setup_cache_timeout or self._timeout(each) for each in users)
+            folder = Path(tempfile.mkdtemp(dir=opened.work))
+            cuda = any(_CUDA_PARAMETER.fullmatch(v) for axis in benchmark.params for v in axis)
+            job = {"job": "cache", "launch": self._launch(benchmark, cuda), "cwd": str(folder)}
+            reply = self._run(opened, job | {"benchmark": benchmark.name, "timeout": timeout}, 0)
+            if failure := reply.get("failure"):
+                failure["message"] = f"setup_cache: {failure['message']}"
+            opened.caches[key] = _failure(reply, benchmark) or folder
+        cache = opened.caches.get(key or "")
+        return cache if isinstance(cache, Failure) else None
 
-    def take(self, task: Task) -> Round:
-        opened = self.opened[task.revision]
-        benchmark = opened.benchmarks[task.row.benchmark]
-        cuda = any(map(_CUDA_PARAMETER.fullmatch, task.row.params))
-        if cuda and self._forks and task.row not in self._unskipped and not gpus.describe_gpus():
+    def perform(self, task: Task, lane: int = 0) -> Message:
+        message = self._message(task)
+        others_on_gpu = self._others_on_gpu() if message["cuda"] else 0
+        may_skip = message["cuda"] and self._opener.forks and task.row not in self._unskipped
+        if may_skip and not gpus.describe_gpus():
             # With no card in sight the row will most likely skip, which a fork finds out sooner.
-            round = self._take(task, "fork", cuda)
-            if round.skipped is not None:
-                return round
+            reply = self._run(task.opened, message | {"launch": "fork"}, lane)
+            if "skipped" in reply:
+                return reply
             self._unskipped.add(task.row)
-        return self._take(task, self._launch(benchmark, cuda), cuda)
+        return self._run(task.opened, message, lane) | {"others_on_gpu": others_on_gpu}
 
-    def _take(self, task: Task, launch: Launch, cuda: bool) -> Round:
-        opened = self.opened[task.revision]
-        benchmark = opened.benchmarks[task.row.benchmark]
+    def perform_in_slices(
+        self, tasks: Sequence[Task], lane: int, patience: float
+    ) -> list[Message] | None:
+        """None if any of them failed, or was blocked for longer than `patience`."""
+        messages = [_with_folder(task.opened, self._message(task)) for task in tasks]
+        players: list[Player] = []
+        started, answers = now(), None
+        try:
+            for task, message in zip(tasks, messages, strict=True):
+                players.append(Player(task.opened.worker(lane), message))
+            answers = play_in_slices(players, patience, self._budget)
+        finally:
+            for player in players:
+                player.close(give_up=answers is None and not self._budget.cancelled)
+            for message in messages:
+                shutil.rmtree(message["folder"], ignore_errors=True)
+        return answers and [
+            answer | {"started": started, "launch": message["launch"]}
+            for answer, message in zip(answers, messages, strict=True)
+        ]
+
+    def profile(self, opened: OpenRevision, row: Row, pstats_file: Path) -> Message:
+        benchmark = opened.benchmarks[row.benchmark]
+        if failure := self.ready(opened, benchmark):
+            return {"failure": {"message": failure.message}}
+        timeout = self._timeout(benchmark) * _PROFILING_SLOWDOWN
+        job = {"job": "profile", "pstats_file": str(pstats_file), "timeout": timeout}
+        return self._run(opened, self._message(Task(opened, row, job)), 0)
+
+    def as_round(self, task: Task, reply: Message) -> Round:
+        opened, benchmark = task.opened, task.benchmark
         assert opened.runnable
-        others_on_gpu = self._others_on_gpu() if cuda else 0
-        cache = self._cache(opened, benchmark)
-        started, start = now(), time.monotonic()
-        reply: Message = {}
-        if not isinstance(cache, Failure):
-            job = {
-                "job": "sample",
-                "row_index": list(benchmark.rows()).index(task.row),
-                "attributes": self._options.attributes | task.attributes,
-                "count": task.count,
-                "cuda": cuda,
-                "cached": cache is not None,
-            }
-            reply = self._perform(opened, benchmark, job, launch, self._timeout(benchmark), cache)
+        opened.imported |= bool(reply.get("imported"))
         if "uncounted" in reply:
             reason = replies.clean(reply["uncounted"])
             log.warning("%s has no counters: the extra call failed (%s)", task.row.label, reason)
@@ -130,24 +128,54 @@ class Executor:
             _note_missing(tuple(name for name in _LINUX_COUNTERS if name not in reply["counters"]))
         return Round(
             revision=opened.revision.id,
-            env=self._environment.name,
+            env=self._env,
             row=task.row,
-            started=started,
-            launch="fresh" if benchmark.timeraw else launch,
+            started=reply["started"],
+            launch="fresh" if benchmark.timeraw else reply["launch"],
             lock=opened.runnable.python.lock.id,
-            turn=task.turn,
-            index=task.index,
-            anchor=task.anchor,
-            duration=round(time.monotonic() - start, 4),
+            duration=round(reply["duration"], 4),
             sampling=round(reply.get("sampling", 0), 4),
             counting=round(reply.get("counting", 0), 4),
             samples=tuple(reply.get("samples", ())),
             number=reply.get("number"),
             counters={} if "failure" in reply else reply.get("counters", {}),
             skipped=replies.clean(reply["skipped"]) if "skipped" in reply else None,
-            failure=cache if isinstance(cache, Failure) else _failure(reply, benchmark),
-            others_on_gpu=others_on_gpu,
+            failure=_failure(reply, benchmark),
+            others_on_gpu=reply.get("others_on_gpu", 0),
         )
+
+    def _message(self, task: Task) -> Message:
+        benchmark, cuda = task.benchmark, names_a_card(task.row)
+        cache = task.opened.caches.get(benchmark.setup_cache_key or "")
+        defaults = {
+            "benchmark": benchmark.name,
+            "row_index": list(benchmark.rows()).index(task.row),
+            "launch": self._launch(benchmark, cuda or task.row in self.fresh_rows),
+            "timeout": self._timeout(benchmark),
+            "cuda": cuda,
+            "cached": cache is not None,
+            **({"cwd": str(cache)} if cache else {}),
+        }
+        attributes = self._options.attributes | task.job.get("attributes", {})
+        return defaults | task.job | {"attributes": attributes}
+
+    def _run(self, opened: OpenRevision, message: Message, lane: int) -> Message:
+        self._budget.check()
+        message = _with_folder(opened, message)
+        worker, started, start = opened.worker(lane), now(), time.monotonic()
+        worker.send(message)
+        reply = self._reply_of(worker, message["timeout"])
+        shutil.rmtree(message["folder"], ignore_errors=True)
+        duration = time.monotonic() - start
+        return reply | {"started": started, "duration": duration, "launch": message["launch"]}
+
+    def _reply_of(self, worker: Child, timeout: float) -> Message:
+        try:
+            # The worker enforces the timeout. This wait only guards against its own hang.
+            return worker.receive(10 * timeout + 60, self._budget)
+        except BaseException:
+            worker.abandon()  # It ends its round when we hang up.
+            raise
 
     def _others_on_gpu(self) -> int:
         others = gpus.processes_on_gpus()
@@ -161,136 +189,18 @@ class Executor:
             )
         return others
 
-    def profile(self, key: str, row: Row, pstats_file: Path) -> Message:
-        opened = self.opened[key]
-        benchmark = opened.benchmarks[row.benchmark]
-        cache = self._cache(opened, benchmark)
-        if isinstance(cache, Failure):
-            return {"failure": {"message": cache.message}}
-        job = {
-            "job": "profile",
-            "row_index": list(benchmark.rows()).index(row),
-            "attributes": {},
-            "cached": cache is not None,
-            "pstats_file": str(pstats_file),
-        }
-        launch = self._launch(benchmark, any(map(_CUDA_PARAMETER.fullmatch, row.params)))
-        timeout = self._timeout(benchmark) * _PROFILING_SLOWDOWN
-        return self._perform(opened, benchmark, job, launch, timeout, cache)
-
-    def close_revisions(self, keep: Collection[str] = ()) -> None:
-        """End the others, and the parents that have nothing left to do."""
-        for name in [name for name in self.opened if name not in keep]:
-            opened = self.opened.pop(name)
-            if opened.process:
-                opened.process.close()
-            for folder in (opened.folder, self._work / name):
-                shutil.rmtree(folder, ignore_errors=True)
-        in_use = {o.runnable.python.executable for o in self.opened.values() if o.runnable}
-        for python in self._parents.keys() - in_use:
-            if len(self._parents) > 1 or not python.exists():
-                self._parents.pop(python).close()
-
-    def close(self) -> None:
-        for opened in self.opened.values():
-            if opened.process:
-                opened.process.abandon()
-        for parent in self._parents.values():
-            parent.close()
-        shutil.rmtree(self._work, ignore_errors=True)
-
-    def _parent(self, python: Path) -> Parent:
-        if python not in self._parents:
-            self._parents[python] = Parent(
-                python,
-                self._settings.stepwatch.preload if self._forks else [],
-                self._environment.variables,
-                self._probe_folder,
-                Path(tempfile.mkdtemp(dir=self._scratch), "parent.txt"),
-                self._settings.install_timeout,
-            )
-        return self._parents[python]
-
-    def _start(self, opened: OpenRevision, *, load: bool) -> Message:
-        runnable = opened.runnable
-        assert runnable
-        work = self._work / opened.key
-        work.mkdir(exist_ok=True)
-        described = {
-            "root": str(runnable.root.resolve()),
-            "paths": [str(path) for path in runnable.paths],
-            "modules": sorted(runnable.modules),
-            "variables": runnable.variables,
-            "suite": str(self._project.benchmark_dir),
-            "cwd": str(work),
-        }
-        parent = self._parent(runnable.python.executable)
-        opened.process = RevisionProcess(parent, described, work / "output.txt", load=load)
-        return opened.process.greeting(self._settings.install_timeout)
-
-    def _check_forking(self, opened: OpenRevision, greeting: Message) -> None:
-        """The way of launching shifts results, so one unsafe revision decides for all."""
-        threads = greeting.get("threads") and self._settings.launch_method != "forkserver"
-        if self._forks and (threads or greeting.get("cuda")):
-            self._forks = False
-            log.info(
-                "Importing %s starts %s, so each round gets a fresh process",
-                opened.revision.label,
-                "threads" if threads else "CUDA",
-            )
-        if not self._forks and opened.process:
-            opened.process.close()  # What it imported is of no more use, and may hold a GPU.
-
-    def _launch(self, benchmark: Benchmark, cuda: bool) -> Launch:
-        return "fork" if self._forks and not (cuda or benchmark.fresh_process) else "fresh"
+    def _launch(self, benchmark: Benchmark, fresh: bool) -> Launch:
+        return "fork" if self._opener.forks and not (fresh or benchmark.fresh_process) else "fresh"
 
     def _timeout(self, benchmark: Benchmark) -> float:
         own = benchmark.timeout or self._settings.default_benchmark_timeout
         return float(self._options.attributes.get("timeout", own))
 
-    def _cache(self, opened: OpenRevision, benchmark: Benchmark) -> Path | Failure | None:
-        """The folder in which `setup_cache` ran, once for each revision."""
-        key = benchmark.setup_cache_key
-        if key is not None and key not in opened.caches:
-            users = [each for each in opened.benchmarks.values() if each.setup_cache_key == key]
-            timeout = max(each.setup_cache_timeout or self._timeout(each) for each in users)
-            folder = Path(tempfile.mkdtemp(dir=self._work / opened.key))
-            cuda = any(_CUDA_PARAMETER.fullmatch(v) for axis in benchmark.params for v in axis)
-            launch = self._launch(benchmark, cuda)
-            reply = self._perform(opened, benchmark, {"job": "cache"}, launch, timeout, folder)
-            if failure := reply.get("failure"):
-                failure["message"] = f"setup_cache: {failure['message']}"
-            opened.caches[key] = _failure(reply, benchmark) or folder
-        return None if key is None else opened.caches[key]
 
-    def _perform(
-        self,
-        opened: OpenRevision,
-        benchmark: Benchmark,
-        job: Message,
-        launch: Launch,
-        timeout: float,
-        cwd: Path | None,
-    ) -> Message:
-        if not (opened.process and opened.process.alive):
-            failure = self._start(opened, load=self._forks).get("failures", {}).get("")
-            if failure:
-                return {"failure": failure}
-        assert opened.process
-        folder = Path(tempfile.mkdtemp(dir=self._work / opened.key))
-        (folder / "work").mkdir()
-        task = job | {
-            "benchmark": benchmark.name,
-            "launch": launch,
-            "timeout": timeout,
-            "folder": str(folder),
-            "cwd": str(cwd or folder / "work"),
-        }
-        # The revision's process enforces the timeout. This wait only guards against its own hang.
-        reply = opened.process.perform(task, patience=min(10 * timeout + 60, 1e8))
-        shutil.rmtree(folder, ignore_errors=True)
-        opened.imported |= bool(reply.get("imported"))
-        return reply
+def _with_folder(opened: OpenRevision, message: Message) -> Message:
+    folder = Path(tempfile.mkdtemp(dir=opened.work))
+    (folder / "work").mkdir()
+    return {"cwd": str(folder / "work"), **message, "folder": str(folder)}
 
 
 @functools.cache

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stepwatch.measure.comparing import Duel
-from stepwatch.stats.compare import Difference
+from stepwatch.measure.duel import Duel
+from stepwatch.stats.pairs import Difference
 from stepwatch.stats.steepening import THRESHOLD, Sides, compare_growth, is_new_shape
 from stepwatch.store.sizes import by_size, family_row
 
@@ -41,5 +41,10 @@ def growth_duels(duels: Sequence[Duel]) -> Iterator[GrowthDuel]:
         if is_new_shape(sides, difference.margin, benchmark.higher_is_better):
             row = family_row(benchmark, largest.row)
             yield GrowthDuel(
-                row, benchmark, largest.env, THRESHOLD, ([], []), difference, sides.exponents
+                row,
+                benchmark,
+                largest.env,
+                THRESHOLD,
+                difference=difference,
+                exponents=sides.exponents,
             )

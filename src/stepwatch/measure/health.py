@@ -4,10 +4,10 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from stepwatch.measure.capacity import quotas, read_text
 from stepwatch.measure.gpus import describe_gpus, processes_on_gpus
 from stepwatch.sources.commands import run_tool
 from stepwatch.sources.resolving import has_gpu
@@ -72,12 +72,6 @@ def gpu() -> Check:
     return Check("GPU", "ok", found)
 
 
-def usable_cpus() -> set[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(0)
-    return set(range(os.cpu_count() or 1))
-
-
 def load(cpus: set[int], root: Path = Path("/")) -> Check:
     """Of this moment: the load average would still show the install that went before."""
     before = _ticks(cpus, root)
@@ -97,13 +91,13 @@ def load(cpus: set[int], root: Path = Path("/")) -> Check:
 def _ticks(cpus: set[int], root: Path) -> tuple[int, int, int]:
     """Idle, stolen and all."""
     names = {f"cpu{cpu}" for cpu in cpus}
-    lines = [line.split() for line in _read(root / "proc/stat").splitlines()]
+    lines = [line.split() for line in read_text(root / "proc/stat").splitlines()]
     rows = [[int(field) for field in fields[:8]] for name, *fields in lines if name in names]
     return sum(r[3] + r[4] for r in rows), sum(r[7] for r in rows), sum(map(sum, rows))
 
 
 def cpu_quota(cpus: set[int], root: Path = Path("/")) -> Check:
-    quota = min(_quotas(root), default=None)
+    quota = min(quotas(root), default=None)
     if quota is None:
         return Check("CPU quota", "ok", "none")
     found = f"{quota:.3g} of {len(cpus)} cores"
@@ -116,29 +110,11 @@ def cpu_quota(cpus: set[int], root: Path = Path("/")) -> Check:
     return Check("CPU quota", "warning", f"{found}; work beyond it is paused in bursts", cure)
 
 
-def _quotas(root: Path) -> Iterator[float]:
-    """In cores, of our control group and those above it, in both versions of cgroups."""
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        _, controllers, name = line.split(":", 2)
-        group = Path(name.lstrip("/"))
-        for folder in (root / "sys/fs/cgroup" / controllers / g for g in (group, *group.parents)):
-            files = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
-            fields = " ".join(_read(folder / file) for file in files).split()
-            if len(fields) == 2 and fields[0].isdigit():
-                yield int(fields[0]) / int(fields[1])
-
-
 def governor(cpus: set[int], root: Path = Path("/")) -> Check:
     folder = root / "sys/devices/system/cpu"
-    names = {_read(folder / f"cpu{cpu}/cpufreq/scaling_governor") for cpu in cpus} - {""}
+    names = {read_text(folder / f"cpu{cpu}/cpufreq/scaling_governor") for cpu in cpus} - {""}
     found = ", ".join(sorted(names)) or "not visible"
     if names <= {"performance"}:
         return Check("governor", "ok", found)
     cure = "Run `sudo cpupower frequency-set --governor performance`."
     return Check("governor", "warning", f"{found}: the clock follows the load", cure)
-
-
-def _read(path: Path) -> str:
-    with suppress(OSError):
-        return path.read_text().strip()
-    return ""

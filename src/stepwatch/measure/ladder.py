@@ -9,7 +9,7 @@ from stepwatch.culprits import Trial
 from stepwatch.model import VALUE, Round, Row
 from stepwatch.stats.growth import is_usable, slope_weights
 from stepwatch.stats.robust import Values, row_medians
-from stepwatch.stats.sightings import Link, Turn
+from stepwatch.stats.sightings import Link, Observation
 from stepwatch.stats.steepening import Sides, common_sides
 
 
@@ -18,7 +18,9 @@ class Ladder:
     rows: Mapping[float, Row]
     """By size, the smallest first."""
 
-    def turns(self, largest: Sequence[Trial], smaller: Sequence[Trial], guide: str) -> list[Turn]:
+    def turns(
+        self, largest: Sequence[Trial], smaller: Sequence[Trial], guide: str
+    ) -> list[Observation]:
         """Their values are 2**exponent, and so are their counts, of the counter `guide`."""
         taken = {
             (round.turn, at, round.row): round
@@ -33,7 +35,8 @@ class Ladder:
             }
             values = {at: self._factor(each, VALUE) for at, each in rounds.items()}
             counts = {at: f for at, each in rounds.items() if (f := self._factor(each, guide))}
-            turns.append(Turn(trial.purpose, values, counts))
+            load = next(iter(trial.rounds.values())).load
+            turns.append(Observation(trial.purpose, values, counts, load))
         return turns
 
     def sides(self, trials: Sequence[Trial], link: Link) -> Sides | None:

@@ -11,6 +11,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, TypeAdapter
 
 from stepwatch.errors import NoMatchError, UsageError
 from stepwatch.model import Benchmark, Row
+from stepwatch.stats.stopping import PairLimits
 
 _ATTRIBUTES: dict[str, Any] = {
     "rounds": PositiveInt,
@@ -21,6 +22,7 @@ _ATTRIBUTES: dict[str, Any] = {
     "sample_time": float,
     "warmup_time": float,
     "timeout": PositiveFloat,
+    "share_core": bool,
 }
 
 
@@ -46,7 +48,9 @@ class Options:
         attributes: Sequence[str] = (),
         again: bool = False,
         extra_seconds: float | None = None,
+        share_core: bool = True,
     ) -> Self:
+        attributes = [*attributes, *["share_core=false"] * (not share_core)]
         limit = math.inf if extra_seconds is None else extra_seconds
         return cls(tuple(map(_pattern, bench)), dict(map(_attribute, attributes)), again, limit)
 
@@ -76,6 +80,15 @@ class Options:
             return max(fewest, benchmark.rounds)
         return max(fewest, int(self.attributes.get("rounds", benchmark.rounds)))
 
+    def shares_core(self, benchmark: Benchmark) -> bool:
+        """A benchmark that refuses is not overruled."""
+        return benchmark.share_core and self.attributes.get("share_core", True)
+
+    def pairs(self) -> PairLimits:
+        """For commands that sample until they know, and so ask no benchmark how often."""
+        fewest = self.attributes.get("rounds", 1)
+        return PairLimits(fewest, max(fewest, self.attributes.get("max_rounds", math.inf)))
+
     def max_rounds(self, benchmark: Benchmark) -> int | None:
         limit: int | None = self.attributes.get("max_rounds", benchmark.max_rounds)
         return limit
@@ -98,6 +111,7 @@ def _attribute(text: str) -> tuple[str, Any]:
     try:
         return name, TypeAdapter(_ATTRIBUTES[name]).validate_json(value)
     except ValueError:
+        example = "false" if _ATTRIBUTES[name] is bool else 3
         raise UsageError(
-            f"--attribute {text!r} has no usable value. Write {name}=3, say."
+            f"--attribute {text!r} has no usable value. Write {name}={example}, say."
         ) from None

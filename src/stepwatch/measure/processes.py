@@ -1,18 +1,20 @@
-"""The controlling side of the probe's parent and revision processes."""
+"""The controlling side of the probe's processes: the parent, its revisions and their workers."""
 
 import json
 import os
-import select
+import selectors
 import socket
 import subprocess
+import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from stepwatch.config import asv_api
 from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.measure.deadline import Budget
 from stepwatch.model import OUTPUT_LIMIT
 from stepwatch.sources.commands import inherited_variables
 
@@ -21,7 +23,7 @@ Message = dict[str, Any]
 _PROBE = "stepwatch_probe"
 _SHUTDOWN_SECONDS = 10
 _OUTPUT_BYTES = 1 << 20
-_TRIMMING_SECONDS = 0.1
+_CHECKING_SECONDS = 0.05
 
 
 def link_probe(folder: Path) -> Path:
@@ -31,6 +33,14 @@ def link_probe(folder: Path) -> Path:
     for package in asv_api.runner_packages():
         (folder / package.name).symlink_to(package)
     return folder
+
+
+def readable(sources: Sequence[Any], seconds: float) -> list[Any]:
+    # `select` itself fails on high descriptors, and a dozen revisions have many.
+    with selectors.PollSelector() as selector:
+        for source in sources:
+            selector.register(source, selectors.EVENT_READ)
+        return [key.fileobj for key, _ in selector.select(seconds)]
 
 
 class _Connection:
@@ -54,14 +64,18 @@ class _Connection:
         reply: Message = json.loads(line)
         return reply
 
-    def greeting(self, timeout: float, output: Path) -> Message:
-        """An import that prints without end must not fill the disk meanwhile."""
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def wait(self, timeout: float, output: Path, budget: Budget) -> Message:
+        """A process that prints without end must not fill the disk meanwhile."""
         deadline = time.monotonic() + timeout
-        while not select.select([self._socket], [], [], _TRIMMING_SECONDS)[0]:
+        while not readable([self], _CHECKING_SECONDS):
             _trim(output)
+            budget.check()
             if time.monotonic() > deadline:
                 raise TimeoutError
-        return self.receive(timeout)
+        return self.receive(_SHUTDOWN_SECONDS)
 
     def close(self) -> None:
         for each in (self._replies, self._socket, self.far_end):
@@ -79,6 +93,7 @@ class Parent:
         probe_folder: Path,
         output: Path,
         timeout: float,
+        budget: Budget,
     ) -> None:
         self._connection = _Connection()
         self._output = output
@@ -96,26 +111,28 @@ class Parent:
             )
         self._connection.far_end.close()
         try:
-            greeting = self._receive(timeout)
+            with self._answering():
+                greeting = self._connection.wait(timeout, output, budget)
             if greeting:
                 raise UsageError(
                     f"`preload` names {greeting['module']}, which {python} cannot import "
                     f"({greeting['failure']['message']}). List only installed dependencies."
                 )
         except BaseException:
+            self._process.kill()  # It may be deep in an import, and has no children to end.
             self.close()
             raise
 
     def ask(self, request: Message, descriptors: Sequence[int] = ()) -> Message:
         with suppress(OSError):  # Receiving will tell.
             self._connection.send(request, descriptors)
-        return self._receive(None)
+        with self._answering():
+            return self._connection.receive(None)
 
-    def _receive(self, timeout: float | None) -> Message:
+    @contextmanager
+    def _answering(self) -> Iterator[None]:
         try:
-            if timeout is None:
-                return self._connection.receive(None)
-            return self._connection.greeting(timeout, self._output)
+            yield
         except OSError:
             raise CannotMeasureError(
                 "The process that holds the `preload` imports stopped answering. Check `preload` "
@@ -131,45 +148,59 @@ class Parent:
             self._process.wait()
 
 
-class RevisionProcess:
-    """If it dies, the reply is a failure with its cause, and `alive` is false."""
+class Child:
+    """A revision's process, or a worker of one.
 
-    def __init__(self, parent: Parent, revision: Message, output: Path, *, load: bool) -> None:
+    If it dies, the reply is a failure with its cause, and `alive` is false.
+    """
+
+    def __init__(self, parent: "Parent | Child", request: Message, output: Path) -> None:
         self._parent = parent
         self._output = output
         self._connection = _Connection()
-        request = {"revision": revision, "output": str(output), "load": load}
-        self._pid = parent.ask(request, [self._connection.far_end.fileno()])["pid"]
+        self._asking = threading.Lock()
+        request = {**request, "output": str(output)}
+        self._pid = parent.ask(request, [self._connection.far_end.fileno()]).get("pid")
         self._connection.far_end.close()
         self.alive = True
 
-    def greeting(self, timeout: float) -> Message:
-        reply = self._receive(timeout, importing=True)
-        return {"failures": {"": reply["failure"]}} if "failure" in reply else reply
+    def fileno(self) -> int:
+        return self._connection.fileno()
 
-    def perform(self, task: Message, patience: float) -> Message:
+    def ask(self, request: Message, descriptors: Sequence[int] = ()) -> Message:
+        """About its children. The answer is empty if it has died."""
+        with self._asking:
+            try:
+                self._connection.send(request, descriptors)
+                return self._connection.receive(None)
+            except OSError:
+                return {}
+
+    def has_died(self) -> bool:
+        """Between requests."""
+        return not self.alive or bool(readable([self], 0))
+
+    def send(self, task: Message, descriptors: Sequence[int] = ()) -> None:
         _trim(self._output)
-        with suppress(OSError):
-            self._connection.send(task)
-        return self._receive(patience)
+        with suppress(OSError):  # Receiving will tell.
+            self._connection.send(task, descriptors)
 
-    def _receive(self, timeout: float, *, importing: bool = False) -> Message:
+    def receive(self, timeout: float, budget: Budget) -> Message:
         try:
-            if importing:
-                return self._connection.greeting(timeout, self._output)
-            return self._connection.receive(timeout)
+            return self._connection.wait(timeout, self._output, budget)
         except OSError as error:
-            failure = self.close()
+            failure = self.close() or {"cause": "signal", "message": "its revision's process died"}
             if isinstance(error, TimeoutError):
                 failure = {"cause": "timeout", "message": f"gave no answer in {timeout:g} s"}
             return {"failure": {**failure, "output": _tail(self._output)}}
 
     def close(self) -> Message:
+        """Returns how it ended."""
         if not self.alive:
             return {}
         self.alive = False
         try:
-            return self._parent.ask({"close": self._pid})
+            return self._parent.ask({"close": self._pid}) if self._pid else {}
         finally:
             self._connection.close()
 

@@ -1,68 +1,144 @@
-"""Single rounds of any revision on demand, for commands that choose each measurement."""
+"""Takes turns for every command: in slices where that leaves the work what it is, else whole."""
 
 import logging
-from collections.abc import Collection, Iterable
+import math
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from stepwatch.errors import CannotMeasureError
-from stepwatch.measure.batch import REVISIONS_AT_ONCE
-from stepwatch.measure.executor import Executor, OpenRevision
+from stepwatch.measure import capacity
+from stepwatch.measure.deadline import Budget
+from stepwatch.measure.executor import Executor, Task, names_a_card
+from stepwatch.measure.lanes import in_lanes
+from stepwatch.measure.opening import TRANSIENT, Opener, OpenRevision, Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
-from stepwatch.measure.schedule import Task
-from stepwatch.model import Attempt, Benchmark, Lock, Revision, Round, Row, digest
+from stepwatch.measure.sharing import (
+    REVISIONS_AT_ONCE,
+    Look,
+    Sharing,
+    look_from,
+    sharing_for,
+    surprise_in,
+)
+from stepwatch.measure.turns import Turn
+from stepwatch.model import Attempt, Benchmark, Lock, Method, Round, Row
+from stepwatch.stats.stopping import Renewal
 from stepwatch.store.log import now
 
 log = logging.getLogger(__name__)
 
+Taken = tuple[Turn, dict[str, Round]]
+"""Rounds that are partners, by their subject's key. A long turn is taken in several parts."""
 
-class Subject(NamedTuple):
-    """A revision as it is to be measured."""
+_SECONDS_UNSTORED = 10.0
+_TRIES_IN_SLICES = 2
 
-    revision: Revision
-    packages: dict[str, str] | None = None
-    """Exactly these, in place of what it would get."""
-    copy: int = 0
-    """Two copies of one revision share no process."""
 
-    @property
-    def key(self) -> str:
-        plain = self.packages is None and not self.copy
-        return self.revision.id if plain else digest((self.revision.id, self.packages, self.copy))
+@dataclass
+class _Seen:
+    """Of one row at one revision."""
+
+    number: int | None = None
+    """As in asv, the first round's calibration holds for the rest."""
+    counted: bool = False
+    collects: bool = False
+    looked_at: bool = False
+    look: Look | None = None
+    unreported: Round | None = None
+    """A look's counters and cost, which go into the next round."""
+
+
+@dataclass
+class _RowState:
+    seen: dict[str, _Seen] = field(default_factory=lambda: defaultdict(_Seen))
+    turns: int = 0
+    whole_turns: str = ""
+    """Why slices were given up."""
+
+
+class _Part(NamedTuple):
+    turn: Turn
+    keys: list[str]
+    """In the order in which they begin."""
+    sharing: Sharing
+    looks: dict[str, Round]
 
 
 class Sampler:
-    def __init__(self, executor: Executor, options: Options, env: str) -> None:
+    def __init__(
+        self, opener: Opener, executor: Executor, options: Options, env: str, budget: Budget
+    ) -> None:
+        self._opener = opener
         self._executor = executor
         self._options = options
-        self.env = env
+        self._cores = capacity.lane_cores(capacity.usable_cpus())
+        self._can_slice = capacity.can_slice()
+        self._rows: dict[Row, _RowState] = defaultdict(_RowState)
         self._recent: dict[str, None] = {}
-        self._numbers: dict[tuple[str, Row], int] = {}
+        self._name = secrets.token_hex(6)
+        self._turns = 0
+        self._sampling_seconds = 0.0
+        self.env = env
+        self.budget = budget
+        self.lanes = len(self._cores) if options.attributes.get("share_core", True) else 1
         self.locks: dict[str, Lock] = {}
         self.benchmarks: dict[str, Benchmark] = {}
+        self.reasons: dict[Row, str] = {}
+        """Why a row's last turn was not in slices."""
         self.rounds = 0
 
     @property
     def ready(self) -> Collection[str]:
         return self._recent.keys()
 
-    def open(self, subject: Subject) -> OpenRevision:
-        if subject.key not in self._recent and len(self._recent) >= REVISIONS_AT_ONCE:
-            oldest = next(iter(self._recent))
-            del self._recent[oldest]
-            self._executor.close_revisions(keep=self._recent)
-        self._recent.pop(subject.key, None)
-        self._recent[subject.key] = None
-        opened = self._executor.open(subject.revision, subject.key, subject.packages)
-        self.benchmarks |= opened.benchmarks
-        if opened.runnable:
-            self.locks[opened.runnable.python.lock.id] = opened.runnable.python.lock
+    @property
+    def load(self) -> str:
+        """Names the present imports."""
+        return f"{self._name}.{self._opener.load}"
+
+    @property
+    def load_seconds(self) -> float:
+        return self._opener.load_seconds
+
+    def open(self, *subjects: Subject) -> list[OpenRevision]:
+        """Those that were used least recently make room."""
+        for subject in subjects:
+            self._recent.pop(subject.key, None)
+            self._recent[subject.key] = None
+        self.keep_only(list(self._recent)[-max(2 * REVISIONS_AT_ONCE, len(subjects)) :])
+        opened = self._opener.open(subjects, self.lanes)
+        for each in opened:
+            self.benchmarks |= each.benchmarks
+            if each.runnable:
+                self.locks[each.runnable.python.lock.id] = each.runnable.python.lock
         return opened
 
-    def rows(self, subjects: Iterable[Subject]) -> list[Row]:
+    def keep_only(self, keys: Collection[str]) -> None:
+        if any(key not in keys for key in self._recent):
+            self._recent = {key: None for key in self._recent if key in keys}
+            self._opener.keep_only(keys)
+
+    def renew_imports(self, renewal: Renewal) -> None:
+        """Import each revision again before its next turn, so that an import's luck averages out.
+
+        That is cheap once the imports have served for twice as long as they took.
+        """
+        served = {Renewal.NO: math.inf, Renewal.IF_CHEAP: 2 * self.load_seconds, Renewal.NOW: 0}
+        if self._sampling_seconds > served[renewal]:
+            self._opener.load += 1
+            self._sampling_seconds = self._opener.load_seconds = 0.0
+
+    def rows(self, subjects: Sequence[Subject]) -> list[Row]:
         """What `--bench` selects of all that these offer."""
-        opened = [self.open(subject) for subject in subjects]
+        opened = self.open(*subjects)
         if rows := self._options.rows_of(self.benchmarks.values()):
             return sorted(rows)
         for each in opened:
@@ -73,32 +149,250 @@ class Sampler:
                 )
         raise self._options.no_match(list(self.benchmarks))
 
-    def take(self, subject: Subject, row: Row, turn: str, count: bool) -> Round:
-        """It is marked as an anchor's, so that storing it displaces no value."""
-        opened = self.open(subject)
-        self.rounds += 1
-        benchmark = opened.benchmarks.get(row.benchmark)
-        if benchmark is None or row not in benchmark.rows():
-            attempt = Attempt(subject.revision.id, self.env, now(), "", failures=opened.failures)
-            failure = attempt.failure_of(row.benchmark)
-            return Round(
-                subject.revision.id,
-                self.env,
-                row,
-                attempt.started,
-                lock=opened.runnable.python.lock.id if opened.runnable else None,
-                turn=turn,
-                anchor=True,
-                failure=failure,
-                skipped=None if failure else "the suite does not offer it at this revision",
-            )
-        number = self._numbers.get((subject.key, row))
-        attributes = {"number": number} if number else {}
-        round = self._executor.take(Task(subject.key, row, turn, 0, True, count, attributes))
-        if round.number:
-            self._numbers[subject.key, row] = round.number
-        return round
+    def take(self, turns: Sequence[Turn]) -> Iterator[Taken]:
+        """Rounds have no role yet. A subject that does not offer the row gets no `launch`."""
+        waiting: list[_Part] = []
+        start, loading = time.monotonic(), self._opener.load_seconds
+        stored = start
+        for turn in turns:
+            if not self._has_time_for(turn):
+                continue
+            absent, parts = self._divide(turn, math.ceil(self.lanes / len(turns)))
+            if absent:
+                yield turn, absent
+            for part in parts:
+                if part.sharing.side_by_side:
+                    waiting.append(part)
+                elif rounds := self._take_alone(part):
+                    yield turn, rounds
+            if time.monotonic() > stored + _SECONDS_UNSTORED:
+                yield from self._take_side_by_side(waiting)
+                waiting, stored = [], time.monotonic()
+        yield from self._take_side_by_side(waiting)
+        self._sampling_seconds += time.monotonic() - start - (self._opener.load_seconds - loading)
+
+    def shares_lanes(self, row: Row) -> bool:
+        """Whether two turns of it take no longer than one."""
+        looks = [seen.look for seen in self._rows[row].seen.values() if seen.look]
+        return bool(looks) and not self.reasons.get(row) and self._sharing(looks).side_by_side
+
+    def glance(self, row: Row, subjects: Sequence[Subject], seconds: float) -> list[Message]:
+        """One cold call on each side, cut short after `seconds`. Empty where there was none."""
+        job = {"job": "glance", "seconds": seconds, "timeout": 2 * seconds + 1}
+        tasks = [Task(each, row, job) for each in self.open(*subjects) if _offers(each, row)]
+        if len(tasks) < len(subjects) or not self._may_be_watched(tasks[0]):
+            return [{} for _ in subjects]
+        if any(self._executor.ready(task.opened, task.benchmark) for task in tasks):
+            return [{} for _ in subjects]
+        replies = dict(in_lanes(self._executor.perform, tasks, self.lanes, self.budget))
+        return [replies[task] for task in tasks]
 
     def profile(self, subject: Subject, row: Row, pstats_file: Path) -> Message:
-        self.open(subject)
-        return self._executor.profile(subject.key, row, pstats_file)
+        return self._executor.profile(self.open(subject)[0], row, pstats_file)
+
+    def _has_time_for(self, turn: Turn) -> bool:
+        return time.monotonic() < turn.latest
+
+    def _divide(self, turn: Turn, lanes: int) -> tuple[dict[str, Round], list[_Part]]:
+        """The rounds of those that cannot be sampled, and the parts of the turn for the others."""
+        row, state, absent, tasks = turn.row, self._rows[turn.row], {}, {}
+        labels = ", ".join(dict.fromkeys(s.revision.label for s in turn.subjects))
+        log.info("%s at %s", row.label, labels, extra=TRANSIENT)
+        for subject, opened in zip(turn.subjects, self.open(*turn.subjects), strict=True):
+            if obstacle := self._obstacle(opened, row):
+                absent[subject.key] = obstacle
+                self.rounds += 1
+            else:
+                tasks[subject.key] = Task(opened, row, {})
+        sharing = Sharing(self._reason_for_turns(row, list(tasks.values())))
+        if not sharing.reason:
+            absent |= self._look_at(turn, tasks)
+            looks = [state.seen[key].look for key in tasks if key not in absent]
+            complete = len(looks) > 1 and all(looks)
+            sharing = self._sharing([*filter(None, looks)]) if complete else Sharing("has no look")
+        keys = [key for key in tasks if key not in absent]
+        self.reasons[row] = sharing.reason
+        reports = {key: look for key in keys if (look := state.seen[key].unreported)}
+        for key in keys:
+            state.seen[key].unreported = None
+        state.turns += 1
+        # Back and forth, so that drift within a turn favours no one.
+        order = -1 if state.turns % 2 else 1
+        size = len(keys) if sharing.reason else sharing.partners
+        if sharing.side_by_side and len(keys) > lanes + 2:
+            size = min(size, math.ceil((len(keys) - 1) / lanes) + 1)
+        groups = _overlapping(keys, size)
+        return absent, [_Part(turn, group[::order], sharing, reports) for group in groups]
+
+    def _obstacle(self, opened: OpenRevision, row: Row) -> Round | None:
+        lock = opened.runnable.python.lock.id if opened.runnable else None
+        round = Round(opened.revision.id, self.env, row, now(), lock=lock, turn=self._next_turn())
+        if _offers(opened, row):
+            failure = self._executor.ready(opened, opened.benchmarks[row.benchmark])
+            launch = "fork" if self._opener.forks else "fresh"
+            return replace(round, failure=failure, launch=launch) if failure else None
+        attempt = Attempt(opened.revision.id, self.env, 0, "", failures=opened.failures)
+        if failure := attempt.failure_of(row.benchmark):
+            return replace(round, failure=failure)
+        return replace(round, skipped="the suite does not offer it at this revision")
+
+    def _reason_for_turns(self, row: Row, tasks: Sequence[Task]) -> str:
+        """As far as it is known without a look."""
+        if len(tasks) < 2:
+            return "has no partner"
+        if not self._can_slice:
+            return "needs Linux's scheduler statistics"
+        if names_a_card(row):
+            return "uses a GPU"
+        if tasks[0].benchmark.type != "time" or tasks[0].benchmark.timeraw:
+            return "measures itself"
+        if not all(self._options.shares_core(task.benchmark) for task in tasks):
+            return "has share_core off, or a timer of its own"
+        return self._rows[row].whole_turns
+
+    def _may_be_watched(self, task: Task) -> bool:
+        return not (task.benchmark.timeraw or names_a_card(task.row))
+
+    def _sharing(self, looks: Sequence[Look]) -> Sharing:
+        return sharing_for(looks, capacity.free_memory(), self.lanes)
+
+    def _look_at(self, turn: Turn, tasks: dict[str, Task]) -> dict[str, Round]:
+        """At those that lack a count. Returns the rounds of those that failed or skipped."""
+        row, seen = turn.row, self._rows[turn.row].seen
+        lacking = [key for key in tasks if not seen[key].looked_at or key in turn.recount]
+        ended, together = {}, True
+        while lacking:
+            looks = [each.look for each in seen.values() if each.look]
+            tried = [x.clock_reads for x in looks if x.stalled_calls and not x.follows_the_clock]
+            job = {"job": "look", "count": True, "harmless_reads": tried}
+            # The first is alone, and shows whether the others may have company.
+            lanes = self.lanes if together and looks and self._sharing(looks).side_by_side else 1
+            batch = {Task(tasks[key].opened, row, job): key for key in lacking}
+            chosen = list(batch)[: None if lanes > 1 else 1]
+            for task, reply in in_lanes(self._executor.perform, chosen, lanes, self.budget):
+                key, look = batch[task], look_from(reply)
+                if lanes > 1 and len(chosen) > 1 and (look is None or look.claims):
+                    together = False
+                elif not self._needs_fresh_process(row, [reply]):
+                    lacking.remove(key)
+                    round = self._executor.as_round(task, reply)
+                    if round.failure or round.skipped is not None:
+                        ended[key] = self._in_turn({key: round}, "turns")[key]
+                    else:
+                        collects = bool(reply.get("collects"))
+                        seen[key] = _Seen(seen[key].number, True, collects, True, look, round)
+        return ended
+
+    def _needs_fresh_process(self, row: Row, replies: Sequence[Message]) -> bool:
+        shows = any(each.get("preload_shows") and each["launch"] == "fork" for each in replies)
+        if shows and row not in self._executor.fresh_rows:
+            log.info("`preload` would change %s, so its rounds get fresh processes", row.label)
+            self._executor.fresh_rows.add(row)
+        return shows
+
+    def _take_side_by_side(self, parts: Sequence[_Part]) -> Iterator[Taken]:
+        def work(number: int, lane: int) -> list[Message] | None:
+            part = parts[number]
+            return self._in_slices(part, lane) if self._has_time_for(part.turn) else []
+
+        again = []
+        for number, replies in in_lanes(work, range(len(parts)), self.lanes, self.budget):
+            if replies and not self._flaw_in(parts[number], replies):
+                yield parts[number].turn, self._as_rounds(parts[number], replies, "slices")
+            elif replies != []:
+                again.append(parts[number])
+        for part in again:
+            if rounds := self._take_alone(part, tries=_TRIES_IN_SLICES - 1):
+                yield part.turn, rounds
+
+    def _take_alone(self, part: _Part, tries: int = _TRIES_IN_SLICES) -> dict[str, Round]:
+        """With no other turn at work. What goes wrong in slices is not kept."""
+        row, state, flaw = part.turn.row, self._rows[part.turn.row], ""
+        subjects = [subject for subject in part.turn.subjects if subject.key in part.keys]
+        for _ in range(0 if part.sharing.reason or state.whole_turns else tries):
+            replies = self._in_slices(part, 0)
+            if not (flaw := self._flaw_in(part, replies)):
+                assert replies
+                return self._as_rounds(part, replies, "slices")
+        if flaw:
+            state.whole_turns = self.reasons[row] = flaw
+        if not self._has_time_for(part.turn):
+            return {}
+        while True:
+            # A round may have killed its revision's process, which then imports anew.
+            opened = zip(subjects, self.open(*subjects), strict=True)
+            if absent := {s.key: x for s, each in opened if (x := self._obstacle(each, row))}:
+                return absent
+            replies = [self._executor.perform(self._task(part, key)) for key in part.keys]
+            if not self._needs_fresh_process(row, replies):
+                return self._as_rounds(part, replies, "turns")
+
+    def _flaw_in(self, part: _Part, replies: Sequence[Message] | None) -> str:
+        if replies is None:
+            return "failed beside a partner"
+        if self._needs_fresh_process(part.turn.row, replies):
+            return "imports as it runs"
+        return next(filter(None, (surprise_in(each, part.sharing) for each in replies)), "")
+
+    def _in_slices(self, part: _Part, lane: int) -> list[Message] | None:
+        looks = [look for key in part.keys if (look := self._rows[part.turn.row].seen[key].look)]
+        sharing = {
+            "core": self._cores[lane] if part.sharing.pinned else None,
+            "call_seconds": min(look.call_seconds for look in looks),
+        }
+        tasks = [self._task(part, key, sharing=sharing) for key in part.keys]
+        patience = 2 + 10 * max(look.duration for look in looks)
+        return self._executor.perform_in_slices(tasks, lane, patience)
+
+    def _task(self, part: _Part, key: str, **more: object) -> Task:
+        seen = self._rows[part.turn.row].seen[key]
+        job = {
+            "job": "sample",
+            "attributes": {"number": seen.number} if seen.number else {},
+            "count": key not in part.looks and (not seen.counted or key in part.turn.recount),
+            "collects": seen.collects,
+        }
+        return Task(self._opener.opened[key], part.turn.row, job | more)
+
+    def _as_rounds(
+        self, part: _Part, replies: Sequence[Message], method: Method
+    ) -> dict[str, Round]:
+        rounds = {}
+        for key, reply in zip(part.keys, replies, strict=True):
+            round = self._executor.as_round(self._task(part, key), reply)
+            seen = self._rows[part.turn.row].seen[key]
+            if round.samples:
+                seen.number, seen.counted = round.number or seen.number, True
+                seen.collects |= bool(reply.get("collects"))
+                if look := part.looks.get(key):
+                    round = replace(
+                        round,
+                        counters=look.counters | round.counters,
+                        counting=look.duration,
+                        duration=look.duration + round.duration,
+                    )
+            rounds[key] = round
+        return self._in_turn(rounds, method)
+
+    def _in_turn(self, rounds: dict[str, Round], method: Method) -> dict[str, Round]:
+        self.rounds += len(rounds)
+        turn, load = self._next_turn(), self.load
+        return {key: replace(r, turn=turn, method=method, load=load) for key, r in rounds.items()}
+
+    def _next_turn(self) -> str:
+        self._turns += 1
+        return f"{self._name}.{self._turns}"
+
+
+def _offers(opened: OpenRevision, row: Row) -> bool:
+    benchmark = opened.benchmarks.get(row.benchmark)
+    return benchmark is not None and row in benchmark.rows()
+
+
+def _overlapping(keys: list[str], size: int) -> list[list[str]]:
+    """The fewest groups, as even as can be, that keep each together with the next."""
+    if len(keys) <= size:
+        return [keys] if keys else []
+    links = len(keys) - 1
+    count = math.ceil(links / (size - 1))
+    return [keys[links * i // count : links * (i + 1) // count + 1] for i in range(count)]

@@ -4,16 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stepwatch.measure.comparing import Duel, sample_in_turn
+from stepwatch.measure.comparing import Sides, sample_until_decided
+from stepwatch.measure.duel import Duel
 from stepwatch.measure.options import Options
-from stepwatch.measure.sampler import Sampler, Subject
-from stepwatch.measure.schedule import DEFAULT_MAX_ROUNDS, DEFAULT_MAX_SECONDS
+from stepwatch.measure.planners.run import DEFAULT_MAX_ROUNDS, DEFAULT_MAX_SECONDS
+from stepwatch.measure.sampler import Sampler
 from stepwatch.model import VALUE
-from stepwatch.stats.compare import compare_neighbours
 from stepwatch.stats.sensitivity import FEWEST_PAIRS, Noise
-from stepwatch.store.pairing import assumption_for
+from stepwatch.stats.stopping import Need, PairLimits
+from stepwatch.store.pairing import assumption_for, partners
 
-_FIRST_PAIRS, _FURTHER_PAIRS = 8, 32
+_FIRST_PAIRS, _ALL_PAIRS = 8, 40
 
 
 class Reach(NamedTuple):
@@ -30,16 +31,16 @@ class Sensitivity(NamedTuple):
 
 class SelfDuel(Duel):
     @property
-    def is_over(self) -> bool:
-        """Not at a verdict, which comes early when the pairs happen to be quiet."""
+    def need(self) -> Need:
+        """It does not end with a verdict, which comes early when the pairs happen to be quiet."""
         exact = bool(self.difference and self.difference.exact)
         enough = exact and len(self.pairs) >= FEWEST_PAIRS
-        return enough or self.skipped is not None or any(self.failures)
+        over = enough or self.skipped is not None or any(self.failures)
+        return Need.NONE if over or self.turns >= self.limits.most else Need.LEVEL
 
     @property
     def pairs(self) -> list[tuple[float, float]]:
-        both = zip(*self.rounds, strict=True)
-        return [(a.value, b.value) for a, b in both if a.samples and b.samples]
+        return [(a.value, b.value) for a, b in partners(*self.rounds)]
 
     def sensitivity(self, options: Options) -> Sensitivity | None:
         """By the statistics of `run` and `nightly`. None if the pairs cannot tell."""
@@ -54,7 +55,7 @@ class SelfDuel(Duel):
             seconds = max(min(round.duration for round in rounds), 1e-3)
             most = min(DEFAULT_MAX_ROUNDS, planned + math.ceil(DEFAULT_MAX_SECONDS / seconds))
         counts = planned, max(planned, most)
-        if compare_neighbours([pairs], assumption, self.threshold)[0].exact:
+        if self.difference and self.difference.exact:
             return Sensitivity(0, *(Reach(count, 0) for count in counts))
         if min(map(min, pairs)) <= 0:
             return None
@@ -64,11 +65,10 @@ class SelfDuel(Duel):
 
 
 def sample_noise(
-    sampler: Sampler, sides: tuple[Subject, Subject], duels: Sequence[SelfDuel], deadline: float
+    sampler: Sampler, sides: Sides, duels: Sequence[SelfDuel], deadline: float
 ) -> None:
     """Each row gets enough pairs before the next gets any. Time that is left goes to all."""
-    stages = [*(([duel], _FIRST_PAIRS) for duel in duels), (duels, _FURTHER_PAIRS)]
-    for group, pairs in stages:
-        sample_in_turn(
-            sampler, sides, group, deadline=deadline, most_pairs=pairs, rows_in_all=len(duels)
-        )
+    for group, pairs in [*(([duel], _FIRST_PAIRS) for duel in duels), (duels, _ALL_PAIRS)]:
+        for duel in group:
+            duel.limits = PairLimits(most=pairs)
+        sample_until_decided(sampler, sides, group, deadline=deadline)

@@ -10,16 +10,26 @@ import resource
 from typing import Callable
 
 from . import gpu
+from .channel import Message
 
 
-def count(call: Callable[[], object]) -> dict[str, float]:
-    profile = cProfile.Profile(subcalls=False)  # Who called whom costs time, and is not counted.
+def call_counter() -> cProfile.Profile:
+    return cProfile.Profile(subcalls=False)  # Who called whom costs time, and is not counted.
+
+
+def calls_in(profile: cProfile.Profile) -> int:
+    # The profiler counts the call that stops it.
+    return sum(entry.callcount for entry in profile.getstats()) - 1
+
+
+def count(call: Callable[[], object], profile: cProfile.Profile) -> Message:
+    """The `counters`, and whether the call `collects` garbage."""
     collecting = gc.isenabled()
     gc.disable()  # As in a timed call.
     try:
         gpu.reset_peaks()
         resident = reset_peak_memory()
-        faults = _major_faults()
+        faults, collections = _major_faults(), _full_collections()
         before, own_read = _transferred()
         profile.runcall(call)
         after, _ = _transferred()
@@ -33,9 +43,8 @@ def count(call: Callable[[], object]) -> dict[str, float]:
     if before and after:
         counters["bytes_read"] = after["rchar"] - before["rchar"] - own_read
         counters["bytes_written"] = after["wchar"] - before["wchar"]
-    # The profiler counts the call that stops it.
-    counters["calls"] = sum(entry.callcount for entry in profile.getstats()) - 1
-    return {**counters, **gpu.peaks()}
+    counters["calls"] = calls_in(profile)
+    return {"counters": {**counters, **gpu.peaks()}, "collects": _full_collections() > collections}
 
 
 def peak_memory() -> int | None:
@@ -57,6 +66,10 @@ def reset_peak_memory() -> int | None:
     except OSError:
         return None
     return peak_memory()
+
+
+def _full_collections() -> int:
+    return int(gc.get_stats()[-1]["collections"])
 
 
 def _major_faults() -> int:

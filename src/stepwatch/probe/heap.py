@@ -8,10 +8,14 @@ factor, which looks like a change. Other holes in each round turn that into nois
 from __future__ import annotations
 
 import ctypes
+import gc
 import random
 
 _MOST_BLOCKS = 1000
 _BITS_OF_A_SIZE = (4, 16)
+_LARGEST_SMALL_OBJECT = 480
+
+_kept: list[bytes] = []
 
 
 def shuffle() -> None:
@@ -27,3 +31,15 @@ def shuffle() -> None:
     blocks = [allocate(size) for size in sizes]
     for block in dice.sample(blocks, len(blocks) // 2):
         free(block)
+
+
+def shift_objects() -> None:
+    """Or each import that is forked from one parent would put its objects in the same places."""
+    dice = random.Random()
+    sizes = (dice.randrange(_LARGEST_SMALL_OBJECT) for _ in range(dice.randrange(_MOST_BLOCKS)))
+    _kept.extend(map(bytes, sizes))
+
+
+def own_pages() -> None:
+    """Copy now the pages that a fork's first collection would copy as it went."""
+    gc.get_objects()

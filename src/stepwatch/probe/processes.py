@@ -10,18 +10,18 @@ import sys
 import traceback
 from typing import Callable, Collection
 
+_PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 def fork(work: Callable[[], object], output: int) -> int:
-    """Do `work` in a new session that writes to `output`. The child never returns."""
+    """Do `work` in a child that writes to `output`. The child never returns."""
     _flush()
     pid = os.fork()
     if pid:
         return pid
     status = 1
     try:
-        os.setsid()
         os.dup2(output, 1)
         os.dup2(output, 2)
         work()
@@ -43,6 +43,11 @@ def adopt_orphans() -> None:
     """Have Linux hand this process all descendants that lose their parent, daemons included."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def die_with_parent() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
 def volunteer_for_oom_kill() -> None:

@@ -1,59 +1,50 @@
-"""A revision's process: imports the project and the suite once, and starts each round."""
+"""A revision's process: imports the project and the suite once, and forks its workers."""
 
 from __future__ import annotations
 
-import contextlib
 import faulthandler
-import gc
 import os
-import re
-import select
-import signal
 import sys
-import time
 
-from . import counters, failures, forking, processes, tasks
-from .channel import Channel, Message, read_message, write_message
+from . import counters, failures, forking, heap, tasks
+from .channel import Channel, Message, write_message
+from .preloading import preloaded
 from .proof import activate, prove
+from .seeding import Seeding
+from .serving import serve_children
 from .suite import Suite
-
-_OUTPUT_BYTES = 16384
-_COUNTING_SLOWDOWN = 3  # The profiler's cost, for which a benchmark's timeout does not allow.
+from .worker import Worker
 
 
-def serve_rounds(channel: Channel, revision: Message, load: bool) -> None:
+def serve_revision(channel: Channel, request: Message) -> None:
     """Without `load` nothing is imported here, and only fresh rounds can be started."""
-    processes.adopt_orphans()
     faulthandler.enable()
-    launcher = _Launcher(channel, revision)
-    channel.send(launcher.load() if load else {})
-    started_by_imports = processes.children()
-    for task in iter(channel.receive, None):
-        reply = launcher.run({**task, "revision": revision})
-        processes.end_children(spared=started_by_imports)
-        channel.send(reply)
+    launcher = _Launcher(request["revision"])
+    channel.send(launcher.load() if request["load"] else {})
+    serve_children(channel, lambda own, _: Worker(own, launcher.perform).serve())
 
 
 class _Launcher:
-    def __init__(self, channel: Channel, revision: Message) -> None:
-        self._channel = channel
+    def __init__(self, revision: Message) -> None:
         self._revision = revision
         self._suite: Suite | None = None
+        self._seeding = Seeding(revision["seed"])
         self._first_folder = os.getcwd()
         self._first_variables = dict(os.environ)
 
     def load(self) -> Message:
         os.chdir(self._revision["cwd"])
+        if self._revision["seed"]:
+            heap.shift_objects()
         try:
             activate(self._revision)
-            self._suite = Suite(self._revision["suite"])
+            with self._seeding:
+                self._suite = Suite(self._revision["suite"])
             imported = prove(self._revision)
             benchmarks = [found.describe() for found in self._suite.benchmarks.values()]
         except BaseException as error:
             return {"failures": {"": failures.from_exception(error, "import")}}
-        gc.collect()
         counters.reset_peak_memory()  # Or forks would inherit what compiling left with malloc.
-        gc.freeze()
         cuda = forking.uses_cuda()
         return {
             "benchmarks": benchmarks,
@@ -61,104 +52,21 @@ class _Launcher:
             "imported": imported,
             "cuda": cuda,
             "threads": not cuda and forking.runs_threads(),
+            "missed_settings": sorted(preloaded.missed_settings),
         }
 
-    def run(self, task: Message) -> Message:
-        oom_kills = failures.oom_kills()
-        reader, writer = os.pipe()
-        pid = processes.fork(lambda: self._become_round(task, reader), writer)
-        os.close(writer)
-        result_file = os.path.join(task["folder"], tasks.RESULT)
-        watch = _Watch(pid, reader, self._channel)
-        status = watch.wait(task["timeout"])
-        if status is None and os.path.exists(result_file):
-            status = watch.wait(task["timeout"] * _COUNTING_SLOWDOWN if task.get("count") else 1)
-        output = watch.finish()
-
-        reply = read_message(os.path.join(task["folder"], tasks.COUNTERS))
-        result = read_message(result_file)
-        if not result and status is None:
-            message = f"took longer than its timeout of {task['timeout']:g} s"
-            result = {"failure": {"cause": "timeout", "message": message}}
-        elif not result and status is not None:
-            result = {"failure": failures.from_status(status, oom_kills)}
-        elif result.get("counts") and not reply:
-            ending = {} if status is None else failures.from_status(status, oom_kills)
-            reply = {"uncounted": ending.get("message", "it took too long")}
-        if result.get("skipped") == "":
-            # asv_runner only prints why a setup skipped.
-            reason = re.search(r"^asv: skipped: \w+\(['\"](.*)['\"]\)", output, re.MULTILINE)
-            result["skipped"] = reason[1] if reason else "marked as skipped"
-        if "failure" in result:
-            result["failure"]["output"] = output + result["failure"].get("output", "")
-        return {
-            **reply,
-            **result,
-            "counters": {**result.get("counters", {}), **reply.get("counters", {})},
-            "imported": reply.get("imported") or result.get("imported"),
-        }
-
-    def _become_round(self, task: Message, reader: int) -> None:
-        os.close(reader)
-        processes.volunteer_for_oom_kill()
+    def perform(self, task: Message) -> None:
+        """In the round's process."""
+        task = {**task, "revision": self._revision}
         if task["launch"] == "fork":
             assert self._suite is not None
+            self._seeding.resume()
             tasks.perform(task, self._suite)
             return
         path = os.path.join(task["folder"], "task.json")
         write_message(path, task)
         os.chdir(self._first_folder)
+        if "sharing" in task:
+            os.set_inheritable(task["sharing"]["descriptor"], True)
         command = [sys.executable, "-X", "faulthandler", "-m", str(__package__), "task", path]
         os.execve(sys.executable, command, self._first_variables)
-
-
-class _Watch:
-    """Waits for a process, keeping the end of its output. A daemon may hold the pipe for ever."""
-
-    def __init__(self, pid: int, pipe: int, channel: Channel) -> None:
-        self._pid = pid
-        self._pipe = pipe
-        self._channel = channel
-        self._pipe_open = True
-        self._ended = False
-        self._output = b""
-
-    def wait(self, seconds: float) -> int | None:
-        """The process's status, or None if it is still running after `seconds`."""
-        deadline = time.monotonic() + seconds
-        pause = 0.0005
-        while time.monotonic() < deadline:
-            if self._pipe_open:
-                self._listen(0.1)
-            else:
-                # The pipe closes just before the process ends, unless the benchmark closed it.
-                self._listen(pause)
-                pause = min(0.1, pause * 1.3)
-            ended, status = os.waitpid(self._pid, os.WNOHANG)
-            if ended:
-                self._ended = True
-                return status
-        return None
-
-    def finish(self) -> str:
-        if self._ended:
-            with contextlib.suppress(OSError):
-                os.killpg(self._pid, signal.SIGKILL)
-        else:
-            processes.end(self._pid)
-        self._listen(0)
-        os.close(self._pipe)
-        return self._output.decode(errors="replace")
-
-    def _listen(self, seconds: float) -> None:
-        sources = [self._channel.socket.fileno(), *([self._pipe] if self._pipe_open else [])]
-        ready = select.select(sources, [], [], seconds)[0]
-        if self._pipe in ready:
-            chunk = os.read(self._pipe, 1 << 16)
-            self._pipe_open = bool(chunk)
-            self._output = (self._output + chunk)[-_OUTPUT_BYTES:]
-        if sources[0] in ready:  # The controlling process has gone.
-            if not self._ended:
-                processes.end(self._pid)
-            processes.end_children()
-            os._exit(1)

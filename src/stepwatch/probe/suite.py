@@ -9,9 +9,11 @@ import os
 import pkgutil
 import sys
 import textwrap
-from typing import Any
+import timeit
+from typing import Any, Iterator
 
 from asv_runner._aux import update_sys_path
+from asv_runner.benchmarks import time as asv_timing
 from asv_runner.benchmarks._base import _get_first_attr
 from asv_runner.benchmarks.mark import SkipNotImplemented
 from asv_runner.benchmarks.timeraw import TimerawBenchmark
@@ -19,12 +21,14 @@ from asv_runner.discovery import disc_benchmarks, get_benchmark_from_name
 
 from . import failures, gpu
 from .channel import Message
+from .sliced_timing import SlicedTiming
+from .stopwatch import Stopwatch
 
 Skip = SkipNotImplemented
 
 # These also go into benchmarks.json, since they decide how stored results are read.
 _FOR_READERS = ("higher_is_better", "size_param", "size_bytes")
-_OUR_ATTRIBUTES = (*_FOR_READERS, "max_rounds", "fresh_process", "expected_failure")
+_OUR_ATTRIBUTES = (*_FOR_READERS, "max_rounds", "fresh_process", "share_core", "expected_failure")
 
 
 class Benchmark:
@@ -47,6 +51,8 @@ class Benchmark:
             value = _get_first_attr(self._asv._attr_sources, name, None)
             if value is not None:
                 description[name] = value if _is_plain(value) else repr(value)
+        if self.has_own_clock:
+            description["share_core"] = False
         rounds = _get_first_attr(self._asv._attr_sources, "rounds", None)
         if self.type == "track" and isinstance(rounds, int):  # asv reads it for timings only.
             description["rounds"] = int(rounds)
@@ -62,6 +68,14 @@ class Benchmark:
     def params(self) -> tuple[object, ...]:
         return tuple(self._asv._current_params)
 
+    @property
+    def has_own_clock(self) -> bool:
+        return getattr(self._asv, "timer", timeit.default_timer) is not timeit.default_timer
+
+    @property
+    def measures_first_call(self) -> bool:
+        return bool(self.type != "time" or self._asv.warmup_time == 0)
+
     def make_cache(self) -> object:
         return self._asv.do_setup_cache()
 
@@ -71,6 +85,20 @@ class Benchmark:
 
     def tear_down(self) -> None:
         self._asv.do_teardown()
+
+    @contextlib.contextmanager
+    def prepared(self) -> Iterator[None]:
+        self.set_up()
+        try:
+            yield
+        finally:
+            self.tear_down()
+
+    def time_in_slices(self, stopwatch: Stopwatch) -> None:
+        asv = self._asv
+        timing = SlicedTiming(stopwatch, asv.benchmark_timing, asv.redo_setup)
+        asv.benchmark_timing, asv.redo_setup = timing.take_samples, timing.set_up_again
+        asv_timing.wall_timer = stopwatch.now
 
     def measure(self) -> object:
         return self._asv.do_run()

@@ -6,17 +6,21 @@ Answers are files in the task's folder, so that what was measured survives a lat
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import os
 import pickle
 import subprocess
 import sys
 import time
-from typing import Any, Iterator
+from typing import Any, Callable, Optional, Tuple
 
-from . import counters, failures, gpu, heap, profiles
+from . import counters, failures, gpu, heap, looking, profiles
 from .channel import Message, read_message, write_message
+from .preloading import preloaded
 from .proof import WrongCodeError, activate, prove
+from .seeding import Seeding
+from .stopwatch import Stopwatch
 from .suite import Benchmark, Skip, Suite
 
 RESULT = "result.json"
@@ -24,12 +28,19 @@ COUNTERS = "counters.json"
 _CACHE = "cache.pickle"
 _RESERVED = ("", "value", "growth")
 
+_Done = Tuple[Message, Optional[Callable[[], Message]]]
+"""A job's result, and how to count a call once that result is safe."""
+
 
 def perform_fresh(path: str) -> None:
     task = read_message(path)
     os.chdir(task["cwd"])
     activate(task["revision"])
-    perform(task, Suite(task["revision"]["suite"], task["benchmark"]))
+    seeding = Seeding(task["revision"]["seed"])
+    with seeding:
+        suite = Suite(task["revision"]["suite"], task["benchmark"])
+    seeding.resume()
+    perform(task, suite)
     sys.stdout.flush()
     os._exit(0)  # As a forked round ends: a thread that was left running must not hold it up.
 
@@ -46,31 +57,28 @@ def perform(task: Message, suite: Suite) -> None:
     try:
         benchmark = suite.benchmarks[task["benchmark"]]
         start = time.perf_counter()
-        result = {"cache": _make_cache, "sample": _sample, "profile": _profile}[task["job"]](
-            benchmark, task
-        )
+        result, count = _JOBS[task["job"]](benchmark, task)
         result["sampling"] = time.perf_counter() - start
         result["imported"] = prove(task["revision"])
     except BaseException as error:
-        result = {"failure": failures.from_exception(error, "exception")}
-    counts = bool(task.get("count")) and "samples" in result and benchmark.type == "time"
-    answer(RESULT, {**result, "counts": counts})
-    if counts:
+        result, count = {"failure": failures.from_exception(error, "exception")}, None
+    answer(RESULT, {**result, "counts": bool(count)})
+    if count:
         try:
             start = time.perf_counter()
-            answer(COUNTERS, {**_count(benchmark, task), "counting": time.perf_counter() - start})
+            answer(COUNTERS, {**count(), "counting": time.perf_counter() - start})
         except WrongCodeError as error:
             answer(RESULT, {"failure": failures.from_exception(error, "import")})
         except BaseException as error:
             answer(COUNTERS, {"uncounted": failures.from_exception(error, "exception")["message"]})
 
 
-def _make_cache(benchmark: Benchmark, task: Message) -> Message:
+def _make_cache(benchmark: Benchmark, task: Message) -> _Done:
     folder = os.getcwd()
     cache = benchmark.make_cache()
     with open(os.path.join(folder, _CACHE), "wb") as file:
         pickle.dump(cache, file)
-    return {}
+    return {}, None
 
 
 def _select(benchmark: Benchmark, task: Message) -> None:
@@ -82,12 +90,17 @@ def _select(benchmark: Benchmark, task: Message) -> None:
     gpu.follow(benchmark.params)
 
 
-def _sample(benchmark: Benchmark, task: Message) -> Message:
+def _sample(benchmark: Benchmark, task: Message) -> _Done:
+    stopwatch = Stopwatch(task["sharing"]) if "sharing" in task else None
     _select(benchmark, task)
     if benchmark.type == "time":  # Other kinds may measure the memory that this takes.
         heap.shuffle()
-    try:
-        benchmark.set_up()
+    if task["collects"] and task["launch"] == "fork":
+        heap.own_pages()
+    if stopwatch:
+        benchmark.time_in_slices(stopwatch)
+
+    def measure() -> Message:
         if task["cuda"] or gpu.in_use():
             benchmark.wait_for_gpu()
         gpu.reset_peaks()
@@ -95,10 +108,41 @@ def _sample(benchmark: Benchmark, task: Message) -> Message:
             result = _sample_peak_memory(benchmark)
         else:
             result = _as_samples(benchmark.measure())
+        if stopwatch:
+            result["shared"] = stopwatch.finish()
         if "samples" in result:
             # Timed samples have setups between them, so their peaks come from the counted call.
             peaks = {} if benchmark.type == "time" else gpu.peaks()
             result["counters"] = {**_own_counters(benchmark), **peaks, **result.get("counters", {})}
+        return result
+
+    result = _after_setup(benchmark, measure)
+    counts = task["count"] and "samples" in result and benchmark.type == "time"
+    return result, functools.partial(_count, benchmark, task) if counts else None
+
+
+def _look(benchmark: Benchmark, task: Message) -> _Done:
+    _select(benchmark, task)
+    look = looking.Look(benchmark, task)
+    result = _after_setup(
+        benchmark, lambda: {**look.first_call(), "own_counters": list(_own_counters(benchmark))}
+    )
+    return result, None if "skipped" in result else look.count
+
+
+def _glance(benchmark: Benchmark, task: Message) -> _Done:
+    _select(benchmark, task)
+    try:
+        return looking.glance(benchmark, task), None
+    except Skip as skip:
+        return {"skipped": str(skip)}, None
+
+
+def _after_setup(benchmark: Benchmark, work: Callable[[], Message]) -> Message:
+    try:
+        benchmark.set_up()
+        hidden = len(preloaded.hidden)
+        result = work()
     except Exception as error:
         # A teardown that trips over missing work must not hide the skip or the first error.
         with contextlib.suppress(Exception):
@@ -106,8 +150,10 @@ def _sample(benchmark: Benchmark, task: Message) -> Message:
         if isinstance(error, Skip):
             return {"skipped": str(error)}
         raise
+    import_was_free = len(preloaded.hidden) < hidden and benchmark.measures_first_call
+    holds_too_much = bool(preloaded.hidden) and benchmark.type == "peakmemory"
     benchmark.tear_down()
-    return result
+    return {**result, "preload_shows": import_was_free or holds_too_much}
 
 
 def _own_counters(benchmark: Benchmark) -> dict[str, float]:
@@ -151,34 +197,25 @@ def _as_number(result: Any) -> float:
 
 
 def _count(benchmark: Benchmark, task: Message) -> Message:
-    with _set_up(benchmark):
+    with benchmark.prepared():
         if benchmark.timeraw:
             return _observe_raw(benchmark, task)
-        return {"counters": counters.count(benchmark.call)}
+        return counters.count(benchmark.call, counters.call_counter())
 
 
-def _profile(benchmark: Benchmark, task: Message) -> Message:
+def _profile(benchmark: Benchmark, task: Message) -> _Done:
     _select(benchmark, task)
-    with _set_up(benchmark):
+    with benchmark.prepared():
         if benchmark.timeraw:
-            return _observe_raw(benchmark, task)
+            return _observe_raw(benchmark, task), None
         benchmark.call()  # What only a first call pays is not what was timed.
-    with _set_up(benchmark):
+    with benchmark.prepared():
         result = profiles.profile(benchmark.call, task["pstats_file"])
     if "torch" in sys.modules:
         # A benchmark that runs torch's profiler itself must not lose its explanation for it.
-        with contextlib.suppress(Exception), _set_up(benchmark):
+        with contextlib.suppress(Exception), benchmark.prepared():
             result["operators"] = profiles.torch_operators(benchmark.call)
-    return result
-
-
-@contextlib.contextmanager
-def _set_up(benchmark: Benchmark) -> Iterator[None]:
-    benchmark.set_up()
-    try:
-        yield
-    finally:
-        benchmark.tear_down()
+    return result, None
 
 
 def _observe_raw(benchmark: Benchmark, task: Message) -> Message:
@@ -191,3 +228,12 @@ def _observe_raw(benchmark: Benchmark, task: Message) -> Message:
     if "wrong_code" in reply:
         raise WrongCodeError(reply["wrong_code"])
     return reply
+
+
+_JOBS = {
+    "cache": _make_cache,
+    "glance": _glance,
+    "look": _look,
+    "profile": _profile,
+    "sample": _sample,
+}

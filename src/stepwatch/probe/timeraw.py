@@ -6,7 +6,7 @@ import os
 import timeit
 
 from .channel import read_message, write_message
-from .counters import count
+from .counters import call_counter, count
 from .profiles import profile
 from .proof import WrongCodeError, prove
 
@@ -20,7 +20,7 @@ def count_statement(path: str) -> None:
     if request["job"] == "profile":
         answer = profile(lambda: timer.timeit(1), request["pstats_file"])
     else:
-        answer = {"counters": count(lambda: timer.timeit(1))}
+        answer = count(lambda: timer.timeit(1), call_counter())
     try:
         write_message(path, {**answer, "imported": prove(request["revision"])})
     except WrongCodeError as error:

@@ -3,18 +3,22 @@
 from msgspec.structs import asdict
 
 from stepwatch.culprits import Bisection, Culprit, Explanation, Stretch
-from stepwatch.model import JsonObject
+from stepwatch.model import JsonObject, Revision
 
 
 def bisect_report(bisection: Bisection) -> JsonObject:
     undecided = bisection.verdict == "inconclusive"
     remaining: JsonObject = {"revision": None, "candidates": bisection.candidates, "ratio": None}
     remaining |= {"interval": None, "explanation": []}
+    favourite, jump = bisection.favourite, bisection.calls_jump
+    culprits = [*map(culprit_report, bisection.culprits)]
     return {
         "verdict": bisection.verdict,
         "measurements": bisection.measurements,
-        "culprits": [remaining] if undecided else [*map(culprit_report, bisection.culprits)],
+        "culprits": culprits or [remaining] * undecided,
         "candidates": bisection.candidates,
+        "favourite": favourite and asdict(favourite) | _revision(favourite.revision),
+        "calls_jump": jump and asdict(jump) | _revision(jump.revision),
         "benchmark": bisection.row.benchmark,
         "params": bisection.benchmark.named(bisection.row),
         "metric": bisection.metric,
@@ -26,6 +30,10 @@ def bisect_report(bisection: Bisection) -> JsonObject:
         "complete": bisection.complete,
         "notes": bisection.notes,
     }
+
+
+def _revision(revision: Revision) -> JsonObject:
+    return {"revision": revision.name, "subject": revision.subject}
 
 
 def culprit_report(culprit: Culprit) -> JsonObject:

@@ -13,19 +13,18 @@ import msgspec
 
 from stepwatch.culprits import Explanation, Suspect
 from stepwatch.errors import UsageError
-from stepwatch.measure.comparing import Judgement
-from stepwatch.model import VALUE, Failure
+from stepwatch.measure.duel import Judgement
+from stepwatch.model import VALUE, Failure, counter_unit
 from stepwatch.report import wording
-from stepwatch.report.comparison import VERDICT_IN_WORDS
+from stepwatch.report.comparison import ALL_SHOWN, VERDICT_IN_WORDS
 from stepwatch.report.explanation import details
 from stepwatch.report.gfm import block, code, fitted, folded, table
 from stepwatch.report.markdown import COLUMNS
-from stepwatch.stats.compare import Difference
 from stepwatch.stats.growth import GROWTH
+from stepwatch.stats.pairs import Difference
 
 _TABLE_LIMIT = 20_000
 _LARGEST_RATIO = 1e9
-_JUDGED = (VALUE, GROWTH)
 _UNITS = {"seconds": r"time(raw)?_|Time", "bytes": r"(peak)?mem_|(Peak)?Mem"}
 
 
@@ -45,6 +44,8 @@ class _Row(msgspec.Struct):
     @property
     def unit(self) -> str:
         """By asv's rule for names."""
+        if self.metric != VALUE:
+            return counter_unit(self.metric)
         name = self.benchmark.rpartition(".")[2]
         return next((unit for unit, start in _UNITS.items() if re.match(start, name)), "unit")
 
@@ -59,6 +60,7 @@ class CompareReport(msgspec.Struct):
     before: Annotated[str, msgspec.Meta(min_length=1)]
     after: Annotated[str, msgspec.Meta(min_length=1)]
     rows: list[_Row]
+    metric: str = VALUE
     skipped: list[msgspec.Raw] = []
     notes: list[str] = []
 
@@ -83,7 +85,8 @@ def report_as_comment(report: CompareReport, head: str, limit: int) -> str:
 def _parts(report: CompareReport, head: str) -> Iterator[str]:
     before, after = (code(_short(name)) for name in (report.before, report.after))
     yield f"### {after} {VERDICT_IN_WORDS[report.verdict]} {before}"
-    rows = [row for row in report.rows if row.metric in _JUDGED]
+    judged = (report.metric, GROWTH)
+    rows = [row for row in report.rows if row.metric in judged]
     counts = Counter("the same" if row.verdict == "same" else row.verdict for row in rows)
     counts["skipped"] = len(report.skipped)
     tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
@@ -94,7 +97,7 @@ def _parts(report: CompareReport, head: str) -> Iterator[str]:
     counters = defaultdict(list)
     for row in report.rows:
         old, new = row.levels
-        if row.metric not in _JUDGED and old is not None and new is not None:
+        if row.metric not in judged and old is not None and new is not None:
             counters[row.label(True)].append(wording.counter_moved(row.metric, old, new))
     # A counter's words are joined once, however many rows claim the same name.
     moved = {label: code("; ".join(words)) for label, words in counters.items()}
@@ -106,13 +109,18 @@ def _parts(report: CompareReport, head: str) -> Iterator[str]:
         ]
         return table(COLUMNS, cells, _TABLE_LIMIT)
 
-    yield table_of([row for row in rows if row.verdict != "same"])
+    level = [row for row in rows if row.verdict == "same"]
+    undecided = [row for row in rows if row.verdict == "inconclusive"] * (len(rows) > ALL_SHOWN)
+    hidden = {*map(id, level), *map(id, undecided)}
+    yield table_of([row for row in rows if id(row) not in hidden])
     if report.notes:
         yield block(report.notes)
     for row in (row for row in rows if row.explanation):
         lines = (text for text, _ in details(Explanation(row.explanation), _short(report.after)))
         yield f"Why {code(row.label(several))} changed:\n\n{block(lines)}"
-    if level := [row for row in rows if row.verdict == "same"]:
+    if undecided:
+        yield folded(f"{len(undecided):,} inconclusive", table_of(undecided))
+    if level:
         yield folded(f"{len(level):,} the same", table_of(level))
 
 

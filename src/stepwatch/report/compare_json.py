@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 
 from stepwatch.culprits import Explanation
-from stepwatch.measure.comparing import Duel, judgement
+from stepwatch.measure.duel import Duel, judgement
 from stepwatch.measure.growing import GrowthDuel
-from stepwatch.model import VALUE, JsonObject
+from stepwatch.model import JsonObject
 from stepwatch.report.bisect_json import explanation_report
 from stepwatch.report.comparison import Comparison
 from stepwatch.stats.growth import GROWTH
@@ -18,6 +18,7 @@ def compare_report(comparison: Comparison) -> JsonObject:
     duels = comparison.worst_first()
     return {
         "verdict": comparison.verdict,
+        "metric": comparison.metric,
         "before": comparison.before.name,
         "after": comparison.after.name,
         "measurements": comparison.measurements,
@@ -42,12 +43,14 @@ def _value_row(duel: Duel, explanation: Explanation) -> JsonObject:
     failure = duel.failures[1] or duel.failures[0]
     row: JsonObject = {
         **_row(duel),
-        "metric": VALUE,
+        "metric": duel.metric,
         "verdict": duel.verdict,
         "ratio": duel.difference.ratio if duel.difference else None,
         "interval": duel.difference.interval if duel.difference else None,
         "levels": duel.levels,
         "pairs": duel.difference.pairs if duel.difference else 0,
+        "method": duel.method,
+        "whole_turns": duel.whole_turns or None,
         "failure": asdict(failure) if failure else None,
         **explanation_report(explanation),
     }
@@ -58,12 +61,12 @@ def _value_row(duel: Duel, explanation: Explanation) -> JsonObject:
 
 
 def _counter_rows(duel: Duel) -> Iterator[JsonObject]:
-    for name, difference, levels in duel.moved_counters():
+    for name, difference in duel.moved_counters():
         yield _value_row(duel, Explanation()) | {
             "metric": name,
             "verdict": judgement(difference, duel.benchmark, name),
             "ratio": difference.ratio,
             "interval": difference.interval,
-            "levels": levels,
+            "levels": difference.levels,
             "pairs": difference.pairs,
         }

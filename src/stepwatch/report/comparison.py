@@ -1,14 +1,17 @@
 """The result of `compare`, and its words, which every view of it shares."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 
 from stepwatch.culprits import Explanation
-from stepwatch.measure.comparing import Duel, Judgement
+from stepwatch.measure.duel import Duel, Judgement, Suspicion
 from stepwatch.measure.growing import GrowthDuel
-from stepwatch.model import Failure, Revision
+from stepwatch.model import VALUE, Failure, Revision
 from stepwatch.report import wording
 
+ALL_SHOWN = 12
+_LEADS_SHOWN = 4
 _WORST_FIRST: tuple[Judgement, ...] = ("slower", "inconclusive", "faster", "same")
 
 
@@ -21,7 +24,13 @@ class Comparison:
     explanations: dict[Duel, Explanation] = field(default_factory=dict)
     unimportable: dict[str, Failure] = field(default_factory=dict)
     """The suite's modules that import at neither revision."""
+    unloaded: list[str] = field(default_factory=list)
+    """The environments in which time ran out before the suite was imported."""
     measurements: int = 0
+
+    @property
+    def metric(self) -> str:
+        return self.duels[0].metric if self.duels else VALUE
 
     def worst_first(self) -> list[Duel]:
         """Without the rows that were skipped."""
@@ -41,7 +50,7 @@ class Comparison:
     @property
     def verdict(self) -> Judgement:
         verdicts = {duel.verdict for duel in self.worst_first()}
-        if self.unimportable:
+        if self.unimportable or self.unloaded:
             verdicts.add("inconclusive")
         return min(verdicts, key=_WORST_FIRST.index)
 
@@ -53,14 +62,27 @@ class Comparison:
         verdicts = [duel.verdict for duel in self.worst_first()]
         counts = {name: verdicts.count(name) for name in _WORST_FIRST}
         named = {"the same" if k == "same" else k: n for k, n in counts.items()}
-        return ", ".join(
-            f"{n} {k}" for k, n in (named | {"skipped": len(self.skipped)}).items() if n
-        )
+        named["skipped"] = len(self.skipped)
+        return ", ".join(f"{n} {k}" for k, n in named.items() if n) or "nothing was measured"
+
+    def brief(self) -> tuple[list[Duel], list[str]]:
+        """The rows that fit on a screen, changes first, and the counts of those left out."""
+        duels = self.worst_first()
+        if len(duels) <= ALL_SHOWN:
+            return duels, []
+        changed = [duel for duel in duels if duel.verdict in ("slower", "faster")]
+        leads = [d for d in duels if d.verdict == "inconclusive" and _is_a_lead(d)]
+        shown = [*changed[:ALL_SHOWN], *leads[:_LEADS_SHOWN]]
+        shown += (duel for duel in self.explanations if duel not in shown)
+        rest = Counter(_group_of(duel) for duel in duels if duel not in shown)
+        return shown, [f"{count} {group}" for group, count in rest.items()]
 
     def remarks(self) -> list[str]:
         remarks = [*self.notes]
         for module, failure in self.unimportable.items():
             remarks.append(f"{module} imports at neither revision: {failure.message}")
+        if self.unloaded:
+            remarks.append("Time ran out while the suite was imported. It needs a larger --budget.")
         for duel in self.duels:
             for revision, rounds in zip((self.before, self.after), duel.rounds, strict=True):
                 failures = [round.failure for round in rounds if round.failure]
@@ -69,9 +91,23 @@ class Comparison:
                         f"{duel.row.label} failed {len(failures)} of {len(rounds)} times at "
                         f"{revision.label}: {failures[-1].message}"
                     )
-        if any(duel.verdict == "inconclusive" and not duel.is_over for duel in self.worst_first()):
+        if any(duel.verdict == "inconclusive" and duel.need for duel in self.worst_first()):
             remarks.append("Time ran out. A larger --budget, or --bench, may settle the rest.")
         return remarks
+
+
+def _is_a_lead(duel: Duel) -> bool:
+    apart = duel.difference and duel.difference.reaches(duel.threshold)
+    return bool(apart or duel.moved_calls or any(duel.failures))
+
+
+def _group_of(duel: Duel) -> str:
+    if duel.verdict != "inconclusive":
+        return "the same" if duel.verdict == "same" else f"more {duel.verdict}"
+    if duel.turns:
+        return "undecided"
+    touched = duel.suspicion >= Suspicion.FUNCTION
+    return "not timed, though they run changed code" if touched else "not timed"
 
 
 VERDICT_IN_WORDS = {
@@ -93,7 +129,8 @@ def result_in_words(duel: Duel) -> str:
         return "not measured"
     if isinstance(duel, GrowthDuel):
         return wording.growth_in_words(*duel.exponents)
-    size = wording.size_in_words(duel.difference, duel.benchmark.unit == "seconds")
+    timed = duel.metric == VALUE and duel.benchmark.unit == "seconds"
+    size = wording.size_in_words(duel.difference, timed)
     if duel.verdict == "same":
         return f"the same: {size}" if abs(duel.difference.size) > 1e-4 else "the same"
     return f"cannot tell: {size}" if duel.verdict == "inconclusive" else size
@@ -103,14 +140,14 @@ def levels_in_words(duel: Duel) -> str:
     if isinstance(duel, GrowthDuel) and duel.difference:
         return wording.exponent_change(duel.difference)
     before, after = duel.levels
-    return (
-        ""
-        if before is None or after is None
-        else wording.from_to(before, after, duel.benchmark.unit)
-    )
+    if before is None or after is None:
+        return ""
+    if duel.metric != VALUE:
+        return wording.counter_moved(duel.metric, before, after)
+    return wording.from_to(before, after, duel.benchmark.unit)
 
 
 def counters_in_words(duel: Duel) -> str:
-    return "; ".join(
-        wording.counter_moved(name, *levels) for name, _, levels in duel.moved_counters()
-    )
+    moved = {name: each.levels for name, each in duel.moved_counters()}
+    moved = moved or {"calls": duel.moved_calls if duel.metric == VALUE else None}
+    return "; ".join(wording.counter_moved(name, *pair) for name, pair in moved.items() if pair)

@@ -47,7 +47,8 @@ def diagnosis_summary(diagnosis: Diagnosis) -> Iterator[Text]:
         if found:
             cells = f"{100 * found.scatter:.1f} %", _reach(found.planned), _reach(found.most)
         table.append((duel.row.label, str(len(duel.pairs)), *cells))
-        reasons.append("" if found else f"  {_why_unknown(duel)}")
+        reason = _whole_turns(duel) if found else _why_unknown(duel)
+        reasons.append(f"  {reason}" if reason else "")
     for text, reason in zip(columns(table), reasons, strict=True):
         yield line(text + reason)
     if left := len(diagnosis.rows) - len(sampled):
@@ -60,6 +61,11 @@ def _reach(reach: Reach) -> str:
         return f"no verdict with {reach.rounds}"
     size = f"{math.ceil(100 * reach.size)} %" if reach.size else "any"
     return f"{size} with {reach.rounds}"
+
+
+def _whole_turns(duel: SelfDuel) -> str:
+    timed = duel.benchmark.type == "time"
+    return f"in whole turns: it {duel.whole_turns}" if timed and duel.whole_turns else ""
 
 
 def _why_unknown(duel: SelfDuel) -> str:
@@ -83,6 +89,8 @@ def diagnosis_report(diagnosis: Diagnosis) -> JsonObject:
                 "params": duel.benchmark.named(duel.row),
                 "env": duel.env,
                 "pairs": len(duel.pairs),
+                "method": duel.method,
+                "whole_turns": duel.whole_turns or None,
                 "noise": found.scatter if found else None,
                 "planned": found.planned._asdict() if found else None,
                 "most": found.most._asdict() if found else None,

@@ -1,6 +1,6 @@
 """A comparison as GitHub's Markdown."""
 
-from stepwatch.measure.comparing import Duel
+from stepwatch.measure.duel import Duel
 from stepwatch.report import comparison as words
 from stepwatch.report.comparison import Comparison
 from stepwatch.report.explanation import details
@@ -15,11 +15,14 @@ def comparison_as_markdown(comparison: Comparison) -> str:
     level = [duel for duel in duels if duel.verdict == "same"]
     verdict = words.VERDICT_IN_WORDS[comparison.verdict]
     parts = [f"### {after} {verdict} {before}", f"{comparison.tally()}."]
-    if len(level) < len(duels):
-        parts.append(_table(comparison, [duel for duel in duels if duel not in level]))
+    shown = [duel for duel in comparison.brief()[0] if duel not in level]
+    if shown:
+        parts.append(_table(comparison, shown))
     for duel, explanation in comparison.explanations.items():
         lines = [text for text, _ in details(explanation, comparison.after.label)]
         parts += [f"Why {code(comparison.label(duel))} changed:", block(lines)] if lines else []
+    if others := [duel for duel in duels if duel not in level and duel not in shown]:
+        parts.append(folded(f"{len(others)} more", _table(comparison, others)))
     if level:
         parts.append(folded(f"{len(level)} the same", _table(comparison, level)))
     parts += [block(comparison.remarks())] if comparison.remarks() else []

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from stepwatch.culprits import Bisection, Culprit, Explanation, Stretch
-from stepwatch.model import VALUE
+from stepwatch.model import VALUE, Revision
 from stepwatch.report import comparison as words
 from stepwatch.report import wording
 from stepwatch.report.comparison import Comparison
@@ -22,7 +22,7 @@ def compare_summary(comparison: Comparison) -> Iterator[Text]:
         f"{comparison.after.label} {words.VERDICT_IN_WORDS[verdict]} {comparison.before.label}"
     )
     yield line(f"{headline}: {comparison.tally()}.", f"bold {_STYLES[verdict]}")
-    duels = comparison.worst_first()
+    duels, rest = comparison.brief()
     rows = [
         [comparison.label(d), words.result_in_words(d), words.levels_in_words(d)] for d in duels
     ]
@@ -32,6 +32,8 @@ def compare_summary(comparison: Comparison) -> Iterator[Text]:
             yield line(f"      {counters}", "dim")
         if explanation := comparison.explanations.get(duel):
             yield from _explanation(explanation, comparison.after.label, "      ")
+    if rest:
+        yield line(f"  and {', '.join(rest)}. --json has every row.", "dim")
     yield from map(line, comparison.remarks())
 
 
@@ -41,6 +43,12 @@ def bisect_summary(bisection: Bisection) -> Iterator[Text]:
         yield line("")
         yield from _culprit(bisection, culprit)
     yield line("")
+    if favourite := bisection.favourite:
+        chance = min(round(100 * favourite.probability), 99)
+        yield line(f"The likeliest, at {chance} %: {_named(favourite.revision)}")
+    if jump := bisection.calls_jump:
+        calls = wording.from_to(jump.before, jump.after, "")
+        yield line(f"The calls jump, {calls}, at {_named(jump.revision)}")
     if bisection.ends:
         yield line(f"The ends, {_stretch(bisection, bisection.ends)}.")
     for stretch in bisection.unexplained:
@@ -57,19 +65,26 @@ def bisect_summary(bisection: Bisection) -> Iterator[Text]:
 
 def _headline(bisection: Bisection) -> str:
     span = wording.span(bisection.good, bisection.bad)
-    if bisection.culprits:
-        more = len(bisection.culprits) - 1
-        also = f", and {wording.counted(more, 'smaller step')}" if more else ""
-        return f"Found in {span}: {wording.culprit_in_words(bisection.culprits[0])}{also}."
-    if bisection.verdict == "none":
-        return f"No step in {span} reaches the threshold."
     names = [name[:10] for name in bisection.candidates]
     left = (
         f" {wording.counted(len(names), 'candidate')} left, {names[0]} to {names[-1]}."
         if names
         else ""
     )
+    if bisection.culprits and bisection.verdict == "inconclusive":
+        within = wording.culprit_in_words(bisection.culprits[0])
+        return f"Narrowed {span} to {within}. The search within it is not finished.{left}"
+    if bisection.culprits:
+        more = len(bisection.culprits) - 1
+        also = f", and {wording.counted(more, 'smaller step')}" if more else ""
+        return f"Found in {span}: {wording.culprit_in_words(bisection.culprits[0])}{also}."
+    if bisection.verdict == "none":
+        return f"No step in {span} reaches the threshold."
     return f"Inconclusive for {span}.{left}"
+
+
+def _named(revision: Revision) -> str:
+    return f"{revision.label}  {revision.subject}".rstrip()
 
 
 def _culprit(bisection: Bisection, culprit: Culprit) -> Iterator[Text]:

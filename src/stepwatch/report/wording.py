@@ -9,7 +9,7 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents import Incident
 from stepwatch.culprits import Culprit, Stretch
 from stepwatch.model import VALUE, Failure, Revision, counter_unit
-from stepwatch.stats.compare import Difference
+from stepwatch.stats.pairs import Difference
 from stepwatch.stats.steepening import DOUBLING
 from stepwatch.store.sizes import family_row
 from stepwatch.store.table import Series

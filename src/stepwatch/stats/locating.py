@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from stepwatch.stats.evidence import Evidence
+from stepwatch.stats.pairs import Difference
 from stepwatch.stats.robust import TAIL_WEIGHT, Values
 from stepwatch.stats.sightings import Link, Sightings
 from stepwatch.stats.strides import Terrain
@@ -35,6 +35,15 @@ def count_jumps(seen: Sightings, stretch: Link) -> dict[Link, float]:
     return {link: jump for link, jump in jumps.items() if jump >= seen.matters / 2}
 
 
+def largest_count_jump(seen: Sightings, stretch: Link) -> tuple[int, float, float] | None:
+    """A position with the counts before and at it, once the jump is narrowed to one."""
+    jumps = count_jumps(seen, stretch)
+    before, after = max(jumps, key=jumps.__getitem__, default=(0, 0))
+    if after != before + 1 or seen.counts_are_values:
+        return None
+    return after, math.exp(seen.counts[before]), math.exp(seen.counts[after])
+
+
 def count_bump(seen: Sightings, stretch: Link) -> int | None:
     """The first revision that was found to count far more, or far less, than both ends."""
     if not all(end in seen.counts for end in stretch):
@@ -53,7 +62,7 @@ def uncounted(seen: Sightings, stretch: Link, last: int, terrain: Terrain) -> in
     return start + gap // 2 if wanted and terrain.instead_of(start + gap // 2) else None
 
 
-def step_chances(seen: Sightings, stretch: Link, whole: Evidence) -> Values:
+def step_chances(seen: Sightings, stretch: Link, whole: Difference) -> Values:
     """For each position of the stretch, the chance that it is the first after the largest step."""
     low, high = stretch
     sizes = whole.size * _SHARES

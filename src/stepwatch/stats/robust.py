@@ -1,5 +1,7 @@
 """Medians without numpy's overhead, which outweighs the work on a short series."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +15,12 @@ def median(values: Values) -> float:
     ordered = values.copy()
     ordered.sort()
     return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+
+
+def interquartile_mean(values: Sequence[float]) -> float:
+    cut = (len(values) + 1) // 4
+    kept = sorted(values)[cut : len(values) - cut]
+    return sum(kept) / len(kept)
 
 
 def median_of_three(values: Values) -> Values:

@@ -2,26 +2,27 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from stepwatch.culprits import Outcome, Purpose
-from stepwatch.stats.compare import Difference, Verdict
-from stepwatch.stats.evidence import Evidence
 from stepwatch.stats.locating import (
     TELLING_COUNT,
     count_bump,
     count_jumps,
+    largest_count_jump,
     most_telling_pair,
     step_chances,
     uncounted,
 )
+from stepwatch.stats.pairs import Assumption, Difference, Verdict
 from stepwatch.stats.robust import Values
-from stepwatch.stats.sightings import Link, Sightings, Turn
+from stepwatch.stats.sightings import Link, Observation, Sightings
+from stepwatch.stats.stopping import PairLimits, Renewal, renewal_for
 from stepwatch.stats.strides import Terrain
-from stepwatch.stats.verdicts import as_difference
 
+_FEWEST_PAIRS = 3
 _ENDS_FACTOR = 10
 _CULPRIT_FACTOR = 50
 _REST_FACTOR = 10
@@ -61,6 +62,13 @@ class Progress:
     unexplained: dict[Link, Difference] = field(default_factory=dict)
     """Stretches that seem to differ, with no step confirmed in them."""
     settled: bool = False
+    favourite: tuple[int, float] | None = None
+    """The likeliest candidate, and its chance."""
+    count_jump: tuple[int, float, float] | None = None
+    """The revision at which the counter moves most, with its count before and after."""
+    renewal: Renewal = Renewal.NO
+    at_limit: bool = False
+    """The pairs that it still wants are more than its limits allow."""
 
     @property
     def outcome(self) -> Outcome:
@@ -75,10 +83,11 @@ class Search:
     last: int
     """The position of the bad end."""
     threshold: float
-    may_be_exact: bool = False
+    assumption: Assumption
+    limits: PairLimits = field(default_factory=PairLimits)
 
     def advance(
-        self, turns: Sequence[Turn], ready: Collection[int] = (), opening_cost: float = 0.0
+        self, turns: Sequence[Observation], ready: Collection[int] = (), opening_cost: float = 0.0
     ) -> Progress:
         """A revision that is not `ready` costs `opening_cost` measurements more."""
         return _Reasoning(self, turns, ready, opening_cost).progress
@@ -86,10 +95,15 @@ class Search:
 
 class _Reasoning:
     def __init__(
-        self, search: Search, turns: Sequence[Turn], ready: Collection[int], opening_cost: float
+        self,
+        search: Search,
+        turns: Sequence[Observation],
+        ready: Collection[int],
+        opening_cost: float,
     ) -> None:
-        self._seen = seen = Sightings(turns, search.threshold, search.may_be_exact)
+        self._seen = seen = Sightings(turns, search.threshold, search.assumption)
         self._turns = turns
+        self._fewest_pairs = max(min(_FEWEST_PAIRS, search.limits.most), search.limits.fewest)
         self._costs = ready, opening_cost
         self._terrain = Terrain({0, search.last, *seen.working}, seen.broken)
         self._whole = (0, search.last)
@@ -99,39 +113,49 @@ class _Reasoning:
             self._reason(ends)
         elif max(seen.failures[end] for end in self._whole) < _MOST_FAILURES_OF_AN_END:
             progress.probe = Probe("ends", self._whole)
+        progress.count_jump = largest_count_jump(seen, self._whole)
+        if probe := progress.probe:
+            link = min(probe.positions), max(probe.positions)
+            judged = {"ends": seen.about, "confirm": seen.confirming}.get(probe.purpose)
+            if judged and (evidence := judged(link)):
+                progress.renewal = renewal_for(evidence, search.threshold)
+                progress.at_limit = evidence.pairs >= search.limits.most
 
-    def _reason(self, ends: Evidence) -> None:
+    def _reason(self, ends: Difference) -> None:
         progress, whole = self.progress, self._whole
-        level = ends.is_within(self._seen.matters, _SURELY_LEVEL)
-        differ = ends.differs(_ENDS_FACTOR)
-        progress.ends = self._difference(ends, whole, "same" if level else None, differ)
+        level = self._is_level(ends, _SURELY_LEVEL)
+        differ = self._differs(ends, _ENDS_FACTOR)
+        progress.ends = _with_verdict(ends, "same" if level else None, differ)
         if self._cuts:
             self._search_beside_cuts(ends)
         elif differ and not level:
             self._search_in(whole, ends)
         else:
+            if not level and ends.pairs >= _FEWEST_PAIRS:
+                # Time may never decide, and counts can say where to look in any case.
+                progress.probe = self._count(whole)
             if level or ends.pairs >= _MOST_COUNTED_PAIRS:
                 self._search_for_a_bump(whole)
             if not (level or progress.probe):
                 progress.probe = Probe("ends", whole)
         progress.settled = progress.probe is None
 
-    def _confirmed(self) -> dict[Link, Evidence]:
-        confirmed: dict[Link, Evidence] = {}
+    def _confirmed(self) -> dict[Link, Difference]:
+        confirmed: dict[Link, Difference] = {}
         for link in self._seen.fresh:
             evidence = self._seen.confirming(link)
-            if evidence and evidence.differs(_CULPRIT_FACTOR):
-                small = evidence.is_within(self._seen.matters, 0.9)
+            if evidence and evidence.loads > 1 and self._differs(evidence, _CULPRIT_FACTOR):
+                small = self._is_level(evidence, 0.9)
                 decided = small or evidence.pairs >= _MOST_CONFIRMING_PAIRS
                 if decided or abs(evidence.size) >= self._seen.matters:
                     confirmed[link] = evidence
         return confirmed
 
-    def _search_beside_cuts(self, ends: Evidence) -> None:
+    def _search_beside_cuts(self, ends: Difference) -> None:
         cuts = self._cuts
         for link, step in sorted(cuts.items(), key=lambda cut: -abs(cut[1].size)):
             if abs(step.size) >= self._seen.matters:
-                self.progress.steps[link] = self._difference(step, link)
+                self.progress.steps[link] = _with_verdict(step)
         rest = ends.size - sum(step.size for step in cuts.values())
         error = math.hypot(ends.error, *(step.error for step in cuts.values()))
         accounted = abs(rest) + 1.3 * error < _WORTH_SEEKING * self._seen.matters
@@ -156,14 +180,14 @@ class _Reasoning:
             self._search_in(stretch, evidence)
         return level
 
-    def _search_in(self, stretch: Link, evidence: Evidence) -> None:
+    def _search_in(self, stretch: Link, evidence: Difference) -> None:
         seen = self._seen
         if (
             seen.counts_are_values
             and max(count_jumps(seen, stretch).values(), default=0) < seen.matters
         ):
             return  # It creeps, and no step is left that could reach the threshold.
-        self.progress.unexplained[stretch] = self._difference(evidence, stretch)
+        self.progress.unexplained[stretch] = _with_verdict(evidence)
         if not self.progress.probe:
             probe = self._locate(stretch, evidence)
             self.progress.probe = None if self._tried_enough(stretch, evidence) else probe
@@ -177,7 +201,7 @@ class _Reasoning:
         elif position := uncounted(self._seen, stretch, self._whole[1], self._terrain):
             self.progress.probe = Probe("count", (position,))
 
-    def _screen(self, stretch: Link, evidence: Evidence | None, accounted: bool) -> bool | None:
+    def _screen(self, stretch: Link, evidence: Difference | None, accounted: bool) -> bool | None:
         """Whether what the culprits leave may hold another step. None if that takes more pairs.
 
         `accounted` says that the culprits add up to the difference between the ends.
@@ -185,7 +209,7 @@ class _Reasoning:
         seen = self._seen
         if evidence is None or evidence.pairs < 2:
             return None
-        if evidence.differs(_REST_FACTOR) and abs(evidence.size) >= seen.matters:
+        if self._differs(evidence, _REST_FACTOR) and abs(evidence.size) >= seen.matters:
             return True
         if evidence.chance_within(seen.matters * (1 if evidence.exact else _WORTH_SEEKING)) > 0.95:
             return False
@@ -203,7 +227,7 @@ class _Reasoning:
             return None
         return abs(evidence.size) > max(seen.matters, 2 * evidence.error)
 
-    def _tried_enough(self, stretch: Link, whole: Evidence) -> bool:
+    def _tried_enough(self, stretch: Link, whole: Difference) -> bool:
         """A difference may be many small steps, so the effort is bounded by what one would need."""
         seen = self._seen
         since = max((seen.last_confirming[link] for link in self._cuts), default=0)
@@ -222,11 +246,12 @@ class _Reasoning:
             return spent >= (_MOST_CONFIRMING_PAIRS if telling else 2 * _MOST_COUNTED_PAIRS)
         return spent >= min(needed, max(_TURNS_FOR_THE_REST, since))
 
-    def _locate(self, stretch: Link, whole: Evidence) -> Probe:
+    def _locate(self, stretch: Link, whole: Difference) -> Probe:
         low = stretch[0]
         chances = step_chances(self._seen, stretch, whole)
         self.progress.candidates = _plausible(chances, low, 0.99)
         self.progress.likeliest = _plausible(chances, low, 0.8)
+        self.progress.favourite = low + int(chances.argmax()), float(chances.max())
         if probe := self._count(stretch):
             return probe
         link = self._terrain.link_to(low + int(chances.argmax()))
@@ -258,12 +283,20 @@ class _Reasoning:
         )
         return Probe("count", (middle,)) if untried and middle else None
 
-    def _difference(
-        self, evidence: Evidence, link: Link, verdict: Verdict | None = None, differs: bool = True
-    ) -> Difference:
-        direction: Verdict = "higher" if evidence.size > 0 else "lower"
-        verdict = verdict or (direction if differs else "inconclusive")
-        return as_difference(evidence, verdict, self._seen.pairs[link], self._seen.unit)
+    def _differs(self, evidence: Difference, factor: float) -> bool:
+        return evidence.pairs >= self._fewest_pairs and evidence.differs(factor)
+
+    def _is_level(self, evidence: Difference, chance: float) -> bool:
+        enough = evidence.pairs >= self._fewest_pairs
+        return enough and evidence.chance_within(self._seen.matters) >= chance
+
+
+def _with_verdict(
+    evidence: Difference, verdict: Verdict | None = None, differs: bool = True
+) -> Difference:
+    """The search asks for less than an alarm does, since it confirms what it finds."""
+    direction: Verdict = "higher" if evidence.size > 0 else "lower"
+    return replace(evidence, verdict=verdict or (direction if differs else "inconclusive"))
 
 
 def _plausible(chances: Values, low: int, share: float) -> list[int]:

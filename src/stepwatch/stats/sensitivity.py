@@ -1,24 +1,26 @@
 """What size of change verdicts would find, given the noise of a revision paired with itself."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from stepwatch.stats.compare import Assumption, Pairs, compare_neighbours
+from stepwatch.stats.pairs import Assumption, Pair, judge
 from stepwatch.stats.robust import median
 
 POWER = 0.9
 """How often a change of the stated size is found."""
 FEWEST_PAIRS = 4
 
-_TRIALS = 300
+_TRIALS = 100
+_HALVINGS = 8
 _LARGEST = math.log(10)
 
 
 @dataclass(frozen=True)
 class Noise:
-    pairs: Pairs
+    pairs: Sequence[tuple[float, float]]
     """Of positive values."""
     assumption: Assumption
 
@@ -39,11 +41,20 @@ class Noise:
         # Either round could have come first, and a few pairs can look quiet by luck.
         gaps *= random.choice([-1, 1], size=gaps.shape)
         gaps *= np.sqrt(len(logs) / random.chisquare(len(logs), size=(_TRIALS, 1)))
-        trials = np.exp(np.stack([levels - gaps / 2, levels + gaps / 2], axis=-1)).tolist()
-        visible = self.assumption.resolution / math.exp(logs.mean())
-        least = math.log1p(max(threshold, visible))
-        # A real change would add to the size that a trial finds, and leave its margin as it is.
-        found = (compare_neighbours([trial], self.assumption, threshold)[0] for trial in trials)
-        lacking = [max(least, each.margin) - each.size for each in found]
-        size = float(np.quantile(lacking, POWER))
-        return math.expm1(size) if size < _LARGEST else None
+
+        def is_found(size: float) -> bool:
+            misses = 0
+            for before, after in zip(levels - gaps / 2, levels + gaps / 2 + size, strict=True):
+                pairs = list(map(Pair, np.exp(before).tolist(), np.exp(after).tolist()))
+                misses += judge(pairs, self.assumption, threshold).verdict != "higher"
+                if misses > round((1 - POWER) * _TRIALS):
+                    return False
+            return True
+
+        low, high = max(math.log1p(threshold), 1e-3), _LARGEST
+        if not is_found(high):
+            return None
+        for _ in range(_HALVINGS):
+            middle = math.sqrt(low * high)
+            low, high = (low, middle) if is_found(middle) else (middle, high)
+        return math.expm1(high)

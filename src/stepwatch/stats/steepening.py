@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stepwatch.stats.compare import Difference, Verdict
 from stepwatch.stats.curves import Curves
 from stepwatch.stats.growth import FEWEST_SIZES, is_usable, slope_weights
+from stepwatch.stats.pairs import Difference, Verdict
 from stepwatch.stats.robust import Values
 
 LEAST_CHANGE = 0.3
@@ -66,7 +66,8 @@ def compare_growth(
         verdict = "higher" if size > 0 else "lower"
     low, ratio, high = (math.exp(min(x, 700)) for x in (size - margin, size, size + margin))
     pairs, exact = min(each.pairs for each in used), all(each.exact for each in used)
-    return Difference(verdict, ratio, (low, high), size, margin, pairs, exact), sides
+    error = math.hypot(*(weights * [each.error for each in used]))
+    return Difference(verdict, ratio, (low, high), size, margin, pairs, exact, error), sides
 
 
 def is_new_shape(sides: Sides, margin: float, higher_is_better: bool) -> bool:

@@ -1,7 +1,5 @@
 """What a batch has done so far: on disk, in memory, and as a tally for its summary."""
 
-import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -45,7 +43,6 @@ class Recorder:
     log: BatchLog
     history: History
     tally: Tally = field(default_factory=Tally)
-    _turns: Iterator[int] = field(default_factory=itertools.count)
 
     def __post_init__(self) -> None:
         self.history.add(self.log.batch.machine, Entry(batch=self.log.batch))
@@ -60,6 +57,3 @@ class Recorder:
 
     def setting(self, env: str) -> Setting:
         return Setting(self.log.batch.machine, env)
-
-    def next_turn(self) -> str:
-        return f"{self.log.batch.id[-12:]}.{next(self._turns)}"

@@ -16,8 +16,8 @@ from stepwatch.jobs.night.suspects import Inquiry
 from stepwatch.jobs.night.watch import Watch
 from stepwatch.jobs.run import run
 from stepwatch.measure.agenda import spread_over
-from stepwatch.measure.batch import REVISIONS_AT_ONCE
 from stepwatch.measure.deadline import OutOfTime, stopping_at
+from stepwatch.measure.sharing import REVISIONS_AT_ONCE
 from stepwatch.sources.selection import Selection
 
 log = logging.getLogger(__name__)

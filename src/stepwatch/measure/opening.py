@@ -1,0 +1,252 @@
+"""Makes revisions runnable, imports the suite for each, and keeps their processes."""
+
+import logging
+import shutil
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from stepwatch.config.project import Project
+from stepwatch.errors import BuildError
+from stepwatch.measure import replies
+from stepwatch.measure.deadline import Budget
+from stepwatch.measure.processes import Child, Message, Parent, link_probe
+from stepwatch.model import Benchmark, Environment, Failure, Revision, digest
+from stepwatch.sources.cache import temporary_folder
+from stepwatch.sources.preparing import Preparer
+from stepwatch.sources.runnable import Runnable
+from stepwatch.store.log import now
+
+log = logging.getLogger(__name__)
+
+TRANSIENT = {"transient": True}
+
+
+class Subject(NamedTuple):
+    """A revision as it is to be measured."""
+
+    revision: Revision
+    packages: dict[str, str] | None = None
+    """Exactly these, in place of what it would get."""
+    copy: int = 0
+    """Two copies of one revision share no process."""
+
+    @property
+    def key(self) -> str:
+        plain = self.packages is None and not self.copy
+        return self.revision.id if plain else digest((self.revision.id, self.packages, self.copy))
+
+
+@dataclass(eq=False)
+class OpenRevision:
+    revision: Revision
+    folder: Path
+    work: Path
+    started: int
+    duration: float = 0.0
+    """The seconds that building and the first import took."""
+    runnable: Runnable | None = None
+    benchmarks: dict[str, Benchmark] = field(default_factory=dict)
+    failures: dict[str, Failure] = field(default_factory=dict)
+    imported: bool = False
+    """Whether any of the revision's code was seen in use."""
+    load: int | None = None
+    """Which of the command's imports its process holds. None while it is importing."""
+    process: Child | None = None
+    workers: dict[int, Child] = field(default_factory=dict)
+    caches: dict[str, Path | Failure] = field(default_factory=dict)
+
+    def worker(self, lane: int) -> Child:
+        """Rounds in different lanes may run at the same time."""
+        assert self.process
+        if lane not in self.workers or not self.workers[lane].alive:
+            self.workers[lane] = Child(self.process, {}, self.work / "output.txt")
+        return self.workers[lane]
+
+    def end_processes(self) -> None:
+        while self.workers:
+            self.workers.popitem()[1].abandon()
+        if self.process:
+            self.process.close()
+
+
+class Opener:
+    def __init__(
+        self,
+        project: Project,
+        environment: Environment,
+        preparer: Preparer,
+        scratch: Path,
+        budget: Budget,
+    ) -> None:
+        self._project = project
+        self._settings = project.settings
+        self._environment = environment
+        self._preparer = preparer
+        self._budget = budget
+        self._scratch = Path(tempfile.mkdtemp(dir=scratch))
+        self._probe_folder = link_probe(self._scratch / "probe")
+        # Benchmarks work in the system's temporary folder, as they do under asv.
+        self._work = temporary_folder(scratch)
+        self._parents: dict[Path, Parent] = {}
+        self._fail_alone: set[str] = set()
+        self.opened: dict[str, OpenRevision] = {}
+        self.load = 0
+        """Raise it, and each revision is imported anew when it is next opened."""
+        self.load_seconds = 0.0
+        """What the imports of this load have taken."""
+        method = self._settings.launch_method
+        self.forks = method == "forkserver" or (method != "spawn" and sys.platform == "linux")
+
+    def open(self, subjects: Sequence[Subject], at_once: int) -> list[OpenRevision]:
+        importing: deque[tuple[OpenRevision, float]] = deque()
+        doubtful: list[OpenRevision] = []
+
+        def finish(leaving: int) -> None:
+            while len(importing) > leaving:
+                opened, start = importing.popleft()
+                failing = self._finish_import(opened, start) - self._fail_alone
+                doubtful.extend([opened] * bool(failing and together))
+
+        lacking = {s.key: s for s in subjects if not self._is_ready(s.key)}
+        together = min(at_once, len(lacking)) > 1
+        began, building = time.monotonic(), self._budget.building
+        for key, subject in lacking.items():
+            opened = self.opened.get(key) or self._prepare(subject)
+            if opened.runnable:
+                finish(leaving=at_once - 1)
+                importing.append((opened, self._start_import(opened)))
+        finish(leaving=0)
+        # Two imports may have wanted one file or port at the same moment.
+        for opened in doubtful:
+            if not opened.failures.keys() <= self._fail_alone:
+                opened.failures, opened.benchmarks = {}, {}
+                self._fail_alone |= self._finish_import(opened, self._start_import(opened))
+        self.load_seconds += time.monotonic() - began - (self._budget.building - building)
+        return [self.opened[subject.key] for subject in subjects]
+
+    def keep_only(self, keys: Collection[str]) -> None:
+        """End the others, and the parents that have nothing left to do."""
+        for key in [key for key in self.opened if key not in keys]:
+            opened = self.opened.pop(key)
+            opened.end_processes()
+            for folder in (opened.folder, opened.work):
+                shutil.rmtree(folder, ignore_errors=True)
+        in_use = {o.runnable.python.executable for o in self.opened.values() if o.runnable}
+        for python in self._parents.keys() - in_use:
+            if len(self._parents) > 1 or not python.exists():
+                self._parents.pop(python).close()
+
+    def close(self) -> None:
+        for opened in self.opened.values():
+            for child in filter(None, (*opened.workers.values(), opened.process)):
+                child.abandon()
+        for parent in self._parents.values():
+            parent.close()
+        shutil.rmtree(self._work, ignore_errors=True)
+
+    def _is_ready(self, key: str) -> bool:
+        opened = self.opened.get(key)
+        if opened is None or "" in opened.failures:
+            return opened is not None
+        return opened.load == self.load and bool(opened.process and not opened.process.has_died())
+
+    def _prepare(self, subject: Subject) -> OpenRevision:
+        log.info("Preparing %s", subject.revision.label, extra=TRANSIENT)
+        key, start = subject.key, time.monotonic()
+        opened = OpenRevision(subject.revision, self._scratch / key, self._work / key, now())
+        self.opened[key] = opened
+        try:
+            opened.runnable = self._preparer.prepare(
+                subject.revision, opened.folder, subject.packages
+            )
+        except BuildError as error:
+            reply = {"cause": "build", "message": str(error), "output": error.output}
+            opened.failures = {"": replies.failure_from(reply)}
+        opened.duration = time.monotonic() - start
+        self._budget.building += opened.duration
+        return opened
+
+    def _start_import(self, opened: OpenRevision) -> float:
+        start = time.monotonic()
+        opened.end_processes()
+        if opened.load != self.load:
+            # What `setup_cache` drew is a part of an import's luck.
+            opened.caches.clear()
+            shutil.rmtree(opened.work, ignore_errors=True)
+        opened.load = None
+        self._start_process(opened, load=self.forks or not opened.benchmarks)
+        return start
+
+    def _start_process(self, opened: OpenRevision, *, load: bool) -> None:
+        runnable = opened.runnable
+        assert runnable
+        opened.work.mkdir(exist_ok=True)
+        described = {
+            "root": str(runnable.root.resolve()),
+            "paths": [str(path) for path in runnable.paths],
+            "modules": sorted(runnable.modules),
+            "variables": runnable.variables,
+            "suite": str(self._project.benchmark_dir),
+            "cwd": str(opened.work),
+            "seed": self.load,
+        }
+        request = {"revision": described, "load": load}
+        parent = self._parent(runnable.python.executable)
+        opened.process = Child(parent, request, opened.work / "output.txt")
+
+    def _finish_import(self, opened: OpenRevision, start: float) -> set[str]:
+        """Returns the modules that failed."""
+        greeting = self._greeting(opened)
+        if not (opened.benchmarks or opened.failures):
+            opened.duration += time.monotonic() - start
+        opened.load = self.load
+        if "failures" not in greeting:
+            return set()
+        opened.benchmarks, opened.failures = replies.suite_from(greeting)
+        opened.imported |= bool(greeting.get("imported"))
+        self._check_forking(opened, greeting)
+        if not self.forks and "" not in opened.failures:
+            opened.end_processes()  # What it imported is of no more use, and may hold a GPU.
+            self._start_process(opened, load=False)
+            self._greeting(opened)
+        return set(opened.failures)
+
+    def _greeting(self, opened: OpenRevision) -> Message:
+        assert opened.process
+        reply = opened.process.receive(self._settings.install_timeout, self._budget)
+        return {"failures": {"": reply["failure"]}} if "failure" in reply else reply
+
+    def _parent(self, python: Path) -> Parent:
+        if python not in self._parents:
+            start = time.monotonic()
+            self._parents[python] = Parent(
+                python,
+                self._settings.stepwatch.preload if self.forks else [],
+                self._environment.variables,
+                self._probe_folder,
+                Path(tempfile.mkdtemp(dir=self._scratch), "parent.txt"),
+                self._settings.install_timeout,
+                self._budget,
+            )
+            self.load_seconds -= time.monotonic() - start  # No later load pays for it.
+        return self._parents[python]
+
+    def _check_forking(self, opened: OpenRevision, greeting: Message) -> None:
+        """The way of launching shifts results, so one unsafe revision decides for all."""
+        settings = ", ".join(map(replies.clean, greeting.get("missed_settings", ())))
+        reasons = {
+            "starts CUDA": greeting.get("cuda"),
+            "starts threads": greeting.get("threads")
+            and self._settings.launch_method != "forkserver",
+            f"sets {settings} too late for `preload` (set it in `matrix`)": settings,
+        }
+        if self.forks and (reason := next((k for k, holds in reasons.items() if holds), None)):
+            self.forks = False
+            label = opened.revision.label
+            log.info("Importing %s %s, so each round gets a fresh process", label, reason)

@@ -1,0 +1,1 @@
+"""Private. What to measure next, from what has been measured. They know no clock or process."""

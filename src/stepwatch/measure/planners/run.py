@@ -1,0 +1,166 @@
+"""The turns of one row in `run`: its planned rounds, and then those that a verdict needs."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from stepwatch.model import VALUE, Benchmark, Round, Row
+from stepwatch.sources.lineage import Lineage
+from stepwatch.stats.pairs import Difference
+from stepwatch.stats.stopping import Need, Renewal, need_of, renewal_for
+from stepwatch.store.history import current_rounds, own_rounds
+from stepwatch.store.pairing import Neighbours, compare_revisions, partners
+
+DEFAULT_MAX_ROUNDS = 20
+DEFAULT_MAX_SECONDS = 60.0
+_SECOND_COUNTS = 2
+
+
+class Plan(NamedTuple):
+    chains: list[list[str]]
+    """Revisions, each the neighbour of the next."""
+    recount: Collection[str]
+    room: int
+    """How many such turns may be taken before their results are seen."""
+    renewal: Renewal
+
+
+@dataclass
+class RowSchedule:
+    row: Row
+    benchmark: Benchmark
+    owed: dict[str, int]
+    """The revisions to measure, and how many of their planned rounds each still lacks."""
+    stored: Mapping[str, Sequence[Round]]
+    """This row's rounds by revision. It grows as rounds are taken."""
+    lineage: Lineage
+    planned: int
+    max_rounds: int | None
+    threshold_at: Callable[[str], float]
+    """For the change that a revision brings."""
+    upcoming: Collection[str] = ()
+    """Revisions that this batch measures later."""
+    _dropped: set[str] = field(default_factory=set)
+    _met: set[Neighbours] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._index = {revision: self.planned - owed for revision, owed in self.owed.items()}
+        for revision, owed in self.owed.items():
+            if owed == 0:
+                self._index[revision] = len(own_rounds(self.stored[revision]))
+        self._begun = {revision for revision, index in self._index.items() if index}
+        self._position = {revision: i for i, revision in enumerate(self.lineage.in_order())}
+        self._successors = [
+            revision
+            for revision in self.stored
+            if revision not in self.owed
+            and revision not in self.upcoming
+            and self._usable(revision)
+            and self.lineage.nearest_before(revision, self._usable_or_upcoming) in self.owed
+        ]
+
+    @property
+    def is_owing(self) -> bool:
+        return bool(self._owing())
+
+    @property
+    def last_round(self) -> Round | None:
+        latest = (rounds[-1] for rounds in self.stored.values() if rounds)
+        return max(latest, key=lambda round: round.started, default=None)
+
+    def plan(self, least: Need | None = None) -> Plan | None:
+        """A planned round for each revision that lacks one, or else for those in `least` need."""
+        owing, differences = self._owing(), self._compare(VALUE)
+        links = [
+            pair
+            for pair in self._neighbours()
+            # A failure makes neighbours of revisions that have not met.
+            if not owing.isdisjoint(pair) or not (pair in differences or pair in self._met)
+        ]
+        room = min((self.owed[revision] for revision in owing), default=1)
+        if least and not (owing or links):
+            links = [pair for pair, each in differences.items() if self._need(pair, each) >= least]
+            room = min((self._pairs_left(pair) for pair in links), default=0)
+        if not (owing or links):
+            return None
+        self._met.update(links)
+        known = (pair for pair in links if pair in differences)
+        renewals = (renewal_for(differences[pair], self.threshold_at(pair[1])) for pair in known)
+        recount = {revision for pair in self._counters_to_confirm() for revision in pair}
+        return Plan(self._chains(links, owing), recount, room, max(renewals, default=Renewal.NO))
+
+    def accept(self, round: Round) -> Round:
+        """The round with its role. Store it before the next plan."""
+        revision = round.revision
+        index = self._index.get(revision, 0)
+        if not round.samples:
+            self._dropped.add(revision)
+        else:
+            self._index[revision] = index + 1
+            self._begun.add(revision)
+            if revision in self.owed:
+                self.owed[revision] = max(0, self.owed[revision] - 1)
+        return replace(round, index=index, anchor=revision not in self.owed)
+
+    def _owing(self) -> set[str]:
+        return {revision for revision, owed in self.owed.items() if owed} - self._dropped
+
+    def _chains(self, links: Iterable[Neighbours], owing: set[str]) -> list[list[str]]:
+        chains: list[list[str]] = []
+        for before, after in sorted(links, key=lambda pair: self._position[pair[1]]):
+            if chain := next((each for each in chains if each[-1] == before), None):
+                chain.append(after)
+            else:
+                chains.append([before, after])
+        return chains + [[revision] for revision in sorted(owing.difference(*chains))]
+
+    def _neighbours(self) -> Iterator[Neighbours]:
+        for revision in filter(self._usable, [*self.owed, *self._successors]):
+            before = self.lineage.nearest_before(revision, self._usable)
+            if before and (revision in self.owed or before in self.owed):
+                yield before, revision
+
+    def _usable(self, revision: str) -> bool:
+        if revision in self._dropped:
+            return False
+        return revision in self.owed or any(r.samples for r in self.stored.get(revision, ()))
+
+    def _usable_or_upcoming(self, revision: str) -> bool:
+        return revision in self.upcoming or self._usable(revision)
+
+    def _compare(self, metric: str) -> dict[Neighbours, Difference]:
+        # What is measured afresh has no pairs yet, whatever is stored.
+        afresh = self.owed.keys() - self._begun
+        neighbours = {
+            pair: self.threshold_at(pair[1])
+            for pair in self._neighbours()
+            if afresh.isdisjoint(pair)
+        }
+        return compare_revisions(self.stored, neighbours, self.benchmark, metric)
+
+    def _counters_to_confirm(self) -> set[Neighbours]:
+        """One count cannot show that a counter is steady; a few second counts can, for all."""
+        if self.benchmark.timeraw:  # Each count would cost a whole interpreter.
+            return set()
+        rounds = (r for each in self.owed for r in current_rounds(self.stored.get(each, ())))
+        wanted: set[Neighbours] = set()
+        for counter in {name for round in rounds for name in round.counters}:
+            differences = self._compare(counter)
+            lacking = _SECOND_COUNTS - sum(each.pairs > 1 for each in differences.values())
+            moved = [pair for pair, each in differences.items() if each.changed and each.pairs < 2]
+            wanted.update(moved[: max(0, lacking)])
+        return wanted
+
+    def _need(self, pair: Neighbours, difference: Difference) -> Need:
+        left = self._pairs_left(pair)
+        need = need_of(difference, self.threshold_at(pair[1]), difference.pairs + left)
+        return need if left > 0 else Need.NONE
+
+    def _pairs_left(self, pair: Neighbours) -> int:
+        shared = partners(*(self.stored[revision] for revision in pair))
+        if self.max_rounds is not None:
+            return self.max_rounds - len(shared)
+        extra_seconds = sum(after.duration for _, after in shared[self.planned :])
+        return DEFAULT_MAX_ROUNDS - len(shared) if extra_seconds < DEFAULT_MAX_SECONDS else 0

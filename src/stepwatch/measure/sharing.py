@@ -1,0 +1,117 @@
+"""Decide how a row's revisions may share the machine, from what each was seen to do alone."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from stepwatch.measure.processes import Message
+
+REVISIONS_AT_ONCE = 12
+"""Each holds a process."""
+
+_WITH_TIMERS = 3  # Timers go on in the pauses, so with more partners they would fire far too often.
+_MOSTLY_BUSY = 0.1
+_ONE_THREAD = 0.1
+_NEGLIGIBLE_SECONDS = 2e-4
+_STEADY_CALLS = 0.03
+_SHARE_OF_FREE_MEMORY = 0.6
+
+
+class Activity(msgspec.Struct, frozen=True):
+    seconds: float
+    idle: float
+    """The seconds of those in which no thread ran."""
+    helpers: float
+    """The seconds that other threads ran for."""
+
+    @property
+    def waits(self) -> bool:
+        return self.idle > _MOSTLY_BUSY * self.seconds + _NEGLIGIBLE_SECONDS
+
+    @property
+    def uses_threads(self) -> bool:
+        return self.helpers > _ONE_THREAD * self.seconds + _NEGLIGIBLE_SECONDS
+
+
+class Look(msgspec.Struct, frozen=True):
+    """What two calls did, in a process of their own."""
+
+    duration: float
+    first: Activity
+    again: Activity
+    counters: dict[str, float]
+    memory: int
+    claims: frozenset[str]
+    """Files, ports and devices, other than the round's own folder."""
+    own_clock: bool
+    own_counters: list[str]
+    gpu: bool
+    clock_reads: int
+    stalled_calls: int | None = None
+    """How many calls it made with pauses in between, if that was tried."""
+
+    @property
+    def call_seconds(self) -> float:
+        return min(self.first.seconds, self.again.seconds)
+
+    @property
+    def follows_the_clock(self) -> bool:
+        calls, stalled = self.counters["calls"], self.stalled_calls
+        return stalled is not None and abs(stalled - calls) > _STEADY_CALLS * calls + 5
+
+    @property
+    def may_have_timers(self) -> bool:
+        return bool(self.clock_reads) or self.again.helpers > _NEGLIGIBLE_SECONDS
+
+
+def look_from(reply: Message) -> Look | None:
+    """None unless both calls worked."""
+    return msgspec.convert(reply, Look) if "again" in reply else None
+
+
+@dataclass(frozen=True)
+class Sharing:
+    reason: str = ""
+    """Why the revisions take whole turns, if they do."""
+    partners: int = 1
+    """How many may share a core."""
+    pinned: bool = False
+    side_by_side: bool = False
+    """Whether other cores may measure at the same time."""
+
+
+def sharing_for(looks: Sequence[Look], free_memory: int, lanes: int) -> Sharing:
+    memory = max(1, *(look.memory for look in looks))
+    fitting = math.floor(_SHARE_OF_FREE_MEMORY * free_memory / memory)
+    if reason := _reason_for_turns(looks) or "needs too much memory" * (fitting < 2):
+        return Sharing(reason)
+    timers = any(look.may_have_timers for look in looks)
+    partners = min(fitting, _WITH_TIMERS if timers else REVISIONS_AT_ONCE + 1)
+    pinned = not any(look.again.uses_threads for look in looks)
+    unclaimed = not any(look.claims for look in looks)
+    side_by_side = pinned and unclaimed and fitting >= lanes * min(partners, max(2, len(looks)))
+    return Sharing("", partners, pinned, side_by_side)
+
+
+def _reason_for_turns(looks: Sequence[Look]) -> str:
+    claims = Counter(claim for look in looks for claim in look.claims)
+    if any(look.gpu for look in looks):
+        return "uses a GPU"
+    if any(look.own_clock or (look.own_counters and look.clock_reads) for look in looks):
+        return "times itself"
+    if any(look.again.waits for look in looks):
+        return "waits"
+    if any(look.follows_the_clock for look in looks):
+        return "follows the clock"
+    return next((f"owns {claim}" for claim, count in sorted(claims.items()) if count > 1), "")
+
+
+def surprise_in(reply: Message, sharing: Sharing) -> str:
+    """What samples that were taken in slices did, which no look had shown."""
+    activity = msgspec.convert(reply["shared"], Activity)
+    if activity.waits:
+        return "waits"
+    return "starts threads" if sharing.pinned and activity.uses_threads else ""

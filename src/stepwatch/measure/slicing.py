@@ -1,0 +1,170 @@
+"""Let rounds take a core in slices, so that all of them meet the same machine.
+
+Each round is a process group that is stopped while another runs. It sends a byte whenever it is to
+wait for the others: after its setup, before each sample and after its last. The other end is
+`probe/stopwatch.py`.
+"""
+
+import os
+import random
+import signal
+import socket
+import struct
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from stepwatch.measure.deadline import Budget
+from stepwatch.measure.processes import Child, Message, readable
+
+SLICE_SECONDS = 0.02
+"""Longer slices cancel less noise, and shorter ones cost more in emptied caches."""
+
+_PAUSES = struct.Struct("dq")
+_SAMPLE, _END = b"s", b"e"
+_NEVER = 1e8
+_LISTENING_SECONDS = 0.05
+_STOPPING_SECONDS = 0.05
+
+
+class _GivenUp(Exception):
+    pass
+
+
+class Player:
+    """One round of a turn."""
+
+    def __init__(self, worker: Child, task: Message) -> None:
+        self._worker = worker
+        self._timeout: float = task["timeout"]
+        path = Path(task["folder"], "pauses")
+        self._pauses = path.open("wb", buffering=0)
+        self._line, far_end = socket.socketpair()
+        self._pid = 0
+        self._stops = 0
+        self._paused = self._blocked = 0.0
+        self._began = self._stopped_at = time.monotonic()
+        self.waits_at = b""
+        self.sampled = False
+        # Only this side knows how long the round was paused, so it keeps the timeout.
+        sharing = task["sharing"] | {"pauses": str(path)}
+        with far_end:
+            worker.send(task | {"sharing": sharing, "timeout": _NEVER}, [far_end.fileno()])
+
+    @property
+    def _own_seconds(self) -> float:
+        return time.monotonic() - self._began - self._paused
+
+    def arrive(self, budget: Budget) -> None:
+        while not self._hear(_LISTENING_SECONDS, budget):
+            pass
+        self._pid = int(self.waits_at)
+        self._stopped_at = time.monotonic()
+
+    def resume(self, answer: bytes) -> None:
+        self._paused += time.monotonic() - self._stopped_at
+        os.pwrite(self._pauses.fileno(), _PAUSES.pack(self._paused, self._stops), 0)
+        if self.waits_at:
+            self.waits_at = b""
+            self._line.send(answer)
+        os.killpg(self._pid, signal.SIGCONT)
+
+    def run(self, seconds: float, patience: float, budget: Budget) -> None:
+        """Until it waits for the others, or its slice is over. Then it is stopped."""
+        end = time.monotonic() + seconds
+        while not self._hear(min(max(end - time.monotonic(), 1e-3), _LISTENING_SECONDS), budget):
+            if (moment := time.monotonic()) < end:
+                continue
+            # A sleep would go on while it is stopped, so it keeps the core until it wakes.
+            if _is_running(self._pid):
+                break
+            self._blocked += moment - end
+            end = moment
+            if self._blocked > patience:  # Most likely on a lock that a stopped partner holds.
+                raise _GivenUp
+        self._stop()
+
+    def reply(self, budget: Budget) -> Message:
+        reply = self._worker.receive(self._timeout, budget)
+        sampling = max(0.0, reply.get("sampling", 0) - self._paused)
+        return reply | {"duration": self._own_seconds, "sampling": sampling}
+
+    def close(self, *, give_up: bool) -> None:
+        self._line.close()
+        self._pauses.close()
+        if give_up:
+            self._worker.close()
+
+    def _hear(self, seconds: float, budget: Budget) -> bool:
+        ready = readable([self._line, self._worker], seconds)
+        budget.check()
+        if self._line in ready:
+            self.waits_at = self._line.recv(32)
+            self.sampled |= self.waits_at == _SAMPLE
+        if not self.waits_at and (ready or self._own_seconds > self._timeout):
+            raise _GivenUp
+        return bool(self.waits_at)
+
+    def _stop(self) -> None:
+        self._stopped_at = time.monotonic()
+        os.killpg(self._pid, signal.SIGSTOP)
+        if self.waits_at:
+            return
+        self._stops += 1
+        # Until it has stopped it counts as waiting for the core, and must not count as paused too.
+        limit = self._stopped_at + _STOPPING_SECONDS
+        while (moment := time.monotonic()) < limit and _state(f"/proc/{self._pid}") != b"T":
+            self._stopped_at = moment
+            time.sleep(5e-5)
+
+
+def play_in_slices(
+    players: Sequence[Player], patience: float, budget: Budget
+) -> list[Message] | None:
+    """Their replies, or None if one of them did not get to its end."""
+    try:
+        for player in players:
+            player.arrive(budget)
+        sampling = list(players)
+        while sampling:
+            ended = any(each.waits_at == _END and each.sampled for each in players)
+            _play_to_the_next_wait(sampling, b"l" if ended else b"g", patience, budget)
+            # Back and forth, so that drift favours no one.
+            sampling = [each for each in reversed(sampling) if each.waits_at != _END]
+        for player in players:
+            player.resume(b"g")
+    except (_GivenUp, ProcessLookupError, PermissionError, ConnectionError):
+        return None
+    replies = [player.reply(budget) for player in players]
+    return replies if all("samples" in reply for reply in replies) else None
+
+
+def _play_to_the_next_wait(
+    players: Sequence[Player], answer: bytes, patience: float, budget: Budget
+) -> None:
+    queue = deque(players)
+    while queue:
+        player = queue.popleft()
+        player.resume(answer)
+        # Uneven, or slices could keep step with a timer or a CPU quota.
+        player.run(SLICE_SECONDS * random.uniform(0.8, 1.2), patience, budget)
+        if not player.waits_at:
+            queue.append(player)
+
+
+def _is_running(pid: int) -> bool:
+    if _state(f"/proc/{pid}") == b"R":
+        return True
+    with suppress(OSError), os.scandir(f"/proc/{pid}/task") as threads:
+        return any(_state(thread.path) == b"R" for thread in threads)
+    return False
+
+
+def _state(folder: str) -> bytes:
+    try:
+        with open(f"{folder}/stat", "rb") as file:
+            return file.read().rpartition(b") ")[2][:1]
+    except OSError:
+        return b""

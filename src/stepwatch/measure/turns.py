@@ -1,0 +1,20 @@
+"""What planners ask of the sampler."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from stepwatch.measure.opening import Subject
+from stepwatch.model import Row
+
+
+@dataclass(frozen=True, eq=False)
+class Turn:
+    """A round of one row at each of some revisions. Each is a partner of the next."""
+
+    row: Row
+    subjects: tuple[Subject, ...]
+    recount: Collection[str] = ()
+    """The keys of subjects to count a call of, even if that was done before."""
+    latest: float = math.inf
+    """It is not begun after this, on the clock of `time.monotonic`."""

@@ -1,0 +1,84 @@
+"""The files, ports and devices that a benchmark uses, and that its partners might use too."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+import time
+from typing import Any
+
+_WRITING = os.O_WRONLY | os.O_RDWR
+_PATHS_IN_EVENT = {
+    "os.remove": 1,
+    "os.rmdir": 1,
+    "os.truncate": 1,
+    "os.rename": 2,
+    "os.link": 2,
+    "os.symlink": 2,
+    "shutil.rmtree": 1,
+    "sqlite3.connect": 1,
+    "fcntl.flock": 1,
+    "fcntl.lockf": 1,
+}
+_NOBODYS = re.compile(
+    r"/(proc|sys)/|/dev/(null|zero|u?random|tty|ptmx|pts/|std|fd/)|.*/(__pycache__/|:memory:$)"
+)
+_CLOCK_TICK = 0.02  # Files are dated by a coarse clock.
+
+
+class Claims:
+    """Its audit hook costs time and cannot be removed, so its process takes no samples."""
+
+    def __init__(self, private_folder: str) -> None:
+        self._private = os.path.join(os.path.realpath(private_folder), "")
+        self._began = time.time() - _CLOCK_TICK
+        self._found: set[str] = set()
+        self._inherited = _open_descriptors()
+        sys.addaudithook(self._hear)
+
+    def note_open_files(self) -> None:
+        """Native code opens files without a word to the hook."""
+        for descriptor in _open_descriptors() - self._inherited:
+            with contextlib.suppress(OSError):
+                path = os.readlink(f"/proc/self/fd/{descriptor}")
+                if path.startswith("/dev/") or self._is_new(path):
+                    self._claim(path)
+
+    def found(self) -> list[str]:
+        return sorted(self._found)
+
+    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            path, _, flags = arguments
+            # Appending is safe in company. What is read may have been written by native code.
+            if not (isinstance(path, int) or flags & os.O_APPEND) and (
+                flags & _WRITING or self._is_new(path)
+            ):
+                self._claim(path)
+        elif event == "socket.bind":
+            address = arguments[1]
+            name = address[1] if isinstance(address, tuple) else address
+            if name:
+                self._found.add(f"socket {name!r}")
+        elif event in _PATHS_IN_EVENT:
+            for path in arguments[: _PATHS_IN_EVENT[event]]:
+                self._claim(f"/proc/self/fd/{path}" if isinstance(path, int) else path)
+
+    def _is_new(self, path: Any) -> bool:
+        try:
+            return os.path.isfile(path) and os.stat(path).st_mtime > self._began
+        except (OSError, TypeError):
+            return False
+
+    def _claim(self, path: Any) -> None:
+        with contextlib.suppress(OSError, TypeError, ValueError):
+            real = os.path.realpath(os.fsdecode(path))
+            if not (real.startswith(self._private) or _NOBODYS.match(real)):
+                self._found.add(real)
+
+
+def _open_descriptors() -> set[str]:
+    # The listing has a descriptor of its own, which is closed again by now.
+    return {n for n in os.listdir("/proc/self/fd") if os.path.exists(f"/proc/self/fd/{n}")}

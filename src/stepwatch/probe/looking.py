@@ -1,0 +1,151 @@
+"""Watch a benchmark alone and untimed: what it does, and whose code it runs."""
+
+from __future__ import annotations
+
+import contextlib
+import cProfile
+import hashlib
+import os
+import re
+import signal
+import time
+from types import CodeType
+from typing import Any, Callable, Iterator
+
+from . import counters, gpu
+from .channel import Message
+from .claims import Claims
+from .stopwatch import blocked_count
+from .suite import Benchmark
+
+_CLOCK = re.compile(
+    r"<built-in method (time\.(time|perf_counter|monotonic|clock_gettime)|(utc)?now)"
+)
+_STALLS = 4
+_SHORTEST_STALL, _LONGEST_STALL = 0.00025, 0.02
+
+
+class Look:
+    """Two calls: one as it is, and a counted one."""
+
+    def __init__(self, benchmark: Benchmark, task: Message) -> None:
+        self._benchmark = benchmark
+        self._task = task
+        self._claims = Claims(task["folder"])
+        self._inherited = (counters.peak_memory() or 0) if task["launch"] == "fork" else 0
+        self._peak = 0
+
+    def first_call(self) -> Message:
+        """Between the first setup and teardown."""
+        self._claims.note_open_files()
+        with _watching() as seen:
+            self._benchmark.call()
+        self._claims.note_open_files()
+        self._peak = counters.peak_memory() or 0
+        return {"first": seen, "own_clock": self._benchmark.has_own_clock, "gpu": gpu.in_use()}
+
+    def count(self) -> Message:
+        profile = counters.call_counter()
+        with self._benchmark.prepared():
+            with _watching() as watched:
+                counted = counters.count(self._benchmark.call, profile)
+            memory = max(self._peak, counters.peak_memory() or 0) - self._inherited
+        reads = sum(
+            entry.callcount
+            for entry in profile.getstats()
+            if isinstance(entry.code, str) and _CLOCK.match(entry.code)
+        )
+        facts = {"again": watched, "memory": memory, "clock_reads": reads}
+        # Revisions that read the clock about as often as one that was tried need no trial.
+        tried = any(each / 2 <= reads <= each * 2 for each in self._task["harmless_reads"])
+        if reads and not tried and watched["seconds"] > _STALLS * _SHORTEST_STALL:
+            facts["stalled_calls"] = self._calls_when_stalled(watched["seconds"])
+        return {**counted, **facts, "claims": self._claims.found()}
+
+    def _calls_when_stalled(self, seconds: float) -> int:
+        """With pauses as long as the work, as beside a partner. Timed loops then do less."""
+        pause, stalls = min(seconds / _STALLS, _LONGEST_STALL), 0
+
+        def stall(*_: object) -> None:
+            nonlocal stalls
+            stalls += 1
+            time.sleep(pause)
+            signal.setitimer(signal.ITIMER_REAL, pause)
+
+        profile = counters.call_counter()
+        with self._benchmark.prepared(), _alarm(pause, stall):
+            profile.runcall(self._benchmark.call)
+        return counters.calls_in(profile) - 3 * stalls
+
+
+@contextlib.contextmanager
+def _watching() -> Iterator[Message]:
+    """Gives the own `seconds`, the part of them that was `idle`, and those of other threads."""
+    seen: Message = {}
+    switches, queued = blocked_count(), _queued()
+    all_threads, cpu, wall = time.process_time(), time.thread_time(), time.perf_counter()
+    yield seen
+    wall, cpu = time.perf_counter() - wall, time.thread_time() - cpu
+    all_threads = time.process_time() - all_threads
+    own = max(cpu, wall - (_queued() - queued) if blocked_count() > switches else 0, 1e-9)
+    seen.update(seconds=own, idle=max(0.0, own - all_threads), helpers=all_threads - cpu)
+
+
+def _queued() -> float:
+    with open("/proc/thread-self/schedstat") as file:
+        return int(file.read().split()[1]) / 1e9
+
+
+class _CutShort(BaseException):
+    pass
+
+
+def glance(benchmark: Benchmark, task: Message) -> Message:
+    """One cold call, cut short if need be: its count, and hashes of the project's code in it."""
+
+    def cut(*_: object) -> None:
+        raise _CutShort
+
+    profile, seen = counters.call_counter(), {}
+    try:
+        with contextlib.suppress(_CutShort), _alarm(task["seconds"], cut):
+            benchmark.set_up()
+            profile.runcall(benchmark.call)
+            seen["calls"] = counters.calls_in(profile)
+    finally:
+        with contextlib.suppress(Exception):
+            benchmark.tear_down()
+    return {**seen, **_code_in(profile, task["revision"]["root"])}
+
+
+def _code_in(profile: cProfile.Profile, root: str) -> Message:
+    functions: dict[str, list[str]] = {}
+    files: dict[str, str] = {}
+    for code in (entry.code for entry in profile.getstats()):
+        if isinstance(code, CodeType) and os.path.isfile(code.co_filename):
+            name = os.path.relpath(os.path.realpath(code.co_filename), root)
+            if name.startswith(os.pardir):
+                continue
+            if name not in files:
+                with open(code.co_filename, "rb") as file:
+                    files[name] = _hash(file.read())
+            constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
+            body = _hash(code.co_code + ascii((constants, code.co_names)).encode())
+            function = getattr(code, "co_qualname", code.co_name)
+            functions.setdefault(f"{name}:{function}", []).append(body)
+    return {"files": files, "functions": {k: "".join(sorted(v)) for k, v in functions.items()}}
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+@contextlib.contextmanager
+def _alarm(seconds: float, handler: Callable[..., Any]) -> Iterator[None]:
+    signal.signal(signal.SIGALRM, handler)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        signal.setitimer(signal.ITIMER_REAL, 0)

@@ -1,0 +1,67 @@
+"""Import heavy modules once for all revisions, and keep them out of sight until one asks.
+
+A plain process has only what it imports. The moment of asking shows whether it would have paid
+for the import within a measured call, or have imported with other settings.
+"""
+
+from __future__ import annotations
+
+import copy
+import importlib
+import os
+import re
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_THREAD_SETTING = re.compile(r"OMP_|.*_NUM_THREADS$")
+
+
+class _Preloaded:
+    """A finder, and the loader of what it finds."""
+
+    def __init__(self) -> None:
+        self.hidden: list[dict[str, ModuleType]] = []
+        """For each name in `preload`, in order: that module and its submodules."""
+        self.missed_settings: set[str] = set()
+        """Variables that were set for a module which had been imported without them."""
+        self._settings = _thread_settings()
+
+    def load(self, name: str) -> None:
+        known = set(sys.modules)
+        importlib.import_module(name)
+        new = sys.modules.keys() - known
+        self.hidden.append({n: sys.modules[n] for n in new if f"{n}.".startswith(f"{name}.")})
+
+    def hide(self) -> None:
+        self.hidden = [group for group in self.hidden if group]
+        self._settings = _thread_settings()
+        for name in (name for group in self.hidden for name in group):
+            sys.modules.pop(name, None)
+        if self.hidden:
+            sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
+        module = next((group[name] for group in self.hidden if name in group), None)
+        if module is None:
+            return None
+        spec = copy.copy(getattr(module, "__spec__", None)) or ModuleSpec(name, None)
+        spec.loader = self
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, placeholder: ModuleType) -> None:
+        """Those that were loaded before it come too, since it may rest on them."""
+        while any(placeholder.__name__ in group for group in self.hidden):
+            sys.modules.update(self.hidden.pop(0))
+        self.missed_settings.update(name for name, _ in _thread_settings() ^ self._settings)
+
+
+def _thread_settings() -> set[tuple[str, str]]:
+    return {each for each in os.environ.items() if _THREAD_SETTING.match(each[0])}
+
+
+preloaded = _Preloaded()

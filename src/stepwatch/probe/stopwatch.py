@@ -1,0 +1,118 @@
+"""Time samples in a round that shares its core. The other end is `measure/slicing.py`.
+
+The round is stopped while its partners run, so the clock on the wall says nothing. A sample's
+own time is what its thread spent running or blocked.
+"""
+
+from __future__ import annotations
+
+import os
+import resource
+import struct
+import time
+from typing import NamedTuple
+
+from .channel import Message
+
+_PAUSES = struct.Struct("dq")
+
+
+class _Reading(NamedTuple):
+    wall: float
+    cpu: float
+    all_threads: float
+    queued: float
+    switches: int
+    paused: float
+    stops: int
+
+
+class Stopwatch:
+    def __init__(self, sharing: Message) -> None:
+        self._line: int = sharing["descriptor"]
+        os.set_inheritable(self._line, False)
+        self._core: int | None = sharing["core"]
+        self.call_seconds: float = sharing["call_seconds"]
+        """How long one call took alone."""
+        self._pauses = os.open(sharing["pauses"], os.O_RDONLY)
+        self._schedule = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+        self._pid = os.getpid()
+        self._cores = os.sched_getaffinity(0)
+        self._start: _Reading | None = None
+        self._elapsed = self._total = self._all_threads = self._helpers = 0.0
+        self._wait(b"%d\n" % self._pid)
+
+    def begin(self) -> None:
+        """Wait until all have set up. Pools of threads have by now seen all the cores."""
+        if self._core is not None and os.sched_getaffinity(0) == self._cores:
+            os.sched_setaffinity(0, {self._core})
+        self._wait(b"b")
+
+    def line_up(self) -> bool:
+        """Wait until all are about to take a sample. False if a partner has taken its last."""
+        return self._wait(b"s") == b"g"
+
+    def finish(self) -> Message:
+        """Returns the samples' `seconds`, the part that was `idle`, and those of other threads."""
+        self._wait(b"e")
+        idle = max(0.0, self._total - self._all_threads)
+        return {"seconds": self._total, "idle": idle, "helpers": self._helpers}
+
+    def now(self) -> float:
+        """A clock that stands still while the round is paused, or waits for the core."""
+        while True:
+            pauses = self._read_pauses()
+            seconds = time.perf_counter() - self._queued() - pauses[0]
+            if pauses == self._read_pauses():
+                return seconds
+
+    def start(self) -> None:
+        # From the outside in, so that a stop among these readings is never taken for a wait.
+        paused, stops = self._read_pauses()
+        queued, switches = self._queued(), blocked_count()
+        all_threads, cpu = time.process_time(), time.thread_time()
+        wall = time.perf_counter()
+        self._start = _Reading(wall, cpu, all_threads, queued, switches, paused, stops)
+
+    def stop(self) -> None:
+        wall, cpu, all_threads = time.perf_counter(), time.thread_time(), time.process_time()
+        if self._start is None:
+            return
+        start, self._start = self._start, None
+        switches, queued = blocked_count(), self._queued()
+        paused, stops = self._read_pauses()
+        own = cpu = cpu - start.cpu
+        # A thread that never blocked lost the rest to other processes and virtual machines.
+        if switches - start.switches > stops - start.stops:
+            own = max(cpu, wall - start.wall - (paused - start.paused) - (queued - start.queued))
+        self._elapsed += own
+        self._total += own
+        self._all_threads += all_threads - start.all_threads
+        self._helpers += all_threads - start.all_threads - cpu
+
+    def lap(self) -> float:
+        """The own time between each `start` and `stop` since the last lap."""
+        self.stop()
+        elapsed, self._elapsed = self._elapsed, 0.0
+        return elapsed
+
+    def _wait(self, word: bytes) -> bytes:
+        if os.getpid() != self._pid:
+            os._exit(0)  # A benchmark forked, and its child came back here.
+        os.write(self._line, word)
+        answer = os.read(self._line, 1)
+        if not answer:
+            os._exit(1)
+        return answer
+
+    def _read_pauses(self) -> tuple[float, int]:
+        paused, stops = _PAUSES.unpack(os.pread(self._pauses, _PAUSES.size, 0))
+        return paused, stops
+
+    def _queued(self) -> float:
+        return int(os.pread(self._schedule, 128, 0).split()[1]) / 1e9
+
+
+def blocked_count() -> int:
+    """How often this thread has given up its core, to wait or because it was stopped."""
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw

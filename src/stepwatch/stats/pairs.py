@@ -1,0 +1,314 @@
+"""The one judge of two revisions, from values that were taken in pairs. See docs/method.md.
+
+Its evidence is a Bayes factor. With no difference, the chance that this ever reaches F is at most
+1/F, however often one looks.
+"""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from stepwatch.stats.robust import MAD_TO_SIGMA, Values
+
+Verdict = Literal["higher", "lower", "same", "inconclusive"]
+
+ERRORS_IN_A_MARGIN = 3.5
+"""Roughly, for results that were stored without their standard error."""
+
+_CHANGE_FACTOR = 300
+_FACTOR_PER_ROW = 100
+_INTERVAL_FACTOR = 20  # So the interval holds with 95 %, at all looks together.
+_SURELY_WITHIN = 0.97
+_TYPICAL_SIZE = 0.15
+
+_NOISES = np.geomspace(5e-4, 2, 36)[:, None]
+_DOUBT_OF_ASSUMED, _DOUBT_OF_POOLED = 0.8, 0.45
+"""How far, in logs, the noise of a comparison may be from what is expected."""
+_IMPORT_LUCK = np.array([0.002, 0.005, 0.012, 0.03, 0.08, 0.2, 0.5])
+_CHANCE_OF_LUCK = np.array([0.45, 0.38, 0.155, 0.005, 0.004, 0.004, 0.002])
+"""Two imports of the same code differ by a trifle, unless the suite draws its input at random."""
+_LASTING_LUCK = 0.003  # Paths and hash seeds, which no new import changes.
+_OUTLYING = 2.8
+_OFFSETS = np.append(0, np.geomspace(1, 200, 48))
+
+
+class Pair(NamedTuple):
+    before: float
+    after: float
+    load: Hashable = None
+    """Pairs with the same one came from the same imports. None for imports of its own."""
+
+
+@dataclass(frozen=True)
+class Assumption:
+    """What the caller knows about a metric before seeing it."""
+
+    noise: float
+    """The relative scatter of one pair's ratio that is expected until the data show another."""
+    may_be_exact: bool = False
+    resolution: float = 0.0
+    """Absolute differences up to this size mean nothing."""
+    import_luck: bool = True
+    """Whether a change must show in more than one import."""
+
+
+class Pooled(NamedTuple):
+    """The noise that other comparisons have shown."""
+
+    noise: float
+    freedom: int
+
+
+@dataclass(frozen=True)
+class Difference:
+    verdict: Verdict
+    ratio: float | None
+    """After / before. None where before is zero."""
+    interval: tuple[float, float] | None
+    size: float
+    """The change on a symmetric scale: the log of the ratio, for positive values."""
+    margin: float
+    """Half the interval's width, on that scale."""
+    pairs: int
+    exact: bool = False
+    error: float = 0.0
+    """The standard error of the size."""
+    levels: tuple[float, float] | None = None
+    """Before and after. Their ratio is `ratio`."""
+    loads: int = 0
+    """How many independent imports the pairs came from."""
+    log_factor: float = 0.0
+    """For a difference, against none."""
+    _mixture: tuple[Values, Values] | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def changed(self) -> bool:
+        return self.verdict in ("higher", "lower")
+
+    def differs(self, factor: float) -> bool:
+        return self.log_factor >= math.log(factor)
+
+    def reaches(self, threshold: float) -> bool:
+        return abs(self.size) >= least_size(threshold)
+
+    def chance_within(self, limit: float) -> float:
+        if self._mixture is None:
+            return float(abs(self.size) < limit)
+        return _chance_within(self.size, limit, *self._mixture)
+
+
+def least_size(threshold: float) -> float:
+    """A step of exactly the threshold must not be lost to rounding."""
+    return max(math.log1p(threshold) - 1e-12, 1e-9)
+
+
+def judge(
+    pairs: Sequence[Pair],
+    assumption: Assumption,
+    threshold: float,
+    *,
+    pooled: Pooled | None = None,
+    among: int = 1,
+    unit: float | None = None,
+) -> Difference:
+    """`among` rows share one verdict. `unit` is for sizes, in place of `unit_for` these pairs."""
+    return _judge(tuple(pairs), assumption, threshold, pooled, among, unit or unit_for(pairs))
+
+
+@lru_cache(maxsize=512)
+def _judge(
+    pairs: tuple[Pair, ...],
+    assumption: Assumption,
+    threshold: float,
+    pooled: Pooled | None,
+    among: int,
+    unit: float | None,
+) -> Difference:
+    sizes = pair_sizes(pairs, unit)
+    loads = [(i,) if pair.load is None else pair.load for i, pair in enumerate(pairs)]
+    load_count, steady = len(set(loads)), repeats(pairs)
+    past_luck = load_count > 1 or not assumption.import_luck or _equal(*pairs[0][:2])
+    if assumption.may_be_exact and steady and len(pairs) > 1 and past_luck:
+        return _exact(pairs, sizes[0], load_count)
+
+    size, weights, errors = _posterior(_by_load(sizes, loads), assumption, pooled)
+    error = float(np.exp(weights @ np.log(errors)))
+    spread = math.hypot(_TYPICAL_SIZE, error)
+    expected = spread / (math.pi * (spread**2 + size**2))
+    offsets = np.append(_OFFSETS * error, size)
+    density = (weights / errors) @ np.exp(-0.5 * np.square(offsets / errors[:, None]))
+    log_factors = math.log(expected * math.sqrt(2 * math.pi)) - np.log(density + 1e-300)
+    margin = float(np.interp(math.log(_INTERVAL_FACTOR), log_factors[:-1], offsets[:-1]))
+    log_factor = float(log_factors[-1])
+
+    before, after = pairs[0][:2] if steady else _levels(pairs, size, unit)
+    matters, needed = least_size(threshold), max(_CHANGE_FACTOR, _FACTOR_PER_ROW * among)
+    verdict: Verdict = "inconclusive"
+    if abs(after - before) < assumption.resolution:
+        verdict = "same"
+    elif abs(size) >= matters:
+        if log_factor >= math.log(needed):
+            verdict = "higher" if size > 0 else "lower"
+    elif len(pairs) > 1 and _chance_within(size, matters, weights, errors) >= _SURELY_WITHIN:
+        verdict = "same"
+    return Difference(
+        verdict,
+        ratio=after / before if before else None,
+        interval=None if unit else (_exp(size - margin), _exp(size + margin)),
+        size=size,
+        margin=margin,
+        pairs=len(pairs),
+        error=error,
+        levels=(before, after),
+        loads=load_count,
+        log_factor=log_factor,
+        _mixture=(weights, errors),
+    )
+
+
+def _posterior(
+    groups: Sequence[Sequence[float]], assumption: Assumption, pooled: Pooled | None
+) -> tuple[float, Values, Values]:
+    """The size, with the chance of each standard error that it may have.
+
+    A pair's size is the true one, plus the luck of its imports, plus noise. The scales of both
+    are unknown, so all on a grid are weighed.
+    """
+    counts = np.array([len(group) for group in groups])
+    means = np.array([math.fsum(group) / len(group) for group in groups])
+    within = sum((x - mean) ** 2 for g, mean in zip(groups, means.tolist(), strict=True) for x in g)
+    luck, chances = (_IMPORT_LUCK, _CHANCE_OF_LUCK) if assumption.import_luck else (np.zeros(1), 1)
+    precisions = 1 / (np.square(_NOISES)[..., None] / counts + np.square(luck)[:, None])
+    total = precisions.sum(axis=-1)
+    centres = precisions @ means / total
+    between = (precisions * np.square(means - centres[..., None])).sum(axis=-1)
+    fits = 0.5 * (np.log(precisions).sum(axis=-1) - np.log(total) - between) + np.log(chances)
+    fits += (
+        _noise_prior(assumption.noise, pooled)
+        - (counts.sum() - len(groups)) * np.log(_NOISES)
+        - 0.5 * within / np.square(_NOISES)
+    )
+    weights = np.exp(fits - fits.max())
+    likely = weights > 1e-9
+    weights = weights[likely] / weights[likely].sum()
+    errors = np.sqrt(1 / total[likely] + min(_LASTING_LUCK, assumption.noise) ** 2)
+    return float(weights @ centres[likely]), weights, errors
+
+
+@lru_cache(maxsize=64)
+def _noise_prior(assumed: float, pooled: Pooled | None) -> Values:
+    centre, precision = math.log(assumed), _DOUBT_OF_ASSUMED**-2
+    if pooled:
+        added = 1 / (_DOUBT_OF_POOLED**2 + 2 / pooled.freedom)
+        seen = math.log(max(pooled.noise, assumed / 10))
+        centre, precision = (
+            (centre * precision + seen * added) / (precision + added),
+            precision + added,
+        )
+    prior: Values = -0.5 * precision * np.square(np.log(_NOISES) - centre)
+    return prior
+
+
+def _by_load(sizes: Sequence[float], loads: Sequence[Hashable]) -> list[list[float]]:
+    """Without outliers. Each import weighs the same, so that few cannot outvote one."""
+    limit, centre, counts = math.inf, 0.0, Counter(loads)
+    if len(sizes) > 3:
+        weights = [1 / (counts[load] * len(counts)) for load in loads]
+        centre = _quantile(sizes, weights, 0.5)
+        share = max(0.5 + 1.5 / len(sizes), 0.8 if 1 < len(counts) < 5 else 0)
+        usual = _quantile([abs(size - centre) for size in sizes], weights, share)
+        scatter = usual / statistics.NormalDist().inv_cdf((1 + share) / 2)
+        # Values that mostly repeat have no scatter to judge the others by.
+        limit = max(_OUTLYING * scatter, usual) if usual > 1e-9 else math.inf
+    groups: dict[Hashable, list[float]] = {}
+    for size, load in zip(sizes, loads, strict=True):
+        if abs(size - centre) <= limit:
+            groups.setdefault(load, []).append(size)
+    return list(groups.values())
+
+
+def _quantile(values: Sequence[float], weights: Sequence[float], share: float) -> float:
+    """The middle of two values where the share falls between them."""
+    ordered, below = sorted(zip(values, weights, strict=True)), 0.0
+    for i, (value, weight) in enumerate(ordered[:-1]):
+        below += weight
+        if below > share - 1e-9:
+            return value if below > share + 1e-9 else (value + ordered[i + 1][0]) / 2
+    return ordered[-1][0]
+
+
+def pool(groups: Iterable[Sequence[float]]) -> Pooled | None:
+    """From groups of sizes that each repeat one comparison."""
+    gaps = [abs(b - a) for group in groups for a, b in pairwise(group)]
+    if not gaps:
+        return None
+    noise = MAD_TO_SIGMA * statistics.median(gaps) / math.sqrt(2)
+    # Rounded, so that most judgements are found in the cache.
+    return Pooled(float(f"{noise:.2g}"), min(len(gaps), 32))
+
+
+def pair_sizes(pairs: Sequence[Pair], unit: float | None) -> list[float]:
+    """Logs of ratios, or differences in `unit` for values that are not all positive."""
+    if unit is None:
+        return [math.log(pair.after) - math.log(pair.before) for pair in pairs]
+    return [min(max((pair.after - pair.before) / unit, -1e6), 1e6) for pair in pairs]
+
+
+def unit_for(pairs: Sequence[Pair]) -> float | None:
+    if all(pair.before > 0 and pair.after > 0 for pair in pairs):
+        return None
+    before = abs(statistics.median(pair.before for pair in pairs))
+    after = abs(statistics.median(pair.after for pair in pairs))
+    return before or after or max(abs(value) for pair in pairs for value in pair[:2]) or 1.0
+
+
+def repeats(pairs: Sequence[Pair]) -> bool:
+    first = pairs[0]
+    return all(_equal(p.before, first.before) and _equal(p.after, first.after) for p in pairs)
+
+
+def _exact(pairs: Sequence[Pair], size: float, loads: int) -> Difference:
+    before, after = pairs[0][:2]
+    same = _equal(before, after)
+    ratio = after / before if before else None
+    return Difference(
+        "same" if same else "higher" if after > before else "lower",
+        ratio,
+        interval=None if ratio is None else (ratio, ratio),
+        size=size,
+        margin=0.0,
+        pairs=len(pairs),
+        exact=True,
+        levels=(before, after),
+        loads=loads,
+        log_factor=-math.inf if same else math.inf,
+    )
+
+
+def _levels(pairs: Sequence[Pair], size: float, unit: float | None) -> tuple[float, float]:
+    if unit:
+        before = statistics.median(pair.before for pair in pairs)
+        return before, before + size * unit
+    after = statistics.median(pair.after for pair in pairs)
+    return after / _exp(size), after
+
+
+def _chance_within(size: float, limit: float, weights: Values, errors: Values) -> float:
+    from scipy.special import ndtr
+
+    return float(weights @ (ndtr((limit - size) / errors) - ndtr((-limit - size) / errors)))
+
+
+def _exp(size: float) -> float:
+    return math.exp(min(max(size, -700), 700))
+
+
+def _equal(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=1e-9)

@@ -1,0 +1,68 @@
+"""Whether another pair is worth its time. See docs/method.md."""
+
+import math
+from enum import IntEnum
+from typing import NamedTuple
+
+from stepwatch.stats.pairs import Difference, least_size
+
+FEWEST_EXACT_PAIRS = 3  # Values that take few levels repeat once by chance.
+_PRECISE = 0.035
+_PRECISE_SHARE = 0.06
+_COULD_HIDE = math.log(1.2)
+_LOADS_TO_CONFIRM = 3
+_PAIRS_A_LOAD = 3
+
+
+class PairLimits(NamedTuple):
+    """For one comparison."""
+
+    fewest: int = 1
+    most: float = math.inf
+
+
+class Need(IntEnum):
+    NONE = 0
+    LEVEL = 1
+    """It looks level, and more pairs can show that."""
+    SIZE = 2
+    """It has changed, and by how much is still vague."""
+    VERDICT = 3
+    """It looks as if it has changed."""
+
+
+class Renewal(IntEnum):
+    """Whether the next pair should come from new imports."""
+
+    NO = 0
+    IF_CHEAP = 1
+    NOW = 2
+
+
+def need_of(difference: Difference, threshold: float, most_pairs: float = math.inf) -> Need:
+    if difference.exact:
+        unsure = difference.changed and difference.pairs < FEWEST_EXACT_PAIRS
+        return Need.VERDICT if unsure else Need.NONE
+    size = abs(difference.size)
+    if difference.changed:
+        if difference.loads < _LOADS_TO_CONFIRM:
+            return Need.VERDICT
+        vague = difference.margin > max(_PRECISE, _PRECISE_SHARE * size)
+        return Need.SIZE if vague else Need.NONE
+    if difference.verdict == "same":
+        return Need.NONE
+    if difference.reaches(threshold):
+        return Need.VERDICT
+    final_error = difference.error * math.sqrt(difference.pairs / max(most_pairs, 1))
+    can_settle = 3 * final_error < least_size(threshold)
+    return Need.LEVEL if can_settle or size + difference.margin / 2 > _COULD_HIDE else Need.NONE
+
+
+def stands_out(difference: Difference, threshold: float) -> bool:
+    return difference.reaches(threshold) and abs(difference.size) > 3 * difference.error
+
+
+def renewal_for(difference: Difference, threshold: float) -> Renewal:
+    if stands_out(difference, threshold) and difference.loads < _LOADS_TO_CONFIRM:
+        return Renewal.NOW
+    return Renewal.IF_CHEAP if difference.pairs >= _PAIRS_A_LOAD * difference.loads else Renewal.NO
