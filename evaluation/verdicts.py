@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
+from stepwatch.config.project import DEFAULT_THRESHOLD
 from stepwatch.measure.planners.run import RowSchedule
 from stepwatch.model import VALUE, Benchmark, Revision, Round, Row
 from stepwatch.sources.lineage import Lineage

@@ -23,7 +23,6 @@ ERRORS_IN_A_MARGIN = 3.5
 """Roughly, for results that were stored without their standard error."""
 
 _CHANGE_FACTOR = 300
-_FACTOR_PER_ROW = 100
 _INTERVAL_FACTOR = 20  # So the interval holds with 95 %, at all looks together.
 _SURELY_WITHIN = 0.97
 _TYPICAL_SIZE = 0.15
@@ -35,7 +34,7 @@ _IMPORT_LUCK = np.array([0.002, 0.005, 0.012, 0.03, 0.08, 0.2, 0.5])
 _CHANCE_OF_LUCK = np.array([0.45, 0.38, 0.155, 0.005, 0.004, 0.004, 0.002])
 """Two imports of the same code differ by a trifle, unless the suite draws its input at random."""
 _LASTING_LUCK = 0.003  # Paths and hash seeds, which no new import changes.
-_OUTLYING = 2.8
+_NEAR, _FAR = 2, 5  # In standard deviations.
 _OFFSETS = np.append(0, np.geomspace(1, 200, 48))
 
 
@@ -138,8 +137,7 @@ def _judge(
     if assumption.may_be_exact and steady and len(pairs) > 1 and past_luck:
         return _exact(pairs, sizes[0], load_count)
 
-    size, weights, errors = _posterior(_by_load(sizes, loads), assumption, pooled)
-    error = float(np.exp(weights @ np.log(errors)))
+    size, error, weights, errors = _estimate(sizes, loads, assumption, pooled)
     spread = math.hypot(_TYPICAL_SIZE, error)
     expected = spread / (math.pi * (spread**2 + size**2))
     offsets = np.append(_OFFSETS * error, size)
@@ -149,7 +147,7 @@ def _judge(
     log_factor = float(log_factors[-1])
 
     before, after = pairs[0][:2] if steady else _levels(pairs, size, unit)
-    matters, needed = least_size(threshold), max(_CHANGE_FACTOR, _FACTOR_PER_ROW * among)
+    matters, needed = least_size(threshold), _CHANGE_FACTOR * among
     verdict: Verdict = "inconclusive"
     if abs(after - before) < assumption.resolution:
         verdict = "same"
@@ -173,14 +171,22 @@ def _judge(
     )
 
 
-def _posterior(
-    groups: Sequence[Sequence[float]], assumption: Assumption, pooled: Pooled | None
-) -> tuple[float, Values, Values]:
-    """The size, with the chance of each standard error that it may have.
+class _Estimate(NamedTuple):
+    size: float
+    error: float
+    weights: Values
+    """The chance of each of the `errors` that it may have."""
+    errors: Values
 
-    A pair's size is the true one, plus the luck of its imports, plus noise. The scales of both
-    are unknown, so all on a grid are weighed.
+
+def _estimate(
+    sizes: Sequence[float], loads: Sequence[Hashable], assumption: Assumption, pooled: Pooled | None
+) -> _Estimate:
+    """A pair's size is the true one, plus the luck of its imports, plus noise.
+
+    The scales of both are unknown, so all on a grid are weighed.
     """
+    groups = _by_load(sizes, loads)
     counts = np.array([len(group) for group in groups])
     means = np.array([math.fsum(group) / len(group) for group in groups])
     within = sum((x - mean) ** 2 for g, mean in zip(groups, means.tolist(), strict=True) for x in g)
@@ -199,39 +205,45 @@ def _posterior(
     likely = weights > 1e-9
     weights = weights[likely] / weights[likely].sum()
     errors = np.sqrt(1 / total[likely] + min(_LASTING_LUCK, assumption.noise) ** 2)
-    return float(weights @ centres[likely]), weights, errors
+    error = math.exp(weights @ np.log(errors))
+    return _Estimate(float(weights @ centres[likely]), error, weights, errors)
 
 
 @lru_cache(maxsize=64)
 def _noise_prior(assumed: float, pooled: Pooled | None) -> Values:
-    centre, precision = math.log(assumed), _DOUBT_OF_ASSUMED**-2
+    prior: Values = -0.5 * np.square(np.log(_NOISES / assumed) / _DOUBT_OF_ASSUMED)
     if pooled:
-        added = 1 / (_DOUBT_OF_POOLED**2 + 2 / pooled.freedom)
-        seen = math.log(max(pooled.noise, assumed / 10))
-        centre, precision = (
-            (centre * precision + seen * added) / (precision + added),
-            precision + added,
-        )
-    prior: Values = -0.5 * precision * np.square(np.log(_NOISES) - centre)
+        beyond = np.log(_NOISES / max(pooled.noise, assumed / 10))
+        prior -= 0.5 * np.square(beyond) / (_DOUBT_OF_POOLED**2 + 2 / pooled.freedom)
     return prior
 
 
 def _by_load(sizes: Sequence[float], loads: Sequence[Hashable]) -> list[list[float]]:
-    """Without outliers. Each import weighs the same, so that few cannot outvote one."""
-    limit, centre, counts = math.inf, 0.0, Counter(loads)
-    if len(sizes) > 3:
-        weights = [1 / (counts[load] * len(counts)) for load in loads]
-        centre = _quantile(sizes, weights, 0.5)
-        share = max(0.5 + 1.5 / len(sizes), 0.8 if 1 < len(counts) < 5 else 0)
-        usual = _quantile([abs(size - centre) for size in sizes], weights, share)
-        scatter = usual / statistics.NormalDist().inv_cdf((1 + share) / 2)
-        # Values that mostly repeat have no scatter to judge the others by.
-        limit = max(_OUTLYING * scatter, usual) if usual > 1e-9 else math.inf
     groups: dict[Hashable, list[float]] = {}
-    for size, load in zip(sizes, loads, strict=True):
-        if abs(size - centre) <= limit:
-            groups.setdefault(load, []).append(size)
+    for size, load in _without_outliers(sizes, loads):
+        groups.setdefault(load, []).append(size)
     return list(groups.values())
+
+
+def _without_outliers(
+    sizes: Sequence[float], loads: Sequence[Hashable]
+) -> list[tuple[float, Hashable]]:
+    """Far ones are dropped, and near ones pulled in as Huber's pseudo-values."""
+    counts, both = Counter(loads), list(zip(sizes, loads, strict=True))
+    if len(sizes) < 4:
+        return both
+    # Each import weighs the same, and one of only a few is never an outlier.
+    weights = [1 / (counts[load] * len(counts)) for load in loads]
+    share = max(0.5 + 1.5 / len(sizes), 0.8 if 1 < len(counts) < 5 else 0)
+    centre = _quantile(sizes, weights, 0.5)
+    usual = _quantile([abs(size - centre) for size in sizes], weights, share)
+    if usual < 1e-9:  # Values that mostly repeat have no scatter to judge the others by.
+        return both
+    scatter = usual / statistics.NormalDist().inv_cdf((1 + share) / 2)
+    gaps = [(size - centre, load) for size, load in both if abs(size - centre) < _FAR * scatter]
+    near = _NEAR * scatter
+    stretch = len(gaps) / sum(abs(gap) <= near for gap, _ in gaps)
+    return [(centre + stretch * min(max(gap, -near), near), load) for gap, load in gaps]
 
 
 def _quantile(values: Sequence[float], weights: Sequence[float], share: float) -> float:

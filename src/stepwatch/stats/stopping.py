@@ -63,6 +63,7 @@ def stands_out(difference: Difference, threshold: float) -> bool:
 
 
 def renewal_for(difference: Difference, threshold: float) -> Renewal:
-    if stands_out(difference, threshold) and difference.loads < _LOADS_TO_CONFIRM:
+    held_back = not difference.changed and difference.pairs >= 2 * difference.loads
+    if stands_out(difference, threshold) and (held_back or difference.loads < _LOADS_TO_CONFIRM):
         return Renewal.NOW
     return Renewal.IF_CHEAP if difference.pairs >= _PAIRS_A_LOAD * difference.loads else Renewal.NO

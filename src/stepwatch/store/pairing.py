@@ -87,7 +87,13 @@ def compare_paired(
     differences = {}
     for pair in (pair for pair in pairs if pair in thresholds):
         assumption = assumption_for(benchmark, metric, [r for both in used[pair] for r in both])
-        assumption = replace(assumption, may_be_exact=assumption.may_be_exact and steady)
+        # Where imports were not logged, no pair was ever taken to rule out their luck.
+        logged = used[pair][-1][1].load is not None
+        assumption = replace(
+            assumption,
+            may_be_exact=assumption.may_be_exact and steady,
+            import_luck=assumption.import_luck and logged,
+        )
         others = (x for other, x in together[_occasion(used[pair])].items() if other != pair)
         differences[pair] = judge(pairs[pair], assumption, thresholds[pair], pooled=pool(others))
     return differences
