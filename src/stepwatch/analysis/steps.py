@@ -53,7 +53,7 @@ def judge(
 ) -> tuple[list[Change], list[NoChange]]:
     steps, last = detected
     paired = _pair_up(track)
-    verdicts = _verdicts(track, paired)
+    verdicts = _verdicts(track, paired, history)
     changes = {i: _paired_change(track, VALUE, i, d) for i, d in verdicts.items() if d.changed}
     bounds = [0, *(step.index for step in steps), len(track)]
     blamed = {
@@ -97,12 +97,17 @@ def _by_index(paired: Paired, found: Mapping[Neighbours, Difference]) -> dict[in
     return {index: found[pair] for index, pair in enumerate(paired, start=1) if pair in found}
 
 
-def _verdicts(track: Track, paired: Paired) -> dict[int, Difference]:
+def _verdicts(track: Track, paired: Paired, history: History) -> dict[int, Difference]:
     """By the index of the later of two neighbours that were partners."""
     series = track.series
     if not paired:
         return {}
     found = compare_paired(paired, dict.fromkeys(paired, track.threshold), series.benchmark, VALUE)
+    for pair, seen in found.items():
+        # The rounds that an interrupted batch still owes might well have overturned it.
+        hasty = seen.changed and seen.pairs == 1
+        if hasty and any((series.setting, name) in history.unsettled for name in pair):
+            found[pair] = dataclasses.replace(seen, verdict="inconclusive")
     for each in series.culprits:
         if (pair := (each.before.id, each.after.id)) in found and not each.packages:
             found[pair] = found[pair] if found[pair].exact else confirmed_difference(each)

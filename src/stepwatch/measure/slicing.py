@@ -41,6 +41,7 @@ class Player:
         self._timeout: float = task["timeout"]
         path = Path(task["folder"], "pauses")
         self._pauses = path.open("wb", buffering=0)
+        self._pauses.write(_PAUSES.pack(0, 0))
         self._line, far_end = socket.socketpair()
         self._pid = 0
         self._stops = 0

@@ -11,6 +11,10 @@ _WORTH_LINING_UP = 0.005
 """Seconds. A shorter sample would be mostly the refilling of caches that a partner has used."""
 
 
+_WORTH_ACCOUNTING = 0.0002
+"""A shorter one is seldom interrupted, and would feel the system calls that keep its account."""
+
+
 class _PartnerHasFinished(BaseException):
     pass
 
@@ -22,11 +26,11 @@ class SlicedTiming:
         self._stopwatch = stopwatch
         self._asv_loop = asv_loop
         self._set_up = set_up
-        self._sampling = self._lines_up = self._optional = False
+        self._accounts = self._lines_up = self._optional = False
 
     def set_up_again(self) -> None:
         """asv calls it just before it reads the clock."""
-        if not self._sampling:
+        if not self._accounts:
             self._set_up()
             return
         self._stopwatch.stop()
@@ -62,7 +66,7 @@ class SlicedTiming:
         end = stopwatch.now() + warmup_time + max_time
         unsampled = SimpleNamespace(timeit=warm_up)
         _, number = self._asv_loop(unsampled, 2, 0, max_time, warmup_time, number, min_run_count)
-        self._sampling = True
+        self._accounts = call_seconds * number >= _WORTH_ACCOUNTING
         samples: list[float] = []
         while len(samples) < max_repeat:
             self._optional = len(samples) >= max(1, min_repeat) and calls >= min_run_count
@@ -70,9 +74,11 @@ class SlicedTiming:
                 break
             self._lines_up = call_seconds * number >= _WORTH_LINING_UP
             try:
-                # Where nothing came between, the wall's clock is the finer one.
-                samples.append(min(timer.timeit(number), stopwatch.lap()))
+                seconds = timer.timeit(number)
             except _PartnerHasFinished:
                 break
+            # Where nothing came between, the wall's clock is the finer one.
+            own = stopwatch.lap() if self._accounts else stopwatch.without_pause(seconds)
+            samples.append(min(seconds, own))
             calls += number
         return samples, number

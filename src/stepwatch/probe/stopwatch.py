@@ -6,6 +6,7 @@ own time is what its thread spent running or blocked.
 
 from __future__ import annotations
 
+import mmap
 import os
 import resource
 import struct
@@ -34,10 +35,13 @@ class Stopwatch:
         self._core: int | None = sharing["core"]
         self.call_seconds: float = sharing["call_seconds"]
         """How long one call took alone."""
-        self._pauses = os.open(sharing["pauses"], os.O_RDONLY)
+        # Mapped, since a system call would slow the next microseconds severalfold.
+        with open(sharing["pauses"], "rb") as file:
+            self._pauses = mmap.mmap(file.fileno(), _PAUSES.size, access=mmap.ACCESS_READ)
         self._schedule = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
         self._pid = os.getpid()
         self._cores = os.sched_getaffinity(0)
+        self._paused_by_now = 0.0
         self._start: _Reading | None = None
         self._elapsed = self._total = self._all_threads = self._helpers = 0.0
         self._wait(b"%d\n" % self._pid)
@@ -59,11 +63,12 @@ class Stopwatch:
         return {"seconds": self._total, "idle": idle, "helpers": self._helpers}
 
     def now(self) -> float:
-        """A clock that stands still while the round is paused, or waits for the core."""
+        """A clock that stands still while the round is paused."""
         while True:
             pauses = self._read_pauses()
-            seconds = time.perf_counter() - self._queued() - pauses[0]
+            seconds = time.perf_counter() - pauses[0]
             if pauses == self._read_pauses():
+                self._paused_by_now = pauses[0]
                 return seconds
 
     def start(self) -> None:
@@ -96,6 +101,12 @@ class Stopwatch:
         elapsed, self._elapsed = self._elapsed, 0.0
         return elapsed
 
+    def without_pause(self, seconds: float) -> float:
+        """For a brief sample that has just ended: a pause that fits into it was within it."""
+        pause = self._read_pauses()[0] - self._paused_by_now
+        self._paused_by_now += pause
+        return seconds - pause if pause < seconds else seconds
+
     def _wait(self, word: bytes) -> bytes:
         if os.getpid() != self._pid:
             os._exit(0)  # A benchmark forked, and its child came back here.
@@ -106,7 +117,7 @@ class Stopwatch:
         return answer
 
     def _read_pauses(self) -> tuple[float, int]:
-        paused, stops = _PAUSES.unpack(os.pread(self._pauses, _PAUSES.size, 0))
+        paused, stops = _PAUSES.unpack(self._pauses)
         return paused, stops
 
     def _queued(self) -> float:

@@ -12,17 +12,19 @@ import textwrap
 import timeit
 from typing import Any, Iterator
 
-from asv_runner._aux import update_sys_path
-from asv_runner.benchmarks import time as asv_timing
-from asv_runner.benchmarks._base import _get_first_attr
-from asv_runner.benchmarks.mark import SkipNotImplemented
-from asv_runner.benchmarks.timeraw import TimerawBenchmark
-from asv_runner.discovery import disc_benchmarks, get_benchmark_from_name
-
 from . import failures, gpu
 from .channel import Message
+from .sizing import pympler_put_off
 from .sliced_timing import SlicedTiming
 from .stopwatch import Stopwatch
+
+with pympler_put_off():
+    from asv_runner._aux import update_sys_path
+    from asv_runner.benchmarks import time as asv_timing
+    from asv_runner.benchmarks._base import _get_first_attr
+    from asv_runner.benchmarks.mark import SkipNotImplemented
+    from asv_runner.benchmarks.timeraw import TimerawBenchmark
+    from asv_runner.discovery import disc_benchmarks, get_benchmark_from_name
 
 Skip = SkipNotImplemented
 

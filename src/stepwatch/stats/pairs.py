@@ -8,7 +8,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -30,7 +30,7 @@ _TYPICAL_SIZE = 0.15
 _NOISES = np.geomspace(5e-4, 2, 36)[:, None]
 _DOUBT_OF_ASSUMED, _DOUBT_OF_POOLED = 0.8, 0.45
 """How far, in logs, the noise of a comparison may be from what is expected."""
-_IMPORT_LUCK = np.array([0.002, 0.005, 0.012, 0.03, 0.08, 0.2, 0.5])
+_IMPORT_LUCK = np.array([0.002, 0.005, 0.012, 0.03, 0.08, 0.2, 0.4])
 _CHANCE_OF_LUCK = np.array([0.45, 0.38, 0.155, 0.005, 0.004, 0.004, 0.002])
 """Two imports of the same code differ by a trifle, unless the suite draws its input at random."""
 _LASTING_LUCK = 0.003  # Paths and hash seeds, which no new import changes.
@@ -133,9 +133,10 @@ def _judge(
     sizes = pair_sizes(pairs, unit)
     loads = [(i,) if pair.load is None else pair.load for i, pair in enumerate(pairs)]
     load_count, steady = len(set(loads)), repeats(pairs)
-    past_luck = load_count > 1 or not assumption.import_luck or _equal(*pairs[0][:2])
-    if assumption.may_be_exact and steady and len(pairs) > 1 and past_luck:
-        return _exact(pairs, sizes[0], load_count)
+    if assumption.may_be_exact and steady and len(pairs) > 1:
+        found = _exact(pairs, sizes[0], load_count)
+        may_be_luck = found.changed and assumption.import_luck and load_count == 1
+        return replace(found, verdict="inconclusive", log_factor=0) if may_be_luck else found
 
     size, error, weights, errors = _estimate(sizes, loads, assumption, pooled)
     spread = math.hypot(_TYPICAL_SIZE, error)
@@ -186,7 +187,11 @@ def _estimate(
 
     The scales of both are unknown, so all on a grid are weighed.
     """
-    groups = _by_load(sizes, loads)
+    by_load: dict[Hashable, list[float]] = {}
+    least_scatter = 0 if assumption.may_be_exact else assumption.noise / 10
+    for size, load in _without_outliers(sizes, loads, least_scatter):
+        by_load.setdefault(load, []).append(size)
+    groups = list(by_load.values())
     counts = np.array([len(group) for group in groups])
     means = np.array([math.fsum(group) / len(group) for group in groups])
     within = sum((x - mean) ** 2 for g, mean in zip(groups, means.tolist(), strict=True) for x in g)
@@ -218,15 +223,8 @@ def _noise_prior(assumed: float, pooled: Pooled | None) -> Values:
     return prior
 
 
-def _by_load(sizes: Sequence[float], loads: Sequence[Hashable]) -> list[list[float]]:
-    groups: dict[Hashable, list[float]] = {}
-    for size, load in _without_outliers(sizes, loads):
-        groups.setdefault(load, []).append(size)
-    return list(groups.values())
-
-
 def _without_outliers(
-    sizes: Sequence[float], loads: Sequence[Hashable]
+    sizes: Sequence[float], loads: Sequence[Hashable], least_scatter: float
 ) -> list[tuple[float, Hashable]]:
     """Far ones are dropped, and near ones pulled in as Huber's pseudo-values."""
     counts, both = Counter(loads), list(zip(sizes, loads, strict=True))
@@ -237,9 +235,9 @@ def _without_outliers(
     share = max(0.5 + 1.5 / len(sizes), 0.8 if 1 < len(counts) < 5 else 0)
     centre = _quantile(sizes, weights, 0.5)
     usual = _quantile([abs(size - centre) for size in sizes], weights, share)
-    if usual < 1e-9:  # Values that mostly repeat have no scatter to judge the others by.
+    scatter = max(usual / statistics.NormalDist().inv_cdf((1 + share) / 2), least_scatter)
+    if scatter < 1e-9:  # Counts that mostly repeat have no scatter to judge the others by.
         return both
-    scatter = usual / statistics.NormalDist().inv_cdf((1 + share) / 2)
     gaps = [(size - centre, load) for size, load in both if abs(size - centre) < _FAR * scatter]
     near = _NEAR * scatter
     stretch = len(gaps) / sum(abs(gap) <= near for gap, _ in gaps)

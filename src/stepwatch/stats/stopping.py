@@ -41,7 +41,8 @@ class Renewal(IntEnum):
 
 def need_of(difference: Difference, threshold: float, most_pairs: float = math.inf) -> Need:
     if difference.exact:
-        unsure = difference.changed and difference.pairs < FEWEST_EXACT_PAIRS
+        sure = difference.changed and difference.pairs >= FEWEST_EXACT_PAIRS
+        unsure = not (sure or difference.verdict == "same")
         return Need.VERDICT if unsure else Need.NONE
     size = abs(difference.size)
     if difference.changed:
@@ -63,6 +64,8 @@ def stands_out(difference: Difference, threshold: float) -> bool:
 
 
 def renewal_for(difference: Difference, threshold: float) -> Renewal:
+    if difference.exact and difference.verdict == "inconclusive":
+        return Renewal.NOW
     held_back = not difference.changed and difference.pairs >= 2 * difference.loads
     if stands_out(difference, threshold) and (held_back or difference.loads < _LOADS_TO_CONFIRM):
         return Renewal.NOW
