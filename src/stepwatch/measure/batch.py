@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
 
 from stepwatch.config.project import Project
 from stepwatch.errors import UsageError
@@ -23,6 +24,9 @@ from stepwatch.store.log import Entry, Settled, Suite
 from stepwatch.store.recorder import Failed, Recorder
 
 log = logging.getLogger(__name__)
+
+_ALLOWANCES = (2, 8, 32, math.inf)
+"""Seconds of extra rounds for one comparison. The cheap ones are served first."""
 
 
 class Measurer:
@@ -127,25 +131,34 @@ class Measurer:
     def _take_turns(self, schedules: list[RowSchedule]) -> None:
         """Row after row, so that each row's rounds are spread over the whole time."""
         active, number = schedules, 0
-        while active := self._take_pass(active, None, self._options.deadline):
+        while active := self._take_pass(active, self._options.deadline):
             number += 1
             log.info("Round %d done for %d of %d benchmarks", number, len(active), len(schedules))
         if any(each.is_owing for each in schedules):
             raise OutOfTime
         deadline = time.monotonic() + self._extra_seconds
-        for least in (Need.VERDICT, Need.SIZE, Need.LEVEL):
+        latest = min(deadline, self._options.deadline)
+        # With no limit, their order does not matter, and full passes keep all cores at work.
+        allowances = _ALLOWANCES if math.isfinite(latest) else [math.inf]
+        for least, allowance in product((Need.SIZE, Need.LEVEL), allowances):
             active = schedules
-            while active := self._take_pass(active, least, min(deadline, self._options.deadline)):
+            while active := self._take_pass(active, latest, least, allowance):
                 log.info("Extra round done for %d in doubt", len(active), extra=TRANSIENT)
         self._extra_seconds = deadline - time.monotonic()
 
     def _take_pass(
-        self, schedules: Sequence[RowSchedule], least: Need | None, deadline: float
+        self,
+        schedules: Sequence[RowSchedule],
+        deadline: float,
+        least: Need | None = None,
+        allowance: float = math.inf,
     ) -> list[RowSchedule]:
         """A turn for each row that wants one. Returns those that got it."""
         if time.monotonic() >= deadline:
             return []
-        plans = {each.row: (each, plan) for each in schedules if (plan := each.plan(least))}
+        plans = {
+            each.row: (each, plan) for each in schedules if (plan := each.plan(least, allowance))
+        }
         if not plans:
             return []
         self._sampler.renew_imports(max(plan.renewal for _, plan in plans.values()))

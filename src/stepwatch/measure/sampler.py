@@ -7,6 +7,8 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise, permutations
+from operator import mul
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,6 +64,8 @@ class _RowState:
     turns: int = 0
     whole_turns: str = ""
     """Why slices were given up."""
+    lengths: dict[tuple[str, str], float] = field(default_factory=dict)
+    """How long one revision's samples were beside another's, when they last shared a core."""
 
 
 class _Part(NamedTuple):
@@ -268,10 +272,10 @@ class Sampler:
             # The first is alone, and shows whether the others may have company.
             lanes = self.lanes if together and looks and self._sharing(looks).side_by_side else 1
             batch = {Task(tasks[key].opened, row, job): key for key in lacking}
-            chosen = list(batch)[: None if lanes > 1 else 1]
+            chosen = list(batch)[:lanes]
             for task, reply in in_lanes(self._executor.perform, chosen, lanes, self.budget):
                 key, look = batch[task], look_from(reply)
-                if lanes > 1 and len(chosen) > 1 and (look is None or look.claims):
+                if len(chosen) > 1 and (look is None or look.claims):
                     together = False
                 elif not self._needs_fresh_process(row, [reply]):
                     lacking.remove(key)
@@ -340,7 +344,12 @@ class Sampler:
             "core": self._cores[lane] if part.sharing.pinned else None,
             "call_seconds": min(look.call_seconds for look in looks),
         }
-        tasks = [self._task(part, key, sharing=sharing) for key in part.keys]
+        known = self._rows[part.turn.row].lengths
+        lengths = accumulate((known.get(pair, 1) for pair in pairwise(part.keys)), mul, initial=1.0)
+        tasks = [
+            self._task(part, key, sharing=sharing, length=length)
+            for key, length in zip(part.keys, lengths, strict=True)
+        ]
         patience = 2 + 10 * max(look.duration for look in looks)
         return self._executor.perform_in_slices(tasks, lane, patience)
 
@@ -372,6 +381,10 @@ class Sampler:
                         duration=look.duration + round.duration,
                     )
             rounds[key] = round
+        if method == "slices":
+            seconds = {key: r.value * (r.number or 1) or 1e-9 for key, r in rounds.items()}
+            lengths = self._rows[part.turn.row].lengths
+            lengths.update(((a, b), seconds[b] / seconds[a]) for a, b in permutations(seconds, 2))
         return self._in_turn(rounds, method)
 
     def _in_turn(self, rounds: dict[str, Round], method: Method) -> dict[str, Round]:

@@ -9,6 +9,7 @@ import os
 import random
 import signal
 import socket
+import statistics
 import struct
 import time
 from collections import deque
@@ -24,6 +25,7 @@ SLICE_SECONDS = 0.02
 
 _PAUSES = struct.Struct("dq")
 _SAMPLE, _END = b"s", b"e"
+_MOST_UNEVEN = 1.4
 _NEVER = 1e8
 _LISTENING_SECONDS = 0.05
 _STOPPING_SECONDS = 0.05
@@ -47,6 +49,8 @@ class Player:
         self._stops = 0
         self._paused = self._blocked = 0.0
         self._began = self._stopped_at = time.monotonic()
+        self.length: float = task["length"]
+        """Of its samples, beside those of its partners."""
         self.waits_at = b""
         self.sampled = False
         # Only this side knows how long the round was paused, so it keeps the timeout.
@@ -145,12 +149,14 @@ def play_in_slices(
 def _play_to_the_next_wait(
     players: Sequence[Player], answer: bytes, patience: float, budget: Budget
 ) -> None:
-    queue = deque(players)
+    queue, usual = deque(players), statistics.geometric_mean(each.length for each in players)
     while queue:
         player = queue.popleft()
         player.resume(answer)
-        # Uneven, or slices could keep step with a timer or a CPU quota.
-        player.run(SLICE_SECONDS * random.uniform(0.8, 1.2), patience, budget)
+        # Longer samples get longer slices, so that all end together and none goes on alone.
+        share = min(max(player.length / usual, 1 / _MOST_UNEVEN), _MOST_UNEVEN)
+        # By chance too, or slices could keep step with a timer or a CPU quota.
+        player.run(SLICE_SECONDS * share * random.uniform(0.8, 1.2), patience, budget)
         if not player.waits_at:
             queue.append(player)
 

@@ -57,7 +57,7 @@ class Look:
         )
         facts = {"again": watched, "memory": memory, "clock_reads": reads}
         # Revisions that read the clock about as often as one that was tried need no trial.
-        tried = any(each / 2 <= reads <= each * 2 for each in self._task["harmless_reads"])
+        tried = any(each / 3 <= reads <= each * 3 for each in self._task["harmless_reads"])
         if reads and not tried and watched["seconds"] > _STALLS * _SHORTEST_STALL:
             facts["stalled_calls"] = self._calls_when_stalled(watched["seconds"])
         return {**counted, **facts, "claims": self._claims.found()}

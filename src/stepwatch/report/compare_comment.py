@@ -134,10 +134,12 @@ def _result(row: _Row) -> str:
         words = code(wording.failure_in_words(verb, row.failure))
     elif row.exponents:
         words = wording.growth_in_words(*row.exponents)
-    elif size := _size(row):
-        words = {"same": "the same: ", "inconclusive": "cannot tell: "}.get(row.verdict, "") + size
+    elif row.verdict == "same":
+        words = wording.sameness(row.ratio)
+    elif row.verdict == "inconclusive":
+        words = ": ".join(filter(None, ["cannot tell", _size(row)]))
     else:
-        words = {"same": "the same", "inconclusive": "cannot tell"}.get(row.verdict, row.verdict)
+        words = _size(row) or row.verdict
     return f"**{words}**" if row.verdict == "slower" else words
 
 

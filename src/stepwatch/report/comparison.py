@@ -132,7 +132,7 @@ def result_in_words(duel: Duel) -> str:
     timed = duel.metric == VALUE and duel.benchmark.unit == "seconds"
     size = wording.size_in_words(duel.difference, timed)
     if duel.verdict == "same":
-        return f"the same: {size}" if abs(duel.difference.size) > 1e-4 else "the same"
+        return wording.sameness(duel.difference.ratio)
     return f"cannot tell: {size}" if duel.verdict == "inconclusive" else size
 
 

@@ -86,6 +86,12 @@ def size_in_words(difference: Difference | Stretch, timed: bool) -> str:
     return f"{size}{unit} {direction}" + (f" ({low} to {high})" if ranged else "")
 
 
+def sameness(ratio: float | None) -> str:
+    """With no "slower" or "faster", which a verdict of "the same" does not mean."""
+    percent = round(100 * (ratio - 1)) if ratio and abs(ratio - 1) < 1e9 else 0
+    return f"the same ({percent:+} %)" if percent else "the same"
+
+
 def growth_in_words(before: float, after: float) -> str:
     return f"growth n^{before:z.1f} → n^{after:z.1f}"
 

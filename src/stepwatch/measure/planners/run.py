@@ -1,5 +1,6 @@
 """The turns of one row in `run`: its planned rounds, and then those that a verdict needs."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,13 +10,14 @@ from msgspec.structs import replace
 from stepwatch.model import VALUE, Benchmark, Round, Row
 from stepwatch.sources.lineage import Lineage
 from stepwatch.stats.pairs import Difference
-from stepwatch.stats.stopping import Need, Renewal, need_of, renewal_for
+from stepwatch.stats.stopping import Need, Renewal, need_of, renewal_for, stands_out
 from stepwatch.store.history import current_rounds, own_rounds
 from stepwatch.store.pairing import Neighbours, compare_revisions, partners
 
 DEFAULT_MAX_ROUNDS = 20
 DEFAULT_MAX_SECONDS = 60.0
 _SECOND_COUNTS = 2
+_WORTH_OF_A_CHANGE = 8
 
 
 class Plan(NamedTuple):
@@ -70,8 +72,11 @@ class RowSchedule:
         latest = (rounds[-1] for rounds in self.stored.values() if rounds)
         return max(latest, key=lambda round: round.started, default=None)
 
-    def plan(self, least: Need | None = None) -> Plan | None:
-        """A planned round for each revision that lacks one, or else for those in `least` need."""
+    def plan(self, least: Need | None = None, allowance: float = math.inf) -> Plan | None:
+        """A planned round for each revision that lacks one, or else for those in `least` need.
+
+        Their extra rounds may come to `allowance` seconds, or more where a change stands out.
+        """
         owing, differences = self._owing(), self._compare(VALUE)
         links = [
             pair
@@ -81,7 +86,9 @@ class RowSchedule:
         ]
         room = min((self.owed[revision] for revision in owing), default=1)
         if least and not (owing or links):
-            links = [pair for pair, each in differences.items() if self._need(pair, each) >= least]
+            links = [
+                p for p, each in differences.items() if self._need(p, each, allowance) >= least
+            ]
             room = min((self._pairs_left(pair) for pair in links), default=0)
         if not (owing or links):
             return None
@@ -153,14 +160,22 @@ class RowSchedule:
             wanted.update(moved[: max(0, lacking)])
         return wanted
 
-    def _need(self, pair: Neighbours, difference: Difference) -> Need:
-        left = self._pairs_left(pair)
-        need = need_of(difference, self.threshold_at(pair[1]), difference.pairs + left)
-        return need if left > 0 else Need.NONE
+    def _need(self, pair: Neighbours, difference: Difference, allowance: float) -> Need:
+        left, threshold = self._pairs_left(pair), self.threshold_at(pair[1])
+        need = need_of(difference, threshold, difference.pairs + left)
+        if need == Need.VERDICT and stands_out(difference, threshold):
+            allowance *= _WORTH_OF_A_CHANGE
+        # With the round that would come next.
+        seconds = self._extra_seconds(pair, self.planned - 1)
+        return need if left > 0 and seconds < allowance else Need.NONE
 
     def _pairs_left(self, pair: Neighbours) -> int:
-        shared = partners(*(self.stored[revision] for revision in pair))
+        taken = len(partners(*(self.stored[revision] for revision in pair)))
         if self.max_rounds is not None:
-            return self.max_rounds - len(shared)
-        extra_seconds = sum(after.duration for _, after in shared[self.planned :])
-        return DEFAULT_MAX_ROUNDS - len(shared) if extra_seconds < DEFAULT_MAX_SECONDS else 0
+            return self.max_rounds - taken
+        in_time = self._extra_seconds(pair, self.planned) < DEFAULT_MAX_SECONDS
+        return DEFAULT_MAX_ROUNDS - taken if in_time else 0
+
+    def _extra_seconds(self, pair: Neighbours, beyond: int) -> float:
+        shared = partners(*(self.stored[revision] for revision in pair))
+        return sum(after.duration - after.counting for _, after in shared[beyond:])
