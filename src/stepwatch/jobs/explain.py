@@ -33,8 +33,8 @@ def explain_row(
     replies: tuple[list[Message], list[Message]] = ([], [])
     start = time.monotonic()
     for _ in range(_MOST_PROFILES):
-        for side, file, taken in zip(sides, files, replies, strict=True):
-            reply = sampler.profile(side, row, file)
+        both = sampler.profile(row, dict(zip(files, sides, strict=True)))
+        for side, reply, taken in zip(sides, both, replies, strict=True):
             if "functions" not in reply:
                 reason = reply.get("failure", {}).get("message") or reply.get("skipped", "")
                 log.warning("%s cannot be profiled: %s", side.revision.label, clean(reason))

@@ -4,8 +4,10 @@ import logging
 import re
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -139,10 +141,14 @@ class Bisector:
             shown = left if notable else shown
             log.info("%s", _status(line, progress, len(trials)), extra={"transient": not notable})
             self.sampler.renew_imports(progress.renewal)
-            *others, trial = self._take(line, name, progress.probe, trials)
-            smaller += others
-            trials.append(trial)
+            for *others, trial in self._take(line, name, progress.probe, trials):
+                smaller += others
+                trials.append(trial)
             self._check_ends(line, trials)
+
+    @property
+    def _lanes(self) -> int:
+        return self.sampler.lanes if not self.ladder and self.sampler.shares_lanes(self.row) else 1
 
     def _advance(
         self,
@@ -151,9 +157,8 @@ class Bisector:
         smaller: Sequence[Trial],
         failure: Failure | None,
     ) -> Progress:
-        search = Search(
-            len(line) - 1, self.threshold, self._assumption(trials, failure), self.limits
-        )
+        assumption = self._assumption(trials, failure)
+        search = Search(len(line) - 1, self.threshold, assumption, self.limits, self._lanes)
         ready = [
             position for position, subject in enumerate(line) if subject.key in self.sampler.ready
         ]
@@ -186,29 +191,46 @@ class Bisector:
 
     def _take(
         self, line: Sequence[Subject], name: str, probe: Probe, trials: Sequence[Trial]
-    ) -> list[Trial]:
-        """One for each size, the largest last, so that a turn cut short is never resumed."""
+    ) -> list[list[Trial]]:
+        """For each turn a trial of each size, the largest last, so that none is resumed in half."""
+        wanted = [probe.positions, *((position,) for position in probe.beside)]
+        if len(probe.positions) > 1:
+            alike = (t for t in trials if t.rounds.keys() == set(probe.positions))
+            room = self.limits.most - sum(trial.purpose == probe.purpose for trial in alike)
+            wanted *= int(max(1, min(self._lanes, room)))
+        position_of = {line[at].key: at for positions in wanted for at in positions}
         counted = {at for t in trials for at, round in t.rounds.items() if round.counters}
-        position_of = {line[position].key: position for position in probe.positions}
-        subjects = tuple(line[position] for position in probe.positions)
         recount = [
             k for k, at in position_of.items() if at not in counted or self._follows_a_counter
         ]
         start = time.monotonic()
-        self.sampler.open(*subjects)
-        opening = round(time.monotonic() - start, 4)
+        self.sampler.open(*(line[at] for at in position_of.values()))
+        opening = round((time.monotonic() - start) / len(wanted), 4)
+
         rows = list(self.ladder.rows.values()) if self.ladder else [self.row]
-        rounds: dict[Row, dict[int, Round]] = {row: {} for row in rows}
-        one_turn = None
-        for turn, taken in self.sampler.take([Turn(row, subjects, recount) for row in rows]):
-            for key, each in taken.items():
-                one_turn = one_turn or each.turn
-                # As an anchor's, it displaces no stored value.
-                rounds[turn.row][position_of[key]] = replace(each, turn=one_turn, anchor=True)
-        new = [Trial(self.bisection, name, probe.purpose, rounds[row], opening) for row in rows]
-        for trial in new:
+        lone = len(probe.positions) == 1
+        turns = [
+            [
+                Turn(row, tuple(line[at] for at in each), recount * (lone or not i), rough=lone)
+                for row in rows
+            ]
+            for i, each in enumerate(wanted)
+        ]
+        rounds: dict[Turn, dict[int, Round]] = defaultdict(dict)
+        for turn, taken in self.sampler.take([turn for sizes in turns for turn in sizes]):
+            rounds[turn].update((position_of[key], each) for key, each in taken.items())
+        new = [self._trials(name, probe, [rounds[t] for t in sizes], opening) for sizes in turns]
+        for trial in chain(*new):
             self.recorder.record(Entry(trial=trial))
         return new
+
+    def _trials(
+        self, name: str, probe: Probe, sizes: Sequence[dict[int, Round]], opening: float
+    ) -> list[Trial]:
+        """All sizes get one turn's name. As an anchor's, a round displaces no stored value."""
+        turn = next(iter(sizes[0].values())).turn
+        named = ({at: replace(r, turn=turn, anchor=True) for at, r in x.items()} for x in sizes)
+        return [Trial(self.bisection, name, probe.purpose, rounds, opening) for rounds in named]
 
     def _check_ends(self, line: Sequence[Subject], trials: Sequence[Trial]) -> None:
         ends = {at: [t.rounds[at] for t in trials if at in t.rounds] for at in (0, len(line) - 1)}

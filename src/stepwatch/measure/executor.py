@@ -109,13 +109,11 @@ class Executor:
             for answer, message in zip(answers, messages, strict=True)
         ]
 
-    def profile(self, opened: OpenRevision, row: Row, pstats_file: Path) -> Message:
+    def profile(self, opened: OpenRevision, row: Row, pstats_file: Path, lane: int) -> Message:
         benchmark = opened.benchmarks[row.benchmark]
-        if failure := self.ready(opened, benchmark):
-            return {"failure": {"message": failure.message}}
         timeout = self._timeout(benchmark) * _PROFILING_SLOWDOWN
         job = {"job": "profile", "pstats_file": str(pstats_file), "timeout": timeout}
-        return self._run(opened, self._message(Task(opened, row, job)), 0)
+        return self._run(opened, self._message(Task(opened, row, job)), lane)
 
     def as_round(self, task: Task, reply: Message) -> Round:
         opened, benchmark = task.opened, task.benchmark

@@ -1,11 +1,12 @@
 """Takes turns for every command: in slices where that leaves the work what it is, else whole."""
 
+import dataclasses
 import logging
 import math
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise, permutations
 from operator import mul
@@ -191,8 +192,20 @@ class Sampler:
         replies = dict(in_lanes(self._executor.perform, tasks, self.lanes, self.budget))
         return [replies[task] for task in tasks]
 
-    def profile(self, subject: Subject, row: Row, pstats_file: Path) -> Message:
-        return self._executor.profile(self.open(subject)[0], row, pstats_file)
+    def profile(self, row: Row, files: Mapping[Path, Subject]) -> list[Message]:
+        """Each subject's profile goes into its file."""
+        tasks = list(zip(self.open(*files.values()), files, strict=True))
+        for opened, _ in tasks:
+            if (obstacle := self._obstacle(opened, row)) is not None:
+                failure = obstacle.failure
+                return [{"skipped": failure.message if failure else obstacle.skipped}] * len(tasks)
+
+        def work(task: tuple[OpenRevision, Path], lane: int) -> Message:
+            return self._executor.profile(task[0], row, task[1], lane)
+
+        lanes = self.lanes if self.shares_lanes(row) else 1
+        replies = dict(in_lanes(work, tasks, lanes, self.budget))
+        return [replies[task] for task in tasks]
 
     def _has_time_for(self, turn: Turn) -> bool:
         return time.monotonic() < turn.latest
@@ -215,7 +228,10 @@ class Sampler:
             complete = len(looks) > 1 and all(looks)
             sharing = self._sharing([*filter(None, looks)]) if complete else Sharing("has no look")
         keys = [key for key in tasks if key not in absent]
-        self.reasons[row] = sharing.reason
+        if turn.rough and len(keys) == 1 and self.shares_lanes(row):
+            sharing = dataclasses.replace(sharing, side_by_side=True)
+        elif len(turn.subjects) > 1:
+            self.reasons[row] = sharing.reason
         reports = {key: look for key in keys if (look := state.seen[key].unreported)}
         for key in keys:
             state.seen[key].unreported = None
@@ -297,12 +313,17 @@ class Sampler:
     def _take_side_by_side(self, parts: Sequence[_Part]) -> Iterator[Taken]:
         def work(number: int, lane: int) -> list[Message] | None:
             part = parts[number]
-            return self._in_slices(part, lane) if self._has_time_for(part.turn) else []
+            if not self._has_time_for(part.turn):
+                return []
+            if len(part.keys) > 1:
+                return self._in_slices(part, lane)
+            reply = self._executor.perform(self._task(part, part.keys[0]), lane)
+            return [reply] if "samples" in reply else None
 
         again = []
         for number, replies in in_lanes(work, range(len(parts)), self.lanes, self.budget):
             if replies and not self._flaw_in(parts[number], replies):
-                yield parts[number].turn, self._as_rounds(parts[number], replies, "slices")
+                yield parts[number].turn, self._as_rounds(parts[number], replies)
             elif replies != []:
                 again.append(parts[number])
         for part in again:
@@ -317,7 +338,7 @@ class Sampler:
             replies = self._in_slices(part, 0)
             if not (flaw := self._flaw_in(part, replies)):
                 assert replies
-                return self._as_rounds(part, replies, "slices")
+                return self._as_rounds(part, replies)
         if flaw:
             state.whole_turns = self.reasons[row] = flaw
         if not self._has_time_for(part.turn):
@@ -329,14 +350,15 @@ class Sampler:
                 return absent
             replies = [self._executor.perform(self._task(part, key)) for key in part.keys]
             if not self._needs_fresh_process(row, replies):
-                return self._as_rounds(part, replies, "turns")
+                return self._as_rounds(part, replies)
 
     def _flaw_in(self, part: _Part, replies: Sequence[Message] | None) -> str:
         if replies is None:
             return "failed beside a partner"
         if self._needs_fresh_process(part.turn.row, replies):
             return "imports as it runs"
-        return next(filter(None, (surprise_in(each, part.sharing) for each in replies)), "")
+        surprises = (surprise_in(each, part.sharing) for each in replies if "shared" in each)
+        return next(filter(None, surprises), "")
 
     def _in_slices(self, part: _Part, lane: int) -> list[Message] | None:
         looks = [look for key in part.keys if (look := self._rows[part.turn.row].seen[key].look)]
@@ -363,9 +385,8 @@ class Sampler:
         }
         return Task(self._opener.opened[key], part.turn.row, job | more)
 
-    def _as_rounds(
-        self, part: _Part, replies: Sequence[Message], method: Method
-    ) -> dict[str, Round]:
+    def _as_rounds(self, part: _Part, replies: Sequence[Message]) -> dict[str, Round]:
+        method: Method = "slices" if "shared" in replies[0] else "turns"
         rounds = {}
         for key, reply in zip(part.keys, replies, strict=True):
             round = self._executor.as_round(self._task(part, key), reply)

@@ -18,3 +18,5 @@ class Turn:
     """The keys of subjects to count a call of, even if that was done before."""
     latest: float = math.inf
     """It is not begun after this, on the clock of `time.monotonic`."""
+    rough: bool = False
+    """Its times will not be used, so a lone revision may run while other cores work."""

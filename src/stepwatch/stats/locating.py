@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -54,12 +54,12 @@ def count_bump(seen: Sightings, stretch: Link) -> int | None:
     return next((at for at, count in inside if not least - reach < count < most + reach), None)
 
 
-def uncounted(seen: Sightings, stretch: Link, last: int, terrain: Terrain) -> int | None:
-    """A revision in a long gap between those that were tried, if counts are to be had at all."""
+def uncounted(seen: Sightings, stretch: Link, last: int, terrain: Terrain) -> tuple[int, ...]:
+    """The middles of long gaps between the revisions that were tried, if counts are to be had."""
     tried = sorted(at for at in (*seen.working, *seen.broken) if stretch[0] <= at <= stretch[1])
-    gap, start = max(((b - a, a) for a, b in pairwise(tried)), default=(0, 0))
-    wanted = stretch[0] in seen.counts and gap > max(1, last / _SURVEYED)
-    return start + gap // 2 if wanted and terrain.instead_of(start + gap // 2) else None
+    gaps = sorted(((b - a, a) for a, b in pairwise(tried)), reverse=True)
+    middles = (start + gap // 2 for gap, start in gaps if gap > max(1, last / _SURVEYED))
+    return tuple(takewhile(terrain.instead_of, middles)) if stretch[0] in seen.counts else ()
 
 
 def step_chances(seen: Sightings, stretch: Link, whole: Difference) -> Values:

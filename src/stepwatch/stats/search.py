@@ -45,6 +45,8 @@ class Probe:
 
     purpose: Purpose
     positions: tuple[int, ...]
+    beside: tuple[int, ...] = ()
+    """More to count at the same time, each in a turn of its own."""
 
 
 @dataclass
@@ -85,6 +87,8 @@ class Search:
     threshold: float
     assumption: Assumption
     limits: PairLimits = field(default_factory=PairLimits)
+    lanes: int = 1
+    """How many revisions can be counted in the time of one."""
 
     def advance(
         self, turns: Sequence[Observation], ready: Collection[int] = (), opening_cost: float = 0.0
@@ -103,6 +107,7 @@ class _Reasoning:
     ) -> None:
         self._seen = seen = Sightings(turns, search.threshold, search.assumption)
         self._turns = turns
+        self._lanes = search.lanes
         self._fewest_pairs = max(min(_FEWEST_PAIRS, search.limits.most), search.limits.fewest)
         self._costs = ready, opening_cost
         self._terrain = Terrain({0, search.last, *seen.working}, seen.broken)
@@ -198,8 +203,8 @@ class _Reasoning:
             return
         if summit := count_bump(self._seen, stretch):
             self._examine([(stretch[0], summit)], accounted=False)
-        elif position := uncounted(self._seen, stretch, self._whole[1], self._terrain):
-            self.progress.probe = Probe("count", (position,))
+        elif gaps := uncounted(self._seen, stretch, self._whole[1], self._terrain):
+            self.progress.probe = Probe("count", gaps[:1], gaps[1 : self._lanes])
 
     def _screen(self, stretch: Link, evidence: Difference | None, accounted: bool) -> bool | None:
         """Whether what the culprits leave may hold another step. None if that takes more pairs.
@@ -267,7 +272,7 @@ class _Reasoning:
         return Probe("locate", pair)
 
     def _count(self, stretch: Link) -> Probe | None:
-        """Halve the part with the largest jump of the counter, until that is one revision."""
+        """Divide the part with the largest jump of the counter, until that is one revision."""
         jumps = count_jumps(self._seen, stretch)
         counted = sum(stretch[0] <= position <= stretch[1] for position in self._seen.counts)
         costly = (
@@ -277,11 +282,14 @@ class _Reasoning:
         if not jumps or costly:
             return None
         before, after = max(jumps, key=jumps.__getitem__)
-        middle = self._terrain.instead_of((before + after) // 2)
-        untried = (
-            middle is not None and before < middle < after and middle not in self._seen.working
+        parts = self._lanes + 1
+        cuts = (before + (after - before) * i // parts for i in range(1, parts))
+        untried = tuple(
+            at
+            for at in dict.fromkeys(self._terrain.instead_of(max(cut, before + 1)) for cut in cuts)
+            if at is not None and before < at < after and at not in self._seen.working
         )
-        return Probe("count", (middle,)) if untried and middle else None
+        return Probe("count", untried[:1], untried[1:]) if untried else None
 
     def _differs(self, evidence: Difference, factor: float) -> bool:
         return evidence.pairs >= self._fewest_pairs and evidence.differs(factor)
