@@ -238,3 +238,39 @@ def test_only_the_same_failure_counts(toy, earlier, later):
 def test_exact_values_that_creep_hold_no_step(toy):
     commits = [toy.commit(cost) for cost in range(100, 125, 3)]
     assert bisect(toy, commits, "--bench", "cost")["verdict"] == "none"
+
+
+def test_when_time_cannot_decide_the_commit_where_the_calls_jump_is_named(toy):
+    toy.suite("""
+        import os, toy
+        def time_work():
+            toy.work()
+            with open(os.environ["TRACE"], "a") as file:
+                file.write("x")
+                toy.elapsed += 10 * (1, 3, 2, 1, 1, 3, 2)[file.tell() % 7]
+        time_work.timer = lambda: toy.elapsed
+        time_work.number, time_work.repeat, time_work.warmup_time = 1, 1, 0
+    """)
+    commits = history(toy, (1000, 9), (1500, 7))
+    arguments = "bisect", f"{commits[0]}..main", "-a", "max_rounds=5"
+    jump = toy.json(*arguments, status=4)["calls_jump"]
+    assert (jump["revision"], jump["after"] - jump["before"]) == (commits[9], 500)
+    assert f", at {commits[9][:10]}  Commit 10" in toy.stepwatch(*arguments, status=4).stdout
+
+
+def test_a_search_that_stops_within_a_merge_is_not_found_and_names_its_favourite(toy):
+    toy.suite(SUITE + "import os, time\ntime.sleep(10 * os.path.exists(toy.__path__[0] + '/slow'))")
+    first = toy.commit(10)
+    toy.git("checkout", "-qb", "feature")
+    for cost in (10, 10, 10, 20, 20, 20):
+        toy.commit(cost, files={"src/toy/slow": ""})
+    toy.git("rm", "-q", "src/toy/slow")
+    toy.commit(20)
+    toy.git("checkout", "-q", "main")
+    toy.git("merge", "-q", "--no-ff", "-m", "Merge", "feature")
+    arguments = f"{first}..main", *TIMED, "--budget", "10s"
+    report = toy.json("bisect", *arguments, status=4)
+    assert (report["verdict"], report["complete"]) == ("inconclusive", False)
+    assert report["culprits"][0]["subject"] == "Merge"
+    assert report["favourite"]["revision"] in report["candidates"]
+    assert 0 < report["favourite"]["probability"] < 1

@@ -122,3 +122,81 @@ def test_bad_input(toy):
     toy.git("rm", "-rq", "src")
     toy.git("commit", "-qm", "Empty")
     assert "cannot be measured (build)" in toy.error("compare", commit, "main", status=3)
+
+
+def test_the_values_beside_a_ratio_make_that_ratio(toy):
+    toy.suite("""
+        import itertools, toy
+        costs = itertools.cycle([1, 1, 3, 3, 3] if toy.COST == 1 else [2])
+        def time_uneven():
+            toy.elapsed += next(costs)
+        time_uneven.timer = lambda: toy.elapsed
+        time_uneven.number, time_uneven.repeat, time_uneven.warmup_time = 1, 5, 0
+    """)
+    (row,) = toy.json("compare", toy.commit(1), toy.commit(2))["rows"]
+    assert (row["verdict"], row["levels"], row["ratio"]) == ("faster", [3, 2], pytest.approx(2 / 3))
+
+
+MORE_CALLS = SUITE.replace("toy.work()", "toy.work()\n    toy.elapsed += 1")
+
+
+def test_a_counter_can_be_the_gate(toy):
+    toy.suite(MORE_CALLS)
+    commits = toy.commit(100), toy.commit(130)
+    assert verdicts(toy.json("compare", *commits, "-b", "time_")) == {"time_work": "same"}
+    report = toy.json("compare", *commits, "--metric", "calls", status=1)
+    (row,) = report["rows"]
+    assert (row["metric"], row["levels"][1] - row["levels"][0]) == ("calls", 30)
+    assert [each["benchmark"] for each in report["skipped"]] == ["suite.track_cost"]
+    assert "They have: value, " in toy.error("compare", *commits, "--metric", "cals", status=2)
+
+
+def test_an_undecided_row_whose_calls_moved_is_explained(toy):
+    toy.suite(MORE_CALLS)
+    flags = "-b", "time_", "-a", "max_rounds=1", "--explain"
+    row = toy.json("compare", toy.commit(100), toy.commit(200), *flags, status=4)["rows"][0]
+    assert (row["verdict"], row["explanation"][0]["function"]) == ("inconclusive", "step")
+
+
+def test_a_large_suite_is_timed_where_the_code_changed_first_and_fits_on_a_screen(toy):
+    toy.suite("""
+        import os, other, toy
+        def track_row(n):
+            with open(os.environ["TRACE"], "a") as file:
+                print(n, file=file)
+            return other.cost() if n in (17, 31) else toy.COST
+        track_row.params = list(range(40))
+    """)
+    commits = [
+        toy.commit(files={"src/other.py": f"def cost():\n    return {cost}"}) for cost in (1, 2)
+    ]
+    lines = toy.stepwatch("compare", *commits, status=1).stdout.splitlines()
+    assert [line.split()[0] for line in lines[1:3]] == [
+        "suite.track_row(17)",
+        "suite.track_row(31)",
+    ]
+    assert lines[3:] == ["  and 38 the same. --json has every row."]
+    timed = toy.traced()[80:]
+    assert (set(timed[:12]), len(set(timed))) == ({"17", "31"}, 40)
+
+
+def test_the_budget_covers_the_import_and_a_round_that_would_outlast_it(toy):
+    commits = toy.commit(), toy.commit()
+    toy.suite("import time\ntime.sleep(3600)")
+    report = toy.json("compare", *commits, "--budget", "1s", status=4)
+    assert (report["rows"], "while the suite was imported" in report["notes"][0]) == ([], True)
+    toy.suite("import time\ndef track_long():\n    time.sleep(3600)\ntrack_long.timeout = 7200")
+    (row,) = toy.json("compare", *commits, "--budget", "5s", status=4)["rows"]
+    assert (row["pairs"], row["failure"]) == (0, None)
+
+
+def test_a_branchs_threshold_and_the_attributes_hold_in_every_command(toy):
+    toy.configure(regressions_thresholds={"suite.time_work@main": 0.5})
+    commits = toy.commit(100), toy.commit(120)
+    flags = "-b", "time_work", "-a", "rounds=5"
+    row = toy.json("compare", *commits, *flags)["rows"][0]
+    assert (row["verdict"], row["pairs"]) == ("same", 5)
+    report = toy.json("bisect", "..".join(commits), *flags)
+    assert (report["verdict"], report["measurements"]) == ("none", 10)
+    assert toy.json("run", *commits, *flags)["rounds"] == 10
+    assert toy.json("detect")["incidents"] == []

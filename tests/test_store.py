@@ -22,8 +22,8 @@ def test_stock_asv_compares_and_publishes_what_stepwatch_measured(toy):
     toy.stepwatch("run", "--releases")
 
     table = toy.asv("compare", "--machine", "box", *commits)
-    ratios = [line.split("|")[4].strip("~ ") for line in table.splitlines() if "suite." in line]
-    assert ratios == ["2.00", "2.00"]
+    ratios = [float(x.split("|")[4].strip("~ ")) for x in table.splitlines() if "suite." in x]
+    assert ratios == [2, 2]
     toy.asv("publish")
     (graph,) = toy.folder.glob("html/graphs/arch-*/**/suite.track_cost.json")
     assert [value for _, value in json.loads(graph.read_text())] == [10, 20]

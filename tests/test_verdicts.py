@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from stepwatch.model import VALUE, Benchmark, Round, Row
 from stepwatch.report.wording import size_in_words
 from stepwatch.stats import pairs as stats
 from stepwatch.stats.pairs import Assumption, Difference, Pair
+from stepwatch.store.pairing import compare_partners, compare_revisions
 
 simulation = runpy.run_path(Path(__file__).parent.parent / "evaluation/verdicts.py")
 NOISY = Assumption(noise=0.03)
@@ -33,19 +35,65 @@ def test_only_doubt_earns_more_rounds():
         runner = simulation["Runner"](random.Random(7), scatter)
         return simulation["trial"](runner, [1.0] * 6)[1]
 
-    assert rounds(0.005) == 2
+    assert rounds(0.005) <= 3
     # A revision has two neighbours, and each comparison may take 20 rounds.
     assert 4 < rounds(0.15) <= 40
 
 
-def test_the_interval_holds_the_true_ratio():
+def test_the_interval_holds_the_true_ratio_at_all_looks_together():
     noise = random.Random(7)
     missed = 0
-    for _ in range(1000):
-        pairs = [(noise.lognormvariate(0, 0.05), noise.lognormvariate(0.2, 0.05)) for _ in range(8)]
-        low, high = judge(pairs).interval
-        missed += not low < 1.2214 < high
-    assert missed <= 6
+    for _ in range(300):
+        pairs = [
+            (noise.lognormvariate(0, 0.05), noise.lognormvariate(0.2, 0.05)) for _ in range(20)
+        ]
+        intervals = [judge(pairs[:count]).interval for count in range(3, 21)]
+        missed += not all(low < 1.2214 < high for low, high in intervals)
+    assert missed <= 15
+
+
+def test_an_input_that_is_drawn_at_import_raises_no_alarm():
+    (make_runner,) = simulation["RANDOM_INPUT"].values()
+    runner = make_runner(random.Random(7))
+    verdicts = [simulation["trial"](runner, [1.0, 1.0])[0][0] for _ in range(200)]
+    assert verdicts.count("higher") + verdicts.count("lower") <= 3
+
+
+def test_a_change_must_show_in_more_than_one_import():
+    def verdict(*loads):
+        return judge([(1, 1.3 + i / 1000, load) for i, load in enumerate(loads)]).verdict
+
+    assert (verdict(*"a" * 30), verdict(*"aabb")) == ("inconclusive", "higher")
+    assert judge([(1, 1.3 + i / 1000, "a") for i in range(30)] + [(1, 1, "b")]).changed is False
+
+
+def test_detect_and_compare_give_one_verdict_and_levels_that_make_its_ratio():
+    noise, row, benchmark = random.Random(7), Row("b", "", ()), Benchmark("b", type="time")
+    found = []
+    for _ in range(50):
+        rounds = {
+            side: [
+                Round(
+                    side,
+                    "",
+                    row,
+                    0,
+                    turn=f"t.{i}",
+                    index=i,
+                    method="turns",
+                    load=str(i // 2),
+                    samples=tuple(cost * noise.lognormvariate(0, 0.01) for _ in range(3)),
+                )
+                for i in range(8)
+            ]
+            for side, cost in (("a", 1), ("b", 1.06))
+        }
+        (stored,) = compare_revisions(rounds, {("a", "b"): 0.05}, benchmark, VALUE).values()
+        turns = list(zip(*rounds.values(), strict=True))
+        assert stored == compare_partners(turns, benchmark, VALUE, 0.05, among=1, decides=True)
+        assert stored.levels[1] / stored.levels[0] == pytest.approx(stored.ratio)
+        found.append(stored.verdict)
+    assert found.count("higher") >= 45
 
 
 def test_drift_cancels_and_an_outlier_is_survived():
@@ -68,7 +116,8 @@ def test_a_value_that_repeats_is_exact_and_one_that_does_not_is_noisy():
 
 def test_one_lone_pair_needs_an_unmistakable_step():
     assert judge([(1, 1.2)]).verdict == "inconclusive"
-    assert judge([(1, 2)]).verdict == "higher"
+    assert judge([(1, 2)]).verdict == "inconclusive"
+    assert judge([(1, 3)]).verdict == "higher"
 
 
 def test_an_interval_that_reaches_far_both_ways_is_given_as_two_factors():

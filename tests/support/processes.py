@@ -8,9 +8,13 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
-def is_running(pid):
+def state_of(pid):
     try:
         with open(f"/proc/{pid}/stat") as file:
-            return file.read().rpartition(")")[2].split()[0] != "Z"
+            return file.read().rpartition(")")[2].split()[0]
     except (FileNotFoundError, ProcessLookupError):
-        return False
+        return None
+
+
+def is_running(pid):
+    return state_of(pid) not in (None, "Z")

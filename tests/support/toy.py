@@ -101,8 +101,8 @@ class Toy:
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, cwd=self.folder, env=self.variables, **streams, **options)
 
-    def stepwatch(self, *arguments, status=0):
-        process = self.start(*arguments)
+    def stepwatch(self, *arguments, status=0, **options):
+        process = self.start(*arguments, **options)
         stdout, stderr = process.communicate(timeout=600)
         assert process.returncode == status, stdout + stderr
         assert "Traceback" not in stderr

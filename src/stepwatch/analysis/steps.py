@@ -179,7 +179,9 @@ def _unpaired_change(
     if best is not None and support[best] > _TELLING_SUPPORT and blame.cause != "runner":
         index, plausible = best, (min(best, step.earliest), max(best, step.latest))
         blame = Blame("code" if len(set(partners_locks(track, best))) == 1 else "unknown")
-    elif refuted or _method_differs(track, step):
+    elif _method_differs(track, step) and best is not None:
+        return None
+    elif refuted:
         blame = _blame_without_code(track, runner, step)
     if blame.runners_part:
         step = _without(step, blame.runners_part)
@@ -193,7 +195,7 @@ def _unpaired_change(
 
 
 def _method_differs(track: Track, step: Step) -> bool:
-    """Slices leave out the wait for a core, so on a busy runner they read lower than turns."""
+    """Slices read lower than whole turns on a busy runner, and a little higher on an idle one."""
     sides = (track.series.standing(track.revision(i).id) for i in (step.earliest - 1, step.latest))
     before, after = (any(round.method == "slices" for round in side) for side in sides)
     return before != after

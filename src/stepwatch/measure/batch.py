@@ -196,6 +196,7 @@ class Measurer:
             max_rounds=self._options.max_rounds(benchmark),
             threshold_at=lambda at: self._project.threshold(row.label, self._branch_of(at)),
             upcoming=upcoming,
+            is_hurried=self._extra_seconds < 2 * self._sampler.load_seconds,
         )
 
     def _record(self, round: Round) -> None:

@@ -9,12 +9,11 @@ from contextlib import suppress
 from stepwatch.measure.deadline import OutOfTime
 from stepwatch.measure.duel import Duel, Suspicion
 from stepwatch.measure.opening import TRANSIENT, Subject
-from stepwatch.measure.planners.compare import next_rows
+from stepwatch.measure.planners.compare import next_rows, renewal_of
 from stepwatch.measure.processes import Message
 from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.turns import Turn
 from stepwatch.model import VALUE
-from stepwatch.stats.stopping import Renewal, renewal_for
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +23,8 @@ _FEW_ROWS = 8
 _GLANCING_SHARE = 0.35
 _SHORTEST_GLANCE, _LONGEST_GLANCE = 0.1, 5.0
 _TURN_PER_GLANCE = 6
-_SECONDS_BETWEEN_PLANS = 3.0
+_ROOM_FOR_IMPORTS = 1.3
+"""Times what they take. With less, no pair would follow them."""
 
 
 def glance_at(sampler: Sampler, sides: Sides, duels: Sequence[Duel], seconds: float) -> None:
@@ -32,11 +32,13 @@ def glance_at(sampler: Sampler, sides: Sides, duels: Sequence[Duel], seconds: fl
     if len(duels) <= _FEW_ROWS:
         return
     end = time.monotonic() + _GLANCING_SHARE * seconds
+    for duel in duels:
+        duel.suspicion = Suspicion.FILE
     with suppress(OutOfTime):
         for done, duel in enumerate(duels):
             start = time.monotonic()
             if start > end:
-                return
+                break
             log.info("A first look at %d of %d rows", done + 1, len(duels), extra=TRANSIENT)
             # Most rows take far less than their share, which leaves more for the others.
             limit = 2 * (end - start) / (len(duels) - done)
@@ -48,6 +50,13 @@ def glance_at(sampler: Sampler, sides: Sides, duels: Sequence[Duel], seconds: fl
             elif "files" in before:
                 duel.guessed_seconds *= _TURN_PER_GLANCE  # It was cut short.
             duel.suspicion = _suspicion(duel, before, after)
+    # The suite's risk of a false alarm is split evenly between the suspects and the others.
+    suspects = [duel for duel in duels if duel.suspicion >= Suspicion.FUNCTION]
+    for duel in duels if 2 * len(suspects) < len(duels) and suspects else ():
+        peers = (
+            len(suspects) if duel.suspicion >= Suspicion.FUNCTION else len(duels) - len(suspects)
+        )
+        duel.among = math.ceil(2 * duel.among * peers / len(duels))
 
 
 def _suspicion(duel: Duel, before: Message, after: Message) -> Suspicion:
@@ -56,7 +65,7 @@ def _suspicion(duel: Duel, before: Message, after: Message) -> Suspicion:
 
     if ("failure" in before) != ("failure" in after):
         return Suspicion.CALLS
-    if "files" not in before or "files" not in after:
+    if not (before.get("files") and after.get("files")):
         return Suspicion.FILE
     moved = duel.moved_calls
     if differs("functions"):
@@ -78,12 +87,12 @@ def sample_until_decided(
     side_of = {subject.key: side for side, subject in enumerate(sides)}
     with suppress(OutOfTime):
         while not enough() and (left := min(deadline - time.monotonic(), sampler.budget.left)) > 0:
-            seconds = max(_SECONDS_BETWEEN_PLANS, 2 * sampler.load_seconds)
-            if not (chosen := next_rows(duels, seconds, left)):
+            if left > _ROOM_FOR_IMPORTS * sampler.load_seconds:
+                sampler.renew_imports(renewal_of(duels, sampler.load))
+            if not (chosen := next_rows(duels, sampler.load, left)):
                 return
             undecided = sum(duel.verdict == "inconclusive" for duel in duels)
             log.info("%d of %d undecided", undecided, len(duels), extra=TRANSIENT)
-            sampler.renew_imports(max(_renewal(duel, sampler.load) for duel in chosen))
             turns = [_turn(duel, sides) for duel in chosen]
             only = chosen[0]
             if len(chosen) == 1 and sampler.shares_lanes(only.row):
@@ -93,11 +102,6 @@ def sample_until_decided(
                 duel = by_row[turn.row]
                 duel.add({side_of[key]: round for key, round in rounds.items()})
                 duel.whole_turns = sampler.reasons.get(turn.row, "")
-
-
-def _renewal(duel: Duel, load: str) -> Renewal:
-    used = duel.difference and duel.rounds[0][-1].load == load
-    return renewal_for(duel.difference, duel.threshold) if duel.difference and used else Renewal.NO
 
 
 def _turn(duel: Duel, sides: Sides) -> Turn:

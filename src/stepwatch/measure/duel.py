@@ -69,6 +69,9 @@ class Duel:
     def turns(self) -> int:
         return max(map(len, self.rounds))
 
+    def turns_in(self, load: str) -> int:
+        return sum(round.load == load for round in self.rounds[1])
+
     @property
     def method(self) -> Method | None:
         """Of its last turn."""

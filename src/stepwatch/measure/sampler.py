@@ -43,6 +43,8 @@ Taken = tuple[Turn, dict[str, Round]]
 
 _SECONDS_UNSTORED = 10.0
 _TRIES_IN_SLICES = 2
+_USE_OF_IMPORTS = {Renewal.NO: math.inf, Renewal.IF_CHEAP: 2, Renewal.SOON: 0.5, Renewal.NOW: 0}
+"""For how many times as long as they took, before they are renewed."""
 
 
 @dataclass
@@ -132,12 +134,8 @@ class Sampler:
             self._opener.keep_only(keys)
 
     def renew_imports(self, renewal: Renewal) -> None:
-        """Import each revision again before its next turn, so that an import's luck averages out.
-
-        That is cheap once the imports have served for twice as long as they took.
-        """
-        served = {Renewal.NO: math.inf, Renewal.IF_CHEAP: 2 * self.load_seconds, Renewal.NOW: 0}
-        if self._sampling_seconds > served[renewal]:
+        """Import each revision again before its next turn, so that imports' luck averages out."""
+        if self._sampling_seconds > _USE_OF_IMPORTS[renewal] * max(self.load_seconds, 1e-9):
             self._opener.load += 1
             self._sampling_seconds = self._opener.load_seconds = 0.0
 

@@ -47,7 +47,7 @@ class Player:
         self._line, far_end = socket.socketpair()
         self._pid = 0
         self._stops = 0
-        self._paused = self._blocked = 0.0
+        self._paused = self._blocked = self._held = 0.0
         self._began = self._stopped_at = time.monotonic()
         self.length: float = task["length"]
         """Of its samples, beside those of its partners."""
@@ -78,7 +78,8 @@ class Player:
 
     def run(self, seconds: float, patience: float, budget: Budget) -> None:
         """Until it waits for the others, or its slice is over. Then it is stopped."""
-        end = time.monotonic() + seconds
+        start = time.monotonic()
+        end = start + seconds
         while not self._hear(min(max(end - time.monotonic(), 1e-3), _LISTENING_SECONDS), budget):
             if (moment := time.monotonic()) < end:
                 continue
@@ -90,11 +91,10 @@ class Player:
             if self._blocked > patience:  # Most likely on a lock that a stopped partner holds.
                 raise _GivenUp
         self._stop()
+        self._held += self._stopped_at - start
 
     def reply(self, budget: Budget) -> Message:
-        reply = self._worker.receive(self._timeout, budget)
-        sampling = max(0.0, reply.get("sampling", 0) - self._paused)
-        return reply | {"duration": self._own_seconds, "sampling": sampling}
+        return self._worker.receive(self._timeout, budget) | {"sampling": self._held}
 
     def close(self, *, give_up: bool) -> None:
         self._line.close()
@@ -129,6 +129,7 @@ def play_in_slices(
     players: Sequence[Player], patience: float, budget: Budget
 ) -> list[Message] | None:
     """Their replies, or None if one of them did not get to its end."""
+    start = time.monotonic()
     try:
         for player in players:
             player.arrive(budget)
@@ -143,7 +144,11 @@ def play_in_slices(
     except (_GivenUp, ProcessLookupError, PermissionError, ConnectionError):
         return None
     replies = [player.reply(budget) for player in players]
-    return replies if all("samples" in reply for reply in replies) else None
+    if not all("samples" in reply for reply in replies):
+        return None
+    # All start and end at once, and split the cost of that.
+    rest = (time.monotonic() - start - sum(each["sampling"] for each in replies)) / len(replies)
+    return [each | {"duration": each["sampling"] + rest} for each in replies]
 
 
 def _play_to_the_next_wait(

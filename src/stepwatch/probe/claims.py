@@ -53,7 +53,7 @@ class Claims:
         if event == "open":
             path, _, flags = arguments
             # Appending is safe in company. What is read may have been written by native code.
-            if not (isinstance(path, int) or flags & os.O_APPEND) and (
+            if not (isinstance(path, int) or flags & os.O_APPEND or os.path.isdir(path)) and (
                 flags & _WRITING or self._is_new(path)
             ):
                 self._claim(path)

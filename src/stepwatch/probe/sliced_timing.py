@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from types import SimpleNamespace
 from typing import Any, Callable
 
@@ -14,6 +15,9 @@ _WORTH_LINING_UP = 0.005
 _WORTH_ACCOUNTING = 0.0002
 """A shorter one is seldom interrupted, and would feel the system calls that keep its account."""
 
+_WARMING_STEP = 0.01
+_STILL_WARMING = 0.9
+
 
 class _PartnerHasFinished(BaseException):
     pass
@@ -21,11 +25,17 @@ class _PartnerHasFinished(BaseException):
 
 class SlicedTiming:
     def __init__(
-        self, stopwatch: Stopwatch, asv_loop: Callable[..., Any], set_up: Callable[[], None]
+        self,
+        stopwatch: Stopwatch,
+        asv_loop: Callable[..., Any],
+        set_up: Callable[[], None],
+        warms_as_needed: Callable[[], bool],
     ) -> None:
         self._stopwatch = stopwatch
         self._asv_loop = asv_loop
         self._set_up = set_up
+        self._warms_as_needed = warms_as_needed
+        """Whether the warm-up may end once calls have stopped getting faster."""
         self._accounts = self._lines_up = self._optional = False
 
     def set_up_again(self) -> None:
@@ -52,20 +62,10 @@ class SlicedTiming:
         min_run_count: int,
     ) -> tuple[list[float], int]:
         """asv warms up and calibrates. The limits on the samples that follow are its own."""
-        stopwatch, calls = self._stopwatch, 0
-        call_seconds = stopwatch.call_seconds
-
-        def warm_up(number: int) -> float:
-            nonlocal calls, call_seconds
-            start = stopwatch.now()
-            seconds: float = min(timer.timeit(number), stopwatch.now() - start)
-            calls, call_seconds = calls + number, seconds / number
-            return seconds
-
+        stopwatch = self._stopwatch
         stopwatch.begin()
         end = stopwatch.now() + warmup_time + max_time
-        unsampled = SimpleNamespace(timeit=warm_up)
-        _, number = self._asv_loop(unsampled, 2, 0, max_time, warmup_time, number, min_run_count)
+        number, calls, call_seconds = self._warm_up(timer, warmup_time, number)
         self._accounts = call_seconds * number >= _WORTH_ACCOUNTING
         samples: list[float] = []
         while len(samples) < max_repeat:
@@ -82,3 +82,25 @@ class SlicedTiming:
             samples.append(min(seconds, own))
             calls += number
         return samples, number
+
+    def _warm_up(self, timer: Any, seconds: float, number: int) -> tuple[int, int, float]:
+        """Returns the calibrated number, the calls made, and how long the last of them took."""
+        stopwatch, calls = self._stopwatch, 0
+        call_seconds = stopwatch.call_seconds
+
+        def timeit(number: int) -> float:
+            nonlocal calls, call_seconds
+            start = stopwatch.now()
+            seconds: float = min(timer.timeit(number), stopwatch.now() - start)
+            calls, call_seconds = calls + number, seconds / number
+            return seconds
+
+        end, before = stopwatch.now() + seconds, math.inf
+        as_needed = self._warms_as_needed()
+        step = _WARMING_STEP if as_needed else seconds
+        while True:
+            _, calibrated = self._asv_loop(SimpleNamespace(timeit=timeit), 2, 0, 0, step, number, 0)
+            level = not as_needed or call_seconds > _STILL_WARMING * before
+            if level or stopwatch.now() >= end:
+                return calibrated, calls, call_seconds
+            before = call_seconds

@@ -98,7 +98,12 @@ class Benchmark:
 
     def time_in_slices(self, stopwatch: Stopwatch) -> None:
         asv = self._asv
-        timing = SlicedTiming(stopwatch, asv.benchmark_timing, asv.redo_setup)
+
+        def warms_as_needed() -> bool:
+            # A `setup` may set the attribute, and other Pythons compile as they go.
+            return bool(asv.warmup_time < 0 and sys.implementation.name == "cpython")
+
+        timing = SlicedTiming(stopwatch, asv.benchmark_timing, asv.redo_setup, warms_as_needed)
         asv.benchmark_timing, asv.redo_setup = timing.take_samples, timing.set_up_again
         asv_timing.wall_timer = stopwatch.now
 

@@ -35,6 +35,9 @@ _CHANCE_OF_LUCK = np.array([0.45, 0.38, 0.155, 0.005, 0.004, 0.004, 0.002])
 """Two imports of the same code differ by a trifle, unless the suite draws its input at random."""
 _LASTING_LUCK = 0.003  # Paths and hash seeds, which no new import changes.
 _NEAR, _FAR = 2, 5  # In standard deviations.
+_SLOW_SPEED = 1.4
+_CALM_GAIN = 1.7
+_FEWEST_CALM_PAIRS = 4
 _OFFSETS = np.append(0, np.geomspace(1, 200, 48))
 
 
@@ -56,6 +59,8 @@ class Assumption:
     """Absolute differences up to this size mean nothing."""
     import_luck: bool = True
     """Whether a change must show in more than one import."""
+    two_speeds: bool = False
+    """Whether the machine may have slowed one value of a pair and not the other."""
 
 
 class Pooled(NamedTuple):
@@ -138,7 +143,11 @@ def _judge(
         may_be_luck = found.changed and assumption.import_luck and load_count == 1
         return replace(found, verdict="inconclusive", log_factor=0) if may_be_luck else found
 
-    size, error, weights, errors = _estimate(sizes, loads, assumption, pooled)
+    estimate = _estimate(sizes, loads, assumption, pooled)
+    if assumption.two_speeds and unit is None and (calm := _calm(pairs)):
+        other = _estimate([sizes[i] for i in calm], [loads[i] for i in calm], assumption, None)
+        estimate = other if _CALM_GAIN * other.error < estimate.error else estimate
+    size, error, weights, errors = estimate
     spread = math.hypot(_TYPICAL_SIZE, error)
     expected = spread / (math.pi * (spread**2 + size**2))
     offsets = np.append(_OFFSETS * error, size)
@@ -178,6 +187,17 @@ class _Estimate(NamedTuple):
     weights: Values
     """The chance of each of the `errors` that it may have."""
     errors: Values
+
+
+def _calm(pairs: Sequence[Pair]) -> list[int]:
+    """Those taken at the fast speed, if both sides have met a slow one too."""
+    sides = [pair.before for pair in pairs], [pair.after for pair in pairs]
+    if any(max(side) < _SLOW_SPEED * min(side) for side in sides):
+        return []
+    # Their product favours neither side, whatever the true difference.
+    products = [pair.before * pair.after for pair in pairs]
+    calm = [i for i, product in enumerate(products) if product < _SLOW_SPEED * min(products)]
+    return calm if len(calm) >= _FEWEST_CALM_PAIRS else []
 
 
 def _estimate(

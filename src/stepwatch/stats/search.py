@@ -24,7 +24,7 @@ from stepwatch.stats.strides import Terrain
 
 _FEWEST_PAIRS = 3
 _ENDS_FACTOR = 10
-_CULPRIT_FACTOR = 50
+_CULPRIT_FACTOR = 150
 _REST_FACTOR = 10
 _SURELY_LEVEL = 0.98
 _WORTH_CONFIRMING = 0.35

@@ -36,10 +36,13 @@ class Renewal(IntEnum):
 
     NO = 0
     IF_CHEAP = 1
-    NOW = 2
+    SOON = 2
+    """It stands out, as one pair in many does by chance."""
+    NOW = 3
 
 
 def need_of(difference: Difference, threshold: float, most_pairs: float = math.inf) -> Need:
+    """What looks level is pursued only if `most_pairs` may settle it, or it could hide much."""
     if difference.exact:
         sure = difference.changed and difference.pairs >= FEWEST_EXACT_PAIRS
         unsure = not (sure or difference.verdict == "same")
@@ -55,7 +58,7 @@ def need_of(difference: Difference, threshold: float, most_pairs: float = math.i
     if difference.reaches(threshold):
         return Need.VERDICT
     final_error = difference.error * math.sqrt(difference.pairs / max(most_pairs, 1))
-    can_settle = 3 * final_error < least_size(threshold)
+    can_settle = difference.pairs < most_pairs and size + 2 * final_error < least_size(threshold)
     return Need.LEVEL if can_settle or size + difference.margin / 2 > _COULD_HIDE else Need.NONE
 
 
@@ -68,5 +71,5 @@ def renewal_for(difference: Difference, threshold: float) -> Renewal:
         return Renewal.NOW
     held_back = not difference.changed and difference.pairs >= 2 * difference.loads
     if stands_out(difference, threshold) and (held_back or difference.loads < _LOADS_TO_CONFIRM):
-        return Renewal.NOW
+        return Renewal.NOW if difference.pairs > 2 else Renewal.SOON
     return Renewal.IF_CHEAP if difference.pairs >= _PAIRS_A_LOAD * difference.loads else Renewal.NO

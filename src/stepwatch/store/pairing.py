@@ -177,7 +177,7 @@ def assumption_for(benchmark: Benchmark, metric: str, rounds: Sequence[Round]) -
     # Processes are taken to scatter at least as much as the samples within one.
     spreads = [_spread(round) for round in rounds if len(round.samples) > 1 and round.value > 0]
     spread = statistics.median(spreads or [_LONE_SAMPLE_NOISE])
-    return Assumption(max(_TIMING_NOISE, round(spread, 2)))
+    return Assumption(max(_TIMING_NOISE, round(spread, 2)), two_speeds=True)
 
 
 def _of_a_counter(name: str) -> Assumption:

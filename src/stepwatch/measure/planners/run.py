@@ -17,6 +17,7 @@ from stepwatch.store.pairing import Neighbours, compare_revisions, partners
 DEFAULT_MAX_ROUNDS = 20
 DEFAULT_MAX_SECONDS = 60.0
 _SECOND_COUNTS = 2
+_ROUNDS_FOR_LEVEL = 2
 _WORTH_OF_A_CHANGE = 8
 
 
@@ -44,6 +45,8 @@ class RowSchedule:
     """For the change that a revision brings."""
     upcoming: Collection[str] = ()
     """Revisions that this batch measures later."""
+    is_hurried: bool = False
+    """Whether there may be no time for extra rounds."""
     _dropped: set[str] = field(default_factory=set)
     _met: set[Neighbours] = field(default_factory=set)
 
@@ -96,7 +99,10 @@ class RowSchedule:
         known = (pair for pair in links if pair in differences)
         renewals = (renewal_for(differences[pair], self.threshold_at(pair[1])) for pair in known)
         recount = {revision for pair in self._counters_to_confirm() for revision in pair}
-        return Plan(self._chains(links, owing), recount, room, max(renewals, default=Renewal.NO))
+        renewal = max(renewals, default=Renewal.NO)
+        is_last = self.is_hurried or any(self._pairs_left(pair) <= 1 for pair in links)
+        renewal = Renewal.NOW if renewal == Renewal.SOON and is_last else renewal
+        return Plan(self._chains(links, owing), recount, room, renewal)
 
     def accept(self, round: Round) -> Round:
         """The round with its role. Store it before the next plan."""
@@ -162,7 +168,7 @@ class RowSchedule:
 
     def _need(self, pair: Neighbours, difference: Difference, allowance: float) -> Need:
         left, threshold = self._pairs_left(pair), self.threshold_at(pair[1])
-        need = need_of(difference, threshold, difference.pairs + left)
+        need = need_of(difference, threshold, self.max_rounds or self.planned + _ROUNDS_FOR_LEVEL)
         if need == Need.VERDICT and stands_out(difference, threshold):
             allowance *= _WORTH_OF_A_CHANGE
         # With the round that would come next.
@@ -170,12 +176,12 @@ class RowSchedule:
         return need if left > 0 and seconds < allowance else Need.NONE
 
     def _pairs_left(self, pair: Neighbours) -> int:
-        taken = len(partners(*(self.stored[revision] for revision in pair)))
+        taken = len(partners(*(self.stored.get(revision, ()) for revision in pair)))
         if self.max_rounds is not None:
             return self.max_rounds - taken
         in_time = self._extra_seconds(pair, self.planned) < DEFAULT_MAX_SECONDS
         return DEFAULT_MAX_ROUNDS - taken if in_time else 0
 
     def _extra_seconds(self, pair: Neighbours, beyond: int) -> float:
-        shared = partners(*(self.stored[revision] for revision in pair))
+        shared = partners(*(self.stored.get(revision, ()) for revision in pair))
         return sum(after.duration - after.counting for _, after in shared[beyond:])
