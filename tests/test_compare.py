@@ -200,3 +200,34 @@ def test_a_branchs_threshold_and_the_attributes_hold_in_every_command(toy):
     assert (report["verdict"], report["measurements"]) == ("none", 10)
     assert toy.json("run", *commits, *flags)["rounds"] == 10
     assert toy.json("detect")["incidents"] == []
+
+
+def test_a_glance_leaves_no_half_written_fixture(toy):
+    toy.suite("""
+        import os, time, toy
+        class Suite:
+            params = list(range(60))
+            def setup(self, n):
+                if not os.path.exists(os.environ["TRACE"]):
+                    with open(os.environ["TRACE"], "w") as file:
+                        time.sleep(2)
+                        file.write("whole")
+            def track_length(self, n):
+                return os.path.getsize(os.environ["TRACE"])
+    """)
+    report = toy.json("compare", toy.commit(), toy.commit(), "--budget", "1m", "-a", "max_rounds=2")
+    assert {tuple(row["levels"]) for row in report["rows"]} == {(5, 5)}
+
+
+def test_changed_code_is_judged_from_one_import_where_imports_are_slow(toy):
+    toy.suite("""
+        import os, other, time
+        with open(os.environ["TRACE"], "a") as file:
+            print("imported", file=file)
+        time.sleep(5)
+        def track_cost():
+            return other.cost()
+    """)
+    commits = [toy.commit(files={"src/other.py": f"def cost():\n    return {n}"}) for n in (4, 5)]
+    report = toy.json("compare", *commits, "--budget", "30s", status=1)
+    assert (len(toy.traced()), "from one import" in report["notes"][0]) == (2, True)

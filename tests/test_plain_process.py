@@ -116,3 +116,15 @@ def test_the_luck_of_one_import_is_no_change(toy, where):
     toy.trace.unlink()
     (row,) = toy.json("compare", *commits)["rows"]
     assert row["verdict"] == "same"
+
+
+def test_a_name_that_is_drawn_at_import_collides_with_no_other_revisions(toy):
+    toy.suite("""
+        import os, random, toy
+        os.mkdir(f"{os.environ['TRACE']}-{random.getrandbits(48)}")
+        def track_one():
+            return 1
+    """)
+    commits = toy.commit(), toy.commit()
+    for _ in range(2):
+        assert toy.json("run", "--again", *commits)["failures"] == []

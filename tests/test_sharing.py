@@ -50,6 +50,15 @@ class WatchesTheClock(Base):
         while time.perf_counter() < end:
             pass
 
+class SleepsBesideThreads(Base):
+    def setup(self):
+        def work():
+            while True:
+                hashlib.md5(bytes(1 << 22))
+        threading.Thread(target=work, daemon=True).start()
+    def time_beside(self):
+        time.sleep(0.06)
+
 class Child(Base):
     def time_child(self):
         subprocess.run(["sleep", "0.06"])
@@ -117,6 +126,7 @@ def measured(tmp_path_factory):
         ("time_sleeps", "turns"),
         ("time_watches", "turns"),
         ("time_child", "turns"),
+        ("time_beside", "turns"),
         ("time_phases", "turns"),
         ("time_file", "turns"),
         ("time_port", "turns"),
@@ -267,7 +277,7 @@ class Fit(Base):
 
 
 def look(**seen):
-    busy = Activity(seconds=1, idle=0, helpers=0)
+    busy = Activity(seconds=1, blocked=0, helpers=0)
     plain = {"duration": 1, "first": busy, "again": busy, "counters": {"calls": 100}, "memory": 10}
     plain |= {"claims": frozenset(), "own_clock": False, "own_counters": [], "gpu": False}
     return Look(**(plain | {"clock_reads": 0} | seen))
@@ -297,3 +307,13 @@ def test_a_containers_limits_bound_the_lanes_and_the_memory(tmp_path):
     write_files(tmp_path / "sys/fs/cgroup/job", limits | {"memory.stat": "inactive_file 500"})
     assert capacity.lane_cores(set(range(6)), tmp_path) == [5]
     assert capacity.free_memory(tmp_path) == 1500
+
+
+def test_many_gaps_are_filled_at_once_and_every_neighbour_is_counted(toy):
+    toy.suite(
+        PRELUDE + "class Fit(Base):\n    def time_fit(self):\n        spin(0.001), toy.work()"
+    )
+    commits = [toy.commit() for _ in range(21)]
+    toy.stepwatch("run", *(commit for i, commit in enumerate(commits) if i % 3 != 1))
+    assert all("counters" in each for each in toy.logged("round"))
+    assert toy.json("run", *commits)["measured"] == commits[1::3]

@@ -44,7 +44,6 @@ class Fit(_Epoch):
     # Many short rounds: a shared machine's speed wanders within seconds.
     repeat = (1, 2, 0.25)
     min_run_count = 1
-    rounds = 4
     max_rounds = 30
     warmup_time = 0
     warm = False

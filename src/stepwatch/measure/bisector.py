@@ -209,9 +209,12 @@ class Bisector:
 
         rows = list(self.ladder.rows.values()) if self.ladder else [self.row]
         lone = len(probe.positions) == 1
+        counts_all = lone or self._follows_a_counter
         turns = [
             [
-                Turn(row, tuple(line[at] for at in each), recount * (lone or not i), rough=lone)
+                Turn(
+                    row, tuple(line[at] for at in each), recount * (counts_all or not i), rough=lone
+                )
                 for row in rows
             ]
             for i, each in enumerate(wanted)

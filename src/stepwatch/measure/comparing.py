@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 Sides = tuple[Subject, Subject]
 
 _FEW_ROWS = 8
-_GLANCING_SHARE = 0.35
+_COSTLY_IMPORTS = 0.15
+_GLANCING_SHARE = 0.33
 _SHORTEST_GLANCE, _LONGEST_GLANCE = 0.1, 5.0
 _TURN_PER_GLANCE = 6
 _ROOM_FOR_IMPORTS = 1.3
@@ -29,7 +30,8 @@ _ROOM_FOR_IMPORTS = 1.3
 
 def glance_at(sampler: Sampler, sides: Sides, duels: Sequence[Duel], seconds: float) -> None:
     """Find out cheaply which rows are likely to have changed. A few rows are simply timed."""
-    if len(duels) <= _FEW_ROWS:
+    imports_are_costly = sampler.load_seconds > _COSTLY_IMPORTS * seconds
+    if len(duels) <= _FEW_ROWS and not imports_are_costly:
         return
     end = time.monotonic() + _GLANCING_SHARE * seconds
     for duel in duels:
@@ -50,8 +52,10 @@ def glance_at(sampler: Sampler, sides: Sides, duels: Sequence[Duel], seconds: fl
             elif "files" in before:
                 duel.guessed_seconds *= _TURN_PER_GLANCE  # It was cut short.
             duel.suspicion = _suspicion(duel, before, after)
-    # The suite's risk of a false alarm is split evenly between the suspects and the others.
     suspects = [duel for duel in duels if duel.suspicion >= Suspicion.FUNCTION]
+    for duel in suspects:
+        duel.trusts_one_import = imports_are_costly
+    # The suite's risk of a false alarm is split evenly between the suspects and the others.
     for duel in duels if 2 * len(suspects) < len(duels) and suspects else ():
         peers = (
             len(suspects) if duel.suspicion >= Suspicion.FUNCTION else len(duels) - len(suspects)

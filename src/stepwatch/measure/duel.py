@@ -43,6 +43,8 @@ class Duel:
     among: int = 1
     """How many rows share one verdict."""
     suspicion: Suspicion = Suspicion.NONE
+    trusts_one_import: bool = False
+    """Its code differs, which is a likelier cause than luck, and imports are too slow to repeat."""
     first_calls: tuple[float, float] | None = None
     """The calls that a glance counted on each side."""
     guessed_seconds: float = 0.0
@@ -155,6 +157,8 @@ class Duel:
     def _compare(self, metric: str, decides: bool = False) -> Difference | None:
         among = self.among if decides else 1
         turns = partners(*self.rounds)
+        if self.trusts_one_import:
+            turns = [(before, replace(after, load=None)) for before, after in turns]
         return compare_partners(turns, self.benchmark, metric, self.threshold, among, decides)
 
 

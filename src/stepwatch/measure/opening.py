@@ -1,6 +1,7 @@
 """Makes revisions runnable, imports the suite for each, and keeps their processes."""
 
 import logging
+import secrets
 import shutil
 import sys
 import tempfile
@@ -57,6 +58,8 @@ class OpenRevision:
     """Whether any of the revision's code was seen in use."""
     load: int | None = None
     """Which of the command's imports its process holds. None while it is importing."""
+    own_seed: str = ""
+    """In place of the one that all revisions draw from while they are imported."""
     process: Child | None = None
     workers: dict[int, Child] = field(default_factory=dict)
     caches: dict[str, Path | Failure] = field(default_factory=dict)
@@ -94,6 +97,7 @@ class Opener:
         # Benchmarks work in the system's temporary folder, as they do under asv.
         self._work = temporary_folder(scratch)
         self._parents: dict[Path, Parent] = {}
+        self._seed = secrets.token_hex(8)
         self._fail_alone: set[str] = set()
         self.opened: dict[str, OpenRevision] = {}
         self.load = 0
@@ -110,11 +114,10 @@ class Opener:
         def finish(leaving: int) -> None:
             while len(importing) > leaving:
                 opened, start = importing.popleft()
-                failing = self._finish_import(opened, start) - self._fail_alone
-                doubtful.extend([opened] * bool(failing and together))
+                if self._finish_import(opened, start) and len(self.opened) > 1:
+                    doubtful.append(opened)
 
         lacking = {s.key: s for s in subjects if not self._is_ready(s.key)}
-        together = min(at_once, len(lacking)) > 1
         began, building = time.monotonic(), self._budget.building
         for key, subject in lacking.items():
             opened = self.opened.get(key) or self._prepare(subject)
@@ -122,10 +125,11 @@ class Opener:
                 finish(leaving=at_once - 1)
                 importing.append((opened, self._start_import(opened)))
         finish(leaving=0)
-        # Two imports may have wanted one file or port at the same moment.
+        # Two imports may have wanted one file or port: at the same moment, or by the same draw.
         for opened in doubtful:
             if not opened.failures.keys() <= self._fail_alone:
                 opened.failures, opened.benchmarks = {}, {}
+                opened.own_seed = secrets.token_hex(8)
                 self._fail_alone |= self._finish_import(opened, self._start_import(opened))
         self.load_seconds += time.monotonic() - began - (self._budget.building - building)
         return [self.opened[subject.key] for subject in subjects]
@@ -194,14 +198,15 @@ class Opener:
             "variables": runnable.variables,
             "suite": str(self._project.benchmark_dir),
             "cwd": str(opened.work),
-            "seed": self.load,
+            "seed": f"{opened.own_seed or self._seed}.{self.load}",
+            "is_renewed": bool(self.load),
         }
         request = {"revision": described, "load": load}
         parent = self._parent(runnable.python.executable)
         opened.process = Child(parent, request, opened.work / "output.txt")
 
     def _finish_import(self, opened: OpenRevision, start: float) -> set[str]:
-        """Returns the modules that failed."""
+        """Returns the modules that failed, and did not take their whole time for it."""
         greeting = self._greeting(opened)
         if not (opened.benchmarks or opened.failures):
             opened.duration += time.monotonic() - start
@@ -215,7 +220,7 @@ class Opener:
             opened.end_processes()  # What it imported is of no more use, and may hold a GPU.
             self._start_process(opened, load=False)
             self._greeting(opened)
-        return set(opened.failures)
+        return {module for module, each in opened.failures.items() if each.cause != "timeout"}
 
     def _greeting(self, opened: OpenRevision) -> Message:
         assert opened.process

@@ -27,6 +27,7 @@ from stepwatch.measure.sharing import (
     REVISIONS_AT_ONCE,
     Look,
     Sharing,
+    keeps_to_itself,
     look_from,
     sharing_for,
     surprise_in,
@@ -41,6 +42,7 @@ log = logging.getLogger(__name__)
 Taken = tuple[Turn, dict[str, Round]]
 """Rounds that are partners, by their subject's key. A long turn is taken in several parts."""
 
+_MOST_OPEN = REVISIONS_AT_ONCE + 4  # With their anchors.
 _SECONDS_UNSTORED = 10.0
 _TRIES_IN_SLICES = 2
 _USE_OF_IMPORTS = {Renewal.NO: math.inf, Renewal.IF_CHEAP: 2, Renewal.SOON: 0.5, Renewal.NOW: 0}
@@ -90,6 +92,8 @@ class Sampler:
         self._can_slice = capacity.can_slice()
         self._rows: dict[Row, _RowState] = defaultdict(_RowState)
         self._recent: dict[str, None] = {}
+        self._glances_together: dict[str, bool] = {}
+        """By benchmark: whether its last row showed that both sides may run at once."""
         self._name = secrets.token_hex(6)
         self._turns = 0
         self._sampling_seconds = 0.0
@@ -120,7 +124,7 @@ class Sampler:
         for subject in subjects:
             self._recent.pop(subject.key, None)
             self._recent[subject.key] = None
-        self.keep_only(list(self._recent)[-max(2 * REVISIONS_AT_ONCE, len(subjects)) :])
+        self.keep_only(list(self._recent)[-max(_MOST_OPEN, len(subjects)) :])
         opened = self._opener.open(subjects, self.lanes)
         for each in opened:
             self.benchmarks |= each.benchmarks
@@ -156,10 +160,16 @@ class Sampler:
         """Rounds have no role yet. A subject that does not offer the row gets no `launch`."""
         waiting: list[_Part] = []
         start, loading = time.monotonic(), self._opener.load_seconds
-        stored = start
+        stored, in_use = start, set[str]()
         for turn in turns:
+            keys = {subject.key for subject in turn.subjects}
+            # Opening more would close revisions that are still to be sampled.
+            if len(in_use | keys) > _MOST_OPEN or time.monotonic() > stored + _SECONDS_UNSTORED:
+                yield from self._take_side_by_side(waiting)
+                waiting, stored, in_use = [], time.monotonic(), set()
             if not self._has_time_for(turn):
                 continue
+            in_use |= keys
             absent, parts = self._divide(turn, math.ceil(self.lanes / len(turns)))
             if absent:
                 yield turn, absent
@@ -168,9 +178,6 @@ class Sampler:
                     waiting.append(part)
                 elif rounds := self._take_alone(part):
                     yield turn, rounds
-            if time.monotonic() > stored + _SECONDS_UNSTORED:
-                yield from self._take_side_by_side(waiting)
-                waiting, stored = [], time.monotonic()
         yield from self._take_side_by_side(waiting)
         self._sampling_seconds += time.monotonic() - start - (self._opener.load_seconds - loading)
 
@@ -181,13 +188,17 @@ class Sampler:
 
     def glance(self, row: Row, subjects: Sequence[Subject], seconds: float) -> list[Message]:
         """One cold call on each side, cut short after `seconds`. Empty where there was none."""
-        job = {"job": "glance", "seconds": seconds, "timeout": 2 * seconds + 1}
+        job = {"job": "glance", "seconds": seconds}
         tasks = [Task(each, row, job) for each in self.open(*subjects) if _offers(each, row)]
-        if len(tasks) < len(subjects) or not self._may_be_watched(tasks[0]):
+        if len(tasks) < len(subjects) or tasks[0].benchmark.timeraw or names_a_card(row):
             return [{} for _ in subjects]
         if any(self._executor.ready(task.opened, task.benchmark) for task in tasks):
             return [{} for _ in subjects]
-        replies = dict(in_lanes(self._executor.perform, tasks, self.lanes, self.budget))
+        lanes = self.lanes if self._glances_together.get(row.benchmark) else 1
+        replies = dict(in_lanes(self._executor.perform, tasks, lanes, self.budget))
+        self._glances_together[row.benchmark] = self._options.shares_core(
+            tasks[0].benchmark
+        ) and all(keeps_to_itself(each, capacity.free_memory()) for each in replies.values())
         return [replies[task] for task in tasks]
 
     def profile(self, row: Row, files: Mapping[Path, Subject]) -> list[Message]:
@@ -267,9 +278,6 @@ class Sampler:
         if not all(self._options.shares_core(task.benchmark) for task in tasks):
             return "has share_core off, or a timer of its own"
         return self._rows[row].whole_turns
-
-    def _may_be_watched(self, task: Task) -> bool:
-        return not (task.benchmark.timeraw or names_a_card(task.row))
 
     def _sharing(self, looks: Sequence[Look]) -> Sharing:
         return sharing_for(looks, capacity.free_memory(), self.lanes)

@@ -14,6 +14,7 @@ REVISIONS_AT_ONCE = 12
 
 _WITH_TIMERS = 3  # Timers go on in the pauses, so with more partners they would fire far too often.
 _MOSTLY_BUSY = 0.1
+_WAITING_FOR_THREADS = 0.25
 _ONE_THREAD = 0.1
 _NEGLIGIBLE_SECONDS = 2e-4
 _STEADY_CALLS = 0.03
@@ -22,14 +23,16 @@ _SHARE_OF_FREE_MEMORY = 0.6
 
 class Activity(msgspec.Struct, frozen=True):
     seconds: float
-    idle: float
-    """The seconds of those in which no thread ran."""
+    blocked: float
+    """The seconds of those in which the calling thread waited."""
     helpers: float
     """The seconds that other threads ran for."""
 
     @property
     def waits(self) -> bool:
-        return self.idle > _MOSTLY_BUSY * self.seconds + _NEGLIGIBLE_SECONDS
+        # Threads that share one operation wait for each other a little.
+        excused = min(self.helpers, _WAITING_FOR_THREADS * self.seconds)
+        return self.blocked - excused > _MOSTLY_BUSY * self.seconds + _NEGLIGIBLE_SECONDS
 
     @property
     def uses_threads(self) -> bool:
@@ -107,6 +110,11 @@ def _reason_for_turns(looks: Sequence[Look]) -> str:
     if any(look.follows_the_clock for look in looks):
         return "follows the clock"
     return next((f"owns {claim}" for claim, count in sorted(claims.items()) if count > 1), "")
+
+
+def keeps_to_itself(glance: Message, free_memory: int) -> bool:
+    """With room to spare, since the next row may be a larger size."""
+    return glance.get("claims") == [] and 10 * glance["memory"] < free_memory
 
 
 def surprise_in(reply: Message, sharing: Sharing) -> str:

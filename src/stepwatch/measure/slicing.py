@@ -14,7 +14,6 @@ import struct
 import time
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from stepwatch.measure.deadline import Budget
@@ -84,7 +83,7 @@ class Player:
             if (moment := time.monotonic()) < end:
                 continue
             # A sleep would go on while it is stopped, so it keeps the core until it wakes.
-            if _is_running(self._pid):
+            if _state(self._pid) == b"R":
                 break
             self._blocked += moment - end
             end = moment
@@ -120,7 +119,7 @@ class Player:
         self._stops += 1
         # Until it has stopped it counts as waiting for the core, and must not count as paused too.
         limit = self._stopped_at + _STOPPING_SECONDS
-        while (moment := time.monotonic()) < limit and _state(f"/proc/{self._pid}") != b"T":
+        while (moment := time.monotonic()) < limit and _state(self._pid) != b"T":
             self._stopped_at = moment
             time.sleep(5e-5)
 
@@ -166,17 +165,10 @@ def _play_to_the_next_wait(
             queue.append(player)
 
 
-def _is_running(pid: int) -> bool:
-    if _state(f"/proc/{pid}") == b"R":
-        return True
-    with suppress(OSError), os.scandir(f"/proc/{pid}/task") as threads:
-        return any(_state(thread.path) == b"R" for thread in threads)
-    return False
-
-
-def _state(folder: str) -> bytes:
+def _state(pid: int) -> bytes:
+    """Of its main thread."""
     try:
-        with open(f"{folder}/stat", "rb") as file:
+        with open(f"/proc/{pid}/stat", "rb") as file:
             return file.read().rpartition(b") ")[2][:1]
     except OSError:
         return b""

@@ -80,5 +80,7 @@ class Claims:
 
 
 def _open_descriptors() -> set[str]:
+    if sys.platform != "linux":
+        return set()
     # The listing has a descriptor of its own, which is closed again by now.
     return {n for n in os.listdir("/proc/self/fd") if os.path.exists(f"/proc/self/fd/{n}")}

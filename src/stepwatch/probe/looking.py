@@ -32,7 +32,7 @@ class Look:
         self._benchmark = benchmark
         self._task = task
         self._claims = Claims(task["folder"])
-        self._inherited = (counters.peak_memory() or 0) if task["launch"] == "fork" else 0
+        self._inherited = _inherited_memory(task)
         self._peak = 0
 
     def first_call(self) -> Message:
@@ -80,7 +80,7 @@ class Look:
 
 @contextlib.contextmanager
 def _watching() -> Iterator[Message]:
-    """Gives the own `seconds`, the part of them that was `idle`, and those of other threads."""
+    """Gives the own `seconds`, the part of them that it was `blocked`, and those of other threads."""
     seen: Message = {}
     switches, queued = blocked_count(), _queued()
     all_threads, cpu, wall = time.process_time(), time.thread_time(), time.perf_counter()
@@ -88,7 +88,7 @@ def _watching() -> Iterator[Message]:
     wall, cpu = time.perf_counter() - wall, time.thread_time() - cpu
     all_threads = time.process_time() - all_threads
     own = max(cpu, wall - (_queued() - queued) if blocked_count() > switches else 0, 1e-9)
-    seen.update(seconds=own, idle=max(0.0, own - all_threads), helpers=all_threads - cpu)
+    seen.update(seconds=own, blocked=own - cpu, helpers=all_threads - cpu)
 
 
 def _queued() -> float:
@@ -103,8 +103,12 @@ class _CutShort(BaseException):
 def glance(benchmark: Benchmark, task: Message) -> Message:
     """One cold call, cut short if need be: its count, and hashes of the project's code in it."""
 
+    claims, inherited = Claims(task["folder"]), _inherited_memory(task)
+
     def cut(*_: object) -> None:
-        raise _CutShort
+        claims.note_open_files()
+        if not claims.found():  # Or it might leave half a file for later rounds to find.
+            raise _CutShort
 
     profile, seen = counters.call_counter(), {}
     try:
@@ -115,7 +119,12 @@ def glance(benchmark: Benchmark, task: Message) -> Message:
     finally:
         with contextlib.suppress(Exception):
             benchmark.tear_down()
-    return {**seen, **_code_in(profile, task["revision"]["root"])}
+    used = {"claims": claims.found(), "memory": (counters.peak_memory() or 0) - inherited}
+    return {**seen, **used, **_code_in(profile, task["revision"]["root"])}
+
+
+def _inherited_memory(task: Message) -> int:
+    return (counters.peak_memory() or 0) if task["launch"] == "fork" else 0
 
 
 def _code_in(profile: cProfile.Profile, root: str) -> Message:

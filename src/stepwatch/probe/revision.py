@@ -34,7 +34,7 @@ class _Launcher:
 
     def load(self) -> Message:
         os.chdir(self._revision["cwd"])
-        if self._revision["seed"]:
+        if self._revision["is_renewed"]:
             heap.shift_objects()
         try:
             activate(self._revision)

@@ -10,7 +10,7 @@ from typing import Any
 
 
 class Seeding:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: str) -> None:
         self._seed = seed
         self._reseed = random.seed
         self._by_the_suite = False

@@ -43,7 +43,7 @@ class Stopwatch:
         self._cores = os.sched_getaffinity(0)
         self._paused_by_now = 0.0
         self._start: _Reading | None = None
-        self._elapsed = self._total = self._all_threads = self._helpers = 0.0
+        self._elapsed = self._total = self._blocked = self._helpers = 0.0
         self._wait(b"%d\n" % self._pid)
 
     def begin(self) -> None:
@@ -57,10 +57,9 @@ class Stopwatch:
         return self._wait(b"s") == b"g"
 
     def finish(self) -> Message:
-        """Returns the samples' `seconds`, the part that was `idle`, and those of other threads."""
+        """Returns the samples' `seconds`, the part spent `blocked`, and those of other threads."""
         self._wait(b"e")
-        idle = max(0.0, self._total - self._all_threads)
-        return {"seconds": self._total, "idle": idle, "helpers": self._helpers}
+        return {"seconds": self._total, "blocked": self._blocked, "helpers": self._helpers}
 
     def now(self) -> float:
         """A clock that stands still while the round is paused."""
@@ -92,7 +91,7 @@ class Stopwatch:
             own = max(cpu, wall - start.wall - (paused - start.paused) - (queued - start.queued))
         self._elapsed += own
         self._total += own
-        self._all_threads += all_threads - start.all_threads
+        self._blocked += own - cpu
         self._helpers += all_threads - start.all_threads - cpu
 
     def lap(self) -> float:

@@ -81,6 +81,12 @@ class Comparison:
         remarks = [*self.notes]
         for module, failure in self.unimportable.items():
             remarks.append(f"{module} imports at neither revision: {failure.message}")
+        trusting = (duel for duel in self.duels if duel.trusts_one_import and duel.difference)
+        if any(duel.verdict in ("slower", "faster") for duel in trusting):
+            remarks.append(
+                "The suite is slow to import, so rows that run changed code were judged from one "
+                "import. That is safe if their input is not drawn at random."
+            )
         if self.unloaded:
             remarks.append("Time ran out while the suite was imported. It needs a larger --budget.")
         for duel in self.duels:

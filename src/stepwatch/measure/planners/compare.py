@@ -33,10 +33,11 @@ def next_rows(duels: Sequence[Duel], load: str, seconds_left: float) -> list[Due
 def renewal_of(duels: Sequence[Duel], load: str) -> Renewal:
     """What the rows that have had a turn in this load ask of the next."""
     wishes = (
-        # An import that only makes a verdict surer can wait.
-        min(renewal_for(found, duel.threshold), Renewal.IF_CHEAP if found.changed else Renewal.SOON)
+        # Each wish waits a degree longer than in `run`, since other rows can use the time.
+        Renewal.SOON if wish == Renewal.NOW and not found.changed else Renewal.IF_CHEAP
         for duel in duels
         if (found := duel.difference) and duel.need and duel.turns_in(load)
+        if not duel.trusts_one_import and (wish := renewal_for(found, duel.threshold))
     )
     return max(wishes, default=Renewal.NO)
 
@@ -49,7 +50,7 @@ def _share(duel: Duel, load: str) -> int:
     difference = duel.difference
     if difference is None:
         return _SHARES[duel.suspicion]
-    if duel.turns_in(load) >= _ENOUGH_OF_A_LOAD:
+    if duel.turns_in(load) >= (_ENOUGH_PAIRS if duel.trusts_one_import else _ENOUGH_OF_A_LOAD):
         return 1
     if duel.need == Need.VERDICT and stands_out(difference, duel.threshold):
         return _SHARE_OF_A_CHANGE

@@ -1,6 +1,7 @@
 """The turns of one row in `run`: its planned rounds, and then those that a verdict needs."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,13 +13,14 @@ from stepwatch.sources.lineage import Lineage
 from stepwatch.stats.pairs import Difference
 from stepwatch.stats.stopping import Need, Renewal, need_of, renewal_for, stands_out
 from stepwatch.store.history import current_rounds, own_rounds
-from stepwatch.store.pairing import Neighbours, compare_revisions, partners
+from stepwatch.store.pairing import Neighbours, compare_revisions, kind_of, partners
 
 DEFAULT_MAX_ROUNDS = 20
 DEFAULT_MAX_SECONDS = 60.0
 _SECOND_COUNTS = 2
 _ROUNDS_FOR_LEVEL = 2
 _WORTH_OF_A_CHANGE = 8
+_WORTH_OF_A_REGRESSIONS_SIZE = 3
 
 
 class Plan(NamedTuple):
@@ -95,10 +97,14 @@ class RowSchedule:
             room = min((self._pairs_left(pair) for pair in links), default=0)
         if not (owing or links):
             return None
+        # An anchor may have been counted before, but not beside this neighbour.
+        uncounted = [pair for pair in links if pair not in self._met and pair not in differences]
         self._met.update(links)
         known = (pair for pair in links if pair in differences)
         renewals = (renewal_for(differences[pair], self.threshold_at(pair[1])) for pair in known)
-        recount = {revision for pair in self._counters_to_confirm() for revision in pair}
+        recount = {
+            revision for pair in (*uncounted, *self._counters_to_confirm()) for revision in pair
+        }
         renewal = max(renewals, default=Renewal.NO)
         is_last = self.is_hurried or any(self._pairs_left(pair) <= 1 for pair in links)
         renewal = Renewal.NOW if renewal == Renewal.SOON and is_last else renewal
@@ -158,19 +164,24 @@ class RowSchedule:
         if self.benchmark.timeraw:  # Each count would cost a whole interpreter.
             return set()
         rounds = (r for each in self.owed for r in current_rounds(self.stored.get(each, ())))
-        wanted: set[Neighbours] = set()
+        moved: Counter[Neighbours] = Counter()
+        recounted = set()
         for counter in {name for round in rounds for name in round.counters}:
             differences = self._compare(counter)
-            lacking = _SECOND_COUNTS - sum(each.pairs > 1 for each in differences.values())
-            moved = [pair for pair, each in differences.items() if each.changed and each.pairs < 2]
-            wanted.update(moved[: max(0, lacking)])
-        return wanted
+            moved.update(p for p, each in differences.items() if each.changed and each.pairs < 2)
+            if counter == "calls":
+                recounted = {pair for pair, each in differences.items() if each.pairs > 1}
+        return {pair for pair, _ in moved.most_common(max(0, _SECOND_COUNTS - len(recounted)))}
 
     def _need(self, pair: Neighbours, difference: Difference, allowance: float) -> Need:
         left, threshold = self._pairs_left(pair), self.threshold_at(pair[1])
         need = need_of(difference, threshold, self.max_rounds or self.planned + _ROUNDS_FOR_LEVEL)
         if need == Need.VERDICT and stands_out(difference, threshold):
             allowance *= _WORTH_OF_A_CHANGE
+        elif need == Need.SIZE and kind_of(self.benchmark, VALUE, difference.size) == "improvement":
+            need = Need.LEVEL
+        elif need == Need.SIZE:
+            allowance *= _WORTH_OF_A_REGRESSIONS_SIZE
         # With the round that would come next.
         seconds = self._extra_seconds(pair, self.planned - 1)
         return need if left > 0 and seconds < allowance else Need.NONE
