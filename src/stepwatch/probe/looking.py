@@ -80,7 +80,7 @@ class Look:
 
 @contextlib.contextmanager
 def _watching() -> Iterator[Message]:
-    """Gives the own `seconds`, the part of them that it was `blocked`, and those of other threads."""
+    """Gives the own `seconds`, the part of them spent `blocked`, and those of other threads."""
     seen: Message = {}
     switches, queued = blocked_count(), _queued()
     all_threads, cpu, wall = time.process_time(), time.thread_time(), time.perf_counter()
