@@ -12,26 +12,14 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import json5
-from speed import ASV, VARIABLES
+from toys import ASV, stepwatch, timed
 
 
-def timed(command: list[str], folder: str) -> tuple[float, str]:
-    start = time.perf_counter()
-    done = subprocess.run(command, cwd=folder, env=VARIABLES, capture_output=True, text=True)
-    if done.returncode not in (0, 4):
-        sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
-    return time.perf_counter() - start, done.stdout
-
-
-def ours(arguments: list[str], folder: str) -> str:
-    seconds, output = timed(
-        [sys.executable, "-m", "stepwatch", "bisect", "--json", *arguments], folder
-    )
-    report = json.loads(output)
+def ours(arguments: list[str], folder: Path) -> str:
+    seconds, report = stepwatch(folder, "bisect", *arguments)
     culprits = [
         f"{(each['revision'] or 'range')[:10]} {each['ratio'] or 0:.2f}× "
         + ", ".join(suspect["function"] for suspect in each["explanation"])
@@ -40,10 +28,10 @@ def ours(arguments: list[str], folder: str) -> str:
     return f"| stepwatch | {seconds:.0f} s | {report['verdict']} | {'; '.join(culprits)} |"
 
 
-def theirs(arguments: list[str], folder: str) -> str:
-    timed([*ASV, "machine", "--yes", "--machine", "bisecting"], folder)
+def theirs(arguments: list[str], folder: Path) -> str:
+    timed(folder, *ASV, "machine", "--yes", "--machine", "bisecting")
     positional = [each for each in arguments if each != "--bench"]
-    seconds, output = timed([*ASV, "find", *positional], folder)
+    seconds, output = timed(folder, *ASV, "find", *positional)
     named = re.findall(r"Greatest regression found: (\w+)", output)
     return f"| asv find | {seconds:.0f} s | | {', '.join(named)} |"
 
@@ -68,7 +56,7 @@ def main() -> None:
                 Path(folder, "asv.conf.json").write_text(
                     json.dumps(settings | {"results_dir": "results"})
                 )
-                print((theirs if options.asv else ours)(arguments, folder), flush=True)
+                print((theirs if options.asv else ours)(arguments, Path(folder)), flush=True)
     finally:
         neighbour.kill()
 

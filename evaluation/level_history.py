@@ -12,8 +12,7 @@ from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 
-from speed import ASV
-from toys import stepwatch, timed, write_project
+from toys import ASV, stepwatch, timed, write_project
 
 from stepwatch.config.project import DEFAULT_THRESHOLD
 from stepwatch.model import VALUE

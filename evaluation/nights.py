@@ -17,7 +17,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import json5
-from speed import VARIABLES
+from toys import VARIABLES
 
 
 def git(folder: Path, *arguments: str) -> str:

@@ -16,8 +16,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from speed import ASV
-from toys import busy_cores, stepwatch, timed, write_project
+from toys import ASV, busy_cores, stepwatch, timed, write_project
 
 THRESHOLD = 0.02
 SOURCE = """

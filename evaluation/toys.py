@@ -11,7 +11,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from speed import VARIABLES
+VARIABLES = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+# asv keeps its machines in the home folder, where this one has no business.
+ASV = [
+    sys.executable,
+    "-c",
+    "from asv import machine, main\n"
+    "machine.MachineCollection.get_machine_file_path = lambda: 'machines.json'\n"
+    "main.main()",
+]
 
 # For stock asv: build nothing, and put the checkout on the path.
 _ON_THE_PATH = (

@@ -57,8 +57,7 @@ class Executor:
         self._budget = budget
         self._unskipped: set[Row] = set()
         self._warned_of_sharing = False
-        self.fresh_rows: set[Row] = set()
-        """Those that `preload` would change."""
+        self._fresh_rows: set[Row] = set()
 
     def ready(self, opened: OpenRevision, benchmark: Benchmark) -> Failure | None:
         """Run its `setup_cache`, once for each import."""
@@ -109,6 +108,14 @@ class Executor:
             for answer, message in zip(answers, messages, strict=True)
         ]
 
+    def needs_fresh_process(self, row: Row, replies: Sequence[Message]) -> bool:
+        """Whether `preload` changed these replies. From then on the row is not forked."""
+        shows = any(each.get("preload_shows") and each["launch"] == "fork" for each in replies)
+        if shows and row not in self._fresh_rows:
+            log.info("`preload` would change %s, so its rounds get fresh processes", row.label)
+            self._fresh_rows.add(row)
+        return shows
+
     def profile(self, opened: OpenRevision, row: Row, pstats_file: Path, lane: int) -> Message:
         benchmark = opened.benchmarks[row.benchmark]
         timeout = self._timeout(benchmark) * _PROFILING_SLOWDOWN
@@ -148,7 +155,7 @@ class Executor:
         defaults = {
             "benchmark": benchmark.name,
             "row_index": list(benchmark.rows()).index(task.row),
-            "launch": self._launch(benchmark, cuda or task.row in self.fresh_rows),
+            "launch": self._launch(benchmark, cuda or task.row in self._fresh_rows),
             "timeout": self._timeout(benchmark),
             "cuda": cuda,
             "cached": cache is not None,

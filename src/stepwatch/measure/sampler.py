@@ -20,16 +20,13 @@ from stepwatch.measure import capacity
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.executor import Executor, Task, names_a_card
 from stepwatch.measure.lanes import in_lanes
+from stepwatch.measure.lookout import Lookout
 from stepwatch.measure.opening import TRANSIENT, Opener, OpenRevision, Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
 from stepwatch.measure.sharing import (
     REVISIONS_AT_ONCE,
-    Look,
     Sharing,
-    keeps_to_itself,
-    look_from,
-    sharing_for,
     surprise_in,
 )
 from stepwatch.measure.turns import Turn
@@ -50,22 +47,7 @@ _USE_OF_IMPORTS = {Renewal.NO: math.inf, Renewal.IF_CHEAP: 2, Renewal.SOON: 0.5,
 
 
 @dataclass
-class _Seen:
-    """Of one row at one revision."""
-
-    number: int | None = None
-    """As in asv, the first round's calibration holds for the rest."""
-    counted: bool = False
-    collects: bool = False
-    looked_at: bool = False
-    look: Look | None = None
-    unreported: Round | None = None
-    """A look's counters and cost, which go into the next round."""
-
-
-@dataclass
 class _RowState:
-    seen: dict[str, _Seen] = field(default_factory=lambda: defaultdict(_Seen))
     turns: int = 0
     whole_turns: str = ""
     """Why slices were given up."""
@@ -92,14 +74,13 @@ class Sampler:
         self._can_slice = capacity.can_slice()
         self._rows: dict[Row, _RowState] = defaultdict(_RowState)
         self._recent: dict[str, None] = {}
-        self._glances_together: dict[str, bool] = {}
-        """By benchmark: whether its last row showed that both sides may run at once."""
         self._name = secrets.token_hex(6)
         self._turns = 0
         self._sampling_seconds = 0.0
         self.env = env
         self.budget = budget
         self.lanes = len(self._cores) if options.attributes.get("share_core", True) else 1
+        self._lookout = Lookout(executor, options, self.lanes, budget)
         self.locks: dict[str, Lock] = {}
         self.benchmarks: dict[str, Benchmark] = {}
         self.reasons: dict[Row, str] = {}
@@ -183,8 +164,10 @@ class Sampler:
 
     def shares_lanes(self, row: Row) -> bool:
         """Whether two turns of it take no longer than one."""
-        looks = [seen.look for seen in self._rows[row].seen.values() if seen.look]
-        return bool(looks) and not self.reasons.get(row) and self._sharing(looks).side_by_side
+        looks = [seen.look for seen in self._lookout.seen[row].values() if seen.look]
+        return (
+            bool(looks) and not self.reasons.get(row) and self._lookout.sharing(looks).side_by_side
+        )
 
     def glance(self, row: Row, subjects: Sequence[Subject], seconds: float) -> list[Message]:
         """One cold call on each side, cut short after `seconds`. Empty where there was none."""
@@ -194,12 +177,7 @@ class Sampler:
             return [{} for _ in subjects]
         if any(self._executor.ready(task.opened, task.benchmark) for task in tasks):
             return [{} for _ in subjects]
-        lanes = self.lanes if self._glances_together.get(row.benchmark) else 1
-        replies = dict(in_lanes(self._executor.perform, tasks, lanes, self.budget))
-        self._glances_together[row.benchmark] = self._options.shares_core(
-            tasks[0].benchmark
-        ) and all(keeps_to_itself(each, capacity.free_memory()) for each in replies.values())
-        return [replies[task] for task in tasks]
+        return self._lookout.glance(tasks)
 
     def profile(self, row: Row, files: Mapping[Path, Subject]) -> list[Message]:
         """Each subject's profile goes into its file."""
@@ -232,18 +210,23 @@ class Sampler:
                 tasks[subject.key] = Task(opened, row, {})
         sharing = Sharing(self._reason_for_turns(row, list(tasks.values())))
         if not sharing.reason:
-            absent |= self._look_at(turn, tasks)
-            looks = [state.seen[key].look for key in tasks if key not in absent]
+            for key, round in self._lookout.look_at(turn, tasks).items():
+                absent |= self._in_turn({key: round}, "turns")
+            looks = [self._lookout.seen[row][key].look for key in tasks if key not in absent]
             complete = len(looks) > 1 and all(looks)
-            sharing = self._sharing([*filter(None, looks)]) if complete else Sharing("has no look")
+            sharing = (
+                self._lookout.sharing([*filter(None, looks)])
+                if complete
+                else Sharing("has no look")
+            )
         keys = [key for key in tasks if key not in absent]
         if turn.rough and len(keys) == 1 and self.shares_lanes(row):
             sharing = dataclasses.replace(sharing, side_by_side=True)
         elif len(turn.subjects) > 1:
             self.reasons[row] = sharing.reason
-        reports = {key: look for key in keys if (look := state.seen[key].unreported)}
+        reports = {key: look for key in keys if (look := self._lookout.seen[row][key].unreported)}
         for key in keys:
-            state.seen[key].unreported = None
+            self._lookout.seen[row][key].unreported = None
         state.turns += 1
         # Back and forth, so that drift within a turn favours no one.
         order = -1 if state.turns % 2 else 1
@@ -278,43 +261,6 @@ class Sampler:
         if not all(self._options.shares_core(task.benchmark) for task in tasks):
             return "has share_core off, or a timer of its own"
         return self._rows[row].whole_turns
-
-    def _sharing(self, looks: Sequence[Look]) -> Sharing:
-        return sharing_for(looks, capacity.free_memory(), self.lanes)
-
-    def _look_at(self, turn: Turn, tasks: dict[str, Task]) -> dict[str, Round]:
-        """At those that lack a count. Returns the rounds of those that failed or skipped."""
-        row, seen = turn.row, self._rows[turn.row].seen
-        lacking = [key for key in tasks if not seen[key].looked_at or key in turn.recount]
-        ended, together = {}, True
-        while lacking:
-            looks = [each.look for each in seen.values() if each.look]
-            tried = [x.clock_reads for x in looks if x.stalled_calls and not x.follows_the_clock]
-            job = {"job": "look", "count": True, "harmless_reads": tried}
-            # The first is alone, and shows whether the others may have company.
-            lanes = self.lanes if together and looks and self._sharing(looks).side_by_side else 1
-            batch = {Task(tasks[key].opened, row, job): key for key in lacking}
-            chosen = list(batch)[:lanes]
-            for task, reply in in_lanes(self._executor.perform, chosen, lanes, self.budget):
-                key, look = batch[task], look_from(reply)
-                if len(chosen) > 1 and (look is None or look.claims):
-                    together = False
-                elif not self._needs_fresh_process(row, [reply]):
-                    lacking.remove(key)
-                    round = self._executor.as_round(task, reply)
-                    if round.failure or round.skipped is not None:
-                        ended[key] = self._in_turn({key: round}, "turns")[key]
-                    else:
-                        collects = bool(reply.get("collects"))
-                        seen[key] = _Seen(seen[key].number, True, collects, True, look, round)
-        return ended
-
-    def _needs_fresh_process(self, row: Row, replies: Sequence[Message]) -> bool:
-        shows = any(each.get("preload_shows") and each["launch"] == "fork" for each in replies)
-        if shows and row not in self._executor.fresh_rows:
-            log.info("`preload` would change %s, so its rounds get fresh processes", row.label)
-            self._executor.fresh_rows.add(row)
-        return shows
 
     def _take_side_by_side(self, parts: Sequence[_Part]) -> Iterator[Taken]:
         def work(number: int, lane: int) -> list[Message] | None:
@@ -355,19 +301,19 @@ class Sampler:
             if absent := {s.key: x for s, each in opened if (x := self._obstacle(each, row))}:
                 return absent
             replies = [self._executor.perform(self._task(part, key)) for key in part.keys]
-            if not self._needs_fresh_process(row, replies):
+            if not self._executor.needs_fresh_process(row, replies):
                 return self._as_rounds(part, replies)
 
     def _flaw_in(self, part: _Part, replies: Sequence[Message] | None) -> str:
         if replies is None:
             return "failed beside a partner"
-        if self._needs_fresh_process(part.turn.row, replies):
+        if self._executor.needs_fresh_process(part.turn.row, replies):
             return "imports as it runs"
         surprises = (surprise_in(each, part.sharing) for each in replies if "shared" in each)
         return next(filter(None, surprises), "")
 
     def _in_slices(self, part: _Part, lane: int) -> list[Message] | None:
-        looks = [look for key in part.keys if (look := self._rows[part.turn.row].seen[key].look)]
+        looks = [look for key in part.keys if (look := self._lookout.seen[part.turn.row][key].look)]
         sharing = {
             "core": self._cores[lane] if part.sharing.pinned else None,
             "call_seconds": min(look.call_seconds for look in looks),
@@ -382,7 +328,7 @@ class Sampler:
         return self._executor.perform_in_slices(tasks, lane, patience)
 
     def _task(self, part: _Part, key: str, **more: object) -> Task:
-        seen = self._rows[part.turn.row].seen[key]
+        seen = self._lookout.seen[part.turn.row][key]
         job = {
             "job": "sample",
             "attributes": {"number": seen.number} if seen.number else {},
@@ -396,7 +342,7 @@ class Sampler:
         rounds = {}
         for key, reply in zip(part.keys, replies, strict=True):
             round = self._executor.as_round(self._task(part, key), reply)
-            seen = self._rows[part.turn.row].seen[key]
+            seen = self._lookout.seen[part.turn.row][key]
             if round.samples:
                 seen.number, seen.counted = round.number or seen.number, True
                 seen.collects |= bool(reply.get("collects"))
