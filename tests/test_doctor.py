@@ -171,7 +171,7 @@ NOISES = {
 
 def share_found(noise, rounds, part=1.0, runners=12, seen=20):
     """Of planted changes, each `part` of the size that was stated from other pairs."""
-    random, assumption, verdicts = np.random.default_rng(1), Assumption(0.03), []
+    random, assumption, verdicts = np.random.default_rng(1), Assumption(0.03, two_speeds=True), []
     for _ in range(runners):
         pairs = np.exp(noise(random, (seen, 2))).tolist()
         stated = Noise(pairs, assumption).detectable(rounds, 0.05)

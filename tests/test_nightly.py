@@ -200,12 +200,12 @@ def test_the_widest_gap_is_split_first_and_evenly():
 
 def test_one_pair_of_an_interrupted_batch_is_a_doubt_and_no_alarm(watched):
     toy = watched
-    toy.stepwatch("run", toy.commit(10), toy.commit(30), "-a", "rounds=1", "-a", "max_rounds=0")
+    toy.stepwatch("run", toy.commit(10), toy.commit(200), "-a", "rounds=1", "-a", "max_rounds=0")
     assert alarms(toy.json("detect"))
     (log,) = toy.results.glob("*/batches/*.jsonl")
     log.write_text("".join(x for x in log.read_text().splitlines(True) if '"settled"' not in x))
     report = toy.json("detect", "--check")
-    assert [each["ratio"] for each in report["inconclusive"]] == [pytest.approx(3, abs=0.1)]
+    assert [each["ratio"] for each in report["inconclusive"]] == [pytest.approx(20, rel=0.03)]
 
 
 def test_a_night_announces_once_keeps_its_results_on_a_branch_and_holds_back_the_unconfirmed(

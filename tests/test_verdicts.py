@@ -6,10 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from stepwatch.model import VALUE, Benchmark, Round, Row
+from stepwatch.measure.planners.run import RowSchedule
+from stepwatch.model import VALUE, Benchmark, Revision, Round, Row
 from stepwatch.report.wording import size_in_words
+from stepwatch.sources.lineage import Lineage
 from stepwatch.stats import pairs as stats
 from stepwatch.stats.pairs import Assumption, Difference, Pair
+from stepwatch.store.history import History, Setting, own_rounds
 from stepwatch.store.pairing import compare_partners, compare_revisions
 
 simulation = runpy.run_path(Path(__file__).parent.parent / "evaluation/verdicts.py")
@@ -125,3 +128,13 @@ def test_an_interval_that_reaches_far_both_ways_is_given_as_two_factors():
     assert size_in_words(wide, timed=True) == "22 % faster (11.2× slower to 20.0× faster)"
     narrow = Difference("inconclusive", 0.78, (0.5, 1.2), -0.25, 0.44, pairs=6)
     assert size_in_words(narrow, timed=True) == "22 % faster (-20 to 50)"
+
+
+def test_a_round_that_began_first_and_ended_last_is_not_lost():
+    row, history = Row("b", "", ()), History()
+    stored = history.rounds.setdefault(Setting("box", ""), {}).setdefault(row, {})
+    lineage = Lineage([Revision("a", 0)], None)
+    schedule = RowSchedule(row, Benchmark("b"), {"a": 2}, stored, lineage, 2, None, lambda _: 0.05)
+    for started in (20, 10):
+        history.add_round("box", schedule.accept(Round("a", "", row, started, samples=(1,))))
+    assert len(own_rounds(stored["a"])) == 2

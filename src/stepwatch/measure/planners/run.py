@@ -121,7 +121,9 @@ class RowSchedule:
             self._begun.add(revision)
             if revision in self.owed:
                 self.owed[revision] = max(0, self.owed[revision] - 1)
-        return replace(round, index=index, anchor=revision not in self.owed)
+        # Rounds of two lanes may end in another order than they began, and are read by their start.
+        started = max(each.started for each in (round, *self.stored.get(revision, ())[-1:]))
+        return replace(round, index=index, anchor=revision not in self.owed, started=started)
 
     def _owing(self) -> set[str]:
         return {revision for revision, owed in self.owed.items() if owed} - self._dropped
