@@ -209,7 +209,8 @@ class Locks(Base):
     toy.trace.touch()
     os.utime(toy.trace, (0, 0))
     report = toy.json("compare", toy.commit(), toy.commit(), "-a", "max_rounds=1", status=4)
-    (row,) = report["rows"]
+    # How many calls `spin` makes depends on the machine's speed, so that counter may move.
+    (row,) = (each for each in report["rows"] if each["metric"] == "value")
     assert (row["method"], row["whole_turns"], row["failure"]) == (
         "turns",
         "failed beside a partner",
