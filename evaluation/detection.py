@@ -22,8 +22,8 @@ from pathlib import Path
 import numpy as np
 
 from stepwatch import find_changes
-from stepwatch.stats.changepoints import find_steps
-from stepwatch.stats.step import LEAST_STEP
+from stepwatch.stats.changepoints.detector import find_steps
+from stepwatch.stats.changepoints.step import LEAST_STEP
 
 REACH = 2
 TAIL = 5

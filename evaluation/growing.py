@@ -15,12 +15,12 @@ from verdicts import RUNNERS, SAMPLE_SECONDS, SAMPLES, Runner, take_turns
 from stepwatch.analysis.findings import analyse
 from stepwatch.analysis.growth import families
 from stepwatch.analysis.timeline import Timeline
-from stepwatch.model import Benchmark, Revision, Row
-from stepwatch.stats.growth import exponents_of
+from stepwatch.model.records import Benchmark, Revision, Row
+from stepwatch.stats.growth.exponents import exponents_of
 from stepwatch.stats.robust import Values
+from stepwatch.store.activity import Run
 from stepwatch.store.history import History, Rounds, Setting, standing_rounds, value_of
-from stepwatch.store.runs import Run
-from stepwatch.store.table import Series, Table
+from stepwatch.store.series import Series, Table
 
 Cost = Callable[[float], float]
 """Of the size, as a share of the largest."""

@@ -15,9 +15,9 @@ from pathlib import Path
 from toys import ASV, stepwatch, timed, write_project
 
 from stepwatch.config.project import DEFAULT_THRESHOLD
-from stepwatch.model import VALUE
-from stepwatch.store.pairing import compare_revisions
+from stepwatch.model.records import VALUE
 from stepwatch.store.reading import read_logs
+from stepwatch.verdicts.pairing import compare_revisions
 
 HEAVY = ("pandas", "scipy.stats")
 SOURCE = """

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import json5
 
-from stepwatch.sources.building import declared_requirements
-from stepwatch.sources.uv import Uv
+from stepwatch.sources.environments.building import declared_requirements
+from stepwatch.sources.environments.uv import Uv
 
 KEPT_PATHS = ("benchmark_dir", "env_dir")
 PYPROJECT = """\

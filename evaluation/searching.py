@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from stepwatch.config.project import DEFAULT_THRESHOLD
+from stepwatch.stats.bisection.observations import Observation
+from stepwatch.stats.bisection.search import Progress, Search
 from stepwatch.stats.pairs import Assumption, Pair, judge
-from stepwatch.stats.search import Progress, Search
-from stepwatch.stats.sightings import Observation
 
 COMMITS = 256
 STEP = 1.1

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from stepwatch.model import Attempt, Benchmark, Environment, Lock, Revision, Round
+from stepwatch.model.records import Attempt, Benchmark, Environment, Lock, Revision, Round
 from stepwatch.store.log import BatchLog, Entry, Settled, Suite
 
 VARIABLES = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}

@@ -21,8 +21,8 @@ from stepwatch.measure import slicing
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.turns import Turn
-from stepwatch.model import VALUE
-from stepwatch.store.pairing import pair_of
+from stepwatch.model.records import VALUE
+from stepwatch.verdicts.pairing import pair_of
 
 WAYS = {
     "whole turns": (0, 1),

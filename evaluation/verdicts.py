@@ -16,10 +16,10 @@ from itertools import pairwise
 
 from stepwatch.config.project import DEFAULT_THRESHOLD
 from stepwatch.measure.planners.run import RowSchedule
-from stepwatch.model import VALUE, Benchmark, Revision, Round, Row
+from stepwatch.model.records import VALUE, Benchmark, Revision, Round, Row
 from stepwatch.sources.lineage import Lineage
 from stepwatch.stats.stopping import Need, Renewal
-from stepwatch.store.pairing import compare_revisions
+from stepwatch.verdicts.pairing import compare_revisions
 
 SAMPLE_SECONDS = 0.05
 SAMPLES = 5

@@ -8,11 +8,11 @@ from support.toy import write_files
 
 from stepwatch.config.project import load_project
 from stepwatch.errors import CannotMeasureError, UsageError
-from stepwatch.sources import trees
-from stepwatch.sources.clones import open_repository, repository_at_hand
-from stepwatch.sources.git import Repository
-from stepwatch.sources.selection import Selection, commits_between, select_commits
-from stepwatch.sources.worktree import snapshot
+from stepwatch.sources.git import trees
+from stepwatch.sources.git.clones import open_repository, repository_at_hand
+from stepwatch.sources.git.repository import Repository
+from stepwatch.sources.git.selection import Selection, commits_between, select_commits
+from stepwatch.sources.git.worktree import snapshot
 
 QUICK = ("--python", sys.executable, "--bench", "track_cost", "--machine", "box")
 

@@ -10,7 +10,7 @@ from stepwatch.jobs.doctor import DoctorRequest, doctor
 from stepwatch.jobs.workbench import Where
 from stepwatch.measure import health
 from stepwatch.measure.options import Options
-from stepwatch.report.diagnosis import diagnosis_report, diagnosis_summary
+from stepwatch.report.doctor import diagnosis_report, diagnosis_summary
 from stepwatch.stats.pairs import Assumption, Pair, judge
 from stepwatch.stats.sensitivity import POWER, Noise
 

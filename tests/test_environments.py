@@ -11,7 +11,7 @@ from support.processes import wait_until
 from support.toy import write_files
 
 from stepwatch.errors import CannotMeasureError
-from stepwatch.sources.obstacles import blame_the_machine
+from stepwatch.sources.infrastructure_errors import blame_the_machine
 
 SUITE = """
 import importlib, toy

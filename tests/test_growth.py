@@ -14,9 +14,9 @@ from stepwatch.errors import UsageError
 from stepwatch.jobs.detect import Store, detect
 from stepwatch.jobs.growth import Size, growth
 from stepwatch.measure.options import Options
-from stepwatch.report.detect_summary import incident_summary
-from stepwatch.stats.growth import fit_growth
-from stepwatch.stats.steepening import Sides, is_new_shape
+from stepwatch.report.detect import incident_summary
+from stepwatch.stats.growth.exponents import fit_growth
+from stepwatch.stats.growth.growth_change import Sides, is_new_shape
 
 SIZES = [4, 16, 64]
 

@@ -7,8 +7,8 @@ from support.toy import write_files
 
 from stepwatch.errors import UsageError
 from stepwatch.jobs.init import InitRequest, init
-from stepwatch.sources import own_source
-from stepwatch.sources.checkout import web_address
+from stepwatch.scaffold import own_source
+from stepwatch.sources.git.checkout import web_address
 
 SOURCE = "git+https://example.invalid/team/stepwatch@1234"
 PYPROJECT = '[project]\nname = "toy"\nversion = "1"\n'
@@ -195,7 +195,7 @@ def test_a_copy_that_no_runner_can_reach_goes_into_the_repository_as_a_wheel(clo
     adoption, _ = adopt(clone, {"toy/__init__.py": ""}, install=str(Path(__file__).parent.parent))
     assert f'"{adoption.install}"' in Path(".github/workflows/stepwatch-nightly.yml").read_text()
     with zipfile.ZipFile(adoption.install) as wheel:
-        assert "stepwatch/report/workflow_templates/stepwatch-nightly.yml" in wheel.namelist()
+        assert "stepwatch/scaffold/workflow_templates/stepwatch-nightly.yml" in wheel.namelist()
 
 
 def test_remotes_become_web_addresses():

@@ -16,8 +16,8 @@ from stepwatch.config.project import load_projects
 from stepwatch.errors import UsageError
 from stepwatch.fleet.merging import missing_shards, unite
 from stepwatch.jobs.merge import merge
-from stepwatch.model import Batch, Shard
-from stepwatch.store.deriving import Deriver
+from stepwatch.model.records import Batch, Shard
+from stepwatch.store.asv.deriving import Deriver
 from stepwatch.store.history import History
 from stepwatch.store.tabulating import read_table
 

@@ -7,8 +7,8 @@ import pytest
 from support.notifying import github  # noqa: F401
 from support.toy import write_files
 
-from stepwatch.measure.agenda import gaps_in, new_on, spread_over
-from stepwatch.model import Attempt, Batch, Shard
+from stepwatch.measure.planners.revisions import gaps_in, new_on, spread_over
+from stepwatch.model.records import Attempt, Batch, Shard
 from stepwatch.store.history import History, Setting
 from stepwatch.store.log import Entry, Settled
 

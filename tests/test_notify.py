@@ -9,6 +9,7 @@ from support.stores import commit_id, write_nights
 
 from stepwatch.jobs.detect import Store
 from stepwatch.jobs.triage import triage
+from stepwatch.report.notify import notified_lines
 from stepwatch.store.notices import Ledger
 
 # ruff: noqa: F811
@@ -131,7 +132,7 @@ def test_a_first_run_on_a_long_history_tells_a_few_at_a_time(watch, github):
     watch.measure(12, width=8, **{f"time_{i}": range(2 + 3 * i, 99) for i in range(3)})
     notified = watch.notify()
     assert len(github.issues) == len(github.messages) == 2
-    assert "1 more incident will follow" in notified.lines()[-1]
+    assert "1 more incident will follow" in notified_lines(notified)[-1]
     assert ["will follow" in text for text in github.messages] == [False, True]
     assert watch.events() == both("opened")
 

@@ -8,9 +8,9 @@ import pytest
 from support.github import HOOK, TOKEN, GitHub
 from support.notifying import github, watch  # noqa: F401
 
-from stepwatch.fleet.courier import PATIENCE
+from stepwatch.notify.http import PATIENCE
 from stepwatch.sources.commands import inherited_variables, run_tool
-from stepwatch.sources.git import git
+from stepwatch.sources.git.repository import git
 
 # ruff: noqa: F811
 

@@ -2,7 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from stepwatch.sources.uv import Uv
+from stepwatch.sources.environments.uv import Uv
 
 
 def test_the_wheel_measures_and_publishes_outside_the_checkout(toy):

@@ -7,7 +7,7 @@ import pytest
 from support.toy import write_files
 
 from stepwatch.errors import UsageError
-from stepwatch.sources.pip_settings import read_pip_settings
+from stepwatch.sources.environments.pip_settings import read_pip_settings
 
 FILES = {
     "shared/pip/pip.conf": "[global]\nindex-url = http://shared\nproxy = http://shared%20\n",

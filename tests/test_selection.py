@@ -2,10 +2,10 @@
 
 import pytest
 
-from stepwatch.model import Revision
-from stepwatch.sources.git import Repository
+from stepwatch.model.records import Revision
+from stepwatch.sources.git.repository import Repository
+from stepwatch.sources.git.selection import Selection, select_commits
 from stepwatch.sources.lineage import Lineage
-from stepwatch.sources.selection import Selection, select_commits
 
 
 @pytest.mark.parametrize(

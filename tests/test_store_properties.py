@@ -14,8 +14,8 @@ from support.stores import EPOCH, commit_id, write_nights
 
 from stepwatch import load_results
 from stepwatch.fleet.merging import merge_into
-from stepwatch.model import Failure, Revision, Round, Row
-from stepwatch.store.deriving import derive_asv_files
+from stepwatch.model.records import Failure, Revision, Round, Row
+from stepwatch.store.asv.deriving import derive_asv_files
 from stepwatch.store.log import BatchLog, Entry
 from stepwatch.store.log_reading import read_log
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from stepwatch.measure.planners.run import RowSchedule
-from stepwatch.model import VALUE, Benchmark, Revision, Round, Row
+from stepwatch.model.records import VALUE, Benchmark, Revision, Round, Row
 from stepwatch.report.wording import size_in_words
 from stepwatch.sources.lineage import Lineage
 from stepwatch.stats import pairs as stats
 from stepwatch.stats.pairs import Assumption, Difference, Pair
 from stepwatch.store.history import History, Setting, own_rounds
-from stepwatch.store.pairing import compare_partners, compare_revisions
+from stepwatch.verdicts.pairing import compare_partners, compare_revisions
 
 simulation = runpy.run_path(Path(__file__).parent.parent / "evaluation/verdicts.py")
 NOISY = Assumption(noise=0.03)

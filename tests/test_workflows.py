@@ -10,7 +10,7 @@ import typer.main
 import yaml
 
 from stepwatch.cli.main import app
-from stepwatch.report.workflows import FOLDER, Workflows
+from stepwatch.scaffold.workflows import FOLDER, Workflows
 
 COMMANDS = typer.main.get_command(app).commands
 TOP = Path(__file__).parent.parent

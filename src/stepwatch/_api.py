@@ -37,7 +37,7 @@ def find_changes(
     """
     import numpy as np
 
-    from stepwatch.stats.changepoints import find_steps
+    from stepwatch.stats.changepoints.detector import find_steps
 
     series = _numbers("values", values)
     known = np.flatnonzero(np.isfinite(series))
@@ -68,7 +68,7 @@ def load_results(path: str | os.PathLike[str]) -> "pd.DataFrame":
     A file that cannot be read gets a warning, and the rest is read.
     """
     from stepwatch.jobs.detect import Store
-    from stepwatch.report.tidy import tidy_table
+    from stepwatch.report.export import tidy_table
 
     table, timeline = Store(None, Path(path), None).read()
     for file in table.history.skipped_files:

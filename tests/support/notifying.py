@@ -8,11 +8,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from stepwatch.config.project import load_project, load_projects
-from stepwatch.culprits import Bisection, Culprit, Explanation, Hunk, Suspect
-from stepwatch.fleet import courier
 from stepwatch.jobs.detect import Store, detect
 from stepwatch.jobs.notify import notify
-from stepwatch.model import Benchmark, Revision, Row
+from stepwatch.model.culprits import Bisection, Culprit, Explanation, Hunk, Suspect
+from stepwatch.model.records import Benchmark, Revision, Row
+from stepwatch.notify import http
 from stepwatch.store.log import BatchLog, Entry
 from support.github import GitHub
 from support.stores import commit_id, write_nights
@@ -32,7 +32,7 @@ def github(toy, monkeypatch):
         toy.variables |= server.variables
         server.waits = []
         clock = SimpleNamespace(sleep=server.waits.append, time=time.time, monotonic=lambda: 0)
-        monkeypatch.setattr(courier, "time", clock)
+        monkeypatch.setattr(http, "time", clock)
         yield server
 
 

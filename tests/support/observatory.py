@@ -7,7 +7,7 @@ import time
 
 import msgspec
 
-from stepwatch.model import Batch, Benchmark, Failure, Lock, Revision, Round, digest
+from stepwatch.model.records import Batch, Benchmark, Failure, Lock, Revision, Round, digest
 from stepwatch.store.log import Entry, Suite
 from support.stores import HOUR, commit_id
 from support.toy import PACKAGE, write_files

@@ -79,7 +79,7 @@ def write_nights(
     prefix="",
 ):
     """Each night measures one new commit in turn with the last one. The log format is 1."""
-    from stepwatch.model import Lock
+    from stepwatch.model.records import Lock
 
     scatter = random.Random(2)
     benchmarks = [

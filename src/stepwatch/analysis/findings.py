@@ -5,26 +5,26 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from stepwatch.analysis.breakages import breakages
-from stepwatch.analysis.changes import Change, NoChange
-from stepwatch.analysis.grouping import group_incidents
+from stepwatch.analysis.detect.bisection_feedback import without_refuted
+from stepwatch.analysis.detect.breakages import breakages
+from stepwatch.analysis.detect.changes import Change, NoChange
+from stepwatch.analysis.detect.growth_changes import growth_changes
+from stepwatch.analysis.detect.rules import Rules
+from stepwatch.analysis.detect.runner_or_code import Runner
+from stepwatch.analysis.detect.steps import Detected, detect_steps, judge
+from stepwatch.analysis.detect.track import Track
 from stepwatch.analysis.growth import families
-from stepwatch.analysis.growth_changes import growth_changes
-from stepwatch.analysis.identity import identify
-from stepwatch.analysis.incidents import Incident, ranked
-from stepwatch.analysis.rules import Rules
-from stepwatch.analysis.runner import Runner
-from stepwatch.analysis.second_looks import without_refuted
-from stepwatch.analysis.steps import Detected, detect_steps, judge
+from stepwatch.analysis.incidents.grouping import group_incidents
+from stepwatch.analysis.incidents.identity import identify
+from stepwatch.analysis.incidents.incident import Incident, ranked
 from stepwatch.analysis.timeline import Line, Timeline
-from stepwatch.analysis.track import Track
 from stepwatch.config.project import Project
-from stepwatch.model import VALUE, Revision
+from stepwatch.model.records import VALUE, Revision
 from stepwatch.parallel import map_in_parallel
-from stepwatch.stats.growth import GROWTH
-from stepwatch.store.sizes import flaw_in_sizes
-from stepwatch.store.table import Series, Table
+from stepwatch.stats.growth.exponents import GROWTH
+from stepwatch.store.series import Series, Table
 from stepwatch.store.triage import Decision
+from stepwatch.verdicts.size_families import flaw_in_sizes
 
 log = logging.getLogger(__name__)
 

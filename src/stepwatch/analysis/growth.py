@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from stepwatch.culprits import Culprit
-from stepwatch.model import VALUE, Benchmark
-from stepwatch.stats.growth import GROWTH, Growth, exponents_of, fit_growth
+from stepwatch.model.culprits import Culprit
+from stepwatch.model.records import VALUE, Benchmark
+from stepwatch.stats.growth.exponents import GROWTH, Growth, exponents_of, fit_growth
 from stepwatch.stats.robust import Values
-from stepwatch.store.sizes import by_size, family_row, other_params
-from stepwatch.store.table import Series, Table
+from stepwatch.store.series import Series, Table
+from stepwatch.verdicts.size_families import by_size, family_row, other_params
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.model import Revision
-from stepwatch.sources.git import Repository
+from stepwatch.model.records import Revision
+from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.lineage import Lineage
 from stepwatch.store.history import Setting
-from stepwatch.store.table import Series, Table
+from stepwatch.store.series import Series, Table
 
 log = logging.getLogger(__name__)
 

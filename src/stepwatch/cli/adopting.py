@@ -37,8 +37,8 @@ def init(
 ) -> None:
     """Adopt a project: write a config, a benchmark and workflows. Existing files are kept."""
     from stepwatch.jobs import init as job
-    from stepwatch.report import json_report
-    from stepwatch.report.adoption import adoption_report, adoption_summary
+    from stepwatch.report.formats import json_report
+    from stepwatch.report.init import adoption_report, adoption_summary
 
     adoption = job.init(job.InitRequest(config, project, module, install, workflows))
     show(adoption_summary(adoption), stderr=json)
@@ -68,8 +68,8 @@ def doctor(
     from stepwatch.jobs import doctor as job
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
-    from stepwatch.report import json_report
-    from stepwatch.report.diagnosis import diagnosis_report, diagnosis_summary
+    from stepwatch.report.doctor import diagnosis_report, diagnosis_summary
+    from stepwatch.report.formats import json_report
 
     options = Options.parse(bench or (), attribute or (), share_core=share_core)
     where = Where(machine, repo, releases, package, python)

@@ -200,8 +200,8 @@ def _outcome_report(outcome: "Outcome") -> dict[str, Any]:
 
 
 def _report(lines: list[str], report: dict[str, Any], json: bool) -> None:
-    from stepwatch.report import json_report
-    from stepwatch.report.terminal import line
+    from stepwatch.report.formats import json_report
+    from stepwatch.report.formats.terminal import line
 
     show(map(line, lines), stderr=json)
     if json:

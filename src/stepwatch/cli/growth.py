@@ -30,7 +30,7 @@ def growth(
     """List how benchmarks grow with their size, and project to a larger one."""
     from stepwatch.jobs import growth as job
     from stepwatch.measure.options import Options
-    from stepwatch.report import json_report
+    from stepwatch.report.formats import json_report
     from stepwatch.report.growth import growth_report, growth_summary
 
     size = None if at is None else job.Size.parse(at)

@@ -65,9 +65,9 @@ def run(
     from stepwatch.jobs import run as job
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
-    from stepwatch.report import json_report
-    from stepwatch.report.run_summary import run_summary
-    from stepwatch.sources.selection import Selection
+    from stepwatch.report.formats import json_report
+    from stepwatch.report.run import run_summary
+    from stepwatch.sources.git.selection import Selection
 
     selection = Selection(tuple(revisions or ()), new, last, steps)
     options = Options.parse(
@@ -122,9 +122,10 @@ def compare(
     from stepwatch.jobs import compare as job
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
-    from stepwatch.report import compare_json, json_report, verdict_summary
-    from stepwatch.report.junit import comparison_as_junit
-    from stepwatch.report.markdown import comparison_as_markdown
+    from stepwatch.report.compare import compare_summary
+    from stepwatch.report.formats import compare_json, json_report
+    from stepwatch.report.formats.compare_junit import comparison_as_junit
+    from stepwatch.report.formats.compare_markdown import comparison_as_markdown
     from stepwatch.store.files import replace_file
 
     if after is None and ".." in before:
@@ -138,7 +139,7 @@ def compare(
     )
     with interruptible("Interrupted."):
         comparison = job.compare(load_project(config, project), request)
-    show(verdict_summary.compare_summary(comparison), stderr=json)
+    show(compare_summary(comparison), stderr=json)
     if json:
         print(json_report.encode(compare_json.compare_report(comparison)))
     for path, view in ((markdown, comparison_as_markdown), (junit, comparison_as_junit)):
@@ -176,14 +177,15 @@ def bisect(
     from stepwatch.jobs import bisect as job
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
-    from stepwatch.report import bisect_json, json_report, verdict_summary
+    from stepwatch.report.bisect import bisect_summary
+    from stepwatch.report.formats import bisect_json, json_report
 
     options = Options.parse(bench or (), attribute or (), again, share_core=share_core)
     where = Where(machine, repo, releases, package, python)
     request = job.BisectRequest(target, options, where, seconds(budget), metric, profiles)
     with interruptible(_RESUMES):
         bisection = job.bisect(load_project(config, project), request)
-    show(verdict_summary.bisect_summary(bisection), stderr=json)
+    show(bisect_summary(bisection), stderr=json)
     if json:
         print(json_report.encode(bisect_json.bisect_report(bisection)))
     if bisection.verdict == "inconclusive":

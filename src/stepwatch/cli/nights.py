@@ -51,8 +51,8 @@ def nightly(
     from stepwatch.jobs import nightly as job
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
-    from stepwatch.report import json_report
-    from stepwatch.report.night_summary import night_report, night_summary
+    from stepwatch.report.formats import json_report
+    from stepwatch.report.nightly import night_report, night_summary
 
     request = job.NightRequest(
         budget=seconds(budget),

@@ -23,16 +23,17 @@ def notify(
     from stepwatch.config.project import load_project, load_projects
     from stepwatch.jobs import notify as job
     from stepwatch.jobs.detect import detect_each
-    from stepwatch.report import json_report
-    from stepwatch.report.terminal import line
+    from stepwatch.report.formats import json_report
+    from stepwatch.report.formats.terminal import line
+    from stepwatch.report.notify import notified_lines
 
     root, projects = load_project(config), load_projects(config, project)
     findings = detect_each(projects, None, must_find_any=bool(project))
     notified = (job.preview if dry_run else job.notify)(root, projects, findings)
-    lines = notified.lines() or ["Nothing new to tell."]
+    lines = notified_lines(notified) or ["Nothing new to tell."]
     if not job.is_configured(root):
         lines = [
-            *notified.lines(),
+            *notified_lines(notified),
             'Nothing is sent: set "github_issues" or "webhook" in "notify".',
         ]
     show(map(line, ["Dry run: nothing is sent."] * dry_run + lines), stderr=json)
@@ -55,7 +56,7 @@ def comment(
     """Keep one comment with a comparison on its pull request."""
     from stepwatch.config.project import load_project
     from stepwatch.jobs import comment as job
-    from stepwatch.report import json_report
+    from stepwatch.report.formats import json_report
 
     if config or project:
         load_project(config, project)  # A misspelt name would start a second comment.

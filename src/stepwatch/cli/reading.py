@@ -32,8 +32,8 @@ def detect(
 ) -> None:
     """List the changes and incidents in the stored results."""
     from stepwatch.jobs import detect as job
-    from stepwatch.report import json_report
-    from stepwatch.report.detect_summary import detect_summary
+    from stepwatch.report.detect import detect_summary
+    from stepwatch.report.formats import json_report
 
     findings = job.detect(named_store(results, repo, config, project))
     if json:
@@ -65,8 +65,8 @@ def triage(
 ) -> None:
     """Accept, dismiss or reopen incidents."""
     from stepwatch.jobs import triage as job
-    from stepwatch.report import json_report
-    from stepwatch.report.detect_summary import incident_summary
+    from stepwatch.report.detect import incident_summary
+    from stepwatch.report.formats import json_report
 
     incidents = job.triage(named_store(results, repo, config, project), ids, action, note)
     if json:
@@ -91,7 +91,7 @@ def export(
 ) -> None:
     """Write the stored values as a table, CSV or Parquet."""
     from stepwatch.jobs import export as job
-    from stepwatch.report import json_report
+    from stepwatch.report.formats import json_report
 
     if json and not out:
         raise UsageError("--json and the table cannot share standard output. Add --out FILE.")
@@ -114,7 +114,7 @@ def publish(
     """Build one static site for all the projects that have results."""
     from stepwatch.config.project import load_projects
     from stepwatch.jobs import publish as job
-    from stepwatch.report import json_report
+    from stepwatch.report.formats import json_report
 
     if results:
         front_page = job.publish_folder(named_store(results, repo, config, project), out)

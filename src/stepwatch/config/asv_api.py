@@ -9,7 +9,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from stepwatch.errors import UsageError
-from stepwatch.model import Environment
+from stepwatch.model.records import Environment
 
 _ALIAS = "_stepwatch_asv"
 

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from stepwatch.config import asv_api
 from stepwatch.config.project import Project
 from stepwatch.errors import UsageError
-from stepwatch.model import Environment
+from stepwatch.model.records import Environment
 
 USE_PYTHON = "Create that environment yourself and pass its interpreter with --python PATH."
 

@@ -1,1 +1,1 @@
-"""Private. Shards, Slurm, the results branch, GitHub and webhooks."""
+"""Private. Shards, merging, the results branch and Slurm."""

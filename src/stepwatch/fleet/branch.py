@@ -12,10 +12,10 @@ from pathlib import Path
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.fleet.layout import MARKER, MARKER_TEXT
-from stepwatch.model import digest
+from stepwatch.model.records import digest
 from stepwatch.sources.cache import hide_from_git, make_once
 from stepwatch.sources.commands import without_credentials
-from stepwatch.sources.git import GitError, git
+from stepwatch.sources.git.repository import GitError, git
 from stepwatch.store.files import locked
 from stepwatch.store.limits import LARGEST_LOG
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from stepwatch.store.asv_files import BENCHMARKS_FILE
+from stepwatch.store.asv.asv_files import BENCHMARKS_FILE
 from stepwatch.store.files import is_plain_name
 from stepwatch.store.limits import LARGEST_LOG
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from stepwatch.fleet.layout import is_log, store_files
 from stepwatch.fleet.shards import SAME_NIGHT
 from stepwatch.fleet.stock_asv import AsvFiles, is_readable
-from stepwatch.model import Batch, Shard
-from stepwatch.store.asv_files import BENCHMARKS_FILE
+from stepwatch.model.records import Batch, Shard
+from stepwatch.store.asv.asv_files import BENCHMARKS_FILE
 from stepwatch.store.files import locked, replace_file
 from stepwatch.store.history import History
 from stepwatch.store.log import refuse_newer_format

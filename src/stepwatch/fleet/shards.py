@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stepwatch.errors import UsageError
-from stepwatch.model import Benchmark, Row, Shard, Split, digest
+from stepwatch.model.records import Benchmark, Row, Shard, Split, digest
 from stepwatch.store.costs import row_costs
 from stepwatch.store.history import History, Setting
 from stepwatch.store.log import now

@@ -6,16 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from stepwatch.store import asv_files
-from stepwatch.store.asv_files import BENCHMARKS_FILE, MACHINE_FILE, ResultFile
-from stepwatch.store.asv_writing import (
+from stepwatch.store.asv import asv_files
+from stepwatch.store.asv.asv_files import BENCHMARKS_FILE, MACHINE_FILE, ResultFile
+from stepwatch.store.asv.deriving import Deriver, machine_description, precedence
+from stepwatch.store.asv.writing import (
     encode_object,
     encode_results,
     existing_object,
     existing_results,
     write_object,
 )
-from stepwatch.store.deriving import Deriver, machine_description, precedence
 from stepwatch.store.files import replace_file
 from stepwatch.store.log import AsvRow
 from stepwatch.store.reading import UNUSABLE, read_history

@@ -4,10 +4,10 @@ import stat
 from pathlib import Path
 
 from stepwatch.errors import UsageError
-from stepwatch.fleet.github import BODY_LIMIT, GitHub
-from stepwatch.fleet.pulls import Pull, keep_comment, pull_of_event
-from stepwatch.model import JsonObject, digest
-from stepwatch.report.compare_comment import parse_report, report_as_comment
+from stepwatch.model.records import JsonObject, digest
+from stepwatch.notify.github import BODY_LIMIT, GitHub
+from stepwatch.notify.pull_requests import Pull, keep_comment, pull_of_event
+from stepwatch.report.comment import parse_report, report_as_comment
 
 _REPORT_LIMIT = 8 * 1024 * 1024
 

@@ -12,16 +12,16 @@ from stepwatch.jobs.explain import explain_row
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.comparing import Sides, glance_at, sample_until_decided
 from stepwatch.measure.deadline import Budget, OutOfTime
-from stepwatch.measure.duel import Duel
-from stepwatch.measure.growing import growth_duels
+from stepwatch.measure.growth_comparison import growth_duels
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
+from stepwatch.measure.row_comparison import Duel
 from stepwatch.measure.sampler import Sampler
-from stepwatch.model import VALUE, Environment, Revision
+from stepwatch.model.records import VALUE, Environment, Revision
 from stepwatch.report.comparison import Comparison
-from stepwatch.sources.clones import open_repository
-from stepwatch.sources.git import Repository
-from stepwatch.sources.worktree import snapshot
+from stepwatch.sources.git.clones import open_repository
+from stepwatch.sources.git.repository import Repository
+from stepwatch.sources.git.worktree import snapshot
 
 log = logging.getLogger(__name__)
 

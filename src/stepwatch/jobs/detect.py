@@ -10,9 +10,9 @@ from stepwatch.analysis.timeline import Timeline
 from stepwatch.config.project import Project
 from stepwatch.errors import NoResultsError
 from stepwatch.parallel import usable_cores
-from stepwatch.sources.clones import local_repository, repository_at_hand
+from stepwatch.sources.git.clones import local_repository, repository_at_hand
 from stepwatch.store.history import History
-from stepwatch.store.table import Table
+from stepwatch.store.series import Table
 from stepwatch.store.tabulating import read_table
 from stepwatch.store.triage import read_decisions
 

@@ -15,20 +15,20 @@ from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError
 from stepwatch.jobs.compare import duels_of, one_release
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure import capacity, health
-from stepwatch.measure.exclusion import machine_to_ourselves
 from stepwatch.measure.health import Check
+from stepwatch.measure.machine_lock import machine_to_ourselves
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.self_comparison import SelfDuel, sample_noise
-from stepwatch.model import Revision
+from stepwatch.model.records import Revision
 from stepwatch.report import wording
-from stepwatch.report.diagnosis import Diagnosis
-from stepwatch.sources.checkout import Checkout
-from stepwatch.sources.clones import open_repository, repository_at_hand
-from stepwatch.sources.git import UNSHALLOW, Repository
-from stepwatch.sources.selection import Selection, select_commits
-from stepwatch.sources.survey import compilers_for
-from stepwatch.sources.workload import write_workload
+from stepwatch.report.doctor import Diagnosis
+from stepwatch.scaffold.survey import compilers_for
+from stepwatch.sources.git.checkout import Checkout
+from stepwatch.sources.git.clones import open_repository, repository_at_hand
+from stepwatch.sources.git.repository import UNSHALLOW, Repository
+from stepwatch.sources.git.selection import Selection, select_commits
+from stepwatch.sources.sample_project import write_workload
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from stepwatch.analysis.explaining import explain
-from stepwatch.culprits import Explanation
+from stepwatch.analysis.profiles.explaining import explain
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.processes import Message
 from stepwatch.measure.replies import clean
 from stepwatch.measure.sampler import Sampler
-from stepwatch.model import Row, digest
+from stepwatch.model.culprits import Explanation
+from stepwatch.model.records import Row, digest
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stepwatch.errors import UsageError
 from stepwatch.jobs.detect import Store, warn_of_skipped_files
-from stepwatch.report.tidy import tidy_table, write_csv, write_parquet
+from stepwatch.report.export import tidy_table, write_csv, write_parquet
 
 _FORMATS = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
 

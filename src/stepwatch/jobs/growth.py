@@ -10,11 +10,11 @@ from stepwatch.analysis.timeline import Timeline
 from stepwatch.errors import UsageError
 from stepwatch.jobs.detect import Store
 from stepwatch.measure.options import Options
-from stepwatch.model import VALUE, Benchmark, Revision
+from stepwatch.model.records import VALUE, Benchmark, Revision
 from stepwatch.report.growth import Fitted, GrowthListing
-from stepwatch.stats.growth import FEWEST_SIZES
-from stepwatch.store.sizes import flaw_in_sizes
-from stepwatch.store.table import Series, Table
+from stepwatch.stats.growth.exponents import FEWEST_SIZES
+from stepwatch.store.series import Series, Table
+from stepwatch.verdicts.size_families import flaw_in_sizes
 
 _SIZE = re.compile(r"(.*?)\s*(?:([kmgtp]?)(i?)(b))?", re.IGNORECASE)
 _LARGEST_SIZE = 1e24

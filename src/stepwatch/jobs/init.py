@@ -12,11 +12,11 @@ from packaging.utils import canonicalize_name
 from stepwatch.config.matrix import configured_environments
 from stepwatch.config.project import CONFIG_NAMES, Project, load_project
 from stepwatch.errors import UsageError
-from stepwatch.report import starter, workflows
-from stepwatch.report.adoption import Adoption
-from stepwatch.sources.checkout import Checkout, web_address
-from stepwatch.sources.own_source import INSTALL_CURE, as_package, own_source
-from stepwatch.sources.survey import PACKAGING_FILES, Survey, declared_name, survey
+from stepwatch.report.init import Adoption
+from stepwatch.scaffold import starter, workflows
+from stepwatch.scaffold.own_source import INSTALL_CURE, as_package, own_source
+from stepwatch.scaffold.survey import PACKAGING_FILES, Survey, declared_name, survey
+from stepwatch.sources.git.checkout import Checkout, web_address
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _BENCHMARK = re.compile(rb"def (time|timeraw|mem|peakmem|track)_")

@@ -18,8 +18,8 @@ from stepwatch.fleet.layout import (
     subfolders,
 )
 from stepwatch.fleet.merging import Incoming, merge_into, missing_shards
-from stepwatch.model import Shard
-from stepwatch.store.asv_files import MACHINE_FILE
+from stepwatch.model.records import Shard
+from stepwatch.store.asv.asv_files import MACHINE_FILE
 from stepwatch.store.files import replace_file
 from stepwatch.store.log import LOG_PATTERN, read_batch
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from stepwatch.analysis.findings import Findings
 from stepwatch.config.project import Project
 from stepwatch.errors import StepwatchError
-from stepwatch.fleet.dispatch import GITHUB, WEBHOOK, Dispatch
-from stepwatch.report.incident_markdown import Origin
-from stepwatch.report.job_summary import job_summary
-from stepwatch.report.notified import Notified
+from stepwatch.job_results.notified import Notified
+from stepwatch.notify.dispatch import GITHUB, WEBHOOK, Dispatch
+from stepwatch.report.formats.incident_markdown import Origin
+from stepwatch.report.formats.night_markdown import job_summary
 from stepwatch.store.files import locked
 from stepwatch.store.notices import FOLDER, Ledger
 

@@ -13,7 +13,7 @@ from stepwatch.errors import UsageError
 from stepwatch.jobs.detect import Store, detect, detect_each, warn_of_skipped_files
 from stepwatch.parallel import usable_cores
 from stepwatch.report.site.building import publish_site
-from stepwatch.report.site.watched import Watched
+from stepwatch.report.site.project import Watched
 
 
 def site_folder(project: Project | None, out: Path | None) -> Path:

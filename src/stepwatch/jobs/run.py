@@ -11,13 +11,13 @@ from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.batch import Measurer
 from stepwatch.measure.deadline import OutOfTime, stopping_at
 from stepwatch.measure.options import Options
-from stepwatch.model import Environment, Revision, Shard
-from stepwatch.sources.clones import open_repository
-from stepwatch.sources.git import Repository
+from stepwatch.model.records import Environment, Revision, Shard
+from stepwatch.sources.git.clones import open_repository
+from stepwatch.sources.git.repository import Repository
+from stepwatch.sources.git.selection import Selection, select_commits
 from stepwatch.sources.lineage import Lineage
-from stepwatch.sources.releases import select_releases
-from stepwatch.sources.selection import Selection, select_commits
-from stepwatch.store.deriving import derive_asv_files
+from stepwatch.sources.releases.selection import select_releases
+from stepwatch.store.asv.deriving import derive_asv_files
 from stepwatch.store.history import History, Setting
 from stepwatch.store.reading import read_history
 from stepwatch.store.recorder import Recorder

@@ -14,7 +14,7 @@ from stepwatch.fleet.branch import ResultsBranch, Tip, results_branch
 from stepwatch.fleet.layout import belongs_in_store, project_folder
 from stepwatch.fleet.merging import Incoming, Merged, merge_into
 from stepwatch.report.wording import counted
-from stepwatch.sources.git import GitError
+from stepwatch.sources.git.repository import GitError
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stepwatch.analysis.incidents import Incident
+from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.errors import UsageError
 from stepwatch.jobs.detect import Store, detect
 from stepwatch.store.log import now

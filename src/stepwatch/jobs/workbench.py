@@ -13,20 +13,20 @@ from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.fleet.shards import Share
 from stepwatch.measure.deadline import Budget
-from stepwatch.measure.exclusion import machine_to_ourselves
 from stepwatch.measure.executor import Executor
 from stepwatch.measure.machine import fingerprint, machine_name
+from stepwatch.measure.machine_lock import machine_to_ourselves
 from stepwatch.measure.opening import Opener
 from stepwatch.measure.options import Options
 from stepwatch.measure.sampler import Sampler
-from stepwatch.model import Environment, Revision
+from stepwatch.model.records import Environment, Revision
 from stepwatch.sources.cache import scratch_folder
-from stepwatch.sources.git import Repository
-from stepwatch.sources.interpreters import Interpreter, existing_interpreter
+from stepwatch.sources.environments.interpreters import Interpreter, existing_interpreter
+from stepwatch.sources.environments.uv import Uv
+from stepwatch.sources.git.repository import Repository
+from stepwatch.sources.git.selection import Selection
 from stepwatch.sources.preparing import Preparer
-from stepwatch.sources.releases import installed_release, select_releases
-from stepwatch.sources.selection import Selection
-from stepwatch.sources.uv import Uv
+from stepwatch.sources.releases.selection import installed_release, select_releases
 from stepwatch.store.log import BatchLog
 
 

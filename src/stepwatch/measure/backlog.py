@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from stepwatch.config.project import Project
 from stepwatch.measure.options import Options
-from stepwatch.model import Attempt, Benchmark, Failure, Row, digest
+from stepwatch.model.records import Attempt, Benchmark, Failure, Row, digest
 from stepwatch.store.history import History, Setting, own_rounds
 
 _BESIDE_THE_SUITE = {"nightly", "notify", "results_branch"}

@@ -16,7 +16,7 @@ from stepwatch.measure.planners.run import Plan, RowSchedule
 from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.sharing import REVISIONS_AT_ONCE
 from stepwatch.measure.turns import Turn
-from stepwatch.model import Attempt, Environment, Failure, Revision, Round, Row, digest
+from stepwatch.model.records import Attempt, Environment, Failure, Revision, Round, Row, digest
 from stepwatch.sources.lineage import Lineage
 from stepwatch.stats.stopping import Need
 from stepwatch.store.history import Setting

@@ -11,20 +11,20 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from stepwatch.culprits import CallsJump, Favourite, Stretch, Trial
 from stepwatch.errors import CannotMeasureError, UsageError
-from stepwatch.measure.ladder import Ladder
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.sampler import Sampler
+from stepwatch.measure.size_sweep import Ladder
 from stepwatch.measure.turns import Turn
-from stepwatch.model import VALUE, Benchmark, Failure, Round, Row, digest
+from stepwatch.model.culprits import CallsJump, Favourite, Stretch, Trial
+from stepwatch.model.records import VALUE, Benchmark, Failure, Round, Row, digest
+from stepwatch.stats.bisection.observations import Link, Observation
+from stepwatch.stats.bisection.search import Probe, Progress, Search
 from stepwatch.stats.pairs import Assumption, Difference
-from stepwatch.stats.search import Probe, Progress, Search
-from stepwatch.stats.sightings import Link, Observation
 from stepwatch.stats.stopping import PairLimits
 from stepwatch.store.log import Entry
-from stepwatch.store.pairing import assumption_for, pair_of
 from stepwatch.store.recorder import Recorder
+from stepwatch.verdicts.pairing import assumption_for, pair_of
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from stepwatch.measure.deadline import OutOfTime
-from stepwatch.measure.duel import Duel, Suspicion
 from stepwatch.measure.opening import TRANSIENT, Subject
 from stepwatch.measure.planners.compare import next_rows, renewal_of
 from stepwatch.measure.processes import Message
+from stepwatch.measure.row_comparison import Duel, Suspicion
 from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.turns import Turn
-from stepwatch.model import VALUE
+from stepwatch.model.records import VALUE
 
 log = logging.getLogger(__name__)
 

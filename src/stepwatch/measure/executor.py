@@ -17,7 +17,7 @@ from stepwatch.measure.opening import Opener, OpenRevision
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Child, Message
 from stepwatch.measure.slicing import Player, play_in_slices
-from stepwatch.model import Benchmark, Failure, Launch, Round, Row
+from stepwatch.model.records import Benchmark, Failure, Launch, Round, Row
 from stepwatch.store.log import now
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from stepwatch.measure.capacity import quotas, read_text
 from stepwatch.measure.gpus import describe_gpus, processes_on_gpus
 from stepwatch.sources.commands import run_tool
-from stepwatch.sources.resolving import has_gpu
+from stepwatch.sources.environments.resolving import has_gpu
 
 _TOO_LITTLE_SPACE, _LITTLE_SPACE = 0.5e9, 5e9
 _LOAD_SECONDS = 0.5

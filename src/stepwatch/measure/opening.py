@@ -17,7 +17,7 @@ from stepwatch.errors import BuildError
 from stepwatch.measure import replies
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.processes import Child, Message, Parent, link_probe
-from stepwatch.model import Benchmark, Environment, Failure, Revision, digest
+from stepwatch.model.records import Benchmark, Environment, Failure, Revision, digest
 from stepwatch.sources.cache import temporary_folder
 from stepwatch.sources.preparing import Preparer
 from stepwatch.sources.runnable import Runnable

@@ -10,7 +10,7 @@ from typing import Any, Self
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, TypeAdapter
 
 from stepwatch.errors import NoMatchError, UsageError
-from stepwatch.model import Benchmark, Row
+from stepwatch.model.records import Benchmark, Row
 from stepwatch.stats.stopping import PairLimits
 
 _ATTRIBUTES: dict[str, Any] = {

@@ -15,7 +15,7 @@ from typing import Any
 from stepwatch.config import asv_api
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.measure.deadline import Budget
-from stepwatch.model import OUTPUT_LIMIT
+from stepwatch.model.records import OUTPUT_LIMIT
 from stepwatch.sources.commands import inherited_variables
 
 Message = dict[str, Any]

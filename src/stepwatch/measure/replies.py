@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from stepwatch.measure.processes import Message
-from stepwatch.model import OUTPUT_LIMIT, Benchmark, Failure
+from stepwatch.model.records import OUTPUT_LIMIT, Benchmark, Failure
 
 _MESSAGE_LIMIT = 600
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")

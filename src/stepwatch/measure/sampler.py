@@ -20,17 +20,17 @@ from stepwatch.measure import capacity
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.executor import Executor, Task, names_a_card
 from stepwatch.measure.lanes import in_lanes
-from stepwatch.measure.lookout import Lookout
 from stepwatch.measure.opening import TRANSIENT, Opener, OpenRevision, Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
+from stepwatch.measure.row_inspector import Lookout
 from stepwatch.measure.sharing import (
     REVISIONS_AT_ONCE,
     Sharing,
     surprise_in,
 )
 from stepwatch.measure.turns import Turn
-from stepwatch.model import Attempt, Benchmark, Lock, Method, Round, Row
+from stepwatch.model.records import Attempt, Benchmark, Lock, Method, Round, Row
 from stepwatch.stats.stopping import Renewal
 from stepwatch.store.log import now
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stepwatch.measure.comparing import Sides, sample_until_decided
-from stepwatch.measure.duel import Duel
 from stepwatch.measure.options import Options
 from stepwatch.measure.planners.run import DEFAULT_MAX_ROUNDS, DEFAULT_MAX_SECONDS
+from stepwatch.measure.row_comparison import Duel
 from stepwatch.measure.sampler import Sampler
-from stepwatch.model import VALUE
+from stepwatch.model.records import VALUE
 from stepwatch.stats.sensitivity import FEWEST_PAIRS, Noise
 from stepwatch.stats.stopping import Need, PairLimits
-from stepwatch.store.pairing import assumption_for, partners
+from stepwatch.verdicts.pairing import assumption_for, partners
 
 _FIRST_PAIRS, _ALL_PAIRS = 8, 40
 

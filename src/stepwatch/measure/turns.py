@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from stepwatch.measure.opening import Subject
-from stepwatch.model import Row
+from stepwatch.model.records import Row
 
 
 @dataclass(frozen=True, eq=False)

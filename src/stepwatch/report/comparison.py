@@ -4,10 +4,10 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from stepwatch.culprits import Explanation
-from stepwatch.measure.duel import Duel, Judgement, Suspicion
-from stepwatch.measure.growing import GrowthDuel
-from stepwatch.model import VALUE, Failure, Revision
+from stepwatch.measure.growth_comparison import GrowthDuel
+from stepwatch.measure.row_comparison import Duel, Judgement, Suspicion
+from stepwatch.model.culprits import Explanation
+from stepwatch.model.records import VALUE, Failure, Revision
 from stepwatch.report import wording
 
 ALL_SHOWN = 12

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
-from stepwatch.culprits import Explanation, Suspect
+from rich.text import Text
+
+from stepwatch.model.culprits import Explanation, Suspect
 from stepwatch.report import wording
+from stepwatch.report.formats.terminal import line
 
 _CALLERS_SHOWN = 5
 
@@ -40,3 +43,10 @@ def details(explanation: Explanation, by: str) -> Iterator[tuple[str, bool]]:
             yield from ((f"    {text}", False) for text in hunk.lines)
     if explanation.profiles and not explanation.suspects:
         yield "No function stands out in the profiles.", True
+
+
+def explanation_lines(explanation: Explanation, by: str, indent: str) -> Iterator[Text]:
+    for text, main in details(explanation, by):
+        yield line(indent + text, "" if main else "dim")
+    for side, path in zip(("before", "after"), explanation.profiles, strict=False):
+        yield line(f"{indent}Profile {side}: {path}", "dim")

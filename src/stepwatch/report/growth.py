@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from stepwatch.analysis.growth import Family
-from stepwatch.model import JsonObject, Revision
+from stepwatch.model.records import JsonObject, Revision
 from stepwatch.report import wording
-from stepwatch.report.terminal import columns, line
-from stepwatch.stats.growth import Growth
+from stepwatch.report.formats.terminal import columns, line
+from stepwatch.stats.growth.exponents import Growth
 
 _NOTABLE_OVERHEAD = 0.2  # As a share of the value at the smallest size.
 _LARGE_UNITS = {

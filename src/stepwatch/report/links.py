@@ -2,7 +2,7 @@
 
 import re
 
-from stepwatch.model import digest
+from stepwatch.model.records import digest
 
 
 def file_name(text: str) -> str:

@@ -4,15 +4,15 @@ import math
 import re
 from collections.abc import Iterable
 
-from stepwatch.analysis.changes import Change, NoChange
+from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
-from stepwatch.analysis.incidents import Incident
-from stepwatch.culprits import Culprit, Stretch
-from stepwatch.model import VALUE, Failure, Revision, counter_unit
+from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.model.culprits import Culprit, Stretch
+from stepwatch.model.records import VALUE, Failure, Revision, counter_unit
+from stepwatch.stats.growth.growth_change import DOUBLING
 from stepwatch.stats.pairs import Difference
-from stepwatch.stats.steepening import DOUBLING
-from stepwatch.store.sizes import family_row
-from stepwatch.store.table import Series
+from stepwatch.store.series import Series
+from stepwatch.verdicts.size_families import family_row
 
 CHANGES_SHOWN = 8
 UNCHANGED_SHOWN = 4

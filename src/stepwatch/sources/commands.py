@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from stepwatch.model import OUTPUT_LIMIT
+from stepwatch.model.records import OUTPUT_LIMIT
 
 # These would redirect an interpreter or git. Without bytecode, imports take 2 to 3 times as long.
 _NOT_PASSED_ON = frozenset(

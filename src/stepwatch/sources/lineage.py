@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from packaging.version import Version
 
-from stepwatch.model import Revision
-from stepwatch.sources.git import Repository
+from stepwatch.model.records import Revision
+from stepwatch.sources.git.repository import Repository
 
 
 class Lineage:

@@ -14,15 +14,16 @@ from packaging.utils import canonicalize_name
 from stepwatch.config import matrix
 from stepwatch.config.project import Project
 from stepwatch.errors import BuildError, CannotMeasureError, UsageError
-from stepwatch.model import Environment, Revision, digest
-from stepwatch.sources import building, trees
+from stepwatch.model.records import Environment, Revision, digest
 from stepwatch.sources.cache import holding, keep_last_used
-from stepwatch.sources.environments import EnvironmentCache, check_pins
-from stepwatch.sources.git import Repository
-from stepwatch.sources.interpreters import Interpreter
-from stepwatch.sources.resolving import Needs
+from stepwatch.sources.environments import building
+from stepwatch.sources.environments.cache import EnvironmentCache, check_pins
+from stepwatch.sources.environments.interpreters import Interpreter
+from stepwatch.sources.environments.resolving import Needs
+from stepwatch.sources.environments.uv import Uv
+from stepwatch.sources.git import trees
+from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.runnable import Runnable, installed_modules, modules_in
-from stepwatch.sources.uv import Uv
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from stepwatch.sources.interpreters import Interpreter
+from stepwatch.sources.environments.interpreters import Interpreter
 
 _NAMESPACE_DEPTH = 2
 

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Mapping, Sequence
 
-from stepwatch.model import Round, Row
+from stepwatch.model.records import Round, Row
 from stepwatch.store.history import History, Setting, own_rounds
 
 _RECENT = 5

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stepwatch.culprits import Bisection, Trial
-from stepwatch.model import (
+from stepwatch.model.culprits import Bisection, Trial
+from stepwatch.model.records import (
     Attempt,
     Batch,
     Benchmark,

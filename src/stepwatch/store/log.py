@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from stepwatch._version import __version__
-from stepwatch.culprits import Bisection, Trial
 from stepwatch.errors import UsageError
-from stepwatch.model import (
+from stepwatch.model.culprits import Bisection, Trial
+from stepwatch.model.records import (
     Attempt,
     Batch,
     Benchmark,

@@ -9,9 +9,10 @@ import msgspec
 from msgspec.structs import astuple, replace
 from packaging.version import Version
 
-from stepwatch.culprits import Bisection, Stretch
-from stepwatch.model import Attempt, Batch, Benchmark, Revision, Round, Shard
-from stepwatch.store import asv_files, limits
+from stepwatch.model.culprits import Bisection, Stretch
+from stepwatch.model.records import Attempt, Batch, Benchmark, Revision, Round, Shard
+from stepwatch.store import limits
+from stepwatch.store.asv import asv_files
 from stepwatch.store.files import is_plain_name
 from stepwatch.store.log import AsvRow, Entry, refuse_newer_format
 

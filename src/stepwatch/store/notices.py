@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from stepwatch.model import Record
+from stepwatch.model.records import Record
 from stepwatch.store.files import append_line, unique_name
 from stepwatch.store.limits import UNDECODABLE, read_bounded
 from stepwatch.store.log import refuse_newer_format

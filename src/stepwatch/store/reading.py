@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from stepwatch.model import Environment, Revision, Round
-from stepwatch.store import asv_files
-from stepwatch.store.cells import CellReader, Cells
+from stepwatch.model.records import Environment, Revision, Round
+from stepwatch.store.asv import asv_files
+from stepwatch.store.asv.cells import CellReader, Cells
 from stepwatch.store.files import as_text
 from stepwatch.store.history import History, Setting, SkippedFile
 from stepwatch.store.limits import Allowance

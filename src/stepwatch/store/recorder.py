@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stepwatch.model import Benchmark, Failure, Revision, Row
+from stepwatch.model.records import Benchmark, Failure, Revision, Row
 from stepwatch.store.history import History, Setting
 from stepwatch.store.log import BatchLog, Entry
 

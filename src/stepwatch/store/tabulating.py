@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.culprits import Culprit
 from stepwatch.errors import NoResultsError
-from stepwatch.model import VALUE, Round, Row
+from stepwatch.model.culprits import Culprit
+from stepwatch.model.records import VALUE, Round, Row
 from stepwatch.parallel import map_in_parallel
-from stepwatch.store.cells import CellReader, Cells, Layout
+from stepwatch.store.activity import Run, hardware_in
+from stepwatch.store.asv.cells import CellReader, Cells, Layout
 from stepwatch.store.history import Setting, standing_rounds, value_of
 from stepwatch.store.reading import UNUSABLE, StoreReader
-from stepwatch.store.runs import Run, hardware_in
-from stepwatch.store.table import Series, Table
+from stepwatch.store.series import Series, Table
 
 _BYTES_PER_WORKER = 30_000_000  # With fewer, a fork costs more than it saves.
 _SAMPLED = 20

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from stepwatch.model import Record
+from stepwatch.model.records import Record
 from stepwatch.store.files import as_text, replace_file, unique_name
 from stepwatch.store.history import SkippedFile
 from stepwatch.store.limits import UNDECODABLE, Moment, read_bounded

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stepwatch.measure.duel import Duel, Suspicion
+from stepwatch.measure.row_comparison import Duel, Suspicion
 from stepwatch.stats.stopping import Need, Renewal, renewal_for, stands_out
 
 _SHARES = {Suspicion.NONE: 1, Suspicion.FILE: 10, Suspicion.FUNCTION: 1000, Suspicion.CALLS: 3000}

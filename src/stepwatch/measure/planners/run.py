@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stepwatch.model import VALUE, Benchmark, Round, Row
+from stepwatch.model.records import VALUE, Benchmark, Round, Row
 from stepwatch.sources.lineage import Lineage
 from stepwatch.stats.pairs import Difference
 from stepwatch.stats.stopping import Need, Renewal, need_of, renewal_for, stands_out
 from stepwatch.store.history import current_rounds, own_rounds
-from stepwatch.store.pairing import Neighbours, compare_revisions, kind_of, partners
+from stepwatch.verdicts.pairing import Neighbours, compare_revisions, kind_of, partners
 
 DEFAULT_MAX_ROUNDS = 20
 DEFAULT_MAX_SECONDS = 60.0

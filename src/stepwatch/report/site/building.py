@@ -9,7 +9,7 @@ from stepwatch.parallel import map_in_parallel
 from stepwatch.report.site.data import write_data
 from stepwatch.report.site.folder import replacing
 from stepwatch.report.site.pages import Pages
-from stepwatch.report.site.watched import Watched
+from stepwatch.report.site.project import Watched
 
 _SERIES_WORTH_A_FORK = 150
 

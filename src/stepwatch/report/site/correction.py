@@ -9,12 +9,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.analysis.runner_speed import SAME_RUN, is_timed
+from stepwatch.analysis.detect.runner_speed import SAME_RUN, is_timed
 from stepwatch.report.site.sheets import Sheet, is_on_gpu
+from stepwatch.stats.changepoints.runner_level import FEWEST_WITNESSES
 from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median, row_medians
-from stepwatch.stats.runner_level import FEWEST_WITNESSES
-from stepwatch.store.runs import Activity
-from stepwatch.store.table import Series
+from stepwatch.store.activity import Activity
+from stepwatch.store.series import Series
 
 _MOST_WITNESSES = 40
 _ROWS_PER_WITNESS = 3

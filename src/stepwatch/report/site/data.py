@@ -12,17 +12,17 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stepwatch.analysis.changes import Change, NoChange
-from stepwatch.model import VALUE, JsonObject, Lock, Round, Row, counter_unit
+from stepwatch.analysis.detect.changes import Change, NoChange
+from stepwatch.model.package_diff import package_changes
+from stepwatch.model.records import VALUE, JsonObject, Lock, Round, Row, counter_unit
 from stepwatch.report import wording
 from stepwatch.report.links import file_name
 from stepwatch.report.site.folder import write
 from stepwatch.report.site.growth import growth_of
+from stepwatch.report.site.project import Watched
 from stepwatch.report.site.sheets import Sheet, is_on_gpu, shown_params
-from stepwatch.report.site.watched import Watched
-from stepwatch.stats.growth import GROWTH
-from stepwatch.store.locks import package_changes
-from stepwatch.store.table import Series
+from stepwatch.stats.growth.exponents import GROWTH
+from stepwatch.store.series import Series
 
 _COLUMNS_IN_A_FILE = 32
 _ENCODER = msgspec.json.Encoder(enc_hook=np.generic.item)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from stepwatch.analysis.growth import families
-from stepwatch.model import JsonObject
+from stepwatch.model.records import JsonObject
 from stepwatch.report.site.sheets import Sheet
-from stepwatch.store.table import Series, Table
+from stepwatch.store.series import Series, Table
 
 _LATEST_WITH_AN_INTERVAL = 30
 

@@ -11,18 +11,19 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from stepwatch.analysis.changes import Change
-from stepwatch.analysis.incidents import Incident
-from stepwatch.model import digest
-from stepwatch.report import incident_markdown, wording
+from stepwatch.analysis.detect.changes import Change
+from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.model.records import digest
+from stepwatch.report import wording
+from stepwatch.report.formats import incident_markdown
 from stepwatch.report.links import file_name
 from stepwatch.report.site import trail
 from stepwatch.report.site.folder import write
+from stepwatch.report.site.project import Watched
 from stepwatch.report.site.runners import duties_of
 from stepwatch.report.site.sheets import shown_params
 from stepwatch.report.site.sparkline import sparkline
 from stepwatch.report.site.tiles import STATUSES, tiles_of
-from stepwatch.report.site.watched import Watched
 
 _POINTS_AROUND = 20
 _FEED_LENGTH = 100

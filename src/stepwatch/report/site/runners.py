@@ -10,8 +10,8 @@ import numpy as np
 from markupsafe import Markup
 
 from stepwatch.report import wording
+from stepwatch.report.site.project import Watched
 from stepwatch.report.site.sparkline import sparkline
-from stepwatch.report.site.watched import Watched
 
 DAY = 86_400_000
 _LEAST_SILENCE, _MOST_SILENCE = 2 * DAY, 15 * DAY

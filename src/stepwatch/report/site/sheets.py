@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from stepwatch.analysis.changes import Change
+from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.timeline import Line, Points
-from stepwatch.model import VALUE, Revision, digest
+from stepwatch.model.records import VALUE, Revision, digest
 from stepwatch.stats.robust import Values
-from stepwatch.store.table import Series, Table
+from stepwatch.store.series import Series, Table
 
 FAILED, SKIPPED = np.inf, -np.inf
 """What a cell holds in place of a value. One that was never measured holds NaN."""

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from stepwatch.analysis.track import RETIRED_AFTER
-from stepwatch.model import VALUE
+from stepwatch.analysis.detect.track import RETIRED_AFTER
+from stepwatch.model.records import VALUE
 from stepwatch.report import wording
+from stepwatch.report.site.project import Watched
 from stepwatch.report.site.sheets import FAILED, SKIPPED, Sheet
 from stepwatch.report.site.sparkline import sparkline
-from stepwatch.report.site.watched import Watched
-from stepwatch.stats.growth import GROWTH
-from stepwatch.store.table import Series
+from stepwatch.stats.growth.exponents import GROWTH
+from stepwatch.store.series import Series
 
 STATUSES = {
     "regressed": "Regressed",

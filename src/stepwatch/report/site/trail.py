@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stepwatch.analysis.incidents import Incident
-from stepwatch.culprits import Bisection, Trial
-from stepwatch.model import Revision, Round
+from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.model.culprits import Bisection, Trial
+from stepwatch.model.records import Revision, Round
 from stepwatch.store.history import History
 
 

@@ -1,0 +1,1 @@
+"""Private. The changes in each series, and their causes."""

@@ -1,0 +1,63 @@
+"""What bisections add to detection: they measured again, side by side, what it had only seen."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from stepwatch.analysis.detect.changes import Change
+from stepwatch.analysis.detect.track import Track
+from stepwatch.analysis.timeline import Timeline
+from stepwatch.model.culprits import Bisection, Culprit
+from stepwatch.model.records import Lock
+from stepwatch.store.history import History
+
+
+def without_refuted(
+    changes: Sequence[Change], history: History, timeline: Timeline
+) -> list[Change]:
+    """A step that was level when measured again was noise, or something beneath the code."""
+    level: dict[tuple[object, ...], list[Bisection]] = {}
+    for machine, each in history.bisections:
+        if each.verdict == "none" and each.complete:
+            level.setdefault(((machine, each.env), each.row, each.metric), []).append(each)
+    kept = []
+    for change in changes:
+        own = level.get((change.series.setting, change.series.row, change.metric), ())
+        looks = [each for each in own if _tests(each, change, timeline)]
+        code, packages = (any(each.of_packages == kind for each in looks) for kind in (False, True))
+        if change.difference and change.difference.pairs:
+            if code:
+                continue
+        elif code or (packages and change.cause == "dependencies"):
+            new_packages = all(change.locks) and len(set(change.locks)) > 1
+            suspected = new_packages and not packages and change.cause != "runner"
+            change.cause = "dependencies" if suspected else "runner"
+        kept.append(change)
+    return kept
+
+
+def _tests(bisection: Bisection, change: Change, timeline: Timeline) -> bool:
+    """A wider range says nothing: it may hold the change and its repair."""
+    measured = change.series.standing(change.after.id)[:1]
+    if not change.difference or any(round.started > bisection.finished for round in measured):
+        return False
+    if bisection.bad.id not in timeline.revisions:
+        return False
+    tested = set(timeline.between(bisection.good.id, bisection.bad.id))
+    span = timeline.between(change.span[0].id, change.span[1].id)
+    return change.after.id in tested and tested.issubset(span)
+
+
+def blamed_packages(track: Track, locks: Mapping[str, Lock]) -> Iterator[tuple[int, Culprit]]:
+    """Packages that made one revision differ from itself, each with the first point that had it."""
+
+    def has(index: int, culprit: Culprit) -> bool:
+        lock = locks.get(track.lock_at(index) or "")
+        return bool(lock and all(lock.packages.get(p.name) == p.after for p in culprit.packages))
+
+    for culprit in track.series.culprits:
+        if culprit.packages and not (culprit.revision or culprit.failure):
+            at = (i for i in range(len(track)) if track.revision(i).id == culprit.after.id)
+            first = index = next(at, -1)
+            while first >= 0 and has(first, culprit):
+                first -= 1
+            if 0 <= first < index:
+                yield first + 1, culprit

@@ -1,0 +1,83 @@
+"""What can be said of one series between two revisions."""
+
+import math
+from dataclasses import dataclass
+
+from stepwatch.analysis.detect.runner_or_code import Cause
+from stepwatch.model.records import VALUE, Failure, Kind, Revision
+from stepwatch.stats.pairs import Difference
+from stepwatch.store.series import Series
+
+Span = tuple[Revision, Revision]
+"""The last revision that is surely before a change, and the first that is surely after it."""
+
+_BEYOND_DOUBT = 1.5
+
+
+@dataclass(eq=False)
+class Change:
+    series: Series
+    metric: str
+    before: Revision
+    after: Revision
+    kind: Kind
+    cause: Cause
+    span: Span
+    """Wider than `before` and `after` where noise leaves the place in doubt."""
+    reach: Span
+    """A few points wider again: as far as new data might move the change."""
+    last: Revision
+    """Where the series ends."""
+    retired: bool
+    """Many later revisions were measured without the series."""
+    seen: int
+    """When both sides had first been measured."""
+    threshold: float
+    locks: tuple[str | None, str | None] = (None, None)
+    difference: Difference | None = None
+    levels: tuple[float, float] | None = None
+    exponents: tuple[float, float] | None = None
+    """Of a change in growth, whose series is the largest size's. Its ratio is of 2**exponent."""
+    failure: Failure | None = None
+    fixed_at: Revision | None = None
+    eased_at: Revision | None = None
+    """Where later changes began to take back a part of it."""
+    lingers_on: str | None = None
+    """A branch that still has it, though the main line fixed it."""
+    return_of: "Change | None" = None
+    """An earlier change like this one, which had been fixed."""
+
+    @property
+    def is_counter(self) -> bool:
+        return self.metric != VALUE and not self.exponents
+
+    @property
+    def ratio(self) -> float | None:
+        return self.difference.ratio if self.difference else None
+
+    @property
+    def size(self) -> float:
+        return abs(self.difference.size) if self.difference else math.inf
+
+    @property
+    def is_faint(self) -> bool:
+        """Found in a noisy history, and not far beyond its noise."""
+        found = self.difference
+        return bool(found and not found.pairs and self.size < _BEYOND_DOUBT * found.margin)
+
+    @property
+    def matters(self) -> bool:
+        # A step of exactly the threshold must not be lost to rounding.
+        return self.size >= math.log1p(self.threshold) - 1e-12
+
+
+@dataclass(frozen=True)
+class NoChange:
+    """Neighbours that were compared, with no change found."""
+
+    series: Series
+    before: Revision
+    after: Revision
+    difference: Difference
+    suspect: bool
+    """They look further apart than the threshold, with too little evidence to be sure."""

@@ -1,0 +1,143 @@
+"""Tell the runner from the code, for a step that no partners decide. See docs/detection.md."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from stepwatch.analysis.detect.runner_speed import Positions, RunnerSpeed, is_timed
+from stepwatch.analysis.timeline import Line, Points
+from stepwatch.stats.changepoints.runner_level import batches_explain
+from stepwatch.stats.changepoints.step import LEAST_STEP, Step
+from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median
+from stepwatch.store.series import Series, Table
+
+Cause = Literal["code", "dependencies", "runner", "unknown"]
+
+_COMPARED = 15
+_BEYOND_ANY_RUNNER = math.log(2.5)
+_STANDS_OUT = math.log(1.1)
+_ANOTHER_PROCESSOR = math.log(1.1)
+
+
+class Blame(NamedTuple):
+    cause: Cause
+    runners_part: float = 0.0
+    """How much of the step, as a logarithm, is the runner's though the rest is not."""
+
+
+class Runner:
+    def __init__(self, line: Line, table: Table) -> None:
+        self._activity = table.activity[line.setting.machine]
+        runs = [table.runs[line.setting][number] for number in line.numbers.tolist()]
+        self._hardware = np.array([run.hardware for run in runs])
+        self._builds = np.log([max(run.build_seconds or math.nan, 1e-3) for run in runs])
+        self.speed = RunnerSpeed(line, table.series[line.setting], self._activity)
+
+    def blame(self, series: Series, points: Points, step: Step, start: int, end: int) -> Blame:
+        """For a step between the points `start` and `end`."""
+        earlier = np.arange(max(start, step.index - _COMPARED), step.index)
+        later = np.arange(step.index, min(end, step.index + _COMPARED))
+        before, after = points.where(earlier), points.where(later)
+        batches = self._activity.batch_at(points.started)
+        one_batch = batches[step.index - 1] == batches[step.index] != 0
+        if points.values.min() <= 0 or (not step.margin and not is_timed(series)):
+            return Blame(self._cause_of_untimed(points, step, before, after, one_batch))
+        level = self.speed.passing_level(series, points)
+        logs = np.log(points.values) - (0 if level is None else level)
+        if step.margin and batches_explain(logs, batches, step):
+            return Blame("runner")
+
+        others = self.speed.shifts_of_others(series, before, after)
+        if not is_timed(series):
+            # It may be a time under another unit, or a throughput, and then it follows the runner.
+            follows = len(others) and abs(median(others)) > abs(step.size) / 2
+            if (
+                not (follows or self._runner_jumped(before, after))
+                or series.benchmark.unit == "bytes"
+            ):
+                return Blame(self._cause_of_untimed(points, step, before, after, one_batch))
+            return Blame("code" if one_batch else "unknown")
+        common = median(others) if len(others) else step.size
+        build, build_error = _shift(self._builds[before.positions], self._builds[after.positions])
+        build_moved = abs(common) > LEAST_STEP and 0.5 < build / common < 2
+        if (build_moved and abs(build) > 2 * build_error) or self._hardware_explains(
+            before.positions, after.positions, logs[earlier], logs[later]
+        ):
+            return _beside_a_runner_change(step, others)
+        if common / step.size < 0.5:
+            return Blame("code")
+        build_is_level = abs(build) + 2 * build_error < abs(common) / 2
+        if one_batch or build_is_level or self._was_steady(points, batches, step, common):
+            return Blame("code")
+        return Blame("unknown")
+
+    def hardware_differs(self, before: Positions, after: Positions) -> bool:
+        first, second = (set(self._hardware[side].tolist()) - {""} for side in (before, after))
+        return bool(first and second and first.isdisjoint(second))
+
+    def _cause_of_untimed(
+        self, points: Points, step: Step, before: Points, after: Points, one_batch: bool
+    ) -> Cause:
+        """Counts are the same anywhere, but floating-point results depend on the processor."""
+        rounded = not step.margin and not (step.before.is_integer() and step.after.is_integer())
+        moved = self.hardware_differs(before.positions[-1:], after.positions[:1])
+        if one_batch and not moved:
+            return "code"
+        jump = abs(np.diff(self.speed.level[[before.positions[-1], after.positions[0]]])[0])
+        same_processor = jump <= _ANOTHER_PROCESSOR or (
+            np.isnan(jump) and self._hardware[after.positions[0]]
+        )
+        if rounded and (moved or not same_processor):
+            values = points.values
+            recurs = step.after in values[: step.index] or step.before in values[step.index :]
+            return "runner" if recurs and (moved or jump > _ANOTHER_PROCESSOR) else "unknown"
+        return "unknown" if self.hardware_differs(before.positions, after.positions) else "code"
+
+    def _runner_jumped(self, before: Points, after: Points) -> bool:
+        first, second = self.speed.level[[before.positions[-1], after.positions[0]]]
+        return bool(abs(second - first) > _ANOTHER_PROCESSOR)
+
+    def _hardware_explains(
+        self, before: Positions, after: Positions, logs_before: Values, logs_after: Values
+    ) -> bool:
+        """The hardware changed, or only the mix of runners did."""
+        first, second = self._hardware[before], self._hardware[after]
+        if self.hardware_differs(before[-3:], after[:3]) and len({*first[-3:], *second[:3]}) == 2:
+            return True
+        kinds = set(first.tolist()) & set(second.tolist())
+        if len({*first, *second} - {""}) < 2 or not kinds:
+            return self.hardware_differs(before, after)
+        within = [median(logs_after[second == k]) - median(logs_before[first == k]) for k in kinds]
+        return abs(median(np.array(within))) < abs(median(logs_after) - median(logs_before)) / 2
+
+    def _was_steady(self, points: Points, batches: Positions, step: Step, common: float) -> bool:
+        """Many batches on known hardware have agreed, and this one came at the usual time."""
+        past = points.positions[: step.index]
+        if len(np.unique(batches[: step.index])) < _COMPARED or not self._hardware[past[-1]]:
+            return False
+        pauses = np.abs(np.diff(points.started[: step.index + 1]))
+        on_time = pauses[-1] <= np.quantile(pauses[:-1], 0.9)
+        return bool(on_time and np.ptp(self.speed.level[past]) < abs(common) / 2)
+
+
+def _beside_a_runner_change(step: Step, others: Values) -> Blame:
+    """Another runner suits each benchmark differently, so only what stands out is left."""
+    common = median(others) if len(others) else step.size
+    if abs(common) > _BEYOND_ANY_RUNNER:
+        return Blame("unknown")
+    if not len(others):
+        return Blame("runner")
+    spread = MAD_TO_SIGMA * median(np.abs(others - common))
+    limit = max(3 * spread, abs(common) / 2, _STANDS_OUT if abs(common) > LEAST_STEP else 0)
+    return Blame("unknown", common) if abs(step.size - common) > limit else Blame("runner")
+
+
+def _shift(before: Values, after: Values) -> tuple[float, float]:
+    """Between the medians, with its standard error. NaN if a side has fewer than two values."""
+    sides = [side[np.isfinite(side)] for side in (before, after)]
+    if min(map(len, sides)) < 2:
+        return math.nan, math.nan
+    scatter = MAD_TO_SIGMA * median(np.concatenate([np.abs(s - median(s)) for s in sides]))
+    error = 1.25 * scatter * math.sqrt(sum(1 / len(side) for side in sides))
+    return median(sides[1]) - median(sides[0]), error

@@ -1,0 +1,93 @@
+"""How slow the runner was along one line, by what all benchmarks did together."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepwatch.analysis.timeline import Line, Points
+from stepwatch.stats.changepoints.runner_level import Witnesses, lasting_part
+from stepwatch.stats.robust import Values, median, row_medians
+from stepwatch.store.activity import Activity, Times
+from stepwatch.store.series import Series
+
+Positions = NDArray[np.intp]
+
+_ROWS_PER_WITNESS = 5
+SAME_RUN = 30 * 60_000
+
+
+def is_timed(series: Series) -> bool:
+    return series.benchmark.type == "time" or series.benchmark.unit == "seconds"
+
+
+class RunnerSpeed:
+    """All levels are logarithms, with a value for each position on the line."""
+
+    def __init__(self, line: Line, series: Sequence[Series], activity: Activity) -> None:
+        self._activity = activity
+        by_benchmark: dict[tuple[str, str], list[Series]] = defaultdict(list)
+        for each in filter(is_timed, series):
+            by_benchmark[each.row[:2]].append(each)
+        self._witness_of = {key: i for i, key in enumerate(by_benchmark)}
+        self._logs, started = _witness_logs(line, list(by_benchmark.values()))
+        ordered = np.sort(started, axis=0)
+        middle = len(started) - 1 - (started > 0).sum(axis=0) // 2
+        self._started = ordered[np.maximum(middle, 0), np.arange(len(line.revisions))]
+        self._batches = activity.batch_at(self._started)
+        self._logs[~self._in_the_run(started, np.arange(len(line.revisions)))] = np.nan
+        self._witnesses = Witnesses(self._logs)
+        self.level = self._witnesses.level()
+        """NaN where it is not known."""
+        pieces = (np.split(each, self._witnesses.restarts) for each in (self.level, self._batches))
+        self._lasting = np.concatenate([*map(lasting_part, *pieces)])
+        self._passing = np.nan_to_num(self.level - self._lasting)
+        self._last_asked: tuple[int, Values] | None = None
+
+    def passing_level(self, series: Series, points: Points) -> Values | None:
+        """Without the level's lasting steps, which may be the code's doing."""
+        witness = self._witness_of.get(series.row[:2])
+        if witness is None:
+            return None
+        if not self._last_asked or self._last_asked[0] != witness:
+            level = self._witnesses.level_without(witness)
+            self._last_asked = witness, np.nan_to_num(level - self._lasting)
+        in_the_run = self._in_the_run(points.started, points.positions)
+        return np.where(in_the_run, self._last_asked[1][points.positions], 0.0)
+
+    def shifts_of_others(self, series: Series, before: Points, after: Points) -> Values:
+        """How each other benchmark moved, in the very runs that these points came from."""
+        others = np.array([name != series.row.benchmark for name, _ in self._witness_of], bool)
+        sides = [x.positions[self._in_the_run(x.started, x.positions)] for x in (before, after)]
+        if not others.any() or any(
+            2 * len(s) < len(x.positions) for s, x in zip(sides, (before, after), strict=True)
+        ):
+            return np.zeros(0)
+        first, second = (row_medians(self._logs[:, s][others] - self._passing[s]) for s in sides)
+        shifts = second - first
+        return shifts[np.isfinite(shifts)]
+
+    def _in_the_run(self, started: Times, positions: Positions) -> NDArray[np.bool_]:
+        """A benchmark may have been measured long after the others, on another day's runner."""
+        close: NDArray[np.bool_] = np.abs(started - self._started[positions]) < SAME_RUN
+        if not close.all():
+            close |= self._activity.batch_at(started) == self._batches[positions]
+        return close
+
+
+def _witness_logs(line: Line, witnesses: Sequence[Sequence[Series]]) -> tuple[Values, Times]:
+    """A row for each benchmark, however many parameters it has, and when it was measured."""
+    logs = np.full((max(1, len(witnesses)), len(line.revisions)), np.nan)
+    started = np.zeros(logs.shape, np.int64)
+    for witness, rows in enumerate(witnesses):
+        fullest = sorted(rows, key=lambda series: -series.points)[:_ROWS_PER_WITNESS]
+        own = np.full((len(line.revisions), len(fullest)), np.nan)
+        for column, series in enumerate(fullest):
+            points = line.points(series).with_values()
+            if len(points.values) and points.values.min() > 0:
+                values = np.log(points.values)
+                own[points.positions, column] = values - median(values)
+                started[witness, points.positions] = points.started
+        logs[witness] = row_medians(own)
+    return logs, started

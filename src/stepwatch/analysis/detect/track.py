@@ -1,0 +1,75 @@
+"""One series along one line, and the changes that can be made of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from stepwatch.analysis.detect.changes import Change
+from stepwatch.analysis.detect.runner_or_code import Cause
+from stepwatch.analysis.timeline import Line, Points
+from stepwatch.model.records import VALUE, Kind, Revision
+from stepwatch.store.activity import Times
+from stepwatch.store.series import Series
+
+_REACH = 5
+RETIRED_AFTER = 100
+
+
+@dataclass(frozen=True)
+class Track:
+    series: Series
+    line: Line
+    points: Points
+    threshold: float
+
+    def __len__(self) -> int:
+        return len(self.points.positions)
+
+    def with_values(self) -> "Track":
+        return Track(self.series, self.line, self.points.with_values(), self.threshold)
+
+    def revision(self, index: int) -> Revision:
+        """The nearest, for an index beyond either end."""
+        return self.line.revisions[int(self.points.positions[min(max(index, 0), len(self) - 1)])]
+
+    def owns(self, index: int) -> bool:
+        return bool(self.points.positions[index] >= self.line.own_from)
+
+    def lock_at(self, index: int) -> str | None:
+        standing = self.series.standing(self.revision(index).id)
+        return standing[-1].lock if standing else None
+
+    @cached_property
+    def _first_measured(self) -> Times:
+        """Measuring a revision again must not reorder incidents, since their ids depend on it."""
+        started = self.points.started.copy()
+        for index in range(len(self) if self.series.rounds else 0):
+            if rounds := self.series.rounds.get(self.revision(index).id):
+                started[index] = rounds[0].started
+        return started
+
+    def change(
+        self,
+        index: int,
+        kind: Kind,
+        cause: Cause,
+        metric: str = VALUE,
+        plausible: tuple[int, int] | None = None,
+    ) -> Change:
+        """`index` is the first changed point, and `plausible` the range that it lies in."""
+        earliest, latest = plausible or (index, index)
+        started = self._first_measured
+        return Change(
+            self.series,
+            metric,
+            self.revision(index - 1),
+            self.revision(index),
+            kind,
+            cause,
+            span=(self.revision(earliest - 1), self.revision(latest)),
+            reach=(self.revision(earliest - 1 - _REACH), self.revision(latest + _REACH)),
+            last=self.revision(len(self)),
+            retired=len(self.line.revisions) - int(self.points.positions[-1]) > RETIRED_AFTER,
+            seen=int(max(started[:index].min(), started[index:].min())),
+            threshold=self.threshold,
+            locks=(self.lock_at(index - 1), self.lock_at(index)),
+        )

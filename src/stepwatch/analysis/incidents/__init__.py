@@ -1,0 +1,1 @@
+"""Private. Changes grouped by cause, with their ids and triage."""

@@ -1,0 +1,134 @@
+"""Gather changes into incidents, by the revisions that could have brought them."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from stepwatch.analysis.detect.changes import Change, NoChange
+from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.analysis.timeline import Timeline
+from stepwatch.model.package_diff import package_changes
+from stepwatch.model.records import Lock
+
+_FAINT_BUT_MANY = 3
+_RETIRED_AFTER = 90 * 86_400_000
+
+
+@dataclass(eq=False)
+class _Group:
+    changes: list[Change]
+    likely: list[str]
+    """The revisions that best fit all its changes, the newest first."""
+    possible: list[str]
+
+
+def group_incidents(
+    changes: Sequence[Change],
+    unchanged: Sequence[NoChange],
+    timeline: Timeline,
+    locks: Mapping[str, Lock],
+) -> list[Incident]:
+    """Counters explain incidents and never open one."""
+    counters: dict[tuple[object, ...], list[Change]] = defaultdict(list)
+    for change in changes:
+        if change.is_counter:
+            counters[change.series, change.after.id].append(change)
+    siblings: dict[tuple[object, ...], list[NoChange]] = defaultdict(list)
+    for each in unchanged:
+        siblings[_family(each)].append(each)
+    newest = max((each.date for each in timeline.revisions.values()), default=0)
+
+    incidents = []
+    for group in _groups([c for c in changes if c.matters and not c.is_counter], timeline):
+        # Among thousands of series some will show a faint step by chance, but not in one place.
+        if len(group.changes) < _FAINT_BUT_MANY and all(c.is_faint for c in group.changes):
+            continue
+        members = sorted(group.changes, key=lambda change: _how_telling(change, timeline))
+        lead = members[0]
+        before = timeline.before(group.likely[-1]) if len(members) > 1 else None
+        first = timeline.before(group.possible[-1]) if len(members) > 1 else None
+        likely, possible = (timeline.revisions[each[0]] for each in (group.likely, group.possible))
+        # Another setting may have measured a fork point, so the lead's own neighbour goes first.
+        whole = group.likely == timeline.between(lead.before.id, lead.after.id)
+        sure = group.possible == timeline.between(lead.span[0].id, lead.span[1].id)
+        places = dict.fromkeys((change.series, change.after.id) for change in members)
+        incidents.append(
+            Incident(
+                members,
+                before=before if before and not whole else lead.before,
+                after=likely,
+                span=(first if first and not sure else lead.span[0], possible),
+                counters=[each for key in places for each in counters[key]],
+                unchanged=[e for f in dict.fromkeys(map(_family, members)) for e in siblings[f]],
+                dependencies=_changed_packages(lead, locks),
+                current=any(
+                    not c.retired and newest - c.last.date < _RETIRED_AFTER for c in members
+                ),
+            )
+        )
+    _link_returns(incidents)
+    return incidents
+
+
+def _groups(changes: Sequence[Change], timeline: Timeline) -> list[_Group]:
+    """The changes that are placed best come first, and the others join them where they can."""
+    spans = {c: timeline.between(c.span[0].id, c.span[1].id) for c in changes}
+    groups: list[_Group] = []
+    by_revision: dict[tuple[object, ...], list[_Group]] = defaultdict(list)
+    for change in sorted(changes, key=lambda c: (len(spans[c]), -c.size)):
+        sort = change.kind, change.cause == "runner"
+        own = timeline.between(change.before.id, change.after.id)
+        likely, possible = set(own), set(spans[change])
+        near = dict.fromkeys(g for name in spans[change] for g in by_revision.get((sort, name), ()))
+        fitting = [group for group in near if not possible.isdisjoint(group.likely)]
+        if not fitting:
+            groups.append(_Group([change], own, spans[change]))
+            for name in own:
+                by_revision[sort, name].append(groups[-1])
+            continue
+        group = max(fitting, key=lambda g: _affinity(g, change, likely))
+        group.changes.append(change)
+        group.possible = [name for name in group.possible if name in possible]
+        group.likely = [name for name in group.likely if name in possible]
+        group.likely = [name for name in group.likely if name in likely] or group.likely
+    return groups
+
+
+def _affinity(group: _Group, change: Change, likely: set[str]) -> tuple[bool, int, float]:
+    first = group.changes[0]
+    distance = abs(first.size - change.size) if change.difference else 0
+    return not likely.isdisjoint(group.likely), len(group.changes), -distance
+
+
+def _how_telling(change: Change, timeline: Timeline) -> tuple[int, bool, bool, float]:
+    """A change across many revisions may hold others' doing as well."""
+    width = len(timeline.between(change.before.id, change.after.id))
+    sure_size = change.size - change.difference.margin if change.difference else 0
+    untimed = change.series.benchmark.type != "time"
+    return width.bit_length(), not change.exponents, untimed, -sure_size
+
+
+def _family(step: Change | NoChange) -> tuple[object, ...]:
+    return step.series.setting, step.series.row.benchmark, step.before.id, step.after.id
+
+
+def _changed_packages(
+    change: Change, locks: Mapping[str, Lock]
+) -> dict[str, tuple[str | None, str | None]]:
+    first, second = (locks.get(name or "") for name in change.locks)
+    if not (first and second):
+        return {}
+    before, after = ({"python": lock.python, **lock.packages} for lock in (first, second))
+    return {each.name: (each.before, each.after) for each in package_changes(before, after)}
+
+
+def _link_returns(incidents: Sequence[Incident]) -> None:
+    """An incident has come back if most of what moved had moved before, in one that was fixed."""
+    home = {change: incident for incident in incidents for change in incident.changes}
+    for incident in incidents:
+        earlier = [
+            home[c.return_of] for c in incident.changes if c.return_of in home and c.return_of
+        ]
+        first = max(earlier, key=earlier.count, default=None)
+        if first and first.fixed_at and 2 * earlier.count(first) > len(incident.changes):
+            incident.return_of, first.came_back = first, incident

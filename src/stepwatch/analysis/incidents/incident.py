@@ -1,0 +1,136 @@
+"""The changes that share a cause: what people triage."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from stepwatch.analysis.detect.changes import Change, NoChange, Span
+from stepwatch.analysis.detect.runner_or_code import Cause
+from stepwatch.model.culprits import Culprit
+from stepwatch.model.records import Kind, Revision
+from stepwatch.store.triage import Decision
+
+State = Literal["open", "fixed", "accepted", "dismissed"]
+
+_AS_BAD_AS_A_FAILURE = math.log(2)
+_STRAGGLERS = 0.2
+_LARGEST_THAT_COUNTS = math.log(10)
+
+
+@dataclass(eq=False)
+class Incident:
+    changes: Sequence[Change]
+    """Of benchmarks' own values and of their growth, the most telling first."""
+    before: Revision
+    after: Revision
+    """With `before`, the likeliest place."""
+    span: Span
+    counters: Sequence[Change]
+    """What else moved in those benchmarks."""
+    unchanged: Sequence[NoChange]
+    """The other parameters of those benchmarks: what was spared is a clue as well."""
+    dependencies: dict[str, tuple[str | None, str | None]]
+    """The packages whose versions differ between the two sides."""
+    current: bool
+    """Whether anything that it touches is still being measured."""
+    id: str = ""
+    decision: Decision | None = None
+    culprit: Culprit | None = None
+    outgrown: Decision | None = None
+    """A decision about it that no longer holds, since it has turned out far larger."""
+    return_of: "Incident | None" = None
+    came_back: "Incident | None" = None
+    unconfirmed: bool = False
+    """A night had no time left to measure it again, and the next one will."""
+
+    @property
+    def lead(self) -> Change:
+        return self.changes[0]
+
+    @property
+    def kind(self) -> Kind:
+        return self.lead.kind
+
+    @property
+    def size(self) -> float | None:
+        """That of its largest change, unless it is a failure."""
+        return max(change.size for change in self.changes) if self.lead.difference else None
+
+    @property
+    def benchmarks(self) -> list[str]:
+        return list(dict.fromkeys(change.series.row.benchmark for change in self.changes))
+
+    @cached_property
+    def cause(self) -> Cause:
+        """That of most changes. One that was measured beside its partner outweighs the others."""
+        paired = [c for c in self.changes if c.difference and c.difference.pairs]
+        return Counter(change.cause for change in paired or self.changes).most_common(1)[0][0]
+
+    @property
+    def is_bad(self) -> bool:
+        return self.kind in ("regression", "broke") and self.cause != "runner"
+
+    @cached_property
+    def fixed_at(self) -> Revision | None:
+        """It waits neither for a series that ended before the fix, nor for a few slight ones."""
+        fixes = [change.fixed_at for change in self.changes if change.fixed_at]
+        last = max(fixes, key=_moment, default=None)
+        if last is None:
+            return None
+        left = [c for c in self.changes if not c.fixed_at and _moment(c.last) >= _moment(last)]
+        return (
+            last if len(left) <= len(fixes) * _STRAGGLERS and all(map(_is_slight, left)) else None
+        )
+
+    @property
+    def eased_at(self) -> Revision | None:
+        """Of an open one whose headline figure no longer holds."""
+        return (self.lead.eased_at or self.lead.fixed_at) if self.state == "open" else None
+
+    @property
+    def state(self) -> State:
+        if self.decision and self.decision.state != "open":
+            return self.decision.state
+        return "fixed" if self.fixed_at else "open"
+
+    @property
+    def alarms(self) -> bool:
+        return self.is_bad and self.state == "open" and self.current
+
+    @property
+    def weight(self) -> float:
+        """How much it matters: its sure size and its breadth."""
+        left = [c for c in self.changes if not c.fixed_at] if self.alarms else self.changes
+        size = max(
+            min(c.size - c.difference.margin / 2, _LARGEST_THAT_COUNTS)
+            if c.difference
+            else _AS_BAD_AS_A_FAILURE
+            for c in left
+        )
+        breadth = 1 + math.log2(len({change.series.row.benchmark for change in left})) / 2
+        return size * breadth
+
+
+def ranked(incidents: Sequence[Incident]) -> list[Incident]:
+    return sorted(
+        incidents,
+        key=lambda i: (
+            not i.alarms,
+            i.cause == "runner",
+            not i.is_bad,
+            i.state != "open",
+            -i.weight,
+        ),
+    )
+
+
+def _is_slight(change: Change) -> bool:
+    """So close to its noise that its fix may have gone unseen."""
+    return change.difference is not None and change.size < 3 * change.difference.margin
+
+
+def _moment(revision: Revision) -> tuple[int, int]:
+    return revision.date, revision.depth

@@ -1,0 +1,1 @@
+"""Private. Why one revision costs more than another."""

@@ -1,0 +1,1 @@
+"""Private. What a job hands to its reports."""

@@ -1,0 +1,77 @@
+"""What a night did or would do, as records."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stepwatch.analysis.findings import Findings
+from stepwatch.errors import ExitStatus
+from stepwatch.job_results.notified import Notified
+from stepwatch.model.culprits import Bisection
+from stepwatch.model.records import Revision, Shard
+from stepwatch.store.recorder import Failed
+
+
+@dataclass
+class Visit:
+    project: str
+    measured: dict[str, Revision] = field(default_factory=dict)
+    anchors: dict[str, Revision] = field(default_factory=dict)
+    rounds: int = 0
+    failures: list[Failed] = field(default_factory=list)
+    bisections: list[Bisection] = field(default_factory=list)
+    unmeasured: int = 0
+    """The revisions that are left for later nights."""
+    missing_shards: list[Shard] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problems: dict[str, ExitStatus] = field(default_factory=dict)
+    """What someone must mend."""
+
+
+@dataclass(frozen=True)
+class Planned:
+    """For a project's commits or releases in one environment."""
+
+    project: str
+    env: str
+    releases: bool
+    new: int
+    chosen: list[str]
+    anchored: bool
+    gaps: int
+    incidents: list[str]
+    cost: float | None
+    """Seconds for one revision, if any was measured."""
+
+    @property
+    def seconds(self) -> float | None:
+        """For the new revisions and their anchor."""
+        if not self.chosen:
+            return 0.0
+        return self.cost and self.cost * (len(self.chosen) + self.anchored)
+
+
+@dataclass
+class Night:
+    budget: float
+    shard: Shard | None
+    visits: list[Visit] = field(default_factory=list)
+    plan: list[Planned] | None = None
+    findings: dict[str, Findings] = field(default_factory=dict)
+    site: Path | None = None
+    notified: Notified = field(default_factory=Notified)
+    problems: dict[str, ExitStatus] = field(default_factory=dict)
+    seconds: float = 0.0
+
+    @property
+    def all_problems(self) -> dict[str, ExitStatus]:
+        of_projects = {f"{v.project}: {p}": s for v in self.visits for p, s in v.problems.items()}
+        return of_projects | self.problems
+
+    @property
+    def remarks(self) -> list[str]:
+        remarks = list(self.all_problems)
+        for visit in self.visits:
+            if missing := ", ".join(map(str, visit.missing_shards)):
+                remarks.append(f"{visit.project}: no results came from shard {missing}.")
+            remarks += (f"{visit.project}: {note}" for note in dict.fromkeys(visit.notes))
+        return remarks

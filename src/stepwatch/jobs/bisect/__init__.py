@@ -1,0 +1,264 @@
+"""`stepwatch bisect`: name what brought a change, and explain it."""
+
+import dataclasses
+import logging
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.config.project import Project
+from stepwatch.errors import StepwatchError, UsageError
+from stepwatch.jobs.bisect.choosing import choose_row, choose_sizes, resumed_row, resumed_sizes
+from stepwatch.jobs.bisect.tracing import Tracer
+from stepwatch.jobs.compare import duels_of, one_release
+from stepwatch.jobs.detect import Store, detect
+from stepwatch.jobs.triage import find_incident
+from stepwatch.jobs.workbench import Where, Workbench, workbench
+from stepwatch.measure.bisector import Bisector
+from stepwatch.measure.comparing import Sides
+from stepwatch.measure.opening import Subject
+from stepwatch.measure.options import Options
+from stepwatch.measure.sampler import Sampler
+from stepwatch.measure.size_sweep import Ladder
+from stepwatch.model.culprits import Bisection, Trial
+from stepwatch.model.records import VALUE, Environment, Lock, Row, digest
+from stepwatch.sources.git.clones import open_repository, repository_at_hand
+from stepwatch.sources.git.repository import Repository
+from stepwatch.sources.git.selection import commits_between
+from stepwatch.stats.growth.exponents import GROWTH
+from stepwatch.stats.growth.growth_change import THRESHOLD
+from stepwatch.store.asv.deriving import derive_asv_files
+from stepwatch.store.log import Entry, Suite, now
+from stepwatch.store.reading import read_logs
+from stepwatch.store.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+_FLAKY_NAMED = 3
+
+
+@dataclass(frozen=True)
+class BisectRequest:
+    target: str
+    """GOOD..BAD, or the id of an incident."""
+    options: Options
+    where: Where
+    budget: float
+    metric: str = VALUE
+    profiles: Path | None = None
+    locks: tuple[Lock, Lock] | None = None
+    """Compare these at BAD, and leave the code alone."""
+
+
+def bisect(project: Project, request: BisectRequest) -> Bisection:
+    incident = None
+    if ".." not in request.target:
+        incident = _incident(project, request)
+        request = _request_for(incident, request)
+    where = request.where
+    with workbench(project, where) as bench:
+        if where.releases and not where.repo:
+            repository = repository_at_hand(project)
+        else:
+            repository = open_repository(project, where.repo, must_be_fresh=False)
+        recorder = Recorder(bench.new_log(), read_logs(project.results_dir))
+        job = _Bisect(bench, request, repository, recorder, incident)
+        named = [
+            e for e in bench.environments if incident and e.name == incident.lead.series.setting.env
+        ]
+        try:
+            for environment in named or bench.environments:
+                bisection = job.bisect_in(environment)
+                if bisection.verdict != "none":
+                    break
+        finally:
+            derive_asv_files(project.results_dir, recorder.log, ())
+    return bisection
+
+
+def _incident(project: Project, request: BisectRequest) -> Incident:
+    if not re.fullmatch(r"[0-9a-f]{4,8}", request.target):
+        raise UsageError(f"{request.target!r} is neither a range GOOD..BAD nor an incident's id.")
+    repo = request.where.repo
+    clone = Path(repo) if repo and Path(repo).is_dir() else None
+    return find_incident(detect(Store(project, None, clone)).incidents, request.target)
+
+
+def _request_for(incident: Incident, request: BisectRequest) -> BisectRequest:
+    good, bad = incident.span
+    lead = incident.lead
+    label = re.compile(re.escape(lead.series.row.label) + "$")
+    follows_lead = request.metric == VALUE and request.options.selects(lead.series.row)
+    return dataclasses.replace(
+        request,
+        target=f"{good.name}..{bad.name}",
+        metric=lead.metric if follows_lead else request.metric,
+        options=dataclasses.replace(request.options, patterns=request.options.patterns or (label,)),
+        where=dataclasses.replace(request.where, releases=bool(bad.package), package=bad.package),
+    )
+
+
+@dataclass
+class _Bisect:
+    bench: Workbench
+    request: BisectRequest
+    repository: Repository | None
+    recorder: Recorder
+    incident: Incident | None
+
+    def bisect_in(self, environment: Environment) -> Bisection:
+        request, project = self.request, self.bench.project
+        notes: list[str] = []
+        line = self._line(environment, notes)
+        ends = line[0], line[-1]
+        patterns = [pattern.pattern for pattern in request.options.patterns]
+        locks = self._locks()
+        sides = ends
+        if locks:
+            sides = (
+                Subject(ends[1].revision, locks[0].packages),
+                Subject(ends[1].revision, locks[1].packages),
+            )
+        asked = (patterns, request.options.attributes, request.metric, [side.key for side in sides])
+        name = digest((self.bench.machine, environment.name, asked))
+        earlier = [] if request.options.again else self.recorder.history.unfinished.get(name, [])[:]
+        if earlier:
+            turns = {round.turn for trial in earlier for round in trial.rounds.values()}
+            log.info("Resuming after %d turns", len(turns))
+        elif name in self.recorder.history.unfinished:
+            self.recorder.record(Entry(abandoned=name))
+
+        with self.bench.sampler(environment, self.repository, request.options) as sampler:
+            log.info("Preparing %s and %s", *(end.revision.label for end in ends))
+            deadline = time.monotonic() + request.budget
+            sampler.rows(sides)
+            branch = self.bench.branch_finder(self.repository)(ends[1].revision.id)
+            row, ladder = self._choose(sampler, sides, earlier, branch, notes)
+            threshold = THRESHOLD if ladder else project.threshold(row.label, branch)
+            bisector = Bisector(
+                sampler,
+                self.recorder,
+                name,
+                row,
+                request.metric,
+                threshold,
+                request.options.pairs(),
+                deadline,
+                earlier,
+                ladder,
+            )
+            tracer = Tracer(
+                bisector, self.repository, request.profiles or project.profiles_dir, notes
+            )
+            try:
+                by_package = tracer.packages(ends[1].revision, *locks) if locks else None
+                searched = by_package or bisector.search(line)
+            except StepwatchError:
+                # Once the cause is mended, what was seen before would only mislead.
+                self.recorder.record(Entry(abandoned=name))
+                raise
+            notes += list(searched.flaky())[:_FLAKY_NAMED]
+            culprits = tuple(tracer.culprits(searched))
+
+        # What is left to do within the largest step, or else in the whole range.
+        left = tracer.unfinished.get(culprits[0].after.id, searched) if culprits else searched
+        if left.progress.at_limit:
+            notes.append("max_rounds allows too few pairs to go on.")
+        verdict = searched.progress.outcome
+        if left is not searched:
+            verdict = "inconclusive"
+        elif culprits:
+            verdict = "found" if culprits[0].is_single else "range"
+        elif searched.progress.steps:  # They were all steps of an overhead.
+            verdict = "none" if searched.progress.settled else "inconclusive"
+        bisection = Bisection(
+            id=name,
+            env=environment.name,
+            row=row,
+            benchmark=sampler.benchmarks[row.benchmark],
+            metric=request.metric,
+            good=ends[0].revision,
+            bad=ends[1].revision,
+            verdict=verdict,
+            finished=now(),
+            complete=searched.progress.settled and not tracer.cut_short,
+            measurements=sampler.rounds + sum(len(trial.rounds) for trial in earlier),
+            ends=searched.ends,
+            culprits=culprits,
+            candidates=left.candidates,
+            unexplained=searched.unexplained,
+            notes=tuple(notes),
+            of_packages=by_package is not None,
+            favourite=left.favourite,
+            calls_jump=left.calls_jump,
+        )
+        self._store(bisection, environment, tracer)
+        return bisection
+
+    def _line(self, environment: Environment, notes: list[str]) -> list[Subject]:
+        good, _, bad = self.request.target.partition("..")
+        if not good or bad.startswith("."):
+            raise UsageError(
+                f"{self.request.target!r} is no range. Write GOOD..BAD, with two dots."
+            )
+        if self.request.where.releases:
+            first = one_release(self.bench, environment, good)
+            last = [one_release(self.bench, environment, bad)] if bad else []
+            if last and Version(last[0].name) <= Version(first.name):
+                raise UsageError(f"{bad} does not follow {good}. Write the range as OLDER..NEWER.")
+            later = self.bench.releases(environment, f"{good}..{bad}")
+            line = [first, *dict.fromkeys([*later, *last])]
+        else:
+            assert self.repository
+            ends = [self.repository.resolve(name) for name in (good, bad or "HEAD")]
+            line = commits_between(self.repository, *ends, notes=notes)
+            if len(line) < 2:
+                raise UsageError(
+                    f"The range {good}..{bad} holds no commit. Write it as OLDER..NEWER."
+                )
+        for note in notes:
+            log.info("%s", note)
+        return [Subject(revision) for revision in line]
+
+    def _choose(
+        self,
+        sampler: Sampler,
+        ends: Sides,
+        earlier: Sequence[Trial],
+        branch: str | None,
+        notes: list[str],
+    ) -> tuple[Row, Ladder | None]:
+        metric, seconds = self.request.metric, self.request.budget / 2
+        if metric == GROWTH:
+            sizes = resumed_sizes(sampler, earlier) or choose_sizes(sampler, ends, seconds, notes)
+            return sizes[max(sizes)], Ladder(sizes)
+        duels = duels_of(self.bench.project, sampler, ends, branch)
+        row = resumed_row(earlier, [duel.row for duel in duels])
+        return row or choose_row(sampler, ends, duels, metric, seconds, notes), None
+
+    def _locks(self) -> tuple[Lock, Lock] | None:
+        """The code of such an incident is known to be level, so only the locks are left."""
+        if not (self.incident and self.incident.cause == "dependencies"):
+            return self.request.locks
+        old, new = (self.recorder.history.locks[name or ""] for name in self.incident.lead.locks)
+        return old, new
+
+    def _store(self, bisection: Bisection, environment: Environment, tracer: Tracer) -> None:
+        recorder, sampler = self.recorder, tracer.bisector.sampler
+        recorder.declare(Entry(environment=environment))
+        recorder.declare(Entry(suite=Suite(digest(bisection.benchmark), (bisection.benchmark,))))
+        setting = recorder.setting(environment.name)
+        for revision, rounds in tracer.proof.items():
+            recorder.declare(Entry(revision=revision))
+            for round in rounds:
+                if round in recorder.history.rounds_of(setting, round.row).get(revision.id, ()):
+                    continue
+                if lock := sampler.locks.get(round.lock or ""):
+                    recorder.declare(Entry(lock=lock))
+                recorder.record(Entry(round=round))
+        recorder.record(Entry(bisection=bisection))

@@ -1,0 +1,123 @@
+"""Choose what a bisection follows, of all that `--bench` matches."""
+
+import logging
+import math
+import time
+from collections.abc import Mapping, Sequence
+
+from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.measure.comparing import Sides, glance_at, sample_until_decided
+from stepwatch.measure.growth_comparison import duels_by_size, growth_between
+from stepwatch.measure.row_comparison import Duel
+from stepwatch.measure.sampler import Sampler
+from stepwatch.model.culprits import Trial
+from stepwatch.model.records import VALUE, Row
+from stepwatch.stats.growth.exponents import FEWEST_SIZES, GROWTH
+from stepwatch.stats.growth.growth_change import THRESHOLD, is_new_shape
+from stepwatch.stats.stopping import PairLimits
+from stepwatch.verdicts.pairing import kind_of
+from stepwatch.verdicts.size_families import by_size, family_row, flaw_in_sizes
+
+log = logging.getLogger(__name__)
+
+_PAIRS_FOR_A_FAMILY = 3
+
+
+def resumed_row(earlier: Sequence[Trial], rows: Sequence[Row]) -> Row | None:
+    taken = (round.row for trial in earlier[-1:] for round in trial.rounds.values())
+    return next((row for row in taken if row in rows), None)
+
+
+def choose_row(
+    sampler: Sampler, ends: Sides, duels: list[Duel], metric: str, seconds: float, notes: list[str]
+) -> Row:
+    """Of several, the one that differs most plainly. A slower one goes before a faster one."""
+    if len(duels) == 1:
+        return duels[0].row
+    deadline = time.monotonic() + seconds
+    for duel in duels if metric != VALUE else ():
+        duel.limits = PairLimits(most=2)
+    glance_at(sampler, ends, duels, seconds)
+    sample_until_decided(
+        sampler,
+        ends,
+        duels,
+        deadline=deadline,
+        enough=lambda: any(duel.verdict == "slower" for duel in duels),
+    )
+    usable = [duel for duel in duels if duel.skipped is None and not all(duel.failures)]
+    if not usable:
+        raise CannotMeasureError(
+            "Every benchmark that --bench matches is skipped or fails at both ends."
+        )
+    chosen = max(usable, key=lambda duel: duel.interest(metric))
+    _note(notes, f"Of {len(duels)} matching benchmarks, {chosen.row.label} was followed.")
+    return chosen.row
+
+
+def resumed_sizes(sampler: Sampler, earlier: Sequence[Trial]) -> dict[float, Row] | None:
+    rows = {round.row for trial in earlier for round in trial.rounds.values()}
+    offered = (row for each in sampler.benchmarks.values() for row in each.rows() if row in rows)
+    found = by_size(offered, lambda row: (sampler.benchmarks[row.benchmark], row))
+    return found[0] if found else None
+
+
+def choose_sizes(
+    sampler: Sampler, ends: Sides, seconds: float, notes: list[str]
+) -> dict[float, Row]:
+    """The sizes that work at both ends, of the family whose growth differs most."""
+    families = _matching_families(sampler, ends)
+    duels = [duel for family in families for duel in family.values()]
+    for duel in duels:
+        duel.limits = PairLimits(most=_PAIRS_FOR_A_FAMILY if len(families) > 1 else 1)
+    sample_until_decided(sampler, ends, duels, deadline=time.monotonic() + seconds)
+    usable = [each for each in families if sum(map(_works, each.values())) >= FEWEST_SIZES]
+    if not usable:
+        lacking = next(duel for duel in reversed(families[0].values()) if not _works(duel))
+        raise CannotMeasureError(
+            f"Growth needs {FEWEST_SIZES} sizes with a positive value at both ends, and "
+            f"{lacking.row.label} has none. Bisect that row without --metric growth."
+        )
+    family = max(usable, key=_interest)
+    if len(families) > 1:
+        largest = family[max(family)]
+        label = family_row(largest.benchmark, largest.row).label
+        _note(notes, f"Of {len(families)} matching benchmarks, {label} was followed.")
+    if left_out := [duel.row.label for duel in family.values() if not _works(duel)]:
+        _note(notes, f"Left out, for lack of a positive value at an end: {', '.join(left_out)}.")
+    return {size: duel.row for size, duel in family.items() if _works(duel)}
+
+
+def _matching_families(sampler: Sampler, ends: Sides) -> list[dict[float, Duel]]:
+    """One size that matches brings the others with it."""
+    rows = sampler.rows(ends)
+    benchmarks = [sampler.benchmarks[name] for name in dict.fromkeys(r.benchmark for r in rows)]
+    duels = [Duel(row, each, sampler.env, THRESHOLD) for each in benchmarks for row in each.rows()]
+    if found := [f for f in duels_by_size(duels) if any(d.row in rows for d in f.values())]:
+        return found
+    raise UsageError(
+        next(filter(None, map(flaw_in_sizes, benchmarks)), None)
+        or f"{benchmarks[0].name} has no growth. "
+        "Set its size_param to the parameter that is its size."
+    )
+
+
+def _works(duel: Duel) -> bool:
+    """One that there was no time to try is taken to work."""
+    return not duel.rounds[0] or all(level and level > 0 for level in duel.levels)
+
+
+def _interest(family: Mapping[float, Duel]) -> tuple[bool, bool, float]:
+    found, benchmark = growth_between(family), family[max(family)].benchmark
+    if found is None:
+        return False, False, 0
+    difference, sides = found
+    large = abs(difference.size) >= math.log1p(THRESHOLD)
+    real = large and is_new_shape(sides, 0, benchmark.higher_is_better)
+    worse = kind_of(benchmark, GROWTH, difference.size) == "regression"
+    return real, real and worse, abs(difference.size)
+
+
+def _note(notes: list[str], text: str) -> None:
+    notes.append(text)
+    log.info("%s", text)

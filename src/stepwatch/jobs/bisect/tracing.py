@@ -1,0 +1,192 @@
+"""Follow a step down to its smallest cause: into a release, into a merge, or to one package."""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from stepwatch.errors import CannotMeasureError
+from stepwatch.jobs.explain import explain_row
+from stepwatch.measure.bisector import Bisector, Searched
+from stepwatch.measure.opening import Subject
+from stepwatch.model.culprits import Culprit, Explanation
+from stepwatch.model.package_diff import package_changes
+from stepwatch.model.records import Kind, Lock, Revision, Round
+from stepwatch.report.wording import growth_in_words
+from stepwatch.sources.git.repository import Repository
+from stepwatch.sources.git.selection import commits_between
+from stepwatch.stats.bisection.observations import Link
+from stepwatch.stats.growth.growth_change import is_new_shape
+from stepwatch.stats.pairs import Difference
+from stepwatch.verdicts.pairing import kind_of
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Tracer:
+    bisector: Bisector
+    repository: Repository | None
+    profiles: Path
+    notes: list[str]
+    cut_short: bool = False
+    unfinished: dict[str, Searched] = field(default_factory=dict)
+    """Searches that were cut short with nothing found, by the revision that they were within."""
+    proof: dict[Revision, list[Round]] = field(default_factory=dict)
+    """The rounds that belong in the series: of the ends, and of each culprit and its parent."""
+
+    def _commits(self, good: str, bad: str) -> list[Subject]:
+        assert self.repository
+        return [Subject(x) for x in commits_between(self.repository, good, bad, notes=self.notes)]
+
+    def culprits(self, searched: Searched) -> list[Culprit]:
+        self._keep(searched, (0, len(searched.line) - 1))
+        found = []
+        for link, difference in searched.progress.steps.items():
+            if not self._is_of_the_metric(searched, link, difference):
+                continue
+            self._keep(searched, link)
+            culprit = self._culprit(searched, link, difference)
+            sides = searched.line[link[0]], searched.line[link[1]]
+            found += self._deeper(culprit, sides) or [self._explained(culprit, sides)]
+        return sorted(found, key=lambda culprit: -abs(culprit.size))
+
+    def packages(self, revision: Revision, old: Lock, new: Lock) -> Searched | None:
+        """One revision, with its packages brought from the old lock to the new one by one."""
+        changed = [each.name for each in package_changes(old.packages, new.packages)]
+        if not changed:
+            return None
+        log.info("Trying %s with the old and the new %s", revision.label, ", ".join(changed))
+        line, packages = [Subject(revision, old.packages)], old.packages
+        # A package comes before anything that may need it, and goes after.
+        for name in sorted(changed, key=lambda n: (n in old.packages, n not in new.packages)):
+            packages = {
+                k: v for k, v in (packages | {name: new.packages.get(name, "")}).items() if v
+            }
+            line.append(Subject(revision, packages))
+        return self.bisector.search(line)
+
+    def _is_of_the_metric(self, searched: Searched, link: Link, difference: Difference) -> bool:
+        """A fixed overhead moves the slope of growth, and is no change of it."""
+        ladder = self.bisector.ladder
+        sides = ladder.sides(searched.trials_of(link), link) if ladder else None
+        if sides is None or searched.failure:
+            return True
+        real = is_new_shape(sides, difference.margin, self.bisector.benchmark.higher_is_better)
+        words = f"{searched.line[link[1]].revision.label}: {growth_in_words(*sides.exponents)}"
+        self.notes.append(f"{words}." if real else f"{words}, but a fixed overhead explains that.")
+        return real
+
+    def _deeper(self, culprit: Culprit, sides: tuple[Subject, Subject]) -> list[Culprit]:
+        """The culprits within this one, and itself too if they leave much of it unexplained."""
+        if len(culprit.candidates) > 1 or culprit.packages:
+            return []
+        matters = math.log1p(self.bisector.threshold)
+        found: list[Culprit] = []
+        left, doubt = abs(culprit.size), culprit.margin
+        try:
+            for searched in self._searches_within(sides):
+                self.cut_short |= not searched.progress.settled
+                steps = searched.progress.steps.values()
+                if not (steps or searched.progress.settled):
+                    self.unfinished.setdefault(culprit.after.id, searched)
+                net = sum(step.size for step in steps)
+                if not steps or net * culprit.size <= 0 or abs(net) < matters / 2:
+                    continue
+                if bool(searched.failure) != bool(culprit.failure):
+                    continue
+                inner = self.culprits(searched)
+                if searched.line[0].packages is None:
+                    inner = [replace(each, within=(culprit.after, *each.within)) for each in inner]
+                else:
+                    inner = [replace(each, before=culprit.before) for each in inner]
+                # Commits that move the pins lead to the same packages again.
+                known = {each.packages or each.after.id for each in found}
+                new = [each for each in inner if (each.packages or each.after.id) not in known]
+                found += new
+                left -= abs(net) * _share(new, inner)
+                doubt = math.hypot(doubt, *(step.margin for step in steps))
+                if left <= max(matters, doubt):
+                    return found
+        except CannotMeasureError as error:
+            self.notes.append(f"The search could not go on within {culprit.after.label}. {error}")
+        return [*found, self._explained(culprit, sides)] if found else []
+
+    def _searches_within(self, sides: tuple[Subject, Subject]) -> Iterator[Searched]:
+        before, after = (side.revision for side in sides)
+        runnables = [each.runnable for each in self.bisector.sampler.open(*sides)]
+        old, new = (runnable.python.lock if runnable else None for runnable in runnables)
+        if old and new and (searched := self.packages(after, old, new)):
+            yield searched
+        if not self.repository:
+            return
+        if after.package:
+            first, last = (
+                self.repository.tag_of(each.package or "", each.name) for each in (before, after)
+            )
+            if first and last and len(line := self._commits(first, last)) > 1:
+                log.info("Going on into the %d commits of %s", len(line) - 1, after.label)
+                yield self.bisector.search(line)
+            else:
+                self.notes.append(
+                    f"The repository has no tags for {before.label} and {after.label}."
+                )
+        elif len(parents := self.repository.parents(after.id)) > 1:
+            for parent in parents:
+                base = self.repository.merge_base(before.id, parent)
+                if base and base != parent:
+                    log.info("Going down into the merge %s", after.label)
+                    yield self.bisector.search(self._commits(base, parent))
+
+    def _culprit(self, searched: Searched, link: Link, difference: Difference) -> Culprit:
+        line = searched.line
+        before, after = line[link[0]], line[link[1]]
+        packages = package_changes(before.packages or {}, after.packages or {})
+        return Culprit(
+            before=before.revision,
+            after=after.revision,
+            candidates=()
+            if packages
+            else tuple(x.revision.name for x in line[link[0] + 1 : link[1] + 1]),
+            kind=self._kind(searched, difference),
+            size=difference.size,
+            margin=difference.margin,
+            pairs=difference.pairs,
+            ratio=None if searched.failure else difference.ratio,
+            interval=None if searched.failure else difference.interval,
+            failure=searched.failure
+            and next(r.failure for r in searched.rounds(link) if r.failure),
+            packages=packages,
+        )
+
+    def _kind(self, searched: Searched, difference: Difference) -> Kind:
+        if searched.failure:
+            return "broke" if difference.size > 0 else "repaired"
+        return kind_of(self.bisector.benchmark, self.bisector.metric, difference.size)
+
+    def _explained(self, culprit: Culprit, sides: tuple[Subject, Subject]) -> Culprit:
+        explanation = Explanation()
+        if not culprit.failure:
+            sampler, row = self.bisector.sampler, self.bisector.row
+            explanation = explain_row(
+                sampler, sides, row, culprit.kind == "regression", self.profiles
+            )
+        return replace(culprit, explanation=explanation)
+
+    def _keep(self, searched: Searched, link: Link) -> None:
+        sides: Sequence[Subject] = [searched.line[position] for position in link]
+        for side in (each for each in sides if each.packages is None):
+            rounds = self.proof.setdefault(side.revision, [])
+            rounds += (
+                r
+                for r in searched.rounds(link)
+                if r.revision == side.revision.id and r not in rounds
+            )
+
+
+def _share(some: Sequence[Culprit], whole: Sequence[Culprit]) -> float:
+    total = sum(abs(each.size) for each in whole)
+    return sum(abs(each.size) for each in some) / total if total else 0.0

@@ -1,1 +1,0 @@
-"""Private. The parts of `stepwatch nightly`."""

@@ -1,0 +1,225 @@
+"""`stepwatch nightly`: measure what is new, follow up, fill gaps, publish and notify."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from stepwatch.config.project import Project
+from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError, as_problem
+from stepwatch.fleet.merging import missing_shards
+from stepwatch.fleet.shards import SAME_NIGHT
+from stepwatch.job_results.night import Night, Planned, Visit
+from stepwatch.jobs import sync
+from stepwatch.jobs.nightly import followups
+from stepwatch.jobs.nightly.project_state import Watch
+from stepwatch.jobs.nightly.scheduler import NEW_SHARE, Shift, affordable
+from stepwatch.jobs.nightly.work_queue import Lane, survey
+from stepwatch.jobs.notify import notify
+from stepwatch.jobs.publish import publish_findings
+from stepwatch.jobs.workbench import Where, workbench
+from stepwatch.measure.deadline import OutOfTime, stopping_at
+from stepwatch.measure.machine_lock import machine_to_ourselves
+from stepwatch.measure.options import Options
+from stepwatch.model.records import Shard
+from stepwatch.sources.environments.cache import renew_locks
+from stepwatch.store.log import now
+from stepwatch.store.reading import read_history
+
+_CLOSING_SECONDS = 5.0
+_CLOSING_SHARE = 0.02
+_READINGS_TO_CLOSE = 4
+
+
+@dataclass(frozen=True)
+class NightRequest:
+    budget: float
+    started: float
+    """On the clock of `time.monotonic`."""
+    options: Options
+    where: Where
+    only: str | None = None
+    """The one project to visit, enabled or not."""
+    shard: Shard | None = None
+    out: Path | None = None
+    send: bool = True
+
+
+def nightly(root: Project, projects: Mapping[str, Project], request: NightRequest) -> Night:
+    end = request.started + request.budget
+    night = Night(request.budget, request.shard)
+    watches = _watches(projects, request, night)
+    with machine_to_ourselves(deadline=end):
+        _pull(root, projects, night, until=end - request.budget / 2)
+        lanes = _survey(watches, request, until=end)
+        _mark_the_night(watches, lanes)
+        shift = Shift(watches, lanes, end - _closing_seconds(watches, request))
+        try:
+            shift.measure_new(1 if request.shard else NEW_SHARE)
+            if not request.shard:
+                shift.follow_up()
+                while shift.fill_gaps():
+                    shift.follow_up()
+                shift.mark_unconfirmed()
+        finally:
+            # Even after a bug or a cancelled job, since a hosted runner keeps nothing.
+            with _noting_trouble(night):
+                if not request.shard:
+                    sync.push(root, projects)
+    for lane in lanes:
+        watches[lane.name].visit.unmeasured += sum(map(len, lane.gaps))
+    _report_unmatched(watches, request)
+    if not request.shard:
+        _close(root, projects, watches, request, night)
+    night.seconds = time.monotonic() - request.started
+    return night
+
+
+def plan(root: Project, projects: Mapping[str, Project], request: NightRequest) -> Night:
+    """What a night would do. It fetches, and measures nothing."""
+    night = Night(request.budget, request.shard, plan=[])
+    watches = _watches(projects, request, night)
+    _pull(root, projects, night, until=math.inf)
+    lanes = _survey(watches, request, until=math.inf)
+    seconds = request.budget * (1 if request.shard else NEW_SHARE)
+    seconds /= max(1, sum(bool(lane.new) for lane in lanes))
+    night.plan = [_planned(lane, watches[lane.name], seconds) for lane in lanes]
+    return night
+
+
+def _planned(lane: Lane, watch: Watch, seconds: float) -> Planned:
+    findings = None if lane.share else watch.findings()
+    inquiries = followups.open_incidents(findings, lane.setting) if findings else ()
+    chosen = lane.new[: affordable(lane, seconds)]
+    return Planned(
+        project=lane.name,
+        env=lane.setting.env,
+        releases=lane.where.releases,
+        new=len(lane.new),
+        chosen=chosen,
+        anchored=bool(lane.measured),
+        gaps=0 if lane.share else len({r for gap in lane.gaps for r in gap} - set(chosen)),
+        incidents=[each.incident for each in inquiries if each.incident and lane.covers(each)],
+        cost=lane.cost,
+    )
+
+
+def _watches(
+    projects: Mapping[str, Project], request: NightRequest, night: Night
+) -> dict[str, Watch]:
+    watches = {
+        name: Watch(project, Visit(name))
+        for name, project in projects.items()
+        if name == request.only or (not request.only and project.settings.stepwatch.nightly.enabled)
+    }
+    if not watches:
+        raise UsageError("No project has `nightly.enabled`. Name one with --project NAME.")
+    night.visits = [watch.visit for watch in watches.values()]
+    if (repo := request.where.repo) and Path(repo).is_dir():
+        next(iter(watches.values())).clone = Path(repo)
+    return watches
+
+
+def _pull(root: Project, projects: Mapping[str, Project], night: Night, until: float) -> None:
+    try:
+        with _fetching(until):
+            sync.pull(root, projects)
+    except CannotMeasureError as error:
+        # With no history there would be no anchor, and an empty site would replace the real one.
+        if not any(project.results_dir.is_dir() for project in projects.values()):
+            raise
+        night.problems[str(error)] = error.status
+
+
+def _survey(watches: Mapping[str, Watch], request: NightRequest, until: float) -> list[Lane]:
+    lanes: list[Lane] = []
+    for number, (name, watch) in enumerate(watches.items()):
+        project, wanted = watch.project, watch.project.settings.stepwatch.nightly
+        options = request.options.or_patterns(wanted.bench)
+        # --repo is a clone of one project, and so of the first.
+        repo = None if number else request.where.repo
+        # A remote that hangs must leave time for the other projects.
+        share = (until - time.monotonic()) / min(len(watches) - number, 3)
+        with watch.reporting_trouble(), _fetching(time.monotonic() + share):
+            history = read_history(project.results_dir)
+            sharded = any(b.shard and now() - b.started < SAME_NIGHT for b in history.batches)
+            if sharded and not request.shard:
+                watch.visit.missing_shards = missing_shards(history)
+            for releases in [False] * wanted.commits + [True] * wanted.releases:
+                where = dataclasses.replace(request.where, repo=repo, releases=releases)
+                with watch.reporting_trouble():
+                    lanes += survey(name, project, history, where, options, request.shard)
+    return lanes
+
+
+@contextmanager
+def _fetching(until: float) -> Iterator[None]:
+    try:
+        with stopping_at(until):
+            yield
+    except OutOfTime:
+        raise CannotMeasureError(
+            "Fetching took too much of the budget. Check the network."
+        ) from None
+
+
+def _mark_the_night(watches: Mapping[str, Watch], lanes: list[Lane]) -> None:
+    """A night with nothing new leaves a log too, so that the site can tell it from a dead one."""
+    for lane in {lane.name: lane for lane in lanes}.values():
+        with watches[lane.name].reporting_trouble(), workbench(lane.project, lane.where) as bench:
+            bench.new_log(lane.share).begin()
+            if lane.project.settings.stepwatch.nightly.dependencies:
+                renew_locks(lane.project)
+
+
+def _report_unmatched(watches: Mapping[str, Watch], request: NightRequest) -> None:
+    """One --bench serves all projects, and need only match in some."""
+    if request.options.patterns and not all(watch.unmatched for watch in watches.values()):
+        return
+    for watch in watches.values():
+        if watch.unmatched:
+            watch.visit.problems[str(watch.unmatched)] = watch.unmatched.status
+
+
+def _closing_seconds(watches: Mapping[str, Watch], request: NightRequest) -> float:
+    """What publishing and notifying will need, judged by how long the stores take to read."""
+    start = time.monotonic()
+    for watch in () if request.shard else watches.values():
+        watch.findings()
+    reading = time.monotonic() - start
+    wanted = _CLOSING_SECONDS + _CLOSING_SHARE * request.budget + _READINGS_TO_CLOSE * reading
+    return min(wanted, request.budget / 3)
+
+
+def _close(
+    root: Project,
+    projects: Mapping[str, Project],
+    watches: Mapping[str, Watch],
+    request: NightRequest,
+    night: Night,
+) -> None:
+    """No step's failure keeps the others from running."""
+    night.findings = {name: found for name, w in watches.items() if (found := w.findings())}
+    # The site is one for all projects, also those that were not visited.
+    everything = {n: watches.get(n) or Watch(p, Visit(n)) for n, p in projects.items()}
+    if shown := {name: found for name, w in everything.items() if (found := w.findings())}:
+        with _noting_trouble(night):
+            night.site = publish_findings(projects, shown, request.out).parent
+    night.notified = notify(
+        root, projects, night.findings, send=request.send, remarks=night.remarks
+    )
+    if night.notified.sent or night.notified.failed:
+        with _noting_trouble(night):
+            sync.push(root, projects)
+
+
+@contextmanager
+def _noting_trouble(night: Night) -> Iterator[None]:
+    try:
+        yield
+    except (StepwatchError, OSError) as error:
+        problem = as_problem(error)
+        night.problems[str(problem)] = problem.status

@@ -1,0 +1,168 @@
+"""One row at two revisions: its rounds, and what they show."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Literal
+
+from msgspec.structs import replace
+
+from stepwatch.model.records import VALUE, Benchmark, Failure, Method, Round, Row
+from stepwatch.stats.pairs import Difference
+from stepwatch.stats.stopping import FEWEST_EXACT_PAIRS, Need, PairLimits, need_of
+from stepwatch.verdicts.pairing import compare_partners, kind_of, partners
+
+Judgement = Literal["slower", "faster", "same", "inconclusive"]
+
+MOST_PAIRS = 300
+_MOST_PAIRS_FOR_SIZE = 20
+_MOST_FAILURES = 3
+
+
+class Suspicion(IntEnum):
+    """What a glance at both sides showed."""
+
+    NONE = 0
+    FILE = 1
+    """It runs code from a file that differs, or could not be seen."""
+    FUNCTION = 2
+    CALLS = 3
+
+
+@dataclass(eq=False)
+class Duel:
+    row: Row
+    benchmark: Benchmark
+    env: str
+    threshold: float
+    rounds: tuple[list[Round], list[Round]] = field(default_factory=lambda: ([], []))
+    difference: Difference | None = None
+    metric: str = VALUE
+    limits: PairLimits = field(default_factory=PairLimits)
+    among: int = 1
+    """How many rows share one verdict."""
+    suspicion: Suspicion = Suspicion.NONE
+    trusts_one_import: bool = False
+    """Its code differs, which is a likelier cause than luck, and imports are too slow to repeat."""
+    first_calls: tuple[float, float] | None = None
+    """The calls that a glance counted on each side."""
+    guessed_seconds: float = 0.0
+    whole_turns: str = ""
+    """Why it was not measured in slices."""
+
+    def add(self, rounds: Mapping[int, Round]) -> None:
+        """By side."""
+        for side, round in rounds.items():
+            # As an anchor's, it begins no series anew.
+            self.rounds[side].append(replace(round, anchor=True))
+        self.difference = self._compare(self.metric, decides=True)
+
+    @property
+    def seconds(self) -> float:
+        return sum(round.duration for side in self.rounds for round in side)
+
+    @property
+    def turn_seconds(self) -> float:
+        """Of the last turn, without its counting."""
+        return sum(side[-1].duration - side[-1].counting for side in self.rounds if side)
+
+    @property
+    def turns(self) -> int:
+        return max(map(len, self.rounds))
+
+    def turns_in(self, load: str) -> int:
+        return sum(round.load == load for round in self.rounds[1])
+
+    @property
+    def method(self) -> Method | None:
+        """Of its last turn."""
+        return self.rounds[1][-1].method if self.rounds[1] else None
+
+    @property
+    def failures(self) -> tuple[Failure | None, Failure | None]:
+        """Of each side, if it never worked."""
+        before, after = (
+            side[-1].failure if side and all(r.failure for r in side) else None
+            for side in self.rounds
+        )
+        return before, after
+
+    @property
+    def skipped(self) -> str | None:
+        reasons = (r.skipped for side in self.rounds for r in side if r.skipped is not None)
+        lacks_metric = self.difference is None and partners(*self.rounds)
+        return next(reasons, f"it has no metric {self.metric!r}" if lacks_metric else None)
+
+    @property
+    def levels(self) -> tuple[float | None, float | None]:
+        if self.difference and self.difference.levels:
+            return self.difference.levels
+        before, after = (side[-1].metric(self.metric) if side else None for side in self.rounds)
+        return before, after
+
+    @property
+    def verdict(self) -> Judgement:
+        """Slower means worse, whatever the unit, and so does a new failure."""
+        before, after = self.failures
+        if before and after:
+            return "same" if before.expected and after.expected else "inconclusive"
+        if before or after:
+            return "inconclusive" if self.turns < 2 else "slower" if after else "faster"
+        difference = self.difference
+        if difference and difference.changed and not difference.reaches(self.threshold):
+            return "same"
+        return judgement(difference, self.benchmark, self.metric)
+
+    @property
+    def need(self) -> Need:
+        failed = max(sum(bool(round.failure) for round in side) for side in self.rounds)
+        most = self.limits.most if math.isfinite(self.limits.most) else MOST_PAIRS
+        if failed >= _MOST_FAILURES or self.skipped is not None:
+            return Need.NONE
+        if self.turns >= max(most, self.limits.fewest):
+            return Need.NONE
+        difference = self.difference
+        if difference is None:
+            return Need.VERDICT if self.verdict == "inconclusive" else Need.NONE
+        fewest = max(self.limits.fewest, FEWEST_EXACT_PAIRS if difference.exact else 2)
+        need = need_of(difference, self.threshold)
+        if need == Need.SIZE and difference.pairs >= _MOST_PAIRS_FOR_SIZE:
+            need = Need.NONE
+        return max(need, Need.LEVEL) if difference.pairs < fewest else need
+
+    @property
+    def moved_calls(self) -> tuple[float, float] | None:
+        """Before and after. By a glance, if it was never counted."""
+        if (counted := self._compare("calls")) is not None:
+            return counted.levels if counted.changed else None
+        calls = self.first_calls
+        return calls if calls and abs(calls[1] - calls[0]) > self.threshold * calls[0] else None
+
+    def interest(self, metric: str) -> tuple[int, float]:
+        """How well it would repay a bisection."""
+        if metric != VALUE:
+            moved = [abs(each.size) for name, each in self.moved_counters() if name == metric]
+            return any(metric in round.counters for round in self.rounds[1]), max(moved, default=0)
+        rank = ("same", "inconclusive", "faster", "slower").index(self.verdict)
+        unpaired = math.inf if any(self.failures) else 0
+        return rank, abs(self.difference.size) if self.difference else unpaired
+
+    def moved_counters(self) -> Iterator[tuple[str, Difference]]:
+        names = {name for round in self.rounds[1] for name in round.counters} - {self.metric}
+        for name in sorted(names):
+            if (difference := self._compare(name)) and difference.changed:
+                yield name, difference
+
+    def _compare(self, metric: str, decides: bool = False) -> Difference | None:
+        among = self.among if decides else 1
+        turns = partners(*self.rounds)
+        if self.trusts_one_import:
+            turns = [(before, replace(after, load=None)) for before, after in turns]
+        return compare_partners(turns, self.benchmark, metric, self.threshold, among, decides)
+
+
+def judgement(difference: Difference | None, benchmark: Benchmark, metric: str) -> Judgement:
+    if difference and difference.changed:
+        return "slower" if kind_of(benchmark, metric, difference.size) == "regression" else "faster"
+    return "same" if difference and difference.verdict == "same" else "inconclusive"

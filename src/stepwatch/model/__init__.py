@@ -1,0 +1,1 @@
+"""Private. The frozen records that every layer shares."""

@@ -1,0 +1,144 @@
+"""Private. What a bisection measured and found, as frozen records. They are stored as they are."""
+
+from typing import Literal
+
+from stepwatch.model.records import Benchmark, Failure, Kind, Record, Revision, Round, Row
+
+Purpose = Literal["ends", "count", "locate", "confirm"]
+Outcome = Literal["found", "range", "none", "inconclusive"]
+Edit = Literal["added", "removed", "changed", ""]
+
+
+class Trial(Record, frozen=True):
+    """One turn of a search. Its rounds are no part of any series."""
+
+    bisection: str
+    search: str
+    """Names the line of revisions that the positions refer to."""
+    purpose: Purpose
+    rounds: dict[int, Round]
+    opening: float = 0.0
+    """The seconds that making the revisions ready took."""
+
+
+class Frame(Record, frozen=True):
+    function: str
+    file: str
+    edit: Edit = ""
+
+
+class Hunk(Record, frozen=True):
+    """What differs in the source of one function."""
+
+    file: str
+    function: str
+    line: int
+    lines: tuple[str, ...]
+
+
+class Suspect(Record, frozen=True):
+    """A function that accounts for a part of a difference."""
+
+    function: str
+    file: str
+    calls_before: int
+    calls_after: int
+    seconds: float
+    """How much more it takes in one call of the benchmark, under the profiler."""
+    edit: Edit = ""
+    callers: tuple[Frame, ...] = ()
+    """The nearest first."""
+    diff: tuple[Hunk, ...] = ()
+
+
+class Call(Record, frozen=True):
+    """A function at one place in the tree of calls. Pairs are (before, after)."""
+
+    function: str
+    file: str
+    seconds: tuple[float, float]
+    calls: tuple[int, int]
+    callees: tuple["Call", ...] = ()
+
+
+class Explanation(Record, frozen=True):
+    suspects: tuple[Suspect, ...] = ()
+    profiles: tuple[str, ...] = ()
+    tree: Call | None = None
+
+
+class PackageChange(Record, frozen=True):
+    name: str
+    before: str | None
+    after: str | None
+
+
+class Stretch(Record, frozen=True):
+    """How two revisions differ. `size` is the log of the ratio, or its like."""
+
+    before: Revision
+    after: Revision
+    size: float
+    ratio: float | None = None
+    interval: tuple[float, float] | None = None
+
+
+class Culprit(Stretch, frozen=True, kw_only=True):
+    kind: Kind
+    margin: float
+    pairs: int
+    candidates: tuple[str, ...] = ()
+    """Several where broken revisions hide it, and none where packages are to blame."""
+    packages: tuple[PackageChange, ...] = ()
+    failure: Failure | None = None
+    within: tuple[Revision, ...] = ()
+    """The release and the merges that it came in with, the outermost first."""
+    explanation: Explanation = Explanation()
+
+    @property
+    def is_single(self) -> bool:
+        return len(self.candidates) + len(self.packages) == 1
+
+    @property
+    def revision(self) -> Revision | None:
+        """For packages, the revision that brought them in, if any did."""
+        brought = self.packages and self.before.id != self.after.id
+        return self.after if brought or len(self.candidates) == 1 else None
+
+
+class Favourite(Record, frozen=True):
+    """The likeliest of the candidates, by their times and counts so far."""
+
+    revision: Revision
+    probability: float
+
+
+class CallsJump(Record, frozen=True):
+    revision: Revision
+    before: int
+    after: int
+
+
+class Bisection(Record, frozen=True):
+    id: str
+    env: str
+    row: Row
+    benchmark: Benchmark
+    metric: str
+    good: Revision
+    bad: Revision
+    verdict: Outcome
+    finished: int
+    complete: bool
+    """If not, time ran out, and the same command goes on."""
+    measurements: int
+    ends: Stretch | None = None
+    culprits: tuple[Culprit, ...] = ()
+    candidates: tuple[str, ...] = ()
+    """Where the step that was still being sought may lie."""
+    unexplained: tuple[Stretch, ...] = ()
+    notes: tuple[str, ...] = ()
+    of_packages: bool = False
+    """It compared two locks at one revision, and not the code."""
+    favourite: Favourite | None = None
+    calls_jump: CallsJump | None = None

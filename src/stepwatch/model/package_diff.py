@@ -1,0 +1,13 @@
+"""How two sets of packages differ."""
+
+from collections.abc import Mapping
+
+from stepwatch.model.culprits import PackageChange
+
+
+def package_changes(
+    before: Mapping[str, str], after: Mapping[str, str]
+) -> tuple[PackageChange, ...]:
+    names = sorted(before.keys() | after.keys())
+    changes = (PackageChange(name, before.get(name), after.get(name)) for name in names)
+    return tuple(change for change in changes if change.before != change.after)

@@ -1,0 +1,1 @@
+"""Private. What is due to each channel, and sending it."""

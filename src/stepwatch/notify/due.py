@@ -1,0 +1,134 @@
+"""What a channel has not been told yet: the incidents of today against its latest notices."""
+
+import dataclasses
+import itertools
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.incidents.identity import identify
+from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.model.records import digest
+from stepwatch.report.formats.incident_markdown import Origin, incident_title
+from stepwatch.store import triage
+from stepwatch.store.notices import Notice
+
+Event = Literal["opened", "culprit", "closed", "reopened", "refreshed"]
+"""`refreshed` only keeps a report up to date, and disturbs nobody."""
+
+_NAMES_KEPT = 3000  # Bytes. A notice must fit in an issue, beside the report.
+
+
+class News(NamedTuple):
+    event: Event
+    origin: Origin
+    incident: Incident | None
+    """None for one that is withdrawn."""
+    notice: Notice
+    """How things stand once it is told."""
+    previous: Notice | None = None
+
+
+def pages(incident: Incident) -> bool:
+    """Whether it is sure enough to disturb anyone."""
+    in_doubt = incident.cause == "unknown" or incident.unconfirmed
+    return incident.alarms and (incident.culprit is not None or not in_doubt)
+
+
+def news_for(found: Mapping[Origin, Findings], notices: Sequence[Notice]) -> list[News]:
+    """What follows up on earlier notices comes first, and then the new ones, the worst first."""
+    news = [each for origin in found for each in _news(origin, found[origin], notices)]
+    return sorted(
+        news, key=lambda n: (1, -n.incident.weight) if n.incident and not n.previous else (0, 0)
+    )
+
+
+def notices_by_incident(
+    origin: Origin, findings: Findings, notices: Sequence[Notice]
+) -> dict[Incident, Notice]:
+    """Found as triage decisions are: by kind, span and benchmarks, and one for each."""
+    threads = {each.thread: each for each in notices if each.project == origin.project}
+    decisions = [
+        triage.Decision(triage.FORMAT, n.thread, "open", 0, n.kind, n.span, n.benchmarks, n.size)
+        for n in threads.values()
+    ]
+    copies = {each: dataclasses.replace(each, id="") for each in findings.incidents if each.is_bad}
+    identify(list(copies.values()), decisions, findings.timeline)
+    return {each: threads[copy.id] for each, copy in copies.items() if copy.id in threads}
+
+
+def _news(origin: Origin, findings: Findings, notices: Sequence[Notice]) -> Iterator[News]:
+    told = notices_by_incident(origin, findings, notices)
+    for notice in notices:
+        unmatched = notice.project == origin.project and notice not in told.values()
+        if unmatched and notice.standing == "open" and _is_in_view(notice, findings):
+            withdrawn = replace(notice, step=notice.step + 1, standing="withdrawn")
+            yield News("closed", origin, None, withdrawn, notice)
+    covered = set(told)
+    for first, previous in told.items():
+        if previous.standing == "silenced":
+            continue
+        incident = _latest_return(first, told) or first
+        covered.add(incident)
+        notice = _describe(origin, incident, previous)
+        if event := "reopened" if incident is not first else _event(incident, notice, previous):
+            yield News(event, origin, incident, notice, previous)
+    for incident in findings.incidents:
+        if pages(incident) and incident not in covered:
+            yield News("opened", origin, incident, _describe(origin, incident, None))
+
+
+def _event(incident: Incident, notice: Notice, previous: Notice) -> Event | None:
+    if previous.standing != "open":
+        return "reopened" if pages(incident) else None
+    if notice.standing != "open":
+        return "closed"
+    if notice.culprit != previous.culprit:
+        return "culprit"
+    return "refreshed" if replace(notice, step=previous.step) != previous else None
+
+
+def _latest_return(incident: Incident, told: Mapping[Incident, Notice]) -> Incident | None:
+    while incident.came_back and incident.came_back not in told:
+        if pages(incident := incident.came_back):
+            return incident
+    return None
+
+
+def _is_in_view(notice: Notice, findings: Findings) -> bool:
+    """A store that lacks its results cannot say that it is gone."""
+    measured = {
+        findings.table.revisions[number]
+        for series in findings.table.all_series()
+        if (series.row.benchmark, series.setting.machine) == (notice.benchmarks[0], notice.machine)
+        for number in series.revisions.tolist()
+    }
+    return measured.issuperset(notice.seen_between)
+
+
+def _describe(origin: Origin, incident: Incident, previous: Notice | None) -> Notice:
+    names, culprit = incident.benchmarks, incident.culprit
+    lengths = itertools.accumulate(len(name.encode()) + 3 for name in names[1:])
+    # A culprit that drops out of sight is no news, and neither is its coming back.
+    known = previous.culprit if previous and previous.standing == "open" else ""
+    return Notice(
+        project=origin.project,
+        thread=previous.thread if previous else uuid.uuid4().hex[:16],
+        step=previous.step + 1 if previous else 1,
+        standing=incident.state,
+        id=incident.id,
+        kind=incident.kind,
+        span=(incident.span[0].id, incident.span[1].id),
+        benchmarks=tuple(names[: 1 + sum(length <= _NAMES_KEPT for length in lengths)]),
+        machine=incident.lead.series.setting.machine,
+        seen_between=(incident.lead.before.id, incident.lead.after.id),
+        title=incident_title(incident, origin.project),
+        report=digest(origin.report(incident)),
+        culprit=digest((culprit.candidates, culprit.packages)) if culprit else known,
+        size=incident.size,
+        issue=previous.issue if previous else None,
+        url=previous.url if previous else "",
+    )

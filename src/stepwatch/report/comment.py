@@ -1,0 +1,162 @@
+"""A comment from the JSON of `compare`, which a stranger's code may have written.
+
+Only the keys below are read. Numbers are formatted here, and every string goes in a code span.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Literal
+
+import msgspec
+
+from stepwatch.errors import UsageError
+from stepwatch.measure.row_comparison import Judgement
+from stepwatch.model.culprits import Explanation, Suspect
+from stepwatch.model.records import VALUE, Failure, counter_unit
+from stepwatch.report import wording
+from stepwatch.report.comparison import ALL_SHOWN, VERDICT_IN_WORDS
+from stepwatch.report.explanation import details
+from stepwatch.report.formats.compare_markdown import COLUMNS
+from stepwatch.report.formats.gfm import block, code, fitted, folded, table
+from stepwatch.stats.growth.exponents import GROWTH
+from stepwatch.stats.pairs import Difference
+
+_TABLE_LIMIT = 20_000
+_LARGEST_RATIO = 1e9
+_UNITS = {"seconds": r"time(raw)?_|Time", "bytes": r"(peak)?mem_|(Peak)?Mem"}
+
+
+class _Row(msgspec.Struct):
+    benchmark: str
+    verdict: Judgement
+    params: dict[str, str] = {}
+    env: str = ""
+    metric: str = VALUE
+    ratio: float | None = None
+    interval: tuple[float | None, float | None] | None = None
+    levels: tuple[float | None, float | None] = (None, None)
+    exponents: tuple[float, float] | None = None
+    failure: Failure | None = None
+    explanation: tuple[Suspect, ...] = ()
+
+    @property
+    def unit(self) -> str:
+        """By asv's rule for names."""
+        if self.metric != VALUE:
+            return counter_unit(self.metric)
+        name = self.benchmark.rpartition(".")[2]
+        return next((unit for unit, start in _UNITS.items() if re.match(start, name)), "unit")
+
+    def label(self, with_env: bool) -> str:
+        params = f"({', '.join(self.params.values())})" if self.params else ""
+        return self.benchmark + params + (f" in {self.env}" if with_env else "")
+
+
+class CompareReport(msgspec.Struct):
+    format: Literal[1]
+    verdict: Judgement
+    before: Annotated[str, msgspec.Meta(min_length=1)]
+    after: Annotated[str, msgspec.Meta(min_length=1)]
+    rows: list[_Row]
+    metric: str = VALUE
+    skipped: list[msgspec.Raw] = []
+    notes: list[str] = []
+
+
+def parse_report(content: bytes, name: str) -> CompareReport:
+    try:
+        return msgspec.json.decode(content, type=CompareReport)
+    except (ValueError, RecursionError) as error:
+        # The decoder's own message quotes the file, and a job's log takes commands.
+        where = re.search(r" - at `(\$[\w.\[\]]*)`$", str(error))
+        raise UsageError(
+            f"{name} is no report of `compare`{f' (see {where[1]})' if where else ''}. "
+            "Pass the output of `stepwatch compare --json`."
+        ) from None
+
+
+def report_as_comment(report: CompareReport, head: str, limit: int) -> str:
+    """`head` is the commit that the pull request is at, by GitHub's word."""
+    return fitted(_parts(report, head), limit)
+
+
+def _parts(report: CompareReport, head: str) -> Iterator[str]:
+    before, after = (code(_short(name)) for name in (report.before, report.after))
+    yield f"### {after} {VERDICT_IN_WORDS[report.verdict]} {before}"
+    judged = (report.metric, GROWTH)
+    rows = [row for row in report.rows if row.metric in judged]
+    counts = Counter("the same" if row.verdict == "same" else row.verdict for row in rows)
+    counts["skipped"] = len(report.skipped)
+    tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    source = f"As reported by the job of this pull request, at {code(head[:10])}."
+    yield f"{tally or 'Nothing measured'}. {source}"
+
+    several = len({row.env for row in rows}) > 1
+    counters = defaultdict(list)
+    for row in report.rows:
+        old, new = row.levels
+        if row.metric not in judged and old is not None and new is not None:
+            counters[row.label(True)].append(wording.counter_moved(row.metric, old, new))
+    # A counter's words are joined once, however many rows claim the same name.
+    moved = {label: code("; ".join(words)) for label, words in counters.items()}
+
+    def table_of(chosen: Sequence[_Row]) -> str:
+        cells = [
+            [code(row.label(several)), _result(row), _levels(row), moved.get(row.label(True), "")]
+            for row in chosen
+        ]
+        return table(COLUMNS, cells, _TABLE_LIMIT)
+
+    level = [row for row in rows if row.verdict == "same"]
+    undecided = [row for row in rows if row.verdict == "inconclusive"] * (len(rows) > ALL_SHOWN)
+    hidden = {*map(id, level), *map(id, undecided)}
+    yield table_of([row for row in rows if id(row) not in hidden])
+    if report.notes:
+        yield block(report.notes)
+    for row in (row for row in rows if row.explanation):
+        lines = (text for text, _ in details(Explanation(row.explanation), _short(report.after)))
+        yield f"Why {code(row.label(several))} changed:\n\n{block(lines)}"
+    if undecided:
+        yield folded(f"{len(undecided):,} inconclusive", table_of(undecided))
+    if level:
+        yield folded(f"{len(level):,} the same", table_of(level))
+
+
+def _short(name: str) -> str:
+    return name[:10] if re.fullmatch(r"[0-9a-f]{40,64}", name) else name[:60]
+
+
+def _result(row: _Row) -> str:
+    if row.failure:
+        verb = "works again; it failed" if row.verdict == "faster" else "fails"
+        words = code(wording.failure_in_words(verb, row.failure))
+    elif row.exponents:
+        words = wording.growth_in_words(*row.exponents)
+    elif row.verdict == "same":
+        words = wording.sameness(row.ratio)
+    elif row.verdict == "inconclusive":
+        words = ": ".join(filter(None, ["cannot tell", _size(row)]))
+    else:
+        words = _size(row) or row.verdict
+    return f"**{words}**" if row.verdict == "slower" else words
+
+
+def _size(row: _Row) -> str:
+    ratio, low, high = (
+        each if each and 1 / _LARGEST_RATIO < each < _LARGEST_RATIO else None
+        for each in (row.ratio, *(row.interval or (None, None)))
+    )
+    if ratio is None or abs(size := math.log(ratio)) <= 1e-4:
+        return ""
+    interval = (low, high) if low and high else None
+    difference = Difference("higher" if size > 0 else "lower", ratio, interval, size, 0, 0)
+    return wording.size_in_words(difference, row.unit == "seconds")
+
+
+def _levels(row: _Row) -> str:
+    before, after = row.levels
+    if row.exponents or before is None or after is None:
+        return ""
+    return code(wording.from_to(before, after, row.unit))

@@ -1,0 +1,33 @@
+"""What `compare` prints."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from stepwatch.report import comparison as words
+from stepwatch.report.comparison import Comparison
+from stepwatch.report.explanation import explanation_lines
+from stepwatch.report.formats.terminal import columns, line
+
+_STYLES = {"slower": "red", "faster": "green", "inconclusive": "yellow", "same": ""}
+
+
+def compare_summary(comparison: Comparison) -> Iterator[Text]:
+    verdict = comparison.verdict
+    headline = (
+        f"{comparison.after.label} {words.VERDICT_IN_WORDS[verdict]} {comparison.before.label}"
+    )
+    yield line(f"{headline}: {comparison.tally()}.", f"bold {_STYLES[verdict]}")
+    duels, rest = comparison.brief()
+    rows = [
+        [comparison.label(d), words.result_in_words(d), words.levels_in_words(d)] for d in duels
+    ]
+    for duel, text in zip(duels, columns(rows), strict=True):
+        yield line(text, _STYLES[duel.verdict])
+        if counters := words.counters_in_words(duel):
+            yield line(f"      {counters}", "dim")
+        if explanation := comparison.explanations.get(duel):
+            yield from explanation_lines(explanation, comparison.after.label, "      ")
+    if rest:
+        yield line(f"  and {', '.join(rest)}. --json has every row.", "dim")
+    yield from map(line, comparison.remarks())

@@ -1,0 +1,90 @@
+"""What `detect` and `triage` print."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from rich.text import Text
+
+from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.report import wording
+from stepwatch.report.formats.terminal import columns, line
+from stepwatch.store.series import Series
+
+_ALARMS_SHOWN = 20
+_OTHERS_SHOWN = 8
+_DOUBTS_SHOWN = 5
+
+
+def detect_summary(findings: Findings, everything: bool) -> Iterator[Text]:
+    yield line(wording.headline(findings), "bold")
+    shown = findings.incidents
+    if not everything:
+        # One that came back is told with its return.
+        others = [each for each in shown if not (each.alarms or each.came_back)]
+        shown = [*findings.alarms[:_ALARMS_SHOWN], *others[:_OTHERS_SHOWN]]
+    for incident in shown:
+        yield line("")
+        yield from incident_summary(incident, len(findings.table.series) > 1, everything)
+    if hidden := len(findings.incidents) - len(shown):
+        yield line("")
+        yield line(f"{wording.counted(hidden, 'more incident')}: add --all to see them.", "dim")
+    if findings.doubts:
+        yield line("")
+        yield from _doubts(findings, everything)
+    if removed := len(findings.timeline.removed):
+        commits = wording.counted(removed, "measured commit")
+        yield line(f"Not judged: {commits} that the repository no longer has.", "dim")
+    for file in findings.table.history.skipped_files:
+        yield line(f"Could not read all of {file.path}: {file.reason}", "yellow")
+
+
+def incident_summary(
+    incident: Incident, name_settings: bool = False, everything: bool = False
+) -> Iterator[Text]:
+    state = wording.state_in_words(incident)
+    kind = ", ".join(filter(None, [wording.kind_in_words(incident), state]))
+    good = incident.kind in ("improvement", "repaired") and incident.cause != "runner"
+    style = "bold red" if incident.alarms else "bold green" if good else "bold"
+    title = line(f"{kind}: {wording.span(incident.before, incident.after)}", style)
+    yield title + line(f"  [{incident.id}]  {incident.after.subject}".rstrip(), "not bold dim")
+
+    changes = incident.changes[: None if everything else wording.CHANGES_SHOWN]
+    spared = incident.unchanged[: None if everything else wording.UNCHANGED_SHOWN]
+    rows = []
+    for change in changes:
+        fixed = change.fixed_at and not incident.fixed_at and f"fixed at {change.fixed_at.label}"
+        words = wording.change_in_words(change)
+        where = _where(change.series, name_settings)
+        rows.append([wording.row_label(change), words, wording.levels(change), fixed or "", where])
+    for each in spared:
+        where = _where(each.series, name_settings)
+        rows.append([each.series.row.label, wording.no_change_in_words(each), "", "", where])
+    for moved, text in zip_longest(changes, columns(rows)):
+        yield line(text)
+        if moved and (counters := wording.counters_in_words(incident, moved)):
+            yield line(f"      {counters}", "dim")
+    if hidden := len(incident.changes) - len(changes):
+        yield line(f"  and {hidden} more that changed", "dim")
+    if hidden := len(incident.unchanged) - len(spared):
+        yield line(f"  and {hidden} more with no change found", "dim")
+    yield from (line(f"  {remark}") for remark in wording.remarks_on(incident))
+
+
+def _where(series: Series, wanted: bool) -> str:
+    return f"{series.setting.machine}, {series.setting.env}" if wanted else ""
+
+
+def _doubts(findings: Findings, everything: bool) -> Iterator[Text]:
+    count = wording.counted(len(findings.doubts), "comparison")
+    yield line(f"Too little evidence to tell: {count}", "bold")
+    doubts = sorted(findings.doubts, key=lambda each: -abs(each.difference.size))
+    rows = [
+        [
+            wording.span(each.before, each.after),
+            each.series.row.label,
+            wording.size_in_words(each.difference, each.series.benchmark.unit == "seconds"),
+        ]
+        for each in doubts[: None if everything else _DOUBTS_SHOWN]
+    ]
+    yield from (line(text, "dim") for text in columns(rows))

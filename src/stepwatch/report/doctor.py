@@ -1,0 +1,101 @@
+"""What `doctor` found, for people and for programs."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from rich.text import Text
+
+from stepwatch.measure.health import Check
+from stepwatch.measure.self_comparison import Reach, SelfDuel, Sensitivity
+from stepwatch.model.records import JsonObject
+from stepwatch.report import wording
+from stepwatch.report.comparison import result_in_words
+from stepwatch.report.formats.terminal import columns, line
+from stepwatch.stats.sensitivity import POWER
+
+_STYLES = {"ok": "", "warning": "yellow", "problem": "bold red"}
+
+
+@dataclass
+class Diagnosis:
+    checks: list[Check] = field(default_factory=list)
+    workload: str | None = None
+    """What was compared with itself."""
+    rows: dict[SelfDuel, Sensitivity | None] = field(default_factory=dict)
+
+    @property
+    def problems(self) -> list[Check]:
+        return [check for check in self.checks if check.status == "problem"]
+
+
+def diagnosis_summary(diagnosis: Diagnosis) -> Iterator[Text]:
+    texts = columns([(each.status, each.name, each.found) for each in diagnosis.checks], "")
+    for check, text in zip(diagnosis.checks, texts, strict=True):
+        yield line(text, _STYLES[check.status])
+        if check.cure:
+            yield line(f"  → {check.cure}")
+    sampled = {duel: found for duel, found in diagnosis.rows.items() if duel.rounds[0]}
+    if not sampled:
+        return
+    yield line(f"\nCompared {diagnosis.workload} with itself.", "bold")
+    yield line(f"A change of these sizes is found {10 * POWER:.0f} times in 10:")
+    table = [("benchmark", "pairs", "noise", "planned rounds", "most rounds")]
+    reasons = [""]
+    for duel, found in sampled.items():
+        cells = ("", "", "")
+        if found:
+            cells = f"{100 * found.scatter:.1f} %", _reach(found.planned), _reach(found.most)
+        table.append((duel.row.label, str(len(duel.pairs)), *cells))
+        reason = _whole_turns(duel) if found else _why_unknown(duel)
+        reasons.append(f"  {reason}" if reason else "")
+    for text, reason in zip(columns(table), reasons, strict=True):
+        yield line(text + reason)
+    if left := len(diagnosis.rows) - len(sampled):
+        rest = wording.counted(left, "other benchmark")
+        yield line(f"Time ran out before {rest}. Raise --budget, or choose with --bench.")
+
+
+def _reach(reach: Reach) -> str:
+    if reach.size is None:
+        return f"no verdict with {reach.rounds}"
+    size = f"{math.ceil(100 * reach.size)} %" if reach.size else "any"
+    return f"{size} with {reach.rounds}"
+
+
+def _whole_turns(duel: SelfDuel) -> str:
+    timed = duel.benchmark.type == "time"
+    return f"in whole turns: it {duel.whole_turns}" if timed and duel.whole_turns else ""
+
+
+def _why_unknown(duel: SelfDuel) -> str:
+    if duel.skipped is not None:
+        return f"skipped: {duel.skipped}"
+    if any(duel.failures):
+        return result_in_words(duel)
+    if duel.difference and duel.difference.pairs > 1 and not duel.difference.interval:
+        return "its values are not all positive"
+    return "too few pairs; raise --budget"
+
+
+def diagnosis_report(diagnosis: Diagnosis) -> JsonObject:
+    return {
+        "checks": [check._asdict() for check in diagnosis.checks],
+        "workload": diagnosis.workload,
+        "power": POWER,
+        "rows": [
+            {
+                "benchmark": duel.row.benchmark,
+                "params": duel.benchmark.named(duel.row),
+                "env": duel.env,
+                "pairs": len(duel.pairs),
+                "method": duel.method,
+                "whole_turns": duel.whole_turns or None,
+                "noise": found.scatter if found else None,
+                "planned": found.planned._asdict() if found else None,
+                "most": found.most._asdict() if found else None,
+                "reason": None if found else _why_unknown(duel),
+            }
+            for duel, found in diagnosis.rows.items()
+        ],
+    }

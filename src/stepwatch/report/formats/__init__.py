@@ -1,0 +1,1 @@
+"""Private. JSON, Markdown, JUnit and terminal text."""

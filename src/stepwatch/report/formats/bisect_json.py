@@ -1,0 +1,63 @@
+"""The `--json` object of `bisect`. Add keys freely, and never rename or remove."""
+
+from msgspec.structs import asdict
+
+from stepwatch.model.culprits import Bisection, Culprit, Explanation, Stretch
+from stepwatch.model.records import JsonObject, Revision
+
+
+def bisect_report(bisection: Bisection) -> JsonObject:
+    undecided = bisection.verdict == "inconclusive"
+    remaining: JsonObject = {"revision": None, "candidates": bisection.candidates, "ratio": None}
+    remaining |= {"interval": None, "explanation": []}
+    favourite, jump = bisection.favourite, bisection.calls_jump
+    culprits = [*map(culprit_report, bisection.culprits)]
+    return {
+        "verdict": bisection.verdict,
+        "measurements": bisection.measurements,
+        "culprits": culprits or [remaining] * undecided,
+        "candidates": bisection.candidates,
+        "favourite": favourite and asdict(favourite) | _revision(favourite.revision),
+        "calls_jump": jump and asdict(jump) | _revision(jump.revision),
+        "benchmark": bisection.row.benchmark,
+        "params": bisection.benchmark.named(bisection.row),
+        "metric": bisection.metric,
+        "env": bisection.env,
+        "good": bisection.good.name,
+        "bad": bisection.bad.name,
+        "ends": _stretch(bisection.ends) if bisection.ends else None,
+        "unexplained": [_stretch(each) for each in bisection.unexplained],
+        "complete": bisection.complete,
+        "notes": bisection.notes,
+    }
+
+
+def _revision(revision: Revision) -> JsonObject:
+    return {"revision": revision.name, "subject": revision.subject}
+
+
+def culprit_report(culprit: Culprit) -> JsonObject:
+    return {
+        "revision": culprit.revision.name if culprit.revision else None,
+        "subject": culprit.revision.subject if culprit.revision else "",
+        "candidates": culprit.candidates,
+        **_stretch(culprit),
+        "kind": culprit.kind,
+        "within": [each.name for each in culprit.within],
+        "packages": [asdict(each) for each in culprit.packages],
+        "failure": asdict(culprit.failure) if culprit.failure else None,
+        **explanation_report(culprit.explanation),
+    }
+
+
+def _stretch(stretch: Stretch) -> JsonObject:
+    ends = {"before": stretch.before.name, "after": stretch.after.name}
+    return {**ends, "ratio": stretch.ratio, "interval": stretch.interval}
+
+
+def explanation_report(explanation: Explanation) -> JsonObject:
+    suspects = [
+        asdict(each) | {"callers": [*map(asdict, each.callers)], "diff": [*map(asdict, each.diff)]}
+        for each in explanation.suspects
+    ]
+    return {"explanation": suspects, "profiles": explanation.profiles}

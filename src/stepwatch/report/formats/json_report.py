@@ -1,0 +1,120 @@
+"""The `--json` objects. Programs rely on these keys: add freely, never rename or remove."""
+
+import msgspec
+
+from stepwatch.analysis.detect.changes import Change, NoChange
+from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.model.records import JsonObject
+from stepwatch.report.formats.bisect_json import culprit_report
+from stepwatch.store.recorder import Failed, Recorder
+from stepwatch.store.series import Series
+from stepwatch.verdicts.size_families import other_params
+
+FORMAT = 1
+
+
+def encode(report: JsonObject) -> str:
+    return msgspec.json.format(msgspec.json.encode({"format": FORMAT, **report})).decode()
+
+
+def run_report(recorder: Recorder) -> JsonObject:
+    tally, log = recorder.tally, recorder.log
+    return {
+        "machine": log.batch.machine,
+        "log": str(log.path) if log.path.exists() else None,
+        "measured": [each.name for each in tally.measured.values()],
+        "already_measured": [each.name for each in tally.already_measured.values()],
+        "anchors": [each.name for each in tally.anchors.values()],
+        "rounds": tally.rounds,
+        "failures": [failure_report(each) for each in tally.failures],
+        "obstacles": tally.obstacles,
+    }
+
+
+def failure_report(failed: Failed) -> JsonObject:
+    where = {"revision": failed.revision.name, "env": failed.env, "benchmark": failed.what or None}
+    return where | msgspec.structs.asdict(failed.failure)
+
+
+def detect_report(findings: Findings) -> JsonObject:
+    return {
+        "points": findings.table.points,
+        "skipped_files": [each._asdict() for each in findings.table.history.skipped_files],
+        "changes": [_change(change) for change in findings.changes],
+        "incidents": [incident_report(incident) for incident in findings.incidents],
+        "inconclusive": [_no_change(doubt) for doubt in findings.doubts],
+        "removed": sorted(findings.timeline.removed),
+        "breaks": _version_breaks(findings),
+    }
+
+
+def _version_breaks(findings: Findings) -> list[JsonObject]:
+    return [
+        {**_series(series), "version": series.row.version, "at": revision.name}
+        for series, revision in findings.breaks
+    ]
+
+
+def _series(series: Series) -> JsonObject:
+    return {
+        "benchmark": series.row.benchmark,
+        "params": series.params,
+        "machine": series.setting.machine,
+        "env": series.setting.env,
+    }
+
+
+def _change(change: Change) -> JsonObject:
+    series = change.series
+    return {
+        **_series(series),
+        **({"params": other_params(series.benchmark, series.row)} if change.exponents else {}),
+        "metric": change.metric,
+        "before": change.before.name,
+        "after": change.after.name,
+        "ratio": change.ratio,
+        "interval": change.difference.interval if change.difference else None,
+        "kind": change.kind,
+        "cause": change.cause,
+        "range": [revision.name for revision in change.span],
+        "levels": change.exponents or change.levels,
+        "exponents": change.exponents,
+        "failure": msgspec.structs.asdict(change.failure) if change.failure else None,
+    }
+
+
+def _no_change(level: NoChange) -> JsonObject:
+    return {
+        **_series(level.series),
+        "before": level.before.name,
+        "after": level.after.name,
+        "ratio": level.difference.ratio,
+        "interval": level.difference.interval,
+    }
+
+
+def incident_report(incident: Incident) -> JsonObject:
+    lead = incident.lead
+    return {
+        "id": incident.id,
+        "kind": incident.kind,
+        "cause": incident.cause,
+        "state": incident.state,
+        "before": incident.before.name,
+        "after": incident.after.name,
+        "range": [revision.name for revision in incident.span],
+        "metric": lead.metric,
+        "exponents": lead.exponents,
+        "ratio": lead.ratio,
+        "interval": lead.difference.interval if lead.difference else None,
+        "benchmarks": incident.benchmarks,
+        "unchanged": [_no_change(each) for each in incident.unchanged],
+        "fixed_at": incident.fixed_at.name if incident.fixed_at else None,
+        "came_back_at": incident.came_back.after.name if incident.came_back else None,
+        "return_of": incident.return_of.id if incident.return_of else None,
+        "note": incident.decision.note if incident.decision else "",
+        "alarms": incident.alarms,
+        "dependencies": incident.dependencies,
+        "culprit": culprit_report(incident.culprit) if incident.culprit else None,
+    }

@@ -1,0 +1,48 @@
+"""A night in GitHub's Markdown: the verdicts first, and the reports after them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.job_results.notified import Notified
+from stepwatch.report import wording
+from stepwatch.report.formats.gfm import block, code, fitted, folded, link, table
+from stepwatch.report.formats.incident_markdown import (
+    Origin,
+    change_as_markdown,
+    culprit_as_markdown,
+    revision_link,
+)
+from stepwatch.report.notify import notified_lines
+
+_TABLE_LIMIT = 50_000
+
+
+def job_summary(
+    findings: Mapping[Origin, Findings], remarks: Sequence[str], notified: Notified, limit: int
+) -> str:
+    def parts() -> Iterator[str]:
+        yield "## stepwatch"
+        yield "\n".join(f"- {code(remark)}" for remark in remarks)
+        for origin, found in findings.items():
+            yield f"### {code(origin.project)}: {wording.headline(found)}"
+            rows = [_row(incident, origin) for incident in found.alarms]
+            yield table(["Incident", "Benchmark", "Change", "Where", "Cause"], rows, _TABLE_LIMIT)
+        if lines := notified_lines(notified):
+            yield "### Notifications\n\n" + block(lines)
+        for origin, found in findings.items():
+            for incident in found.alarms:
+                yield folded(f"Incident {incident.id}", origin.report(incident))
+
+    return fitted(parts(), limit)
+
+
+def _row(incident: Incident, origin: Origin) -> list[str]:
+    cause = "the runner cannot be ruled out" if incident.cause == "unknown" else incident.cause
+    return [
+        link(code(incident.id), origin.page(incident)),
+        code(incident.lead.series.row.label),
+        change_as_markdown(incident.lead),
+        " → ".join(revision_link(each, origin.commit_url) for each in incident.span),
+        culprit_as_markdown(incident.culprit, origin.commit_url) if incident.culprit else cause,
+    ]

@@ -1,0 +1,133 @@
+"""What `nightly` prints, for people and as JSON."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from rich.text import Text
+
+from stepwatch.job_results.night import Night, Planned, Visit
+from stepwatch.model.records import JsonObject
+from stepwatch.report import wording
+from stepwatch.report.detect import incident_summary
+from stepwatch.report.formats.bisect_json import bisect_report
+from stepwatch.report.formats.json_report import detect_report, failure_report
+from stepwatch.report.formats.terminal import line
+from stepwatch.report.notify import notified_lines
+from stepwatch.report.run import failures_summary
+
+_ALARMS_SHOWN = 10
+
+
+def night_summary(night: Night) -> Iterator[Text]:
+    if night.plan is not None:
+        yield from _plan(night, night.plan)
+        return
+    for visit in night.visits:
+        findings = night.findings.get(visit.project)
+        if findings or visit.measured or night.shard:
+            verdict = f" {wording.headline(findings)}" if findings else ""
+            yield line(f"{visit.project}:{verdict}", "bold")
+            yield line(f"  {_work(visit)}")
+            yield from failures_summary(visit.failures)
+        for incident in findings.alarms[:_ALARMS_SHOWN] if findings else ():
+            yield line("")
+            yield from incident_summary(incident)
+        yield line("")
+    yield from (line(x, "yellow") for x in night.remarks if x not in night.all_problems)
+    yield from map(line, notified_lines(night.notified))
+    if night.site:
+        yield line(f"The site is at {night.site}")
+    yield line(f"Took {duration(night.seconds)} of {duration(night.budget)}.", "bold")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 300:
+        return f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return " ".join([f"{hours} h"] * (hours > 0) + [f"{minutes} min"] * (minutes > 0))
+
+
+def _work(visit: Visit) -> str:
+    measured = wording.counted(len(visit.measured), "revision")
+    parts = [f"Measured {measured}." if visit.measured else "Nothing new to measure."]
+    if visit.bisections:
+        level = sum(each.verdict == "none" for each in visit.bisections)
+        found = sum(bool(each.culprits) for each in visit.bisections)
+        looked = wording.counted(len(visit.bisections), "suspect")
+        parts.append(f"Looked into {looked}: {found} traced, {level} level when measured again.")
+    if visit.unmeasured:
+        parts.append(f"{wording.counted(visit.unmeasured, 'revision')} left for later nights.")
+    return " ".join(parts)
+
+
+def _plan(night: Night, plan: list[Planned]) -> Iterator[Text]:
+    for each in plan:
+        noun = "release" if each.releases else "commit"
+        yield line(f"{each.project}, {each.env}", "bold")
+        if each.chosen:
+            names = wording.some_of(x if each.releases else x[:10] for x in each.chosen)
+            anchor = " and an anchor" if each.anchored else ""
+            time = f"about {duration(each.seconds)}" if each.seconds else "no cost is recorded yet"
+            found = wording.counted(each.new, f"new {noun}")
+            yield line(f"  Measure {len(each.chosen)} of {found} ({names}){anchor}: {time}.")
+        else:
+            yield line(f"  No new {noun}.")
+        if each.incidents:
+            yield line(f"  Confirm and bisect {', '.join(each.incidents)}.")
+        if each.gaps:
+            time = f": about {duration(each.gaps * each.cost)} for all" if each.cost else ""
+            yield line(f"  With time left, fill in {wording.counted(each.gaps, noun)}{time}.")
+    new, whole = _expected(night, plan)
+    if new is None or whole is None:
+        yield line(f"Expected: unknown until a first night, and at most {duration(night.budget)}.")
+    else:
+        expected = f"{duration(new)} for what is new, and {duration(whole)} with the gaps"
+        yield line(
+            f"Expected: {expected}. Bisections come on top, within {duration(night.budget)}."
+        )
+
+
+def _expected(night: Night, plan: list[Planned]) -> tuple[float | None, float | None]:
+    if any(each.seconds is None for each in plan):
+        return None, None
+    new = sum(each.seconds or 0 for each in plan)
+    gaps = sum(each.gaps * (each.cost or 0) for each in plan)
+    return min(new, night.budget), min(new + gaps, night.budget)
+
+
+def night_report(night: Night) -> JsonObject:
+    """`detect`'s keys over all projects, each entry with its project, and the night's own."""
+    reports = {name: detect_report(findings) for name, findings in night.findings.items()}
+    report: JsonObject = {"points": sum(each.table.points for each in night.findings.values())}
+    for key in ("skipped_files", "changes", "incidents", "inconclusive", "breaks"):
+        report[key] = [
+            {**entry, "project": name}
+            for name, each in reports.items()
+            for entry in cast(list[JsonObject], each[key])
+        ]
+    report |= {
+        "projects": [_visit_report(visit) for visit in night.visits],
+        "problems": list(night.all_problems),
+        "site": str(night.site) if night.site else None,
+        "notifications": vars(night.notified),
+        "budget": night.budget,
+        "seconds": round(night.seconds, 1),
+    }
+    if night.plan is not None:
+        report["plan"] = [{**vars(each), "seconds": each.seconds} for each in night.plan]
+        report["expected_seconds"] = _expected(night, night.plan)[1]
+    return report
+
+
+def _visit_report(visit: Visit) -> JsonObject:
+    return {
+        "project": visit.project,
+        "measured": [each.name for each in visit.measured.values()],
+        "anchors": [r.name for r in visit.anchors.values() if r.id not in visit.measured],
+        "rounds": visit.rounds,
+        "failures": [failure_report(each) for each in visit.failures],
+        "bisections": [bisect_report(each) for each in visit.bisections],
+        "unmeasured": visit.unmeasured,
+        "missing_shards": [str(shard) for shard in visit.missing_shards],
+        "notes": list(dict.fromkeys(visit.notes)),
+    }

@@ -1,0 +1,80 @@
+"""What `run` prints."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from stepwatch.model.records import Failure, Revision
+from stepwatch.report import wording
+from stepwatch.report.formats.terminal import columns, line
+from stepwatch.store.history import standing_rounds, value_of
+from stepwatch.store.recorder import Failed, Recorder
+
+_OUTPUT_LINES = 12
+_REVISIONS_SHOWN = 4
+
+
+def run_summary(recorder: Recorder) -> Iterator[Text]:
+    tally = recorder.tally
+    yield from _values(recorder, list(tally.measured.values())[-_REVISIONS_SHOWN:])
+    yield from failures_summary(tally.failures)
+    parts = []
+    if tally.measured:
+        revisions = wording.counted(len(tally.measured), "revision")
+        parts.append(f"Measured {revisions} in {wording.counted(tally.rounds, 'round')}.")
+    if tally.anchors:
+        parts.append(f"Anchored to {', '.join(each.label for each in tally.anchors.values())}.")
+    if done := tally.already_measured.keys() - tally.measured.keys():
+        parts.append(f"Already measured: {wording.counted(len(done), 'revision')}.")
+    yield line(" ".join(parts) or "Nothing to measure.", "bold")
+
+
+def _values(recorder: Recorder, revisions: Sequence[Revision]) -> Iterator[Text]:
+    history = recorder.history
+    for setting, by_row in history.rounds.items():
+        table = []
+        for row in sorted(row for each, row in recorder.tally.rows if each == setting):
+            unit = history.benchmark_of(row).unit
+            cells = [row.label]
+            for revision in revisions:
+                standing = standing_rounds(by_row[row].get(revision.id, []))
+                if (value := value_of(standing)) is not None:
+                    cells.append(wording.quantity(value, unit))
+                else:
+                    cells.append(
+                        "" if not standing else "failed" if standing[-1].failure else "skipped"
+                    )
+            table.append(cells)
+        if table:
+            header, *lines = columns([["", *(each.label for each in revisions)], *table])
+            if len({each for each, _ in recorder.tally.rows}) > 1:
+                yield line(setting.env, "bold")
+            yield line(header, "bold")
+            yield from map(line, [*lines, ""])
+
+
+def failures_summary(failures: Sequence[Failed]) -> Iterator[Text]:
+    """The same failure in many places is told once."""
+    groups: dict[tuple[str, str, bool], list[Failed]] = defaultdict(list)
+    for each in failures:
+        groups[each.failure.cause, each.failure.message, each.failure.expected].append(each)
+    for (cause, message, expected), group in groups.items():
+        what = ", ".join(dict.fromkeys(each.what or "Every benchmark" for each in group))
+        where = wording.some_of(each.revision.label for each in group)
+        failure = group[0].failure
+        verb = "failed, as expected," if expected else "failed"
+        text = f"{what} {verb} at {where} ({cause}): {message}"
+        yield line(text, "" if failure.expected else "red")
+        if not failure.expected:
+            yield from _end_of_output(failure)
+
+
+def _end_of_output(failure: Failure) -> Iterator[Text]:
+    lines = failure.output.rstrip().splitlines()
+    # A heading that says "Traceback" would read as a crash of stepwatch itself.
+    shown = [text[:300] for text in lines if not text.startswith("Traceback (")][-_OUTPUT_LINES:]
+    if shown:
+        yield line(textwrap.indent("\n".join(shown), "    | ", lambda _: True), "dim")
+    yield line("")

@@ -1,0 +1,1 @@
+"""Private. Interpreters, resolved dependencies and builds."""

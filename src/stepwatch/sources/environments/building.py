@@ -1,0 +1,151 @@
+"""Build and install a commit with the config's commands, or with uv where it has none."""
+
+import email
+import os
+import re
+import shlex
+import shutil
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from stepwatch.config import asv_api
+from stepwatch.config.settings import Settings
+from stepwatch.errors import BuildError
+from stepwatch.sources.commands import run_tool
+from stepwatch.sources.environments.cache import create_venv
+from stepwatch.sources.environments.interpreters import Interpreter, inspect
+from stepwatch.sources.environments.uv import Uv
+from stepwatch.sources.infrastructure_errors import blame_the_machine
+
+
+def declared_requirements(metadata: bytes) -> tuple[str, ...]:
+    """Left as text for uv, which accepts the loose versions that old releases declare."""
+    lines = email.message_from_bytes(metadata).get_all("Requires-Dist", [])
+    return tuple(sorted(line for line in lines if not re.search(r"\bextra\s*==", line)))
+
+
+def wheel_metadata(wheel: Path) -> bytes:
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            names = (n for n in archive.namelist() if re.fullmatch(r"[^/]+-info/METADATA", n))
+            return archive.read(next(names))
+    except (zipfile.BadZipFile, StopIteration):
+        raise BuildError(f"{wheel.name} is not a valid wheel") from None
+
+
+def wheels_are_whole(folder: Path) -> bool:
+    return all(map(zipfile.is_zipfile, folder.glob("*.whl")))
+
+
+def only_wheel(folder: Path) -> Path | None:
+    wheels = sorted(folder.glob("*.whl"))
+    if len(wheels) > 1:
+        raise BuildError(
+            f"the build left several wheels ({', '.join(wheel.name for wheel in wheels)}); "
+            "add --no-deps to build_command"
+        )
+    return wheels[0] if wheels else None
+
+
+class Builder:
+    """Works on one checkout. `variables` are asv's ASV_* and the matrix's."""
+
+    def __init__(
+        self, settings: Settings, uv: Uv, source: Path, variables: Mapping[str, str], offline: bool
+    ) -> None:
+        self._settings = settings
+        self._uv = uv
+        self._source = source
+        self._variables = {**variables, "ASV_BUILD_DIR": str(source)}
+        self._offline = offline
+
+    def build(self, python: Interpreter, layer: Path, wheels: Path) -> None:
+        if self._settings.build_command is not None:
+            self._run(self._settings.build_command, python, layer, wheels, {})
+        elif not self._offline:
+            self._build_with_uv(python, wheels)
+        else:
+            try:
+                self._build_with_uv(python, wheels, "--offline", "--no-build-isolation")
+            except BuildError as first:
+                try:  # The environment may lack the build backend, and uv's cache have it.
+                    self._build_with_uv(python, wheels, "--offline")
+                except BuildError as second:
+                    raise second if "offline" not in second.output else first from None
+
+    def install(
+        self, python: Interpreter, layer: Path, wheels: Path, pins: Mapping[str, str]
+    ) -> Interpreter:
+        constraints = layer.with_name("pins.txt")
+        plain = (re.sub(r"\[.*?\]", "", line) for line in pins.values() if "://" not in line)
+        constraints.write_text("\n".join(plain))
+        files = (str(constraints), *self._uv.pip.constraints)
+        held = {"PIP_CONSTRAINT": " ".join(f if "://" in f else Path(f).as_uri() for f in files)}
+        self._run(self._settings.install_command or [], python, layer, wheels, held)
+        try:
+            return inspect(layer / "bin" / "python")
+        except ValueError as error:
+            raise BuildError(f"install_command broke the environment: {error}") from None
+
+    def _build_with_uv(self, python: Interpreter, wheels: Path, *flags: str) -> None:
+        self._uv.run_with_index(
+            "the wheel does not build",
+            *("build", "--wheel", "--python", python.executable, "--out-dir", wheels, self._source),
+            *flags,
+            variables=self._variables,
+            timeout=self._settings.install_timeout,
+        )
+
+    def _run(
+        self,
+        templates: Sequence[str],
+        python: Interpreter,
+        layer: Path,
+        wheels: Path,
+        extra: Mapping[str, str],
+    ) -> None:
+        self._create_layer(python, layer)
+        search = [str(layer / "bin"), str(python.executable.parent), os.environ.get("PATH", "")]
+        variables = {
+            **self._variables,
+            **extra,
+            **({"PIP_NO_INDEX": "1", "UV_OFFLINE": "1"} if self._offline else {}),
+            "ASV_ENV_DIR": str(layer),
+            "ASV_BUILD_CACHE_DIR": str(wheels),
+            "VIRTUAL_ENV": str(layer),
+            "PIP_USER": "false",
+            "PATH": os.pathsep.join(search),
+        }
+        fields = {k[4:].lower(): value for k, value in variables.items() if k.startswith("ASV_")}
+        if wheel := only_wheel(wheels):
+            fields["wheel_file"] = str(wheel)
+        for template in templates:
+            if "{wheel_file}" in template and not wheel:
+                raise BuildError("build_command left no wheel in {build_cache_dir}")
+            command = asv_api.parse_command(template, fields)
+            done = run_tool(
+                command.argv,
+                folder=self._source / (command.folder or ""),
+                variables=variables | command.variables,
+                timeout=self._settings.install_timeout,
+            )
+            accepted = command.accepted_statuses
+            if accepted is not None and done.status not in accepted:
+                blame_the_machine(done.output)
+                raise BuildError(f"`{template}` ended with status {done.status}", done.output)
+
+    def _create_layer(self, python: Interpreter, layer: Path) -> None:
+        """A venv that sees `python`'s packages, so that commands cannot alter the shared one."""
+        shutil.rmtree(layer, ignore_errors=True)
+        create_venv(self._uv, python, layer)
+        shared = [str(p) for p in python.path if p.name in ("site-packages", "dist-packages")]
+        (site_packages,) = layer.glob("lib/*/site-packages")
+        # Named to be read last: whatever the commands install must come first on the path.
+        (site_packages / "~shared.pth").write_text(
+            "".join(f"import site; site.addsitedir({folder!a})\n" for folder in shared)
+        )
+        for name in ("pip", "pip3"):
+            script = layer / "bin" / name
+            script.write_text(f'#!/bin/sh\nexec {shlex.quote(str(layer))}/bin/python -m pip "$@"\n')
+            script.chmod(0o755)

@@ -1,0 +1,76 @@
+"""uv, set to look where the user's pip looks."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from stepwatch.errors import BuildError
+from stepwatch.sources.commands import Finished, run_tool
+from stepwatch.sources.environments.pip_settings import PipSettings, read_pip_settings
+from stepwatch.sources.infrastructure_errors import blame_the_machine
+
+
+class Uv:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @cached_property
+    def pip(self) -> PipSettings:
+        return read_pip_settings()
+
+    def run(
+        self,
+        *arguments: str | Path,
+        variables: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> Finished:
+        # No config: overrides in some pyproject.toml above us could move a pin.
+        argv = [find_uv_bin(), "--no-config", "--no-python-downloads", "--color=never", *arguments]
+        return run_tool(argv, folder=self.folder, variables=variables or {}, timeout=timeout)
+
+    def run_with_index(
+        self,
+        failure: str,
+        *arguments: str | Path,
+        variables: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """Raises BuildError with the words in `failure`, unless the machine is to blame."""
+        done = self.run(
+            *arguments,
+            *self._index_flags(),
+            variables={**self._index_variables(), **(variables or {})},
+            timeout=timeout,
+        )
+        if done.status:
+            blame_the_machine(done.output)
+            raise BuildError(failure, done.output)
+
+    def _index_flags(self) -> list[str]:
+        pip = self.pip
+        return [
+            "--index-strategy=unsafe-best-match",  # pip's rule: the best version in any index.
+            *(["--no-index"] if pip.no_index else []),
+            *(f"--find-links={link}" for link in pip.find_links if _may_exist(link)),
+            *(f"--allow-insecure-host={host}" for host in pip.trusted_hosts),
+        ]
+
+    def _index_variables(self) -> dict[str, str]:
+        """As variables, so that passwords in addresses stay out of the process list."""
+        pip = self.pip
+        variables = {
+            "UV_DEFAULT_INDEX": None if pip.no_index else pip.index_url,
+            "UV_EXTRA_INDEX_URL": None if pip.no_index else " ".join(pip.extra_index_urls),
+            "SSL_CERT_FILE": pip.cert,
+            "SSL_CLIENT_CERT": pip.client_cert,
+            "HTTP_PROXY": pip.proxy,
+            "HTTPS_PROXY": pip.proxy,
+        }
+        return {name: value for name, value in variables.items() if value}
+
+
+def _may_exist(link: str) -> bool:
+    """pip passes over a missing folder, where uv would stop."""
+    return "://" in link or Path(link).exists()

@@ -1,0 +1,1 @@
+"""Private. Repositories, their commits and their files."""

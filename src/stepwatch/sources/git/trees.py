@@ -1,0 +1,129 @@
+"""A commit's files, written to a folder of ours."""
+
+import io
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from stepwatch.errors import BuildError, CannotMeasureError
+from stepwatch.sources.git.objects import borrow, fetch_missing, home_of
+from stepwatch.sources.git.repository import GitError, Repository, git
+from stepwatch.sources.infrastructure_errors import blame_the_machine
+
+# Python trusts bytecode whose source has the size and date that it recorded. Any date will do.
+_SOURCE_DATE = 1_000_000_000
+_CURE = "If it is a partial clone, check its remote and the network. Or else clone it anew."
+
+
+class _File(NamedTuple):
+    path: str
+    mode: bytes
+    blob: bytes
+
+
+class Exporter:
+    """Writes commits' files byte for byte, where `git archive` would obey `export-ignore`.
+
+    Neighbouring commits share most files, so each takes over the bytecode of the one before.
+    """
+
+    def __init__(self, repository: Repository, paths: Sequence[str]) -> None:
+        self._repository = repository
+        self._paths = paths
+        self._previous: tuple[Path, set[_File]] | None = None
+
+    def export(self, commit: str, folder: Path) -> None:
+        repository = home_of(self._repository, commit)
+        try:
+            files = self._list(repository, commit)
+            fetch_missing(repository, commit, {file.blob for file in files})
+            wanted = b"".join(file.blob + b"\n" for file in files)
+            contents = git(repository.path, "cat-file", "--batch", stdin=wanted)
+        except GitError as error:
+            raise _unreadable(repository, commit, error) from None
+        _write(files, io.BytesIO(contents), folder)
+        if self._previous:
+            _carry_bytecode(self._previous[1].intersection(files), self._previous[0], folder)
+        self._previous = folder, set(files)
+
+    def _list(self, repository: Repository, commit: str) -> list[_File]:
+        listing = git(repository.path, "ls-tree", "-r", "-z", commit, "--", *self._paths)
+        files = []
+        for entry in listing.split(b"\0")[:-1]:
+            details, _, name = entry.partition(b"\t")
+            mode, kind, blob = details.split()
+            if not {b"", b".."}.isdisjoint(name.split(b"/")):
+                raise BuildError(f"the commit holds a path that leaves its folder: {name!r}")
+            if kind == b"blob":
+                files.append(_File(os.fsdecode(name), mode, blob))
+        return files
+
+
+def _write(files: Sequence[_File], contents: io.BytesIO, folder: Path) -> None:
+    for parent in {os.path.dirname(file.path) for file in files}:
+        (folder / parent).mkdir(parents=True, exist_ok=True)
+    links = {}
+    for file in files:
+        size = contents.readline().split()[-1]
+        if size == b"missing":  # Filtered clones leave out large files, which are seldom code.
+            if file.path.endswith(".py"):
+                raise CannotMeasureError(f"The clone lacks the contents of {file.path}. {_CURE}")
+            continue
+        content, target = contents.read(int(size) + 1)[:-1], folder / file.path
+        if file.mode == b"120000":
+            links[target] = os.fsdecode(content)
+            continue
+        target.write_bytes(content)
+        os.utime(target, (_SOURCE_DATE, _SOURCE_DATE))
+        if file.mode == b"100755":
+            target.chmod(0o755)
+    # Last, so that nothing is written through a link.
+    for link, destination in links.items():
+        link.symlink_to(destination)
+
+
+def _carry_bytecode(unchanged: set[_File], old: Path, new: Path) -> None:
+    # A link is the same blob even when what it points to has changed.
+    sources = {file.path for file in unchanged if file.mode != b"120000"}
+    for parent in {os.path.dirname(path) for path in sources if path.endswith(".py")}:
+        with suppress(OSError):  # It only saves time.
+            for name in os.listdir(old / parent / "__pycache__"):
+                if os.path.join(parent, name.rsplit(".", 2)[0] + ".py") in sources:
+                    (new / parent / "__pycache__").mkdir(exist_ok=True)
+                    os.link(
+                        old / parent / "__pycache__" / name, new / parent / "__pycache__" / name
+                    )
+
+
+def check_out(repository: Repository, commit: str, folder: Path) -> None:
+    """A real clone with its submodules, for builds that ask git for their version."""
+    home = home_of(repository, commit)
+    try:
+        fetch_missing(home, commit)
+        borrow(repository, folder, bare=False)
+    except GitError as error:
+        raise _unreadable(home, commit, error) from None
+    try:
+        git(folder, "checkout", "--force", "--detach", commit)
+        if (folder / ".gitmodules").exists():
+            _take_over_origin(repository.lender or repository, folder)
+            update = ("submodule", "update", "--init", "--recursive")
+            git(folder, "-c", "protocol.file.allow=always", *update)
+    except GitError as error:
+        blame_the_machine(str(error))
+        raise BuildError("git cannot check the commit out", str(error)) from None
+
+
+def _unreadable(repository: Repository, commit: str, error: GitError) -> CannotMeasureError:
+    return CannotMeasureError(
+        f"git cannot read the files of {commit[:10]} in {repository.path} ({error.reason}). {_CURE}"
+    )
+
+
+def _take_over_origin(repository: Repository, folder: Path) -> None:
+    """Submodules may have addresses relative to where the repository came from."""
+    query = ("config", "--default", "", "--get", "remote.origin.url")
+    if origin := os.fsdecode(git(repository.path, *query)).strip():
+        git(folder, "config", "--", "remote.origin.url", origin)

@@ -1,0 +1,33 @@
+"""The uncommitted state of a clone, as a commit in a scratch copy. The clone is only read."""
+
+import shutil
+from pathlib import Path
+
+import msgspec
+
+from stepwatch.errors import UsageError
+from stepwatch.model.records import Revision
+from stepwatch.sources.git.objects import borrow
+from stepwatch.sources.git.repository import Repository, commit_index, git
+
+
+def snapshot(repository: Repository, folder: Path) -> tuple[Repository, Revision]:
+    """Files that git does not track yet are included, unless it ignores them."""
+    top = repository.path
+    if not (top / ".git").exists():
+        raise UsageError(
+            f"{top} has no work tree to compare. Name a second revision, or pass your clone "
+            "with --repo PATH."
+        )
+    head = repository.resolve("HEAD")
+    scratch = borrow(repository, folder, bare=True)
+    for name in ("index", "info/exclude"):
+        source = repository.own_file(name)
+        if source.is_file():
+            (folder / name).parent.mkdir(exist_ok=True)
+            shutil.copy2(source, folder / name)
+    copy = (f"--git-dir={folder}", f"--work-tree={top}")
+    git(top, *copy, "add", "--all")
+    commit = commit_index(top, "Uncommitted changes", *copy, parent=head)
+    git(folder, "update-ref", "refs/heads/stepwatch-work-tree", commit)
+    return scratch, msgspec.structs.replace(scratch.describe([commit])[0], tags=("work tree",))

@@ -1,0 +1,1 @@
+"""Private. Published releases on a package index."""

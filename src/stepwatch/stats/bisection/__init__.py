@@ -1,0 +1,1 @@
+"""Private. Which revisions a bisection measures next. See docs/bisecting.md."""

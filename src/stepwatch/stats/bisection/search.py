@@ -1,0 +1,313 @@
+"""The bisection search, as a pure function of what has been observed. See docs/bisecting.md."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from stepwatch.model.culprits import Outcome, Purpose
+from stepwatch.stats.bisection.broken_revisions import Terrain
+from stepwatch.stats.bisection.locating import (
+    TELLING_COUNT,
+    count_bump,
+    count_jumps,
+    largest_count_jump,
+    most_telling_pair,
+    step_chances,
+    uncounted,
+)
+from stepwatch.stats.bisection.observations import Link, Observation, Sightings
+from stepwatch.stats.pairs import Assumption, Difference, Verdict
+from stepwatch.stats.robust import Values
+from stepwatch.stats.stopping import PairLimits, Renewal, renewal_for
+
+_FEWEST_PAIRS = 3
+_ENDS_FACTOR = 10
+_CULPRIT_FACTOR = 150
+_REST_FACTOR = 10
+_SURELY_LEVEL = 0.98
+_WORTH_CONFIRMING = 0.35
+_WORTH_SEEKING = 1.5  # Times the threshold: ruling out any smaller second step costs too much.
+_MOST_SCREENING_PAIRS = 12
+_MOST_COUNTED_PAIRS = 8
+_MOST_CONFIRMING_PAIRS = 40
+_PATIENCE = 4
+_TURNS_FOR_THE_REST = 100
+_FEW_ENOUGH_TO_RETRY = 4
+_ENDS_AGAIN_EVERY = 20
+_MOST_FAILURES_OF_AN_END = 3
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What to measure next, in one turn."""
+
+    purpose: Purpose
+    positions: tuple[int, ...]
+    beside: tuple[int, ...] = ()
+    """More to count at the same time, each in a turn of its own."""
+
+
+@dataclass
+class Progress:
+    """Where the search stands. It is over when there is no probe."""
+
+    probe: Probe | None = None
+    ends: Difference | None = None
+    steps: dict[Link, Difference] = field(default_factory=dict)
+    """The confirmed ones that reach the threshold, largest first."""
+    candidates: list[int] = field(default_factory=list)
+    """Where the step that is being sought may lie."""
+    likeliest: list[int] = field(default_factory=list)
+    """The fewest of them that hold it with a chance of 80 %."""
+    unexplained: dict[Link, Difference] = field(default_factory=dict)
+    """Stretches that seem to differ, with no step confirmed in them."""
+    settled: bool = False
+    favourite: tuple[int, float] | None = None
+    """The likeliest candidate, and its chance."""
+    count_jump: tuple[int, float, float] | None = None
+    """The revision at which the counter moves most, with its count before and after."""
+    renewal: Renewal = Renewal.NO
+    at_limit: bool = False
+    """The pairs that it still wants are more than its limits allow."""
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.steps:
+            before, after = next(iter(self.steps))
+            return "found" if after == before + 1 else "range"
+        return "none" if self.settled and not self.unexplained else "inconclusive"
+
+
+@dataclass(frozen=True)
+class Search:
+    last: int
+    """The position of the bad end."""
+    threshold: float
+    assumption: Assumption
+    limits: PairLimits = field(default_factory=PairLimits)
+    lanes: int = 1
+    """How many revisions can be counted in the time of one."""
+
+    def advance(
+        self, turns: Sequence[Observation], ready: Collection[int] = (), opening_cost: float = 0.0
+    ) -> Progress:
+        """A revision that is not `ready` costs `opening_cost` measurements more."""
+        return _Reasoning(self, turns, ready, opening_cost).progress
+
+
+class _Reasoning:
+    def __init__(
+        self,
+        search: Search,
+        turns: Sequence[Observation],
+        ready: Collection[int],
+        opening_cost: float,
+    ) -> None:
+        self._seen = seen = Sightings(turns, search.threshold, search.assumption)
+        self._turns = turns
+        self._lanes = search.lanes
+        self._fewest_pairs = max(min(_FEWEST_PAIRS, search.limits.most), search.limits.fewest)
+        self._costs = ready, opening_cost
+        self._terrain = Terrain({0, search.last, *seen.working}, seen.broken)
+        self._whole = (0, search.last)
+        self._cuts = self._confirmed()
+        self.progress = progress = Progress(candidates=list(range(1, search.last + 1)))
+        if ends := seen.about(self._whole):
+            self._reason(ends)
+        elif max(seen.failures[end] for end in self._whole) < _MOST_FAILURES_OF_AN_END:
+            progress.probe = Probe("ends", self._whole)
+        progress.count_jump = largest_count_jump(seen, self._whole)
+        if probe := progress.probe:
+            link = min(probe.positions), max(probe.positions)
+            judged = {"ends": seen.about, "confirm": seen.confirming}.get(probe.purpose)
+            if judged and (evidence := judged(link)):
+                progress.renewal = renewal_for(evidence, search.threshold)
+                progress.at_limit = evidence.pairs >= search.limits.most
+
+    def _reason(self, ends: Difference) -> None:
+        progress, whole = self.progress, self._whole
+        level = self._is_level(ends, _SURELY_LEVEL)
+        differ = self._differs(ends, _ENDS_FACTOR)
+        progress.ends = _with_verdict(ends, "same" if level else None, differ)
+        if self._cuts:
+            self._search_beside_cuts(ends)
+        elif differ and not level:
+            self._search_in(whole, ends)
+        else:
+            if not level and ends.pairs >= _FEWEST_PAIRS:
+                # Time may never decide, and counts can say where to look in any case.
+                progress.probe = self._count(whole)
+            if level or ends.pairs >= _MOST_COUNTED_PAIRS:
+                self._search_for_a_bump(whole)
+            if not (level or progress.probe):
+                progress.probe = Probe("ends", whole)
+        progress.settled = progress.probe is None
+
+    def _confirmed(self) -> dict[Link, Difference]:
+        confirmed: dict[Link, Difference] = {}
+        for link in self._seen.fresh:
+            evidence = self._seen.confirming(link)
+            if evidence and evidence.loads > 1 and self._differs(evidence, _CULPRIT_FACTOR):
+                small = self._is_level(evidence, 0.9)
+                decided = small or evidence.pairs >= _MOST_CONFIRMING_PAIRS
+                if decided or abs(evidence.size) >= self._seen.matters:
+                    confirmed[link] = evidence
+        return confirmed
+
+    def _search_beside_cuts(self, ends: Difference) -> None:
+        cuts = self._cuts
+        for link, step in sorted(cuts.items(), key=lambda cut: -abs(cut[1].size)):
+            if abs(step.size) >= self._seen.matters:
+                self.progress.steps[link] = _with_verdict(step)
+        rest = ends.size - sum(step.size for step in cuts.values())
+        error = math.hypot(ends.error, *(step.error for step in cuts.values()))
+        accounted = abs(rest) + 1.3 * error < _WORTH_SEEKING * self._seen.matters
+        edges = [0, *(position for link in sorted(cuts) for position in link), self._whole[1]]
+        stretches = [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
+        for stretch in self._examine(stretches, accounted):
+            self._search_for_a_bump(stretch)
+
+    def _examine(self, stretches: Sequence[Link], accounted: bool) -> list[Link]:
+        """Compare the ends of each, and then search the plainest first. Returns the level ones."""
+        level, differing = [], []
+        for stretch in stretches:
+            evidence = self._seen.about(stretch)
+            differs = self._screen(stretch, evidence, accounted)
+            if differs is None:
+                self.progress.probe = self.progress.probe or Probe("ends", stretch)
+            elif differs and evidence:
+                differing.append((stretch, evidence))
+            else:
+                level.append(stretch)
+        for stretch, evidence in sorted(differing, key=lambda each: -abs(each[1].size)):
+            self._search_in(stretch, evidence)
+        return level
+
+    def _search_in(self, stretch: Link, evidence: Difference) -> None:
+        seen = self._seen
+        if (
+            seen.counts_are_values
+            and max(count_jumps(seen, stretch).values(), default=0) < seen.matters
+        ):
+            return  # It creeps, and no step is left that could reach the threshold.
+        self.progress.unexplained[stretch] = _with_verdict(evidence)
+        if not self.progress.probe:
+            probe = self._locate(stretch, evidence)
+            self.progress.probe = None if self._tried_enough(stretch, evidence) else probe
+
+    def _search_for_a_bump(self, stretch: Link) -> None:
+        """Level ends may hide a change that was undone. Counts show that at little cost."""
+        if self.progress.probe:
+            return
+        if summit := count_bump(self._seen, stretch):
+            self._examine([(stretch[0], summit)], accounted=False)
+        elif gaps := uncounted(self._seen, stretch, self._whole[1], self._terrain):
+            self.progress.probe = Probe("count", gaps[:1], gaps[1 : self._lanes])
+
+    def _screen(self, stretch: Link, evidence: Difference | None, accounted: bool) -> bool | None:
+        """Whether what the culprits leave may hold another step. None if that takes more pairs.
+
+        `accounted` says that the culprits add up to the difference between the ends.
+        """
+        seen = self._seen
+        if evidence is None or evidence.pairs < 2:
+            return None
+        if self._differs(evidence, _REST_FACTOR) and abs(evidence.size) >= seen.matters:
+            return True
+        if evidence.chance_within(seen.matters * (1 if evidence.exact else _WORTH_SEEKING)) > 0.95:
+            return False
+        low, high = (seen.counts.get(end, math.nan) for end in stretch)
+        if (
+            abs(high - low) > TELLING_COUNT * seen.matters
+            and evidence.pairs < _MOST_CONFIRMING_PAIRS
+        ):
+            return None
+        if accounted and abs(evidence.size) < max(seen.matters, 1.5 * evidence.error):
+            return False
+        if evidence.pairs < (
+            _MOST_SCREENING_PAIRS if math.isnan(high - low) else _MOST_COUNTED_PAIRS
+        ):
+            return None
+        return abs(evidence.size) > max(seen.matters, 2 * evidence.error)
+
+    def _tried_enough(self, stretch: Link, whole: Difference) -> bool:
+        """A difference may be many small steps, so the effort is bounded by what one would need."""
+        seen = self._seen
+        since = max((seen.last_confirming[link] for link in self._cuts), default=0)
+        spent = sum(
+            turn.purpose in ("locate", "confirm") and stretch[0] <= min(turn.values) < stretch[1]
+            for turn in self._turns[since + 1 :]
+        )
+        bits = math.log2(stretch[1] - stretch[0]) + 6
+        needed = bits * (2 + 20 * min((seen.scale or 0) / abs(whole.size), 1) ** 2)
+        if not self._cuts:
+            return spent >= _PATIENCE * needed
+        jumps = count_jumps(seen, stretch).values()
+        if sum(jumps) > abs(whole.size) / 2:
+            # The counts have said where to look, and a large jump deserves a longer look.
+            telling = max(jumps) > TELLING_COUNT * seen.matters
+            return spent >= (_MOST_CONFIRMING_PAIRS if telling else 2 * _MOST_COUNTED_PAIRS)
+        return spent >= min(needed, max(_TURNS_FOR_THE_REST, since))
+
+    def _locate(self, stretch: Link, whole: Difference) -> Probe:
+        low = stretch[0]
+        chances = step_chances(self._seen, stretch, whole)
+        self.progress.candidates = _plausible(chances, low, 0.99)
+        self.progress.likeliest = _plausible(chances, low, 0.8)
+        self.progress.favourite = low + int(chances.argmax()), float(chances.max())
+        if probe := self._count(stretch):
+            return probe
+        link = self._terrain.link_to(low + int(chances.argmax()))
+        if chances[link[0] + 1 - low : link[1] + 1 - low].sum() >= _WORTH_CONFIRMING:
+            detours = [x for end in link if (x := self._terrain.instead_of(end)) != end and x]
+            hidden = range(link[0] + 1, link[1])
+            if len(hidden) <= _FEW_ENOUGH_TO_RETRY:  # One failure may have been a fluke.
+                detours += [at for at in hidden if self._seen.failures[at] < 2]
+            return Probe("count", (detours[0],)) if detours else Probe("confirm", link)
+        if len(self._turns) % _ENDS_AGAIN_EVERY == 0:
+            return Probe("ends", stretch)  # They may have seemed to differ by chance.
+        pair = most_telling_pair(chances, low, self._seen, self._terrain, *self._costs)
+        return Probe("locate", pair)
+
+    def _count(self, stretch: Link) -> Probe | None:
+        """Divide the part with the largest jump of the counter, until that is one revision."""
+        jumps = count_jumps(self._seen, stretch)
+        counted = sum(stretch[0] <= position <= stretch[1] for position in self._seen.counts)
+        costly = (
+            counted > 3 * math.log2(stretch[1] - stretch[0] + 1)
+            and not self._seen.counts_are_values
+        )
+        if not jumps or costly:
+            return None
+        before, after = max(jumps, key=jumps.__getitem__)
+        parts = self._lanes + 1
+        cuts = (before + (after - before) * i // parts for i in range(1, parts))
+        untried = tuple(
+            at
+            for at in dict.fromkeys(self._terrain.instead_of(max(cut, before + 1)) for cut in cuts)
+            if at is not None and before < at < after and at not in self._seen.working
+        )
+        return Probe("count", untried[:1], untried[1:]) if untried else None
+
+    def _differs(self, evidence: Difference, factor: float) -> bool:
+        return evidence.pairs >= self._fewest_pairs and evidence.differs(factor)
+
+    def _is_level(self, evidence: Difference, chance: float) -> bool:
+        enough = evidence.pairs >= self._fewest_pairs
+        return enough and evidence.chance_within(self._seen.matters) >= chance
+
+
+def _with_verdict(
+    evidence: Difference, verdict: Verdict | None = None, differs: bool = True
+) -> Difference:
+    """The search asks for less than an alarm does, since it confirms what it finds."""
+    direction: Verdict = "higher" if evidence.size > 0 else "lower"
+    return replace(evidence, verdict=verdict or (direction if differs else "inconclusive"))
+
+
+def _plausible(chances: Values, low: int, share: float) -> list[int]:
+    order = np.argsort(-chances, kind="stable")
+    count = int(np.cumsum(chances[order]).searchsorted(share)) + 1
+    return sorted((low + order[:count]).tolist())

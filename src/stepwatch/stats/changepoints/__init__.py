@@ -1,0 +1,1 @@
+"""Private. Steps in a series of single values. See docs/detection.md."""

@@ -1,0 +1,182 @@
+"""The detector: steps in a series of single values. See docs/detection.md."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepwatch.stats.changepoints import noise as noises
+from stepwatch.stats.changepoints.drift import Stretch, is_flicker, stretches_with_drift
+from stepwatch.stats.changepoints.exact import exact_steps, is_exact
+from stepwatch.stats.changepoints.noise import Noise
+from stepwatch.stats.changepoints.scan import candidate_cuts
+from stepwatch.stats.changepoints.segments import (
+    PLAIN_STEP,
+    SHORTEST_END,
+    Cut,
+    Segments,
+    best_overlay,
+    fitted_levels,
+    level_near,
+    segment,
+)
+from stepwatch.stats.changepoints.step import LEAST_STEP, Step
+from stepwatch.stats.robust import Values, median
+
+PRICE = 6.25
+"""The log likelihood that a step must gain."""
+
+_LEAST_NOISE = 1 / 4  # As a share of the least step.
+_NORMAL_99 = 2.576
+_WANTED_ERROR = 0.003
+_FEWEST_FOR_A_LEVEL = 10
+_RESPONSE_ERROR = 0.3
+
+
+def find_steps(
+    values: Values,
+    run_level: Values | None = None,
+    least_step: float = LEAST_STEP,
+    price: float = PRICE,
+) -> list[Step]:
+    """`values` are finite. `run_level` is the log of how slow the runner was at each."""
+    if is_exact(values):
+        return exact_steps(values, run_level)
+    if len(values) < 2 * SHORTEST_END:
+        return []
+    scale = _Scale(values)
+    usable = scale.is_log and run_level is not None and np.ptp(run_level)
+    runner = run_level - median(run_level) if usable and run_level is not None else None
+    least_size = math.log1p(least_step)
+    fit = _fit(scale.forward(values), runner, least_size, price)
+    if fit is None or not fit.segments.cuts:
+        return []
+    stretches = stretches_with_drift(fit.values, fit.segments, fit.noise, price)
+    found = _without_flicker(fit, list(_measure(fit, runner, stretches)))
+    return [_as_step(each, scale) for each in found if abs(each.after - each.before) >= least_size]
+
+
+class _Scale:
+    """Logarithms where all values are positive, and otherwise their like across zero."""
+
+    def __init__(self, values: Values) -> None:
+        self.is_log = bool(values.min() > 0)
+        self._unit = median(np.abs(values)) or float(np.abs(values).mean()) or 1.0
+
+    def forward(self, values: Values) -> Values:
+        if self.is_log:
+            return np.log(values) - math.log(self._unit)
+        return np.arcsinh(np.clip(values / self._unit, -1e300, 1e300))
+
+    def back(self, level: float) -> float:
+        return (math.exp if self.is_log else math.sinh)(min(max(level, -700), 700)) * self._unit
+
+
+class _Fit(NamedTuple):
+    raw: Values
+    values: Values
+    """Without the runner's part."""
+    noise: Noise
+    segments: Segments
+
+
+def _fit(values: Values, runner: Values | None, least_size: float, price: float) -> _Fit | None:
+    """Twice: the first cuts show the noise and the runner's part well enough for the second."""
+    least_noise = least_size * _LEAST_NOISE
+    corrected, response = values, 0.0
+    if runner is not None:
+        response = noises.response_to(np.diff(runner), np.diff(values))
+        corrected = values - response * runner
+    noise = noises.noise_from_jumps(corrected, least_noise)
+    candidates = candidate_cuts(corrected, noise.scales, least_size)
+    if not len(candidates):
+        return None
+    cuts, levels = segment(corrected, noise, candidates, price)
+    if runner is not None:
+        usual_runner = fitted_levels(runner, cuts)
+        raw_levels = levels + response * usual_runner
+        response = noises.response_to(runner - usual_runner, values - raw_levels)
+        corrected, levels = values - response * runner, raw_levels - response * usual_runner
+        corrected = corrected - noises.bias_of_alike_runs(runner, corrected - levels, noise.scales)
+        noise = noises.noise_from_jumps(corrected, least_noise)
+    jumps = np.diff(levels, prepend=levels[0])
+    wander = corrected - np.cumsum(jumps * (np.abs(jumps) > PLAIN_STEP * noise.scales))
+    wander -= median(wander)
+    noise = noises.noise_from_residuals(noise, corrected - levels, wander, runner, least_noise)
+    candidates = candidate_cuts(corrected, noise.scales, least_size)
+    if not len(candidates):
+        return None
+    return _Fit(values, corrected, noise, segment(corrected, noise, candidates, price))
+
+
+class _Sides(NamedTuple):
+    cut: Cut
+    before: float
+    after: float
+    margin: float
+
+
+def _measure(fit: _Fit, runner: Values | None, stretches: list[Stretch]) -> Iterator[_Sides]:
+    """From as few points as will do, so that what happened far from a step is not part of it."""
+    bounds = [0, *(each.cut.index for each in stretches if each.cut), len(fit.values)]
+    for i, (left, right) in enumerate(pairwise(stretches)):
+        assert right.cut
+        start, index, end = bounds[i : i + 3]
+        enough = _FEWEST_FOR_A_LEVEL + int((fit.noise.scales[index] / _WANTED_ERROR) ** 2)
+        earlier = np.arange(max(start, index - enough), index)
+        later = np.arange(index, min(end, index + enough))
+        before, variance_before = _level_beside(fit, index, earlier, left.slope)
+        after, variance_after = _level_beside(fit, index, later, right.slope)
+        variance = variance_before + variance_after
+        if runner is not None:
+            moved = runner[later].mean() - runner[earlier].mean()
+            raw = median(fit.raw[later]) - median(fit.raw[earlier])
+            if abs(raw) < min(math.sqrt(4 * variance), abs(after - before) / 8) and abs(
+                moved
+            ) > abs(after - before):
+                continue  # The series ignored the runner, and only the correction made a step.
+            variance += (_RESPONSE_ERROR * moved) ** 2
+        margin = _NORMAL_99 * math.sqrt(variance)
+        # Otherwise only the slope changed, or the runner.
+        if abs(after - before) >= margin * (1.5 if left.slope or right.slope else 1):
+            yield _Sides(right.cut, before, after, margin)
+
+
+def _without_flicker(fit: _Fit, measured: list[_Sides]) -> Iterator[_Sides]:
+    values, usual = fit.values, fit.noise.usual
+    kept = [
+        each
+        for each in measured
+        if not is_flicker(values, each.cut.index, each.before, each.after, usual[each.cut.index])
+    ]
+    bounds = [0, *(each.cut.index for each in kept), len(values)]
+    for each, start, index, end in zip(kept, bounds, bounds[1:], bounds[2:], strict=False):
+        if len(kept) < len(measured):
+            # The stretches beside it may have been at different ones of the two levels.
+            sides = values[start:index], values[index:end]
+            size = best_overlay(*sides, each.after - each.before, usual[index])
+            each = each._replace(after=each.before + size)
+        yield each
+
+
+def _as_step(sides: _Sides, scale: _Scale) -> Step:
+    size, margin, cut = sides.after - sides.before, sides.margin, sides.cut
+    before, after = scale.back(sides.before), scale.back(sides.after)
+    ends = (math.exp(min(size - margin, 700)), math.exp(min(size + margin, 700)))
+    ratio = after / before if before else None
+    interval = ends if scale.is_log else None
+    return Step(cut.index, ratio, interval, before, after, cut.earliest, cut.latest, size, margin)
+
+
+def _level_beside(
+    fit: _Fit, index: int, side: NDArray[np.intp], slope: float
+) -> tuple[float, float]:
+    """The level right at a step, from the points on one side of it, and its variance."""
+    values = fit.values[side] - slope * (side - index + 0.5)
+    guess = median(values) if slope else float(fit.segments.levels[side[0]])
+    level, variance = level_near(values, fit.noise.scales[side], guess)
+    # A line is least certain at its ends.
+    return level, variance * fit.noise.redundancy * (4 if slope else 1)

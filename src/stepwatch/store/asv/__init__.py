@@ -1,0 +1,1 @@
+"""Private. Stock asv's result files: reading them, and deriving them from the logs."""

@@ -1,0 +1,193 @@
+"""An asv result file as a few arrays, for stores with millions of values."""
+
+import itertools
+import math
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from stepwatch.model.records import Round, Row
+from stepwatch.store import limits
+from stepwatch.store.asv import asv_files
+
+_USUAL_COLUMNS = ["result", "params", "version", "started_at", "duration"]
+_NO_PARAMS = msgspec.Raw(b"null")
+
+
+class _Line(msgspec.Struct, array_like=True, gc=False):
+    """The start of a benchmark's row. The decoder skips the columns that follow."""
+
+    result: list[float | None] | None = None
+    params: msgspec.Raw = _NO_PARAMS
+    version: str | None = None
+    started_at: limits.Moment | None = None
+    duration: float | None = None
+
+
+class _File(msgspec.Struct, gc=False):
+    version: int
+    commit_hash: asv_files.CommitHash
+    env_name: str
+    date: limits.Moment
+    params: dict[str, Any]
+    python: str
+    result_columns: list[str]
+    results: dict[str, _Line]
+    durations: dict[str, float | None] = {}
+
+
+_DECODER = msgspec.json.Decoder(_File, strict=False)
+_PARAMS_DECODER = msgspec.json.Decoder(list[list[str]] | None)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Which row each cell is. Most files of a store share one."""
+
+    rows: list[Row]
+    widths: list[int]
+    """How many cells each benchmark has."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    revision: str
+    date: int
+    env: str
+    python: str
+    machine_details: dict[str, Any]
+    build_seconds: float | None
+    preparing_seconds: float
+    """The build and every `setup_cache`."""
+    layout: Layout
+    values: NDArray[np.float64]
+    """NaN where the cell failed or was skipped."""
+    failed: NDArray[np.intp]
+    started: NDArray[np.int64]
+    """For each benchmark, as is the next. Zero where the file does not say."""
+    seconds: NDArray[np.float64]
+    flaws: list[str]
+    """Why benchmarks were left out."""
+
+    def rounds(self, known: Container[tuple[str, int]]) -> Iterator[Round]:
+        """Without the benchmarks whose name and start are known."""
+        values: list[float | None] = self.values.tolist()
+        for cell in self.failed.tolist():
+            values[cell] = None
+        rows, end = self.layout.rows, 0
+        for width, started in zip(self.layout.widths, self.started.tolist(), strict=True):
+            start, end = end, end + width
+            if width and (rows[start].benchmark, started) not in known:
+                for row, value in zip(rows[start:end], values[start:end], strict=True):
+                    yield asv_files.cell_round(self.revision, self.env, row, started, value)
+
+
+class CellReader:
+    def __init__(self) -> None:
+        self._layouts: dict[tuple[object, ...], Layout] = {}
+        self._rows: dict[tuple[str, str | None, bytes], list[Row]] = {}
+
+    def read(self, path: Path) -> Cells:
+        """Raises ValueError or OSError for a file that cannot be used."""
+        file, flaws = _decode(path)
+        layout = self._known_layout(file.results)
+        if layout is None:
+            file.results = _fitting(file.results, flaws)
+            layout = self._layout(file.results)
+        lines = file.results.values()
+        cells: list[float | None] = []
+        for line, width in zip(lines, layout.widths, strict=True):
+            cells += line.result or [None] * width
+        values = np.array(cells, dtype=np.float64)
+        lacking = np.flatnonzero(~(np.abs(values) <= limits.LARGEST_VALUE))
+        values[lacking] = math.nan
+        started = [asv_files.in_milliseconds(line.started_at or 0) for line in lines]
+        durations = {name: x for name, x in file.durations.items() if x and 0 < x < 1e6}
+        return Cells(
+            revision=file.commit_hash,
+            date=asv_files.in_milliseconds(file.date),
+            env=file.env_name,
+            python=file.python,
+            machine_details=file.params,
+            build_seconds=durations.get("<build>"),
+            preparing_seconds=sum(durations.values()),
+            layout=layout,
+            values=values,
+            failed=np.array([i for i in lacking.tolist() if cells[i] is None], dtype=np.intp),
+            started=np.array(started, dtype=np.int64),
+            seconds=np.array([line.duration or 0 for line in lines], dtype=np.float64),
+            flaws=flaws,
+        )
+
+    def _known_layout(self, lines: dict[str, _Line]) -> Layout | None:
+        layout = self._layouts.get(_layout_key(lines))
+        widths = [len(line.result or ()) for line in lines.values()]
+        return layout if layout and widths == layout.widths else None
+
+    def _layout(self, lines: dict[str, _Line]) -> Layout:
+        if (key := _layout_key(lines)) not in self._layouts:
+            rows = [self._rows_of(name, line) for name, line in lines.items()]
+            self._layouts[key] = Layout([*itertools.chain(*rows)], [len(each) for each in rows])
+        return self._layouts[key]
+
+    def _rows_of(self, name: str, line: _Line) -> list[Row]:
+        if (key := (name, line.version, bytes(line.params))) not in self._rows:
+            axes = _PARAMS_DECODER.decode(line.params) or []
+            self._rows[key] = [
+                Row(name, line.version or "", x) for x in asv_files.combinations(axes)
+            ]
+        return self._rows[key]
+
+
+def _fitting(lines: dict[str, _Line], flaws: list[str]) -> dict[str, _Line]:
+    kept, allowance = {}, limits.Allowance()
+    for name, line in lines.items():
+        try:
+            axes = _PARAMS_DECODER.decode(line.params) or []
+            asv_files.check_width(line.result, limits.count_combinations(axes))
+        except ValueError as error:
+            flaws.append(f"{name}: {error}")
+        else:
+            allowance.spend(name, axes)
+            kept[name] = line
+    return kept
+
+
+def _layout_key(lines: dict[str, _Line]) -> tuple[object, ...]:
+    versions = [line.version for line in lines.values()]
+    return *lines, *versions, b" ".join([line.params for line in lines.values()])
+
+
+def _decode(path: Path) -> tuple[_File, list[str]]:
+    content = limits.read_bounded(path)
+    with suppress(*limits.UNDECODABLE):
+        # In quotes, asv's bare NaN is valid JSON. One that was inside a string breaks the syntax.
+        file = _DECODER.decode(content.replace(b"NaN", b'"NaN"'))
+        limits.check_nesting([file.params])
+        if file.version == 2 and file.result_columns[: len(_USUAL_COLUMNS)] == _USUAL_COLUMNS:
+            return file, []
+    return _decode_with_care(content)
+
+
+def _decode_with_care(content: bytes) -> tuple[_File, list[str]]:
+    """Any format and order of columns. A bad row costs only itself."""
+    whole = asv_files.as_result_file(asv_files.decode_object(content))
+    lines, flaws = {}, []
+    for row in whole.rows():
+        try:
+            columns = asv_files.columns_of(row)
+        except ValueError as error:
+            flaws.append(f"{row.benchmark}: {error}")
+            continue
+        params = msgspec.Raw(msgspec.json.encode(columns.params))
+        lines[row.benchmark] = _Line(
+            columns.result, params, columns.version, columns.started_at, columns.duration
+        )
+    described = (whole.commit_hash, whole.env_name, whole.date, whole.params, whole.python)
+    return _File(2, *described, _USUAL_COLUMNS, lines, dict(whole.durations)), flaws

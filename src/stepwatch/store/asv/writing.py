@@ -1,0 +1,80 @@
+"""Replace asv's files, setting aside any that cannot be read."""
+
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from stepwatch.store.asv import asv_files
+from stepwatch.store.asv.asv_files import ResultFile
+from stepwatch.store.files import replace_file
+from stepwatch.store.log import now
+
+log = logging.getLogger(__name__)
+
+STATISTICS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
+COLUMNS = [
+    *("result", "params", "version", "started_at", "duration"),
+    *(f"stats_{name}" for name in STATISTICS),
+    *("samples", "profile"),
+]
+
+
+def encode_results(file: ResultFile, table: Mapping[str, dict[str, Any]]) -> bytes:
+    """The file with these rows, each given as its columns."""
+    results = {name: as_list(table[name]) for name in sorted(table)}
+    file = replace(file, result_columns=COLUMNS, results=results)
+    return json.dumps(msgspec.structs.asdict(file)).encode()
+
+
+def as_list(columns: dict[str, Any]) -> list[Any]:
+    cells = [columns.get(name) for name in COLUMNS]
+    cells = [
+        None if isinstance(c, list) and c and not any(x is not None for x in c) else c
+        for c in cells
+    ]
+    while cells and cells[-1] is None:
+        cells.pop()
+    return cells
+
+
+def encode_object(document: Mapping[str, Any]) -> bytes:
+    return json.dumps(document, indent=4, sort_keys=True).encode()
+
+
+def write_object(path: Path, document: Mapping[str, Any]) -> None:
+    replace_file(path, encode_object(document))
+
+
+def existing_object(path: Path) -> dict[str, Any]:
+    try:
+        return asv_files.read_object(path)
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        _set_aside(path, error)
+        return {}
+
+
+def existing_results(path: Path) -> ResultFile | None:
+    try:
+        file = asv_files.read_result_file(path)
+        for row in file.rows():
+            list(asv_files.rounds_of(row))
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        _set_aside(path, error)
+        return None
+    return file
+
+
+def _set_aside(path: Path, error: ValueError) -> None:
+    kept = path.replace(path.with_suffix(f".{now()}.damaged"))
+    log.warning(
+        "%s cannot be read (%s). It is kept as %s and written anew.", path, error, kept.name
+    )

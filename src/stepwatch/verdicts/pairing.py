@@ -1,0 +1,191 @@
+"""Find the rounds of two revisions that were partners, and judge them.
+
+Every command comes here, so `run` stops on the verdict that `detect` will give.
+"""
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from stepwatch.model.records import VALUE, Benchmark, Kind, Round, counter_unit
+from stepwatch.stats.growth.exponents import GROWTH
+from stepwatch.stats.pairs import (
+    Assumption,
+    Difference,
+    Pair,
+    judge,
+    pair_sizes,
+    pool,
+    repeats,
+    unit_for,
+)
+from stepwatch.stats.robust import interquartile_mean
+from stepwatch.store.history import current_rounds
+
+Neighbours = tuple[str, str]
+"""The revisions before and after."""
+Turns = list[tuple[Round, Round]]
+Paired = dict[Neighbours, Turns]
+
+_MEMORY = Assumption(noise=0.02, resolution=1 << 20)
+_COUNTERS = {
+    "calls": Assumption(noise=0.003, resolution=5),
+    "peak_memory": _MEMORY,
+    "gpu_allocated_memory": _MEMORY,
+    "gpu_reserved_memory": _MEMORY,
+    "bytes_read": Assumption(noise=0.003, resolution=4096),
+    "bytes_written": Assumption(noise=0.003, resolution=4096),
+    "major_faults": Assumption(noise=0.05, resolution=200),
+}
+_SLICED_NOISE = 0.015
+_TIMING_NOISE = 0.03
+_LONE_SAMPLE_NOISE = 0.06
+_WORTH_OF_SLICES = 4  # In pairs of whole turns, which have twice the noise.
+
+
+def kind_of(benchmark: Benchmark, metric: str, size: float) -> Kind:
+    """Of a change of this size. Whatever the benchmark prefers, a counter is better lower."""
+    higher_is_better = metric in (VALUE, GROWTH) and benchmark.higher_is_better
+    return "regression" if (size > 0) != higher_is_better else "improvement"
+
+
+def partners(before: Sequence[Round], after: Sequence[Round]) -> Turns:
+    by_turn = {(round.turn, round.launch): round for round in current_rounds(before)}
+    return [
+        (partner, round)
+        for round in current_rounds(after)
+        if (partner := by_turn.get((round.turn, round.launch)))
+    ]
+
+
+def pair_up(rounds: Mapping[str, Sequence[Round]], neighbours: Iterable[Neighbours]) -> Paired:
+    return {pair: partners(*(rounds.get(each, ()) for each in pair)) for pair in neighbours}
+
+
+def compare_revisions(
+    rounds: Mapping[str, Sequence[Round]],
+    thresholds: Mapping[Neighbours, float],
+    benchmark: Benchmark,
+    metric: str,
+) -> dict[Neighbours, Difference]:
+    """Neighbours that never shared a turn get no verdict."""
+    return compare_paired(pair_up(rounds, thresholds), thresholds, benchmark, metric)
+
+
+def compare_paired(
+    paired: Paired, thresholds: Mapping[Neighbours, float], benchmark: Benchmark, metric: str
+) -> dict[Neighbours, Difference]:
+    """Those in `thresholds`. Neighbours that were measured together pool their noise."""
+    used = {pair: kept for pair, turns in paired.items() if (kept := _usable(turns, metric))}
+    pairs = {pair: _pairs(turns, metric) for pair, turns in used.items()}
+    steady = all(map(repeats, pairs.values()))
+    together: dict[object, dict[Neighbours, list[float]]] = defaultdict(dict)
+    for pair, each in pairs.items():
+        together[_occasion(used[pair])][pair] = pair_sizes(each, unit_for(each))
+    differences = {}
+    for pair in (pair for pair in pairs if pair in thresholds):
+        assumption = assumption_for(benchmark, metric, [r for both in used[pair] for r in both])
+        # Where imports were not logged, no pair was ever taken to rule out their luck.
+        logged = used[pair][-1][1].load is not None
+        assumption = replace(
+            assumption,
+            may_be_exact=assumption.may_be_exact and steady,
+            import_luck=assumption.import_luck and logged,
+        )
+        others = (x for other, x in together[_occasion(used[pair])].items() if other != pair)
+        differences[pair] = judge(pairs[pair], assumption, thresholds[pair], pooled=pool(others))
+    return differences
+
+
+def compare_partners(
+    turns: Turns, benchmark: Benchmark, metric: str, threshold: float, among: int, decides: bool
+) -> Difference | None:
+    """A counter that `decides` is held to the standard of a value."""
+    if not (turns := _usable(turns, metric)):
+        return None
+    assumption = assumption_for(benchmark, metric, [round for both in turns for round in both])
+    assumption = replace(assumption, import_luck=assumption.import_luck or decides)
+    return judge(_pairs(turns, metric), assumption, threshold, among=among)
+
+
+def moved_counts(
+    paired: Paired, benchmark: Benchmark, counter: str, threshold: float
+) -> dict[Neighbours, Difference]:
+    """Only the verdicts of a change, which is much quicker: most counts are level."""
+    resolution = assumption_for(benchmark, counter, ()).resolution
+
+    def apart(count: Pair) -> bool:
+        low, high = sorted(count[:2])
+        return high > low and high - low >= resolution
+
+    def tells(counts: list[Pair]) -> bool:
+        if len(counts) == 1 and 0 < min(counts[0][:2]) * (1 + threshold) > max(counts[0][:2]):
+            return False
+        return any(map(apart, counts))
+
+    counts = {pair: _pairs(_usable(turns, counter), counter) for pair, turns in paired.items()}
+    thresholds = {pair: threshold for pair, each in counts.items() if tells(each)}
+    found = compare_paired(paired, thresholds, benchmark, counter) if thresholds else {}
+    return {pair: difference for pair, difference in found.items() if difference.changed}
+
+
+def _usable(turns: Turns, metric: str) -> Turns:
+    """Those that have the metric. Of two methods of timing, those of the one that tells more."""
+    turns = [(a, b) for a, b in turns if None not in (a.metric(metric), b.metric(metric))]
+    methods = Counter(after.method for _, after in turns)
+    if metric != VALUE or len(methods) < 2:
+        return turns
+    best = max(
+        methods, key=lambda each: methods[each] * (_WORTH_OF_SLICES if each == "slices" else 1)
+    )
+    return [both for both in turns if both[1].method == best]
+
+
+def _pairs(turns: Turns, metric: str) -> list[Pair]:
+    return [pair for turn in turns if (pair := pair_of(*turn, metric))]
+
+
+def pair_of(before: Round, after: Round, metric: str) -> Pair | None:
+    old, new = before.metric(metric), after.metric(metric)
+    if old is None or new is None:
+        return None
+    if metric == VALUE and after.method == "slices" and min(before.samples + after.samples) > 0:
+        # Each sample met the same machine as its partner, though not as the next sample.
+        both = zip(before.samples, after.samples, strict=False)
+        old = new / math.exp(interquartile_mean([math.log(b / a) for a, b in both]))
+    return Pair(old, new, after.load)
+
+
+def _occasion(turns: Turns) -> object:
+    """Turns of one command have the same beginning."""
+    last = turns[-1][1]
+    return (last.turn or "").partition(".")[0], last.method
+
+
+def assumption_for(benchmark: Benchmark, metric: str, rounds: Sequence[Round]) -> Assumption:
+    if metric != VALUE:
+        # Counters raise no alarm, and so are not worth a second import.
+        return replace(_of_a_counter(metric), import_luck=False)
+    if benchmark.type == "peakmemory":
+        return _MEMORY
+    if benchmark.type != "time":
+        return Assumption(_TIMING_NOISE, may_be_exact=True)
+    if rounds and all(round.method == "slices" for round in rounds):
+        return Assumption(_SLICED_NOISE)
+    # Processes are taken to scatter at least as much as the samples within one.
+    spreads = [_spread(round) for round in rounds if len(round.samples) > 1 and round.value > 0]
+    spread = statistics.median(spreads or [_LONE_SAMPLE_NOISE])
+    return Assumption(max(_TIMING_NOISE, round(spread, 2)), two_speeds=True)
+
+
+def _of_a_counter(name: str) -> Assumption:
+    if counter_unit(name) == "seconds":
+        return Assumption(_LONE_SAMPLE_NOISE)
+    return _COUNTERS.get(name, Assumption(_TIMING_NOISE, may_be_exact=True))
+
+
+def _spread(round: Round) -> float:
+    centre = round.value
+    return math.fsum([abs(x - centre) for x in round.samples]) / len(round.samples) / centre
