@@ -30,7 +30,7 @@ from support.stores import AsvStore
 from support.toy import Toy
 
 from stepwatch.cli.main import main as stepwatch
-from stepwatch.jobs.detect import Store, detect
+from stepwatch.jobs.detect import StoreLocation, detect
 from stepwatch.probe.processes import adopt_orphans, children, end_children
 
 COMMANDS = ("run", "bisect", "merge", "publish")
@@ -152,7 +152,7 @@ class Soak:
         return {name: x.translate(None, b"0123456789") for name, x in files}
 
     def findings(self):
-        findings = detect(Store(None, self.toy.results, self.toy.repo))
+        findings = detect(StoreLocation(None, self.toy.results, self.toy.repo))
         skipped = findings.table.history.skipped_files
         require(not skipped, f"the store is damaged: {skipped}")
         return findings

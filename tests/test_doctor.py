@@ -12,7 +12,7 @@ from stepwatch.measure import health
 from stepwatch.measure.options import Options
 from stepwatch.report.doctor import diagnosis_report, diagnosis_summary
 from stepwatch.stats.pairs import Assumption, Pair, judge
-from stepwatch.stats.sensitivity import POWER, Noise
+from stepwatch.stats.sensitivity import POWER, PairNoise
 
 SUITE = """
 import random, toy
@@ -174,7 +174,7 @@ def share_found(noise, rounds, part=1.0, runners=12, seen=20):
     random, assumption, verdicts = np.random.default_rng(1), Assumption(0.03, two_speeds=True), []
     for _ in range(runners):
         pairs = np.exp(noise(random, (seen, 2))).tolist()
-        stated = Noise(pairs, assumption).detectable(rounds, 0.05)
+        stated = PairNoise(pairs, assumption).detectable(rounds, 0.05)
         fresh = np.exp(noise(random, (50, rounds, 2)) + np.array([0, part * math.log1p(stated)]))
         verdicts += [judge([Pair(*x) for x in p], assumption, 0.05).verdict for p in fresh.tolist()]
     return verdicts.count("higher") / len(verdicts)

@@ -11,7 +11,7 @@ from support.toy import PACKAGE
 
 import stepwatch
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import Store, detect
+from stepwatch.jobs.detect import StoreLocation, detect
 from stepwatch.jobs.growth import Size, growth
 from stepwatch.measure.options import Options
 from stepwatch.report.detect import incident_summary
@@ -71,7 +71,7 @@ def write_sweeps(store, costs, noise=0.02, sizes=SIZES, **attributes):
 
 
 def growth_changes(store):
-    found = detect(Store(None, store.folder, None)).changes
+    found = detect(StoreLocation(None, store.folder, None)).changes
     return [(change.after.id, change.kind) for change in found if change.metric == "growth"]
 
 
@@ -134,13 +134,13 @@ def test_stock_asv_results_open_an_incident_and_the_repair_closes_it(store):
     assert set(table["params"]) == {"{}"}
 
     write_sweeps(store, linear + quadratic + linear)
-    incidents = detect(Store(None, store.folder, None)).incidents
+    incidents = detect(StoreLocation(None, store.folder, None)).incidents
     assert [each.state for each in incidents if each.id == alarm["id"]] == ["fixed"]
 
 
 def test_it_joins_the_incident_of_the_same_revision(store):
     write_sweeps(store, [lambda n: n] * 12 + [lambda n: n * n] * 12)
-    (incident,) = detect(Store(None, store.folder, None)).incidents
+    (incident,) = detect(StoreLocation(None, store.folder, None)).incidents
     assert [change.metric for change in incident.changes] == ["growth", *["value"] * 3]
 
 
@@ -170,7 +170,7 @@ def test_bad_input(store):
         everything = Options.parse((), (), False, None)
         with pytest.raises(UsageError, match=message):
             size = at and Size.parse(at)
-            growth(Store(None, store.folder, None), revision, everything, metric, size)
+            growth(StoreLocation(None, store.folder, None), revision, everything, metric, size)
 
     write_sweeps(store, [lambda n: n] * 2, size_param="count")
     refuses("'count' names no parameter. Use one of: n.")
@@ -187,7 +187,7 @@ def test_bad_input(store):
 def test_from_run_to_the_culprit_and_a_projection(toy):
     commits = history(toy, *[LINEAR] * 3, *[QUADRATIC] * 2)
     toy.stepwatch("run", commits[0], commits[-1])
-    (alarm,) = detect(Store(None, toy.results, toy.repo)).alarms
+    (alarm,) = detect(StoreLocation(None, toy.results, toy.repo)).alarms
     assert "growth n^1.0 → n^2.0" in "".join(map(str, incident_summary(alarm)))
 
     report = toy.json("bisect", alarm.id, "--machine", "box")

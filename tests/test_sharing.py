@@ -10,7 +10,7 @@ from support.processes import is_running, state_of, wait_until
 from support.toy import Toy, write_files
 
 from stepwatch.measure import capacity
-from stepwatch.measure.sharing import Activity, Look, sharing_for
+from stepwatch.measure.sharing import Behaviour, Look, sharing_for
 
 pytestmark = pytest.mark.skipif(not capacity.can_slice(), reason="needs /proc/self/schedstat")
 
@@ -278,7 +278,7 @@ class Fit(Base):
 
 
 def look(**seen):
-    busy = Activity(seconds=1, blocked=0, helpers=0)
+    busy = Behaviour(seconds=1, blocked=0, helpers=0)
     plain = {"duration": 1, "first": busy, "again": busy, "counters": {"calls": 100}, "memory": 10}
     plain |= {"claims": frozenset(), "own_clock": False, "own_counters": [], "gpu": False}
     return Look(**(plain | {"clock_reads": 0} | seen))
@@ -295,7 +295,7 @@ def test_memory_timers_and_a_gpu_limit_the_company():
     assert sharing(clock_reads=5, stalled_calls=101) == (3, True)
     assert sharing(clock_reads=5, stalled_calls=150) == "follows the clock"
     assert sharing(gpu=True) == "uses a GPU"
-    assert sharing(again=Activity(1, 0, 1)) == (3, False)
+    assert sharing(again=Behaviour(1, 0, 1)) == (3, False)
 
 
 def test_a_containers_limits_bound_the_lanes_and_the_memory(tmp_path):

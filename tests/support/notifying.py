@@ -8,7 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from stepwatch.config.project import load_project, load_projects
-from stepwatch.jobs.detect import Store, detect
+from stepwatch.jobs.detect import StoreLocation, detect
 from stepwatch.jobs.notify import notify
 from stepwatch.model.culprits import Bisection, Culprit, Explanation, Hunk, Suspect
 from stepwatch.model.records import Benchmark, Revision, Row
@@ -38,10 +38,10 @@ def github(toy, monkeypatch):
 
 @pytest.fixture
 def watch(toy, github):
-    return Watch(toy)
+    return ProjectState(toy)
 
 
-class Watch:
+class ProjectState:
     def __init__(self, toy):
         self.toy = toy
         self.config = toy.folder / "asv.conf.json"
@@ -81,11 +81,13 @@ class Watch:
         BatchLog(self.toy.results, "box", "toy", {}).append(Entry(bisection=bisection))
 
     def findings(self):
-        return detect(Store(load_project(self.config), None, None))
+        return detect(StoreLocation(load_project(self.config), None, None))
 
     def notify(self, **options):
         projects = load_projects(self.config)
-        findings = {name: detect(Store(each, None, None)) for name, each in projects.items()}
+        findings = {
+            name: detect(StoreLocation(each, None, None)) for name, each in projects.items()
+        }
         return notify(load_project(self.config), projects, findings, **options)
 
     def events(self):

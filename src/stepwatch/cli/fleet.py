@@ -13,7 +13,7 @@ from stepwatch.cli.arguments import seconds
 from stepwatch.errors import UsageError
 
 if TYPE_CHECKING:
-    from stepwatch.fleet.slurm import Outcome
+    from stepwatch.fleet.slurm import JobResult
 
 log = logging.getLogger(__name__)
 
@@ -177,7 +177,7 @@ def _sbatch(option: str) -> tuple[str, str | bool]:
     return match[1], match[2] or True
 
 
-def _outcome_in_words(outcome: "Outcome") -> str:
+def _outcome_in_words(outcome: "JobResult") -> str:
     from stepwatch.report.wording import counted
 
     after = f" after {counted(outcome.restarts, 'restart')}" if outcome.restarts else ""
@@ -188,7 +188,7 @@ def _outcome_in_words(outcome: "Outcome") -> str:
     return f"{outcome.name} ended with status {outcome.status}{after}. See {outcome.log}"
 
 
-def _outcome_report(outcome: "Outcome") -> dict[str, Any]:
+def _outcome_report(outcome: "JobResult") -> dict[str, Any]:
     import json
 
     try:

@@ -11,7 +11,7 @@ from stepwatch.errors import CannotMeasureError, ExitStatus, UsageError
 
 if TYPE_CHECKING:
     from stepwatch.config.project import Project
-    from stepwatch.jobs.detect import Store
+    from stepwatch.jobs.detect import StoreLocation
 
 Results = Annotated[Path | None, Option(metavar="DIR", help="Read this folder; no config needed.")]
 Clone = Annotated[
@@ -141,11 +141,11 @@ def serve(
 
 def named_store(
     results: Path | None, repo: Path | None, config: Path | None, name: str | None
-) -> "Store":
-    from stepwatch.jobs.detect import Store
+) -> "StoreLocation":
+    from stepwatch.jobs.detect import StoreLocation
     from stepwatch.parallel import usable_cores
 
-    return Store(_project_unless(results, config, name), results, repo, usable_cores())
+    return StoreLocation(_project_unless(results, config, name), results, repo, usable_cores())
 
 
 def _project_unless(folder: Path | None, config: Path | None, name: str | None) -> "Project | None":

@@ -36,7 +36,7 @@ class Resources:
 
 
 @dataclass
-class Outcome:
+class JobResult:
     name: str
     arguments: list[str]
     job: str = ""
@@ -92,9 +92,9 @@ class Cluster:
             additional_parameters=options | dict(resources.sbatch),
         )
 
-    def run(self, commands: Mapping[str, list[str]]) -> list[Outcome]:
+    def run(self, commands: Mapping[str, list[str]]) -> list[JobResult]:
         """As one array. A job that is cut short starts again, and its command resumes."""
-        outcomes = [Outcome(name, arguments) for name, arguments in commands.items()]
+        outcomes = [JobResult(name, arguments) for name, arguments in commands.items()]
         try:
             waiting, began = self._submit(outcomes), time.monotonic()
             while waiting:
@@ -109,13 +109,13 @@ class Cluster:
             raise
         return outcomes
 
-    def _submit(self, outcomes: Sequence[Outcome]) -> "dict[str, Job[tuple[int, str]]]":
+    def _submit(self, outcomes: Sequence[JobResult]) -> "dict[str, Job[tuple[int, str]]]":
         from submitit.core.utils import FailedJobError, FailedSubmissionError
 
-        from stepwatch.fleet.slurm_task import Task
+        from stepwatch.fleet.slurm_task import SlurmTask
 
         try:
-            jobs = self._executor.submit_array([Task(each.arguments) for each in outcomes])
+            jobs = self._executor.submit_array([SlurmTask(each.arguments) for each in outcomes])
         except (FailedJobError, FailedSubmissionError) as error:
             raise CannotMeasureError(
                 f"Slurm refused the job: {str(error).strip()}\n"
@@ -140,7 +140,7 @@ class Cluster:
         return {row[0]: _Listed(row[1], int(row[2])) for row in rows if len(row) == 3}
 
     def _conclude(
-        self, outcome: Outcome, job: "Job[tuple[int, str]]"
+        self, outcome: JobResult, job: "Job[tuple[int, str]]"
     ) -> "dict[str, Job[tuple[int, str]]]":
         """The job that takes its place, if one does."""
         status, output = _result(job, _FILE_SYSTEM_LAG if outcome.state == "COMPLETED" else 0)
@@ -154,7 +154,7 @@ class Cluster:
         return {}
 
 
-def _follow(outcome: Outcome, listed: _Listed) -> None:
+def _follow(outcome: JobResult, listed: _Listed) -> None:
     if listed.requeued > outcome.requeued:
         outcome.requeued = listed.requeued
         log.info("%s was requeued, and will resume", outcome.name)

@@ -13,7 +13,7 @@ from submitit.slurm.slurm import SlurmJobEnvironment
 _SECONDS_TO_STOP = 45
 
 
-class Task:
+class SlurmTask:
     def __init__(self, arguments: Sequence[str]) -> None:
         self._arguments = list(arguments)
         self._child: subprocess.Popen[str] | None = None
@@ -39,7 +39,7 @@ class Task:
             self._child.terminate()
             with suppress(subprocess.TimeoutExpired):
                 self._child.wait(_SECONDS_TO_STOP)
-        return DelayedSubmission(Task(self._arguments))
+        return DelayedSubmission(SlurmTask(self._arguments))
 
 
 def _without_slurm() -> dict[str, str]:

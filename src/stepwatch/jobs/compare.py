@@ -12,10 +12,10 @@ from stepwatch.jobs.explain import explain_row
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.comparing import Sides, glance_at, sample_until_decided
 from stepwatch.measure.deadline import Budget, OutOfTime
-from stepwatch.measure.growth_comparison import growth_duels
+from stepwatch.measure.growth_comparison import growth_comparisons
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
-from stepwatch.measure.row_comparison import Duel
+from stepwatch.measure.row_comparison import RowComparison
 from stepwatch.measure.sampler import Sampler
 from stepwatch.model.records import VALUE, Environment, Revision
 from stepwatch.report.comparison import Comparison
@@ -57,11 +57,13 @@ def compare(project: Project, request: CompareRequest) -> Comparison:
             share = seconds_left / (len(bench.environments) - done)
             budget = Budget(time.monotonic() + share)
             with bench.sampler(environment, repository, request.options, budget) as sampler:
-                duels = _compare_in(bench, sampler, request, comparison, branch)
+                comparisons = _compare_in(bench, sampler, request, comparison, branch)
                 seconds_left -= share - budget.left
                 budget.ends = math.inf
                 if request.explain:
-                    _explain(sampler, comparison, duels, request.profiles or project.profiles_dir)
+                    _explain(
+                        sampler, comparison, comparisons, request.profiles or project.profiles_dir
+                    )
                 comparison.measurements += sampler.rounds
     _check_anything_was_measured(comparison, request.metric)
     return comparison
@@ -73,7 +75,7 @@ def _compare_in(
     request: CompareRequest,
     comparison: Comparison,
     branch: str | None,
-) -> list[Duel]:
+) -> list[RowComparison]:
     sides = _sides(comparison)
     log.info("Preparing %s and %s", comparison.before.label, comparison.after.label)
     try:
@@ -90,14 +92,17 @@ def _compare_in(
     if not request.options.patterns:
         shared = before.failures.keys() & after.failures.keys()
         comparison.unimportable |= {name: after.failures[name] for name in shared}
-    duels = duels_of(bench.project, sampler, sides, branch)
-    for duel in duels:
-        duel.metric, duel.limits = request.metric, request.options.pairs()
-        duel.among = len(duels) * len(bench.environments)
-    glance_at(sampler, sides, duels, sampler.budget.left)
-    sample_until_decided(sampler, sides, duels)
-    comparison.duels += [*duels, *(growth_duels(duels) if request.metric == VALUE else ())]
-    return duels
+    comparisons = comparisons_of(bench.project, sampler, sides, branch)
+    for compared in comparisons:
+        compared.metric, compared.limits = request.metric, request.options.pairs()
+        compared.among = len(comparisons) * len(bench.environments)
+    glance_at(sampler, sides, comparisons, sampler.budget.left)
+    sample_until_decided(sampler, sides, comparisons)
+    comparison.rows += [
+        *comparisons,
+        *(growth_comparisons(comparisons) if request.metric == VALUE else ()),
+    ]
+    return comparisons
 
 
 def _sides(comparison: Comparison) -> Sides:
@@ -105,32 +110,44 @@ def _sides(comparison: Comparison) -> Sides:
     return Subject(before), Subject(after, copy=int(before.id == after.id))
 
 
-def _explain(sampler: Sampler, comparison: Comparison, duels: list[Duel], folder: Path) -> None:
+def _explain(
+    sampler: Sampler, comparison: Comparison, comparisons: list[RowComparison], folder: Path
+) -> None:
     """The rows that changed, and then those that are undecided though their calls moved."""
-    ours = [duel for duel in comparison.worst_first() if duel in duels and not any(duel.failures)]
+    ours = [
+        compared
+        for compared in comparison.worst_first()
+        if compared in comparisons and not any(compared.failures)
+    ]
     costlier = {d: d.verdict == "slower" for d in ours if d.verdict in ("slower", "faster")}
-    for duel in ours:
-        if duel.verdict == "inconclusive" and (calls := duel.moved_calls):
-            costlier[duel] = calls[1] > calls[0]
-    for duel in list(costlier)[:_MOST_EXPLAINED]:
-        explanation = explain_row(sampler, _sides(comparison), duel.row, costlier[duel], folder)
-        comparison.explanations[duel] = explanation
+    for compared in ours:
+        if compared.verdict == "inconclusive" and (calls := compared.moved_calls):
+            costlier[compared] = calls[1] > calls[0]
+    for compared in list(costlier)[:_MOST_EXPLAINED]:
+        explanation = explain_row(
+            sampler, _sides(comparison), compared.row, costlier[compared], folder
+        )
+        comparison.explanations[compared] = explanation
 
 
 def _check_anything_was_measured(comparison: Comparison, metric: str) -> None:
     if comparison.unloaded or comparison.worst_first():
         return
-    rounds = [round for duel in comparison.duels for round in duel.rounds[1] if round.samples]
+    rounds = [
+        round for compared in comparison.rows for round in compared.rounds[1] if round.samples
+    ]
     if metric != VALUE and rounds:
         offered = ", ".join([VALUE, *sorted({name for round in rounds for name in round.counters})])
         raise UsageError(f"No benchmark has the metric {metric!r}. They have: {offered}.")
-    raise CannotMeasureError(f"Every benchmark was skipped: {comparison.duels[0].skipped}")
+    raise CannotMeasureError(f"Every benchmark was skipped: {comparison.rows[0].skipped}")
 
 
-def duels_of(project: Project, sampler: Sampler, sides: Sides, branch: str | None) -> list[Duel]:
+def comparisons_of(
+    project: Project, sampler: Sampler, sides: Sides, branch: str | None
+) -> list[RowComparison]:
     rows = sampler.rows(sides)
     return [
-        Duel(row, sampler.benchmarks[row.benchmark], sampler.env, threshold)
+        RowComparison(row, sampler.benchmarks[row.benchmark], sampler.env, threshold)
         for row, threshold in ((row, project.threshold(row.label, branch)) for row in rows)
     ]
 

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Store:
+class StoreLocation:
     """A project or a results folder. Reading it never needs the network."""
 
     project: Project | None
@@ -44,7 +44,7 @@ class Store:
         return table, Timeline(table, repository, project.branches if project else ["HEAD"])
 
 
-def detect(store: Store) -> Findings:
+def detect(store: StoreLocation) -> Findings:
     table, timeline = store.read()
     decisions, skipped = read_decisions(store.folder)
     table.history.skipped_files += skipped
@@ -58,7 +58,9 @@ def detect_each(
     findings, lacking = {}, []
     for number, (name, project) in enumerate(projects.items()):
         try:
-            findings[name] = detect(Store(project, None, None if number else repo, usable_cores()))
+            findings[name] = detect(
+                StoreLocation(project, None, None if number else repo, usable_cores())
+            )
         except NoResultsError as error:
             lacking.append(error)
     if must_find_any and not findings:

@@ -12,14 +12,14 @@ from uv import find_uv_bin
 
 from stepwatch.config.project import Project, load_project
 from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError
-from stepwatch.jobs.compare import duels_of, one_release
+from stepwatch.jobs.compare import comparisons_of, one_release
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure import capacity, health
 from stepwatch.measure.health import Check
 from stepwatch.measure.machine_lock import machine_to_ourselves
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
-from stepwatch.measure.self_comparison import SelfDuel, sample_noise
+from stepwatch.measure.self_comparison import SelfComparison, sample_noise
 from stepwatch.model.records import Revision
 from stepwatch.report import wording
 from stepwatch.report.doctor import Diagnosis
@@ -146,13 +146,13 @@ def _measure_noise(
             cure = "Correct it, or add what it lacks to `matrix`."
             diagnosis.checks.append(Check("suite", "problem", found, cure))
         branch = bench.branch_finder(repository)(revision.id)
-        duels = [
-            SelfDuel(each.row, each.benchmark, each.env, each.threshold)
-            for each in duels_of(bench.project, sampler, sides, branch)
+        comparisons = [
+            SelfComparison(each.row, each.benchmark, each.env, each.threshold)
+            for each in comparisons_of(bench.project, sampler, sides, branch)
         ]
         log.info("Comparing %s with itself", revision.label)
-        sample_noise(sampler, sides, duels, deadline)
-    diagnosis.rows = {duel: duel.sensitivity(request.options) for duel in duels}
+        sample_noise(sampler, sides, comparisons, deadline)
+    diagnosis.rows = {compared: compared.sensitivity(request.options) for compared in comparisons}
     return revision
 
 
@@ -171,12 +171,12 @@ def _check_noise(diagnosis: Diagnosis) -> Iterator[Check]:
     if broken := [d.row.label for d in rows if any(f and not f.expected for f in d.failures)]:
         cure = "Correct that, or add what is lacking to `matrix`. The cause is shown below."
         yield Check("suite", "problem", f"{wording.some_of(broken)} failed", cure)
-    known = {duel: found for duel, found in rows.items() if found}
-    fooled = [duel.row.label for duel in known if duel.verdict in ("slower", "faster")]
+    known = {compared: found for compared, found in rows.items() if found}
+    fooled = [compared.row.label for compared in known if compared.verdict in ("slower", "faster")]
     coarse = [
-        duel.row.label
-        for duel, found in known.items()
-        if found.most.size is None or found.most.size > max(_TOO_COARSE, 2 * duel.threshold)
+        compared.row.label
+        for compared, found in known.items()
+        if found.most.size is None or found.most.size > max(_TOO_COARSE, 2 * compared.threshold)
     ]
     if fooled:
         found = f"two copies of one revision differ in {wording.some_of(fooled)}"

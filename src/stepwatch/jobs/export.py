@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import Store, warn_of_skipped_files
+from stepwatch.jobs.detect import StoreLocation, warn_of_skipped_files
 from stepwatch.report.export import tidy_table, write_csv, write_parquet
 
 _FORMATS = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
 
 
-def export(store: Store, out: Path | None, format: str | None) -> int:
+def export(store: StoreLocation, out: Path | None, format: str | None) -> int:
     """CSV goes to standard output if there is no `out`. Returns the number of rows."""
     format = format or (_FORMATS.get(out.suffix.lower()) if out else "csv")
     if format is None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from stepwatch.analysis.growth import Family, families
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import Store
+from stepwatch.jobs.detect import StoreLocation
 from stepwatch.measure.options import Options
 from stepwatch.model.records import VALUE, Benchmark, Revision
 from stepwatch.report.growth import Fitted, GrowthListing
@@ -46,7 +46,7 @@ class Size:
 
 
 def growth(
-    store: Store, revision: str | None, options: Options, metric: str, at: Size | None
+    store: StoreLocation, revision: str | None, options: Options, metric: str, at: Size | None
 ) -> GrowthListing:
     """Without a revision, each family is shown at the newest one where it has an exponent."""
     table, timeline = store.read()

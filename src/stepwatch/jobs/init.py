@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from stepwatch.config.matrix import configured_environments
 from stepwatch.config.project import CONFIG_NAMES, Project, load_project
 from stepwatch.errors import UsageError
-from stepwatch.report.init import Adoption
+from stepwatch.report.init import InitResult
 from stepwatch.scaffold import starter, workflows
 from stepwatch.scaffold.own_source import INSTALL_CURE, as_package, own_source
 from stepwatch.scaffold.survey import PACKAGING_FILES, Survey, declared_name, survey
@@ -31,7 +31,7 @@ class InitRequest:
     workflows: bool = True
 
 
-def init(request: InitRequest) -> Adoption:
+def init(request: InitRequest) -> InitResult:
     checkout = Checkout.around(Path.cwd())
     source = own_source(request.install) if request.workflows else None
     root = _project_root(checkout)
@@ -81,7 +81,7 @@ class _Adopter:
         self._root = root
         self._config = config
         self._request = request
-        self.adoption = Adoption(os.path.relpath(config), request.project)
+        self.adoption = InitResult(os.path.relpath(config), request.project)
 
     def _write(self, path: Path, content: str | bytes) -> None:
         if os.path.lexists(path):

@@ -10,17 +10,17 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.config.project import Project
 from stepwatch.config.settings import StepwatchSettings
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import Store, detect, detect_each, warn_of_skipped_files
+from stepwatch.jobs.detect import StoreLocation, detect, detect_each, warn_of_skipped_files
 from stepwatch.parallel import usable_cores
 from stepwatch.report.site.building import publish_site
-from stepwatch.report.site.project import Watched
+from stepwatch.report.site.project import SiteProject
 
 
 def site_folder(project: Project | None, out: Path | None) -> Path:
     return out or (project.site_dir if project else Path(StepwatchSettings().site_dir))
 
 
-def publish_folder(store: Store, out: Path | None) -> Path:
+def publish_folder(store: StoreLocation, out: Path | None) -> Path:
     """From a folder of results, which needs no config. Returns the front page, as do the next."""
     findings = detect(store)
     if project := store.project:
@@ -28,7 +28,7 @@ def publish_folder(store: Store, out: Path | None) -> Path:
         return publish_findings({name: project}, {name: findings}, out)
     name = next((batch.project for batch in findings.table.history.batches), "Benchmarks")
     warn_of_skipped_files(findings.table.history)
-    watched = Watched(name, findings, commit_url="", listed=False)
+    watched = SiteProject(name, findings, commit_url="", listed=False)
     return publish_site([watched], site_folder(None, out), "", store.workers)
 
 
@@ -50,7 +50,9 @@ def publish_findings(
             Path.cwd(),
             name,
         )
-        watched.append(Watched(name, findings[name], project.settings.show_commit_url, not is_own))
+        watched.append(
+            SiteProject(name, findings[name], project.settings.show_commit_url, not is_own)
+        )
     site_url = first.settings.stepwatch.notify.site_url or ""
     return publish_site(watched, site_folder(first, out), site_url, usable_cores())
 

@@ -8,7 +8,7 @@ from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError
 from stepwatch.fleet.shards import Share, share_of
 from stepwatch.jobs.workbench import Where, Workbench, workbench
-from stepwatch.measure.batch import Measurer
+from stepwatch.measure.batch import BatchMeasurer
 from stepwatch.measure.deadline import OutOfTime, stopping_at
 from stepwatch.measure.options import Options
 from stepwatch.model.records import Environment, Revision, Shard
@@ -92,7 +92,7 @@ class _Run:
         lineage = Lineage(known.values(), self.repository)
         with self.bench.sampler(environment, self.repository, self.options) as sampler:
             project, branch_of = self.bench.project, self.bench.branch_finder(self.repository)
-            measurer = Measurer(
+            measurer = BatchMeasurer(
                 project, environment, sampler, self.options, self.recorder, branch_of
             )
             measurer.measure(wanted, known, lineage)

@@ -7,14 +7,14 @@ from stepwatch.config.project import Project
 from stepwatch.errors import ExitStatus
 from stepwatch.fleet.merging import merge_into
 from stepwatch.fleet.shards import parse_shard
-from stepwatch.fleet.slurm import Cluster, Outcome, Resources
+from stepwatch.fleet.slurm import Cluster, JobResult, Resources
 from stepwatch.sources.cache import hide_from_git
 
 
 @dataclass(frozen=True)
 class Submitted:
-    shards: list[Outcome]
-    final: Outcome | None
+    shards: list[JobResult]
+    final: JobResult | None
     """The unsharded job that ends a night."""
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import Store, detect
+from stepwatch.jobs.detect import StoreLocation, detect
 from stepwatch.store.log import now
 from stepwatch.store.triage import FORMAT, DecidedState, Decision, write_decision
 
@@ -12,7 +12,7 @@ _SHORTEST_PREFIX = 4
 _STATES: dict[str, DecidedState] = {"accept": "accepted", "dismiss": "dismissed", "reopen": "open"}
 
 
-def triage(store: Store, ids: Sequence[str], action: str, note: str) -> list[Incident]:
+def triage(store: StoreLocation, ids: Sequence[str], action: str, note: str) -> list[Incident]:
     """Nothing is written unless every id is known."""
     incidents = detect(store).incidents
     chosen = list(dict.fromkeys(find_incident(incidents, name) for name in ids))

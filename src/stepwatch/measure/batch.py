@@ -29,7 +29,7 @@ _ALLOWANCES = (2, 8, 32, math.inf)
 """Seconds of extra rounds for one comparison. The cheap ones are served first."""
 
 
-class Measurer:
+class BatchMeasurer:
     def __init__(
         self,
         project: Project,

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.sampler import Sampler
-from stepwatch.measure.size_sweep import Ladder
+from stepwatch.measure.size_sweep import SizeSweep
 from stepwatch.measure.turns import Turn
 from stepwatch.model.culprits import CallsJump, Favourite, Stretch, Trial
 from stepwatch.model.records import VALUE, Benchmark, Failure, Round, Row, digest
@@ -112,7 +112,7 @@ class Bisector:
     """It is looked at between turns, and builds come on top."""
     earlier: Sequence[Trial]
     """From a bisection that this one resumes."""
-    ladder: Ladder | None = None
+    sweep: SizeSweep | None = None
     """If the metric is growth. `row` is then its largest size."""
 
     @property
@@ -121,7 +121,7 @@ class Bisector:
 
     @property
     def _follows_a_counter(self) -> bool:
-        return self.metric != VALUE and not self.ladder
+        return self.metric != VALUE and not self.sweep
 
     def search(self, line: Sequence[Subject]) -> Searched:
         name = digest((self.sampler.env, self.row, [subject.key for subject in line]))
@@ -148,7 +148,7 @@ class Bisector:
 
     @property
     def _lanes(self) -> int:
-        return self.sampler.lanes if not self.ladder and self.sampler.shares_lanes(self.row) else 1
+        return self.sampler.lanes if not self.sweep and self.sampler.shares_lanes(self.row) else 1
 
     def _advance(
         self,
@@ -162,8 +162,8 @@ class Bisector:
         ready = [
             position for position, subject in enumerate(line) if subject.key in self.sampler.ready
         ]
-        if self.ladder and not failure:
-            turns = self.ladder.turns(trials, smaller, _GUIDE)
+        if self.sweep and not failure:
+            turns = self.sweep.turns(trials, smaller, _GUIDE)
         else:
             turns = [self._as_turn(trial, failure) for trial in trials]
         return search.advance(turns, ready, _opening_cost(trials))
@@ -173,7 +173,7 @@ class Bisector:
             return _OF_FAILING
         paired = (trial for trial in trials if len(trial.rounds) > 1)
         rounds = [round for trial in paired for round in trial.rounds.values() if round.samples]
-        found = assumption_for(self.benchmark, VALUE if self.ladder else self.metric, rounds)
+        found = assumption_for(self.benchmark, VALUE if self.sweep else self.metric, rounds)
         exact = found.may_be_exact or self._follows_a_counter
         return Assumption(found.noise, may_be_exact=exact)
 
@@ -207,7 +207,7 @@ class Bisector:
         self.sampler.open(*(line[at] for at in position_of.values()))
         opening = round((time.monotonic() - start) / len(wanted), 4)
 
-        rows = list(self.ladder.rows.values()) if self.ladder else [self.row]
+        rows = list(self.sweep.rows.values()) if self.sweep else [self.row]
         lone = len(probe.positions) == 1
         counts_all = lone or self._follows_a_counter
         turns = [

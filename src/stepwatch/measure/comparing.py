@@ -10,7 +10,7 @@ from stepwatch.measure.deadline import OutOfTime
 from stepwatch.measure.opening import TRANSIENT, Subject
 from stepwatch.measure.planners.compare import next_rows, renewal_of
 from stepwatch.measure.processes import Message
-from stepwatch.measure.row_comparison import Duel, Suspicion
+from stepwatch.measure.row_comparison import RowComparison, Suspicion
 from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.turns import Turn
 from stepwatch.model.records import VALUE
@@ -28,42 +28,46 @@ _ROOM_FOR_IMPORTS = 1.3
 """Times what they take. With less, no pair would follow them."""
 
 
-def glance_at(sampler: Sampler, sides: Sides, duels: Sequence[Duel], seconds: float) -> None:
+def glance_at(
+    sampler: Sampler, sides: Sides, comparisons: Sequence[RowComparison], seconds: float
+) -> None:
     """Find out cheaply which rows are likely to have changed. A few rows are simply timed."""
     imports_are_costly = sampler.load_seconds > _COSTLY_IMPORTS * seconds
-    if len(duels) <= _FEW_ROWS and not imports_are_costly:
+    if len(comparisons) <= _FEW_ROWS and not imports_are_costly:
         return
     end = time.monotonic() + _GLANCING_SHARE * seconds
-    for duel in duels:
-        duel.suspicion = Suspicion.FILE
+    for compared in comparisons:
+        compared.suspicion = Suspicion.FILE
     with suppress(OutOfTime):
-        for done, duel in enumerate(duels):
+        for done, compared in enumerate(comparisons):
             start = time.monotonic()
             if start > end:
                 break
-            log.info("A first look at %d of %d rows", done + 1, len(duels), extra=TRANSIENT)
+            log.info("A first look at %d of %d rows", done + 1, len(comparisons), extra=TRANSIENT)
             # Most rows take far less than their share, which leaves more for the others.
-            limit = 2 * (end - start) / (len(duels) - done)
+            limit = 2 * (end - start) / (len(comparisons) - done)
             limit = min(max(limit, _SHORTEST_GLANCE), _LONGEST_GLANCE)
-            before, after = sampler.glance(duel.row, sides, limit)
-            duel.guessed_seconds = _TURN_PER_GLANCE * (time.monotonic() - start)
+            before, after = sampler.glance(compared.row, sides, limit)
+            compared.guessed_seconds = _TURN_PER_GLANCE * (time.monotonic() - start)
             if "calls" in before and "calls" in after:
-                duel.first_calls = before["calls"], after["calls"]
+                compared.first_calls = before["calls"], after["calls"]
             elif "files" in before:
-                duel.guessed_seconds *= _TURN_PER_GLANCE  # It was cut short.
-            duel.suspicion = _suspicion(duel, before, after)
-    suspects = [duel for duel in duels if duel.suspicion >= Suspicion.FUNCTION]
-    for duel in suspects:
-        duel.trusts_one_import = imports_are_costly
+                compared.guessed_seconds *= _TURN_PER_GLANCE  # It was cut short.
+            compared.suspicion = _suspicion(compared, before, after)
+    suspects = [compared for compared in comparisons if compared.suspicion >= Suspicion.FUNCTION]
+    for compared in suspects:
+        compared.trusts_one_import = imports_are_costly
     # The suite's risk of a false alarm is split evenly between the suspects and the others.
-    for duel in duels if 2 * len(suspects) < len(duels) and suspects else ():
+    for compared in comparisons if 2 * len(suspects) < len(comparisons) and suspects else ():
         peers = (
-            len(suspects) if duel.suspicion >= Suspicion.FUNCTION else len(duels) - len(suspects)
+            len(suspects)
+            if compared.suspicion >= Suspicion.FUNCTION
+            else len(comparisons) - len(suspects)
         )
-        duel.among = math.ceil(2 * duel.among * peers / len(duels))
+        compared.among = math.ceil(2 * compared.among * peers / len(comparisons))
 
 
-def _suspicion(duel: Duel, before: Message, after: Message) -> Suspicion:
+def _suspicion(compared: RowComparison, before: Message, after: Message) -> Suspicion:
     def differs(kind: str) -> bool:
         return any(before[kind].get(name, each) != each for name, each in after[kind].items())
 
@@ -71,7 +75,7 @@ def _suspicion(duel: Duel, before: Message, after: Message) -> Suspicion:
         return Suspicion.CALLS
     if not (before.get("files") and after.get("files")):
         return Suspicion.FILE
-    moved = duel.moved_calls
+    moved = compared.moved_calls
     if differs("functions"):
         return Suspicion.CALLS if moved else Suspicion.FUNCTION
     # With the same functions, calls also move when the input is drawn at random.
@@ -81,35 +85,37 @@ def _suspicion(duel: Duel, before: Message, after: Message) -> Suspicion:
 def sample_until_decided(
     sampler: Sampler,
     sides: Sides,
-    duels: Sequence[Duel],
+    comparisons: Sequence[RowComparison],
     *,
     deadline: float = math.inf,
     enough: Callable[[], bool] = lambda: False,
 ) -> None:
     """It ends with the sampler's budget too, and then in the middle of a turn."""
-    by_row = {duel.row: duel for duel in duels}
+    by_row = {compared.row: compared for compared in comparisons}
     side_of = {subject.key: side for side, subject in enumerate(sides)}
     with suppress(OutOfTime):
         while not enough() and (left := min(deadline - time.monotonic(), sampler.budget.left)) > 0:
             if left > _ROOM_FOR_IMPORTS * sampler.load_seconds:
-                sampler.renew_imports(renewal_of(duels, sampler.load))
-            if not (chosen := next_rows(duels, sampler.load, left)):
+                sampler.renew_imports(renewal_of(comparisons, sampler.load))
+            if not (chosen := next_rows(comparisons, sampler.load, left)):
                 return
-            undecided = sum(duel.verdict == "inconclusive" for duel in duels)
-            log.info("%d of %d undecided", undecided, len(duels), extra=TRANSIENT)
-            turns = [_turn(duel, sides) for duel in chosen]
+            undecided = sum(compared.verdict == "inconclusive" for compared in comparisons)
+            log.info("%d of %d undecided", undecided, len(comparisons), extra=TRANSIENT)
+            turns = [_turn(compared, sides) for compared in chosen]
             only = chosen[0]
             if len(chosen) == 1 and sampler.shares_lanes(only.row):
                 room = min(sampler.lanes, only.limits.most - only.turns)
                 turns += [Turn(only.row, sides, turns[0].recount) for _ in range(int(room) - 1)]
             for turn, rounds in sampler.take(turns):
-                duel = by_row[turn.row]
-                duel.add({side_of[key]: round for key, round in rounds.items()})
-                duel.whole_turns = sampler.reasons.get(turn.row, "")
+                compared = by_row[turn.row]
+                compared.add({side_of[key]: round for key, round in rounds.items()})
+                compared.whole_turns = sampler.reasons.get(turn.row, "")
 
 
-def _turn(duel: Duel, sides: Sides) -> Turn:
+def _turn(compared: RowComparison, sides: Sides) -> Turn:
     # One count cannot show that a counter is steady. A `timeraw_` count costs an interpreter.
-    unsure = duel.turns == 1 and not duel.benchmark.timeraw and any(duel.moved_counters())
-    recount = unsure or duel.metric != VALUE
-    return Turn(duel.row, sides, [side.key for side in sides] if recount else ())
+    unsure = (
+        compared.turns == 1 and not compared.benchmark.timeraw and any(compared.moved_counters())
+    )
+    recount = unsure or compared.metric != VALUE
+    return Turn(compared.row, sides, [side.key for side in sides] if recount else ())

@@ -16,7 +16,7 @@ from stepwatch.measure.deadline import Budget
 from stepwatch.measure.opening import Opener, OpenRevision
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Child, Message
-from stepwatch.measure.slicing import Player, play_in_slices
+from stepwatch.measure.slicing import SlicedRound, play_in_slices
 from stepwatch.model.records import Benchmark, Failure, Launch, Round, Row
 from stepwatch.store.log import now
 
@@ -92,11 +92,11 @@ class Executor:
     ) -> list[Message] | None:
         """None if any of them failed, or was blocked for longer than `patience`."""
         messages = [_with_folder(task.opened, self._message(task)) for task in tasks]
-        players: list[Player] = []
+        players: list[SlicedRound] = []
         started, answers = now(), None
         try:
             for task, message in zip(tasks, messages, strict=True):
-                players.append(Player(task.opened.worker(lane), message))
+                players.append(SlicedRound(task.opened.worker(lane), message))
             answers = play_in_slices(players, patience, self._budget)
         finally:
             for player in players:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stepwatch.measure.row_comparison import Duel
+from stepwatch.measure.row_comparison import RowComparison
 from stepwatch.stats.growth.growth_change import THRESHOLD, Sides, compare_growth, is_new_shape
 from stepwatch.stats.pairs import Difference
 from stepwatch.verdicts.size_families import by_size, family_row
 
 
 @dataclass(eq=False)
-class GrowthDuel(Duel):
+class GrowthComparison(RowComparison):
     """A family whose growth has changed. It has no rounds of its own."""
 
     exponents: tuple[float, float] = (0, 0)
@@ -22,25 +22,25 @@ class GrowthDuel(Duel):
         return self.exponents
 
 
-def duels_by_size(duels: Sequence[Duel]) -> list[dict[float, Duel]]:
-    return by_size(duels, lambda duel: (duel.benchmark, duel.row))
+def comparisons_by_size(comparisons: Sequence[RowComparison]) -> list[dict[float, RowComparison]]:
+    return by_size(comparisons, lambda compared: (compared.benchmark, compared.row))
 
 
-def growth_between(family: Mapping[float, Duel]) -> tuple[Difference, Sides] | None:
-    after = np.array([duel.levels[1] for duel in family.values()], np.float64)
+def growth_between(family: Mapping[float, RowComparison]) -> tuple[Difference, Sides] | None:
+    after = np.array([compared.levels[1] for compared in family.values()], np.float64)
     return compare_growth(np.array(list(family)), after, [d.difference for d in family.values()])
 
 
-def growth_duels(duels: Sequence[Duel]) -> Iterator[GrowthDuel]:
-    """`duels` are of one environment."""
-    for family in duels_by_size(duels):
+def growth_comparisons(comparisons: Sequence[RowComparison]) -> Iterator[GrowthComparison]:
+    """`comparisons` are of one environment."""
+    for family in comparisons_by_size(comparisons):
         largest, found = family[max(family)], growth_between(family)
         if found is None or not found[0].changed:
             continue
         (difference, sides), benchmark = found, largest.benchmark
         if is_new_shape(sides, difference.margin, benchmark.higher_is_better):
             row = family_row(benchmark, largest.row)
-            yield GrowthDuel(
+            yield GrowthComparison(
                 row,
                 benchmark,
                 largest.env,

@@ -31,7 +31,7 @@ class Suspicion(IntEnum):
 
 
 @dataclass(eq=False)
-class Duel:
+class RowComparison:
     row: Row
     benchmark: Benchmark
     env: str

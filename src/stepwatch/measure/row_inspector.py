@@ -29,7 +29,7 @@ class Seen:
     """A look's counters and cost, which go into the next round."""
 
 
-class Lookout:
+class RowInspector:
     def __init__(self, executor: Executor, options: Options, lanes: int, budget: Budget) -> None:
         self._executor = executor
         self._options = options

@@ -23,7 +23,7 @@ from stepwatch.measure.lanes import in_lanes
 from stepwatch.measure.opening import TRANSIENT, Opener, OpenRevision, Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
-from stepwatch.measure.row_inspector import Lookout
+from stepwatch.measure.row_inspector import RowInspector
 from stepwatch.measure.sharing import (
     REVISIONS_AT_ONCE,
     Sharing,
@@ -80,7 +80,7 @@ class Sampler:
         self.env = env
         self.budget = budget
         self.lanes = len(self._cores) if options.attributes.get("share_core", True) else 1
-        self._lookout = Lookout(executor, options, self.lanes, budget)
+        self._inspector = RowInspector(executor, options, self.lanes, budget)
         self.locks: dict[str, Lock] = {}
         self.benchmarks: dict[str, Benchmark] = {}
         self.reasons: dict[Row, str] = {}
@@ -164,9 +164,11 @@ class Sampler:
 
     def shares_lanes(self, row: Row) -> bool:
         """Whether two turns of it take no longer than one."""
-        looks = [seen.look for seen in self._lookout.seen[row].values() if seen.look]
+        looks = [seen.look for seen in self._inspector.seen[row].values() if seen.look]
         return (
-            bool(looks) and not self.reasons.get(row) and self._lookout.sharing(looks).side_by_side
+            bool(looks)
+            and not self.reasons.get(row)
+            and self._inspector.sharing(looks).side_by_side
         )
 
     def glance(self, row: Row, subjects: Sequence[Subject], seconds: float) -> list[Message]:
@@ -177,7 +179,7 @@ class Sampler:
             return [{} for _ in subjects]
         if any(self._executor.ready(task.opened, task.benchmark) for task in tasks):
             return [{} for _ in subjects]
-        return self._lookout.glance(tasks)
+        return self._inspector.glance(tasks)
 
     def profile(self, row: Row, files: Mapping[Path, Subject]) -> list[Message]:
         """Each subject's profile goes into its file."""
@@ -210,12 +212,12 @@ class Sampler:
                 tasks[subject.key] = Task(opened, row, {})
         sharing = Sharing(self._reason_for_turns(row, list(tasks.values())))
         if not sharing.reason:
-            for key, round in self._lookout.look_at(turn, tasks).items():
+            for key, round in self._inspector.look_at(turn, tasks).items():
                 absent |= self._in_turn({key: round}, "turns")
-            looks = [self._lookout.seen[row][key].look for key in tasks if key not in absent]
+            looks = [self._inspector.seen[row][key].look for key in tasks if key not in absent]
             complete = len(looks) > 1 and all(looks)
             sharing = (
-                self._lookout.sharing([*filter(None, looks)])
+                self._inspector.sharing([*filter(None, looks)])
                 if complete
                 else Sharing("has no look")
             )
@@ -224,9 +226,9 @@ class Sampler:
             sharing = dataclasses.replace(sharing, side_by_side=True)
         elif len(turn.subjects) > 1:
             self.reasons[row] = sharing.reason
-        reports = {key: look for key in keys if (look := self._lookout.seen[row][key].unreported)}
+        reports = {key: look for key in keys if (look := self._inspector.seen[row][key].unreported)}
         for key in keys:
-            self._lookout.seen[row][key].unreported = None
+            self._inspector.seen[row][key].unreported = None
         state.turns += 1
         # Back and forth, so that drift within a turn favours no one.
         order = -1 if state.turns % 2 else 1
@@ -313,7 +315,9 @@ class Sampler:
         return next(filter(None, surprises), "")
 
     def _in_slices(self, part: _Part, lane: int) -> list[Message] | None:
-        looks = [look for key in part.keys if (look := self._lookout.seen[part.turn.row][key].look)]
+        looks = [
+            look for key in part.keys if (look := self._inspector.seen[part.turn.row][key].look)
+        ]
         sharing = {
             "core": self._cores[lane] if part.sharing.pinned else None,
             "call_seconds": min(look.call_seconds for look in looks),
@@ -328,7 +332,7 @@ class Sampler:
         return self._executor.perform_in_slices(tasks, lane, patience)
 
     def _task(self, part: _Part, key: str, **more: object) -> Task:
-        seen = self._lookout.seen[part.turn.row][key]
+        seen = self._inspector.seen[part.turn.row][key]
         job = {
             "job": "sample",
             "attributes": {"number": seen.number} if seen.number else {},
@@ -342,7 +346,7 @@ class Sampler:
         rounds = {}
         for key, reply in zip(part.keys, replies, strict=True):
             round = self._executor.as_round(self._task(part, key), reply)
-            seen = self._lookout.seen[part.turn.row][key]
+            seen = self._inspector.seen[part.turn.row][key]
             if round.samples:
                 seen.number, seen.counted = round.number or seen.number, True
                 seen.collects |= bool(reply.get("collects"))

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from stepwatch.measure.comparing import Sides, sample_until_decided
 from stepwatch.measure.options import Options
 from stepwatch.measure.planners.run import DEFAULT_MAX_ROUNDS, DEFAULT_MAX_SECONDS
-from stepwatch.measure.row_comparison import Duel
+from stepwatch.measure.row_comparison import RowComparison
 from stepwatch.measure.sampler import Sampler
 from stepwatch.model.records import VALUE
-from stepwatch.stats.sensitivity import FEWEST_PAIRS, Noise
+from stepwatch.stats.sensitivity import FEWEST_PAIRS, PairNoise
 from stepwatch.stats.stopping import Need, PairLimits
 from stepwatch.verdicts.pairing import assumption_for, partners
 
@@ -29,7 +29,7 @@ class Sensitivity(NamedTuple):
     most: Reach
 
 
-class SelfDuel(Duel):
+class SelfComparison(RowComparison):
     @property
     def need(self) -> Need:
         """It does not end with a verdict, which comes early when the pairs happen to be quiet."""
@@ -59,16 +59,19 @@ class SelfDuel(Duel):
             return Sensitivity(0, *(Reach(count, 0) for count in counts))
         if min(map(min, pairs)) <= 0:
             return None
-        noise = Noise(pairs, assumption)
+        noise = PairNoise(pairs, assumption)
         reaches = (Reach(count, noise.detectable(count, self.threshold)) for count in counts)
         return Sensitivity(noise.scatter, *reaches)
 
 
 def sample_noise(
-    sampler: Sampler, sides: Sides, duels: Sequence[SelfDuel], deadline: float
+    sampler: Sampler, sides: Sides, comparisons: Sequence[SelfComparison], deadline: float
 ) -> None:
     """Each row gets enough pairs before the next gets any. Time that is left goes to all."""
-    for group, pairs in [*(([duel], _FIRST_PAIRS) for duel in duels), (duels, _ALL_PAIRS)]:
-        for duel in group:
-            duel.limits = PairLimits(most=pairs)
+    for group, pairs in [
+        *(([compared], _FIRST_PAIRS) for compared in comparisons),
+        (comparisons, _ALL_PAIRS),
+    ]:
+        for compared in group:
+            compared.limits = PairLimits(most=pairs)
         sample_until_decided(sampler, sides, group, deadline=deadline)

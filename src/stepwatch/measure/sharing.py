@@ -21,7 +21,7 @@ _STEADY_CALLS = 0.03
 _SHARE_OF_FREE_MEMORY = 0.6
 
 
-class Activity(msgspec.Struct, frozen=True):
+class Behaviour(msgspec.Struct, frozen=True):
     seconds: float
     blocked: float
     """The seconds of those in which the calling thread waited."""
@@ -43,8 +43,8 @@ class Look(msgspec.Struct, frozen=True):
     """What two calls did, in a process of their own."""
 
     duration: float
-    first: Activity
-    again: Activity
+    first: Behaviour
+    again: Behaviour
     counters: dict[str, float]
     memory: int
     claims: frozenset[str]
@@ -119,7 +119,7 @@ def keeps_to_itself(glance: Message, free_memory: int) -> bool:
 
 def surprise_in(reply: Message, sharing: Sharing) -> str:
     """What samples that were taken in slices did, which no look had shown."""
-    activity = msgspec.convert(reply["shared"], Activity)
+    activity = msgspec.convert(reply["shared"], Behaviour)
     if activity.waits:
         return "waits"
     return "starts threads" if sharing.pinned and activity.uses_threads else ""

@@ -14,7 +14,7 @@ from stepwatch.stats.robust import Values, row_medians
 
 
 @dataclass(frozen=True)
-class Ladder:
+class SizeSweep:
     rows: Mapping[float, Row]
     """By size, the smallest first."""
 

@@ -34,7 +34,7 @@ class _GivenUp(Exception):
     pass
 
 
-class Player:
+class SlicedRound:
     """One round of a turn."""
 
     def __init__(self, worker: Child, task: Message) -> None:
@@ -125,7 +125,7 @@ class Player:
 
 
 def play_in_slices(
-    players: Sequence[Player], patience: float, budget: Budget
+    players: Sequence[SlicedRound], patience: float, budget: Budget
 ) -> list[Message] | None:
     """Their replies, or None if one of them did not get to its end."""
     start = time.monotonic()
@@ -151,7 +151,7 @@ def play_in_slices(
 
 
 def _play_to_the_next_wait(
-    players: Sequence[Player], answer: bytes, patience: float, budget: Budget
+    players: Sequence[SlicedRound], answer: bytes, patience: float, budget: Budget
 ) -> None:
     queue, usual = deque(players), statistics.geometric_mean(each.length for each in players)
     while queue:

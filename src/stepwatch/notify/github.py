@@ -11,7 +11,7 @@ import msgspec
 import requests
 
 from stepwatch.errors import UsageError
-from stepwatch.notify.http import Courier, DeliveryError
+from stepwatch.notify.http import DeliveryError, HttpClient
 from stepwatch.report.formats.gfm import is_web
 
 _T = TypeVar("_T")
@@ -70,25 +70,25 @@ class GitHub:
             "Accept": "application/vnd.github+json",
             "X-GitHub-Api-Version": "2022-11-28",
         }
-        self._courier = Courier("GitHub", self._api, headers, _CURES)
+        self._client = HttpClient("GitHub", self._api, headers, _CURES)
 
     @cached_property
     def login(self) -> str:
         """Asked through GraphQL, because /user refuses the tokens of workflows and apps."""
         url = f"{self._api.removesuffix('/v3')}/graphql"
-        response = self._courier.send("POST", url, {"query": "{ viewer { login } }"}, reads=True)
+        response = self._client.send("POST", url, {"query": "{ viewer { login } }"}, reads=True)
         return _decoded(response, _Answer).data.viewer.login
 
     def is_ours(self, post: Post) -> bool:
         return post.user is not None and post.user.login == self.login
 
     def ask(self, method: str, path: str, answer: type[_T], body: object = None) -> _T:
-        return _decoded(self._courier.send(method, f"{self._root}/{path}", body), answer)
+        return _decoded(self._client.send(method, f"{self._root}/{path}", body), answer)
 
     def listed(self, path: str, item: type[_T], **query: str) -> Iterator[_T]:
         url: str | None = f"{self._root}/{path}?{urlencode(query | {'per_page': '100'})}"
         while url:
-            response = self._courier.send("GET", url)
+            response = self._client.send("GET", url)
             yield from _decoded(response, list[item])  # type: ignore[valid-type]
             url = response.links.get("next", {}).get("url")
 

@@ -34,7 +34,7 @@ class DeliveryError(CannotMeasureError):
         self.may_have_arrived = may_have_arrived
 
 
-class Courier:
+class HttpClient:
     """No error holds an address or a library's message, since either can hold a secret."""
 
     def __init__(

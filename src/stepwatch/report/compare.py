@@ -18,15 +18,16 @@ def compare_summary(comparison: Comparison) -> Iterator[Text]:
         f"{comparison.after.label} {words.VERDICT_IN_WORDS[verdict]} {comparison.before.label}"
     )
     yield line(f"{headline}: {comparison.tally()}.", f"bold {_STYLES[verdict]}")
-    duels, rest = comparison.brief()
+    comparisons, rest = comparison.brief()
     rows = [
-        [comparison.label(d), words.result_in_words(d), words.levels_in_words(d)] for d in duels
+        [comparison.label(d), words.result_in_words(d), words.levels_in_words(d)]
+        for d in comparisons
     ]
-    for duel, text in zip(duels, columns(rows), strict=True):
-        yield line(text, _STYLES[duel.verdict])
-        if counters := words.counters_in_words(duel):
+    for compared, text in zip(comparisons, columns(rows), strict=True):
+        yield line(text, _STYLES[compared.verdict])
+        if counters := words.counters_in_words(compared):
             yield line(f"      {counters}", "dim")
-        if explanation := comparison.explanations.get(duel):
+        if explanation := comparison.explanations.get(compared):
             yield from explanation_lines(explanation, comparison.after.label, "      ")
     if rest:
         yield line(f"  and {', '.join(rest)}. --json has every row.", "dim")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from rich.text import Text
 
 from stepwatch.measure.health import Check
-from stepwatch.measure.self_comparison import Reach, SelfDuel, Sensitivity
+from stepwatch.measure.self_comparison import Reach, SelfComparison, Sensitivity
 from stepwatch.model.records import JsonObject
 from stepwatch.report import wording
 from stepwatch.report.comparison import result_in_words
@@ -22,7 +22,7 @@ class Diagnosis:
     checks: list[Check] = field(default_factory=list)
     workload: str | None = None
     """What was compared with itself."""
-    rows: dict[SelfDuel, Sensitivity | None] = field(default_factory=dict)
+    rows: dict[SelfComparison, Sensitivity | None] = field(default_factory=dict)
 
     @property
     def problems(self) -> list[Check]:
@@ -35,19 +35,19 @@ def diagnosis_summary(diagnosis: Diagnosis) -> Iterator[Text]:
         yield line(text, _STYLES[check.status])
         if check.cure:
             yield line(f"  → {check.cure}")
-    sampled = {duel: found for duel, found in diagnosis.rows.items() if duel.rounds[0]}
+    sampled = {compared: found for compared, found in diagnosis.rows.items() if compared.rounds[0]}
     if not sampled:
         return
     yield line(f"\nCompared {diagnosis.workload} with itself.", "bold")
     yield line(f"A change of these sizes is found {10 * POWER:.0f} times in 10:")
     table = [("benchmark", "pairs", "noise", "planned rounds", "most rounds")]
     reasons = [""]
-    for duel, found in sampled.items():
+    for compared, found in sampled.items():
         cells = ("", "", "")
         if found:
             cells = f"{100 * found.scatter:.1f} %", _reach(found.planned), _reach(found.most)
-        table.append((duel.row.label, str(len(duel.pairs)), *cells))
-        reason = _whole_turns(duel) if found else _why_unknown(duel)
+        table.append((compared.row.label, str(len(compared.pairs)), *cells))
+        reason = _whole_turns(compared) if found else _why_unknown(compared)
         reasons.append(f"  {reason}" if reason else "")
     for text, reason in zip(columns(table), reasons, strict=True):
         yield line(text + reason)
@@ -63,17 +63,17 @@ def _reach(reach: Reach) -> str:
     return f"{size} with {reach.rounds}"
 
 
-def _whole_turns(duel: SelfDuel) -> str:
-    timed = duel.benchmark.type == "time"
-    return f"in whole turns: it {duel.whole_turns}" if timed and duel.whole_turns else ""
+def _whole_turns(compared: SelfComparison) -> str:
+    timed = compared.benchmark.type == "time"
+    return f"in whole turns: it {compared.whole_turns}" if timed and compared.whole_turns else ""
 
 
-def _why_unknown(duel: SelfDuel) -> str:
-    if duel.skipped is not None:
-        return f"skipped: {duel.skipped}"
-    if any(duel.failures):
-        return result_in_words(duel)
-    if duel.difference and duel.difference.pairs > 1 and not duel.difference.interval:
+def _why_unknown(compared: SelfComparison) -> str:
+    if compared.skipped is not None:
+        return f"skipped: {compared.skipped}"
+    if any(compared.failures):
+        return result_in_words(compared)
+    if compared.difference and compared.difference.pairs > 1 and not compared.difference.interval:
         return "its values are not all positive"
     return "too few pairs; raise --budget"
 
@@ -85,17 +85,17 @@ def diagnosis_report(diagnosis: Diagnosis) -> JsonObject:
         "power": POWER,
         "rows": [
             {
-                "benchmark": duel.row.benchmark,
-                "params": duel.benchmark.named(duel.row),
-                "env": duel.env,
-                "pairs": len(duel.pairs),
-                "method": duel.method,
-                "whole_turns": duel.whole_turns or None,
+                "benchmark": compared.row.benchmark,
+                "params": compared.benchmark.named(compared.row),
+                "env": compared.env,
+                "pairs": len(compared.pairs),
+                "method": compared.method,
+                "whole_turns": compared.whole_turns or None,
                 "noise": found.scatter if found else None,
                 "planned": found.planned._asdict() if found else None,
                 "most": found.most._asdict() if found else None,
-                "reason": None if found else _why_unknown(duel),
+                "reason": None if found else _why_unknown(compared),
             }
-            for duel, found in diagnosis.rows.items()
+            for compared, found in diagnosis.rows.items()
         ],
     }

@@ -13,7 +13,7 @@ from stepwatch.scaffold.workflows import where_flags
 
 
 @dataclass
-class Adoption:
+class InitResult:
     """Paths are relative to the current folder."""
 
     config: str
@@ -35,7 +35,7 @@ class Adoption:
         ]
 
 
-def adoption_summary(adoption: Adoption) -> Iterator[Text]:
+def adoption_summary(adoption: InitResult) -> Iterator[Text]:
     yield line(adoption.found, "bold")
     files = [("wrote", path) for path in adoption.written]
     yield from map(line, columns(files + [("kept", path) for path in adoption.kept]))
@@ -54,7 +54,7 @@ def adoption_summary(adoption: Adoption) -> Iterator[Text]:
         )
 
 
-def adoption_report(adoption: Adoption) -> JsonObject:
+def adoption_report(adoption: InitResult) -> JsonObject:
     return {
         "config": adoption.config,
         "written": adoption.written,

@@ -19,7 +19,7 @@ _LARGEST = math.log(10)
 
 
 @dataclass(frozen=True)
-class Noise:
+class PairNoise:
     pairs: Sequence[tuple[float, float]]
     """Of positive values."""
     assumption: Assumption

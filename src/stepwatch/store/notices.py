@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 FOLDER = "notified"
 
-Outcome = Literal["sending", "sent", "failed"]
+Delivery = Literal["sending", "sent", "failed"]
 Standing = Literal["open", "fixed", "accepted", "dismissed", "withdrawn", "silenced"]
 """`withdrawn`: detection no longer finds it. `silenced`: a person closed or removed its issue."""
 
@@ -50,7 +50,7 @@ class Notice(Record, frozen=True):
 class _Line(Record, frozen=True):
     format: int
     channel: str
-    outcome: Outcome
+    outcome: Delivery
     notice: Notice
 
 
@@ -66,13 +66,13 @@ class Ledger:
                 last = {(x.channel, x.notice.thread, x.notice.step): x for x in _read(path)}
                 self._lines += last.values()
 
-    def latest(self, channel: str, *outcomes: Outcome) -> list[Notice]:
+    def latest(self, channel: str, *outcomes: Delivery) -> list[Notice]:
         """Of each thread, as earlier runs left it."""
         lines = (x for x in self._lines if x.channel == channel and x.outcome in outcomes)
         notices = sorted((line.notice for line in lines), key=lambda notice: notice.step)
         return list({notice.thread: notice for notice in notices}.values())
 
-    def append(self, channel: str, outcome: Outcome, notice: Notice) -> None:
+    def append(self, channel: str, outcome: Delivery, notice: Notice) -> None:
         path = self._paths[notice.project]
         path.parent.mkdir(parents=True, exist_ok=True)
         line = msgspec.json.encode(_Line(FORMAT, channel, outcome, notice))

@@ -15,8 +15,8 @@ from stepwatch.config.project import Project
 from stepwatch.errors import StepwatchError, UsageError
 from stepwatch.jobs.bisect.choosing import choose_row, choose_sizes, resumed_row, resumed_sizes
 from stepwatch.jobs.bisect.tracing import Tracer
-from stepwatch.jobs.compare import duels_of, one_release
-from stepwatch.jobs.detect import Store, detect
+from stepwatch.jobs.compare import comparisons_of, one_release
+from stepwatch.jobs.detect import StoreLocation, detect
 from stepwatch.jobs.triage import find_incident
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.bisector import Bisector
@@ -24,7 +24,7 @@ from stepwatch.measure.comparing import Sides
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.sampler import Sampler
-from stepwatch.measure.size_sweep import Ladder
+from stepwatch.measure.size_sweep import SizeSweep
 from stepwatch.model.culprits import Bisection, Trial
 from stepwatch.model.records import VALUE, Environment, Lock, Row, digest
 from stepwatch.sources.git.clones import open_repository, repository_at_hand
@@ -86,7 +86,7 @@ def _incident(project: Project, request: BisectRequest) -> Incident:
         raise UsageError(f"{request.target!r} is neither a range GOOD..BAD nor an incident's id.")
     repo = request.where.repo
     clone = Path(repo) if repo and Path(repo).is_dir() else None
-    return find_incident(detect(Store(project, None, clone)).incidents, request.target)
+    return find_incident(detect(StoreLocation(project, None, clone)).incidents, request.target)
 
 
 def _request_for(incident: Incident, request: BisectRequest) -> BisectRequest:
@@ -138,8 +138,8 @@ class _Bisect:
             deadline = time.monotonic() + request.budget
             sampler.rows(sides)
             branch = self.bench.branch_finder(self.repository)(ends[1].revision.id)
-            row, ladder = self._choose(sampler, sides, earlier, branch, notes)
-            threshold = THRESHOLD if ladder else project.threshold(row.label, branch)
+            row, sweep = self._choose(sampler, sides, earlier, branch, notes)
+            threshold = THRESHOLD if sweep else project.threshold(row.label, branch)
             bisector = Bisector(
                 sampler,
                 self.recorder,
@@ -150,7 +150,7 @@ class _Bisect:
                 request.options.pairs(),
                 deadline,
                 earlier,
-                ladder,
+                sweep,
             )
             tracer = Tracer(
                 bisector, self.repository, request.profiles or project.profiles_dir, notes
@@ -232,14 +232,14 @@ class _Bisect:
         earlier: Sequence[Trial],
         branch: str | None,
         notes: list[str],
-    ) -> tuple[Row, Ladder | None]:
+    ) -> tuple[Row, SizeSweep | None]:
         metric, seconds = self.request.metric, self.request.budget / 2
         if metric == GROWTH:
             sizes = resumed_sizes(sampler, earlier) or choose_sizes(sampler, ends, seconds, notes)
-            return sizes[max(sizes)], Ladder(sizes)
-        duels = duels_of(self.bench.project, sampler, ends, branch)
-        row = resumed_row(earlier, [duel.row for duel in duels])
-        return row or choose_row(sampler, ends, duels, metric, seconds, notes), None
+            return sizes[max(sizes)], SizeSweep(sizes)
+        comparisons = comparisons_of(self.bench.project, sampler, ends, branch)
+        row = resumed_row(earlier, [compared.row for compared in comparisons])
+        return row or choose_row(sampler, ends, comparisons, metric, seconds, notes), None
 
     def _locks(self) -> tuple[Lock, Lock] | None:
         """The code of such an incident is known to be level, so only the locks are left."""

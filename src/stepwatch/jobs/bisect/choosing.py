@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.measure.comparing import Sides, glance_at, sample_until_decided
-from stepwatch.measure.growth_comparison import duels_by_size, growth_between
-from stepwatch.measure.row_comparison import Duel
+from stepwatch.measure.growth_comparison import comparisons_by_size, growth_between
+from stepwatch.measure.row_comparison import RowComparison
 from stepwatch.measure.sampler import Sampler
 from stepwatch.model.culprits import Trial
 from stepwatch.model.records import VALUE, Row
@@ -29,29 +29,38 @@ def resumed_row(earlier: Sequence[Trial], rows: Sequence[Row]) -> Row | None:
 
 
 def choose_row(
-    sampler: Sampler, ends: Sides, duels: list[Duel], metric: str, seconds: float, notes: list[str]
+    sampler: Sampler,
+    ends: Sides,
+    comparisons: list[RowComparison],
+    metric: str,
+    seconds: float,
+    notes: list[str],
 ) -> Row:
     """Of several, the one that differs most plainly. A slower one goes before a faster one."""
-    if len(duels) == 1:
-        return duels[0].row
+    if len(comparisons) == 1:
+        return comparisons[0].row
     deadline = time.monotonic() + seconds
-    for duel in duels if metric != VALUE else ():
-        duel.limits = PairLimits(most=2)
-    glance_at(sampler, ends, duels, seconds)
+    for compared in comparisons if metric != VALUE else ():
+        compared.limits = PairLimits(most=2)
+    glance_at(sampler, ends, comparisons, seconds)
     sample_until_decided(
         sampler,
         ends,
-        duels,
+        comparisons,
         deadline=deadline,
-        enough=lambda: any(duel.verdict == "slower" for duel in duels),
+        enough=lambda: any(compared.verdict == "slower" for compared in comparisons),
     )
-    usable = [duel for duel in duels if duel.skipped is None and not all(duel.failures)]
+    usable = [
+        compared
+        for compared in comparisons
+        if compared.skipped is None and not all(compared.failures)
+    ]
     if not usable:
         raise CannotMeasureError(
             "Every benchmark that --bench matches is skipped or fails at both ends."
         )
-    chosen = max(usable, key=lambda duel: duel.interest(metric))
-    _note(notes, f"Of {len(duels)} matching benchmarks, {chosen.row.label} was followed.")
+    chosen = max(usable, key=lambda compared: compared.interest(metric))
+    _note(notes, f"Of {len(comparisons)} matching benchmarks, {chosen.row.label} was followed.")
     return chosen.row
 
 
@@ -67,13 +76,15 @@ def choose_sizes(
 ) -> dict[float, Row]:
     """The sizes that work at both ends, of the family whose growth differs most."""
     families = _matching_families(sampler, ends)
-    duels = [duel for family in families for duel in family.values()]
-    for duel in duels:
-        duel.limits = PairLimits(most=_PAIRS_FOR_A_FAMILY if len(families) > 1 else 1)
-    sample_until_decided(sampler, ends, duels, deadline=time.monotonic() + seconds)
+    comparisons = [compared for family in families for compared in family.values()]
+    for compared in comparisons:
+        compared.limits = PairLimits(most=_PAIRS_FOR_A_FAMILY if len(families) > 1 else 1)
+    sample_until_decided(sampler, ends, comparisons, deadline=time.monotonic() + seconds)
     usable = [each for each in families if sum(map(_works, each.values())) >= FEWEST_SIZES]
     if not usable:
-        lacking = next(duel for duel in reversed(families[0].values()) if not _works(duel))
+        lacking = next(
+            compared for compared in reversed(families[0].values()) if not _works(compared)
+        )
         raise CannotMeasureError(
             f"Growth needs {FEWEST_SIZES} sizes with a positive value at both ends, and "
             f"{lacking.row.label} has none. Bisect that row without --metric growth."
@@ -83,17 +94,23 @@ def choose_sizes(
         largest = family[max(family)]
         label = family_row(largest.benchmark, largest.row).label
         _note(notes, f"Of {len(families)} matching benchmarks, {label} was followed.")
-    if left_out := [duel.row.label for duel in family.values() if not _works(duel)]:
+    if left_out := [compared.row.label for compared in family.values() if not _works(compared)]:
         _note(notes, f"Left out, for lack of a positive value at an end: {', '.join(left_out)}.")
-    return {size: duel.row for size, duel in family.items() if _works(duel)}
+    return {size: compared.row for size, compared in family.items() if _works(compared)}
 
 
-def _matching_families(sampler: Sampler, ends: Sides) -> list[dict[float, Duel]]:
+def _matching_families(sampler: Sampler, ends: Sides) -> list[dict[float, RowComparison]]:
     """One size that matches brings the others with it."""
     rows = sampler.rows(ends)
     benchmarks = [sampler.benchmarks[name] for name in dict.fromkeys(r.benchmark for r in rows)]
-    duels = [Duel(row, each, sampler.env, THRESHOLD) for each in benchmarks for row in each.rows()]
-    if found := [f for f in duels_by_size(duels) if any(d.row in rows for d in f.values())]:
+    comparisons = [
+        RowComparison(row, each, sampler.env, THRESHOLD)
+        for each in benchmarks
+        for row in each.rows()
+    ]
+    if found := [
+        f for f in comparisons_by_size(comparisons) if any(d.row in rows for d in f.values())
+    ]:
         return found
     raise UsageError(
         next(filter(None, map(flaw_in_sizes, benchmarks)), None)
@@ -102,12 +119,12 @@ def _matching_families(sampler: Sampler, ends: Sides) -> list[dict[float, Duel]]
     )
 
 
-def _works(duel: Duel) -> bool:
+def _works(compared: RowComparison) -> bool:
     """One that there was no time to try is taken to work."""
-    return not duel.rounds[0] or all(level and level > 0 for level in duel.levels)
+    return not compared.rounds[0] or all(level and level > 0 for level in compared.levels)
 
 
-def _interest(family: Mapping[float, Duel]) -> tuple[bool, bool, float]:
+def _interest(family: Mapping[float, RowComparison]) -> tuple[bool, bool, float]:
     found, benchmark = growth_between(family), family[max(family)].benchmark
     if found is None:
         return False, False, 0

@@ -71,8 +71,8 @@ class Tracer:
 
     def _is_of_the_metric(self, searched: Searched, link: Link, difference: Difference) -> bool:
         """A fixed overhead moves the slope of growth, and is no change of it."""
-        ladder = self.bisector.ladder
-        sides = ladder.sides(searched.trials_of(link), link) if ladder else None
+        sweep = self.bisector.sweep
+        sides = sweep.sides(searched.trials_of(link), link) if sweep else None
         if sides is None or searched.failure:
             return True
         real = is_new_shape(sides, difference.margin, self.bisector.benchmark.higher_is_better)

@@ -15,9 +15,9 @@ from stepwatch.fleet.shards import SAME_NIGHT
 from stepwatch.job_results.night import Night, Planned, Visit
 from stepwatch.jobs import sync
 from stepwatch.jobs.nightly import followups
-from stepwatch.jobs.nightly.project_state import Watch
-from stepwatch.jobs.nightly.scheduler import NEW_SHARE, Shift, affordable
-from stepwatch.jobs.nightly.work_queue import Lane, survey
+from stepwatch.jobs.nightly.project_state import ProjectState
+from stepwatch.jobs.nightly.scheduler import NEW_SHARE, NightScheduler, affordable
+from stepwatch.jobs.nightly.work_queue import WorkQueue, survey
 from stepwatch.jobs.notify import notify
 from stepwatch.jobs.publish import publish_findings
 from stepwatch.jobs.workbench import Where, workbench
@@ -51,29 +51,29 @@ class NightRequest:
 def nightly(root: Project, projects: Mapping[str, Project], request: NightRequest) -> Night:
     end = request.started + request.budget
     night = Night(request.budget, request.shard)
-    watches = _watches(projects, request, night)
+    states = _states(projects, request, night)
     with machine_to_ourselves(deadline=end):
         _pull(root, projects, night, until=end - request.budget / 2)
-        lanes = _survey(watches, request, until=end)
-        _mark_the_night(watches, lanes)
-        shift = Shift(watches, lanes, end - _closing_seconds(watches, request))
+        queues = _survey(states, request, until=end)
+        _mark_the_night(states, queues)
+        scheduler = NightScheduler(states, queues, end - _closing_seconds(states, request))
         try:
-            shift.measure_new(1 if request.shard else NEW_SHARE)
+            scheduler.measure_new(1 if request.shard else NEW_SHARE)
             if not request.shard:
-                shift.follow_up()
-                while shift.fill_gaps():
-                    shift.follow_up()
-                shift.mark_unconfirmed()
+                scheduler.follow_up()
+                while scheduler.fill_gaps():
+                    scheduler.follow_up()
+                scheduler.mark_unconfirmed()
         finally:
             # Even after a bug or a cancelled job, since a hosted runner keeps nothing.
             with _noting_trouble(night):
                 if not request.shard:
                     sync.push(root, projects)
-    for lane in lanes:
-        watches[lane.name].visit.unmeasured += sum(map(len, lane.gaps))
-    _report_unmatched(watches, request)
+    for queue in queues:
+        states[queue.name].visit.unmeasured += sum(map(len, queue.gaps))
+    _report_unmatched(states, request)
     if not request.shard:
-        _close(root, projects, watches, request, night)
+        _close(root, projects, states, request, night)
     night.seconds = time.monotonic() - request.started
     return night
 
@@ -81,46 +81,46 @@ def nightly(root: Project, projects: Mapping[str, Project], request: NightReques
 def plan(root: Project, projects: Mapping[str, Project], request: NightRequest) -> Night:
     """What a night would do. It fetches, and measures nothing."""
     night = Night(request.budget, request.shard, plan=[])
-    watches = _watches(projects, request, night)
+    states = _states(projects, request, night)
     _pull(root, projects, night, until=math.inf)
-    lanes = _survey(watches, request, until=math.inf)
+    queues = _survey(states, request, until=math.inf)
     seconds = request.budget * (1 if request.shard else NEW_SHARE)
-    seconds /= max(1, sum(bool(lane.new) for lane in lanes))
-    night.plan = [_planned(lane, watches[lane.name], seconds) for lane in lanes]
+    seconds /= max(1, sum(bool(queue.new) for queue in queues))
+    night.plan = [_planned(queue, states[queue.name], seconds) for queue in queues]
     return night
 
 
-def _planned(lane: Lane, watch: Watch, seconds: float) -> Planned:
-    findings = None if lane.share else watch.findings()
-    inquiries = followups.open_incidents(findings, lane.setting) if findings else ()
-    chosen = lane.new[: affordable(lane, seconds)]
+def _planned(queue: WorkQueue, state: ProjectState, seconds: float) -> Planned:
+    findings = None if queue.share else state.findings()
+    pending = followups.open_incidents(findings, queue.setting) if findings else ()
+    chosen = queue.new[: affordable(queue, seconds)]
     return Planned(
-        project=lane.name,
-        env=lane.setting.env,
-        releases=lane.where.releases,
-        new=len(lane.new),
+        project=queue.name,
+        env=queue.setting.env,
+        releases=queue.where.releases,
+        new=len(queue.new),
         chosen=chosen,
-        anchored=bool(lane.measured),
-        gaps=0 if lane.share else len({r for gap in lane.gaps for r in gap} - set(chosen)),
-        incidents=[each.incident for each in inquiries if each.incident and lane.covers(each)],
-        cost=lane.cost,
+        anchored=bool(queue.measured),
+        gaps=0 if queue.share else len({r for gap in queue.gaps for r in gap} - set(chosen)),
+        incidents=[each.incident for each in pending if each.incident and queue.covers(each)],
+        cost=queue.cost,
     )
 
 
-def _watches(
+def _states(
     projects: Mapping[str, Project], request: NightRequest, night: Night
-) -> dict[str, Watch]:
-    watches = {
-        name: Watch(project, Visit(name))
+) -> dict[str, ProjectState]:
+    states = {
+        name: ProjectState(project, Visit(name))
         for name, project in projects.items()
         if name == request.only or (not request.only and project.settings.stepwatch.nightly.enabled)
     }
-    if not watches:
+    if not states:
         raise UsageError("No project has `nightly.enabled`. Name one with --project NAME.")
-    night.visits = [watch.visit for watch in watches.values()]
+    night.visits = [state.visit for state in states.values()]
     if (repo := request.where.repo) and Path(repo).is_dir():
-        next(iter(watches.values())).clone = Path(repo)
-    return watches
+        next(iter(states.values())).clone = Path(repo)
+    return states
 
 
 def _pull(root: Project, projects: Mapping[str, Project], night: Night, until: float) -> None:
@@ -134,25 +134,27 @@ def _pull(root: Project, projects: Mapping[str, Project], night: Night, until: f
         night.problems[str(error)] = error.status
 
 
-def _survey(watches: Mapping[str, Watch], request: NightRequest, until: float) -> list[Lane]:
-    lanes: list[Lane] = []
-    for number, (name, watch) in enumerate(watches.items()):
-        project, wanted = watch.project, watch.project.settings.stepwatch.nightly
+def _survey(
+    states: Mapping[str, ProjectState], request: NightRequest, until: float
+) -> list[WorkQueue]:
+    queues: list[WorkQueue] = []
+    for number, (name, state) in enumerate(states.items()):
+        project, wanted = state.project, state.project.settings.stepwatch.nightly
         options = request.options.or_patterns(wanted.bench)
         # --repo is a clone of one project, and so of the first.
         repo = None if number else request.where.repo
         # A remote that hangs must leave time for the other projects.
-        share = (until - time.monotonic()) / min(len(watches) - number, 3)
-        with watch.reporting_trouble(), _fetching(time.monotonic() + share):
+        share = (until - time.monotonic()) / min(len(states) - number, 3)
+        with state.reporting_trouble(), _fetching(time.monotonic() + share):
             history = read_history(project.results_dir)
             sharded = any(b.shard and now() - b.started < SAME_NIGHT for b in history.batches)
             if sharded and not request.shard:
-                watch.visit.missing_shards = missing_shards(history)
+                state.visit.missing_shards = missing_shards(history)
             for releases in [False] * wanted.commits + [True] * wanted.releases:
                 where = dataclasses.replace(request.where, repo=repo, releases=releases)
-                with watch.reporting_trouble():
-                    lanes += survey(name, project, history, where, options, request.shard)
-    return lanes
+                with state.reporting_trouble():
+                    queues += survey(name, project, history, where, options, request.shard)
+    return queues
 
 
 @contextmanager
@@ -166,29 +168,29 @@ def _fetching(until: float) -> Iterator[None]:
         ) from None
 
 
-def _mark_the_night(watches: Mapping[str, Watch], lanes: list[Lane]) -> None:
+def _mark_the_night(states: Mapping[str, ProjectState], queues: list[WorkQueue]) -> None:
     """A night with nothing new leaves a log too, so that the site can tell it from a dead one."""
-    for lane in {lane.name: lane for lane in lanes}.values():
-        with watches[lane.name].reporting_trouble(), workbench(lane.project, lane.where) as bench:
-            bench.new_log(lane.share).begin()
-            if lane.project.settings.stepwatch.nightly.dependencies:
-                renew_locks(lane.project)
+    for queue in {queue.name: queue for queue in queues}.values():
+        with states[queue.name].reporting_trouble(), workbench(queue.project, queue.where) as bench:
+            bench.new_log(queue.share).begin()
+            if queue.project.settings.stepwatch.nightly.dependencies:
+                renew_locks(queue.project)
 
 
-def _report_unmatched(watches: Mapping[str, Watch], request: NightRequest) -> None:
+def _report_unmatched(states: Mapping[str, ProjectState], request: NightRequest) -> None:
     """One --bench serves all projects, and need only match in some."""
-    if request.options.patterns and not all(watch.unmatched for watch in watches.values()):
+    if request.options.patterns and not all(state.unmatched for state in states.values()):
         return
-    for watch in watches.values():
-        if watch.unmatched:
-            watch.visit.problems[str(watch.unmatched)] = watch.unmatched.status
+    for state in states.values():
+        if state.unmatched:
+            state.visit.problems[str(state.unmatched)] = state.unmatched.status
 
 
-def _closing_seconds(watches: Mapping[str, Watch], request: NightRequest) -> float:
+def _closing_seconds(states: Mapping[str, ProjectState], request: NightRequest) -> float:
     """What publishing and notifying will need, judged by how long the stores take to read."""
     start = time.monotonic()
-    for watch in () if request.shard else watches.values():
-        watch.findings()
+    for state in () if request.shard else states.values():
+        state.findings()
     reading = time.monotonic() - start
     wanted = _CLOSING_SECONDS + _CLOSING_SHARE * request.budget + _READINGS_TO_CLOSE * reading
     return min(wanted, request.budget / 3)
@@ -197,14 +199,14 @@ def _closing_seconds(watches: Mapping[str, Watch], request: NightRequest) -> flo
 def _close(
     root: Project,
     projects: Mapping[str, Project],
-    watches: Mapping[str, Watch],
+    states: Mapping[str, ProjectState],
     request: NightRequest,
     night: Night,
 ) -> None:
     """No step's failure keeps the others from running."""
-    night.findings = {name: found for name, w in watches.items() if (found := w.findings())}
+    night.findings = {name: found for name, w in states.items() if (found := w.findings())}
     # The site is one for all projects, also those that were not visited.
-    everything = {n: watches.get(n) or Watch(p, Visit(n)) for n, p in projects.items()}
+    everything = {n: states.get(n) or ProjectState(p, Visit(n)) for n, p in projects.items()}
     if shown := {name: found for name, w in everything.items() if (found := w.findings())}:
         with _noting_trouble(night):
             night.site = publish_findings(projects, shown, request.out).parent

@@ -17,7 +17,7 @@ _RECENT = 3 * _DAY
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class Followup:
     setting: Setting
     before: Revision
     after: Revision
@@ -32,7 +32,7 @@ class Inquiry:
         return self.setting, self.before.id, self.after.id, self.row
 
 
-def open_incidents(findings: Findings, setting: Setting) -> Iterator[Inquiry]:
+def open_incidents(findings: Findings, setting: Setting) -> Iterator[Followup]:
     """The alarms that have no culprit yet, the weightiest first."""
     for incident in (each for each in findings.alarms if not each.culprit):
         change = next((c for c in incident.changes if c.series.setting == setting), None)
@@ -47,10 +47,10 @@ def open_incidents(findings: Findings, setting: Setting) -> Iterator[Inquiry]:
         ]
         nights = {(now() - each.finished + _DAY // 2) // _DAY for each in earlier} - {0}
         if len(nights) < _MOST_NIGHTS and not _settled(earlier, change.seen):
-            yield Inquiry(setting, *incident.span, row, incident.id, tries=len(earlier))
+            yield Followup(setting, *incident.span, row, incident.id, tries=len(earlier))
 
 
-def doubts(findings: Findings, setting: Setting) -> Iterator[Inquiry]:
+def doubts(findings: Findings, setting: Setting) -> Iterator[Followup]:
     """Recent rows that look worse on too little evidence, the likeliest first."""
     known = {c.after.id for incident in findings.alarms for c in incident.changes}
     ours = (d for d in findings.doubts if d.series.setting == setting and d.after.id not in known)
@@ -69,10 +69,10 @@ def doubts(findings: Findings, setting: Setting) -> Iterator[Inquiry]:
         bisections = _bisections(findings.table.history, setting, doubt.after)
         tried = [each for each in bisections if each.row == series.row]
         if worse and recent and len(tried) < _MOST_TRIES_OF_A_DOUBT and not _settled(tried, 0):
-            yield Inquiry(setting, doubt.before, doubt.after, series.row, tries=len(tried))
+            yield Followup(setting, doubt.before, doubt.after, series.row, tries=len(tried))
 
 
-def new_packages(history: History, setting: Setting, line: Sequence[str]) -> Iterator[Inquiry]:
+def new_packages(history: History, setting: Setting, line: Sequence[str]) -> Iterator[Followup]:
     """The last change of lock that no pair shows, since the anchor had the new packages too."""
     locks: dict[str, tuple[int, str]] = {}
     shared: set[tuple[str, str | None]] = set()
@@ -93,7 +93,7 @@ def new_packages(history: History, setting: Setting, line: Sequence[str]) -> Ite
         tried = [b for b in _bisections(history, setting, ends[1]) if b.finished > measured]
         hidden = (before, new) in shared and {old, new} <= history.locks.keys()
         if hidden and not any(each.of_packages for each in tried):
-            yield Inquiry(setting, *ends, None, locks=(history.locks[old], history.locks[new]))
+            yield Followup(setting, *ends, None, locks=(history.locks[old], history.locks[new]))
         return
 
 

@@ -10,7 +10,7 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.config.project import Project
 from stepwatch.errors import NoMatchError, NoResultsError, StepwatchError, as_problem
 from stepwatch.job_results.night import Visit
-from stepwatch.jobs.detect import Store, detect
+from stepwatch.jobs.detect import StoreLocation, detect
 from stepwatch.parallel import usable_cores
 from stepwatch.store.recorder import Tally
 
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Watch:
+class ProjectState:
     project: Project
     visit: Visit
     clone: Path | None = None
@@ -31,7 +31,9 @@ class Watch:
         if self._stale:
             self._findings, self._stale = None, False
             with self.reporting_trouble(), suppress(NoResultsError):
-                self._findings = detect(Store(self.project, None, self.clone, usable_cores()))
+                self._findings = detect(
+                    StoreLocation(self.project, None, self.clone, usable_cores())
+                )
         return self._findings
 
     def forget_findings(self) -> None:

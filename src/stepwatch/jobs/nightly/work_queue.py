@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from stepwatch.config.project import Project
 from stepwatch.errors import UsageError
 from stepwatch.fleet.shards import Share
-from stepwatch.jobs.nightly.followups import Inquiry
+from stepwatch.jobs.nightly.followups import Followup
 from stepwatch.jobs.run import share_in
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.options import Options
@@ -21,7 +21,7 @@ from stepwatch.store.history import History, Setting
 
 
 @dataclass(eq=False)
-class Lane:
+class WorkQueue:
     """A project's commits, or its releases, in one environment. Revisions go by their names."""
 
     name: str
@@ -59,9 +59,9 @@ class Lane:
         attempts = history.attempts.get(setting, {}).values()
         self.last_measured = max((each[-1].started for each in attempts), default=0)
 
-    def covers(self, inquiry: Inquiry) -> bool:
-        selected = inquiry.row is None or self.options.selects(inquiry.row)
-        return selected and bool(inquiry.after.package) == self.where.releases
+    def covers(self, followup: Followup) -> bool:
+        selected = followup.row is None or self.options.selects(followup.row)
+        return selected and bool(followup.after.package) == self.where.releases
 
     @property
     def tips(self) -> list[str]:
@@ -90,7 +90,7 @@ def survey(
     where: Where,
     options: Options,
     shard: Shard | None,
-) -> Iterator[Lane]:
+) -> Iterator[WorkQueue]:
     """A lane for each environment. It fetches, and measures nothing."""
     since = project.settings.stepwatch.nightly.since
     with workbench(project, where, measuring=False) as bench:
@@ -104,11 +104,11 @@ def survey(
             lines, ids = _lines(bench, repository, environment)
             here = dataclasses.replace(where, env=environment.name)
             setting = Setting(bench.machine, environment.name)
-            lane = Lane(name, project, here, options, setting, share, lines, ids)
+            queue = WorkQueue(name, project, here, options, setting, share, lines, ids)
             if repository and since:
-                lane.since = _since(repository, since, lines)
-            lane.learn(history)
-            yield lane
+                queue.since = _since(repository, since, lines)
+            queue.learn(history)
+            yield queue
 
 
 def _lines(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stepwatch.measure.row_comparison import Duel, Suspicion
+from stepwatch.measure.row_comparison import RowComparison, Suspicion
 from stepwatch.stats.stopping import Need, Renewal, renewal_for, stands_out
 
 _SHARES = {Suspicion.NONE: 1, Suspicion.FILE: 10, Suspicion.FUNCTION: 1000, Suspicion.CALLS: 3000}
@@ -16,44 +16,57 @@ _LEAST_SECONDS = 0.05
 _WORTH_WAITING = 30
 
 
-def next_rows(duels: Sequence[Duel], load: str, seconds_left: float) -> list[Duel]:
+def next_rows(
+    comparisons: Sequence[RowComparison], load: str, seconds_left: float
+) -> list[RowComparison]:
     """A few seconds of turns. Each row gets time in proportion to its share."""
-    waiting = (duel for duel in duels if duel.need and duel.turn_seconds < seconds_left)
-    due = {duel: (duel.seconds + _expected(duel)) / _share(duel, load) for duel in waiting}
-    chosen: list[Duel] = []
+    waiting = (
+        compared
+        for compared in comparisons
+        if compared.need and compared.turn_seconds < seconds_left
+    )
+    due = {
+        compared: (compared.seconds + _expected(compared)) / _share(compared, load)
+        for compared in waiting
+    }
+    chosen: list[RowComparison] = []
     seconds = 0.0
-    for duel in sorted(due, key=due.__getitem__):
-        if chosen and (seconds > _SECONDS_A_PLAN or due[duel] > _WORTH_WAITING * due[chosen[0]]):
+    for compared in sorted(due, key=due.__getitem__):
+        if chosen and (
+            seconds > _SECONDS_A_PLAN or due[compared] > _WORTH_WAITING * due[chosen[0]]
+        ):
             break
-        chosen.append(duel)
-        seconds += _expected(duel)
+        chosen.append(compared)
+        seconds += _expected(compared)
     return chosen
 
 
-def renewal_of(duels: Sequence[Duel], load: str) -> Renewal:
+def renewal_of(comparisons: Sequence[RowComparison], load: str) -> Renewal:
     """What the rows that have had a turn in this load ask of the next."""
     wishes = (
         # Each wish waits a degree longer than in `run`, since other rows can use the time.
         Renewal.SOON if wish == Renewal.NOW and not found.changed else Renewal.IF_CHEAP
-        for duel in duels
-        if (found := duel.difference) and duel.need and duel.turns_in(load)
-        if not duel.trusts_one_import and (wish := renewal_for(found, duel.threshold))
+        for compared in comparisons
+        if (found := compared.difference) and compared.need and compared.turns_in(load)
+        if not compared.trusts_one_import and (wish := renewal_for(found, compared.threshold))
     )
     return max(wishes, default=Renewal.NO)
 
 
-def _expected(duel: Duel) -> float:
-    return max(duel.turn_seconds or duel.guessed_seconds, _LEAST_SECONDS)
+def _expected(compared: RowComparison) -> float:
+    return max(compared.turn_seconds or compared.guessed_seconds, _LEAST_SECONDS)
 
 
-def _share(duel: Duel, load: str) -> int:
-    difference = duel.difference
+def _share(compared: RowComparison, load: str) -> int:
+    difference = compared.difference
     if difference is None:
-        return _SHARES[duel.suspicion]
-    if duel.turns_in(load) >= (_ENOUGH_PAIRS if duel.trusts_one_import else _ENOUGH_OF_A_LOAD):
+        return _SHARES[compared.suspicion]
+    if compared.turns_in(load) >= (
+        _ENOUGH_PAIRS if compared.trusts_one_import else _ENOUGH_OF_A_LOAD
+    ):
         return 1
-    if duel.need == Need.VERDICT and stands_out(difference, duel.threshold):
+    if compared.need == Need.VERDICT and stands_out(difference, compared.threshold):
         return _SHARE_OF_A_CHANGE
     if difference.pairs < _ENOUGH_PAIRS and not difference.changed:
-        return _SHARES[duel.suspicion]
-    return _SHARE_OF_A_DOUBT if duel.need > Need.LEVEL else 1
+        return _SHARES[compared.suspicion]
+    return _SHARE_OF_A_DOUBT if compared.need > Need.LEVEL else 1

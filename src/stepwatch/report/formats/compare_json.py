@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from stepwatch.measure.growth_comparison import GrowthDuel
-from stepwatch.measure.row_comparison import Duel, judgement
+from stepwatch.measure.growth_comparison import GrowthComparison
+from stepwatch.measure.row_comparison import RowComparison, judgement
 from stepwatch.model.culprits import Explanation
 from stepwatch.model.records import JsonObject
 from stepwatch.report.comparison import Comparison
@@ -15,7 +15,7 @@ from stepwatch.verdicts.size_families import other_params
 
 
 def compare_report(comparison: Comparison) -> JsonObject:
-    duels = comparison.worst_first()
+    comparisons = comparison.worst_first()
     return {
         "verdict": comparison.verdict,
         "metric": comparison.metric,
@@ -23,48 +23,53 @@ def compare_report(comparison: Comparison) -> JsonObject:
         "after": comparison.after.name,
         "measurements": comparison.measurements,
         "rows": [
-            *(_value_row(duel, comparison.explanations.get(duel, Explanation())) for duel in duels),
-            *(row for duel in duels for row in _counter_rows(duel)),
+            *(
+                _value_row(compared, comparison.explanations.get(compared, Explanation()))
+                for compared in comparisons
+            ),
+            *(row for compared in comparisons for row in _counter_rows(compared)),
         ],
-        "skipped": [{**_row(duel), "reason": duel.skipped} for duel in comparison.skipped],
+        "skipped": [
+            {**_row(compared), "reason": compared.skipped} for compared in comparison.skipped
+        ],
         "notes": comparison.remarks(),
     }
 
 
-def _row(duel: Duel) -> JsonObject:
+def _row(compared: RowComparison) -> JsonObject:
     return {
-        "benchmark": duel.row.benchmark,
-        "params": duel.benchmark.named(duel.row),
-        "env": duel.env,
+        "benchmark": compared.row.benchmark,
+        "params": compared.benchmark.named(compared.row),
+        "env": compared.env,
     }
 
 
-def _value_row(duel: Duel, explanation: Explanation) -> JsonObject:
-    failure = duel.failures[1] or duel.failures[0]
+def _value_row(compared: RowComparison, explanation: Explanation) -> JsonObject:
+    failure = compared.failures[1] or compared.failures[0]
     row: JsonObject = {
-        **_row(duel),
-        "metric": duel.metric,
-        "verdict": duel.verdict,
-        "ratio": duel.difference.ratio if duel.difference else None,
-        "interval": duel.difference.interval if duel.difference else None,
-        "levels": duel.levels,
-        "pairs": duel.difference.pairs if duel.difference else 0,
-        "method": duel.method,
-        "whole_turns": duel.whole_turns or None,
+        **_row(compared),
+        "metric": compared.metric,
+        "verdict": compared.verdict,
+        "ratio": compared.difference.ratio if compared.difference else None,
+        "interval": compared.difference.interval if compared.difference else None,
+        "levels": compared.levels,
+        "pairs": compared.difference.pairs if compared.difference else 0,
+        "method": compared.method,
+        "whole_turns": compared.whole_turns or None,
         "failure": asdict(failure) if failure else None,
         **explanation_report(explanation),
     }
-    if isinstance(duel, GrowthDuel):
-        params = other_params(duel.benchmark, duel.row)
-        row |= {"params": params, "metric": GROWTH, "exponents": duel.exponents}
+    if isinstance(compared, GrowthComparison):
+        params = other_params(compared.benchmark, compared.row)
+        row |= {"params": params, "metric": GROWTH, "exponents": compared.exponents}
     return row
 
 
-def _counter_rows(duel: Duel) -> Iterator[JsonObject]:
-    for name, difference in duel.moved_counters():
-        yield _value_row(duel, Explanation()) | {
+def _counter_rows(compared: RowComparison) -> Iterator[JsonObject]:
+    for name, difference in compared.moved_counters():
+        yield _value_row(compared, Explanation()) | {
             "metric": name,
-            "verdict": judgement(difference, duel.benchmark, name),
+            "verdict": judgement(difference, compared.benchmark, name),
             "ratio": difference.ratio,
             "interval": difference.interval,
             "levels": difference.levels,

@@ -15,19 +15,21 @@ def comparison_as_junit(comparison: Comparison) -> str:
     root = ElementTree.Element("testsuites")
     name = f"stepwatch {wording.span(comparison.before, comparison.after)}"
     suite = ElementTree.SubElement(root, "testsuite", name=name)
-    for duel in (*comparison.worst_first(), *comparison.skipped):
-        seconds = sum(round.duration for side in duel.rounds for round in side)
-        where = {"classname": duel.env, "name": duel.row.label, "time": f"{seconds:.3f}"}
+    for compared in (*comparison.worst_first(), *comparison.skipped):
+        seconds = sum(round.duration for side in compared.rounds for round in side)
+        where = {"classname": compared.env, "name": compared.row.label, "time": f"{seconds:.3f}"}
         case = ElementTree.SubElement(suite, "testcase", where)
-        message = duel.skipped if duel.skipped is not None else words.result_in_words(duel)
-        lines = [message, words.levels_in_words(duel), words.counters_in_words(duel)]
-        if explanation := comparison.explanations.get(duel):
+        message = (
+            compared.skipped if compared.skipped is not None else words.result_in_words(compared)
+        )
+        lines = [message, words.levels_in_words(compared), words.counters_in_words(compared)]
+        if explanation := comparison.explanations.get(compared):
             lines += (text for text, _ in details(explanation, comparison.after.label))
-        if duel.skipped is not None or duel.verdict == "inconclusive":
+        if compared.skipped is not None or compared.verdict == "inconclusive":
             ElementTree.SubElement(
-                case, "error" if all(duel.failures) else "skipped", message=message
+                case, "error" if all(compared.failures) else "skipped", message=message
             )
-        elif duel.verdict == "slower":
+        elif compared.verdict == "slower":
             ElementTree.SubElement(case, "failure", message=message)
         ElementTree.SubElement(case, "system-out").text = "\n".join(filter(None, lines))
     for module, failure in comparison.unimportable.items():

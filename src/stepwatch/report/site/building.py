@@ -9,12 +9,14 @@ from stepwatch.parallel import map_in_parallel
 from stepwatch.report.site.data import write_data
 from stepwatch.report.site.folder import replacing
 from stepwatch.report.site.pages import Pages
-from stepwatch.report.site.project import Watched
+from stepwatch.report.site.project import SiteProject
 
 _SERIES_WORTH_A_FORK = 150
 
 
-def publish_site(projects: Sequence[Watched], folder: Path, site_url: str, workers: int) -> Path:
+def publish_site(
+    projects: Sequence[SiteProject], folder: Path, site_url: str, workers: int
+) -> Path:
     """Returns the front page."""
     folder, dashboards = folder.resolve(), _dashboards()
     with replacing(folder) as new:

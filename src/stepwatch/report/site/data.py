@@ -19,7 +19,7 @@ from stepwatch.report import wording
 from stepwatch.report.links import file_name
 from stepwatch.report.site.folder import write
 from stepwatch.report.site.growth import growth_of
-from stepwatch.report.site.project import Watched
+from stepwatch.report.site.project import SiteProject
 from stepwatch.report.site.sheets import Sheet, is_on_gpu, shown_params
 from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.store.series import Series
@@ -28,7 +28,7 @@ _COLUMNS_IN_A_FILE = 32
 _ENCODER = msgspec.json.Encoder(enc_hook=np.generic.item)
 
 
-def write_data(projects: Sequence[Watched], folder: Path) -> None:
+def write_data(projects: Sequence[SiteProject], folder: Path) -> None:
     def provide(name: str, content: object) -> None:
         script = b'provide("%s",%s);\n' % (name.encode(), _ENCODER.encode(content))
         write(folder / f"{name}.js", script)
@@ -43,7 +43,7 @@ def release_columns(sheet: Sheet) -> list[int]:
     return [x for x, revision in enumerate(sheet.revisions) if revision.package or revision.tags]
 
 
-def _project(project: Watched) -> JsonObject:
+def _project(project: SiteProject) -> JsonObject:
     lines = [
         {
             "id": sheet.address,
@@ -66,7 +66,7 @@ def _project(project: Watched) -> JsonObject:
 
 
 class _Files:
-    def __init__(self, project: Watched) -> None:
+    def __init__(self, project: SiteProject) -> None:
         self._project = project
         self._doubts: dict[Series, list[NoChange]] = defaultdict(list)
         for doubt in project.findings.doubts:

@@ -19,8 +19,8 @@ from stepwatch.report.formats import incident_markdown
 from stepwatch.report.links import file_name
 from stepwatch.report.site import trail
 from stepwatch.report.site.folder import write
-from stepwatch.report.site.project import Watched
-from stepwatch.report.site.runners import duties_of
+from stepwatch.report.site.project import SiteProject
+from stepwatch.report.site.runners import machine_statuses
 from stepwatch.report.site.sheets import shown_params
 from stepwatch.report.site.sparkline import sparkline
 from stepwatch.report.site.tiles import STATUSES, tiles_of
@@ -29,12 +29,12 @@ _POINTS_AROUND = 20
 _FEED_LENGTH = 100
 _NOT_TEXT = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
-Filed = tuple[Watched, Incident]
+Filed = tuple[SiteProject, Incident]
 
 
 class Pages:
     def __init__(
-        self, projects: Sequence[Watched], templates: Path, folder: Path, site_url: str
+        self, projects: Sequence[SiteProject], templates: Path, folder: Path, site_url: str
     ) -> None:
         self._projects, self._folder = projects, folder
         self._filed = [
@@ -65,21 +65,21 @@ class Pages:
     def write_overviews(self) -> None:
         alarms = sorted((x for x in self._filed if x[1].alarms), key=lambda x: -x[1].weight)
         newest_first = sorted(self._filed, key=lambda x: (-_first_seen(x[1]), -x[1].after.date))
-        duties = duties_of(self._projects)
-        grids = [(duty, tiles_of(duty.project, duty.machine)) for duty in duties]
+        runners = machine_statuses(self._projects)
+        grids = [(runner, tiles_of(runner.project, runner.machine)) for runner in runners]
         everything = (s for project in self._projects for s in project.findings.table.all_series())
         comparable = any(series.points > 1 for series in everything)
         summary = {
             "alarms": alarms,
             "tone": "bad" if alarms else "good" if comparable else "idle",
-            "last": max((duty.last for duty in duties), default=0),
+            "last": max((runner.last for runner in runners), default=0),
         }
         self._render(
             "index.html",
             **summary,
             verdict=_verdict(self._projects, alarms, comparable),
             settled=_without_echoes([each for each in newest_first if not each[1].alarms]),
-            duties=duties,
+            runners=runners,
             grids=grids,
             statuses=STATUSES,
             counts=Counter(tile.status for _, tiles in grids for tile in tiles),
@@ -87,7 +87,7 @@ class Pages:
         self._render("badge.svg", **summary)
         news = [each for each in newest_first if each[1].cause != "runner"]
         self._render("feed.xml", filed=news[:_FEED_LENGTH])
-        self._render("runners.html", duties=duties)
+        self._render("runners.html", runners=runners)
         for page in ("benchmark.html", "compare.html", "releases.html"):
             self._render(page)
 
@@ -102,7 +102,7 @@ class Pages:
         write(self._folder / page, _NOT_TEXT.sub("", text).encode("utf-8", "replace"))
 
 
-def _verdict(projects: Sequence[Watched], alarms: Sequence[Filed], comparable: bool) -> str:
+def _verdict(projects: Sequence[SiteProject], alarms: Sequence[Filed], comparable: bool) -> str:
     if len(projects) == 1 or not comparable:
         return wording.headline(projects[0].findings)
     if not alarms:
@@ -128,7 +128,7 @@ def _without_echoes(filed: Sequence[Filed]) -> list[Filed]:
     ]
 
 
-def _around(project: Watched, change: Change) -> Markup:
+def _around(project: SiteProject, change: Change) -> Markup:
     """The series on both sides of a change."""
     sheet = project.sheet_of(change)
     column = sheet.column_of(change.after) or 0

@@ -16,7 +16,7 @@ from stepwatch.store.series import Series
 from stepwatch.verdicts.size_families import other_params
 
 
-class Watched:
+class SiteProject:
     def __init__(self, name: str, findings: Findings, commit_url: str, listed: bool) -> None:
         """`listed` says that commands reach the project with --project."""
         self.name, self.findings, self.listed = name, findings, listed

@@ -10,7 +10,7 @@ import numpy as np
 from markupsafe import Markup
 
 from stepwatch.report import wording
-from stepwatch.report.site.project import Watched
+from stepwatch.report.site.project import SiteProject
 from stepwatch.report.site.sparkline import sparkline
 
 DAY = 86_400_000
@@ -31,10 +31,10 @@ _DETAILS = {
 
 
 @dataclass(frozen=True)
-class Duty:
+class MachineStatus:
     """One machine's work for one project."""
 
-    project: Watched
+    project: SiteProject
     machine: str
     last: int
     """When it last measured. Zero if the results do not say."""
@@ -52,11 +52,13 @@ class Duty:
     """How many rounds found another process on the card."""
 
 
-def duties_of(projects: Sequence[Watched]) -> list[Duty]:
-    return [_duty(project, machine) for project in projects for machine in project.machines]
+def machine_statuses(projects: Sequence[SiteProject]) -> list[MachineStatus]:
+    return [
+        _machine_status(project, machine) for project in projects for machine in project.machines
+    ]
 
 
-def _duty(project: Watched, machine: str) -> Duty:
+def _machine_status(project: SiteProject, machine: str) -> MachineStatus:
     sheets, table = project.machines[machine], project.findings.table
     settings = {sheet.line.setting for sheet in sheets}
     batches = sorted(
@@ -71,7 +73,7 @@ def _duty(project: Watched, machine: str) -> Duty:
     swing = float(np.expm1(np.ptp(np.quantile(levels, (0.05, 0.95))))) if len(levels) else 0
     runs = [run for setting in settings for run in table.runs[setting].values()]
     rows = (row for s in settings for row in project.history.rounds.get(s, {}).values())
-    return Duty(
+    return MachineStatus(
         project,
         machine,
         last,

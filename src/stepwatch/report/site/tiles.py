@@ -9,7 +9,7 @@ from markupsafe import Markup
 from stepwatch.analysis.detect.track import RETIRED_AFTER
 from stepwatch.model.records import VALUE
 from stepwatch.report import wording
-from stepwatch.report.site.project import Watched
+from stepwatch.report.site.project import SiteProject
 from stepwatch.report.site.sheets import FAILED, SKIPPED, Sheet
 from stepwatch.report.site.sparkline import sparkline
 from stepwatch.stats.growth.exponents import GROWTH
@@ -45,7 +45,7 @@ class Tile(NamedTuple):
     sparkline: Markup = Markup()
 
 
-def tiles_of(watched: Watched, machine: str) -> list[Tile]:
+def tiles_of(watched: SiteProject, machine: str) -> list[Tile]:
     sheets = watched.machines[machine]
     names = {name for sheet in watched.sheets for name in sheet.by_benchmark}
     doubted = {
@@ -59,7 +59,7 @@ def tiles_of(watched: Watched, machine: str) -> list[Tile]:
     return sorted(tiles, key=lambda tile: (_PLACES.get(tile.status, 2), tile.benchmark))
 
 
-def _tile(watched: Watched, name: str, sheets: Sequence[Sheet], doubted: set[Series]) -> Tile:
+def _tile(watched: SiteProject, name: str, sheets: Sequence[Sheet], doubted: set[Series]) -> Tile:
     """It speaks of the most prominent line, unless another raises an alarm."""
     having = [sheet for sheet in sheets if name in sheet.by_benchmark]
     found = [
@@ -86,7 +86,7 @@ def _tile(watched: Watched, name: str, sheets: Sequence[Sheet], doubted: set[Ser
 
 
 def _standing(
-    watched: Watched, sheet: Sheet, name: str, doubted: set[Series]
+    watched: SiteProject, sheet: Sheet, name: str, doubted: set[Series]
 ) -> Iterator[tuple[Series, str, bool]]:
     """The newest version of each row with its status, and any other that raises an alarm."""
     rows = sheet.by_benchmark[name]

@@ -21,7 +21,7 @@ class Stop(NamedTuple):
     """In a search among packages, those that differ from its start."""
 
 
-class Search(NamedTuple):
+class SearchTrail(NamedTuple):
     visits: list[Stop]
     length: int
     largest: float
@@ -38,7 +38,7 @@ def bisection_of(incident: Incident, history: History) -> Bisection | None:
     return None
 
 
-def searches_of(bisection: Bisection, history: History) -> list[Search]:
+def searches_of(bisection: Bisection, history: History) -> list[SearchTrail]:
     """After the first, each went down into a release, a merge or a lock."""
     by_name: dict[str, list[Trial]] = {}
     for trial in history.trails.get((bisection.id, bisection.finished), ()):
@@ -50,7 +50,7 @@ def searches_of(bisection: Bisection, history: History) -> list[Search]:
 
 def _search(
     trials: Sequence[Trial], metric: str, known: dict[str, Revision], history: History
-) -> Search:
+) -> SearchTrail:
     visited: dict[int, list[Round]] = {}
     for trial in trials:
         for position, round in sorted(trial.rounds.items()):
@@ -73,7 +73,7 @@ def _search(
                 ", ".join(" ".join(package) for package in moved),
             )
         )
-    return Search(visits, max(*visited, 1), max(abs(visit.value or 0) for visit in visits))
+    return SearchTrail(visits, max(*visited, 1), max(abs(visit.value or 0) for visit in visits))
 
 
 def _median(rounds: Sequence[Round], metric: str) -> float | None:

@@ -8,7 +8,7 @@ _TRIES_WITHIN = 8
 """How many places of a long broken stretch are tried before all of it is taken to be broken."""
 
 
-class Terrain:
+class BrokenRevisions:
     """Both ends of the line work."""
 
     def __init__(self, working: Collection[int], broken: Collection[int]) -> None:

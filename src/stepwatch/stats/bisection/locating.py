@@ -6,8 +6,8 @@ from itertools import pairwise, takewhile
 
 import numpy as np
 
-from stepwatch.stats.bisection.broken_revisions import Terrain
-from stepwatch.stats.bisection.observations import Link, Sightings
+from stepwatch.stats.bisection.broken_revisions import BrokenRevisions
+from stepwatch.stats.bisection.observations import Link, Observations
 from stepwatch.stats.pairs import Difference
 from stepwatch.stats.robust import TAIL_WEIGHT, Values
 
@@ -21,7 +21,7 @@ _SURVEYED = 8
 _LEAST_NOISE = 0.04  # As a share of the whole difference.
 
 
-def count_jumps(seen: Sightings, stretch: Link) -> dict[Link, float]:
+def count_jumps(seen: Observations, stretch: Link) -> dict[Link, float]:
     """Between neighbours that were counted, in the direction that the whole stretch moved."""
     low, high = stretch
     if low not in seen.counts or high not in seen.counts:
@@ -35,7 +35,7 @@ def count_jumps(seen: Sightings, stretch: Link) -> dict[Link, float]:
     return {link: jump for link, jump in jumps.items() if jump >= seen.matters / 2}
 
 
-def largest_count_jump(seen: Sightings, stretch: Link) -> tuple[int, float, float] | None:
+def largest_count_jump(seen: Observations, stretch: Link) -> tuple[int, float, float] | None:
     """A position with the counts before and at it, once the jump is narrowed to one."""
     jumps = count_jumps(seen, stretch)
     before, after = max(jumps, key=jumps.__getitem__, default=(0, 0))
@@ -44,7 +44,7 @@ def largest_count_jump(seen: Sightings, stretch: Link) -> tuple[int, float, floa
     return after, math.exp(seen.counts[before]), math.exp(seen.counts[after])
 
 
-def count_bump(seen: Sightings, stretch: Link) -> int | None:
+def count_bump(seen: Observations, stretch: Link) -> int | None:
     """The first revision that was found to count far more, or far less, than both ends."""
     if not all(end in seen.counts for end in stretch):
         return None
@@ -54,7 +54,9 @@ def count_bump(seen: Sightings, stretch: Link) -> int | None:
     return next((at for at, count in inside if not least - reach < count < most + reach), None)
 
 
-def uncounted(seen: Sightings, stretch: Link, last: int, terrain: Terrain) -> tuple[int, ...]:
+def uncounted(
+    seen: Observations, stretch: Link, last: int, terrain: BrokenRevisions
+) -> tuple[int, ...]:
     """The middles of long gaps between the revisions that were tried, if counts are to be had."""
     tried = sorted(at for at in (*seen.working, *seen.broken) if stretch[0] <= at <= stretch[1])
     gaps = sorted(((b - a, a) for a, b in pairwise(tried)), reverse=True)
@@ -62,7 +64,7 @@ def uncounted(seen: Sightings, stretch: Link, last: int, terrain: Terrain) -> tu
     return tuple(takewhile(terrain.instead_of, middles)) if stretch[0] in seen.counts else ()
 
 
-def step_chances(seen: Sightings, stretch: Link, whole: Difference) -> Values:
+def step_chances(seen: Observations, stretch: Link, whole: Difference) -> Values:
     """For each position of the stretch, the chance that it is the first after the largest step."""
     low, high = stretch
     sizes = whole.size * _SHARES
@@ -93,7 +95,7 @@ def step_chances(seen: Sightings, stretch: Link, whole: Difference) -> Values:
     return normalised
 
 
-def _prior(seen: Sightings, stretch: Link) -> Values:
+def _prior(seen: Observations, stretch: Link) -> Values:
     low, high = stretch
     prior = np.full(high - low + 1, (1 - _TRUST_IN_COUNTS) / (high - low))
     prior[0] = 0
@@ -107,8 +109,8 @@ def _prior(seen: Sightings, stretch: Link) -> Values:
 def most_telling_pair(
     chances: Values,
     low: int,
-    seen: Sightings,
-    terrain: Terrain,
+    seen: Observations,
+    terrain: BrokenRevisions,
     ready: Collection[int],
     opening_cost: float,
 ) -> Link:

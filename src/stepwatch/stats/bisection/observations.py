@@ -33,7 +33,7 @@ class Observation:
     load: Hashable = None
 
 
-class Sightings:
+class Observations:
     def __init__(
         self, turns: Sequence[Observation], threshold: float, assumption: Assumption
     ) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from stepwatch.model.culprits import Outcome, Purpose
-from stepwatch.stats.bisection.broken_revisions import Terrain
+from stepwatch.stats.bisection.broken_revisions import BrokenRevisions
 from stepwatch.stats.bisection.locating import (
     TELLING_COUNT,
     count_bump,
@@ -17,7 +17,7 @@ from stepwatch.stats.bisection.locating import (
     step_chances,
     uncounted,
 )
-from stepwatch.stats.bisection.observations import Link, Observation, Sightings
+from stepwatch.stats.bisection.observations import Link, Observation, Observations
 from stepwatch.stats.pairs import Assumption, Difference, Verdict
 from stepwatch.stats.robust import Values
 from stepwatch.stats.stopping import PairLimits, Renewal, renewal_for
@@ -105,12 +105,12 @@ class _Reasoning:
         ready: Collection[int],
         opening_cost: float,
     ) -> None:
-        self._seen = seen = Sightings(turns, search.threshold, search.assumption)
+        self._seen = seen = Observations(turns, search.threshold, search.assumption)
         self._turns = turns
         self._lanes = search.lanes
         self._fewest_pairs = max(min(_FEWEST_PAIRS, search.limits.most), search.limits.fewest)
         self._costs = ready, opening_cost
-        self._terrain = Terrain({0, search.last, *seen.working}, seen.broken)
+        self._terrain = BrokenRevisions({0, search.last, *seen.working}, seen.broken)
         self._whole = (0, search.last)
         self._cuts = self._confirmed()
         self.progress = progress = Progress(candidates=list(range(1, search.last + 1)))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.stats.changepoints import noise as noises
-from stepwatch.stats.changepoints.drift import Stretch, is_flicker, stretches_with_drift
+from stepwatch.stats.changepoints.drift import Span, is_flicker, stretches_with_drift
 from stepwatch.stats.changepoints.exact import exact_steps, is_exact
 from stepwatch.stats.changepoints.noise import Noise
 from stepwatch.stats.changepoints.scan import candidate_cuts
@@ -119,7 +119,7 @@ class _Sides(NamedTuple):
     margin: float
 
 
-def _measure(fit: _Fit, runner: Values | None, stretches: list[Stretch]) -> Iterator[_Sides]:
+def _measure(fit: _Fit, runner: Values | None, stretches: list[Span]) -> Iterator[_Sides]:
     """From as few points as will do, so that what happened far from a step is not part of it."""
     bounds = [0, *(each.cut.index for each in stretches if each.cut), len(fit.values)]
     for i, (left, right) in enumerate(pairwise(stretches)):

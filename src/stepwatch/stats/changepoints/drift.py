@@ -15,7 +15,7 @@ _CLEARLY_APART = 4  # In units of the noise.
 _SHARE_GAINED = 0.6
 
 
-class Stretch(NamedTuple):
+class Span(NamedTuple):
     cut: Cut | None
     """Where it begins, unless it is the first."""
     slope: float
@@ -23,7 +23,7 @@ class Stretch(NamedTuple):
 
 def stretches_with_drift(
     values: Values, segments: Segments, noise: Noise, price: float
-) -> list[Stretch]:
+) -> list[Span]:
     """Replace stairs with a slope wherever that explains the series better for its price."""
     cuts, levels = segments
     scales = noise.scales * noise.redundancy**0.5
@@ -52,7 +52,7 @@ def stretches_with_drift(
     end = len(bounds) - 1
     while end:
         _, end, slope = best[end]
-        stretches.append(Stretch(cuts[end - 1] if end else None, float(slope)))
+        stretches.append(Span(cuts[end - 1] if end else None, float(slope)))
     return stretches[::-1]
 
 
