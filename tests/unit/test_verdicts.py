@@ -15,7 +15,7 @@ from stepwatch.stats.pairs import Assumption, Difference, Pair
 from stepwatch.store.history import History, Setting, own_rounds
 from stepwatch.verdicts.pairing import compare_partners, compare_revisions
 
-simulation = runpy.run_path(Path(__file__).parent.parent / "evaluation/verdicts.py")
+simulation = runpy.run_path(Path(__file__).parents[2] / "evaluation/verdicts.py")
 NOISY = Assumption(noise=0.03)
 TRACKED = Assumption(noise=0.03, may_be_exact=True)
 

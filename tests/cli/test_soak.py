@@ -2,7 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-SOAK = Path(__file__).parents[1] / "evaluation" / "soak.py"
+SOAK = Path(__file__).parents[2] / "evaluation" / "soak.py"
 
 
 def test_each_command_survives_a_kill():

@@ -13,7 +13,7 @@ from stepwatch.cli.main import app
 from stepwatch.scaffold.workflows import FOLDER, Workflows
 
 COMMANDS = typer.main.get_command(app).commands
-TOP = Path(__file__).parent.parent
+TOP = Path(__file__).parents[2]
 OURS = Workflows(".", ("3.11",), watched_branch="master")
 THEIRS = Workflows(
     "git+https://example.invalid/stepwatch@1234#subdirectory=a",

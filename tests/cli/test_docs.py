@@ -10,7 +10,7 @@ import typer.main
 from stepwatch.cli.main import app
 from stepwatch.config.settings import NightlySettings, StepwatchSettings
 
-TOP = Path(__file__).parent.parent
+TOP = Path(__file__).parents[2]
 PAGES = [TOP / "README.md", *sorted((TOP / "docs").rglob("*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 

@@ -192,7 +192,7 @@ def test_a_copy_of_unknown_origin_writes_no_workflows(clone, monkeypatch):
 
 
 def test_a_copy_that_no_runner_can_reach_goes_into_the_repository_as_a_wheel(clone):
-    adoption, _ = adopt(clone, {"toy/__init__.py": ""}, install=str(Path(__file__).parent.parent))
+    adoption, _ = adopt(clone, {"toy/__init__.py": ""}, install=str(Path(__file__).parents[2]))
     assert f'"{adoption.install}"' in Path(".github/workflows/stepwatch-nightly.yml").read_text()
     with zipfile.ZipFile(adoption.install) as wheel:
         assert "stepwatch/scaffold/workflow_templates/stepwatch-nightly.yml" in wheel.namelist()
