@@ -8,6 +8,7 @@ from pathlib import Path
 
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.job_results.comparison import Comparison
 from stepwatch.jobs.explain import explain_row
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.comparing import Sides, glance_at, sample_until_decided
@@ -18,7 +19,6 @@ from stepwatch.measure.options import Options
 from stepwatch.measure.row_comparison import RowComparison
 from stepwatch.measure.sampler import Sampler
 from stepwatch.model.records import VALUE, Environment, Revision
-from stepwatch.report.comparison import Comparison
 from stepwatch.sources.git.clones import open_repository
 from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.git.worktree import snapshot

@@ -12,6 +12,7 @@ from uv import find_uv_bin
 
 from stepwatch.config.project import Project, load_project
 from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError
+from stepwatch.job_results.diagnosis import Diagnosis
 from stepwatch.jobs.compare import comparisons_of, one_release
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure import capacity, health
@@ -22,7 +23,6 @@ from stepwatch.measure.options import Options
 from stepwatch.measure.self_comparison import SelfComparison, sample_noise
 from stepwatch.model.records import Revision
 from stepwatch.report import wording
-from stepwatch.report.doctor import Diagnosis
 from stepwatch.scaffold.survey import compilers_for
 from stepwatch.sources.git.checkout import Checkout
 from stepwatch.sources.git.clones import open_repository, repository_at_hand

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from stepwatch.analysis.growth import Family, families
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.errors import UsageError
+from stepwatch.job_results.growth import Fitted, GrowthListing
 from stepwatch.jobs.detect import StoreLocation
 from stepwatch.measure.options import Options
 from stepwatch.model.records import VALUE, Benchmark, Revision
-from stepwatch.report.growth import Fitted, GrowthListing
 from stepwatch.stats.growth.exponents import FEWEST_SIZES
 from stepwatch.store.series import Series, Table
 from stepwatch.verdicts.size_families import flaw_in_sizes

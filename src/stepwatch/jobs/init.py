@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from stepwatch.config.matrix import configured_environments
 from stepwatch.config.project import CONFIG_NAMES, Project, load_project
 from stepwatch.errors import UsageError
-from stepwatch.report.init import InitResult
+from stepwatch.job_results.init import InitResult
 from stepwatch.scaffold import starter, workflows
 from stepwatch.scaffold.own_source import INSTALL_CURE, as_package, own_source
 from stepwatch.scaffold.survey import PACKAGING_FILES, Survey, declared_name, survey

@@ -16,7 +16,7 @@ from stepwatch.measure.row_comparison import Judgement
 from stepwatch.model.culprits import Explanation, Suspect
 from stepwatch.model.records import VALUE, Failure, counter_unit
 from stepwatch.report import wording
-from stepwatch.report.comparison import ALL_SHOWN, VERDICT_IN_WORDS
+from stepwatch.report.compare_wording import ALL_SHOWN, VERDICT_IN_WORDS
 from stepwatch.report.explanation import details
 from stepwatch.report.formats.compare_markdown import COLUMNS
 from stepwatch.report.formats.gfm import block, code, fitted, folded, table

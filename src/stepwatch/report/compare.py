@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from stepwatch.report import comparison as words
-from stepwatch.report.comparison import Comparison
+from stepwatch.job_results.comparison import Comparison
+from stepwatch.report import compare_wording as words
 from stepwatch.report.explanation import explanation_lines
 from stepwatch.report.formats.terminal import columns, line
 
@@ -17,10 +17,10 @@ def compare_summary(comparison: Comparison) -> Iterator[Text]:
     headline = (
         f"{comparison.after.label} {words.VERDICT_IN_WORDS[verdict]} {comparison.before.label}"
     )
-    yield line(f"{headline}: {comparison.tally()}.", f"bold {_STYLES[verdict]}")
-    comparisons, rest = comparison.brief()
+    yield line(f"{headline}: {words.tally(comparison)}.", f"bold {_STYLES[verdict]}")
+    comparisons, rest = words.brief(comparison)
     rows = [
-        [comparison.label(d), words.result_in_words(d), words.levels_in_words(d)]
+        [words.label(comparison, d), words.result_in_words(d), words.levels_in_words(d)]
         for d in comparisons
     ]
     for compared, text in zip(comparisons, columns(rows), strict=True):
@@ -31,4 +31,4 @@ def compare_summary(comparison: Comparison) -> Iterator[Text]:
             yield from explanation_lines(explanation, comparison.after.label, "      ")
     if rest:
         yield line(f"  and {', '.join(rest)}. --json has every row.", "dim")
-    yield from map(line, comparison.remarks())
+    yield from map(line, words.remarks(comparison))

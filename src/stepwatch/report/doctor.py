@@ -2,31 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from stepwatch.measure.health import Check
-from stepwatch.measure.self_comparison import Reach, SelfComparison, Sensitivity
+from stepwatch.job_results.diagnosis import Diagnosis
+from stepwatch.measure.self_comparison import Reach, SelfComparison
 from stepwatch.model.records import JsonObject
 from stepwatch.report import wording
-from stepwatch.report.comparison import result_in_words
+from stepwatch.report.compare_wording import result_in_words
 from stepwatch.report.formats.terminal import columns, line
 from stepwatch.stats.sensitivity import POWER
 
 _STYLES = {"ok": "", "warning": "yellow", "problem": "bold red"}
-
-
-@dataclass
-class Diagnosis:
-    checks: list[Check] = field(default_factory=list)
-    workload: str | None = None
-    """What was compared with itself."""
-    rows: dict[SelfComparison, Sensitivity | None] = field(default_factory=dict)
-
-    @property
-    def problems(self) -> list[Check]:
-        return [check for check in self.checks if check.status == "problem"]
 
 
 def diagnosis_summary(diagnosis: Diagnosis) -> Iterator[Text]:

@@ -1,12 +1,11 @@
 """What `stepwatch growth` prints, for people and as JSON."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from rich.text import Text
 
-from stepwatch.analysis.growth import Family
-from stepwatch.model.records import JsonObject, Revision
+from stepwatch.job_results.growth import Fitted, GrowthListing
+from stepwatch.model.records import JsonObject
 from stepwatch.report import wording
 from stepwatch.report.formats.terminal import columns, line
 from stepwatch.stats.growth.exponents import Growth
@@ -16,23 +15,6 @@ _LARGE_UNITS = {
     "seconds": [(86_400, "days"), (3600, "h"), (60, "min")],
     "bytes": [(10**15, "PB"), (10**12, "TB")],
 }
-
-
-@dataclass(frozen=True)
-class Fitted:
-    family: Family
-    revision: Revision
-    growth: Growth
-    size: float | None
-    """To project to."""
-
-
-@dataclass(frozen=True)
-class GrowthListing:
-    metric: str
-    several_settings: bool
-    rows: list[Fitted]
-    notes: list[str]
 
 
 def growth_summary(listing: GrowthListing) -> Iterator[Text]:

@@ -3,36 +3,13 @@
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 from rich.text import Text
 
+from stepwatch.job_results.init import InitResult
 from stepwatch.model.records import JsonObject
 from stepwatch.report.formats.terminal import columns, line
 from stepwatch.scaffold.workflows import where_flags
-
-
-@dataclass
-class InitResult:
-    """Paths are relative to the current folder."""
-
-    config: str
-    project: str | None
-    found: str = ""
-    written: list[str] = field(default_factory=list)
-    kept: list[str] = field(default_factory=list)
-    advice: list[str] = field(default_factory=list)
-    """What is left to do by hand."""
-    install: str | None = None
-    """What new workflows install stepwatch from."""
-
-    def next_commands(self) -> list[tuple[str, str]]:
-        where = where_flags(self.config, self.project)
-        return [
-            (f"stepwatch doctor{where}", "check this machine and measure its noise"),
-            (f"stepwatch run --last 5{where}", "measure the last five commits"),
-            (f"stepwatch publish{where}", "build the site"),
-        ]
 
 
 def adoption_summary(adoption: InitResult) -> Iterator[Text]:
@@ -42,7 +19,7 @@ def adoption_summary(adoption: InitResult) -> Iterator[Text]:
     for advice in adoption.advice:
         yield line(f"\n{advice}", "yellow")
     yield line("\nNext:", "bold")
-    yield from map(line, columns([(what, f"# {why}") for what, why in adoption.next_commands()]))
+    yield from map(line, columns([(what, f"# {why}") for what, why in _next_commands(adoption)]))
     if adoption.written:
         patterns = (re.sub(r"stepwatch-\w+\.yml$", "stepwatch-*.yml", p) for p in adoption.written)
         yield line(f"  {shlex.join(['git', 'add', *dict.fromkeys(patterns)])}")
@@ -61,5 +38,14 @@ def adoption_report(adoption: InitResult) -> JsonObject:
         "kept": adoption.kept,
         "advice": adoption.advice,
         "install": adoption.install,
-        "next": [command for command, _ in adoption.next_commands()],
+        "next": [command for command, _ in _next_commands(adoption)],
     }
+
+
+def _next_commands(adoption: InitResult) -> list[tuple[str, str]]:
+    where = where_flags(adoption.config, adoption.project)
+    return [
+        (f"stepwatch doctor{where}", "check this machine and measure its noise"),
+        (f"stepwatch run --last 5{where}", "measure the last five commits"),
+        (f"stepwatch publish{where}", "build the site"),
+    ]

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
+from stepwatch.job_results.comparison import Comparison
 from stepwatch.measure.growth_comparison import GrowthComparison
 from stepwatch.measure.row_comparison import RowComparison, judgement
 from stepwatch.model.culprits import Explanation
 from stepwatch.model.records import JsonObject
-from stepwatch.report.comparison import Comparison
+from stepwatch.report.compare_wording import remarks
 from stepwatch.report.formats.bisect_json import explanation_report
 from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.verdicts.size_families import other_params
@@ -32,7 +33,7 @@ def compare_report(comparison: Comparison) -> JsonObject:
         "skipped": [
             {**_row(compared), "reason": compared.skipped} for compared in comparison.skipped
         ],
-        "notes": comparison.remarks(),
+        "notes": remarks(comparison),
     }
 
 

@@ -3,9 +3,9 @@
 import re
 from xml.etree import ElementTree
 
-from stepwatch.report import comparison as words
+from stepwatch.job_results.comparison import Comparison
+from stepwatch.report import compare_wording as words
 from stepwatch.report import wording
-from stepwatch.report.comparison import Comparison
 from stepwatch.report.explanation import details
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

@@ -1,0 +1,59 @@
+"""The result of `compare`."""
+
+import math
+from dataclasses import dataclass, field
+
+from stepwatch.measure.growth_comparison import GrowthComparison
+from stepwatch.measure.row_comparison import Judgement, RowComparison
+from stepwatch.model.culprits import Explanation
+from stepwatch.model.records import VALUE, Failure, Revision
+
+WORST_FIRST: tuple[Judgement, ...] = ("slower", "inconclusive", "faster", "same")
+
+
+@dataclass
+class Comparison:
+    before: Revision
+    after: Revision
+    notes: list[str] = field(default_factory=list)
+    rows: list[RowComparison] = field(default_factory=list)
+    explanations: dict[RowComparison, Explanation] = field(default_factory=dict)
+    unimportable: dict[str, Failure] = field(default_factory=dict)
+    """The suite's modules that import at neither revision."""
+    unloaded: list[str] = field(default_factory=list)
+    """The environments in which time ran out before the suite was imported."""
+    measurements: int = 0
+
+    @property
+    def metric(self) -> str:
+        return self.rows[0].metric if self.rows else VALUE
+
+    def worst_first(self) -> list[RowComparison]:
+        """Without the rows that were skipped."""
+
+        def badness(compared: RowComparison) -> tuple[int, bool, float]:
+            size = (
+                math.inf
+                if any(compared.failures)
+                else compared.difference.size
+                if compared.difference
+                else 0
+            )
+            return (
+                WORST_FIRST.index(compared.verdict),
+                not isinstance(compared, GrowthComparison),
+                -abs(size),
+            )
+
+        return sorted((compared for compared in self.rows if compared.skipped is None), key=badness)
+
+    @property
+    def skipped(self) -> list[RowComparison]:
+        return [compared for compared in self.rows if compared.skipped is not None]
+
+    @property
+    def verdict(self) -> Judgement:
+        verdicts = {compared.verdict for compared in self.worst_first()}
+        if self.unimportable or self.unloaded:
+            verdicts.add("inconclusive")
+        return min(verdicts, key=WORST_FIRST.index)

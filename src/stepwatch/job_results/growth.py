@@ -1,0 +1,24 @@
+"""The result of `growth`."""
+
+from dataclasses import dataclass
+
+from stepwatch.analysis.growth import Family
+from stepwatch.model.records import Revision
+from stepwatch.stats.growth.exponents import Growth
+
+
+@dataclass(frozen=True)
+class Fitted:
+    family: Family
+    revision: Revision
+    growth: Growth
+    size: float | None
+    """To project to."""
+
+
+@dataclass(frozen=True)
+class GrowthListing:
+    metric: str
+    several_settings: bool
+    rows: list[Fitted]
+    notes: list[str]
