@@ -50,12 +50,12 @@ def bisect(
 ) -> Progress:
     """A cost of None is a commit that cannot be measured."""
     search, turns = Search(COMMITS, DEFAULT_THRESHOLD, TIMED), list[Observation]()
-    while (progress := search.advance(turns)).probe and len(turns) < BISECT_BUDGET / 2:
-        order = progress.probe.positions[:: -1 if len(turns) % 2 else 1]
+    while (progress := search.advance(turns)).next_turn and len(turns) < BISECT_BUDGET / 2:
+        order = progress.next_turn.positions[:: -1 if len(turns) % 2 else 1]
         costs = {position: cost(position) for position in order}
         values = {at: each and runner.measure(each) for at, each in costs.items()}
         counts = {at: calls(at) for at in order if values[at]} if calls else {}
-        turns.append(Observation(progress.probe.purpose, values, counts))
+        turns.append(Observation(progress.next_turn.purpose, values, counts))
     return progress
 
 

@@ -38,12 +38,12 @@ def init(
     """Adopt a project: write a config, a benchmark and workflows. Existing files are kept."""
     from stepwatch.jobs import init as job
     from stepwatch.report.formats import json_report
-    from stepwatch.report.init import adoption_report, adoption_summary
+    from stepwatch.report.init import init_report, init_summary
 
-    adoption = job.init(job.InitRequest(config, project, module, install, workflows))
-    show(adoption_summary(adoption), stderr=json)
+    result = job.init(job.InitRequest(config, project, module, install, workflows))
+    show(init_summary(result), stderr=json)
     if json:
-        print(json_report.encode(adoption_report(adoption)))
+        print(json_report.encode(init_report(result)))
 
 
 @app.command()

@@ -132,13 +132,13 @@ def slurm(
     root, projects = load_project(config), load_projects(config, project)
     with interruptible("Interrupted, and the jobs are cancelled. The same command resumes."):
         done = job.slurm(root, projects.values(), command, shards, resources)
-    lines = [_outcome_in_words(each) for each in (*done.shards, done.final) if each]
+    lines = [_job_in_words(each) for each in (*done.shards, done.final) if each]
     if done.final and not json:
         lines += done.final.output.splitlines()
     report = {
         "machine": machine,
-        "shards": [_outcome_report(each) for each in done.shards],
-        "final": done.final and _outcome_report(done.final),
+        "shards": [_job_report(each) for each in done.shards],
+        "final": done.final and _job_report(done.final),
     }
     _report(lines, report, json)
     raise typer.Exit(done.status)
@@ -177,26 +177,26 @@ def _sbatch(option: str) -> tuple[str, str | bool]:
     return match[1], match[2] or True
 
 
-def _outcome_in_words(outcome: "JobResult") -> str:
+def _job_in_words(result: "JobResult") -> str:
     from stepwatch.report.wording import counted
 
-    after = f" after {counted(outcome.restarts, 'restart')}" if outcome.restarts else ""
-    if outcome.status == 0:
-        return f"{outcome.name} is done{after}."
-    if outcome.status is None:
-        return f"{outcome.name} did not finish{after} ({outcome.state.lower()}). See {outcome.log}"
-    return f"{outcome.name} ended with status {outcome.status}{after}. See {outcome.log}"
+    after = f" after {counted(result.restarts, 'restart')}" if result.restarts else ""
+    if result.status == 0:
+        return f"{result.name} is done{after}."
+    if result.status is None:
+        return f"{result.name} did not finish{after} ({result.state.lower()}). See {result.log}"
+    return f"{result.name} ended with status {result.status}{after}. See {result.log}"
 
 
-def _outcome_report(outcome: "JobResult") -> dict[str, Any]:
+def _job_report(result: "JobResult") -> dict[str, Any]:
     import json
 
     try:
-        report = json.loads(outcome.output)
+        report = json.loads(result.output)
     except ValueError:
         report = None
-    described = {key: getattr(outcome, key) for key in ("job", "state", "status", "restarts")}
-    return described | {"log": str(outcome.log), "report": report}
+    described = {key: getattr(result, key) for key in ("job", "state", "status", "restarts")}
+    return described | {"log": str(result.log), "report": report}
 
 
 def _report(lines: list[str], report: dict[str, Any], json: bool) -> None:

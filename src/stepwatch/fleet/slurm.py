@@ -94,36 +94,36 @@ class Cluster:
 
     def run(self, commands: Mapping[str, list[str]]) -> list[JobResult]:
         """As one array. A job that is cut short starts again, and its command resumes."""
-        outcomes = [JobResult(name, arguments) for name, arguments in commands.items()]
+        results = [JobResult(name, arguments) for name, arguments in commands.items()]
         try:
-            waiting, began = self._submit(outcomes), time.monotonic()
+            waiting, began = self._submit(results), time.monotonic()
             while waiting:
                 time.sleep(min(1 + (time.monotonic() - began) / 30, _LONGEST_PAUSE))
                 listed = self._list()
-                for outcome in (each for each in outcomes if each.job in waiting):
-                    _follow(outcome, listed.get(outcome.job, _Listed("UNKNOWN", outcome.requeued)))
-                    if outcome.state in _ENDED:
-                        waiting |= self._conclude(outcome, waiting.pop(outcome.job))
+                for result in (each for each in results if each.job in waiting):
+                    _update(result, listed.get(result.job, _Listed("UNKNOWN", result.requeued)))
+                    if result.state in _ENDED:
+                        waiting |= self._conclude(result, waiting.pop(result.job))
         except BaseException:
             subprocess.run(["scancel", f"--name={self._name}"], start_new_session=True)
             raise
-        return outcomes
+        return results
 
-    def _submit(self, outcomes: Sequence[JobResult]) -> "dict[str, Job[tuple[int, str]]]":
+    def _submit(self, results: Sequence[JobResult]) -> "dict[str, Job[tuple[int, str]]]":
         from submitit.core.utils import FailedJobError, FailedSubmissionError
 
         from stepwatch.fleet.slurm_task import SlurmTask
 
         try:
-            jobs = self._executor.submit_array([SlurmTask(each.arguments) for each in outcomes])
+            jobs = self._executor.submit_array([SlurmTask(each.arguments) for each in results])
         except (FailedJobError, FailedSubmissionError) as error:
             raise CannotMeasureError(
                 f"Slurm refused the job: {str(error).strip()}\n"
                 "Check --partition, --gpus, --time and --sbatch against `sinfo`."
             ) from None
-        for outcome, job in zip(outcomes, jobs, strict=True):
-            outcome.job, outcome.log, outcome.state = job.job_id, job.paths.stdout, "PENDING"
-            log.info("%s is job %s, with its log in %s", outcome.name, outcome.job, outcome.log)
+        for result, job in zip(results, jobs, strict=True):
+            result.job, result.log, result.state = job.job_id, job.paths.stdout, "PENDING"
+            log.info("%s is job %s, with its log in %s", result.name, result.job, result.log)
         return {job.job_id: job for job in jobs}
 
     def _list(self) -> dict[str, _Listed]:
@@ -140,30 +140,32 @@ class Cluster:
         return {row[0]: _Listed(row[1], int(row[2])) for row in rows if len(row) == 3}
 
     def _conclude(
-        self, outcome: JobResult, job: "Job[tuple[int, str]]"
+        self, result: JobResult, job: "Job[tuple[int, str]]"
     ) -> "dict[str, Job[tuple[int, str]]]":
         """The job that takes its place, if one does."""
-        status, output = _result(job, _FILE_SYSTEM_LAG if outcome.state == "COMPLETED" else 0)
+        status, output = _status_and_output(
+            job, _FILE_SYSTEM_LAG if result.state == "COMPLETED" else 0
+        )
         stopped = status == ExitStatus.INTERRUPTED or (status is not None and status < 0)
-        cut_short = outcome.state in _CUT_SHORT or (stopped and outcome.state == "COMPLETED")
+        cut_short = result.state in _CUT_SHORT or (stopped and result.state == "COMPLETED")
         if status is not None and not stopped:
-            outcome.status, outcome.output = status, output
-        elif cut_short and outcome.resubmitted < _MOST_RESTARTS:
-            outcome.resubmitted += 1
-            return self._submit([outcome])
+            result.status, result.output = status, output
+        elif cut_short and result.resubmitted < _MOST_RESTARTS:
+            result.resubmitted += 1
+            return self._submit([result])
         return {}
 
 
-def _follow(outcome: JobResult, listed: _Listed) -> None:
-    if listed.requeued > outcome.requeued:
-        outcome.requeued = listed.requeued
-        log.info("%s was requeued, and will resume", outcome.name)
-    if listed.state != outcome.state:
-        outcome.state = listed.state
-        log.info("%s: %s", outcome.name, listed.state.lower())
+def _update(result: JobResult, listed: _Listed) -> None:
+    if listed.requeued > result.requeued:
+        result.requeued = listed.requeued
+        log.info("%s was requeued, and will resume", result.name)
+    if listed.state != result.state:
+        result.state = listed.state
+        log.info("%s: %s", result.name, listed.state.lower())
 
 
-def _result(job: "Job[tuple[int, str]]", patience: int) -> tuple[int | None, str]:
+def _status_and_output(job: "Job[tuple[int, str]]", patience: int) -> tuple[int | None, str]:
     from submitit.core.utils import UncompletedJobError
 
     path, deadline = job.paths.result_pickle, time.monotonic() + patience

@@ -8,7 +8,7 @@ from stepwatch.stats.growth.exponents import Growth
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FamilyGrowth:
     family: Family
     revision: Revision
     growth: Growth
@@ -20,5 +20,5 @@ class Fitted:
 class GrowthListing:
     metric: str
     several_settings: bool
-    rows: list[Fitted]
+    rows: list[FamilyGrowth]
     notes: list[str]

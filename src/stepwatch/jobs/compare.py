@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
-from stepwatch.job_results.comparison import Comparison
+from stepwatch.job_results.compare import CompareResult
 from stepwatch.jobs.explain import explain_row
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.comparing import Sides, glance_at, sample_until_decided
@@ -42,46 +42,44 @@ class CompareRequest:
     metric: str = VALUE
 
 
-def compare(project: Project, request: CompareRequest) -> Comparison:
+def compare(project: Project, request: CompareRequest) -> CompareResult:
     with workbench(project, request.where) as bench:
         repository = None
         if request.where.releases:
-            comparison = Comparison(*_releases(bench, request))
+            result = CompareResult(*_releases(bench, request))
         else:
-            repository, comparison = _commits(bench, request)
+            repository, result = _commits(bench, request)
         # A proposed change is held to the thresholds of the branch that it is meant for.
         branch_of = bench.branch_finder(repository)
-        branch = branch_of(comparison.after.id) or branch_of(comparison.before.id)
+        branch = branch_of(result.after.id) or branch_of(result.before.id)
         seconds_left = request.budget
         for done, environment in enumerate(bench.environments):
             share = seconds_left / (len(bench.environments) - done)
             budget = Budget(time.monotonic() + share)
             with bench.sampler(environment, repository, request.options, budget) as sampler:
-                comparisons = _compare_in(bench, sampler, request, comparison, branch)
+                comparisons = _compare_in(bench, sampler, request, result, branch)
                 seconds_left -= share - budget.left
                 budget.ends = math.inf
                 if request.explain:
-                    _explain(
-                        sampler, comparison, comparisons, request.profiles or project.profiles_dir
-                    )
-                comparison.measurements += sampler.rounds
-    _check_anything_was_measured(comparison, request.metric)
-    return comparison
+                    _explain(sampler, result, comparisons, request.profiles or project.profiles_dir)
+                result.measurements += sampler.rounds
+    _check_anything_was_measured(result, request.metric)
+    return result
 
 
 def _compare_in(
     bench: Workbench,
     sampler: Sampler,
     request: CompareRequest,
-    comparison: Comparison,
+    result: CompareResult,
     branch: str | None,
 ) -> list[RowComparison]:
-    sides = _sides(comparison)
-    log.info("Preparing %s and %s", comparison.before.label, comparison.after.label)
+    sides = _sides(result)
+    log.info("Preparing %s and %s", result.before.label, result.after.label)
     try:
         before, after = sampler.open(*sides)
     except OutOfTime:
-        comparison.unloaded.append(sampler.env)
+        result.unloaded.append(sampler.env)
         return []
     for side in (before, after):
         if failure := side.failures.get(""):
@@ -91,55 +89,51 @@ def _compare_in(
             )
     if not request.options.patterns:
         shared = before.failures.keys() & after.failures.keys()
-        comparison.unimportable |= {name: after.failures[name] for name in shared}
+        result.unimportable |= {name: after.failures[name] for name in shared}
     comparisons = comparisons_of(bench.project, sampler, sides, branch)
-    for compared in comparisons:
-        compared.metric, compared.limits = request.metric, request.options.pairs()
-        compared.among = len(comparisons) * len(bench.environments)
+    for comparison in comparisons:
+        comparison.metric, comparison.limits = request.metric, request.options.pairs()
+        comparison.among = len(comparisons) * len(bench.environments)
     glance_at(sampler, sides, comparisons, sampler.budget.left)
     sample_until_decided(sampler, sides, comparisons)
-    comparison.rows += [
+    result.rows += [
         *comparisons,
         *(growth_comparisons(comparisons) if request.metric == VALUE else ()),
     ]
     return comparisons
 
 
-def _sides(comparison: Comparison) -> Sides:
-    before, after = comparison.before, comparison.after
+def _sides(result: CompareResult) -> Sides:
+    before, after = result.before, result.after
     return Subject(before), Subject(after, copy=int(before.id == after.id))
 
 
 def _explain(
-    sampler: Sampler, comparison: Comparison, comparisons: list[RowComparison], folder: Path
+    sampler: Sampler, result: CompareResult, comparisons: list[RowComparison], folder: Path
 ) -> None:
     """The rows that changed, and then those that are undecided though their calls moved."""
-    ours = [
-        compared
-        for compared in comparison.worst_first()
-        if compared in comparisons and not any(compared.failures)
-    ]
-    costlier = {d: d.verdict == "slower" for d in ours if d.verdict in ("slower", "faster")}
-    for compared in ours:
-        if compared.verdict == "inconclusive" and (calls := compared.moved_calls):
-            costlier[compared] = calls[1] > calls[0]
-    for compared in list(costlier)[:_MOST_EXPLAINED]:
+    ours = [each for each in result.worst_first() if each in comparisons and not any(each.failures)]
+    costlier = {
+        each: each.verdict == "slower" for each in ours if each.verdict in ("slower", "faster")
+    }
+    for comparison in ours:
+        if comparison.verdict == "inconclusive" and (calls := comparison.moved_calls):
+            costlier[comparison] = calls[1] > calls[0]
+    for comparison in list(costlier)[:_MOST_EXPLAINED]:
         explanation = explain_row(
-            sampler, _sides(comparison), compared.row, costlier[compared], folder
+            sampler, _sides(result), comparison.row, costlier[comparison], folder
         )
-        comparison.explanations[compared] = explanation
+        result.explanations[comparison] = explanation
 
 
-def _check_anything_was_measured(comparison: Comparison, metric: str) -> None:
-    if comparison.unloaded or comparison.worst_first():
+def _check_anything_was_measured(result: CompareResult, metric: str) -> None:
+    if result.unloaded or result.worst_first():
         return
-    rounds = [
-        round for compared in comparison.rows for round in compared.rounds[1] if round.samples
-    ]
+    rounds = [round for each in result.rows for round in each.rounds[1] if round.samples]
     if metric != VALUE and rounds:
         offered = ", ".join([VALUE, *sorted({name for round in rounds for name in round.counters})])
         raise UsageError(f"No benchmark has the metric {metric!r}. They have: {offered}.")
-    raise CannotMeasureError(f"Every benchmark was skipped: {comparison.rows[0].skipped}")
+    raise CannotMeasureError(f"Every benchmark was skipped: {result.rows[0].skipped}")
 
 
 def comparisons_of(
@@ -168,7 +162,7 @@ def _releases(bench: Workbench, request: CompareRequest) -> tuple[Revision, Revi
     return before, after
 
 
-def _commits(bench: Workbench, request: CompareRequest) -> tuple[Repository, Comparison]:
+def _commits(bench: Workbench, request: CompareRequest) -> tuple[Repository, CompareResult]:
     repository = open_repository(bench.project, request.where.repo, must_be_fresh=False)
     base, tip = repository.resolve(request.before), repository.resolve(request.after or "HEAD")
     notes = []
@@ -186,4 +180,4 @@ def _commits(bench: Workbench, request: CompareRequest) -> tuple[Repository, Com
     before, after = (repository.describe([commit])[0] for commit in (base, tip))
     if request.after is None:
         repository, after = snapshot(repository, bench.scratch / "work-tree.git")
-    return repository, Comparison(before, after, notes)
+    return repository, CompareResult(before, after, notes)

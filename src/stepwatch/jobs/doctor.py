@@ -12,7 +12,7 @@ from uv import find_uv_bin
 
 from stepwatch.config.project import Project, load_project
 from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError
-from stepwatch.job_results.diagnosis import Diagnosis
+from stepwatch.job_results.doctor import Diagnosis
 from stepwatch.jobs.compare import comparisons_of, one_release
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure import capacity, health
@@ -152,7 +152,7 @@ def _measure_noise(
         ]
         log.info("Comparing %s with itself", revision.label)
         sample_noise(sampler, sides, comparisons, deadline)
-    diagnosis.rows = {compared: compared.sensitivity(request.options) for compared in comparisons}
+    diagnosis.rows = {each: each.sensitivity(request.options) for each in comparisons}
     return revision
 
 
@@ -168,18 +168,20 @@ def _revision(bench: Workbench, request: DoctorRequest) -> tuple[Repository | No
 
 def _check_noise(diagnosis: Diagnosis) -> Iterator[Check]:
     rows = diagnosis.rows
-    if broken := [d.row.label for d in rows if any(f and not f.expected for f in d.failures)]:
+    if broken := [
+        each.row.label for each in rows if any(f and not f.expected for f in each.failures)
+    ]:
         cure = "Correct that, or add what is lacking to `matrix`. The cause is shown below."
         yield Check("suite", "problem", f"{wording.some_of(broken)} failed", cure)
-    known = {compared: found for compared, found in rows.items() if found}
-    fooled = [compared.row.label for compared in known if compared.verdict in ("slower", "faster")]
+    known = {each: found for each, found in rows.items() if found}
+    false_alarms = [each.row.label for each in known if each.verdict in ("slower", "faster")]
     coarse = [
-        compared.row.label
-        for compared, found in known.items()
-        if found.most.size is None or found.most.size > max(_TOO_COARSE, 2 * compared.threshold)
+        each.row.label
+        for each, found in known.items()
+        if found.most.size is None or found.most.size > max(_TOO_COARSE, 2 * each.threshold)
     ]
-    if fooled:
-        found = f"two copies of one revision differ in {wording.some_of(fooled)}"
+    if false_alarms:
+        found = f"two copies of one revision differ in {wording.some_of(false_alarms)}"
         cure = "Look for state that outlives a round, such as files, or set `fresh_process`."
         yield Check("noise", "warning", found, cure)
     elif coarse:

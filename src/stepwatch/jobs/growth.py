@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from stepwatch.analysis.growth import Family, families
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.errors import UsageError
-from stepwatch.job_results.growth import Fitted, GrowthListing
+from stepwatch.job_results.growth import FamilyGrowth, GrowthListing
 from stepwatch.jobs.detect import StoreLocation
 from stepwatch.measure.options import Options
 from stepwatch.model.records import VALUE, Benchmark, Revision
@@ -69,7 +69,7 @@ def growth(
         size = at.in_units_of(family.benchmark) if at else None
         if at and size is None:
             notes.append(f"{family.label} sets no size_bytes. Set it, or give --at a plain number.")
-        listing.rows.append(Fitted(family, *found, size))
+        listing.rows.append(FamilyGrowth(family, *found, size))
     if not listing.rows or (at and not any(row.size for row in listing.rows)):
         raise UsageError(notes[-1])
     return listing

@@ -39,15 +39,15 @@ def init(request: InitRequest) -> InitResult:
     config = config.absolute().parent.resolve() / config.name
     if not config.is_relative_to(checkout.top):
         raise UsageError(f"{config} lies outside {checkout.top}. Run init in the clone it is in.")
-    adopter = _Adopter(checkout, root, config, request)
-    project = adopter.add_config()
-    adopter.add_suite(project)
-    adopter.add_ignore_entries(project)
+    initialiser = _Initialiser(checkout, root, config, request)
+    project = initialiser.add_config()
+    initialiser.add_suite(project)
+    initialiser.add_ignore_entries(project)
     if request.workflows:
-        adopter.add_workflows(project, source)
+        initialiser.add_workflows(project, source)
     if not checkout.ask("rev-parse", "--verify", "HEAD"):
-        adopter.adoption.advice.append("Commit the project first: stepwatch measures commits.")
-    return adopter.adoption
+        initialiser.result.advice.append("Commit the project first: stepwatch measures commits.")
+    return initialiser.result
 
 
 def _project_root(checkout: Checkout) -> Path:
@@ -75,22 +75,22 @@ def _holds_benchmarks(folder: Path) -> bool:
     )
 
 
-class _Adopter:
+class _Initialiser:
     def __init__(self, checkout: Checkout, root: Path, config: Path, request: InitRequest) -> None:
         self._checkout = checkout
         self._root = root
         self._config = config
         self._request = request
-        self.adoption = InitResult(os.path.relpath(config), request.project)
+        self.result = InitResult(os.path.relpath(config), request.project)
 
     def _write(self, path: Path, content: str | bytes) -> None:
         if os.path.lexists(path):
-            self.adoption.kept.append(os.path.relpath(path))
+            self.result.kept.append(os.path.relpath(path))
             return
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
-        self.adoption.written.append(os.path.relpath(path))
+        self.result.written.append(os.path.relpath(path))
 
     def _survey(self) -> Survey:
         return survey(self._checkout, self._root, self._request.module)
@@ -115,27 +115,27 @@ class _Adopter:
         )
         self._write(self._config, text)
         how = f"Each commit is built, since {found.why_built}" if found.why_built else None
-        self.adoption.project = None
-        self.adoption.found = (
+        self.result.project = None
+        self.result.found = (
             f"Adopted {found.name} (import {found.module}), on {checkout.default_branch}. "
             f"{how or 'It is pure Python, so nothing is built'}."
         )
         return load_project(self._config)
 
     def _keep_config(self) -> Project:
-        project, adoption = load_project(self._config, self._request.project), self.adoption
-        adoption.kept.append(adoption.config)
-        adoption.found = f"Adopted {project.settings.project}, with the asv config that it has."
+        project, result = load_project(self._config, self._request.project), self.result
+        result.kept.append(result.config)
+        result.found = f"Adopted {project.settings.project}, with the asv config that it has."
         try:
             configured_environments(project)
         except UsageError as error:
-            adoption.advice.append(str(error))
+            result.advice.append(str(error))
         return project
 
     def add_suite(self, project: Project) -> None:
         suite = project.benchmark_dir
         if _holds_benchmarks(suite):
-            self.adoption.kept.append(os.path.relpath(suite) + os.sep)
+            self.result.kept.append(os.path.relpath(suite) + os.sep)
         else:
             self._write(suite / "importing.py", starter.first_benchmark(self._survey().module))
         if not (suite / "__init__.py").exists():
@@ -156,39 +156,39 @@ class _Adopter:
             file, entries = folder / ".gitignore", [f"/{p.relative_to(folder)}/" for p in exposed]
         if os.path.lexists(file):
             lines = "".join(f"\n    {entry}" for entry in entries)
-            self.adoption.advice.append(f"Add to {os.path.relpath(file)}:{lines}")
+            self.result.advice.append(f"Add to {os.path.relpath(file)}:{lines}")
         self._write(file, "".join(f"{entry}\n" for entry in entries))
 
     def add_workflows(self, project: Project, source: str | Path | None) -> None:
-        top, adoption = self._checkout.top, self.adoption
+        top, result = self._checkout.top, self.result
         paths = [top / workflows.FOLDER / name for name in workflows.workflow_names()]
         if all(map(os.path.lexists, paths)):
-            adoption.kept += map(os.path.relpath, paths)
+            result.kept += map(os.path.relpath, paths)
             return
         if "gitlab" in (self._checkout.address or "//").split("/")[2]:
-            adoption.advice.append("For GitLab CI, copy the recipe in stepwatch's docs/ci.md.")
+            result.advice.append("For GitLab CI, copy the recipe in stepwatch's docs/ci.md.")
             return
         if source is None:
-            adoption.advice.append(
+            result.advice.append(
                 "No workflows were written, since it is unknown where this copy of stepwatch came "
                 f"from. {INSTALL_CURE}"
             )
             return
-        adoption.install = source if isinstance(source, str) else self._within_reach(source)
+        result.install = source if isinstance(source, str) else self._install_spec(source)
         wanted = [each for each in project.settings.pythons if re.fullmatch(r"3\.\d+", each)]
         # A config that names no Python measures with stepwatch's, which must then not vary.
         pythons = (*(each for each in wanted if each != _PYTHON), _PYTHON)
         files = workflows.Workflows(
-            adoption.install,
+            result.install,
             pythons,
             self._config.relative_to(top).as_posix(),
-            adoption.project,
-            None if self._holds(project) else project.branches[0],
+            result.project,
+            None if self._is_watched_repository(project) else project.branches[0],
         ).files()
         for name, text in files.items():
             self._write(top / name, text)
 
-    def _within_reach(self, source: Path) -> str:
+    def _install_spec(self, source: Path) -> str:
         """A runner has only the repository, so a copy from elsewhere goes into it."""
         top = self._checkout.top
         if not source.is_relative_to(top) or self._checkout.ask("check-ignore", "--", source):
@@ -196,13 +196,13 @@ class _Adopter:
             source = top / ".github" / "stepwatch" / name
             self._write(source, content)
             if self._checkout.ask("check-ignore", "--", source):
-                self.adoption.advice.append(
+                self.result.advice.append(
                     f"git ignores {os.path.relpath(source)}, which the workflows install. "
                     "Add it with `git add --force`."
                 )
         return f"./{source.relative_to(top)}".removesuffix("/.")
 
-    def _holds(self, project: Project) -> bool:
+    def _is_watched_repository(self, project: Project) -> bool:
         """Whether this repository is the one that the config watches, or a fork of it."""
         repo, settings = project.settings.repo or ".", project.settings
         if not (address := web_address(repo)):

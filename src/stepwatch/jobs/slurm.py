@@ -21,7 +21,7 @@ class Submitted:
     def status(self) -> int:
         """A night goes on without a shard, as it does after a merge."""
         deciding = [self.final] if self.final else self.shards
-        return max(ExitStatus.CANNOT_MEASURE if o.status is None else o.status for o in deciding)
+        return max(ExitStatus.CANNOT_MEASURE if r.status is None else r.status for r in deciding)
 
 
 def slurm(
@@ -35,10 +35,10 @@ def slurm(
     shards = [parse_shard(f"{index + 1}/{count}") for index in range(count)]
     cluster = Cluster(root.cache_dir / "slurm", resources)
     hide_from_git(root.cache_dir)
-    outcomes = cluster.run({f"Shard {s}": [name, "--shard", str(s), *arguments] for s in shards})
+    results = cluster.run({f"Shard {s}": [name, "--shard", str(s), *arguments] for s in shards})
     # Nodes may not see each other's locks, so asv's files are derived once more.
     for project in projects:
         if project.results_dir.is_dir():
             merge_into(project.results_dir, ())
     final = cluster.run({"The final job": list(command)})[0] if name == "nightly" else None
-    return Submitted(outcomes, final)
+    return Submitted(results, final)

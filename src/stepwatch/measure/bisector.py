@@ -19,7 +19,7 @@ from stepwatch.measure.turns import Turn
 from stepwatch.model.culprits import CallsJump, Favourite, Stretch, Trial
 from stepwatch.model.records import VALUE, Benchmark, Failure, Round, Row, digest
 from stepwatch.stats.bisection.observations import Link, Observation
-from stepwatch.stats.bisection.search import Probe, Progress, Search
+from stepwatch.stats.bisection.search import NextTurn, Progress, Search
 from stepwatch.stats.pairs import Assumption, Difference
 from stepwatch.stats.stopping import PairLimits
 from stepwatch.store.log import Entry
@@ -30,13 +30,13 @@ log = logging.getLogger(__name__)
 
 _MOST_TURNS = 1000
 _TRIES = 3
-_PARTICULARS = re.compile(r"\S*/\S+|0x[0-9a-f]+|\d+")
+_PATHS_AND_NUMBERS = re.compile(r"\S*/\S+|0x[0-9a-f]+|\d+")
 _GUIDE = "calls"
-_OF_FAILING = Assumption(noise=0.1, may_be_exact=True)
+_FAILURE_ASSUMPTION = Assumption(noise=0.1, may_be_exact=True)
 
 
 @dataclass(frozen=True)
-class Searched:
+class SearchResult:
     line: Sequence[Subject]
     trials: Sequence[Trial]
     progress: Progress
@@ -123,7 +123,7 @@ class Bisector:
     def _follows_a_counter(self) -> bool:
         return self.metric != VALUE and not self.sweep
 
-    def search(self, line: Sequence[Subject]) -> Searched:
+    def search(self, line: Sequence[Subject]) -> SearchResult:
         name = digest((self.sampler.env, self.row, [subject.key for subject in line]))
         taken = [trial for trial in self.earlier if trial.search == name]
         trials = [trial for trial in taken if _row_of(trial) == self.row]
@@ -133,15 +133,20 @@ class Bisector:
             failure = _failure_of_an_end(trials, len(line) - 1)
             progress = self._advance(line, trials, smaller, failure)
             out_of_time = time.monotonic() > self.deadline + self.sampler.budget.building
-            if not progress.probe or progress.at_limit or out_of_time or len(trials) >= most_turns:
-                return Searched(line, trials, progress, failure, smaller)
+            if (
+                not progress.next_turn
+                or progress.at_limit
+                or out_of_time
+                or len(trials) >= most_turns
+            ):
+                return SearchResult(line, trials, progress, failure, smaller)
             left = len(progress.likeliest) or shown
             # A log gets a line whenever the range has halved, or has opened up again.
             notable = not shown / 2 < left < 4 * shown
             shown = left if notable else shown
             log.info("%s", _status(line, progress, len(trials)), extra={"transient": not notable})
             self.sampler.renew_imports(progress.renewal)
-            for *others, trial in self._take(line, name, progress.probe, trials):
+            for *others, trial in self._take(line, name, progress.next_turn, trials):
                 smaller += others
                 trials.append(trial)
             self._check_ends(line, trials)
@@ -163,21 +168,21 @@ class Bisector:
             position for position, subject in enumerate(line) if subject.key in self.sampler.ready
         ]
         if self.sweep and not failure:
-            turns = self.sweep.turns(trials, smaller, _GUIDE)
+            observations = self.sweep.observations(trials, smaller, _GUIDE)
         else:
-            turns = [self._as_turn(trial, failure) for trial in trials]
-        return search.advance(turns, ready, _opening_cost(trials))
+            observations = [self._observation(trial, failure) for trial in trials]
+        return search.advance(observations, ready, _opening_cost(trials))
 
     def _assumption(self, trials: Sequence[Trial], failure: Failure | None) -> Assumption:
         if failure:
-            return _OF_FAILING
+            return _FAILURE_ASSUMPTION
         paired = (trial for trial in trials if len(trial.rounds) > 1)
         rounds = [round for trial in paired for round in trial.rounds.values() if round.samples]
         found = assumption_for(self.benchmark, VALUE if self.sweep else self.metric, rounds)
         exact = found.may_be_exact or self._follows_a_counter
         return Assumption(found.noise, may_be_exact=exact)
 
-    def _as_turn(self, trial: Trial, failure: Failure | None) -> Observation:
+    def _observation(self, trial: Trial, failure: Failure | None) -> Observation:
         rounds = trial.rounds.items()
         if failure:  # One revision's failure is not another import's luck.
             return Observation(trial.purpose, {at: _fails_like(r, failure) for at, r in rounds})
@@ -190,13 +195,13 @@ class Bisector:
         return Observation(trial.purpose, values, guides if self.metric == VALUE else {}, load)
 
     def _take(
-        self, line: Sequence[Subject], name: str, probe: Probe, trials: Sequence[Trial]
+        self, line: Sequence[Subject], name: str, next_turn: NextTurn, trials: Sequence[Trial]
     ) -> list[list[Trial]]:
         """For each turn a trial of each size, the largest last, so that none is resumed in half."""
-        wanted = [probe.positions, *((position,) for position in probe.beside)]
-        if len(probe.positions) > 1:
-            alike = (t for t in trials if t.rounds.keys() == set(probe.positions))
-            room = self.limits.most - sum(trial.purpose == probe.purpose for trial in alike)
+        wanted = [next_turn.positions, *((position,) for position in next_turn.beside)]
+        if len(next_turn.positions) > 1:
+            alike = (t for t in trials if t.rounds.keys() == set(next_turn.positions))
+            room = self.limits.most - sum(trial.purpose == next_turn.purpose for trial in alike)
             wanted *= int(max(1, min(self._lanes, room)))
         position_of = {line[at].key: at for positions in wanted for at in positions}
         counted = {at for t in trials for at, round in t.rounds.items() if round.counters}
@@ -208,7 +213,7 @@ class Bisector:
         opening = round((time.monotonic() - start) / len(wanted), 4)
 
         rows = list(self.sweep.rows.values()) if self.sweep else [self.row]
-        lone = len(probe.positions) == 1
+        lone = len(next_turn.positions) == 1
         counts_all = lone or self._follows_a_counter
         turns = [
             [
@@ -222,18 +227,20 @@ class Bisector:
         rounds: dict[Turn, dict[int, Round]] = defaultdict(dict)
         for turn, taken in self.sampler.take([turn for sizes in turns for turn in sizes]):
             rounds[turn].update((position_of[key], each) for key, each in taken.items())
-        new = [self._trials(name, probe, [rounds[t] for t in sizes], opening) for sizes in turns]
+        new = [
+            self._trials(name, next_turn, [rounds[t] for t in sizes], opening) for sizes in turns
+        ]
         for trial in chain(*new):
             self.recorder.record(Entry(trial=trial))
         return new
 
     def _trials(
-        self, name: str, probe: Probe, sizes: Sequence[dict[int, Round]], opening: float
+        self, name: str, next_turn: NextTurn, sizes: Sequence[dict[int, Round]], opening: float
     ) -> list[Trial]:
         """All sizes get one turn's name. As an anchor's, a round displaces no stored value."""
         turn = next(iter(sizes[0].values())).turn
         named = ({at: replace(r, turn=turn, anchor=True) for at, r in x.items()} for x in sizes)
-        return [Trial(self.bisection, name, probe.purpose, rounds, opening) for rounds in named]
+        return [Trial(self.bisection, name, next_turn.purpose, rounds, opening) for rounds in named]
 
     def _check_ends(self, line: Sequence[Subject], trials: Sequence[Trial]) -> None:
         ends = {at: [t.rounds[at] for t in trials if at in t.rounds] for at in (0, len(line) - 1)}
@@ -281,7 +288,7 @@ def _fails_like(round: Round, failure: Failure) -> float | None:
 
 def _kind_of(failure: Failure) -> tuple[str, str]:
     """Paths and numbers differ from one revision to the next."""
-    return failure.cause, _PARTICULARS.sub("", failure.message.partition("\n")[0])
+    return failure.cause, _PATHS_AND_NUMBERS.sub("", failure.message.partition("\n")[0])
 
 
 def _opening_cost(trials: Sequence[Trial]) -> float:
@@ -301,11 +308,11 @@ def _opening_cost(trials: Sequence[Trial]) -> float:
 
 
 def _status(line: Sequence[Subject], progress: Progress, turns: int) -> str:
-    assert progress.probe
-    first, last = (line[at].revision.label for at in (progress.probe.positions * 2)[:2])
-    if progress.probe.purpose == "confirm":
+    assert progress.next_turn
+    first, last = (line[at].revision.label for at in (progress.next_turn.positions * 2)[:2])
+    if progress.next_turn.purpose == "confirm":
         return f"Confirming {last} against {first} (turn {turns + 1})"
-    if progress.probe.purpose == "ends":
+    if progress.next_turn.purpose == "ends":
         return f"Comparing {first} with {last} (turn {turns + 1})"
     if not progress.likeliest:
         return f"Looking at {first} (turn {turns + 1})"

@@ -36,10 +36,10 @@ def glance_at(
     if len(comparisons) <= _FEW_ROWS and not imports_are_costly:
         return
     end = time.monotonic() + _GLANCING_SHARE * seconds
-    for compared in comparisons:
-        compared.suspicion = Suspicion.FILE
+    for comparison in comparisons:
+        comparison.suspicion = Suspicion.FILE
     with suppress(OutOfTime):
-        for done, compared in enumerate(comparisons):
+        for done, comparison in enumerate(comparisons):
             start = time.monotonic()
             if start > end:
                 break
@@ -47,27 +47,27 @@ def glance_at(
             # Most rows take far less than their share, which leaves more for the others.
             limit = 2 * (end - start) / (len(comparisons) - done)
             limit = min(max(limit, _SHORTEST_GLANCE), _LONGEST_GLANCE)
-            before, after = sampler.glance(compared.row, sides, limit)
-            compared.guessed_seconds = _TURN_PER_GLANCE * (time.monotonic() - start)
+            before, after = sampler.glance(comparison.row, sides, limit)
+            comparison.guessed_seconds = _TURN_PER_GLANCE * (time.monotonic() - start)
             if "calls" in before and "calls" in after:
-                compared.first_calls = before["calls"], after["calls"]
+                comparison.first_calls = before["calls"], after["calls"]
             elif "files" in before:
-                compared.guessed_seconds *= _TURN_PER_GLANCE  # It was cut short.
-            compared.suspicion = _suspicion(compared, before, after)
-    suspects = [compared for compared in comparisons if compared.suspicion >= Suspicion.FUNCTION]
-    for compared in suspects:
-        compared.trusts_one_import = imports_are_costly
+                comparison.guessed_seconds *= _TURN_PER_GLANCE  # It was cut short.
+            comparison.suspicion = _suspicion(comparison, before, after)
+    suspects = [each for each in comparisons if each.suspicion >= Suspicion.FUNCTION]
+    for comparison in suspects:
+        comparison.trusts_one_import = imports_are_costly
     # The suite's risk of a false alarm is split evenly between the suspects and the others.
-    for compared in comparisons if 2 * len(suspects) < len(comparisons) and suspects else ():
+    for comparison in comparisons if 2 * len(suspects) < len(comparisons) and suspects else ():
         peers = (
             len(suspects)
-            if compared.suspicion >= Suspicion.FUNCTION
+            if comparison.suspicion >= Suspicion.FUNCTION
             else len(comparisons) - len(suspects)
         )
-        compared.among = math.ceil(2 * compared.among * peers / len(comparisons))
+        comparison.among = math.ceil(2 * comparison.among * peers / len(comparisons))
 
 
-def _suspicion(compared: RowComparison, before: Message, after: Message) -> Suspicion:
+def _suspicion(comparison: RowComparison, before: Message, after: Message) -> Suspicion:
     def differs(kind: str) -> bool:
         return any(before[kind].get(name, each) != each for name, each in after[kind].items())
 
@@ -75,7 +75,7 @@ def _suspicion(compared: RowComparison, before: Message, after: Message) -> Susp
         return Suspicion.CALLS
     if not (before.get("files") and after.get("files")):
         return Suspicion.FILE
-    moved = compared.moved_calls
+    moved = comparison.moved_calls
     if differs("functions"):
         return Suspicion.CALLS if moved else Suspicion.FUNCTION
     # With the same functions, calls also move when the input is drawn at random.
@@ -91,7 +91,7 @@ def sample_until_decided(
     enough: Callable[[], bool] = lambda: False,
 ) -> None:
     """It ends with the sampler's budget too, and then in the middle of a turn."""
-    by_row = {compared.row: compared for compared in comparisons}
+    by_row = {each.row: each for each in comparisons}
     side_of = {subject.key: side for side, subject in enumerate(sides)}
     with suppress(OutOfTime):
         while not enough() and (left := min(deadline - time.monotonic(), sampler.budget.left)) > 0:
@@ -99,23 +99,25 @@ def sample_until_decided(
                 sampler.renew_imports(renewal_of(comparisons, sampler.load))
             if not (chosen := next_rows(comparisons, sampler.load, left)):
                 return
-            undecided = sum(compared.verdict == "inconclusive" for compared in comparisons)
+            undecided = sum(each.verdict == "inconclusive" for each in comparisons)
             log.info("%d of %d undecided", undecided, len(comparisons), extra=TRANSIENT)
-            turns = [_turn(compared, sides) for compared in chosen]
+            turns = [_turn(each, sides) for each in chosen]
             only = chosen[0]
             if len(chosen) == 1 and sampler.shares_lanes(only.row):
                 room = min(sampler.lanes, only.limits.most - only.turns)
                 turns += [Turn(only.row, sides, turns[0].recount) for _ in range(int(room) - 1)]
             for turn, rounds in sampler.take(turns):
-                compared = by_row[turn.row]
-                compared.add({side_of[key]: round for key, round in rounds.items()})
-                compared.whole_turns = sampler.reasons.get(turn.row, "")
+                comparison = by_row[turn.row]
+                comparison.add({side_of[key]: round for key, round in rounds.items()})
+                comparison.whole_turns = sampler.reasons.get(turn.row, "")
 
 
-def _turn(compared: RowComparison, sides: Sides) -> Turn:
+def _turn(comparison: RowComparison, sides: Sides) -> Turn:
     # One count cannot show that a counter is steady. A `timeraw_` count costs an interpreter.
     unsure = (
-        compared.turns == 1 and not compared.benchmark.timeraw and any(compared.moved_counters())
+        comparison.turns == 1
+        and not comparison.benchmark.timeraw
+        and any(comparison.moved_counters())
     )
-    recount = unsure or compared.metric != VALUE
-    return Turn(compared.row, sides, [side.key for side in sides] if recount else ())
+    recount = unsure or comparison.metric != VALUE
+    return Turn(comparison.row, sides, [side.key for side in sides] if recount else ())

@@ -16,7 +16,7 @@ from stepwatch.measure.deadline import Budget
 from stepwatch.measure.opening import Opener, OpenRevision
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Child, Message
-from stepwatch.measure.slicing import SlicedRound, play_in_slices
+from stepwatch.measure.slicing import SlicedRound, run_in_slices
 from stepwatch.model.records import Benchmark, Failure, Launch, Round, Row
 from stepwatch.store.log import now
 
@@ -40,7 +40,7 @@ class Task:
         return self.opened.benchmarks[self.row.benchmark]
 
 
-def names_a_card(row: Row) -> bool:
+def has_cuda_param(row: Row) -> bool:
     return any(map(_CUDA_PARAMETER.fullmatch, row.params))
 
 
@@ -92,15 +92,15 @@ class Executor:
     ) -> list[Message] | None:
         """None if any of them failed, or was blocked for longer than `patience`."""
         messages = [_with_folder(task.opened, self._message(task)) for task in tasks]
-        players: list[SlicedRound] = []
+        rounds: list[SlicedRound] = []
         started, answers = now(), None
         try:
             for task, message in zip(tasks, messages, strict=True):
-                players.append(SlicedRound(task.opened.worker(lane), message))
-            answers = play_in_slices(players, patience, self._budget)
+                rounds.append(SlicedRound(task.opened.worker(lane), message))
+            answers = run_in_slices(rounds, patience, self._budget)
         finally:
-            for player in players:
-                player.close(give_up=answers is None and not self._budget.cancelled)
+            for round in rounds:
+                round.close(give_up=answers is None and not self._budget.cancelled)
             for message in messages:
                 shutil.rmtree(message["folder"], ignore_errors=True)
         return answers and [
@@ -150,7 +150,7 @@ class Executor:
         )
 
     def _message(self, task: Task) -> Message:
-        benchmark, cuda = task.benchmark, names_a_card(task.row)
+        benchmark, cuda = task.benchmark, has_cuda_param(task.row)
         cache = task.opened.caches.get(benchmark.setup_cache_key or "")
         defaults = {
             "benchmark": benchmark.name,

@@ -23,12 +23,14 @@ class GrowthComparison(RowComparison):
 
 
 def comparisons_by_size(comparisons: Sequence[RowComparison]) -> list[dict[float, RowComparison]]:
-    return by_size(comparisons, lambda compared: (compared.benchmark, compared.row))
+    return by_size(comparisons, lambda each: (each.benchmark, each.row))
 
 
 def growth_between(family: Mapping[float, RowComparison]) -> tuple[Difference, Sides] | None:
-    after = np.array([compared.levels[1] for compared in family.values()], np.float64)
-    return compare_growth(np.array(list(family)), after, [d.difference for d in family.values()])
+    after = np.array([each.levels[1] for each in family.values()], np.float64)
+    return compare_growth(
+        np.array(list(family)), after, [each.difference for each in family.values()]
+    )
 
 
 def growth_comparisons(comparisons: Sequence[RowComparison]) -> Iterator[GrowthComparison]:

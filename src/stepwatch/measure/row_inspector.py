@@ -10,13 +10,13 @@ from stepwatch.measure.executor import Executor, Task
 from stepwatch.measure.lanes import in_lanes
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
-from stepwatch.measure.sharing import Look, Sharing, keeps_to_itself, look_from, sharing_for
+from stepwatch.measure.sharing import Look, Sharing, is_isolated, look_from, sharing_for
 from stepwatch.measure.turns import Turn
 from stepwatch.model.records import Round, Row
 
 
 @dataclass
-class Seen:
+class Inspection:
     """Of one row at one revision."""
 
     number: int | None = None
@@ -37,7 +37,7 @@ class RowInspector:
         self._budget = budget
         self._glances_together: dict[str, bool] = {}
         """By benchmark: whether its last row showed that both sides may run at once."""
-        self.seen: dict[Row, dict[str, Seen]] = defaultdict(lambda: defaultdict(Seen))
+        self.seen: dict[Row, dict[str, Inspection]] = defaultdict(lambda: defaultdict(Inspection))
 
     def sharing(self, looks: Sequence[Look]) -> Sharing:
         return sharing_for(looks, capacity.free_memory(), self._lanes)
@@ -69,13 +69,13 @@ class RowInspector:
                         ended[key] = round
                     else:
                         collects = bool(reply.get("collects"))
-                        seen[key] = Seen(seen[key].number, True, collects, True, look, round)
+                        seen[key] = Inspection(seen[key].number, True, collects, True, look, round)
         return ended
 
     def glance(self, tasks: Sequence[Task]) -> list[Message]:
         benchmark, free = tasks[0].benchmark, capacity.free_memory()
         lanes = self._lanes if self._glances_together.get(benchmark.name) else 1
         replies = dict(in_lanes(self._executor.perform, tasks, lanes, self._budget))
-        alone = all(keeps_to_itself(reply, free) for reply in replies.values())
+        alone = all(is_isolated(reply, free) for reply in replies.values())
         self._glances_together[benchmark.name] = alone and self._options.shares_core(benchmark)
         return [replies[task] for task in tasks]

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from stepwatch.errors import CannotMeasureError
 from stepwatch.measure import capacity
 from stepwatch.measure.deadline import Budget
-from stepwatch.measure.executor import Executor, Task, names_a_card
+from stepwatch.measure.executor import Executor, Task, has_cuda_param
 from stepwatch.measure.lanes import in_lanes
 from stepwatch.measure.opening import TRANSIENT, Opener, OpenRevision, Subject
 from stepwatch.measure.options import Options
@@ -27,7 +27,7 @@ from stepwatch.measure.row_inspector import RowInspector
 from stepwatch.measure.sharing import (
     REVISIONS_AT_ONCE,
     Sharing,
-    surprise_in,
+    unexpected_behaviour,
 )
 from stepwatch.measure.turns import Turn
 from stepwatch.model.records import Attempt, Benchmark, Lock, Method, Round, Row
@@ -42,7 +42,12 @@ Taken = tuple[Turn, dict[str, Round]]
 _MOST_OPEN = REVISIONS_AT_ONCE + 4  # With their anchors.
 _SECONDS_UNSTORED = 10.0
 _TRIES_IN_SLICES = 2
-_USE_OF_IMPORTS = {Renewal.NO: math.inf, Renewal.IF_CHEAP: 2, Renewal.SOON: 0.5, Renewal.NOW: 0}
+_SAMPLING_PER_IMPORT = {
+    Renewal.NO: math.inf,
+    Renewal.IF_CHEAP: 2,
+    Renewal.SOON: 0.5,
+    Renewal.NOW: 0,
+}
 """For how many times as long as they took, before they are renewed."""
 
 
@@ -120,7 +125,7 @@ class Sampler:
 
     def renew_imports(self, renewal: Renewal) -> None:
         """Import each revision again before its next turn, so that imports' luck averages out."""
-        if self._sampling_seconds > _USE_OF_IMPORTS[renewal] * max(self.load_seconds, 1e-9):
+        if self._sampling_seconds > _SAMPLING_PER_IMPORT[renewal] * max(self.load_seconds, 1e-9):
             self._opener.load += 1
             self._sampling_seconds = self._opener.load_seconds = 0.0
 
@@ -175,7 +180,7 @@ class Sampler:
         """One cold call on each side, cut short after `seconds`. Empty where there was none."""
         job = {"job": "glance", "seconds": seconds}
         tasks = [Task(each, row, job) for each in self.open(*subjects) if _offers(each, row)]
-        if len(tasks) < len(subjects) or tasks[0].benchmark.timeraw or names_a_card(row):
+        if len(tasks) < len(subjects) or tasks[0].benchmark.timeraw or has_cuda_param(row):
             return [{} for _ in subjects]
         if any(self._executor.ready(task.opened, task.benchmark) for task in tasks):
             return [{} for _ in subjects]
@@ -185,9 +190,9 @@ class Sampler:
         """Each subject's profile goes into its file."""
         tasks = list(zip(self.open(*files.values()), files, strict=True))
         for opened, _ in tasks:
-            if (obstacle := self._obstacle(opened, row)) is not None:
-                failure = obstacle.failure
-                return [{"skipped": failure.message if failure else obstacle.skipped}] * len(tasks)
+            if (unsampled := self._failed_or_skipped(opened, row)) is not None:
+                failure = unsampled.failure
+                return [{"skipped": failure.message if failure else unsampled.skipped}] * len(tasks)
 
         def work(task: tuple[OpenRevision, Path], lane: int) -> Message:
             return self._executor.profile(task[0], row, task[1], lane)
@@ -205,15 +210,15 @@ class Sampler:
         labels = ", ".join(dict.fromkeys(s.revision.label for s in turn.subjects))
         log.info("%s at %s", row.label, labels, extra=TRANSIENT)
         for subject, opened in zip(turn.subjects, self.open(*turn.subjects), strict=True):
-            if obstacle := self._obstacle(opened, row):
-                absent[subject.key] = obstacle
+            if unsampled := self._failed_or_skipped(opened, row):
+                absent[subject.key] = unsampled
                 self.rounds += 1
             else:
                 tasks[subject.key] = Task(opened, row, {})
-        sharing = Sharing(self._reason_for_turns(row, list(tasks.values())))
+        sharing = Sharing(self._reason_for_whole_turns(row, list(tasks.values())))
         if not sharing.reason:
             for key, round in self._inspector.look_at(turn, tasks).items():
-                absent |= self._in_turn({key: round}, "turns")
+                absent |= self._stamp_turn({key: round}, "turns")
             looks = [self._inspector.seen[row][key].look for key in tasks if key not in absent]
             complete = len(looks) > 1 and all(looks)
             sharing = (
@@ -238,7 +243,7 @@ class Sampler:
         groups = _overlapping(keys, size)
         return absent, [_Part(turn, group[::order], sharing, reports) for group in groups]
 
-    def _obstacle(self, opened: OpenRevision, row: Row) -> Round | None:
+    def _failed_or_skipped(self, opened: OpenRevision, row: Row) -> Round | None:
         lock = opened.runnable.python.lock.id if opened.runnable else None
         round = Round(opened.revision.id, self.env, row, now(), lock=lock, turn=self._next_turn())
         if _offers(opened, row):
@@ -250,13 +255,13 @@ class Sampler:
             return replace(round, failure=failure)
         return replace(round, skipped="the suite does not offer it at this revision")
 
-    def _reason_for_turns(self, row: Row, tasks: Sequence[Task]) -> str:
+    def _reason_for_whole_turns(self, row: Row, tasks: Sequence[Task]) -> str:
         """As far as it is known without a look."""
         if len(tasks) < 2:
             return "has no partner"
         if not self._can_slice:
             return "needs Linux's scheduler statistics"
-        if names_a_card(row):
+        if has_cuda_param(row):
             return "uses a GPU"
         if tasks[0].benchmark.type != "time" or tasks[0].benchmark.timeraw:
             return "measures itself"
@@ -276,7 +281,7 @@ class Sampler:
 
         again = []
         for number, replies in in_lanes(work, range(len(parts)), self.lanes, self.budget):
-            if replies and not self._flaw_in(parts[number], replies):
+            if replies and not self._slicing_problem(parts[number], replies):
                 yield parts[number].turn, self._as_rounds(parts[number], replies)
             elif replies != []:
                 again.append(parts[number])
@@ -286,33 +291,35 @@ class Sampler:
 
     def _take_alone(self, part: _Part, tries: int = _TRIES_IN_SLICES) -> dict[str, Round]:
         """With no other turn at work. What goes wrong in slices is not kept."""
-        row, state, flaw = part.turn.row, self._rows[part.turn.row], ""
+        row, state, problem = part.turn.row, self._rows[part.turn.row], ""
         subjects = [subject for subject in part.turn.subjects if subject.key in part.keys]
         for _ in range(0 if part.sharing.reason or state.whole_turns else tries):
             replies = self._in_slices(part, 0)
-            if not (flaw := self._flaw_in(part, replies)):
+            if not (problem := self._slicing_problem(part, replies)):
                 assert replies
                 return self._as_rounds(part, replies)
-        if flaw:
-            state.whole_turns = self.reasons[row] = flaw
+        if problem:
+            state.whole_turns = self.reasons[row] = problem
         if not self._has_time_for(part.turn):
             return {}
         while True:
             # A round may have killed its revision's process, which then imports anew.
             opened = zip(subjects, self.open(*subjects), strict=True)
-            if absent := {s.key: x for s, each in opened if (x := self._obstacle(each, row))}:
+            if absent := {
+                s.key: x for s, each in opened if (x := self._failed_or_skipped(each, row))
+            }:
                 return absent
             replies = [self._executor.perform(self._task(part, key)) for key in part.keys]
             if not self._executor.needs_fresh_process(row, replies):
                 return self._as_rounds(part, replies)
 
-    def _flaw_in(self, part: _Part, replies: Sequence[Message] | None) -> str:
+    def _slicing_problem(self, part: _Part, replies: Sequence[Message] | None) -> str:
         if replies is None:
             return "failed beside a partner"
         if self._executor.needs_fresh_process(part.turn.row, replies):
             return "imports as it runs"
-        surprises = (surprise_in(each, part.sharing) for each in replies if "shared" in each)
-        return next(filter(None, surprises), "")
+        reasons = (unexpected_behaviour(each, part.sharing) for each in replies if "shared" in each)
+        return next(filter(None, reasons), "")
 
     def _in_slices(self, part: _Part, lane: int) -> list[Message] | None:
         looks = [
@@ -362,9 +369,9 @@ class Sampler:
             seconds = {key: r.value * (r.number or 1) or 1e-9 for key, r in rounds.items()}
             lengths = self._rows[part.turn.row].lengths
             lengths.update(((a, b), seconds[b] / seconds[a]) for a, b in permutations(seconds, 2))
-        return self._in_turn(rounds, method)
+        return self._stamp_turn(rounds, method)
 
-    def _in_turn(self, rounds: dict[str, Round], method: Method) -> dict[str, Round]:
+    def _stamp_turn(self, rounds: dict[str, Round], method: Method) -> dict[str, Round]:
         self.rounds += len(rounds)
         turn, load = self._next_turn(), self.load
         return {key: replace(r, turn=turn, method=method, load=load) for key, r in rounds.items()}

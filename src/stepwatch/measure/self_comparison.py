@@ -17,7 +17,7 @@ from stepwatch.verdicts.pairing import assumption_for, partners
 _FIRST_PAIRS, _ALL_PAIRS = 8, 40
 
 
-class Reach(NamedTuple):
+class DetectableChange(NamedTuple):
     rounds: int
     size: float | None
     """The smallest relative change that they find, if any. Zero for an exact benchmark."""
@@ -25,8 +25,8 @@ class Reach(NamedTuple):
 
 class Sensitivity(NamedTuple):
     scatter: float
-    planned: Reach
-    most: Reach
+    planned: DetectableChange
+    most: DetectableChange
 
 
 class SelfComparison(RowComparison):
@@ -56,12 +56,14 @@ class SelfComparison(RowComparison):
             most = min(DEFAULT_MAX_ROUNDS, planned + math.ceil(DEFAULT_MAX_SECONDS / seconds))
         counts = planned, max(planned, most)
         if self.difference and self.difference.exact:
-            return Sensitivity(0, *(Reach(count, 0) for count in counts))
+            return Sensitivity(0, *(DetectableChange(count, 0) for count in counts))
         if min(map(min, pairs)) <= 0:
             return None
         noise = PairNoise(pairs, assumption)
-        reaches = (Reach(count, noise.detectable(count, self.threshold)) for count in counts)
-        return Sensitivity(noise.scatter, *reaches)
+        changes = (
+            DetectableChange(count, noise.detectable(count, self.threshold)) for count in counts
+        )
+        return Sensitivity(noise.scatter, *changes)
 
 
 def sample_noise(
@@ -69,9 +71,9 @@ def sample_noise(
 ) -> None:
     """Each row gets enough pairs before the next gets any. Time that is left goes to all."""
     for group, pairs in [
-        *(([compared], _FIRST_PAIRS) for compared in comparisons),
+        *(([each], _FIRST_PAIRS) for each in comparisons),
         (comparisons, _ALL_PAIRS),
     ]:
-        for compared in group:
-            compared.limits = PairLimits(most=pairs)
+        for comparison in group:
+            comparison.limits = PairLimits(most=pairs)
         sample_until_decided(sampler, sides, group, deadline=deadline)

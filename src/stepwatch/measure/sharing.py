@@ -12,7 +12,9 @@ from stepwatch.measure.processes import Message
 REVISIONS_AT_ONCE = 12
 """Each holds a process."""
 
-_WITH_TIMERS = 3  # Timers go on in the pauses, so with more partners they would fire far too often.
+_MOST_PARTNERS_WITH_TIMERS = (
+    3  # Timers go on in the pauses, so with more partners they would fire far too often.
+)
 _MOSTLY_BUSY = 0.1
 _WAITING_FOR_THREADS = 0.25
 _ONE_THREAD = 0.1
@@ -89,17 +91,17 @@ class Sharing:
 def sharing_for(looks: Sequence[Look], free_memory: int, lanes: int) -> Sharing:
     memory = max(1, *(look.memory for look in looks))
     fitting = math.floor(_SHARE_OF_FREE_MEMORY * free_memory / memory)
-    if reason := _reason_for_turns(looks) or "needs too much memory" * (fitting < 2):
+    if reason := _reason_for_whole_turns(looks) or "needs too much memory" * (fitting < 2):
         return Sharing(reason)
     timers = any(look.may_have_timers for look in looks)
-    partners = min(fitting, _WITH_TIMERS if timers else REVISIONS_AT_ONCE + 1)
+    partners = min(fitting, _MOST_PARTNERS_WITH_TIMERS if timers else REVISIONS_AT_ONCE + 1)
     pinned = not any(look.again.uses_threads for look in looks)
     unclaimed = not any(look.claims for look in looks)
     side_by_side = pinned and unclaimed and fitting >= lanes * min(partners, max(2, len(looks)))
     return Sharing("", partners, pinned, side_by_side)
 
 
-def _reason_for_turns(looks: Sequence[Look]) -> str:
+def _reason_for_whole_turns(looks: Sequence[Look]) -> str:
     claims = Counter(claim for look in looks for claim in look.claims)
     if any(look.gpu for look in looks):
         return "uses a GPU"
@@ -112,12 +114,12 @@ def _reason_for_turns(looks: Sequence[Look]) -> str:
     return next((f"owns {claim}" for claim, count in sorted(claims.items()) if count > 1), "")
 
 
-def keeps_to_itself(glance: Message, free_memory: int) -> bool:
+def is_isolated(glance: Message, free_memory: int) -> bool:
     """With room to spare, since the next row may be a larger size."""
     return glance.get("claims") == [] and 10 * glance["memory"] < free_memory
 
 
-def surprise_in(reply: Message, sharing: Sharing) -> str:
+def unexpected_behaviour(reply: Message, sharing: Sharing) -> str:
     """What samples that were taken in slices did, which no look had shown."""
     activity = msgspec.convert(reply["shared"], Behaviour)
     if activity.waits:

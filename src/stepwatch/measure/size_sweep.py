@@ -18,7 +18,7 @@ class SizeSweep:
     rows: Mapping[float, Row]
     """By size, the smallest first."""
 
-    def turns(
+    def observations(
         self, largest: Sequence[Trial], smaller: Sequence[Trial], guide: str
     ) -> list[Observation]:
         """Their values are 2**exponent, and so are their counts, of the counter `guide`."""
@@ -27,7 +27,7 @@ class SizeSweep:
             for trial in (*largest, *smaller)
             for at, round in trial.rounds.items()
         }
-        turns = []
+        observations = []
         for trial in largest:
             rounds = {
                 at: [taken[round.turn, at, row] for row in self.rows.values()]
@@ -36,8 +36,8 @@ class SizeSweep:
             values = {at: self._factor(each, VALUE) for at, each in rounds.items()}
             counts = {at: f for at, each in rounds.items() if (f := self._factor(each, guide))}
             load = next(iter(trial.rounds.values())).load
-            turns.append(Observation(trial.purpose, values, counts, load))
-        return turns
+            observations.append(Observation(trial.purpose, values, counts, load))
+        return observations
 
     def sides(self, trials: Sequence[Trial], link: Link) -> Sides | None:
         """The usual values at both ends of a link, from the trials that compared them."""

@@ -30,7 +30,7 @@ _LISTENING_SECONDS = 0.05
 _STOPPING_SECONDS = 0.05
 
 
-class _GivenUp(Exception):
+class _Aborted(Exception):
     pass
 
 
@@ -43,10 +43,10 @@ class SlicedRound:
         path = Path(task["folder"], "pauses")
         self._pauses = path.open("wb", buffering=0)
         self._pauses.write(_PAUSES.pack(0, 0))
-        self._line, far_end = socket.socketpair()
+        self._socket, far_end = socket.socketpair()
         self._pid = 0
         self._stops = 0
-        self._paused = self._blocked = self._held = 0.0
+        self._paused = self._blocked = self._on_core = 0.0
         self._began = self._stopped_at = time.monotonic()
         self.length: float = task["length"]
         """Of its samples, beside those of its partners."""
@@ -61,8 +61,8 @@ class SlicedRound:
     def _own_seconds(self) -> float:
         return time.monotonic() - self._began - self._paused
 
-    def arrive(self, budget: Budget) -> None:
-        while not self._hear(_LISTENING_SECONDS, budget):
+    def wait_for_start(self, budget: Budget) -> None:
+        while not self._poll(_LISTENING_SECONDS, budget):
             pass
         self._pid = int(self.waits_at)
         self._stopped_at = time.monotonic()
@@ -72,14 +72,14 @@ class SlicedRound:
         os.pwrite(self._pauses.fileno(), _PAUSES.pack(self._paused, self._stops), 0)
         if self.waits_at:
             self.waits_at = b""
-            self._line.send(answer)
+            self._socket.send(answer)
         os.killpg(self._pid, signal.SIGCONT)
 
     def run(self, seconds: float, patience: float, budget: Budget) -> None:
         """Until it waits for the others, or its slice is over. Then it is stopped."""
         start = time.monotonic()
         end = start + seconds
-        while not self._hear(min(max(end - time.monotonic(), 1e-3), _LISTENING_SECONDS), budget):
+        while not self._poll(min(max(end - time.monotonic(), 1e-3), _LISTENING_SECONDS), budget):
             if (moment := time.monotonic()) < end:
                 continue
             # A sleep would go on while it is stopped, so it keeps the core until it wakes.
@@ -88,27 +88,27 @@ class SlicedRound:
             self._blocked += moment - end
             end = moment
             if self._blocked > patience:  # Most likely on a lock that a stopped partner holds.
-                raise _GivenUp
+                raise _Aborted
         self._stop()
-        self._held += self._stopped_at - start
+        self._on_core += self._stopped_at - start
 
     def reply(self, budget: Budget) -> Message:
-        return self._worker.receive(self._timeout, budget) | {"sampling": self._held}
+        return self._worker.receive(self._timeout, budget) | {"sampling": self._on_core}
 
     def close(self, *, give_up: bool) -> None:
-        self._line.close()
+        self._socket.close()
         self._pauses.close()
         if give_up:
             self._worker.close()
 
-    def _hear(self, seconds: float, budget: Budget) -> bool:
-        ready = readable([self._line, self._worker], seconds)
+    def _poll(self, seconds: float, budget: Budget) -> bool:
+        ready = readable([self._socket, self._worker], seconds)
         budget.check()
-        if self._line in ready:
-            self.waits_at = self._line.recv(32)
+        if self._socket in ready:
+            self.waits_at = self._socket.recv(32)
             self.sampled |= self.waits_at == _SAMPLE
         if not self.waits_at and (ready or self._own_seconds > self._timeout):
-            raise _GivenUp
+            raise _Aborted
         return bool(self.waits_at)
 
     def _stop(self) -> None:
@@ -124,25 +124,25 @@ class SlicedRound:
             time.sleep(5e-5)
 
 
-def play_in_slices(
-    players: Sequence[SlicedRound], patience: float, budget: Budget
+def run_in_slices(
+    rounds: Sequence[SlicedRound], patience: float, budget: Budget
 ) -> list[Message] | None:
     """Their replies, or None if one of them did not get to its end."""
     start = time.monotonic()
     try:
-        for player in players:
-            player.arrive(budget)
-        sampling = list(players)
+        for round in rounds:
+            round.wait_for_start(budget)
+        sampling = list(rounds)
         while sampling:
-            ended = any(each.waits_at == _END and each.sampled for each in players)
-            _play_to_the_next_wait(sampling, b"l" if ended else b"g", patience, budget)
+            ended = any(each.waits_at == _END and each.sampled for each in rounds)
+            _run_until_all_wait(sampling, b"l" if ended else b"g", patience, budget)
             # Back and forth, so that drift favours no one.
             sampling = [each for each in reversed(sampling) if each.waits_at != _END]
-        for player in players:
-            player.resume(b"g")
-    except (_GivenUp, ProcessLookupError, PermissionError, ConnectionError):
+        for round in rounds:
+            round.resume(b"g")
+    except (_Aborted, ProcessLookupError, PermissionError, ConnectionError):
         return None
-    replies = [player.reply(budget) for player in players]
+    replies = [round.reply(budget) for round in rounds]
     if not all("samples" in reply for reply in replies):
         return None
     # All start and end at once, and split the cost of that.
@@ -150,19 +150,19 @@ def play_in_slices(
     return [each | {"duration": each["sampling"] + rest} for each in replies]
 
 
-def _play_to_the_next_wait(
-    players: Sequence[SlicedRound], answer: bytes, patience: float, budget: Budget
+def _run_until_all_wait(
+    rounds: Sequence[SlicedRound], answer: bytes, patience: float, budget: Budget
 ) -> None:
-    queue, usual = deque(players), statistics.geometric_mean(each.length for each in players)
+    queue, usual = deque(rounds), statistics.geometric_mean(each.length for each in rounds)
     while queue:
-        player = queue.popleft()
-        player.resume(answer)
+        round = queue.popleft()
+        round.resume(answer)
         # Longer samples get longer slices, so that all end together and none goes on alone.
-        share = min(max(player.length / usual, 1 / _MOST_UNEVEN), _MOST_UNEVEN)
+        share = min(max(round.length / usual, 1 / _MOST_UNEVEN), _MOST_UNEVEN)
         # By chance too, or slices could keep step with a timer or a CPU quota.
-        player.run(SLICE_SECONDS * share * random.uniform(0.8, 1.2), patience, budget)
-        if not player.waits_at:
-            queue.append(player)
+        round.run(SLICE_SECONDS * share * random.uniform(0.8, 1.2), patience, budget)
+        if not round.waits_at:
+            queue.append(round)
 
 
 def _state(pid: int) -> bytes:

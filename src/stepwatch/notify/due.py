@@ -32,7 +32,7 @@ class News(NamedTuple):
     previous: Notice | None = None
 
 
-def pages(incident: Incident) -> bool:
+def should_notify(incident: Incident) -> bool:
     """Whether it is sure enough to disturb anyone."""
     in_doubt = incident.cause == "unknown" or incident.unconfirmed
     return incident.alarms and (incident.culprit is not None or not in_doubt)
@@ -64,7 +64,7 @@ def _news(origin: Origin, findings: Findings, notices: Sequence[Notice]) -> Iter
     told = notices_by_incident(origin, findings, notices)
     for notice in notices:
         unmatched = notice.project == origin.project and notice not in told.values()
-        if unmatched and notice.standing == "open" and _is_in_view(notice, findings):
+        if unmatched and notice.standing == "open" and _has_results_for(notice, findings):
             withdrawn = replace(notice, step=notice.step + 1, standing="withdrawn")
             yield News("closed", origin, None, withdrawn, notice)
     covered = set(told)
@@ -77,13 +77,13 @@ def _news(origin: Origin, findings: Findings, notices: Sequence[Notice]) -> Iter
         if event := "reopened" if incident is not first else _event(incident, notice, previous):
             yield News(event, origin, incident, notice, previous)
     for incident in findings.incidents:
-        if pages(incident) and incident not in covered:
+        if should_notify(incident) and incident not in covered:
             yield News("opened", origin, incident, _describe(origin, incident, None))
 
 
 def _event(incident: Incident, notice: Notice, previous: Notice) -> Event | None:
     if previous.standing != "open":
-        return "reopened" if pages(incident) else None
+        return "reopened" if should_notify(incident) else None
     if notice.standing != "open":
         return "closed"
     if notice.culprit != previous.culprit:
@@ -93,12 +93,12 @@ def _event(incident: Incident, notice: Notice, previous: Notice) -> Event | None
 
 def _latest_return(incident: Incident, told: Mapping[Incident, Notice]) -> Incident | None:
     while incident.came_back and incident.came_back not in told:
-        if pages(incident := incident.came_back):
+        if should_notify(incident := incident.came_back):
             return incident
     return None
 
 
-def _is_in_view(notice: Notice, findings: Findings) -> bool:
+def _has_results_for(notice: Notice, findings: Findings) -> bool:
     """A store that lacks its results cannot say that it is gone."""
     measured = {
         findings.table.revisions[number]

@@ -22,8 +22,8 @@ TIMEOUT = 30.0
 _ATTEMPTS = 4
 _REDIRECTS = 3
 _BETWEEN_WRITES = 1.0
-_AFTER_A_LIMIT = 60.0
-_AFTER_A_DOUBT = 5.0
+_PAUSE_AFTER_RATE_LIMIT = 60.0
+_PAUSE_AFTER_UNCERTAIN_WRITE = 5.0
 """Time for a write to take effect, before anyone looks whether it did."""
 
 
@@ -68,7 +68,7 @@ class HttpClient:
                 problem = f"{self._service} did not answer ({type(error).__name__})."
                 unsent = any(isinstance(each, MaxRetryError) for each in error.args)
                 if not (repeatable or unsent):
-                    self._pause = _AFTER_A_DOUBT
+                    self._pause = _PAUSE_AFTER_UNCERTAIN_WRITE
                     raise DeliveryError(problem, may_have_arrived=True) from None
                 self._pause = 2.0**attempt
                 continue
@@ -77,11 +77,11 @@ class HttpClient:
                 return response
             problem = self._refusal(response)
             if _is_limited(response):
-                self._pause = self._pause or _AFTER_A_LIMIT * 2**attempt
+                self._pause = self._pause or _PAUSE_AFTER_RATE_LIMIT * 2**attempt
             elif code >= 500 and repeatable:
                 self._pause = self._pause or 2.0**attempt
             else:
-                self._pause = self._pause or _AFTER_A_DOUBT * (code >= 500)
+                self._pause = self._pause or _PAUSE_AFTER_UNCERTAIN_WRITE * (code >= 500)
                 # A gateway does not know what the server behind it has done.
                 raise DeliveryError(problem, code=code, may_have_arrived=code in (502, 504))
         self._given_up = f"{problem} Try again later."
@@ -104,7 +104,12 @@ class HttpClient:
                 if urlsplit(url)[:2] != urlsplit(self._home)[:2]:
                     raise DeliveryError(f"{self._service} pointed to another host. Not following.")
                 response = requests.request(
-                    method, url, json=body, auth=self._sign, timeout=TIMEOUT, allow_redirects=False
+                    method,
+                    url,
+                    json=body,
+                    auth=self._add_headers,
+                    timeout=TIMEOUT,
+                    allow_redirects=False,
                 )
                 if response.status_code not in (301, 302, 307, 308) or not response.is_redirect:
                     break
@@ -113,7 +118,7 @@ class HttpClient:
         finally:
             self._left -= time.monotonic() - started
 
-    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+    def _add_headers(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         """As `auth`, or a ~/.netrc would replace the token."""
         request.headers.update(self._headers)
         return request

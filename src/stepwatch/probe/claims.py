@@ -22,7 +22,7 @@ _PATHS_IN_EVENT = {
     "fcntl.flock": 1,
     "fcntl.lockf": 1,
 }
-_NOBODYS = re.compile(
+_SHAREABLE = re.compile(
     r"/(proc|sys)/|/dev/(null|zero|u?random|tty|ptmx|pts/|std|fd/)|.*/(__pycache__/|:memory:$)"
 )
 _CLOCK_TICK = 0.02  # Files are dated by a coarse clock.
@@ -36,7 +36,7 @@ class Claims:
         self._began = time.time() - _CLOCK_TICK
         self._found: set[str] = set()
         self._inherited = _open_descriptors()
-        sys.addaudithook(self._hear)
+        sys.addaudithook(self._on_audit_event)
 
     def note_open_files(self) -> None:
         """Native code opens files without a word to the hook."""
@@ -49,7 +49,7 @@ class Claims:
     def found(self) -> list[str]:
         return sorted(self._found)
 
-    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             path, _, flags = arguments
             # Appending is safe in company. What is read may have been written by native code.
@@ -75,7 +75,7 @@ class Claims:
     def _claim(self, path: Any) -> None:
         with contextlib.suppress(OSError, TypeError, ValueError):
             real = os.path.realpath(os.fsdecode(path))
-            if not (real.startswith(self._private) or _NOBODYS.match(real)):
+            if not (real.startswith(self._private) or _SHAREABLE.match(real)):
                 self._found.add(real)
 
 

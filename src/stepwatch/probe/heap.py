@@ -26,20 +26,20 @@ def shuffle() -> None:
         return
     allocate.argtypes, allocate.restype = [ctypes.c_size_t], ctypes.c_void_p
     free.argtypes, free.restype = [ctypes.c_void_p], None
-    dice = random.Random()  # The module's own may have been seeded by the suite.
-    sizes = (int(2 ** dice.uniform(*_BITS_OF_A_SIZE)) for _ in range(dice.randrange(_MOST_BLOCKS)))
+    rng = random.Random()  # The module's own may have been seeded by the suite.
+    sizes = (int(2 ** rng.uniform(*_BITS_OF_A_SIZE)) for _ in range(rng.randrange(_MOST_BLOCKS)))
     blocks = [allocate(size) for size in sizes]
-    for block in dice.sample(blocks, len(blocks) // 2):
+    for block in rng.sample(blocks, len(blocks) // 2):
         free(block)
 
 
 def shift_objects() -> None:
     """Or each import that is forked from one parent would put its objects in the same places."""
-    dice = random.Random()
-    sizes = (dice.randrange(_LARGEST_SMALL_OBJECT) for _ in range(dice.randrange(_MOST_BLOCKS)))
+    rng = random.Random()
+    sizes = (rng.randrange(_LARGEST_SMALL_OBJECT) for _ in range(rng.randrange(_MOST_BLOCKS)))
     _kept.extend(map(bytes, sizes))
 
 
-def own_pages() -> None:
+def copy_shared_pages() -> None:
     """Copy now the pages that a fork's first collection would copy as it went."""
     gc.get_objects()

@@ -37,13 +37,13 @@ def serve_children(channel: Channel, child: Child) -> None:
 
 def _open(descriptor: int, request: Message, child: Child) -> int:
     with open(request["output"], "ab") as output:
-        work = functools.partial(_become, child, descriptor, request)
+        work = functools.partial(_run_child, child, descriptor, request)
         pid = processes.fork(work, output.fileno())
     os.close(descriptor)
     return pid
 
 
-def _become(child: Child, descriptor: int, request: Message) -> None:
+def _run_child(child: Child, descriptor: int, request: Message) -> None:
     os.setsid()
     processes.adopt_orphans()
     child(Channel(descriptor), request)

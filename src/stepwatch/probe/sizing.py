@@ -12,7 +12,7 @@ _NAME = "pympler.asizeof"
 
 
 @contextlib.contextmanager
-def pympler_put_off() -> Iterator[None]:
+def lazy_pympler() -> Iterator[None]:
     """What is imported meanwhile gets an `asizeof` that imports the real one when called."""
     stand_in = sys.modules[_NAME] = ModuleType(_NAME)
     vars(stand_in)["asizeof"] = _asizeof

@@ -30,8 +30,8 @@ class _Reading(NamedTuple):
 
 class Stopwatch:
     def __init__(self, sharing: Message) -> None:
-        self._line: int = sharing["descriptor"]
-        os.set_inheritable(self._line, False)
+        self._socket: int = sharing["descriptor"]
+        os.set_inheritable(self._socket, False)
         self._core: int | None = sharing["core"]
         self.call_seconds: float = sharing["call_seconds"]
         """How long one call took alone."""
@@ -106,11 +106,11 @@ class Stopwatch:
         self._paused_by_now += pause
         return seconds - pause if pause < seconds else seconds
 
-    def _wait(self, word: bytes) -> bytes:
+    def _wait(self, state: bytes) -> bytes:
         if os.getpid() != self._pid:
             os._exit(0)  # A benchmark forked, and its child came back here.
-        os.write(self._line, word)
-        answer = os.read(self._line, 1)
+        os.write(self._socket, state)
+        answer = os.read(self._socket, 1)
         if not answer:
             os._exit(1)
         return answer

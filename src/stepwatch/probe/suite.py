@@ -14,11 +14,11 @@ from typing import Any, Iterator
 
 from . import failures, gpu
 from .channel import Message
-from .sizing import pympler_put_off
+from .sizing import lazy_pympler
 from .sliced_timing import SlicedTiming
 from .stopwatch import Stopwatch
 
-with pympler_put_off():
+with lazy_pympler():
     from asv_runner._aux import update_sys_path
     from asv_runner.benchmarks import time as asv_timing
     from asv_runner.benchmarks._base import _get_first_attr

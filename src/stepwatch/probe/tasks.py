@@ -96,7 +96,7 @@ def _sample(benchmark: Benchmark, task: Message) -> _Done:
     if benchmark.type == "time":  # Other kinds may measure the memory that this takes.
         heap.shuffle()
     if task["collects"] and task["launch"] == "fork":
-        heap.own_pages()
+        heap.copy_shared_pages()
     if stopwatch:
         benchmark.time_in_slices(stopwatch)
 

@@ -33,16 +33,16 @@ class Worker:
     def _run(self, task: Message) -> Message:
         oom_kills = failures.oom_kills()
         reader, writer = os.pipe()
-        pid = processes.fork(lambda: self._become_round(task, reader), writer)
+        pid = processes.fork(lambda: self._run_round(task, reader), writer)
         os.close(writer)
         if "sharing" in task:
             os.close(task["sharing"]["descriptor"])
         result_file = os.path.join(task["folder"], tasks.RESULT)
-        watch = _Watch(pid, reader, self._channel)
-        status = watch.wait(task["timeout"])
+        monitor = _ProcessMonitor(pid, reader, self._channel)
+        status = monitor.wait(task["timeout"])
         if status is None and os.path.exists(result_file):
-            status = watch.wait(task["timeout"] * _COUNTING_SLOWDOWN if task.get("count") else 1)
-        output = watch.finish()
+            status = monitor.wait(task["timeout"] * _COUNTING_SLOWDOWN if task.get("count") else 1)
+        output = monitor.finish()
 
         reply = read_message(os.path.join(task["folder"], tasks.COUNTERS))
         result = read_message(result_file)
@@ -67,7 +67,7 @@ class Worker:
             "imported": reply.get("imported") or result.get("imported"),
         }
 
-    def _become_round(self, task: Message, reader: int) -> None:
+    def _run_round(self, task: Message, reader: int) -> None:
         os.close(reader)
         # A group, and no session: if the worker dies, the kernel hangs up on a stopped group.
         os.setpgid(0, 0)
@@ -76,7 +76,7 @@ class Worker:
         self._perform(task)
 
 
-class _Watch:
+class _ProcessMonitor:
     """Waits for a process, keeping the end of its output. A daemon may hold the pipe for ever."""
 
     def __init__(self, pid: int, pipe: int, channel: Channel) -> None:

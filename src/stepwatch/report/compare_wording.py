@@ -2,87 +2,80 @@
 
 from collections import Counter
 
-from stepwatch.job_results.comparison import WORST_FIRST, Comparison
+from stepwatch.job_results.compare import WORST_FIRST, CompareResult
 from stepwatch.measure.growth_comparison import GrowthComparison
 from stepwatch.measure.row_comparison import RowComparison, Suspicion
 from stepwatch.model.records import VALUE
 from stepwatch.report import wording
 
 ALL_SHOWN = 12
-_LEADS_SHOWN = 4
+_SUSPECTS_SHOWN = 4
 
 
-def label(comparison: Comparison, compared: RowComparison) -> str:
-    several = any(each.env != compared.env for each in comparison.rows)
-    return compared.row.label + (f" in {compared.env}" if several else "")
+def label(result: CompareResult, comparison: RowComparison) -> str:
+    several = any(each.env != comparison.env for each in result.rows)
+    return comparison.row.label + (f" in {comparison.env}" if several else "")
 
 
-def tally(comparison: Comparison) -> str:
-    verdicts = [compared.verdict for compared in comparison.worst_first()]
+def tally(result: CompareResult) -> str:
+    verdicts = [each.verdict for each in result.worst_first()]
     counts = {name: verdicts.count(name) for name in WORST_FIRST}
     named = {"the same" if k == "same" else k: n for k, n in counts.items()}
-    named["skipped"] = len(comparison.skipped)
+    named["skipped"] = len(result.skipped)
     return ", ".join(f"{n} {k}" for k, n in named.items() if n) or "nothing was measured"
 
 
-def brief(comparison: Comparison) -> tuple[list[RowComparison], list[str]]:
+def brief(result: CompareResult) -> tuple[list[RowComparison], list[str]]:
     """The rows that fit on a screen, changes first, and the counts of those left out."""
-    comparisons = comparison.worst_first()
+    comparisons = result.worst_first()
     if len(comparisons) <= ALL_SHOWN:
         return comparisons, []
-    changed = [compared for compared in comparisons if compared.verdict in ("slower", "faster")]
-    leads = [d for d in comparisons if d.verdict == "inconclusive" and _is_a_lead(d)]
-    shown = [*changed[:ALL_SHOWN], *leads[:_LEADS_SHOWN]]
-    shown += (compared for compared in comparison.explanations if compared not in shown)
-    rest = Counter(_group_of(compared) for compared in comparisons if compared not in shown)
+    changed = [each for each in comparisons if each.verdict in ("slower", "faster")]
+    suspects = [
+        each for each in comparisons if each.verdict == "inconclusive" and _may_have_changed(each)
+    ]
+    shown = [*changed[:ALL_SHOWN], *suspects[:_SUSPECTS_SHOWN]]
+    shown += (each for each in result.explanations if each not in shown)
+    rest = Counter(_group_in_words(each) for each in comparisons if each not in shown)
     return shown, [f"{count} {group}" for group, count in rest.items()]
 
 
-def remarks(comparison: Comparison) -> list[str]:
-    remarks = [*comparison.notes]
-    for module, failure in comparison.unimportable.items():
+def remarks(result: CompareResult) -> list[str]:
+    remarks = [*result.notes]
+    for module, failure in result.unimportable.items():
         remarks.append(f"{module} imports at neither revision: {failure.message}")
-    trusting = (
-        compared
-        for compared in comparison.rows
-        if compared.trusts_one_import and compared.difference
-    )
-    if any(compared.verdict in ("slower", "faster") for compared in trusting):
+    trusting = (each for each in result.rows if each.trusts_one_import and each.difference)
+    if any(each.verdict in ("slower", "faster") for each in trusting):
         remarks.append(
             "The suite is slow to import, so rows that run changed code were judged from one "
             "import. That is safe if their input is not drawn at random."
         )
-    if comparison.unloaded:
+    if result.unloaded:
         remarks.append("Time ran out while the suite was imported. It needs a larger --budget.")
-    for compared in comparison.rows:
-        for revision, rounds in zip(
-            (comparison.before, comparison.after), compared.rounds, strict=True
-        ):
+    for comparison in result.rows:
+        for revision, rounds in zip((result.before, result.after), comparison.rounds, strict=True):
             failures = [round.failure for round in rounds if round.failure]
             if 0 < len(failures) < len(rounds):
                 remarks.append(
-                    f"{compared.row.label} failed {len(failures)} of {len(rounds)} times at "
+                    f"{comparison.row.label} failed {len(failures)} of {len(rounds)} times at "
                     f"{revision.label}: {failures[-1].message}"
                 )
-    if any(
-        compared.verdict == "inconclusive" and compared.need
-        for compared in comparison.worst_first()
-    ):
+    if any(each.verdict == "inconclusive" and each.need for each in result.worst_first()):
         remarks.append("Time ran out. A larger --budget, or --bench, may settle the rest.")
     return remarks
 
 
-def _is_a_lead(compared: RowComparison) -> bool:
-    apart = compared.difference and compared.difference.reaches(compared.threshold)
-    return bool(apart or compared.moved_calls or any(compared.failures))
+def _may_have_changed(comparison: RowComparison) -> bool:
+    apart = comparison.difference and comparison.difference.reaches(comparison.threshold)
+    return bool(apart or comparison.moved_calls or any(comparison.failures))
 
 
-def _group_of(compared: RowComparison) -> str:
-    if compared.verdict != "inconclusive":
-        return "the same" if compared.verdict == "same" else f"more {compared.verdict}"
-    if compared.turns:
+def _group_in_words(comparison: RowComparison) -> str:
+    if comparison.verdict != "inconclusive":
+        return "the same" if comparison.verdict == "same" else f"more {comparison.verdict}"
+    if comparison.turns:
         return "undecided"
-    touched = compared.suspicion >= Suspicion.FUNCTION
+    touched = comparison.suspicion >= Suspicion.FUNCTION
     return "not timed, though they run changed code" if touched else "not timed"
 
 
@@ -94,36 +87,36 @@ VERDICT_IN_WORDS = {
 }
 
 
-def result_in_words(compared: RowComparison) -> str:
-    before, after = compared.failures
+def result_in_words(comparison: RowComparison) -> str:
+    before, after = comparison.failures
     if failure := after or before:
         verb = (
             "fails at both" if before and after else "fails" if after else "works again; it failed"
         )
         return wording.failure_in_words(verb, failure)
-    if compared.difference is None:
+    if comparison.difference is None:
         return "not measured"
-    if isinstance(compared, GrowthComparison):
-        return wording.growth_in_words(*compared.exponents)
-    timed = compared.metric == VALUE and compared.benchmark.unit == "seconds"
-    size = wording.size_in_words(compared.difference, timed)
-    if compared.verdict == "same":
-        return wording.sameness(compared.difference.ratio)
-    return f"cannot tell: {size}" if compared.verdict == "inconclusive" else size
+    if isinstance(comparison, GrowthComparison):
+        return wording.growth_in_words(*comparison.exponents)
+    timed = comparison.metric == VALUE and comparison.benchmark.unit == "seconds"
+    size = wording.size_in_words(comparison.difference, timed)
+    if comparison.verdict == "same":
+        return wording.sameness(comparison.difference.ratio)
+    return f"cannot tell: {size}" if comparison.verdict == "inconclusive" else size
 
 
-def levels_in_words(compared: RowComparison) -> str:
-    if isinstance(compared, GrowthComparison) and compared.difference:
-        return wording.exponent_change(compared.difference)
-    before, after = compared.levels
+def levels_in_words(comparison: RowComparison) -> str:
+    if isinstance(comparison, GrowthComparison) and comparison.difference:
+        return wording.exponent_change(comparison.difference)
+    before, after = comparison.levels
     if before is None or after is None:
         return ""
-    if compared.metric != VALUE:
-        return wording.counter_moved(compared.metric, before, after)
-    return wording.from_to(before, after, compared.benchmark.unit)
+    if comparison.metric != VALUE:
+        return wording.counter_moved(comparison.metric, before, after)
+    return wording.from_to(before, after, comparison.benchmark.unit)
 
 
-def counters_in_words(compared: RowComparison) -> str:
-    moved = {name: each.levels for name, each in compared.moved_counters()}
-    moved = moved or {"calls": compared.moved_calls if compared.metric == VALUE else None}
+def counters_in_words(comparison: RowComparison) -> str:
+    moved = {name: each.levels for name, each in comparison.moved_counters()}
+    moved = moved or {"calls": comparison.moved_calls if comparison.metric == VALUE else None}
     return "; ".join(wording.counter_moved(name, *pair) for name, pair in moved.items() if pair)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from stepwatch.job_results.growth import Fitted, GrowthListing
+from stepwatch.job_results.growth import FamilyGrowth, GrowthListing
 from stepwatch.model.records import JsonObject
 from stepwatch.report import wording
 from stepwatch.report.formats.terminal import columns, line
@@ -51,7 +51,7 @@ def _exponent(growth: Growth) -> str:
     return f"n^{growth.exponent:z.2f} ({low:z.2f} to {high:z.2f})"
 
 
-def _measured(row: Fitted) -> str:
+def _measured(row: FamilyGrowth) -> str:
     first, last = (wording.number(size) for size in row.growth.sizes[[0, -1]])
     lacking = len(row.family.sizes) - len(row.growth.sizes)
     gaps = f", {wording.counted(lacking, 'size')} without a value" if lacking else ""
@@ -69,7 +69,7 @@ def _power(growth: Growth) -> str:
     return f"n^{growth.power:zg}"
 
 
-def _projection_in_words(row: Fitted, size: float, unit: str) -> str:
+def _projection_in_words(row: FamilyGrowth, size: float, unit: str) -> str:
     growth, benchmark = row.growth, row.family.benchmark
     value, low, high = (
         _quantity(each, unit) for each in (growth.at(size), *growth.interval_at(size))
@@ -85,7 +85,7 @@ def _projection_in_words(row: Fitted, size: float, unit: str) -> str:
     return f"Projection to {where}: {value} ({low} to {high}) as {_power(growth)}, {reach}."
 
 
-def _row(row: Fitted, metric: str) -> JsonObject:
+def _row(row: FamilyGrowth, metric: str) -> JsonObject:
     family, growth = row.family, row.growth
     return {
         "benchmark": family.benchmark.name,
@@ -105,7 +105,7 @@ def _row(row: Fitted, metric: str) -> JsonObject:
     }
 
 
-def _projection(row: Fitted, size: float) -> JsonObject:
+def _projection(row: FamilyGrowth, size: float) -> JsonObject:
     unit = row.family.benchmark.size_bytes
     return {
         "size": size,

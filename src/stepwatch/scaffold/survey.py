@@ -26,7 +26,7 @@ _COMPILERS = {
     ".cu": "nvcc",
     ".rs": "cargo",
 }
-_BESIDE_THE_CODE = re.compile(
+_NOT_PROJECT_CODE = re.compile(
     r"tests?|testing|docs?|examples?|benchmarks?|asv_\w+|scripts|tools|setup|conftest|noxfile"
 )
 _COMPILES = re.compile(
@@ -70,7 +70,7 @@ def declared_name(folder: Path) -> str | None:
 
 def compilers_for(files: Iterable[str]) -> list[str]:
     paths = (PurePosixPath(file.lower()) for file in files)
-    own = (path for path in paths if not any(map(_BESIDE_THE_CODE.fullmatch, path.parts[:-1])))
+    own = (path for path in paths if not any(map(_NOT_PROJECT_CODE.fullmatch, path.parts[:-1])))
     return sorted({_COMPILERS[path.suffix] for path in own if path.suffix in _COMPILERS})
 
 
@@ -140,7 +140,12 @@ def _modules_in(place: str, files: Sequence[str]) -> dict[str, str]:
             continue
         unit = path.parent if is_package else path
         parts = unit.with_suffix("").parts
-        apart = _BESIDE_THE_CODE.fullmatch(parts[0]) or parts[0] in (*found, "src", "lib", "python")
+        apart = _NOT_PROJECT_CODE.fullmatch(parts[0]) or parts[0] in (
+            *found,
+            "src",
+            "lib",
+            "python",
+        )
         if not apart and all(part.isidentifier() for part in parts):
             found[".".join(parts)] = str(PurePosixPath(place) / unit)
     return found

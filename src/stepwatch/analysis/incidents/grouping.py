@@ -43,7 +43,7 @@ def group_incidents(
         # Among thousands of series some will show a faint step by chance, but not in one place.
         if len(group.changes) < _FAINT_BUT_MANY and all(c.is_faint for c in group.changes):
             continue
-        members = sorted(group.changes, key=lambda change: _how_telling(change, timeline))
+        members = sorted(group.changes, key=lambda change: _lead_order(change, timeline))
         lead = members[0]
         before = timeline.before(group.likely[-1]) if len(members) > 1 else None
         first = timeline.before(group.possible[-1]) if len(members) > 1 else None
@@ -100,7 +100,7 @@ def _affinity(group: _Group, change: Change, likely: set[str]) -> tuple[bool, in
     return not likely.isdisjoint(group.likely), len(group.changes), -distance
 
 
-def _how_telling(change: Change, timeline: Timeline) -> tuple[int, bool, bool, float]:
+def _lead_order(change: Change, timeline: Timeline) -> tuple[int, bool, bool, float]:
     """A change across many revisions may hold others' doing as well."""
     width = len(timeline.between(change.before.id, change.after.id))
     sure_size = change.size - change.difference.margin if change.difference else 0

@@ -12,11 +12,11 @@ from stepwatch.analysis.profiles.call_tree import call_tree
 from stepwatch.analysis.profiles.profile import (
     Function,
     Profile,
-    calmest,
     moved_functions,
     read_profile,
+    with_least_times,
 )
-from stepwatch.analysis.profiles.profile_diff import Excess
+from stepwatch.analysis.profiles.profile_diff import ProfileDiff
 from stepwatch.model.culprits import Edit, Explanation, Frame, Hunk, Suspect
 
 _MOST_HUNKS = 3
@@ -32,14 +32,14 @@ class _Source(NamedTuple):
 
 def explain(before: Replies, after: Replies, costlier_after: bool) -> Explanation:
     """From a few profiles of each side. The revisions' files must still be in place."""
-    new = calmest([read_profile(reply) for reply in after])
+    new = with_least_times([read_profile(reply) for reply in after])
     moved = moved_functions(read_profile(before[0]), new)
-    old = calmest([read_profile(reply, moved) for reply in before])
-    excess = Excess(old, new) if costlier_after else Excess(new, old)
+    old = with_least_times([read_profile(reply, moved) for reply in before])
+    diff = ProfileDiff(old, new) if costlier_after else ProfileDiff(new, old)
     suspects: dict[Function, Suspect] = {}
 
     def name(function: Function, seconds: float) -> None:
-        callers = [f for f in excess.path_to(function) if f.is_python and not f.is_harness]
+        callers = [f for f in diff.path_to(function) if f.is_python and not f.is_harness]
         edits = {each: _edit(each, old, new) for each in (function, *callers)}
         suspects[function] = Suspect(
             function=function.name,
@@ -54,7 +54,7 @@ def explain(before: Replies, after: Replies, costlier_after: bool) -> Explanatio
         if not function.file and callers and callers[0] not in suspects:
             name(callers[0], seconds)  # A built-in is not where anyone would look.
 
-    for function, seconds in excess.suspects():
+    for function, seconds in diff.suspects():
         if not function.is_harness:
             name(function, seconds)
     return Explanation(tuple(suspects.values()), tree=call_tree(old, new))

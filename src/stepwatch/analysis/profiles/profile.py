@@ -76,7 +76,7 @@ def moved_functions(before: Profile, after: Profile) -> dict[Function, Function]
     return {each: arrived[each.name][0] for each in left if len(arrived[each.name]) == 1}
 
 
-def calmest(profiles: Sequence[Profile]) -> Profile:
+def with_least_times(profiles: Sequence[Profile]) -> Profile:
     """The first, with each function's least time in any, since a disturbance only adds time."""
     first = profiles[0]
     for function, cost in first.costs.items():

@@ -16,7 +16,7 @@ _MOST_NAMED = 4
 _MOST_OPERATORS = 2
 
 
-class Excess:
+class ProfileDiff:
     """What the `costly` side spends beyond the `cheap` one, in the costly side's seconds."""
 
     def __init__(self, cheap: Profile, costly: Profile) -> None:

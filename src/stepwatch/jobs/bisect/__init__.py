@@ -238,7 +238,7 @@ class _Bisect:
             sizes = resumed_sizes(sampler, earlier) or choose_sizes(sampler, ends, seconds, notes)
             return sizes[max(sizes)], SizeSweep(sizes)
         comparisons = comparisons_of(self.bench.project, sampler, ends, branch)
-        row = resumed_row(earlier, [compared.row for compared in comparisons])
+        row = resumed_row(earlier, [each.row for each in comparisons])
         return row or choose_row(sampler, ends, comparisons, metric, seconds, notes), None
 
     def _locks(self) -> tuple[Lock, Lock] | None:

@@ -40,26 +40,22 @@ def choose_row(
     if len(comparisons) == 1:
         return comparisons[0].row
     deadline = time.monotonic() + seconds
-    for compared in comparisons if metric != VALUE else ():
-        compared.limits = PairLimits(most=2)
+    for comparison in comparisons if metric != VALUE else ():
+        comparison.limits = PairLimits(most=2)
     glance_at(sampler, ends, comparisons, seconds)
     sample_until_decided(
         sampler,
         ends,
         comparisons,
         deadline=deadline,
-        enough=lambda: any(compared.verdict == "slower" for compared in comparisons),
+        enough=lambda: any(each.verdict == "slower" for each in comparisons),
     )
-    usable = [
-        compared
-        for compared in comparisons
-        if compared.skipped is None and not all(compared.failures)
-    ]
+    usable = [each for each in comparisons if each.skipped is None and not all(each.failures)]
     if not usable:
         raise CannotMeasureError(
             "Every benchmark that --bench matches is skipped or fails at both ends."
         )
-    chosen = max(usable, key=lambda compared: compared.interest(metric))
+    chosen = max(usable, key=lambda each: each.interest(metric))
     _note(notes, f"Of {len(comparisons)} matching benchmarks, {chosen.row.label} was followed.")
     return chosen.row
 
@@ -76,15 +72,13 @@ def choose_sizes(
 ) -> dict[float, Row]:
     """The sizes that work at both ends, of the family whose growth differs most."""
     families = _matching_families(sampler, ends)
-    comparisons = [compared for family in families for compared in family.values()]
-    for compared in comparisons:
-        compared.limits = PairLimits(most=_PAIRS_FOR_A_FAMILY if len(families) > 1 else 1)
+    comparisons = [each for family in families for each in family.values()]
+    for comparison in comparisons:
+        comparison.limits = PairLimits(most=_PAIRS_FOR_A_FAMILY if len(families) > 1 else 1)
     sample_until_decided(sampler, ends, comparisons, deadline=time.monotonic() + seconds)
     usable = [each for each in families if sum(map(_works, each.values())) >= FEWEST_SIZES]
     if not usable:
-        lacking = next(
-            compared for compared in reversed(families[0].values()) if not _works(compared)
-        )
+        lacking = next(each for each in reversed(families[0].values()) if not _works(each))
         raise CannotMeasureError(
             f"Growth needs {FEWEST_SIZES} sizes with a positive value at both ends, and "
             f"{lacking.row.label} has none. Bisect that row without --metric growth."
@@ -94,9 +88,9 @@ def choose_sizes(
         largest = family[max(family)]
         label = family_row(largest.benchmark, largest.row).label
         _note(notes, f"Of {len(families)} matching benchmarks, {label} was followed.")
-    if left_out := [compared.row.label for compared in family.values() if not _works(compared)]:
+    if left_out := [each.row.label for each in family.values() if not _works(each)]:
         _note(notes, f"Left out, for lack of a positive value at an end: {', '.join(left_out)}.")
-    return {size: compared.row for size, compared in family.items() if _works(compared)}
+    return {size: each.row for size, each in family.items() if _works(each)}
 
 
 def _matching_families(sampler: Sampler, ends: Sides) -> list[dict[float, RowComparison]]:
@@ -109,7 +103,7 @@ def _matching_families(sampler: Sampler, ends: Sides) -> list[dict[float, RowCom
         for row in each.rows()
     ]
     if found := [
-        f for f in comparisons_by_size(comparisons) if any(d.row in rows for d in f.values())
+        f for f in comparisons_by_size(comparisons) if any(each.row in rows for each in f.values())
     ]:
         return found
     raise UsageError(
@@ -119,9 +113,9 @@ def _matching_families(sampler: Sampler, ends: Sides) -> list[dict[float, RowCom
     )
 
 
-def _works(compared: RowComparison) -> bool:
+def _works(comparison: RowComparison) -> bool:
     """One that there was no time to try is taken to work."""
-    return not compared.rounds[0] or all(level and level > 0 for level in compared.levels)
+    return not comparison.rounds[0] or all(level and level > 0 for level in comparison.levels)
 
 
 def _interest(family: Mapping[float, RowComparison]) -> tuple[bool, bool, float]:

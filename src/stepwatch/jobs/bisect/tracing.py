@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from stepwatch.errors import CannotMeasureError
 from stepwatch.jobs.explain import explain_row
-from stepwatch.measure.bisector import Bisector, Searched
+from stepwatch.measure.bisector import Bisector, SearchResult
 from stepwatch.measure.opening import Subject
 from stepwatch.model.culprits import Culprit, Explanation
 from stepwatch.model.package_diff import package_changes
@@ -33,7 +33,7 @@ class Tracer:
     profiles: Path
     notes: list[str]
     cut_short: bool = False
-    unfinished: dict[str, Searched] = field(default_factory=dict)
+    unfinished: dict[str, SearchResult] = field(default_factory=dict)
     """Searches that were cut short with nothing found, by the revision that they were within."""
     proof: dict[Revision, list[Round]] = field(default_factory=dict)
     """The rounds that belong in the series: of the ends, and of each culprit and its parent."""
@@ -42,19 +42,19 @@ class Tracer:
         assert self.repository
         return [Subject(x) for x in commits_between(self.repository, good, bad, notes=self.notes)]
 
-    def culprits(self, searched: Searched) -> list[Culprit]:
-        self._keep(searched, (0, len(searched.line) - 1))
+    def culprits(self, searched: SearchResult) -> list[Culprit]:
+        self._keep_proof(searched, (0, len(searched.line) - 1))
         found = []
         for link, difference in searched.progress.steps.items():
-            if not self._is_of_the_metric(searched, link, difference):
+            if not self._is_real_change(searched, link, difference):
                 continue
-            self._keep(searched, link)
+            self._keep_proof(searched, link)
             culprit = self._culprit(searched, link, difference)
             sides = searched.line[link[0]], searched.line[link[1]]
-            found += self._deeper(culprit, sides) or [self._explained(culprit, sides)]
+            found += self._culprits_within(culprit, sides) or [self._explained(culprit, sides)]
         return sorted(found, key=lambda culprit: -abs(culprit.size))
 
-    def packages(self, revision: Revision, old: Lock, new: Lock) -> Searched | None:
+    def packages(self, revision: Revision, old: Lock, new: Lock) -> SearchResult | None:
         """One revision, with its packages brought from the old lock to the new one by one."""
         changed = [each.name for each in package_changes(old.packages, new.packages)]
         if not changed:
@@ -69,7 +69,7 @@ class Tracer:
             line.append(Subject(revision, packages))
         return self.bisector.search(line)
 
-    def _is_of_the_metric(self, searched: Searched, link: Link, difference: Difference) -> bool:
+    def _is_real_change(self, searched: SearchResult, link: Link, difference: Difference) -> bool:
         """A fixed overhead moves the slope of growth, and is no change of it."""
         sweep = self.bisector.sweep
         sides = sweep.sides(searched.trials_of(link), link) if sweep else None
@@ -80,7 +80,7 @@ class Tracer:
         self.notes.append(f"{words}." if real else f"{words}, but a fixed overhead explains that.")
         return real
 
-    def _deeper(self, culprit: Culprit, sides: tuple[Subject, Subject]) -> list[Culprit]:
+    def _culprits_within(self, culprit: Culprit, sides: tuple[Subject, Subject]) -> list[Culprit]:
         """The culprits within this one, and itself too if they leave much of it unexplained."""
         if len(culprit.candidates) > 1 or culprit.packages:
             return []
@@ -107,7 +107,7 @@ class Tracer:
                 known = {each.packages or each.after.id for each in found}
                 new = [each for each in inner if (each.packages or each.after.id) not in known]
                 found += new
-                left -= abs(net) * _share(new, inner)
+                left -= abs(net) * _share_of_size(new, inner)
                 doubt = math.hypot(doubt, *(step.margin for step in steps))
                 if left <= max(matters, doubt):
                     return found
@@ -115,7 +115,7 @@ class Tracer:
             self.notes.append(f"The search could not go on within {culprit.after.label}. {error}")
         return [*found, self._explained(culprit, sides)] if found else []
 
-    def _searches_within(self, sides: tuple[Subject, Subject]) -> Iterator[Searched]:
+    def _searches_within(self, sides: tuple[Subject, Subject]) -> Iterator[SearchResult]:
         before, after = (side.revision for side in sides)
         runnables = [each.runnable for each in self.bisector.sampler.open(*sides)]
         old, new = (runnable.python.lock if runnable else None for runnable in runnables)
@@ -141,7 +141,7 @@ class Tracer:
                     log.info("Going down into the merge %s", after.label)
                     yield self.bisector.search(self._commits(base, parent))
 
-    def _culprit(self, searched: Searched, link: Link, difference: Difference) -> Culprit:
+    def _culprit(self, searched: SearchResult, link: Link, difference: Difference) -> Culprit:
         line = searched.line
         before, after = line[link[0]], line[link[1]]
         packages = package_changes(before.packages or {}, after.packages or {})
@@ -162,7 +162,7 @@ class Tracer:
             packages=packages,
         )
 
-    def _kind(self, searched: Searched, difference: Difference) -> Kind:
+    def _kind(self, searched: SearchResult, difference: Difference) -> Kind:
         if searched.failure:
             return "broke" if difference.size > 0 else "repaired"
         return kind_of(self.bisector.benchmark, self.bisector.metric, difference.size)
@@ -176,7 +176,7 @@ class Tracer:
             )
         return replace(culprit, explanation=explanation)
 
-    def _keep(self, searched: Searched, link: Link) -> None:
+    def _keep_proof(self, searched: SearchResult, link: Link) -> None:
         sides: Sequence[Subject] = [searched.line[position] for position in link]
         for side in (each for each in sides if each.packages is None):
             rounds = self.proof.setdefault(side.revision, [])
@@ -187,6 +187,6 @@ class Tracer:
             )
 
 
-def _share(some: Sequence[Culprit], whole: Sequence[Culprit]) -> float:
+def _share_of_size(some: Sequence[Culprit], whole: Sequence[Culprit]) -> float:
     total = sum(abs(each.size) for each in whole)
     return sum(abs(each.size) for each in some) / total if total else 0.0

@@ -20,24 +20,17 @@ def next_rows(
     comparisons: Sequence[RowComparison], load: str, seconds_left: float
 ) -> list[RowComparison]:
     """A few seconds of turns. Each row gets time in proportion to its share."""
-    waiting = (
-        compared
-        for compared in comparisons
-        if compared.need and compared.turn_seconds < seconds_left
-    )
-    due = {
-        compared: (compared.seconds + _expected(compared)) / _share(compared, load)
-        for compared in waiting
-    }
+    waiting = (each for each in comparisons if each.need and each.turn_seconds < seconds_left)
+    due = {each: (each.seconds + _expected(each)) / _share(each, load) for each in waiting}
     chosen: list[RowComparison] = []
     seconds = 0.0
-    for compared in sorted(due, key=due.__getitem__):
+    for comparison in sorted(due, key=due.__getitem__):
         if chosen and (
-            seconds > _SECONDS_A_PLAN or due[compared] > _WORTH_WAITING * due[chosen[0]]
+            seconds > _SECONDS_A_PLAN or due[comparison] > _WORTH_WAITING * due[chosen[0]]
         ):
             break
-        chosen.append(compared)
-        seconds += _expected(compared)
+        chosen.append(comparison)
+        seconds += _expected(comparison)
     return chosen
 
 
@@ -46,27 +39,27 @@ def renewal_of(comparisons: Sequence[RowComparison], load: str) -> Renewal:
     wishes = (
         # Each wish waits a degree longer than in `run`, since other rows can use the time.
         Renewal.SOON if wish == Renewal.NOW and not found.changed else Renewal.IF_CHEAP
-        for compared in comparisons
-        if (found := compared.difference) and compared.need and compared.turns_in(load)
-        if not compared.trusts_one_import and (wish := renewal_for(found, compared.threshold))
+        for each in comparisons
+        if (found := each.difference) and each.need and each.turns_in(load)
+        if not each.trusts_one_import and (wish := renewal_for(found, each.threshold))
     )
     return max(wishes, default=Renewal.NO)
 
 
-def _expected(compared: RowComparison) -> float:
-    return max(compared.turn_seconds or compared.guessed_seconds, _LEAST_SECONDS)
+def _expected(comparison: RowComparison) -> float:
+    return max(comparison.turn_seconds or comparison.guessed_seconds, _LEAST_SECONDS)
 
 
-def _share(compared: RowComparison, load: str) -> int:
-    difference = compared.difference
+def _share(comparison: RowComparison, load: str) -> int:
+    difference = comparison.difference
     if difference is None:
-        return _SHARES[compared.suspicion]
-    if compared.turns_in(load) >= (
-        _ENOUGH_PAIRS if compared.trusts_one_import else _ENOUGH_OF_A_LOAD
+        return _SHARES[comparison.suspicion]
+    if comparison.turns_in(load) >= (
+        _ENOUGH_PAIRS if comparison.trusts_one_import else _ENOUGH_OF_A_LOAD
     ):
         return 1
-    if compared.need == Need.VERDICT and stands_out(difference, compared.threshold):
+    if comparison.need == Need.VERDICT and stands_out(difference, comparison.threshold):
         return _SHARE_OF_A_CHANGE
     if difference.pairs < _ENOUGH_PAIRS and not difference.changed:
-        return _SHARES[compared.suspicion]
-    return _SHARE_OF_A_DOUBT if compared.need > Need.LEVEL else 1
+        return _SHARES[comparison.suspicion]
+    return _SHARE_OF_A_DOUBT if comparison.need > Need.LEVEL else 1

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from stepwatch.job_results.comparison import Comparison
+from stepwatch.job_results.compare import CompareResult
 from stepwatch.measure.growth_comparison import GrowthComparison
 from stepwatch.measure.row_comparison import RowComparison, judgement
 from stepwatch.model.culprits import Explanation
@@ -15,62 +15,60 @@ from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.verdicts.size_families import other_params
 
 
-def compare_report(comparison: Comparison) -> JsonObject:
-    comparisons = comparison.worst_first()
+def compare_report(result: CompareResult) -> JsonObject:
+    comparisons = result.worst_first()
     return {
-        "verdict": comparison.verdict,
-        "metric": comparison.metric,
-        "before": comparison.before.name,
-        "after": comparison.after.name,
-        "measurements": comparison.measurements,
+        "verdict": result.verdict,
+        "metric": result.metric,
+        "before": result.before.name,
+        "after": result.after.name,
+        "measurements": result.measurements,
         "rows": [
             *(
-                _value_row(compared, comparison.explanations.get(compared, Explanation()))
-                for compared in comparisons
+                _value_row(each, result.explanations.get(each, Explanation()))
+                for each in comparisons
             ),
-            *(row for compared in comparisons for row in _counter_rows(compared)),
+            *(row for each in comparisons for row in _counter_rows(each)),
         ],
-        "skipped": [
-            {**_row(compared), "reason": compared.skipped} for compared in comparison.skipped
-        ],
-        "notes": remarks(comparison),
+        "skipped": [{**_row(each), "reason": each.skipped} for each in result.skipped],
+        "notes": remarks(result),
     }
 
 
-def _row(compared: RowComparison) -> JsonObject:
+def _row(comparison: RowComparison) -> JsonObject:
     return {
-        "benchmark": compared.row.benchmark,
-        "params": compared.benchmark.named(compared.row),
-        "env": compared.env,
+        "benchmark": comparison.row.benchmark,
+        "params": comparison.benchmark.named(comparison.row),
+        "env": comparison.env,
     }
 
 
-def _value_row(compared: RowComparison, explanation: Explanation) -> JsonObject:
-    failure = compared.failures[1] or compared.failures[0]
+def _value_row(comparison: RowComparison, explanation: Explanation) -> JsonObject:
+    failure = comparison.failures[1] or comparison.failures[0]
     row: JsonObject = {
-        **_row(compared),
-        "metric": compared.metric,
-        "verdict": compared.verdict,
-        "ratio": compared.difference.ratio if compared.difference else None,
-        "interval": compared.difference.interval if compared.difference else None,
-        "levels": compared.levels,
-        "pairs": compared.difference.pairs if compared.difference else 0,
-        "method": compared.method,
-        "whole_turns": compared.whole_turns or None,
+        **_row(comparison),
+        "metric": comparison.metric,
+        "verdict": comparison.verdict,
+        "ratio": comparison.difference.ratio if comparison.difference else None,
+        "interval": comparison.difference.interval if comparison.difference else None,
+        "levels": comparison.levels,
+        "pairs": comparison.difference.pairs if comparison.difference else 0,
+        "method": comparison.method,
+        "whole_turns": comparison.whole_turns or None,
         "failure": asdict(failure) if failure else None,
         **explanation_report(explanation),
     }
-    if isinstance(compared, GrowthComparison):
-        params = other_params(compared.benchmark, compared.row)
-        row |= {"params": params, "metric": GROWTH, "exponents": compared.exponents}
+    if isinstance(comparison, GrowthComparison):
+        params = other_params(comparison.benchmark, comparison.row)
+        row |= {"params": params, "metric": GROWTH, "exponents": comparison.exponents}
     return row
 
 
-def _counter_rows(compared: RowComparison) -> Iterator[JsonObject]:
-    for name, difference in compared.moved_counters():
-        yield _value_row(compared, Explanation()) | {
+def _counter_rows(comparison: RowComparison) -> Iterator[JsonObject]:
+    for name, difference in comparison.moved_counters():
+        yield _value_row(comparison, Explanation()) | {
             "metric": name,
-            "verdict": judgement(difference, compared.benchmark, name),
+            "verdict": judgement(difference, comparison.benchmark, name),
             "ratio": difference.ratio,
             "interval": difference.interval,
             "levels": difference.levels,

@@ -3,7 +3,7 @@
 import re
 from xml.etree import ElementTree
 
-from stepwatch.job_results.comparison import Comparison
+from stepwatch.job_results.compare import CompareResult
 from stepwatch.report import compare_wording as words
 from stepwatch.report import wording
 from stepwatch.report.explanation import details
@@ -11,28 +11,34 @@ from stepwatch.report.explanation import details
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def comparison_as_junit(comparison: Comparison) -> str:
+def comparison_as_junit(result: CompareResult) -> str:
     root = ElementTree.Element("testsuites")
-    name = f"stepwatch {wording.span(comparison.before, comparison.after)}"
+    name = f"stepwatch {wording.span(result.before, result.after)}"
     suite = ElementTree.SubElement(root, "testsuite", name=name)
-    for compared in (*comparison.worst_first(), *comparison.skipped):
-        seconds = sum(round.duration for side in compared.rounds for round in side)
-        where = {"classname": compared.env, "name": compared.row.label, "time": f"{seconds:.3f}"}
+    for comparison in (*result.worst_first(), *result.skipped):
+        seconds = sum(round.duration for side in comparison.rounds for round in side)
+        where = {
+            "classname": comparison.env,
+            "name": comparison.row.label,
+            "time": f"{seconds:.3f}",
+        }
         case = ElementTree.SubElement(suite, "testcase", where)
         message = (
-            compared.skipped if compared.skipped is not None else words.result_in_words(compared)
+            comparison.skipped
+            if comparison.skipped is not None
+            else words.result_in_words(comparison)
         )
-        lines = [message, words.levels_in_words(compared), words.counters_in_words(compared)]
-        if explanation := comparison.explanations.get(compared):
-            lines += (text for text, _ in details(explanation, comparison.after.label))
-        if compared.skipped is not None or compared.verdict == "inconclusive":
+        lines = [message, words.levels_in_words(comparison), words.counters_in_words(comparison)]
+        if explanation := result.explanations.get(comparison):
+            lines += (text for text, _ in details(explanation, result.after.label))
+        if comparison.skipped is not None or comparison.verdict == "inconclusive":
             ElementTree.SubElement(
-                case, "error" if all(compared.failures) else "skipped", message=message
+                case, "error" if all(comparison.failures) else "skipped", message=message
             )
-        elif compared.verdict == "slower":
+        elif comparison.verdict == "slower":
             ElementTree.SubElement(case, "failure", message=message)
         ElementTree.SubElement(case, "system-out").text = "\n".join(filter(None, lines))
-    for module, failure in comparison.unimportable.items():
+    for module, failure in result.unimportable.items():
         case = ElementTree.SubElement(suite, "testcase", classname="import", name=module)
         ElementTree.SubElement(case, "error", message=failure.message)
     counted = {

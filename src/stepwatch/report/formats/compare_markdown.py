@@ -1,6 +1,6 @@
 """A comparison as GitHub's Markdown."""
 
-from stepwatch.job_results.comparison import Comparison
+from stepwatch.job_results.compare import CompareResult
 from stepwatch.measure.row_comparison import RowComparison
 from stepwatch.report import compare_wording as words
 from stepwatch.report.explanation import details
@@ -9,43 +9,39 @@ from stepwatch.report.formats.gfm import block, code, folded, table
 COLUMNS = ("Benchmark", "Result", "Before → after", "Counters")
 
 
-def comparison_as_markdown(comparison: Comparison) -> str:
-    before, after = code(comparison.before.label), code(comparison.after.label)
-    comparisons = comparison.worst_first()
-    level = [compared for compared in comparisons if compared.verdict == "same"]
-    verdict = words.VERDICT_IN_WORDS[comparison.verdict]
-    parts = [f"### {after} {verdict} {before}", f"{words.tally(comparison)}."]
-    shown = [compared for compared in words.brief(comparison)[0] if compared not in level]
+def comparison_as_markdown(result: CompareResult) -> str:
+    before, after = code(result.before.label), code(result.after.label)
+    comparisons = result.worst_first()
+    level = [each for each in comparisons if each.verdict == "same"]
+    verdict = words.VERDICT_IN_WORDS[result.verdict]
+    parts = [f"### {after} {verdict} {before}", f"{words.tally(result)}."]
+    shown = [each for each in words.brief(result)[0] if each not in level]
     if shown:
-        parts.append(_table(comparison, shown))
-    for compared, explanation in comparison.explanations.items():
-        lines = [text for text, _ in details(explanation, comparison.after.label)]
+        parts.append(_table(result, shown))
+    for comparison, explanation in result.explanations.items():
+        lines = [text for text, _ in details(explanation, result.after.label)]
         parts += (
-            [f"Why {code(words.label(comparison, compared))} changed:", block(lines)]
-            if lines
-            else []
+            [f"Why {code(words.label(result, comparison))} changed:", block(lines)] if lines else []
         )
-    if others := [
-        compared for compared in comparisons if compared not in level and compared not in shown
-    ]:
-        parts.append(folded(f"{len(others)} more", _table(comparison, others)))
+    if others := [each for each in comparisons if each not in level and each not in shown]:
+        parts.append(folded(f"{len(others)} more", _table(result, others)))
     if level:
-        parts.append(folded(f"{len(level)} the same", _table(comparison, level)))
-    parts += [block(words.remarks(comparison))] if words.remarks(comparison) else []
+        parts.append(folded(f"{len(level)} the same", _table(result, level)))
+    parts += [block(words.remarks(result))] if words.remarks(result) else []
     return "\n\n".join(parts) + "\n"
 
 
-def _table(comparison: Comparison, comparisons: list[RowComparison]) -> str:
+def _table(result: CompareResult, comparisons: list[RowComparison]) -> str:
     rows = []
-    for compared in comparisons:
-        result = words.result_in_words(compared)
-        result = code(result) if any(compared.failures) else result
+    for comparison in comparisons:
+        text = words.result_in_words(comparison)
+        text = code(text) if any(comparison.failures) else text
         rows.append(
             [
-                code(words.label(comparison, compared)),
-                f"**{result}**" if compared.verdict == "slower" else result,
-                code(words.levels_in_words(compared)),
-                code(words.counters_in_words(compared)),
+                code(words.label(result, comparison)),
+                f"**{text}**" if comparison.verdict == "slower" else text,
+                code(words.levels_in_words(comparison)),
+                code(words.counters_in_words(comparison)),
             ]
         )
     return table(COLUMNS, rows)

@@ -11,7 +11,7 @@ from stepwatch.stats.bisection.observations import Link, Observations
 from stepwatch.stats.pairs import Difference
 from stepwatch.stats.robust import TAIL_WEIGHT, Values
 
-TELLING_COUNT = 3
+LARGE_COUNT_JUMP = 3
 """Times the threshold: a count that moves this far is expected to show in the time."""
 
 _SHARES = np.array([0.3, 0.45, 0.6, 0.8, 1, 1.25, 1.6, 2.2, 3.5])
@@ -49,19 +49,19 @@ def count_bump(seen: Observations, stretch: Link) -> int | None:
     if not all(end in seen.counts for end in stretch):
         return None
     least, most = sorted(seen.counts[end] for end in stretch)
-    reach = TELLING_COUNT * seen.matters
+    reach = LARGE_COUNT_JUMP * seen.matters
     inside = (each for each in seen.counts.items() if stretch[0] < each[0] < stretch[1])
     return next((at for at, count in inside if not least - reach < count < most + reach), None)
 
 
 def uncounted(
-    seen: Observations, stretch: Link, last: int, terrain: BrokenRevisions
+    seen: Observations, stretch: Link, last: int, broken: BrokenRevisions
 ) -> tuple[int, ...]:
     """The middles of long gaps between the revisions that were tried, if counts are to be had."""
     tried = sorted(at for at in (*seen.working, *seen.broken) if stretch[0] <= at <= stretch[1])
     gaps = sorted(((b - a, a) for a, b in pairwise(tried)), reverse=True)
     middles = (start + gap // 2 for gap, start in gaps if gap > max(1, last / _SURVEYED))
-    return tuple(takewhile(terrain.instead_of, middles)) if stretch[0] in seen.counts else ()
+    return tuple(takewhile(broken.instead_of, middles)) if stretch[0] in seen.counts else ()
 
 
 def step_chances(seen: Observations, stretch: Link, whole: Difference) -> Values:
@@ -106,11 +106,11 @@ def _prior(seen: Observations, stretch: Link) -> Values:
     return prior
 
 
-def most_telling_pair(
+def most_informative_pair(
     chances: Values,
     low: int,
     seen: Observations,
-    terrain: BrokenRevisions,
+    broken: BrokenRevisions,
     ready: Collection[int],
     opening_cost: float,
 ) -> Link:
@@ -119,7 +119,7 @@ def most_telling_pair(
     quantiles = below.searchsorted([0.25, 0.5, 0.75]).tolist()
     wanted = {low + i for each in (best, *quantiles) for i in (each - 1, each)}
     options = {at for at in seen.working if low <= at < low + len(chances)}
-    options.update(filter(None, map(terrain.instead_of, wanted)))
+    options.update(filter(None, map(broken.instead_of, wanted)))
     places = np.array(sorted(options))
     between = -np.subtract.outer(below[places - low], below[places - low])
     costs = np.array([1 + opening_cost * (at not in ready) for at in places.tolist()])

@@ -9,11 +9,11 @@ import numpy as np
 from stepwatch.model.culprits import Outcome, Purpose
 from stepwatch.stats.bisection.broken_revisions import BrokenRevisions
 from stepwatch.stats.bisection.locating import (
-    TELLING_COUNT,
+    LARGE_COUNT_JUMP,
     count_bump,
     count_jumps,
     largest_count_jump,
-    most_telling_pair,
+    most_informative_pair,
     step_chances,
     uncounted,
 )
@@ -40,7 +40,7 @@ _MOST_FAILURES_OF_AN_END = 3
 
 
 @dataclass(frozen=True)
-class Probe:
+class NextTurn:
     """What to measure next, in one turn."""
 
     purpose: Purpose
@@ -53,7 +53,7 @@ class Probe:
 class Progress:
     """Where the search stands. It is over when there is no probe."""
 
-    probe: Probe | None = None
+    next_turn: NextTurn | None = None
     ends: Difference | None = None
     steps: dict[Link, Difference] = field(default_factory=dict)
     """The confirmed ones that reach the threshold, largest first."""
@@ -94,10 +94,10 @@ class Search:
         self, turns: Sequence[Observation], ready: Collection[int] = (), opening_cost: float = 0.0
     ) -> Progress:
         """A revision that is not `ready` costs `opening_cost` measurements more."""
-        return _Reasoning(self, turns, ready, opening_cost).progress
+        return _Planner(self, turns, ready, opening_cost).progress
 
 
-class _Reasoning:
+class _Planner:
     def __init__(
         self,
         search: Search,
@@ -110,40 +110,40 @@ class _Reasoning:
         self._lanes = search.lanes
         self._fewest_pairs = max(min(_FEWEST_PAIRS, search.limits.most), search.limits.fewest)
         self._costs = ready, opening_cost
-        self._terrain = BrokenRevisions({0, search.last, *seen.working}, seen.broken)
+        self._broken = BrokenRevisions({0, search.last, *seen.working}, seen.broken)
         self._whole = (0, search.last)
-        self._cuts = self._confirmed()
+        self._steps = self._confirmed()
         self.progress = progress = Progress(candidates=list(range(1, search.last + 1)))
         if ends := seen.about(self._whole):
-            self._reason(ends)
+            self._plan(ends)
         elif max(seen.failures[end] for end in self._whole) < _MOST_FAILURES_OF_AN_END:
-            progress.probe = Probe("ends", self._whole)
+            progress.next_turn = NextTurn("ends", self._whole)
         progress.count_jump = largest_count_jump(seen, self._whole)
-        if probe := progress.probe:
-            link = min(probe.positions), max(probe.positions)
-            judged = {"ends": seen.about, "confirm": seen.confirming}.get(probe.purpose)
+        if next_turn := progress.next_turn:
+            link = min(next_turn.positions), max(next_turn.positions)
+            judged = {"ends": seen.about, "confirm": seen.confirming}.get(next_turn.purpose)
             if judged and (evidence := judged(link)):
                 progress.renewal = renewal_for(evidence, search.threshold)
                 progress.at_limit = evidence.pairs >= search.limits.most
 
-    def _reason(self, ends: Difference) -> None:
+    def _plan(self, ends: Difference) -> None:
         progress, whole = self.progress, self._whole
         level = self._is_level(ends, _SURELY_LEVEL)
         differ = self._differs(ends, _ENDS_FACTOR)
         progress.ends = _with_verdict(ends, "same" if level else None, differ)
-        if self._cuts:
-            self._search_beside_cuts(ends)
+        if self._steps:
+            self._search_between_steps(ends)
         elif differ and not level:
             self._search_in(whole, ends)
         else:
             if not level and ends.pairs >= _FEWEST_PAIRS:
                 # Time may never decide, and counts can say where to look in any case.
-                progress.probe = self._count(whole)
+                progress.next_turn = self._count(whole)
             if level or ends.pairs >= _MOST_COUNTED_PAIRS:
                 self._search_for_a_bump(whole)
-            if not (level or progress.probe):
-                progress.probe = Probe("ends", whole)
-        progress.settled = progress.probe is None
+            if not (level or progress.next_turn):
+                progress.next_turn = NextTurn("ends", whole)
+        progress.settled = progress.next_turn is None
 
     def _confirmed(self) -> dict[Link, Difference]:
         confirmed: dict[Link, Difference] = {}
@@ -156,8 +156,8 @@ class _Reasoning:
                     confirmed[link] = evidence
         return confirmed
 
-    def _search_beside_cuts(self, ends: Difference) -> None:
-        cuts = self._cuts
+    def _search_between_steps(self, ends: Difference) -> None:
+        cuts = self._steps
         for link, step in sorted(cuts.items(), key=lambda cut: -abs(cut[1].size)):
             if abs(step.size) >= self._seen.matters:
                 self.progress.steps[link] = _with_verdict(step)
@@ -176,7 +176,7 @@ class _Reasoning:
             evidence = self._seen.about(stretch)
             differs = self._screen(stretch, evidence, accounted)
             if differs is None:
-                self.progress.probe = self.progress.probe or Probe("ends", stretch)
+                self.progress.next_turn = self.progress.next_turn or NextTurn("ends", stretch)
             elif differs and evidence:
                 differing.append((stretch, evidence))
             else:
@@ -193,18 +193,18 @@ class _Reasoning:
         ):
             return  # It creeps, and no step is left that could reach the threshold.
         self.progress.unexplained[stretch] = _with_verdict(evidence)
-        if not self.progress.probe:
-            probe = self._locate(stretch, evidence)
-            self.progress.probe = None if self._tried_enough(stretch, evidence) else probe
+        if not self.progress.next_turn:
+            next_turn = self._locate(stretch, evidence)
+            self.progress.next_turn = None if self._tried_enough(stretch, evidence) else next_turn
 
     def _search_for_a_bump(self, stretch: Link) -> None:
         """Level ends may hide a change that was undone. Counts show that at little cost."""
-        if self.progress.probe:
+        if self.progress.next_turn:
             return
-        if summit := count_bump(self._seen, stretch):
-            self._examine([(stretch[0], summit)], accounted=False)
-        elif gaps := uncounted(self._seen, stretch, self._whole[1], self._terrain):
-            self.progress.probe = Probe("count", gaps[:1], gaps[1 : self._lanes])
+        if peak := count_bump(self._seen, stretch):
+            self._examine([(stretch[0], peak)], accounted=False)
+        elif gaps := uncounted(self._seen, stretch, self._whole[1], self._broken):
+            self.progress.next_turn = NextTurn("count", gaps[:1], gaps[1 : self._lanes])
 
     def _screen(self, stretch: Link, evidence: Difference | None, accounted: bool) -> bool | None:
         """Whether what the culprits leave may hold another step. None if that takes more pairs.
@@ -220,7 +220,7 @@ class _Reasoning:
             return False
         low, high = (seen.counts.get(end, math.nan) for end in stretch)
         if (
-            abs(high - low) > TELLING_COUNT * seen.matters
+            abs(high - low) > LARGE_COUNT_JUMP * seen.matters
             and evidence.pairs < _MOST_CONFIRMING_PAIRS
         ):
             return None
@@ -235,43 +235,45 @@ class _Reasoning:
     def _tried_enough(self, stretch: Link, whole: Difference) -> bool:
         """A difference may be many small steps, so the effort is bounded by what one would need."""
         seen = self._seen
-        since = max((seen.last_confirming[link] for link in self._cuts), default=0)
+        since = max((seen.last_confirming[link] for link in self._steps), default=0)
         spent = sum(
             turn.purpose in ("locate", "confirm") and stretch[0] <= min(turn.values) < stretch[1]
             for turn in self._turns[since + 1 :]
         )
         bits = math.log2(stretch[1] - stretch[0]) + 6
         needed = bits * (2 + 20 * min((seen.scale or 0) / abs(whole.size), 1) ** 2)
-        if not self._cuts:
+        if not self._steps:
             return spent >= _PATIENCE * needed
         jumps = count_jumps(seen, stretch).values()
         if sum(jumps) > abs(whole.size) / 2:
             # The counts have said where to look, and a large jump deserves a longer look.
-            telling = max(jumps) > TELLING_COUNT * seen.matters
-            return spent >= (_MOST_CONFIRMING_PAIRS if telling else 2 * _MOST_COUNTED_PAIRS)
+            large = max(jumps) > LARGE_COUNT_JUMP * seen.matters
+            return spent >= (_MOST_CONFIRMING_PAIRS if large else 2 * _MOST_COUNTED_PAIRS)
         return spent >= min(needed, max(_TURNS_FOR_THE_REST, since))
 
-    def _locate(self, stretch: Link, whole: Difference) -> Probe:
+    def _locate(self, stretch: Link, whole: Difference) -> NextTurn:
         low = stretch[0]
         chances = step_chances(self._seen, stretch, whole)
         self.progress.candidates = _plausible(chances, low, 0.99)
         self.progress.likeliest = _plausible(chances, low, 0.8)
         self.progress.favourite = low + int(chances.argmax()), float(chances.max())
-        if probe := self._count(stretch):
-            return probe
-        link = self._terrain.link_to(low + int(chances.argmax()))
+        if next_turn := self._count(stretch):
+            return next_turn
+        link = self._broken.link_to(low + int(chances.argmax()))
         if chances[link[0] + 1 - low : link[1] + 1 - low].sum() >= _WORTH_CONFIRMING:
-            detours = [x for end in link if (x := self._terrain.instead_of(end)) != end and x]
+            substitutes = [x for end in link if (x := self._broken.instead_of(end)) != end and x]
             hidden = range(link[0] + 1, link[1])
             if len(hidden) <= _FEW_ENOUGH_TO_RETRY:  # One failure may have been a fluke.
-                detours += [at for at in hidden if self._seen.failures[at] < 2]
-            return Probe("count", (detours[0],)) if detours else Probe("confirm", link)
+                substitutes += [at for at in hidden if self._seen.failures[at] < 2]
+            return (
+                NextTurn("count", (substitutes[0],)) if substitutes else NextTurn("confirm", link)
+            )
         if len(self._turns) % _ENDS_AGAIN_EVERY == 0:
-            return Probe("ends", stretch)  # They may have seemed to differ by chance.
-        pair = most_telling_pair(chances, low, self._seen, self._terrain, *self._costs)
-        return Probe("locate", pair)
+            return NextTurn("ends", stretch)  # They may have seemed to differ by chance.
+        pair = most_informative_pair(chances, low, self._seen, self._broken, *self._costs)
+        return NextTurn("locate", pair)
 
-    def _count(self, stretch: Link) -> Probe | None:
+    def _count(self, stretch: Link) -> NextTurn | None:
         """Divide the part with the largest jump of the counter, until that is one revision."""
         jumps = count_jumps(self._seen, stretch)
         counted = sum(stretch[0] <= position <= stretch[1] for position in self._seen.counts)
@@ -286,10 +288,10 @@ class _Reasoning:
         cuts = (before + (after - before) * i // parts for i in range(1, parts))
         untried = tuple(
             at
-            for at in dict.fromkeys(self._terrain.instead_of(max(cut, before + 1)) for cut in cuts)
+            for at in dict.fromkeys(self._broken.instead_of(max(cut, before + 1)) for cut in cuts)
             if at is not None and before < at < after and at not in self._seen.working
         )
-        return Probe("count", untried[:1], untried[1:]) if untried else None
+        return NextTurn("count", untried[:1], untried[1:]) if untried else None
 
     def _differs(self, evidence: Difference, factor: float) -> bool:
         return evidence.pairs >= self._fewest_pairs and evidence.differs(factor)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.stats.changepoints import noise as noises
-from stepwatch.stats.changepoints.drift import Span, is_flicker, stretches_with_drift
+from stepwatch.stats.changepoints.drift import Trend, is_flicker, stretches_with_drift
 from stepwatch.stats.changepoints.exact import exact_steps, is_exact
 from stepwatch.stats.changepoints.noise import Noise
 from stepwatch.stats.changepoints.scan import candidate_cuts
@@ -103,23 +103,23 @@ def _fit(values: Values, runner: Values | None, least_size: float, price: float)
         corrected = corrected - noises.bias_of_alike_runs(runner, corrected - levels, noise.scales)
         noise = noises.noise_from_jumps(corrected, least_noise)
     jumps = np.diff(levels, prepend=levels[0])
-    wander = corrected - np.cumsum(jumps * (np.abs(jumps) > PLAIN_STEP * noise.scales))
-    wander -= median(wander)
-    noise = noises.noise_from_residuals(noise, corrected - levels, wander, runner, least_noise)
+    drift = corrected - np.cumsum(jumps * (np.abs(jumps) > PLAIN_STEP * noise.scales))
+    drift -= median(drift)
+    noise = noises.noise_from_residuals(noise, corrected - levels, drift, runner, least_noise)
     candidates = candidate_cuts(corrected, noise.scales, least_size)
     if not len(candidates):
         return None
     return _Fit(values, corrected, noise, segment(corrected, noise, candidates, price))
 
 
-class _Sides(NamedTuple):
+class _MeasuredStep(NamedTuple):
     cut: Cut
     before: float
     after: float
     margin: float
 
 
-def _measure(fit: _Fit, runner: Values | None, stretches: list[Span]) -> Iterator[_Sides]:
+def _measure(fit: _Fit, runner: Values | None, stretches: list[Trend]) -> Iterator[_MeasuredStep]:
     """From as few points as will do, so that what happened far from a step is not part of it."""
     bounds = [0, *(each.cut.index for each in stretches if each.cut), len(fit.values)]
     for i, (left, right) in enumerate(pairwise(stretches)):
@@ -142,10 +142,10 @@ def _measure(fit: _Fit, runner: Values | None, stretches: list[Span]) -> Iterato
         margin = _NORMAL_99 * math.sqrt(variance)
         # Otherwise only the slope changed, or the runner.
         if abs(after - before) >= margin * (1.5 if left.slope or right.slope else 1):
-            yield _Sides(right.cut, before, after, margin)
+            yield _MeasuredStep(right.cut, before, after, margin)
 
 
-def _without_flicker(fit: _Fit, measured: list[_Sides]) -> Iterator[_Sides]:
+def _without_flicker(fit: _Fit, measured: list[_MeasuredStep]) -> Iterator[_MeasuredStep]:
     values, usual = fit.values, fit.noise.usual
     kept = [
         each
@@ -162,9 +162,9 @@ def _without_flicker(fit: _Fit, measured: list[_Sides]) -> Iterator[_Sides]:
         yield each
 
 
-def _as_step(sides: _Sides, scale: _Scale) -> Step:
-    size, margin, cut = sides.after - sides.before, sides.margin, sides.cut
-    before, after = scale.back(sides.before), scale.back(sides.after)
+def _as_step(step: _MeasuredStep, scale: _Scale) -> Step:
+    size, margin, cut = step.after - step.before, step.margin, step.cut
+    before, after = scale.back(step.before), scale.back(step.after)
     ends = (math.exp(min(size - margin, 700)), math.exp(min(size + margin, 700)))
     ratio = after / before if before else None
     interval = ends if scale.is_log else None

@@ -15,7 +15,7 @@ _CLEARLY_APART = 4  # In units of the noise.
 _SHARE_GAINED = 0.6
 
 
-class Span(NamedTuple):
+class Trend(NamedTuple):
     cut: Cut | None
     """Where it begins, unless it is the first."""
     slope: float
@@ -23,14 +23,14 @@ class Span(NamedTuple):
 
 def stretches_with_drift(
     values: Values, segments: Segments, noise: Noise, price: float
-) -> list[Span]:
+) -> list[Trend]:
     """Replace stairs with a slope wherever that explains the series better for its price."""
     cuts, levels = segments
     scales = noise.scales * noise.redundancy**0.5
     bounds = np.array([0, *(cut.index for cut in cuts), len(values)])
-    tamed = levels + np.clip(values - levels, -2 * scales, 2 * scales)
+    clipped = levels + np.clip(values - levels, -2 * scales, 2 * scales)
     x = np.arange(len(values)) - len(values) / 2
-    terms = np.stack([np.ones_like(x), x, tamed, x * x, x * tamed]) * scales**-2
+    terms = np.stack([np.ones_like(x), x, clipped, x * x, x * clipped]) * scales**-2
     sums = np.zeros((len(terms), len(bounds)))
     np.cumsum(np.add.reduceat(terms, bounds[:-1], axis=1), axis=1, out=sums[:, 1:])
     rises = np.diff(levels[bounds[:-1]]) > 0
@@ -52,7 +52,7 @@ def stretches_with_drift(
     end = len(bounds) - 1
     while end:
         _, end, slope = best[end]
-        stretches.append(Span(cuts[end - 1] if end else None, float(slope)))
+        stretches.append(Trend(cuts[end - 1] if end else None, float(slope)))
     return stretches[::-1]
 
 
@@ -68,8 +68,8 @@ def is_flicker(values: Values, index: int, before: float, after: float, scale: f
     sides = at_after[places]
     flips = np.flatnonzero(sides[1:] != sides[:-1]) + 1
     # A few long stays are a regression that was fixed and came back.
-    restless = len(flips) >= 2 * _FEWEST_FLIPS or (np.diff(flips) < SHORTEST_INNER).any()
-    if len(flips) < _FEWEST_FLIPS or not restless:
+    frequent = len(flips) >= 2 * _FEWEST_FLIPS or (np.diff(flips) < SHORTEST_INNER).any()
+    if len(flips) < _FEWEST_FLIPS or not frequent:
         return False
     split = int(places.searchsorted(index - start))
     if not 0 < split < len(sides):

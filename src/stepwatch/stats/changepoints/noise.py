@@ -83,7 +83,7 @@ def noise_from_jumps(values: Values, least: float) -> Noise:
 
 
 def noise_from_residuals(
-    first: Noise, residuals: Values, wander: Values, runner: Values | None, least: float
+    first: Noise, residuals: Values, drift: Values, runner: Values | None, least: float
 ) -> Noise:
     usual, scales = first.usual, first.scales
     if runner is not None:
@@ -92,7 +92,7 @@ def noise_from_residuals(
         totals, counts = _sums_over_alike(runner, sizes / sizes.mean())
         factors = (totals + 1.5 * _FEWEST_ALIKE) / (counts + _FEWEST_ALIKE)
         usual, scales = (np.maximum(each * factors, least) for each in (usual, scales))
-    return Noise(usual, scales, residuals / usual, True, _redundancy(wander / scales))
+    return Noise(usual, scales, residuals / usual, True, _redundancy(drift / scales))
 
 
 def response_to(runner_shifts: Values, shifts: Values) -> float:
@@ -123,10 +123,10 @@ def _sums_over_alike(runner: Values, values: Values) -> tuple[Values, Values]:
 
 
 def _redundancy(residuals: Values) -> float:
-    tamed = np.clip(residuals, -2, 2)
-    tamed -= tamed.mean()
-    correlation = float(tamed[1:] @ tamed[:-1]) / max(float(tamed @ tamed), 1e-9)
-    beyond_chance = min(max(correlation - 2 / math.sqrt(len(tamed)), 0.0), 0.8)
+    clipped = np.clip(residuals, -2, 2)
+    clipped -= clipped.mean()
+    correlation = float(clipped[1:] @ clipped[:-1]) / max(float(clipped @ clipped), 1e-9)
+    beyond_chance = min(max(correlation - 2 / math.sqrt(len(clipped)), 0.0), 0.8)
     return (1 + beyond_chance) / (1 - beyond_chance)
 
 

@@ -19,9 +19,9 @@ def candidate_cuts(values: Values, scales: Values, least_size: float) -> NDArray
     count, pad = len(values), _WIDTHS[-1]
     smooth = median_of_three(values)
     weights = 1 / np.square(scales)
-    tamed = smooth + np.minimum(np.maximum(values - smooth, -2 * scales), 2 * scales)
+    clipped = smooth + np.minimum(np.maximum(values - smooth, -2 * scales), 2 * scales)
     sums = np.zeros((2, count + 2 * pad + 1))
-    sums[:, pad + 1 : pad + 1 + count] = weights, weights * tamed
+    sums[:, pad + 1 : pad + 1 + count] = weights, weights * clipped
     np.cumsum(sums, axis=1, out=sums)
     first, last = pad + SHORTEST_END, pad + count - SHORTEST_END + 1
     scores = np.zeros((len(_WIDTHS), last - first + 2))

@@ -12,7 +12,7 @@ WORST_FIRST: tuple[Judgement, ...] = ("slower", "inconclusive", "faster", "same"
 
 
 @dataclass
-class Comparison:
+class CompareResult:
     before: Revision
     after: Revision
     notes: list[str] = field(default_factory=list)
@@ -31,29 +31,29 @@ class Comparison:
     def worst_first(self) -> list[RowComparison]:
         """Without the rows that were skipped."""
 
-        def badness(compared: RowComparison) -> tuple[int, bool, float]:
+        def badness(comparison: RowComparison) -> tuple[int, bool, float]:
             size = (
                 math.inf
-                if any(compared.failures)
-                else compared.difference.size
-                if compared.difference
+                if any(comparison.failures)
+                else comparison.difference.size
+                if comparison.difference
                 else 0
             )
             return (
-                WORST_FIRST.index(compared.verdict),
-                not isinstance(compared, GrowthComparison),
+                WORST_FIRST.index(comparison.verdict),
+                not isinstance(comparison, GrowthComparison),
                 -abs(size),
             )
 
-        return sorted((compared for compared in self.rows if compared.skipped is None), key=badness)
+        return sorted((each for each in self.rows if each.skipped is None), key=badness)
 
     @property
     def skipped(self) -> list[RowComparison]:
-        return [compared for compared in self.rows if compared.skipped is not None]
+        return [each for each in self.rows if each.skipped is not None]
 
     @property
     def verdict(self) -> Judgement:
-        verdicts = {compared.verdict for compared in self.worst_first()}
+        verdicts = {each.verdict for each in self.worst_first()}
         if self.unimportable or self.unloaded:
             verdicts.add("inconclusive")
         return min(verdicts, key=WORST_FIRST.index)
