@@ -7,9 +7,9 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from ._checks import check
-from ._devices import wait_for
-from ._fixtures import fixture
+from ._common.checks import check
+from ._common.devices import wait_for
+from ._common.fixtures import fixture
 from ._lightning import pl
 from ._models import Counting
 

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
-from ._checks import check
+from ._common.checks import check
 from ._lightning import pl
 
 BATCHES = 64

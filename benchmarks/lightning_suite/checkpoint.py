@@ -2,7 +2,7 @@
 
 import os
 
-from ._checks import check
+from ._common.checks import check
 from ._lightning import make_trainer
 from ._models import Transformer, token_batches
 

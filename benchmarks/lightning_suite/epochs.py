@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-from ._checks import check
-from ._devices import DEVICES, use, wait_for
+from ._common.checks import check
+from ._common.devices import DEVICES, use, wait_for
+from ._common.size import by_size
 from ._lightning import PACKAGE, make_trainer, pl
 from ._models import Linear, small_batches
-from ._size import by_size
 
 STEPS = by_size(8, 50, 50)
 

@@ -9,7 +9,7 @@ import rich.live
 import torch
 import tqdm.std
 
-from ._checks import check
+from ._common.checks import check
 from ._lightning import make_trainer
 from ._models import BATCHES, Linear, small_batches
 from ._terminal import Terminal

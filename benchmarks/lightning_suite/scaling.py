@@ -4,12 +4,12 @@ import time
 
 import torch
 
-from ._checks import check
+from ._common.checks import check
+from ._common.devices import DEVICES, use
+from ._common.memory import peak_memory_of, require_peak_memory
+from ._common.size import by_size
 from ._corpus import BATCH_SIZE, BYTES_PER_SAMPLE, Classifier, Sentences, corpus
-from ._devices import DEVICES, use
 from ._lightning import make_trainer
-from ._memory import peak_memory_of, require_peak_memory
-from ._size import by_size
 
 SAMPLES = by_size([64, 128, 256], [1024, 2048, 4096], [16384, 65536, 262144])
 

@@ -1,6 +1,6 @@
 """What every script pays before it trains."""
 
-from ._checks import check
+from ._common.checks import check
 from ._lightning import IMPORT_PRELUDE, PACKAGE, make_trainer
 
 # Untimed, but paid for each sample: collecting garbage while torch loads, and unloading it.

@@ -3,7 +3,7 @@
 import json
 import random
 
-from ._fixtures import fixture
+from ._common.fixtures import fixture
 
 VOCABULARY, WORDS = 300, 6
 

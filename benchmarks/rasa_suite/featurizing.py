@@ -2,9 +2,9 @@
 
 import tracemalloc
 
-from ._checks import check
+from ._common.checks import check
+from ._common.size import by_size
 from ._rasa import Dialogues, ted_policy
-from ._size import by_size
 
 _STORIES = by_size([1, 2, 4], [1, 3, 9], [10, 40, 160])
 _TURNS = by_size([2, 4, 8], [5, 10, 20], [10, 20, 40])

@@ -8,9 +8,9 @@ from unittest import mock
 import tensorflow as tf
 from rasa.utils import train_utils
 
-from ._checks import check
+from ._common.checks import check
+from ._common.size import by_size
 from ._rasa import Dialogues, ted_policy
-from ._size import by_size
 
 EPOCHS, BATCH_SIZE = 4, 32
 

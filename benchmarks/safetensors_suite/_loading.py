@@ -6,8 +6,8 @@ import time
 import torch
 
 from . import _readers
-from ._devices import use, wait_for
-from ._memory import free_at_once
+from ._common.devices import use, wait_for
+from ._common.memory import free_at_once
 from ._page_cache import set_cache
 from ._storage import LOCAL, place
 from ._weights import TIMEOUT, sums_of, uniform

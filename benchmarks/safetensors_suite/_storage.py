@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ._fixtures import fixture
+from ._common.fixtures import fixture
 
 LOCAL, SIMULATED = "local disk", "simulated slow mount"
 STORAGES = [LOCAL, SIMULATED]

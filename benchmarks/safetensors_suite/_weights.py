@@ -9,10 +9,10 @@ from pathlib import Path
 
 import torch
 
-from ._checks import check
-from ._fixtures import fixture
-from ._own_checkpoint import OWN, own_folder
-from ._size import by_size
+from ._common.checks import check
+from ._common.fixtures import fixture
+from ._common.own_checkpoint import OWN, own_folder
+from ._common.size import by_size
 
 LARGE_COUNT, LARGE_WIDTH = by_size((4, 256), (2, 1024), (32, 4096))
 LARGE = f"{LARGE_COUNT} x {LARGE_WIDTH}x{LARGE_WIDTH}"

@@ -2,11 +2,11 @@
 
 import time
 
-from ._devices import DEVICES
+from ._common.devices import DEVICES
+from ._common.own_checkpoint import OWN
+from ._common.size import by_size
 from ._loading import Load, Model, Timed, warm_up
-from ._own_checkpoint import OWN
 from ._readers import HOWS
-from ._size import by_size
 from ._storage import LOCAL, STORAGES
 from ._weights import LARGE, TIMEOUT, generated, named
 

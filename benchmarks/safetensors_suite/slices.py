@@ -3,8 +3,8 @@
 import safetensors
 import torch
 
-from ._checks import check
-from ._devices import DEVICES
+from ._common.checks import check
+from ._common.devices import DEVICES
 from ._loading import Load, Timed, warm_up
 from ._storage import STORAGES
 from ._weights import LARGE, LARGE_WIDTH, named, sums_of

@@ -1,9 +1,9 @@
 """Thousands of small tensors, as in an adapter or a mixture of experts."""
 
-from ._devices import DEVICES
+from ._common.devices import DEVICES
+from ._common.size import by_size
 from ._loading import Load, Model, Timed, warm_up
 from ._readers import HOWS
-from ._size import by_size
 from ._storage import LOCAL
 from ._weights import uniform
 

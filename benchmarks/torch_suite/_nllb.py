@@ -2,9 +2,9 @@
 
 import json
 
-from ._fixtures import fixture
-from ._layers import attention, encoder_decoder_config, feed_forward, norm
-from ._weights import count, seeded, write_bin, write_safetensors
+from ._common.fixtures import fixture
+from ._common.layers import attention, encoder_decoder_config, feed_forward, norm
+from ._common.weights import count, seeded, write_bin, write_safetensors
 
 _SPARSE_STEP = 2
 _SHARDS = 4

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import torch
 
-from ._fixtures import fixture
-from ._layers import feed_forward
-from ._own_checkpoint import own_folder, weight_files
-from ._size import by_size
-from ._weights import count, seeded, write_bin
+from ._common.fixtures import fixture
+from ._common.layers import feed_forward
+from ._common.own_checkpoint import own_folder, weight_files
+from ._common.size import by_size
+from ._common.weights import count, seeded, write_bin
 
 # At full size an expert is as large as one of NLLB-MoE's.
 _WIDTH, _EXPERTS = by_size((256, 2), (256, 8), (2048, 4))

@@ -2,13 +2,13 @@
 
 import transformers
 
-from ._devices import DEVICES, use
-from ._memory import free_at_once, peak_memory_of, require_peak_memory
+from ._common.devices import DEVICES, use
+from ._common.memory import free_at_once, peak_memory_of, require_peak_memory
+from ._common.own_checkpoint import OWN, own_folder
+from ._common.pretrained import Pretrained
+from ._common.size import SIZE, by_size
+from ._common.warm import read_through
 from ._nllb import NllbMoe
-from ._own_checkpoint import OWN, own_folder
-from ._pretrained import Pretrained
-from ._size import SIZE, by_size
-from ._warm import read_through
 
 _TINY = NllbMoe(1000, 64, 2, 4)
 _SIZED = by_size(_TINY, NllbMoe(8000, 256, 2, 16), NllbMoe(256_206, 1024, 4, 32))

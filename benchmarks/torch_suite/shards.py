@@ -5,12 +5,12 @@ import time
 import torch
 
 from . import _shards
-from ._checks import check
-from ._devices import DEVICES, use, wait_for
-from ._memory import free_at_once, peak_memory_of, require_peak_memory
-from ._own_checkpoint import OWN
-from ._size import SIZE, by_size
-from ._warm import read_through
+from ._common.checks import check
+from ._common.devices import DEVICES, use, wait_for
+from ._common.memory import free_at_once, peak_memory_of, require_peak_memory
+from ._common.own_checkpoint import OWN
+from ._common.size import SIZE, by_size
+from ._common.warm import read_through
 from ._ways import WAYS
 
 torch.set_num_threads(1)

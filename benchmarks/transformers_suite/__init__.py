@@ -1,1 +1,6 @@
 """Benchmarks for transformers, from 4.4 on: loading, importing and training."""
+
+import os
+
+# For `._common`. It has no __init__.py, or asv would import all of it, needed here or not.
+__path__.append(os.path.join(os.path.dirname(__path__[0]), "shared"))

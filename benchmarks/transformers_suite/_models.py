@@ -4,12 +4,12 @@ import json
 
 import transformers
 
-from ._fixtures import fixture
-from ._layers import attention, encoder_decoder_config, feed_forward, norm
-from ._own_checkpoint import OWN, own_folder
-from ._pretrained import Pretrained
-from ._size import by_size
-from ._weights import count, seeded, write_bin, write_safetensors
+from ._common.fixtures import fixture
+from ._common.layers import attention, encoder_decoder_config, feed_forward, norm
+from ._common.own_checkpoint import OWN, own_folder
+from ._common.pretrained import Pretrained
+from ._common.size import by_size
+from ._common.weights import count, seeded, write_bin, write_safetensors
 
 
 class _Generated:

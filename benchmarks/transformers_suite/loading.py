@@ -7,13 +7,13 @@ import time
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ._checks import check
-from ._devices import DEVICES, use, wait_for
-from ._memory import free_at_once, peak_memory_of, require_peak_memory
+from ._common.checks import check
+from ._common.devices import DEVICES, use, wait_for
+from ._common.memory import free_at_once, peak_memory_of, require_peak_memory
+from ._common.own_checkpoint import OWN
+from ._common.size import SIZE
+from ._common.warm import read_through
 from ._models import FORMATS, MODELS, checkpoint, warm_up
-from ._own_checkpoint import OWN
-from ._size import SIZE
-from ._warm import read_through
 
 
 class _Loading:

@@ -4,10 +4,10 @@ import time
 
 import torch
 
-from ._checks import check
-from ._devices import DEVICES, use, wait_for
+from ._common.checks import check
+from ._common.devices import DEVICES, use, wait_for
+from ._common.size import by_size
 from ._models import GENERATED, checkpoint
-from ._size import by_size
 
 STEPS = 3
 # High enough that the loss falls by more than dropout moves it.

@@ -58,6 +58,27 @@ def test_a_new_benchmark_is_all_that_a_later_run_measures(toy):
     assert toy.json("run")["rounds"] == len(toy.rounds("track_new")) == 2
 
 
+@pytest.mark.parametrize("fresh", [False, True])
+def test_an_edit_in_a_shared_folder_is_noticed_and_no_bytecode_is_left_there(toy, fresh):
+    toy.commit()
+    toy.configure(stepwatch={"source_dirs": ["src"], "suite_dirs": ["shared"]})
+    assert "`suite_dirs`" in toy.error("run", status=2)
+    toy.suite(f"""
+        from ._common.sizes import SIZES
+        def track_size(size):
+            return size
+        track_size.params, track_size.fresh_process = SIZES, {fresh}
+    """)
+    extend = f"__path__.append({str(toy.folder / 'shared')!r})"
+    write_files(toy.folder, {"benchmarks/__init__.py": extend})
+    for sizes in ([1], [1, 2]):
+        write_files(toy.folder, {"shared/_common/sizes.py": f"SIZES = {sizes}"})
+        assert toy.json("run")["rounds"] == 2
+    assert [each["samples"] for each in toy.rounds("track_size")] == [[1], [1], [2], [2]]
+    assert toy.json("run")["rounds"] == 0
+    assert [path.name for path in snapshot(toy.folder / "shared")] == ["sizes.py"]
+
+
 def test_rounds_are_processes_of_their_own_with_revisions_in_turn(toy):
     commits = [toy.commit(cost) for cost in (1, 2, 3)]
     toy.suite(TRACED)

@@ -17,8 +17,11 @@ def use_suite(toy, config, **variables):
     config = ROOT / config
     settings = json5.loads(config.read_text())
     suite = (config.parent / settings["benchmark_dir"]).resolve()
-    shutil.copytree(suite, toy.folder / suite.name, dirs_exist_ok=True)
+    (shared,) = ((config.parent / x).resolve() for x in settings["stepwatch"]["suite_dirs"])
+    for folder in (suite, shared):
+        shutil.copytree(folder, toy.folder / folder.name, dirs_exist_ok=True)
     settings["benchmark_dir"] = suite.name
+    settings["stepwatch"]["suite_dirs"] = [shared.name]
     settings["env_dir"] = str((config.parent / settings["env_dir"]).resolve())
     settings["results_dir"] = "results"
     settings["html_dir"] = "html"

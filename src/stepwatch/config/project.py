@@ -44,6 +44,11 @@ class Project:
         return self.path(self.settings.benchmark_dir)
 
     @property
+    def suite_dirs(self) -> list[Path]:
+        """The suite's own folder, then the others that it takes files from."""
+        return [self.benchmark_dir, *map(self.path, self.settings.stepwatch.suite_dirs)]
+
+    @property
     def cache_dir(self) -> Path:
         return self.path(self.settings.env_dir) / "stepwatch"
 

@@ -90,6 +90,7 @@ class StepwatchSettings(_Ours):
     projects: dict[str, str] = {}
     releases: ReleaseSettings = ReleaseSettings()
     site_dir: str = "stepwatch-site"
+    suite_dirs: list[str] = []
     suite_variables: list[str] = []
     results_branch: str | None = None
     nightly: NightlySettings = NightlySettings()

@@ -129,6 +129,9 @@ def _check_can_measure(project: Project) -> None:
             f"No asv suite in {project.benchmark_dir}: it has no __init__.py. "
             "Add an empty one, or correct `benchmark_dir`."
         )
+    for folder in project.suite_dirs:
+        if not folder.is_dir():
+            raise UsageError(f"{folder} is not a folder. Correct `suite_dirs`.")
 
 
 def _python_named_in_config(project: Project) -> str | None:

@@ -14,13 +14,13 @@ _BESIDE_THE_SUITE = {"nightly", "notify", "results_branch"}
 
 def suite_inputs(project: Project) -> str:
     """While this stays the same, a revision offers the benchmarks that it offered before."""
-    folder = project.benchmark_dir
     files = {
-        str(path.relative_to(folder)): (
+        os.path.relpath(path, project.benchmark_dir): (
             hashlib.sha256(path.read_bytes()).hexdigest()
             if path.suffix == ".py"
             else path.stat().st_size
         )
+        for folder in project.suite_dirs
         for path in folder.rglob("*")
         if path.is_file() and path.suffix != ".pyc"
     }

@@ -196,7 +196,7 @@ class Opener:
             "paths": [str(path) for path in runnable.paths],
             "modules": sorted(runnable.modules),
             "variables": runnable.variables,
-            "suite": str(self._project.benchmark_dir),
+            "suite_dirs": [str(folder) for folder in self._project.suite_dirs],
             "cwd": str(opened.work),
             "seed": f"{opened.own_seed or self._seed}.{self.load}",
             "is_renewed": bool(self.load),

@@ -39,7 +39,7 @@ class _Launcher:
         try:
             activate(self._revision)
             with self._seeding:
-                self._suite = Suite(self._revision["suite"])
+                self._suite = Suite(self._revision["suite_dirs"])
             imported = prove(self._revision)
             benchmarks = [found.describe() for found in self._suite.benchmarks.values()]
         except BaseException as error:

@@ -131,11 +131,13 @@ class Benchmark:
 class Suite:
     """Every benchmark that can be imported, and the failure of each module that cannot."""
 
-    def __init__(self, folder: str, wanted: str | None = None) -> None:
+    def __init__(self, folders: list[str], wanted: str | None = None) -> None:
         """For one `wanted` benchmark, only its own module is imported if that will do."""
         self.failures: dict[str, Message] = {}
         self.benchmarks: dict[str, Benchmark] = {}
-        _write_no_bytecode_in(folder)
+        for each in folders:
+            _write_no_bytecode_in(each)
+        folder = folders[0]  # The others only hold files that it uses.
         update_sys_path(folder)
         if wanted:
             with contextlib.suppress(Exception, SystemExit):

@@ -38,7 +38,7 @@ def perform_fresh(path: str) -> None:
     activate(task["revision"])
     seeding = Seeding(task["revision"]["seed"])
     with seeding:
-        suite = Suite(task["revision"]["suite"], task["benchmark"])
+        suite = Suite(task["revision"]["suite_dirs"], task["benchmark"])
     seeding.resume()
     perform(task, suite)
     sys.stdout.flush()

@@ -10,9 +10,9 @@ import safetensors.torch
 import torch
 import transformers
 
-from ._checks import check
-from ._devices import wait_for
-from ._own_checkpoint import weight_files
+from .checks import check
+from .devices import wait_for
+from .own_checkpoint import weight_files
 
 logging.getLogger("transformers").setLevel(logging.ERROR)
 warnings.simplefilter("ignore")

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ._fixtures import fixture
+from .fixtures import fixture
 
 WEIGHT_FILES = {"bin": "pytorch_model*.bin", "safetensors": "model*.safetensors"}
 

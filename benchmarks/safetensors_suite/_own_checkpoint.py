@@ -1,1 +1,0 @@
-../common/_own_checkpoint.py

@@ -1,1 +1,0 @@
-../common/_fixtures.py
