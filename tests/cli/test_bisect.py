@@ -258,6 +258,17 @@ def test_when_time_cannot_decide_the_commit_where_the_calls_jump_is_named(toy):
     assert f", at {commits[9][:10]}  Commit 10" in toy.stepwatch(*arguments, status=4).stdout
 
 
+def test_it_says_which_limit_stopped_the_search(toy):
+    commits = history(toy, (100, 2), (200, 2))
+    arguments = "bisect", f"{commits[0]}..main", *TIMED
+    limited = toy.stepwatch(*arguments, "-a", "max_rounds=1", status=4).stdout
+    assert "max_rounds allows too few pairs" in limited
+    assert "Time ran out" not in limited
+    hurried = toy.stepwatch(*arguments, "--budget", "0s", status=4).stdout
+    assert "Time ran out" in hurried
+    assert "max_rounds" not in hurried
+
+
 def test_a_search_that_stops_within_a_merge_is_not_found_and_names_its_favourite(toy):
     toy.suite(SUITE + "import os, time\ntime.sleep(10 * os.path.exists(toy.__path__[0] + '/slow'))")
     first = toy.commit(10)

@@ -130,7 +130,7 @@ class Bisection(Record, frozen=True):
     verdict: Outcome
     finished: int
     complete: bool
-    """If not, time ran out, and the same command goes on."""
+    """False if time or `max_rounds` stopped a search. It can then be resumed."""
     measurements: int
     ends: Stretch | None = None
     culprits: tuple[Culprit, ...] = ()
@@ -142,3 +142,4 @@ class Bisection(Record, frozen=True):
     """It compared two locks at one revision, and not the code."""
     favourite: Favourite | None = None
     calls_jump: CallsJump | None = None
+    out_of_time: bool = False

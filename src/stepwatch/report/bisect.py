@@ -31,7 +31,7 @@ def bisect_summary(bisection: Bisection) -> Iterator[Text]:
     if bisection.complete and bisection.verdict == "inconclusive":
         yield line("No single step was confirmed. The difference may be many small ones.")
     yield from map(line, bisection.notes)
-    if not bisection.complete:
+    if bisection.out_of_time:
         yield line("Time ran out. The same command goes on from here; --budget gives it longer.")
     yield line(
         f"{bisection.row.label}, {wording.counted(bisection.measurements, 'measurement')}.", "dim"

@@ -167,7 +167,8 @@ class _Bisect:
 
         # What is left to do within the largest step, or else in the whole range.
         left = tracer.unfinished.get(culprits[0].after.id, searched) if culprits else searched
-        if left.progress.at_limit:
+        stopped = [x.progress for x in (searched, *tracer.inner) if not x.progress.settled]
+        if any(each.at_limit for each in stopped):
             notes.append("max_rounds allows too few pairs to go on.")
         verdict = searched.progress.outcome
         if left is not searched:
@@ -186,7 +187,8 @@ class _Bisect:
             bad=ends[1].revision,
             verdict=verdict,
             finished=now(),
-            complete=searched.progress.settled and not tracer.cut_short,
+            complete=not stopped,
+            out_of_time=not all(each.at_limit for each in stopped),
             measurements=sampler.rounds + sum(len(trial.rounds) for trial in earlier),
             ends=searched.ends,
             culprits=culprits,

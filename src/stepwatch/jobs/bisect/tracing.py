@@ -32,7 +32,8 @@ class Tracer:
     repository: Repository | None
     profiles: Path
     notes: list[str]
-    cut_short: bool = False
+    inner: list[SearchResult] = field(default_factory=list)
+    """All searches within a release, a merge or a change of packages."""
     unfinished: dict[str, SearchResult] = field(default_factory=dict)
     """Searches that were cut short with nothing found, by the revision that they were within."""
     proof: dict[Revision, list[Round]] = field(default_factory=dict)
@@ -89,7 +90,7 @@ class Tracer:
         left, doubt = abs(culprit.size), culprit.margin
         try:
             for searched in self._searches_within(sides):
-                self.cut_short |= not searched.progress.settled
+                self.inner.append(searched)
                 steps = searched.progress.steps.values()
                 if not (steps or searched.progress.settled):
                     self.unfinished.setdefault(culprit.after.id, searched)
