@@ -163,9 +163,9 @@ class BatchMeasurer:
             return []
         self._sampler.renew_imports(max(plan.renewal for _, plan in plans.values()))
         turns = [turn for each in plans.values() for turn in self._turns(*each, deadline)]
-        if len(turns) == 1 and self._sampler.shares_lanes(turns[0].row):
+        if len(turns) == 1:
             schedule, plan = plans[turns[0].row]
-            for _ in range(1, min(plan.room, self._sampler.lanes)):
+            for _ in range(1, self._sampler.lanes_for(schedule.row, plan.room)):
                 turns += self._turns(schedule, plan._replace(recount=()), deadline)
         served = set()
         for turn, rounds in self._sampler.take(turns):

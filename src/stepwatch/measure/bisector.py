@@ -1,6 +1,7 @@
 """Take the measurements that the search asks for, and store each turn as it arrives."""
 
 import logging
+import math
 import re
 import statistics
 import time
@@ -151,9 +152,8 @@ class Bisector:
                 trials.append(trial)
             self._check_ends(line, trials)
 
-    @property
-    def _lanes(self) -> int:
-        return self.sampler.lanes if not self.sweep and self.sampler.shares_lanes(self.row) else 1
+    def _lanes(self, most: float = math.inf) -> int:
+        return 1 if self.sweep else self.sampler.lanes_for(self.row, most)
 
     def _advance(
         self,
@@ -163,7 +163,7 @@ class Bisector:
         failure: Failure | None,
     ) -> Progress:
         assumption = self._assumption(trials, failure)
-        search = Search(len(line) - 1, self.threshold, assumption, self.limits, self._lanes)
+        search = Search(len(line) - 1, self.threshold, assumption, self.limits, self._lanes())
         ready = [
             position for position, subject in enumerate(line) if subject.key in self.sampler.ready
         ]
@@ -202,7 +202,7 @@ class Bisector:
         if len(next_turn.positions) > 1:
             alike = (t for t in trials if t.rounds.keys() == set(next_turn.positions))
             room = self.limits.most - sum(trial.purpose == next_turn.purpose for trial in alike)
-            wanted *= int(max(1, min(self._lanes, room)))
+            wanted *= self._lanes(room)
         position_of = {line[at].key: at for positions in wanted for at in positions}
         counted = {at for t in trials for at, round in t.rounds.items() if round.counters}
         recount = [

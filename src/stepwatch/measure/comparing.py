@@ -101,12 +101,9 @@ def sample_until_decided(
                 return
             undecided = sum(each.verdict == "inconclusive" for each in comparisons)
             log.info("%d of %d undecided", undecided, len(comparisons), extra=TRANSIENT)
-            turns = [_turn(each, sides) for each in chosen]
-            only = chosen[0]
-            if len(chosen) == 1 and sampler.shares_lanes(only.row):
-                room = min(sampler.lanes, only.limits.most - only.turns)
-                turns += [Turn(only.row, sides, turns[0].recount) for _ in range(int(room) - 1)]
-            for turn, rounds in sampler.take(turns):
+            if len(chosen) == 1:
+                chosen *= sampler.lanes_for(chosen[0].row, chosen[0].limits.most - chosen[0].turns)
+            for turn, rounds in sampler.take([_turn(each, sides) for each in chosen]):
                 comparison = by_row[turn.row]
                 comparison.add({side_of[key]: round for key, round in rounds.items()})
                 comparison.whole_turns = sampler.reasons.get(turn.row, "")

@@ -1,13 +1,14 @@
 """Watches rows at work, untimed, and remembers what each did at each revision."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from stepwatch.measure import capacity
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.executor import Executor, Task
 from stepwatch.measure.lanes import in_lanes
+from stepwatch.measure.opening import OpenRevision
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
 from stepwatch.measure.sharing import Look, Sharing, is_isolated, look_from, sharing_for
@@ -15,18 +16,11 @@ from stepwatch.measure.turns import Turn
 from stepwatch.model.records import Round, Row
 
 
-@dataclass
-class Inspection:
-    """Of one row at one revision."""
-
-    number: int | None = None
-    """As in asv, the first round's calibration holds for the rest."""
-    counted: bool = False
-    collects: bool = False
-    looked_at: bool = False
-    look: Look | None = None
-    unreported: Round | None = None
-    """A look's counters and cost, which go into the next round."""
+class Inspected(NamedTuple):
+    round: Round
+    """It has no samples: only counters and a duration, or else a failure or a skip."""
+    collects: bool
+    """Whether the call runs a full garbage collection."""
 
 
 class RowInspector:
@@ -37,40 +31,40 @@ class RowInspector:
         self._budget = budget
         self._glances_together: dict[str, bool] = {}
         """By benchmark: whether its last row showed that both sides may run at once."""
-        self.seen: dict[Row, dict[str, Inspection]] = defaultdict(lambda: defaultdict(Inspection))
+        self._looks: dict[Row, dict[str, Look | None]] = defaultdict(dict)
+        """By subject's key. None where only the first of a look's two calls worked."""
+
+    def looks(self, row: Row, keys: Collection[str] | None = None) -> list[Look]:
+        """The complete looks at a row, for the given subjects or for all."""
+        known = self._looks[row].items()
+        return [look for key, look in known if look and (keys is None or key in keys)]
 
     def sharing(self, looks: Sequence[Look]) -> Sharing:
         return sharing_for(looks, capacity.free_memory(), self._lanes)
 
-    def look_at(self, turn: Turn, tasks: dict[str, Task]) -> dict[str, Round]:
-        """At those that lack a look, or are to be counted again.
-
-        Returns the rounds of those that failed or skipped.
-        """
-        row, seen = turn.row, self.seen[turn.row]
-        lacking = [key for key in tasks if not seen[key].looked_at or key in turn.recount]
-        ended, together = {}, True
+    def look_at(self, turn: Turn, revisions: Mapping[str, OpenRevision]) -> dict[str, Inspected]:
+        """Look at the revisions that have had no look yet, or that are to be counted again."""
+        row, known = turn.row, self._looks[turn.row]
+        lacking = [key for key in revisions if key not in known or key in turn.recount]
+        inspected, together = {}, True
         while lacking:
-            looks = [each.look for each in seen.values() if each.look]
+            looks = self.looks(row)
             tried = [x.clock_reads for x in looks if x.stalled_calls and not x.follows_the_clock]
             job = {"job": "look", "count": True, "harmless_reads": tried}
-            # The first is alone, and shows whether the others may have company.
+            # The first runs alone, and shows whether the others may run at the same time.
             lanes = self._lanes if together and looks and self.sharing(looks).side_by_side else 1
-            batch = {Task(tasks[key].opened, row, job): key for key in lacking}
-            chosen = list(batch)[:lanes]
-            for task, reply in in_lanes(self._executor.perform, chosen, lanes, self._budget):
-                key, look = batch[task], look_from(reply)
-                if len(chosen) > 1 and (look is None or look.claims):
+            keys = {Task(revisions[key], row, job): key for key in lacking[:lanes]}
+            for task, reply in in_lanes(self._executor.perform, list(keys), lanes, self._budget):
+                key, look = keys[task], look_from(reply)
+                if len(keys) > 1 and (look is None or look.claims):
                     together = False
                 elif not self._executor.needs_fresh_process(row, [reply]):
                     lacking.remove(key)
                     round = self._executor.as_round(task, reply)
-                    if round.failure or round.skipped is not None:
-                        ended[key] = round
-                    else:
-                        collects = bool(reply.get("collects"))
-                        seen[key] = Inspection(seen[key].number, True, collects, True, look, round)
-        return ended
+                    inspected[key] = Inspected(round, bool(reply.get("collects")))
+                    if not round.failure and round.skipped is None:
+                        known[key] = look
+        return inspected
 
     def glance(self, tasks: Sequence[Task]) -> list[Message]:
         benchmark, free = tasks[0].benchmark, capacity.free_memory()

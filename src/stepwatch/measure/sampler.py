@@ -24,11 +24,7 @@ from stepwatch.measure.opening import TRANSIENT, Opener, OpenRevision, Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
 from stepwatch.measure.row_inspector import RowInspector
-from stepwatch.measure.sharing import (
-    REVISIONS_AT_ONCE,
-    Sharing,
-    unexpected_behaviour,
-)
+from stepwatch.measure.sharing import REVISIONS_AT_ONCE, Sharing, unexpected_behaviour
 from stepwatch.measure.turns import Turn
 from stepwatch.model.records import Attempt, Benchmark, Lock, Method, Round, Row
 from stepwatch.stats.stopping import Renewal
@@ -52,7 +48,18 @@ _SAMPLING_PER_IMPORT = {
 
 
 @dataclass
+class _SubjectState:
+    """What earlier looks and rounds showed of one row at one revision."""
+
+    number: int | None = None
+    """As in asv, the first round's calibration holds for the rest."""
+    counted: bool = False
+    collects: bool = False
+
+
+@dataclass
 class _RowState:
+    subjects: dict[str, _SubjectState] = field(default_factory=lambda: defaultdict(_SubjectState))
     turns: int = 0
     whole_turns: str = ""
     """Why slices were given up."""
@@ -66,6 +73,7 @@ class _Part(NamedTuple):
     """In the order in which they begin."""
     sharing: Sharing
     looks: dict[str, Round]
+    """The counters and durations of new looks, which are added to the rounds."""
 
 
 class Sampler:
@@ -167,14 +175,9 @@ class Sampler:
         yield from self._take_side_by_side(waiting)
         self._sampling_seconds += time.monotonic() - start - (self._opener.load_seconds - loading)
 
-    def shares_lanes(self, row: Row) -> bool:
-        """Whether two turns of it take no longer than one."""
-        looks = [seen.look for seen in self._inspector.seen[row].values() if seen.look]
-        return (
-            bool(looks)
-            and not self.reasons.get(row)
-            and self._inspector.sharing(looks).side_by_side
-        )
+    def lanes_for(self, row: Row, most: float = math.inf) -> int:
+        """How many turns of a row can be taken in the time of one: at least 1, at most `most`."""
+        return int(max(1, min(self.lanes, most))) if self._runs_side_by_side(row) else 1
 
     def glance(self, row: Row, subjects: Sequence[Subject], seconds: float) -> list[Message]:
         """One cold call on each side, cut short after `seconds`. Empty where there was none."""
@@ -197,16 +200,20 @@ class Sampler:
         def work(task: tuple[OpenRevision, Path], lane: int) -> Message:
             return self._executor.profile(task[0], row, task[1], lane)
 
-        lanes = self.lanes if self.shares_lanes(row) else 1
-        replies = dict(in_lanes(work, tasks, lanes, self.budget))
+        replies = dict(in_lanes(work, tasks, self.lanes_for(row), self.budget))
         return [replies[task] for task in tasks]
+
+    def _runs_side_by_side(self, row: Row) -> bool:
+        looks = self._inspector.looks(row)
+        may_slice = bool(looks) and not self.reasons.get(row)
+        return may_slice and self._inspector.sharing(looks).side_by_side
 
     def _has_time_for(self, turn: Turn) -> bool:
         return time.monotonic() < turn.latest
 
     def _divide(self, turn: Turn, lanes: int) -> tuple[dict[str, Round], list[_Part]]:
         """The rounds of those that cannot be sampled, and the parts of the turn for the others."""
-        row, state, absent, tasks = turn.row, self._rows[turn.row], {}, {}
+        row, state, absent, usable = turn.row, self._rows[turn.row], {}, {}
         labels = ", ".join(dict.fromkeys(s.revision.label for s in turn.subjects))
         log.info("%s at %s", row.label, labels, extra=TRANSIENT)
         for subject, opened in zip(turn.subjects, self.open(*turn.subjects), strict=True):
@@ -214,26 +221,23 @@ class Sampler:
                 absent[subject.key] = unsampled
                 self.rounds += 1
             else:
-                tasks[subject.key] = Task(opened, row, {})
-        sharing = Sharing(self._reason_for_whole_turns(row, list(tasks.values())))
-        if not sharing.reason:
-            for key, round in self._inspector.look_at(turn, tasks).items():
+                usable[subject.key] = opened
+        reason = self._reason_for_whole_turns(row, usable.values())
+        inspected, counted = {} if reason else self._inspector.look_at(turn, usable), {}
+        for key, (round, collects) in inspected.items():
+            if round.failure or round.skipped is not None:
                 absent |= self._stamp_turn({key: round}, "turns")
-            looks = [self._inspector.seen[row][key].look for key in tasks if key not in absent]
-            complete = len(looks) > 1 and all(looks)
-            sharing = (
-                self._inspector.sharing([*filter(None, looks)])
-                if complete
-                else Sharing("has no look")
-            )
-        keys = [key for key in tasks if key not in absent]
-        if turn.rough and len(keys) == 1 and self.shares_lanes(row):
+            else:
+                counted[key] = round
+                state.subjects[key] = _SubjectState(state.subjects[key].number, True, collects)
+        keys = [key for key in usable if key not in absent]
+        looks = self._inspector.looks(row, keys)
+        complete = not reason and len(looks) == len(keys) > 1
+        sharing = self._inspector.sharing(looks) if complete else Sharing(reason or "has no look")
+        if turn.rough and len(keys) == 1 and self._runs_side_by_side(row):
             sharing = dataclasses.replace(sharing, side_by_side=True)
         elif len(turn.subjects) > 1:
             self.reasons[row] = sharing.reason
-        reports = {key: look for key in keys if (look := self._inspector.seen[row][key].unreported)}
-        for key in keys:
-            self._inspector.seen[row][key].unreported = None
         state.turns += 1
         # Back and forth, so that drift within a turn favours no one.
         order = -1 if state.turns % 2 else 1
@@ -241,7 +245,7 @@ class Sampler:
         if sharing.side_by_side and len(keys) > lanes + 2:
             size = min(size, math.ceil((len(keys) - 1) / lanes) + 1)
         groups = _overlapping(keys, size)
-        return absent, [_Part(turn, group[::order], sharing, reports) for group in groups]
+        return absent, [_Part(turn, group[::order], sharing, counted) for group in groups]
 
     def _failed_or_skipped(self, opened: OpenRevision, row: Row) -> Round | None:
         lock = opened.runnable.python.lock.id if opened.runnable else None
@@ -255,17 +259,18 @@ class Sampler:
             return replace(round, failure=failure)
         return replace(round, skipped="the suite does not offer it at this revision")
 
-    def _reason_for_whole_turns(self, row: Row, tasks: Sequence[Task]) -> str:
+    def _reason_for_whole_turns(self, row: Row, revisions: Collection[OpenRevision]) -> str:
         """As far as it is known without a look."""
-        if len(tasks) < 2:
+        benchmarks = [each.benchmarks[row.benchmark] for each in revisions]
+        if len(benchmarks) < 2:
             return "has no partner"
         if not self._can_slice:
             return "needs Linux's scheduler statistics"
         if has_cuda_param(row):
             return "uses a GPU"
-        if tasks[0].benchmark.type != "time" or tasks[0].benchmark.timeraw:
+        if benchmarks[0].type != "time" or benchmarks[0].timeraw:
             return "measures itself"
-        if not all(self._options.shares_core(task.benchmark) for task in tasks):
+        if not all(map(self._options.shares_core, benchmarks)):
             return "has share_core off, or a timer of its own"
         return self._rows[row].whole_turns
 
@@ -322,9 +327,7 @@ class Sampler:
         return next(filter(None, reasons), "")
 
     def _in_slices(self, part: _Part, lane: int) -> list[Message] | None:
-        looks = [
-            look for key in part.keys if (look := self._inspector.seen[part.turn.row][key].look)
-        ]
+        looks = self._inspector.looks(part.turn.row, part.keys)
         sharing = {
             "core": self._cores[lane] if part.sharing.pinned else None,
             "call_seconds": min(look.call_seconds for look in looks),
@@ -339,7 +342,7 @@ class Sampler:
         return self._executor.perform_in_slices(tasks, lane, patience)
 
     def _task(self, part: _Part, key: str, **more: object) -> Task:
-        seen = self._inspector.seen[part.turn.row][key]
+        seen = self._rows[part.turn.row].subjects[key]
         job = {
             "job": "sample",
             "attributes": {"number": seen.number} if seen.number else {},
@@ -353,7 +356,7 @@ class Sampler:
         rounds = {}
         for key, reply in zip(part.keys, replies, strict=True):
             round = self._executor.as_round(self._task(part, key), reply)
-            seen = self._inspector.seen[part.turn.row][key]
+            seen = self._rows[part.turn.row].subjects[key]
             if round.samples:
                 seen.number, seen.counted = round.number or seen.number, True
                 seen.collects |= bool(reply.get("collects"))
