@@ -37,13 +37,10 @@ def init(
 ) -> None:
     """Adopt a project: write a config, a benchmark and workflows. Existing files are kept."""
     from stepwatch.jobs import init as job
-    from stepwatch.report.formats import json_report
     from stepwatch.report.init import init_report, init_summary
 
     result = job.init(job.InitRequest(config, project, module, install, workflows))
-    show(init_summary(result), stderr=json)
-    if json:
-        print(json_report.encode(init_report(result)))
+    show(init_summary(result), init_report(result) if json else None)
 
 
 @app.command()
@@ -69,15 +66,12 @@ def doctor(
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
     from stepwatch.report.doctor import diagnosis_report, diagnosis_summary
-    from stepwatch.report.formats import json_report
 
     options = Options.parse(bench or (), attribute or (), share_core=share_core)
     where = Where(machine, repo, releases, package, python)
     request = job.DoctorRequest(config, project, revision, options, where, seconds(budget))
     with interruptible("Interrupted."):
         diagnosis = job.doctor(request)
-    show(diagnosis_summary(diagnosis), stderr=json)
-    if json:
-        print(json_report.encode(diagnosis_report(diagnosis)))
+    show(diagnosis_summary(diagnosis), diagnosis_report(diagnosis) if json else None)
     if problems := {check.name for check in diagnosis.problems}:
         raise typer.Exit(ExitStatus.USAGE if "config" in problems else ExitStatus.CANNOT_MEASURE)

@@ -18,6 +18,8 @@ from stepwatch.errors import ExitStatus
 if TYPE_CHECKING:
     from rich.text import Text
 
+    from stepwatch.model.records import JsonObject
+
 
 log = logging.getLogger(__name__)
 
@@ -50,14 +52,23 @@ def _common(
     pass
 
 
-def show(lines: "Iterable[Text]", stderr: bool = False) -> None:
+def show(lines: "Iterable[Text]", report: "JsonObject | None" = None) -> None:
+    """Print the lines. With a report, they go to standard error and it to standard output."""
     from rich.console import Console
 
     for handler in logging.getLogger("stepwatch").handlers:
         handler.flush()
-    console = Console(stderr=stderr, soft_wrap=True)
+    console = Console(stderr=report is not None, soft_wrap=True)
     for line in lines:
         console.print(line)
+    if report is not None:
+        print_json(report)
+
+
+def print_json(report: "JsonObject") -> None:
+    from stepwatch.report.formats.json_report import encode
+
+    print(encode(report))
 
 
 @contextmanager

@@ -200,9 +200,6 @@ def _job_report(result: "JobResult") -> dict[str, Any]:
 
 
 def _report(lines: list[str], report: dict[str, Any], json: bool) -> None:
-    from stepwatch.report.formats import json_report
     from stepwatch.report.formats.terminal import line
 
-    show(map(line, lines), stderr=json)
-    if json:
-        print(json_report.encode(report))
+    show(map(line, lines), report if json else None)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from stepwatch.cli.app import Config, Json, ProjectName, app, show
+from stepwatch.cli.app import Config, Json, ProjectName, app, print_json, show
 from stepwatch.cli.arguments import Bench
 from stepwatch.cli.reading import Clone, Results, named_store
 
@@ -30,7 +30,6 @@ def growth(
     """List how benchmarks grow with their size, and project to a larger one."""
     from stepwatch.jobs import growth as job
     from stepwatch.measure.options import Options
-    from stepwatch.report.formats import json_report
     from stepwatch.report.growth import growth_report, growth_summary
 
     size = None if at is None else job.Size.parse(at)
@@ -39,6 +38,6 @@ def growth(
         named_store(results, repo, config, project), revision, options, metric, size
     )
     if json:
-        print(json_report.encode(growth_report(listing)))
+        print_json(growth_report(listing))
     else:
         show(growth_summary(listing))

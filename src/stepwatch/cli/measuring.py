@@ -79,9 +79,7 @@ def run(
     with interruptible(_RESUMES):
         share = None if shard is None else parse_shard(shard)
         recorder = job.run(load_project(config, project), selection, options, where, share)
-    show(run_summary(recorder), stderr=json)
-    if json:
-        print(json_report.encode(json_report.run_report(recorder)))
+    show(run_summary(recorder), json_report.run_report(recorder) if json else None)
     if recorder.tally.obstacles:
         raise CannotMeasureError("\nerror: ".join(dict.fromkeys(recorder.tally.obstacles)))
     if not recorder.tally.complete:
@@ -123,7 +121,7 @@ def compare(
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
     from stepwatch.report.compare import compare_summary
-    from stepwatch.report.formats import compare_json, json_report
+    from stepwatch.report.formats import compare_json
     from stepwatch.report.formats.compare_junit import comparison_as_junit
     from stepwatch.report.formats.compare_markdown import comparison_as_markdown
     from stepwatch.store.files import replace_file
@@ -139,9 +137,7 @@ def compare(
     )
     with interruptible("Interrupted."):
         comparison = job.compare(load_project(config, project), request)
-    show(compare_summary(comparison), stderr=json)
-    if json:
-        print(json_report.encode(compare_json.compare_report(comparison)))
+    show(compare_summary(comparison), compare_json.compare_report(comparison) if json else None)
     for path, view in ((markdown, comparison_as_markdown), (junit, comparison_as_junit)):
         if path:
             replace_file(path, view(comparison).encode(errors="replace"))
@@ -178,15 +174,13 @@ def bisect(
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
     from stepwatch.report.bisect import bisect_summary
-    from stepwatch.report.formats import bisect_json, json_report
+    from stepwatch.report.formats import bisect_json
 
     options = Options.parse(bench or (), attribute or (), again, share_core=share_core)
     where = Where(machine, repo, releases, package, python)
     request = job.BisectRequest(target, options, where, seconds(budget), metric, profiles)
     with interruptible(_RESUMES):
         bisection = job.bisect(load_project(config, project), request)
-    show(bisect_summary(bisection), stderr=json)
-    if json:
-        print(json_report.encode(bisect_json.bisect_report(bisection)))
+    show(bisect_summary(bisection), bisect_json.bisect_report(bisection) if json else None)
     if bisection.verdict == "inconclusive":
         raise typer.Exit(ExitStatus.INCONCLUSIVE)

@@ -51,7 +51,6 @@ def nightly(
     from stepwatch.jobs import nightly as job
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
-    from stepwatch.report.formats import json_report
     from stepwatch.report.nightly import night_report, night_summary
 
     request = job.NightRequest(
@@ -68,9 +67,7 @@ def nightly(
     load_project(config, project)  # It refuses a name that the config does not list.
     with interruptible("Interrupted. What was measured is stored; the next night goes on."):
         night = (job.plan if dry_run else job.nightly)(root, load_projects(config), request)
-    show(night_summary(night), stderr=json)
-    if json:
-        print(json_report.encode(night_report(night)))
+    show(night_summary(night), night_report(night) if json else None)
     for problem in night.all_problems:
         print(f"error: {problem}", file=sys.stderr)
     if check and any(findings.alarms for findings in night.findings.values()):

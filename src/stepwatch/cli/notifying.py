@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from stepwatch.cli.app import Config, Json, ProjectName, app, show
+from stepwatch.cli.app import Config, Json, ProjectName, app, print_json, show
 from stepwatch.errors import ExitStatus
 
 
@@ -23,7 +23,6 @@ def notify(
     from stepwatch.config.project import load_project, load_projects
     from stepwatch.jobs import notify as job
     from stepwatch.jobs.detect import detect_each
-    from stepwatch.report.formats import json_report
     from stepwatch.report.formats.terminal import line
     from stepwatch.report.notify import notified_lines
 
@@ -36,9 +35,8 @@ def notify(
             *notified_lines(notified),
             'Nothing is sent: set "github_issues" or "webhook" in "notify".',
         ]
-    show(map(line, ["Dry run: nothing is sent."] * dry_run + lines), stderr=json)
-    if json:
-        print(json_report.encode({"dry_run": dry_run, **asdict(notified)}))
+    report = {"dry_run": dry_run, **asdict(notified)}
+    show(map(line, ["Dry run: nothing is sent."] * dry_run + lines), report if json else None)
     if notified.failed:
         raise typer.Exit(ExitStatus.CANNOT_MEASURE)
 
@@ -56,13 +54,12 @@ def comment(
     """Keep one comment with a comparison on its pull request."""
     from stepwatch.config.project import load_project
     from stepwatch.jobs import comment as job
-    from stepwatch.report.formats import json_report
 
     if config or project:
         load_project(config, project)  # A misspelt name would start a second comment.
     done = job.comment(report, pr, project)
     if json:
-        print(json_report.encode(done))
+        print_json(done)
     elif done["url"]:
         print(f"Comment {done['action']}: {done['url']}")
     else:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from stepwatch.cli.app import Config, Json, ProjectName, app, show
+from stepwatch.cli.app import Config, Json, ProjectName, app, print_json, show
 from stepwatch.errors import CannotMeasureError, ExitStatus, UsageError
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def detect(
 
     findings = job.detect(named_store(results, repo, config, project))
     if json:
-        print(json_report.encode(json_report.detect_report(findings)))
+        print_json(json_report.detect_report(findings))
     else:
         show(detect_summary(findings, everything))
     if check and findings.alarms:
@@ -70,7 +70,7 @@ def triage(
 
     incidents = job.triage(named_store(results, repo, config, project), ids, action, note)
     if json:
-        print(json_report.encode({"incidents": [*map(json_report.incident_report, incidents)]}))
+        print_json({"incidents": [*map(json_report.incident_report, incidents)]})
     else:
         show(line for incident in incidents for line in incident_summary(incident))
 
@@ -91,13 +91,12 @@ def export(
 ) -> None:
     """Write the stored values as a table, CSV or Parquet."""
     from stepwatch.jobs import export as job
-    from stepwatch.report.formats import json_report
 
     if json and not out:
         raise UsageError("--json and the table cannot share standard output. Add --out FILE.")
     rows = job.export(named_store(results, repo, config, project), out, format)
     if json:
-        print(json_report.encode({"path": str(out), "rows": rows}))
+        print_json({"path": str(out), "rows": rows})
     elif out:
         print(f"Wrote {rows:,} rows to {out}")
 
@@ -114,14 +113,13 @@ def publish(
     """Build one static site for all the projects that have results."""
     from stepwatch.config.project import load_projects
     from stepwatch.jobs import publish as job
-    from stepwatch.report.formats import json_report
 
     if results:
         front_page = job.publish_folder(named_store(results, repo, config, project), out)
     else:
         front_page = job.publish(load_projects(config, project), repo, out)
     if json:
-        print(json_report.encode({"site": str(front_page.parent)}))
+        print_json({"site": str(front_page.parent)})
     else:
         print(f"The site is ready. Open it in a browser: {front_page.as_uri()}")
 
