@@ -1,11 +1,12 @@
 """Private. Share pure work among the cores, by forking: nothing has to be sent or imported."""
 
+import multiprocessing
 import os
-import pickle
-import signal
 import sys
+import threading
 from collections.abc import Callable, Sequence
-from typing import BinaryIO, TypeVar
+from contextlib import ExitStack, suppress
+from typing import TypeVar
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -24,49 +25,41 @@ def map_in_parallel(
 ) -> list[_Result]:
     """As `map`. The share of a worker that fails is done again here, where errors can be seen."""
     workers = max(1, min(workers, len(items)))
-    shares = [
+    own, *others = (
         items[len(items) * i // workers : len(items) * (i + 1) // workers] for i in range(workers)
-    ]
-    children: list[tuple[int, BinaryIO] | None] = []
-    try:
-        children += (_start(function, share) for share in shares[1:])
-        results = [function(item) for item in shares[0]]
-        for child, share in zip(children, shares[1:], strict=True):
-            answer: list[_Result] | None = _answer(child[1]) if child else None
-            results += map(function, share) if answer is None else answer
+    )
+    with ExitStack() as cleanup:
+        answers = [_start(function, share, cleanup) for share in others]
+        results = [function(item) for item in own]
+        for answer, share in zip(answers, others, strict=True):
+            with suppress(EOFError, OSError):
+                results += answer()
+                continue
+            results += map(function, share)
         return results
-    finally:
-        for pid, pipe in filter(None, children):
-            pipe.close()
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
 
 
 def _start(
-    function: Callable[[_Item], object], share: Sequence[_Item]
-) -> tuple[int, BinaryIO] | None:
-    reader, writer = os.pipe()
-    try:
-        pid = os.fork()
-    except OSError:
-        pid = -1
-    if pid == 0:
-        try:
-            os.close(reader)
-            with open(writer, "wb") as pipe:
-                pickle.dump([function(item) for item in share], pipe, pickle.HIGHEST_PROTOCOL)
-        finally:
-            os._exit(0)
-    os.close(writer)
-    if pid < 0:
-        os.close(reader)
-        return None
-    return pid, open(reader, "rb")
+    function: Callable[[_Item], _Result], share: Sequence[_Item], cleanup: ExitStack
+) -> Callable[[], list[_Result]]:
+    """Each worker has its own pipe: a pool hangs when one is killed halfway through an answer."""
+
+    def work() -> None:
+        with suppress(BaseException):
+            threading.Thread(target=_exit_with_parent, daemon=True).start()
+            writer.send([function(item) for item in share])
+
+    reader, writer = multiprocessing.Pipe()
+    cleanup.enter_context(reader)
+    worker = multiprocessing.get_context("fork").Process(target=work)
+    with writer, suppress(OSError):
+        worker.start()
+        cleanup.callback(worker.join)
+        cleanup.callback(worker.kill)
+    return reader.recv
 
 
-def _answer(pipe: BinaryIO) -> list[_Result] | None:
-    try:
-        answer: list[_Result] = pickle.load(pipe)
-    except (EOFError, pickle.UnpicklingError):
-        return None
-    return answer
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

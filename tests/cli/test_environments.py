@@ -76,6 +76,15 @@ def test_a_truncated_wheel_and_an_unfinished_build_are_built_again(toy):
     assert toy.stepwatch(*command).stderr.count("Building") == 2
 
 
+def test_pip_is_not_asked_when_no_index_is_needed(toy):
+    write_files(toy.root, {"pip.conf": "pip would refuse this"})
+    toy.variables["PIP_CONFIG_FILE"] = str(toy.root / "pip.conf")
+    toy.configure(stepwatch={}, build_command=[copying_build(toy)])
+    commit = toy.commit()
+    toy.stepwatch("run", "--python", sys.executable)
+    assert toy.values(commit)["track_cost"] == [7]
+
+
 def test_a_local_dependency_needs_no_index(toy, closed_port):
     commit = toy.commit()
     toy.use_only(PIP_INDEX_URL=closed_port, UV_HTTP_RETRIES="0")

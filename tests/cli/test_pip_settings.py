@@ -1,7 +1,6 @@
-"""pip's settings are read as pip itself reads them."""
+"""pip's settings are read by pip itself."""
 
 import os
-import sys
 
 import pytest
 from support.toy import write_files
@@ -13,7 +12,6 @@ FILES = {
     "shared/pip/pip.conf": "[global]\nindex-url = http://shared\nproxy = http://shared%20\n",
     "home/.pip/pip.conf": "[global]\nproxy = http://old\n[install]\ntrusted_host = old\n",
     "home/.config/pip/pip.conf": "[global]\ntrusted-host = new\nfind-links =\n  /a\n  /b\n",
-    "named.conf": "[download]\nindex-url = http://unused\n[global]\nno-index = yes\n",
 }
 
 
@@ -28,21 +26,22 @@ def own_settings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("named", [None, "named.conf", os.devnull])
-def test_the_files_give_what_pip_lists(monkeypatch, named):
-    if named:
-        monkeypatch.setenv("PIP_CONFIG_FILE", named)
+def test_files_and_variables_are_joined_however_pip_is_set_to_behave(monkeypatch):
+    for name in ("PIP_QUIET", "PIP_USER"):
+        monkeypatch.setenv(name, "1")
     read = read_pip_settings()
+    assert (read.index_url, read.proxy) == ("http://shared", "http://old")
+    assert (read.trusted_hosts, read.find_links) == (("old",), ("/a", "/b"))
     assert read.extra_index_urls == ("http://one", "http://two")
-    monkeypatch.setattr(sys, "platform", "darwin")  # There pip is asked.
-    assert read == read_pip_settings()
 
 
 def test_an_empty_variable_does_not_hide_a_private_index(monkeypatch, tmp_path):
-    write_files(tmp_path, {"named.conf": "[install]\nindex-url = http://private\n"})
+    sections = "[install]\nindex-url = http://private\n[download]\nindex-url = http://unused\n"
+    write_files(tmp_path, {"named.conf": sections + "[global]\nno-index = yes\n"})
     monkeypatch.setenv("PIP_CONFIG_FILE", "named.conf")
     monkeypatch.setenv("PIP_INDEX_URL", "")
-    assert read_pip_settings().index_url == "http://private"
+    read = read_pip_settings()
+    assert (read.index_url, read.no_index) == ("http://private", True)
 
 
 def test_a_broken_file_is_named(tmp_path):

@@ -16,6 +16,7 @@ import json, os, pathlib, signal, sys, warnings
 import asyncio, filelock, pandas, pyarrow, rich.console, subprocess, uuid
 for name in ("fcntl", "resource", "pwd", "grp", "termios"):
     sys.modules[name] = None
+filelock.has_fcntl = False
 for name in "fork getuid killpg setsid sched_getaffinity uname O_NOFOLLOW O_NONBLOCK".split():
     delattr(os, name)
 for name in ("SIGKILL", "SIGALRM", "SIGPIPE", "SIGHUP", "setitimer"):

@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from filelock import lock_descriptor
+
 from stepwatch.errors import CannotMeasureError
 
 log = logging.getLogger(__name__)
@@ -37,6 +39,7 @@ def machine_to_ourselves(deadline: float = float("inf")) -> Iterator[None]:
 
 
 def _open(path: str) -> int:
+    """A `FileLock` would refuse a file in /tmp that another user made."""
     # Linux refuses O_CREAT on another user's file in /tmp, so creating comes last.
     for flags in (os.O_RDWR, os.O_RDONLY):
         with suppress(PermissionError, FileNotFoundError):
@@ -47,13 +50,8 @@ def _open(path: str) -> int:
 
 
 def _wait(descriptor: int, deadline: float) -> None:
-    import fcntl
-
     said = False
-    while True:
-        with suppress(BlockingIOError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return
+    while not lock_descriptor(descriptor, blocking=False):
         holder = os.pread(descriptor, 20, 0).decode(errors="replace").strip()
         other = "another stepwatch command" + (f" (process {holder})" if holder.isdigit() else "")
         if time.monotonic() > deadline:

@@ -135,7 +135,7 @@ class Preparer:
         if commands is None:
             if not wheel:
                 raise BuildError("build_command left no wheel in {build_cache_dir}")
-            return self._unpack(str(wheel), python, folder, "--offline")
+            return self._unpack(wheel, python, folder)
 
         check_out()
         installed = builder.install(python, layer, wheels, self._pins)
@@ -162,13 +162,15 @@ class Preparer:
         python = self._interpreter(Needs(pins, declared, cutoff, left_out=package))
         return dataclasses.replace(runnable, python=python)
 
-    def _unpack(self, what: str, python: Interpreter, folder: Path, *flags: str) -> Runnable:
-        target = folder / "packages"
-        self._uv.run_with_index(
+    def _unpack(self, what: str | Path, python: Interpreter, folder: Path) -> Runnable:
+        """A requirement from the index, or a wheel that lies here."""
+        target, is_here = folder / "packages", isinstance(what, Path)
+        run = self._uv.run_or_raise if is_here else self._uv.run_with_index
+        run(
             f"{Path(what).name} cannot be installed",
             *("pip", "install", "--quiet", "--no-deps", "--python", python.executable),
             *("--target", target, what),
-            *flags,
+            *(["--offline"] if is_here else []),
             variables=self._environment.build_variables,
             timeout=self._settings.install_timeout,
         )

@@ -105,18 +105,16 @@ def locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _holding(path: Path, flags: int = 0, *, wait: bool = True) -> Iterator[bool]:
-    try:
-        import fcntl
-    except ImportError:
-        fcntl = None  # type: ignore[assignment]
-    if fcntl is None:
+    """A `FileLock` can neither lock a folder nor do without a file of its own."""
+    import filelock
+
+    if not filelock.has_fcntl:
         yield False
         return
     descriptor, held = os.open(path, os.O_RDONLY | os.O_NONBLOCK | flags, 0o666), False
     try:
         with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            held = True
+            held = filelock.lock_descriptor(descriptor, blocking=wait)
         yield held
     finally:
         os.close(descriptor)

@@ -1,7 +1,6 @@
 """Where the user's pip looks for packages. uv reads none of this by itself."""
 
 import ast
-import configparser
 import os
 import subprocess
 import sys
@@ -27,11 +26,8 @@ class PipSettings:
 
 
 def read_pip_settings() -> PipSettings:
-    try:
-        # Starting pip takes as long as all the rest of a small run.
-        listed = _read_as_on_linux() if sys.platform == "linux" else _ask_pip()
-    except (OSError, ValueError, configparser.Error):
-        listed = _ask_pip()
+    """Starting pip takes 0.4 s of CPU time, so ask only when an index is needed."""
+    listed = _ask_pip()
     values = {
         key.removeprefix(section): value
         for section in ("global.", "install.", ":env:.")  # Later ones win, as in pip.
@@ -59,31 +55,12 @@ def read_pip_settings() -> PipSettings:
     )
 
 
-def _read_as_on_linux() -> dict[str, str]:
-    """What `pip config list` would say, by the rules in pip's manual."""
-    named = os.environ.get("PIP_CONFIG_FILE", "")
-    shared = os.environ.get("XDG_CONFIG_DIRS", "").strip() or "/etc/xdg"
-    own = os.environ.get("XDG_CONFIG_HOME", "").strip() or "~/.config"
-    folders = [*(f"{each}/pip" for each in shared.split(os.pathsep)), "/etc"]
-    if not os.path.exists(named):
-        folders += ["~/.pip", f"{own}/pip"]
-    files = [*(os.path.expanduser(f"{each}/pip.conf") for each in (*folders, sys.prefix)), named]
-    sections = []
-    for file in files if named != os.devnull else ():
-        parser = configparser.RawConfigParser()
-        parser.read(file)
-        sections += [(name, parser.items(name)) for name in parser.sections()]
-    variables = [(k[4:], value) for k, value in os.environ.items() if k.startswith("PIP_")]
-    return {
-        f"{section}.{key.lower().replace('_', '-').removeprefix('--')}": value
-        for section, items in (*sections, (":env:", variables))
-        for key, value in items
-    }
-
-
 def _ask_pip() -> dict[str, str]:
     command = [sys.executable, "-P", "-m", "pip", "config", "list"]
-    done = subprocess.run(command, env=inherited_variables(), capture_output=True, text=True)
+    # Each of these settings would hide some of the others, or add to the list.
+    whole_list = {f"PIP_{name}": "0" for name in ("QUIET", "VERBOSE", "USER", "GLOBAL", "SITE")}
+    variables = inherited_variables() | whole_list
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
     if done.returncode:
         reason = without_credentials((done.stderr or done.stdout).strip())
         raise UsageError(f"pip cannot read its own settings. Correct them: {reason}")

@@ -30,7 +30,7 @@ class Uv:
         argv = [find_uv_bin(), "--no-config", "--no-python-downloads", "--color=never", *arguments]
         return run_tool(argv, folder=self.folder, variables=variables or {}, timeout=timeout)
 
-    def run_with_index(
+    def run_or_raise(
         self,
         failure: str,
         *arguments: str | Path,
@@ -38,15 +38,21 @@ class Uv:
         timeout: float | None = None,
     ) -> None:
         """Raises BuildError with the words in `failure`, unless the machine is to blame."""
-        done = self.run(
-            *arguments,
-            *self._index_flags(),
-            variables={**self._index_variables(), **(variables or {})},
-            timeout=timeout,
-        )
+        done = self.run(*arguments, variables=variables, timeout=timeout)
         if done.status:
             blame_the_machine(done.output)
             raise BuildError(failure, done.output)
+
+    def run_with_index(
+        self,
+        failure: str,
+        *arguments: str | Path,
+        variables: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        variables = {**self._index_variables(), **(variables or {})}
+        flags = self._index_flags()
+        self.run_or_raise(failure, *arguments, *flags, variables=variables, timeout=timeout)
 
     def _index_flags(self) -> list[str]:
         pip = self.pip
