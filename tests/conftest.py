@@ -43,4 +43,4 @@ def index(toy, tmp_path):
 
 @pytest.fixture
 def store(toy):
-    return AsvStore(toy)
+    return AsvStore(toy.results, toy)

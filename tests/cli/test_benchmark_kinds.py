@@ -1,15 +1,10 @@
 """asv's kinds and attributes, our additions, and the counters."""
 
-import ast
 import json
 import math
-import sys
-from pathlib import Path
 
 import pytest
 from support.toy import Toy, write_files
-
-import stepwatch
 
 KINDS = """
 import os, random, sys, toy
@@ -220,16 +215,6 @@ def test_a_thread_at_import_rules_out_forking_for_every_revision(toy):
     toy.stepwatch("run", *commits)
     assert {each["launch"] for each in toy.logged("round")} == {"fresh"}
     assert toy.values(commits[1]) == {"track_threads": [2]}
-
-
-def test_the_probe_is_python_3_8_and_imports_nothing_foreign():
-    allowed = sys.stdlib_module_names | {"asv_runner"}
-    for path in Path(stepwatch.__file__).with_name("probe").glob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 8))):
-            if isinstance(node, ast.Import):
-                assert {alias.name.partition(".")[0] for alias in node.names} <= allowed
-            elif isinstance(node, ast.ImportFrom) and not node.level:
-                assert node.module.partition(".")[0] in allowed
 
 
 def test_a_tracked_value_takes_the_rounds_that_it_asks_for(toy):

@@ -10,9 +10,6 @@ from support.index import make_wheel
 from support.processes import wait_until
 from support.toy import write_files
 
-from stepwatch.errors import CannotMeasureError
-from stepwatch.sources.infrastructure_errors import blame_the_machine
-
 SUITE = """
 import importlib, toy
 def track_packages():
@@ -109,11 +106,6 @@ def test_a_remote_that_does_not_answer_is_named_without_its_password(toy, closed
     told = toy.error("run", status=3)
     assert "Cannot fetch" in told
     assert "hunter2" not in told
-
-
-def test_a_full_disk_is_no_failure_of_the_commit():
-    with pytest.raises(CannotMeasureError, match="The disk is full"):
-        blame_the_machine("building\nerror: [Errno 28] No space left on device\nfailed")
 
 
 def test_ranges_pass_over_releases_that_do_not_run_here_and_names_do_not(toy, index):

@@ -8,7 +8,6 @@ from support.toy import write_files
 from stepwatch.errors import UsageError
 from stepwatch.jobs.init import InitRequest, init
 from stepwatch.scaffold import own_source
-from stepwatch.sources.git.checkout import web_address
 
 SOURCE = "git+https://example.invalid/team/stepwatch@1234"
 PYPROJECT = '[project]\nname = "toy"\nversion = "1"\n'
@@ -196,10 +195,3 @@ def test_a_copy_that_no_runner_can_reach_goes_into_the_repository_as_a_wheel(clo
     assert f'"{adoption.install}"' in Path(".github/workflows/stepwatch-nightly.yml").read_text()
     with zipfile.ZipFile(adoption.install) as wheel:
         assert "stepwatch/scaffold/workflow_templates/stepwatch-nightly.yml" in wheel.namelist()
-
-
-def test_remotes_become_web_addresses():
-    page = "https://example.invalid/a/b"
-    remotes = [f"{page}.git", "git@example.invalid:a/b.git", "ssh://git@example.invalid:22/a/b/"]
-    assert set(map(web_address, remotes)) == {page}
-    assert web_address("/srv/git/b.git") is None

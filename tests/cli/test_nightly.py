@@ -7,11 +7,6 @@ import pytest
 from support.notifying import github  # noqa: F401
 from support.toy import write_files
 
-from stepwatch.measure.planners.revisions import gaps_in, new_on, spread_over
-from stepwatch.model.records import Attempt, Batch, Shard
-from stepwatch.store.history import History, Setting
-from stepwatch.store.log import Entry, Settled
-
 # ruff: noqa: F811
 
 SUITE = """
@@ -182,22 +177,6 @@ def test_a_doubt_whose_call_count_rose_is_followed_before_a_larger_one_that_is_o
     assert [each["bad"] for each in bisections] == [commits[2], commits[1]]
 
 
-def test_what_is_new_and_where_the_gaps_are():
-    main, branch = list("abcdefghij"), list("abcdxy")
-    assert new_on(main, set()) == ["j"]
-    assert new_on(main, {"b", "g"}) == ["j", "i", "h"]
-    assert gaps_in([main, branch], set("bgjy"), ()) == [list("cdef"), list("hi"), ["x"]]
-    assert gaps_in([main], set("dj"), {"b"}) == [list("bc"), list("efghi")]
-
-
-def test_the_widest_gap_is_split_first_and_evenly():
-    wide, narrow = [f"w{i}" for i in range(1, 12)], ["n1", "n2"]
-    assert spread_over([wide, narrow], 2) == []
-    assert spread_over([wide, narrow], 3) == ["w6"]
-    assert spread_over([wide, narrow], 5) == ["w3", "w6", "w9"]
-    assert spread_over([wide, narrow], 99) == wide + narrow
-
-
 def test_one_pair_of_an_interrupted_batch_is_a_doubt_and_no_alarm(watched):
     toy = watched
     toy.stepwatch("run", toy.commit(10), toy.commit(200), "-a", "rounds=1", "-a", "max_rounds=0")
@@ -241,18 +220,3 @@ def test_a_night_announces_once_keeps_its_results_on_a_branch_and_holds_back_the
     again = night(toy, status=1)
     assert alarms(again)[0]["culprit"]["revision"] == culprit
     assert (again["projects"][0]["rounds"], github.writes()) == (0, writes)
-
-
-def test_a_shard_that_finishes_does_not_settle_one_that_was_interrupted():
-    history, setting = History(), Setting("box", "env")
-
-    def batch(shard, *entries):
-        for entry in (Entry(batch=Batch("", "box", 0, "", "", {}, shard)), *entries):
-            history.add("box", entry)
-
-    begun, ended = Entry(attempt=Attempt("a", "env", 0, "")), Entry(settled=Settled("a", "env"))
-    batch(Shard(1, 2), begun)
-    batch(Shard(2, 2), begun, ended)
-    assert list(history.unsettled) == [(setting, "a")]
-    batch(None, begun, ended)
-    assert not history.unsettled

@@ -1,6 +1,5 @@
 """Limits, retries and redirects, and where secrets may go."""
 
-import os
 import sys
 import time
 
@@ -9,7 +8,7 @@ from support.github import HOOK, TOKEN, GitHub
 from support.notifying import github, watch  # noqa: F401
 
 from stepwatch.notify.http import PATIENCE
-from stepwatch.sources.commands import inherited_variables, run_tool
+from stepwatch.sources.commands import run_tool
 from stepwatch.sources.git.repository import git
 
 # ruff: noqa: F811
@@ -135,13 +134,6 @@ def test_no_secret_reaches_a_build_or_a_benchmark(toy, github):
     assert done.last_line == "****"
     assert len(toy.traced()) > measured > 0 and "hf_own" in toy.traced()[0]
     assert not [each for each in (TOKEN, HOOK, "hidden-") if each in toy.trace.read_text()]
-
-
-@pytest.mark.parametrize(("key", "kept"), [("safe.directory", True), ("http.extraHeader", False)])
-def test_settings_for_git_are_withheld_together_if_one_is_a_credential(monkeypatch, key, kept):
-    settings = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": key, "GIT_CONFIG_VALUE_0": "x"}
-    monkeypatch.setattr(os, "environ", settings)
-    assert inherited_variables() == (settings if kept else {})
 
 
 def test_git_itself_can_still_authenticate(github, tmp_path):

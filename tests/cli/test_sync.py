@@ -116,7 +116,7 @@ def test_writers_that_push_at_the_same_moment_lose_nothing(toy, origin, runner):
 
 def test_rows_of_stock_asv_travel_and_the_branch_comes_to_rest(toy, origin, runner):
     one, two = runner("one"), runner("two")
-    store = AsvStore(toy)
+    store = AsvStore(toy.results, toy)
     write_nights(one.results, 1, lambda *_: 1.0, lambda _: 1.0)
     for number, each in enumerate((one, two)):
         store.folder = each.results

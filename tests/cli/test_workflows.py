@@ -1,4 +1,3 @@
-import functools
 import os
 import re
 import shutil
@@ -8,29 +7,12 @@ from pathlib import Path
 import pytest
 import typer.main
 import yaml
+from support.workflows import OURS, THEIRS, TOP, steps, workflows
 
 from stepwatch.cli.main import app
-from stepwatch.scaffold.workflows import FOLDER, Workflows
+from stepwatch.scaffold.workflows import FOLDER
 
 COMMANDS = typer.main.get_command(app).commands
-TOP = Path(__file__).parents[2]
-OURS = Workflows(".", ("3.11",), watched_branch="master")
-THEIRS = Workflows(
-    "git+https://example.invalid/stepwatch@1234#subdirectory=a",
-    ("3.9", "3.12"),
-    config="asv bench/asv.conf.json",
-    project="it's",
-)
-
-
-@functools.cache
-def workflows(plan=THEIRS):
-    names = (re.fullmatch(r".*stepwatch-(\w+)\.yml", path)[1] for path in plan.files())
-    return dict(zip(names, map(yaml.safe_load, plan.files().values()), strict=True))
-
-
-def steps(workflow):
-    return [step for job in workflow["jobs"].values() for step in job["steps"]]
 
 
 def step_named(workflow, name):
@@ -54,12 +36,6 @@ def run(script, folder, status=0, **variables):
 def parsed(arguments):
     """Raises if the real command line would refuse them."""
     return COMMANDS[arguments[0]].make_context(arguments[0], arguments[1:]).params
-
-
-def test_our_own_workflows_are_those_that_init_writes():
-    """To renew them, delete them and run `stepwatch init --install .` with Python 3.11."""
-    in_use = {f"{FOLDER}/{p.name}": p.read_text() for p in (TOP / FOLDER).glob("stepwatch-*")}
-    assert in_use == OURS.files()
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
@@ -109,21 +85,6 @@ def test_a_comparison_fails_its_job_only_without_an_answer(tmp_path):
     assert passing == [0, 1, 4]
 
 
-def test_code_from_forks_gets_no_secret_no_right_to_write_and_no_runner_of_ours():
-    every = [*workflows().values(), yaml.safe_load((TOP / FOLDER / "tests.yml").read_text())]
-    # YAML reads the key `on` as True.
-    assert not any("pull_request_target" in workflow[True] for workflow in every)
-    exposed = [workflow for workflow in every if "pull_request" in workflow[True]]
-    assert len(exposed) == 2
-    for workflow in exposed:
-        assert not re.search(r"secrets\.|github\.token", str(workflow))
-        for job in workflow["jobs"].values():
-            assert job["permissions"] == {"contents": "read"}
-            assert job["runs-on"].startswith("ubuntu-")
-    checkouts = [s for each in every for s in steps(each) if "/checkout@" in s.get("uses", "")]
-    assert {step["with"]["persist-credentials"] for step in checkouts} == {False}
-
-
 def test_git_gets_the_token_wherever_results_travel_and_only_for_its_own_host(tmp_path):
     def password(step, host):
         variables = {
@@ -145,19 +106,3 @@ def test_git_gets_the_token_wherever_results_travel_and_only_for_its_own_host(tm
     syncing = [s for s in every if re.match("stepwatch (sync|nightly)", s.get("run", ""))]
     assert {password(step, "ours.invalid") for step in syncing} == {"t0ken"}
     assert password(syncing[0], "other.invalid") == ""
-
-
-def test_the_trusted_job_takes_nothing_from_a_pull_request_but_the_report():
-    comment = workflows()["comment"]
-    assert comment[True]["workflow_run"]["workflows"] == [workflows()["compare"]["name"]]
-    inputs = {s["uses"].partition("@")[0]: s["with"] for s in steps(comment) if "uses" in s}
-    assert inputs.pop("actions/checkout") == {"persist-credentials": False}
-    assert inputs.pop("actions/download-artifact")["path"].startswith("${{ runner.temp }}/")
-    assert inputs == {"actions/setup-python": {"python-version": "3.9\n3.12"}}
-
-
-def test_every_job_is_bounded_and_asks_for_its_own_permissions():
-    for workflow in workflows().values():
-        assert workflow["permissions"] == {}
-        assert workflow["concurrency"]["group"]
-        assert all(j["timeout-minutes"] and j["permissions"] for j in workflow["jobs"].values())

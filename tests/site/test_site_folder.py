@@ -1,6 +1,5 @@
 """Which projects `publish` takes, and what it does to the folder that it is given."""
 
-import pytest
 from support.toy import write_files
 
 from stepwatch.report.links import incident_path
@@ -22,17 +21,6 @@ def test_publish_replaces_only_its_own_folder(store):
     assert toy.json("publish")["site"] == str(site)
     assert not (site / "stale.html").exists()
     assert "Nothing to compare yet" in (site / "index.html").read_text()
-
-
-def test_a_failed_publish_leaves_the_old_site(tmp_path):
-    site = tmp_path / "site"
-    with replacing(site) as new:
-        (new / "index.html").write_text("old")
-    with pytest.raises(OSError, match="disk full"), replacing(site) as new:
-        (new / "index.html").write_text("new")
-        raise OSError("disk full")
-    assert (site / "index.html").read_text() == "old"
-    assert list(tmp_path.iterdir()) == [site]
 
 
 def test_a_listed_project_is_published_alone_or_with_a_root_that_has_no_results(store):

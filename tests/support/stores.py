@@ -17,9 +17,9 @@ def commit_id(index):
 class AsvStore:
     """Commit `index` is dated `index` hours after the first."""
 
-    def __init__(self, toy):
+    def __init__(self, folder, toy=None):
+        self.folder = folder
         self.toy = toy
-        self.folder = toy.results
         self.random = random.Random(1)
 
     def noisy(self, level, noise=0.01):
