@@ -8,6 +8,7 @@ The real scheduler measures two revisions at each size, and the real detection r
 import argparse
 import random
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 import numpy as np
 from verdicts import RUNNERS, SAMPLE_SECONDS, SAMPLES, Runner, take_turns
@@ -15,11 +16,13 @@ from verdicts import RUNNERS, SAMPLE_SECONDS, SAMPLES, Runner, take_turns
 from stepwatch.analysis.findings import analyse
 from stepwatch.analysis.growth import families
 from stepwatch.analysis.timeline import Timeline
-from stepwatch.model.records import Benchmark, Revision, Row
+from stepwatch.model.records import Benchmark, Revision, Round, Row
 from stepwatch.stats.growth.exponents import exponents_of
 from stepwatch.stats.robust import Values
 from stepwatch.store.activity import Run
-from stepwatch.store.history import History, Rounds, Setting, standing_rounds, value_of
+from stepwatch.store.cells import LoggedCells
+from stepwatch.store.columns import RoundColumns
+from stepwatch.store.history import History, Setting
 from stepwatch.store.series import Series, Table
 
 Cost = Callable[[float], float]
@@ -41,7 +44,9 @@ CASES: dict[str, tuple[Cost, Cost]] = {
 
 def measure(runner: Runner, sizes: Sequence[int], costs: Sequence[Cost]) -> Table:
     revisions, benchmark = _revisions(len(costs)), _benchmark(sizes)
-    stored: Rounds = {row: {revision.id: [] for revision in revisions} for row in benchmark.rows()}
+    stored: dict[Row, dict[str, list[Round]]] = {
+        row: {revision.id: [] for revision in revisions} for row in benchmark.rows()
+    }
 
     def samples_of(row: Row, revision: int) -> tuple[float, ...]:
         cost = costs[revision](int(row.params[0]) / max(sizes)) * runner.process()
@@ -49,8 +54,12 @@ def measure(runner: Runner, sizes: Sequence[int], costs: Sequence[Cost]) -> Tabl
         return tuple(cost * runner.work(SAMPLE_SECONDS) for _ in range(SAMPLES))
 
     take_turns(runner, benchmark, stored, samples_of)
-    values = [[value_of(standing_rounds(r)) for r in each.values()] for each in stored.values()]
-    return _table(benchmark, np.array(values), stored)
+    cells = {}
+    for row, by_revision in stored.items():
+        columns = RoundColumns.of([*chain(*by_revision.values())])
+        places = columns.fields["place"]
+        cells[row] = LoggedCells(columns, np.arange(len(places)), places)
+    return _table(benchmark, np.array([each.values() for each in cells.values()]), cells)
 
 
 def measure_alone(runner: Runner, sizes: Sequence[int], costs: Sequence[Cost]) -> Table:
@@ -72,7 +81,7 @@ def _benchmark(sizes: Sequence[int]) -> Benchmark:
     return Benchmark("time_work", "", "time", "seconds", params, ("n",), size_param="n")
 
 
-def _table(benchmark: Benchmark, values: Values, rounds: Rounds) -> Table:
+def _table(benchmark: Benchmark, values: Values, cells: dict[Row, LoggedCells]) -> Table:
     """`values` has a row for each size and a column for each revision."""
     count = values.shape[1]
     table = Table(History(revisions={each.id: each for each in _revisions(count)}))
@@ -80,7 +89,7 @@ def _table(benchmark: Benchmark, values: Values, rounds: Rounds) -> Table:
     table.runs[SETTING] = dict.fromkeys(range(count), Run("", None))
     numbers, rest = np.arange(count, dtype=np.int32), (np.zeros(count, bool), np.ones(count, int))
     table.series[SETTING] = [
-        Series(SETTING, row, benchmark, numbers, own, *rest, rounds.get(row, {}), ())
+        Series(SETTING, row, benchmark, numbers, own, *rest, table.numbers, cells.get(row))
         for row, own in zip(benchmark.rows(), values, strict=True)
     ]
     return table

@@ -9,6 +9,7 @@ import argparse
 import shutil
 import tempfile
 from collections import Counter
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from toys import ASV, stepwatch, timed, write_project
 
 from stepwatch.config.project import DEFAULT_THRESHOLD
 from stepwatch.model.records import VALUE
-from stepwatch.store.reading import read_logs
+from stepwatch.store.store import Store
 from stepwatch.verdicts.pairing import compare_revisions
 
 HEAVY = ("pandas", "scipy.stats")
@@ -38,12 +39,17 @@ SUITE = "import toy\n" + "".join(
 
 
 def verdicts(results: Path, commits: list[str]) -> Counter[str]:
-    history = read_logs(results)
-    (by_row,) = history.rounds.values()
+    store = Store(results)
+    (setting,) = store.logs.index.coverage
     thresholds = dict.fromkeys(pairwise(commits), DEFAULT_THRESHOLD)
     found = (
-        compare_revisions(rounds, thresholds, history.benchmark_of(row), VALUE)
-        for row, rounds in by_row.items()
+        compare_revisions(
+            partial(store.rounds_of, setting, row),
+            thresholds,
+            store.history.benchmark_of(row),
+            VALUE,
+        )
+        for row in store.logs.index.rows(setting)
     )
     return Counter(each.verdict for differences in found for each in differences.values())
 

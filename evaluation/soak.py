@@ -30,8 +30,9 @@ from support.stores import AsvStore
 from support.toy import Toy
 
 from stepwatch.cli.main import main as stepwatch
-from stepwatch.jobs.detect import StoreLocation, detect
+from stepwatch.jobs.detect import Results, detect
 from stepwatch.probe.processes import adopt_orphans, children, end_children
+from stepwatch.store.store import Store
 
 COMMANDS = ("run", "bisect", "merge", "publish")
 STEPS = {"os.mkdir", "os.rename", "os.remove", "os.rmdir", "subprocess.Popen", "socket.sendmsg"}
@@ -152,7 +153,7 @@ class Soak:
         return {name: x.translate(None, b"0123456789") for name, x in files}
 
     def findings(self):
-        findings = detect(StoreLocation(None, self.toy.results, self.toy.repo))
+        findings = detect(Results(Store(self.toy.results), repo=self.toy.repo))
         skipped = findings.table.history.skipped_files
         require(not skipped, f"the store is damaged: {skipped}")
         return findings

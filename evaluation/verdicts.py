@@ -75,9 +75,9 @@ def take_turns(
 ) -> None:
     """Whole turns, as `run` plans them. Revisions are named by their number."""
     revisions = [Revision(name, date=int(name)) for name in next(iter(stored.values()))]
-    rules = Lineage(revisions, None), ROUNDS, None, lambda _: DEFAULT_THRESHOLD
+    rules = Lineage(revisions, None), ROUNDS, None, lambda _: DEFAULT_THRESHOLD, bool
     active = [
-        RowSchedule(row, benchmark, dict.fromkeys(rounds, ROUNDS), rounds, *rules)
+        RowSchedule(row, benchmark, dict.fromkeys(rounds, ROUNDS), rounds.__getitem__, *rules)
         for row, rounds in stored.items()
     ]
     luck = defaultdict(lambda: runner.random.lognormvariate(0, runner.import_luck))
@@ -106,7 +106,7 @@ def trial(runner: Runner, costs: list[float]) -> tuple[list[str], float]:
 
     take_turns(runner, benchmark, {Row("time_work", "", ()): stored}, samples_of)
     thresholds = dict.fromkeys(pairwise(stored), DEFAULT_THRESHOLD)
-    verdicts = compare_revisions(stored, thresholds, benchmark, VALUE)
+    verdicts = compare_revisions(stored.__getitem__, thresholds, benchmark, VALUE)
     rounds = sum(map(len, stored.values())) / len(costs)
     return [each.verdict for each in verdicts.values()], rounds
 

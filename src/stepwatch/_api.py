@@ -67,10 +67,11 @@ def load_results(path: str | os.PathLike[str]) -> "pd.DataFrame":
 
     A file that cannot be read gets a warning, and the rest is read.
     """
-    from stepwatch.jobs.detect import StoreLocation
+    from stepwatch.jobs.detect import Results
     from stepwatch.report.export import tidy_table
+    from stepwatch.store.store import Store
 
-    table, timeline = StoreLocation(None, Path(path), None).read()
+    table, timeline = Results(Store(Path(path), may_fork=False)).read()
     for file in table.history.skipped_files:
         warnings.warn(f"Could not read all of {file.path}: {file.reason}", stacklevel=2)
     return tidy_table(table, timeline)

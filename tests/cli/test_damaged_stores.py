@@ -9,6 +9,7 @@ from support.reading import call, contents, copy_of_format_1
 
 from stepwatch import load_results
 from stepwatch.fleet.merging import merge_into
+from stepwatch.store.store import Store
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def test_names_in_a_store_lead_nowhere(toy, store, monkeypatch, name):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"commit_hash": name}))
     before = contents(toy.root)
     monkeypatch.chdir(toy.folder)
-    merge_into(results, [])
+    merge_into(Store(results), [])
     call("publish")
     written = {file for file, now in contents(toy.root).items() if before.get(file) != now}
     assert {tuple(file.split("/")[:2]) for file in written} == {

@@ -6,8 +6,9 @@ from support.sweeps import write_sweeps
 from support.toy import PACKAGE
 
 import stepwatch
-from stepwatch.jobs.detect import StoreLocation, detect
+from stepwatch.jobs.detect import Results, detect
 from stepwatch.report.detect import incident_summary
+from stepwatch.store.store import Store
 
 # The clock only moves when the project works. Quadratic is no slower at any of the sizes.
 CODE = """
@@ -59,14 +60,14 @@ def test_stock_asv_results_open_an_incident_and_the_repair_closes_it(store):
     assert set(table["params"]) == {"{}"}
 
     write_sweeps(store, linear + quadratic + linear)
-    incidents = detect(StoreLocation(None, store.folder, None)).incidents
+    incidents = detect(Results(Store(store.folder))).incidents
     assert [each.state for each in incidents if each.id == alarm["id"]] == ["fixed"]
 
 
 def test_from_run_to_the_culprit_and_a_projection(toy):
     commits = history(toy, *[LINEAR] * 3, *[QUADRATIC] * 2)
     toy.stepwatch("run", commits[0], commits[-1])
-    (alarm,) = detect(StoreLocation(None, toy.results, toy.repo)).alarms
+    (alarm,) = detect(Results(Store(toy.results), repo=toy.repo)).alarms
     assert "growth n^1.0 → n^2.0" in "".join(map(str, incident_summary(alarm)))
 
     report = toy.json("bisect", alarm.id, "--machine", "box")

@@ -16,7 +16,7 @@ from stepwatch.config.project import load_projects
 from stepwatch.errors import UsageError
 from stepwatch.jobs.merge import merge
 from stepwatch.store.asv.deriving import Deriver
-from stepwatch.store.tabulating import read_table
+from stepwatch.store.store import Store
 
 
 def contents(folder):
@@ -104,7 +104,7 @@ def test_a_merge_that_is_killed_at_any_write_leaves_a_sound_store_and_can_be_red
         shutil.rmtree(toy.results)
         merged(toy, first)
         killed = is_killed_before_write(number, toy, rest)
-        assert read_table(toy.results).history.skipped_files == []
+        assert Store(toy.results).history.skipped_files == []
         assert merged(toy, *rest) == expected
         if not killed:
             break
@@ -135,11 +135,11 @@ def test_a_rebuild_derives_only_what_has_changed(toy, monkeypatch):
     merged(toy, toy.root / "source")
     edited = toy.results / f"box/{commit_id(0)[:8]}-e.json"
     original = edited.read_bytes()
-    edited.write_bytes(original.replace(b'"result", ', b'"result",  '))
+    edited.write_bytes(original.replace(b'"result"', b' "result"'))
 
     derived, write = [], Deriver._write_file
     monkeypatch.setattr(
-        Deriver, "_write_file", lambda *a: (derived.append(a[2].revision), write(*a))
+        Deriver, "_write_file", lambda *a: derived.append(a[1].target.revision) or write(*a)
     )
     last.write_bytes(content)
     merged(toy, toy.root / "source")

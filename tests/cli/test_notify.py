@@ -7,10 +7,11 @@ from support.github import BOT, HOOK, TOKEN
 from support.notifying import HOSTILE, assert_harmless, github, watch  # noqa: F401
 from support.stores import commit_id, write_nights
 
-from stepwatch.jobs.detect import StoreLocation
+from stepwatch.jobs.detect import Results
 from stepwatch.jobs.triage import triage
 from stepwatch.report.notify import notified_lines
 from stepwatch.store.notices import Ledger
+from stepwatch.store.store import Store
 
 # ruff: noqa: F811
 
@@ -65,7 +66,7 @@ def test_a_fix_and_a_return_between_two_runs_stay_in_the_issue(watch, github):
 def test_triage_closes_the_issue_and_can_open_it_again(watch, github):
     watch.measure(7, time_0=LATER)
     watch.notify()
-    store, ids = StoreLocation(None, watch.toy.results, None), [watch.findings().alarms[0].id]
+    store, ids = Results(Store(watch.toy.results)), [watch.findings().alarms[0].id]
     triage(store, ids, "accept", HOSTILE)
     assert watch.events() == both("accepted")
     assert github.issues[0]["state_reason"] == "not_planned"

@@ -31,7 +31,7 @@ class Runner:
 
     def call(self, job, *arguments):
         projects = load_projects(self.config)
-        return job(projects["toy"], projects, *arguments)
+        return job(projects["toy"], sync.stores_of(projects), *arguments)
 
     def write(self, name, text):
         write_files(self.results, {name: text})
@@ -216,6 +216,6 @@ def test_a_refused_push_says_why_and_is_made_up_for_later(toy, origin, runner):
 
 def test_without_a_branch_only_the_command_objects(toy):
     projects = load_projects(toy.folder / "asv.conf.json")
-    sync.push(projects["toy"], projects)
+    sync.push(projects["toy"], sync.stores_of(projects))
     assert not toy.results.exists()
     assert "results_branch" in toy.error("sync", status=2)

@@ -8,12 +8,13 @@ import pytest
 from markdown_it import MarkdownIt
 
 from stepwatch.config.project import load_project, load_projects
-from stepwatch.jobs.detect import StoreLocation, detect
+from stepwatch.jobs.detect import Results, detect
 from stepwatch.jobs.notify import notify
 from stepwatch.model.culprits import Bisection, Culprit, Explanation, Hunk, Suspect
 from stepwatch.model.records import Benchmark, Revision, Row
 from stepwatch.notify import http
 from stepwatch.store.log import BatchLog, Entry
+from stepwatch.store.store import Store
 from support.github import GitHub
 from support.stores import commit_id, write_nights
 
@@ -38,10 +39,10 @@ def github(toy, monkeypatch):
 
 @pytest.fixture
 def watch(toy, github):
-    return ProjectState(toy)
+    return WatchedProject(toy)
 
 
-class ProjectState:
+class WatchedProject:
     def __init__(self, toy):
         self.toy = toy
         self.config = toy.folder / "asv.conf.json"
@@ -81,12 +82,12 @@ class ProjectState:
         BatchLog(self.toy.results, "box", "toy", {}).append(Entry(bisection=bisection))
 
     def findings(self):
-        return detect(StoreLocation(load_project(self.config), None, None))
+        return detect(Results(Store(self.toy.results), load_project(self.config)))
 
     def notify(self, **options):
         projects = load_projects(self.config)
         findings = {
-            name: detect(StoreLocation(each, None, None)) for name, each in projects.items()
+            name: detect(Results(Store(each.results_dir), each)) for name, each in projects.items()
         }
         return notify(load_project(self.config), projects, findings, **options)
 

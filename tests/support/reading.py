@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from stepwatch.cli.main import app
+from stepwatch.store.store import Store
 
 FORMAT_1 = Path(__file__).parents[1] / "stores" / "format-1"
 
@@ -36,3 +37,12 @@ def read_in_every_way(folder):
 def contents(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def stored_rounds(folder):
+    store = Store(folder)
+    return {
+        (setting, revision): store.rounds_at(setting, revision)
+        for setting, revisions in store.logs.index.coverage.items()
+        for revision in revisions
+    }

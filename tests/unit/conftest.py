@@ -1,5 +1,6 @@
 import subprocess
 
+import platformdirs
 import pytest
 from support.stores import AsvStore
 
@@ -15,3 +16,10 @@ def no_processes(monkeypatch):
 @pytest.fixture
 def store(tmp_path):
     return AsvStore(tmp_path / "results")
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr(platformdirs, "user_cache_path", lambda _: folder)
+    return folder

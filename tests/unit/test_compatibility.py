@@ -10,9 +10,9 @@ from support.reading import FORMAT_1, copy_of_format_1, detected
 from stepwatch import load_results
 from stepwatch.errors import UsageError
 from stepwatch.store.history import Setting
-from stepwatch.store.log_reading import read_log
+from stepwatch.store.logs.reading import read_log
 from stepwatch.store.notices import Ledger
-from stepwatch.store.reading import read_history
+from stepwatch.store.store import Store
 from stepwatch.store.triage import read_decisions
 
 
@@ -26,13 +26,14 @@ def holds(found, stored):
 
 
 def opened(folder):
-    history, table = read_history(folder), load_results(folder)
+    store, table = Store(folder), load_results(folder)
+    history = store.history
     logs = [read_log(path)[0] for path in sorted(folder.glob("*/batches/*"))]
     columns = ["machine", "benchmark", "params", "metric", "unit", "revision", "value"]
     found = {
         "entries": Counter(key for log in logs for x in log for key in msgspec.to_builtins(x)),
         "skipped_files": history.skipped_files,
-        "measured": sorted(history.measured(Setting("box", "virtualenv-py3.11"))),
+        "measured": sorted(store.measured(Setting("box", "virtualenv-py3.11"))),
         "values": table[columns].to_numpy().tolist(),
         "culprits": [c.revision.id for _, each in history.bisections for c in each.culprits],
         "unfinished": history.unfinished,

@@ -5,14 +5,21 @@ import os
 import tracemalloc
 
 import pytest
-from support.reading import call, contents, copy_of_format_1, detected, read_in_every_way
+from support.reading import (
+    call,
+    contents,
+    copy_of_format_1,
+    detected,
+    read_in_every_way,
+    stored_rounds,
+)
 from support.stores import EPOCH, write_nights
 
 from stepwatch import load_results
 from stepwatch.fleet.merging import merge_into
 from stepwatch.store import limits
 from stepwatch.store.files import drafted, remove_abandoned_drafts
-from stepwatch.store.reading import read_history
+from stepwatch.store.store import Store
 
 DAMAGE = {
     "empty": lambda content: b"",
@@ -42,16 +49,16 @@ def test_damaged_files_are_named_and_a_rebuild_keeps_their_bytes(results, damage
     report = read_in_every_way(results)
     assert {each["path"] for each in report["skipped_files"]} == set(map(str, paths))
     assert report["incidents"][0]["culprit"]["revision"]
-    merge_into(results, [])
+    merge_into(Store(results), [])
     assert damaged <= set(contents(results).values())
     assert {each["path"] for each in detected(results)["skipped_files"]} == set(map(str, paths[2:]))
 
 
 def test_both_sides_of_a_conflict_count_once(results):
-    before = read_history(results).rounds
+    before = stored_rounds(results)
     for log in results.glob("box/batches/*"):
         log.write_bytes(DAMAGE["conflicted"](log.read_bytes()))
-    assert read_history(results).rounds == before
+    assert stored_rounds(results) == before
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -88,7 +95,7 @@ def test_a_small_file_cannot_ask_for_much_memory(store, rows, reason):
     store.write(1, rows)
     tracemalloc.start()
     try:
-        (skipped,) = read_history(store.folder).skipped_files
+        (skipped,) = Store(store.folder).history.skipped_files
         assert tracemalloc.get_traced_memory()[1] < 30_000_000
     finally:
         tracemalloc.stop()
@@ -115,7 +122,7 @@ def test_rounds_that_span_a_vast_grid_are_kept_out_of_asvs_files(tmp_path, caplo
     round = {"revision": "abc", "env": "e", "started": EPOCH, "samples": [1]}
     lines = [json.dumps({"round": round | {"row": ["x", "", [str(i)] * 9]}}) for i in range(30)]
     (tmp_path / "box/batches/grid.jsonl").write_text("\n".join(lines))
-    merge_into(tmp_path, [])
+    merge_into(Store(tmp_path), [])
     assert "asv will not see x" in caplog.text
     assert (load_results(tmp_path).benchmark == "x").sum() == 30
 

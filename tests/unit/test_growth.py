@@ -9,15 +9,16 @@ from support.stores import commit_id
 from support.sweeps import SIZES, write_sweeps
 
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import StoreLocation, detect
+from stepwatch.jobs.detect import Results, detect
 from stepwatch.jobs.growth import Size, growth
 from stepwatch.measure.options import Options
 from stepwatch.stats.growth.exponents import fit_growth
 from stepwatch.stats.growth.growth_change import Sides, is_new_shape
+from stepwatch.store.store import Store
 
 
 def growth_changes(store):
-    found = detect(StoreLocation(None, store.folder, None)).changes
+    found = detect(Results(Store(store.folder))).changes
     return [(change.after.id, change.kind) for change in found if change.metric == "growth"]
 
 
@@ -71,7 +72,7 @@ def test_an_overhead_is_no_change_of_shape(before, after, real):
 
 def test_it_joins_the_incident_of_the_same_revision(store):
     write_sweeps(store, [lambda n: n] * 12 + [lambda n: n * n] * 12)
-    (incident,) = detect(StoreLocation(None, store.folder, None)).incidents
+    (incident,) = detect(Results(Store(store.folder))).incidents
     assert [change.metric for change in incident.changes] == ["growth", *["value"] * 3]
 
 
@@ -101,7 +102,7 @@ def test_bad_input(store):
         everything = Options.parse((), (), False, None)
         with pytest.raises(UsageError, match=message):
             size = at and Size.parse(at)
-            growth(StoreLocation(None, store.folder, None), revision, everything, metric, size)
+            growth(Results(Store(store.folder)), revision, everything, metric, size)
 
     write_sweeps(store, [lambda n: n] * 2, size_param="count")
     refuses("'count' names no parameter. Use one of: n.")

@@ -26,8 +26,7 @@ def test_a_shard_that_finishes_does_not_settle_one_that_was_interrupted():
     history, setting = History(), Setting("box", "env")
 
     def batch(shard, *entries):
-        for entry in (Entry(batch=Batch("", "box", 0, "", "", {}, shard)), *entries):
-            history.add("box", entry)
+        history.add_log("box", [Entry(batch=Batch("", "box", 0, "", "", {}, shard)), *entries])
 
     begun, ended = Entry(attempt=Attempt("a", "env", 0, "")), Entry(settled=Settled("a", "env"))
     batch(Shard(1, 2), begun)

@@ -17,7 +17,8 @@ from stepwatch.fleet.merging import merge_into
 from stepwatch.model.records import Failure, Revision, Round, Row
 from stepwatch.store.asv.deriving import derive_asv_files
 from stepwatch.store.log import BatchLog, Entry
-from stepwatch.store.log_reading import read_log
+from stepwatch.store.logs.reading import read_log
+from stepwatch.store.store import Store
 
 
 def examples(count):
@@ -49,7 +50,7 @@ def log_batch(folder, number, cells):
         entries.append(Entry(round=Round(commit_id(commit), "e", row, started, "fork", **outcome)))
     for entry in entries:
         log.append(entry)
-    derive_asv_files(folder, log, ())
+    derive_asv_files(Store(folder), log, ())
     return log, entries
 
 
@@ -85,7 +86,7 @@ def test_files_that_were_derived_batch_by_batch_equal_those_derived_at_once(batc
         warm = contents(folder)
         for path in folder.rglob("*.json"):
             path.unlink()
-        derive_asv_files(folder, log, ())
+        derive_asv_files(Store(folder), log, ())
         assert contents(folder) == warm
 
 
@@ -126,7 +127,7 @@ def test_absurd_numbers_crash_nothing(tmp_path, seed):
         changed = (with_absurd_numbers(json.loads(line), chance) for line in lines)
         path.write_text("".join(json.dumps(each) + "\n" for each in changed))
     assert read_in_every_way(folder)["points"] > 10
-    merge_into(folder, [])
+    merge_into(Store(folder), [])
 
 
 @pytest.mark.parametrize("ends", [(1e308, -1e308), (5e-324, 1e100), (1e100, 1e-300), (-1e100, 0)])

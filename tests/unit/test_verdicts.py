@@ -2,17 +2,20 @@
 
 import random
 import runpy
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from stepwatch.measure.planners.run import RowSchedule
-from stepwatch.model.records import VALUE, Benchmark, Revision, Round, Row
+from stepwatch.model.records import VALUE, Batch, Benchmark, Revision, Round, Row, own_rounds
 from stepwatch.report.wording import size_in_words
 from stepwatch.sources.lineage import Lineage
 from stepwatch.stats import pairs as stats
 from stepwatch.stats.pairs import Assumption, Difference, Pair
-from stepwatch.store.history import History, Setting, own_rounds
+from stepwatch.store.history import Setting
+from stepwatch.store.log import Entry
+from stepwatch.store.store import Store
 from stepwatch.verdicts.pairing import compare_partners, compare_revisions
 
 simulation = runpy.run_path(Path(__file__).parents[2] / "evaluation/verdicts.py")
@@ -91,7 +94,7 @@ def test_detect_and_compare_give_one_verdict_and_levels_that_make_its_ratio():
             ]
             for side, cost in (("a", 1), ("b", 1.06))
         }
-        (stored,) = compare_revisions(rounds, {("a", "b"): 0.05}, benchmark, VALUE).values()
+        (stored,) = compare_revisions(rounds.get, {("a", "b"): 0.05}, benchmark, VALUE).values()
         turns = list(zip(*rounds.values(), strict=True))
         assert stored == compare_partners(turns, benchmark, VALUE, 0.05, among=1, decides=True)
         assert stored.levels[1] / stored.levels[0] == pytest.approx(stored.ratio)
@@ -130,11 +133,11 @@ def test_an_interval_that_reaches_far_both_ways_is_given_as_two_factors():
     assert size_in_words(narrow, timed=True) == "22 % faster (-20 to 50)"
 
 
-def test_a_round_that_began_first_and_ended_last_is_not_lost():
-    row, history = Row("b", "", ()), History()
-    stored = history.rounds.setdefault(Setting("box", ""), {}).setdefault(row, {})
-    lineage = Lineage([Revision("a", 0)], None)
-    schedule = RowSchedule(row, Benchmark("b"), {"a": 2}, stored, lineage, 2, None, lambda _: 0.05)
+def test_a_round_that_began_first_and_ended_last_is_not_lost(tmp_path):
+    row, store, batch = Row("b", "", ()), Store(tmp_path), Batch("", "box", 0, "", "", {})
+    stored = partial(store.rounds_of, Setting("box", ""), row)
+    rules = Lineage([Revision("a", 0)], None), 2, None, lambda _: 0.05, bool
+    schedule = RowSchedule(row, Benchmark("b"), {"a": 2}, stored, *rules)
     for started in (20, 10):
-        history.add_round("box", schedule.accept(Round("a", "", row, started, samples=(1,))))
-    assert len(own_rounds(stored["a"])) == 2
+        store.add(batch, Entry(round=schedule.accept(Round("a", "", row, started, samples=(1,)))))
+    assert len(own_rounds(stored("a"))) == 2

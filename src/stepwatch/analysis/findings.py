@@ -7,11 +7,17 @@ from dataclasses import dataclass, field
 
 from stepwatch.analysis.detect.bisection_feedback import without_refuted
 from stepwatch.analysis.detect.breakages import breakages
-from stepwatch.analysis.detect.changes import Change, NoChange
+from stepwatch.analysis.detect.changes import Change, NoChange, Span
 from stepwatch.analysis.detect.growth_changes import growth_changes
 from stepwatch.analysis.detect.rules import Rules
 from stepwatch.analysis.detect.runner_or_code import Runner
-from stepwatch.analysis.detect.steps import Detected, detect_steps, judge
+from stepwatch.analysis.detect.steps import (
+    Detected,
+    Verdicts,
+    detect_steps,
+    find_changes,
+    find_unchanged,
+)
 from stepwatch.analysis.detect.track import Track
 from stepwatch.analysis.growth import families
 from stepwatch.analysis.incidents.grouping import group_incidents
@@ -112,20 +118,28 @@ def _judge_line(line: Line, table: Table, rules: Rules, found: _Found, workers: 
         everything, map_in_parallel(detect, everything, workers), strict=True
     ):
         by_label[series.row.label].append((series, detected))
+    judged: list[tuple[Verdicts, Detected, list[Change]]] = []
+    earlier = len(found.changes)
     for versions in by_label.values():
         tracks = [track_of(series) for series, _ in versions]
-        row = tracks[0].series.row
         changes: list[Change] = []
         for track, (_, detected) in zip(tracks, versions, strict=True):
             if detected:
-                steps, level = judge(track.with_values(), runner, detected, table.history)
-                changes += steps
-                found.unchanged += (x for x in level if not rules.ignores(row, line, x.after.id))
+                verdicts = Verdicts(track.with_values(), table.history)
+                changes += (steps := find_changes(verdicts, runner, detected, table.history))
+                judged.append((verdicts, detected, steps))
         _keep([*changes, *breakages(tracks)], line, rules, found)
         later = sorted(filter(len, tracks), key=lambda track: track.points.positions[0])[1:]
         found.breaks += ((track.series, track.revision(0)) for track in later if track.owns(0))
     for family in families(table, everything):
         _keep(growth_changes(family, line, runner), line, rules, found)
+    moved: dict[str, set[Span]] = defaultdict(set)
+    for change in (each for each in found.changes[earlier:] if not each.is_counter):
+        moved[change.series.row.benchmark].add((change.before, change.after))
+    for verdicts, (_, suspect), steps in judged:
+        row = verdicts.track.series.row
+        level = find_unchanged(verdicts, suspect, steps, moved[row.benchmark])
+        found.unchanged += (each for each in level if not rules.ignores(row, line, each.after.id))
 
 
 def _keep(changes: Sequence[Change], line: Line, rules: Rules, found: _Found) -> None:

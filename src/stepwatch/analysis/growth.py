@@ -72,7 +72,7 @@ class Family:
             started[member.revisions] = np.maximum(started[member.revisions], member.started)
         known = np.flatnonzero(np.isfinite(exponents)).astype(np.int32)
         cells = known, exponents[known], np.zeros(len(known), np.bool_), started[known]
-        return Series(self.largest.setting, self.largest.row, self.benchmark, *cells, {}, ())
+        return Series(self.largest.setting, self.largest.row, self.benchmark, *cells)
 
     def growth(self, number: int, metric: str = VALUE) -> Growth | None:
         """At the revision that has this place in `Table.revisions`."""
@@ -82,7 +82,8 @@ class Family:
             rounds = [[statistics.median(r.samples) for r in s if r.samples] for s in standing]
             return fit_growth(self.sizes, self.values[number], rounds)
         counts = [[r.counters[metric] for r in s if metric in r.counters] for s in standing]
-        return fit_growth(self.sizes, [m.counter(revision, metric) for m in self.members], counts)
+        typical = [statistics.median_low(each) if each else None for each in counts]
+        return fit_growth(self.sizes, typical, counts)
 
 
 def families(table: Table, series: Iterable[Series] | None = None) -> list[Family]:

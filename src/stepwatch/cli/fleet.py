@@ -34,7 +34,9 @@ def sync(
     from stepwatch.report.wording import counted
 
     with interruptible(_REPEAT):
-        synced = job.sync(load_project(config), load_projects(config, project), pull_only)
+        synced = job.sync(
+            load_project(config), job.stores_of(load_projects(config, project)), pull_only
+        )
     if synced is None:
         raise UsageError(
             'The config names no branch. Add "results_branch": "stepwatch-results" '

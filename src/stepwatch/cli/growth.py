@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from stepwatch.cli.app import Config, Json, ProjectName, app, print_json, show
 from stepwatch.cli.arguments import Bench
-from stepwatch.cli.reading import Clone, Results, named_store
+from stepwatch.cli.reading import Clone, ResultsDir, named_results
 
 
 @app.command()
@@ -21,7 +21,7 @@ def growth(
     at: Annotated[
         str | None, Option(metavar="SIZE", help="Project to this size, such as 10000 or 405GB.")
     ] = None,
-    results: Results = None,
+    results: ResultsDir = None,
     repo: Clone = None,
     config: Config = None,
     project: ProjectName = None,
@@ -35,7 +35,7 @@ def growth(
     size = None if at is None else job.Size.parse(at)
     options = Options.parse(bench or ())
     listing = job.growth(
-        named_store(results, repo, config, project), revision, options, metric, size
+        named_results(results, repo, config, project), revision, options, metric, size
     )
     if json:
         print_json(growth_report(listing))

@@ -11,9 +11,11 @@ from stepwatch.errors import CannotMeasureError, ExitStatus, UsageError
 
 if TYPE_CHECKING:
     from stepwatch.config.project import Project
-    from stepwatch.jobs.detect import StoreLocation
+    from stepwatch.jobs.detect import Results
 
-Results = Annotated[Path | None, Option(metavar="DIR", help="Read this folder; no config needed.")]
+ResultsDir = Annotated[
+    Path | None, Option(metavar="DIR", help="Read this folder; no config needed.")
+]
 Clone = Annotated[
     Path | None, Option(metavar="PATH", help="A clone that gives the commits' order.")
 ]
@@ -24,7 +26,7 @@ Site = Annotated[Path | None, Option(metavar="DIR", help="The site's folder [ste
 def detect(
     check: Annotated[bool, Option("--check", help="Exit 1 if a regression is open.")] = False,
     everything: Annotated[bool, Option("--all", help="Show every incident in full.")] = False,
-    results: Results = None,
+    results: ResultsDir = None,
     repo: Clone = None,
     config: Config = None,
     project: ProjectName = None,
@@ -35,7 +37,7 @@ def detect(
     from stepwatch.report.detect import detect_summary
     from stepwatch.report.formats import json_report
 
-    findings = job.detect(named_store(results, repo, config, project))
+    findings = job.detect(named_results(results, repo, config, project))
     if json:
         print_json(json_report.detect_report(findings))
     else:
@@ -57,7 +59,7 @@ def triage(
     ],
     ids: Annotated[list[str], Argument(metavar="ID...", help="As `detect` shows them.")],
     note: Annotated[str, Option("--note", "-m", metavar="TEXT", help="Why.")] = "",
-    results: Results = None,
+    results: ResultsDir = None,
     repo: Clone = None,
     config: Config = None,
     project: ProjectName = None,
@@ -68,7 +70,7 @@ def triage(
     from stepwatch.report.detect import incident_summary
     from stepwatch.report.formats import json_report
 
-    incidents = job.triage(named_store(results, repo, config, project), ids, action, note)
+    incidents = job.triage(named_results(results, repo, config, project), ids, action, note)
     if json:
         print_json({"incidents": [*map(json_report.incident_report, incidents)]})
     else:
@@ -83,7 +85,7 @@ def export(
     format: Annotated[
         Literal["csv", "parquet"] | None, Option(help="Default: by the end of the file's name.")
     ] = None,
-    results: Results = None,
+    results: ResultsDir = None,
     repo: Clone = None,
     config: Config = None,
     project: ProjectName = None,
@@ -94,7 +96,7 @@ def export(
 
     if json and not out:
         raise UsageError("--json and the table cannot share standard output. Add --out FILE.")
-    rows = job.export(named_store(results, repo, config, project), out, format)
+    rows = job.export(named_results(results, repo, config, project), out, format)
     if json:
         print_json({"path": str(out), "rows": rows})
     elif out:
@@ -104,7 +106,7 @@ def export(
 @app.command()
 def publish(
     out: Site = None,
-    results: Results = None,
+    results: ResultsDir = None,
     repo: Clone = None,
     config: Config = None,
     project: ProjectName = None,
@@ -115,7 +117,7 @@ def publish(
     from stepwatch.jobs import publish as job
 
     if results:
-        front_page = job.publish_folder(named_store(results, repo, config, project), out)
+        front_page = job.publish_folder(named_results(results, repo, config, project), out)
     else:
         front_page = job.publish(load_projects(config, project), repo, out)
     if json:
@@ -137,13 +139,14 @@ def serve(
     job.serve(job.site_folder(_project_unless(out, config, project), out), port)
 
 
-def named_store(
+def named_results(
     results: Path | None, repo: Path | None, config: Path | None, name: str | None
-) -> "StoreLocation":
-    from stepwatch.jobs.detect import StoreLocation
-    from stepwatch.parallel import usable_cores
+) -> "Results":
+    from stepwatch.jobs.detect import Results
+    from stepwatch.store.store import Store
 
-    return StoreLocation(_project_unless(results, config, name), results, repo, usable_cores())
+    project = _project_unless(results, config, name)
+    return Results(Store(results or (project.results_dir if project else Path())), project, repo)
 
 
 def _project_unless(folder: Path | None, config: Path | None, name: str | None) -> "Project | None":

@@ -76,11 +76,6 @@ def upgrade_result_file(document: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(str(error)) from None
 
 
-def sample_statistics(samples: Sequence[float], number: int) -> dict[str, float]:
-    results = _module("results")
-    return dict(results.compute_stats(samples, number)[1])
-
-
 def describe_machine() -> dict[str, str]:
     machine = _module("machine")
     return dict(machine.Machine.get_defaults())

@@ -2,12 +2,15 @@
 
 import hashlib
 import io
+import itertools
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
@@ -16,7 +19,7 @@ from stepwatch.model.records import digest
 from stepwatch.sources.cache import hide_from_git, make_once
 from stepwatch.sources.commands import without_credentials
 from stepwatch.sources.git.repository import GitError, git
-from stepwatch.store.files import locked
+from stepwatch.store.files import Signature, locked, signature_of
 from stepwatch.store.limits import LARGEST_LOG
 
 # Or a connection that stalls would hold up the night for good.
@@ -32,21 +35,51 @@ _PUSH = (
 )
 
 
+PIECE_SIZE = 96 * 2**20
+"""GitHub refuses files over 100 MiB, so a larger one goes as NAME, NAME.2, NAME.3 and so on."""
+AT_ONCE = 32_000_000
+"""How many bytes are read from the branch, or pushed to it, in one go."""
+
+
+class Blob(NamedTuple):
+    id: str
+    size: int
+
+
 @dataclass(frozen=True)
 class Tip:
     commit: str | None = None
     """None while the branch does not exist."""
-    blobs: dict[str, str] = field(default_factory=dict)
-    """The ids of its plain files, by path."""
+    files: dict[str, list[Blob]] = field(default_factory=dict)
+    """The pieces of its plain files, by path."""
 
     def inside(self, folder: str) -> "Tip":
-        parts = ((*path.partition("/"), blob) for path, blob in self.blobs.items())
-        return Tip(self.commit, {rest: blob for top, _, rest, blob in parts if top == folder})
+        parts = ((*path.partition("/"), pieces) for path, pieces in self.files.items())
+        return Tip(self.commit, {rest: pieces for top, _, rest, pieces in parts if top == folder})
 
     def has(self, path: str, content: bytes) -> bool:
-        blob = self.blobs.get(path, "")
-        algorithm = "sha256" if len(blob) == 64 else "sha1"
-        return blob == hashlib.new(algorithm, b"blob %d\0%b" % (len(content), content)).hexdigest()
+        return path in self.files and _are_pieces_of(content, self.files[path])
+
+    def has_file(self, path: str, local: Path) -> bool:
+        pieces = tuple(self.files.get(path, ()))
+        return bool(pieces) and local.is_file() and _are_in(local, signature_of(local), pieces)
+
+
+def _are_pieces_of(content: bytes, pieces: Sequence[Blob]) -> bool:
+    rest = memoryview(content)
+    for blob, size in pieces:
+        found = hashlib.new("sha256" if len(blob) == 64 else "sha1", b"blob %d\0" % size)
+        found.update(rest[:size])
+        if found.hexdigest() != blob:
+            return False
+        rest = rest[size:]
+    return not rest
+
+
+@cache
+def _are_in(path: Path, _: Signature, pieces: Sequence[Blob]) -> bool:
+    """A night asks several times, of every log."""
+    return _are_pieces_of(path.read_bytes(), pieces)
 
 
 class ResultsBranch:
@@ -96,36 +129,59 @@ class ResultsBranch:
             mode, _, blob, size = described.split()
             if not mode.startswith("100"):  # A link or a submodule.
                 continue
-            if size.isdigit() and int(size) > LARGEST_LOG:
-                raise UsageError(
-                    f"{path!r} on {self.label} is over {LARGEST_LOG:,} bytes. Remove it there."
-                )
-            blobs[path] = blob
+            blobs[path] = Blob(blob, int(size) if size.isdigit() else 0)
         if blobs and MARKER not in blobs:
             raise UsageError(
                 f"Results cannot be kept on {self.label}: it holds other files, and no {MARKER}. "
                 "Give `results_branch` the name of a branch that does not exist yet."
             )
-        return Tip(commit, blobs)
+        return Tip(commit, {path: self._pieces(path, blobs) for path in blobs})
 
-    def read(self, blobs: Iterable[str]) -> list[bytes]:
-        wanted = "".join(f"{blob}\n" for blob in blobs).encode()
-        output = io.BytesIO(git(self._folder, "cat-file", "--batch=%(objectsize)", stdin=wanted))
-        return [output.read(int(size) + 1)[:-1] for size in iter(output.readline, b"")]
+    def _pieces(self, path: str, blobs: Mapping[str, Blob]) -> list[Blob]:
+        pieces = [blobs[path]]
+        while pieces[-1].size == PIECE_SIZE and (
+            following := blobs.get(f"{path}.{len(pieces) + 1}")
+        ):
+            pieces.append(following)
+        if sum(piece.size for piece in pieces) > LARGEST_LOG:
+            raise UsageError(
+                f"{path!r} on {self.label} is over {LARGEST_LOG:,} bytes. Remove it there."
+            )
+        return pieces
 
-    def push(self, tip: Tip, files: Mapping[str, bytes], message: str) -> None:
-        """Add a commit to `tip`. It is refused if the branch has moved since."""
+    def read(self, files: Sequence[Sequence[Blob]]) -> Iterator[bytes]:
+        """The content of each, with only a few in memory at a time."""
+        ends = itertools.accumulate(sum(piece.size for piece in pieces) for pieces in files)
+        for _, together in itertools.groupby(
+            zip(ends, files, strict=True), lambda x: x[0] // AT_ONCE
+        ):
+            group = [pieces for _, pieces in together]
+            wanted = "".join(f"{piece.id}\n" for pieces in group for piece in pieces).encode()
+            output = io.BytesIO(
+                git(self._folder, "cat-file", "--batch=%(objectsize)", stdin=wanted)
+            )
+            for pieces in group:
+                yield b"".join(output.read(int(output.readline()) + 1)[:-1] for _ in pieces)
+
+    def push(self, parent: str | None, files: Mapping[str, bytes], message: str) -> str:
+        """Add a commit, and return it. It is refused if the branch has moved on from `parent`."""
         draft = f"{self._private}/draft"
         committer = f"stepwatch <> {int(time.time())} +0000"
         stream = [f"commit {draft}\ncommitter {committer}\n".encode(), _data(message.encode())]
-        if tip.commit:
-            stream.append(f"from {tip.commit}\n".encode())
+        if parent:
+            stream.append(f"from {parent}\n".encode())
         for path, content in {MARKER: MARKER_TEXT, **files}.items():
-            stream += [f"M 100644 inline {path}\n".encode(), _data(content)]
+            for number, start in enumerate(range(0, len(content) + 1, PIECE_SIZE), start=1):
+                name = f"{path}.{number}" if start else path
+                stream += [
+                    f"M 100644 inline {name}\n".encode(),
+                    _data(content[start : start + PIECE_SIZE]),
+                ]
         commands = b"".join([*stream, b"done\n"])
         git(self._folder, "fast-import", "--quiet", "--force", "--done", stdin=commands)
         git(self._folder, *_PUSH, "--", self._remote, f"{draft}:{self._ref}")
         git(self._folder, "update-ref", f"{self._private}/fetched", draft)
+        return git(self._folder, "rev-parse", draft).decode().strip()
 
 
 def results_branch(root: Project) -> ResultsBranch | None:

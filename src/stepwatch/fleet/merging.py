@@ -2,11 +2,11 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
+from stepwatch.fleet.branch import Tip
 from stepwatch.fleet.layout import is_log, store_files
 from stepwatch.fleet.shards import SAME_NIGHT
 from stepwatch.fleet.stock_asv import AsvFiles, is_readable
@@ -15,12 +15,7 @@ from stepwatch.store.asv.asv_files import BENCHMARKS_FILE
 from stepwatch.store.files import locked, replace_file
 from stepwatch.store.history import History
 from stepwatch.store.log import refuse_newer_format
-
-
-class Incoming(NamedTuple):
-    name: str
-    """Its path inside a store."""
-    read: Callable[[], bytes]
+from stepwatch.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -30,27 +25,37 @@ class Merged:
     """How many are new here, or have grown."""
     asv: AsvFiles
 
-    def files(self, has: Callable[[str, bytes], bool]) -> Iterator[tuple[str, bytes]]:
-        """What another store needs, beside what it `has`, to become like this one."""
-        for name, path in store_files(self.results_dir):
-            content = path.read_bytes() if is_log(name) else self.asv.foreign(name)
-            if content and not has(name, content) and (is_log(name) or is_readable(name, content)):
+    def lacking_on(self, tip: Tip) -> Iterator[tuple[str, bytes]]:
+        """What the branch needs to become like this store."""
+        files = dict(store_files(self.results_dir))
+        for name, path in files.items():
+            if is_log(name) and not tip.has_file(name, path) and (content := path.read_bytes()):
+                yield name, content
+        for name, content in self.asv.foreign([name for name in files if not is_log(name)]):
+            if not tip.has(name, content) and is_readable(name, content):
                 yield name, content
 
 
-def merge_into(results_dir: Path, incoming: Sequence[Incoming]) -> Merged:
-    """Each file is replaced whole and logs come first, so a merge that was killed can be redone."""
-    results_dir.mkdir(parents=True, exist_ok=True)
-    with locked(results_dir):
-        logs = [each for each in incoming if is_log(each.name)]
-        grown = {name for name, read in logs if _add_log(results_dir, name, read())}
-        asv = AsvFiles(results_dir)
-        # The list of benchmarks comes last, since it follows the results.
-        for name, read in sorted(incoming, key=lambda each: each.name == BENCHMARKS_FILE):
+def merge_into(store: Store, incoming: Iterable[tuple[str, bytes]]) -> Merged:
+    """`incoming` has files by their paths inside a store, in `merging_order`.
+
+    Each is replaced whole and logs come first, so a merge that was killed can be redone.
+    """
+    store.folder.mkdir(parents=True, exist_ok=True)
+    with locked(store.folder):
+        grown, asv = set(), None
+        for name, content in incoming:
             if not is_log(name):
-                asv.add(name, read())
-        asv.rebuild()
-    return Merged(results_dir, len(grown), asv)
+                (asv := asv or AsvFiles(store)).add(name, content)
+            elif _add_log(store.folder, name, content):
+                grown.add(name)
+        (asv := asv or AsvFiles(store)).rebuild()
+    return Merged(store.folder, len(grown), asv)
+
+
+def merging_order(name: str) -> tuple[bool, bool]:
+    """The list of benchmarks comes last, since it follows the results."""
+    return not is_log(name), name == BENCHMARKS_FILE
 
 
 def _add_log(results_dir: Path, name: str, theirs: bytes) -> bool:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from stepwatch.errors import UsageError
 from stepwatch.model.records import Benchmark, Row, Shard, Split, digest
 from stepwatch.store.costs import row_costs
-from stepwatch.store.history import History, Setting
+from stepwatch.store.history import Setting
 from stepwatch.store.log import now
+from stepwatch.store.store import Store
 
 _MOST_SHARDS = 1000
 SAME_NIGHT = 12 * 3_600_000
@@ -38,34 +39,32 @@ class Share:
         by_chance = int(digest(unit), 16) % self.shard.count + 1
         return self.split.owners.get(unit, by_chance) == self.shard.index
 
-    def measured(self, history: History, setting: Setting) -> set[str]:
+    def measured(self, store: Store, setting: Setting) -> set[str]:
         """Shards may share a folder, where a revision that another has finished is still owed."""
-        covered = {
-            revision
-            for row, by_revision in history.rounds.get(setting, {}).items()
-            if self.owns(setting.env, history.benchmark_of(row), row)
-            for revision, rounds in by_revision.items()
-            if any(not round.anchor for round in rounds)
-        }
-        return history.measured(setting) & covered
+        rows, coverage = store.index(setting).rows(setting), store.coverage(setting)
+        ours = {row for row in rows if self.owns(setting.env, store.history.benchmark_of(row), row)}
+        covered = {revision for revision, each in coverage.items() if not ours.isdisjoint(each.own)}
+        return store.measured(setting) & covered
 
 
-def share_of(shard: Shard, history: History, machine: str, tips: Sequence[str | None]) -> Share:
+def share_of(shard: Shard, store: Store, machine: str, tips: Sequence[str | None]) -> Share:
     """Shards that start from the same store, or in the same folder, agree on the split."""
     key = digest((machine, shard.count, tips))
-    for split in (batch.split for batch in history.batches):
+    for split in (batch.split for batch in store.history.batches):
         # What the first shard measured has changed the costs that it split by.
         if split and split.key == key and now() - split.made < SAME_NIGHT:
             return Share(shard, split)
-    return Share(shard, Split(key, now(), _balanced(history, machine, shard.count)))
+    return Share(shard, Split(key, now(), _balanced(store, machine, shard.count)))
 
 
-def _balanced(history: History, machine: str, count: int) -> dict[str, int]:
+def _balanced(store: Store, machine: str, count: int) -> dict[str, int]:
     """The costliest first, each to the shard that has least so far."""
     milliseconds: Counter[str] = Counter()
-    for setting in (each for each in history.rounds if each.machine == machine):
-        for row, cost in row_costs(history, setting).items():
-            milliseconds[_unit(setting.env, history.benchmark_of(row), row)] += round(cost * 1000)
+    for setting in (each for each in store.logs.index.coverage if each.machine == machine):
+        for row, cost in row_costs(store, setting).items():
+            milliseconds[_unit(setting.env, store.history.benchmark_of(row), row)] += round(
+                cost * 1000
+            )
     loads = dict.fromkeys(range(1, count + 1), 0)
     owners = {}
     for unit in sorted(milliseconds, key=lambda unit: (-milliseconds[unit], unit)):

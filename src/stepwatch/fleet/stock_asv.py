@@ -2,13 +2,14 @@
 
 import json
 import logging
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from stepwatch.store.asv import asv_files
 from stepwatch.store.asv.asv_files import BENCHMARKS_FILE, MACHINE_FILE, ResultFile
-from stepwatch.store.asv.deriving import Deriver, machine_description, precedence
+from stepwatch.store.asv.deriving import Deriver, machine_description, precedence_of
 from stepwatch.store.asv.writing import (
     encode_object,
     encode_results,
@@ -17,8 +18,10 @@ from stepwatch.store.asv.writing import (
     write_object,
 )
 from stepwatch.store.files import replace_file
+from stepwatch.store.limits import UNUSABLE
 from stepwatch.store.log import AsvRow
-from stepwatch.store.reading import UNUSABLE, read_history
+from stepwatch.store.store import Store
+from stepwatch.store.tabulating import tabulate
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +29,9 @@ log = logging.getLogger(__name__)
 class AsvFiles:
     """The .json files of a store whose logs are complete. Every choice ignores who came first."""
 
-    def __init__(self, results_dir: Path) -> None:
-        self._folder = results_dir
-        self._deriver = Deriver(results_dir)
-        self.history = self._deriver.history
+    def __init__(self, store: Store) -> None:
+        self._store, self._folder = store, store.folder
+        self._deriver = Deriver(store)
 
     def add(self, name: str, content: bytes) -> None:
         path = self._folder / name
@@ -47,26 +49,23 @@ class AsvFiles:
         if logged := self._deriver.benchmarks():
             path = self._folder / BENCHMARKS_FILE
             write_object(path, existing_object(path) | logged | {"version": 2})
-        for machine in sorted({setting.machine for setting in self.history.rounds}):
+        for machine in sorted({setting.machine for setting in self._store.logs.index.coverage}):
             self._add_machine(self._folder / machine / MACHINE_FILE, {})
             self._deriver.write_results(machine)
 
-    def foreign(self, name: str) -> bytes | None:
-        """The part of a file that the logs do not hold, if there is one."""
-        path = self._folder / name
-        if name == BENCHMARKS_FILE:
-            entries = self._unlogged(existing_object(path))
-            return encode_object(entries) if entries else None
-        if path.name == MACHINE_FILE:
-            described = existing_object(path)
-            return (
-                None if described in [{}, *self._descriptions(path)] else encode_object(described)
-            )
-        if path not in self._deriver.logged:
-            return path.read_bytes()
-        file = None if self._deriver.is_sealed(path) else existing_results(path)
-        rows = self._deriver.foreign_rows(path.parent.name, file) if file else {}
-        return encode_results(file, _table(rows)) if file and rows else None
+    def foreign(self, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+        """The part of each file that the logs do not hold, where there is one."""
+        results = {}
+        for name, path in ((name, self._folder / name) for name in names):
+            if name == BENCHMARKS_FILE:
+                if entries := self._unlogged(existing_object(path)):
+                    yield name, encode_object(entries)
+            elif path.name != MACHINE_FILE:
+                results[path] = name
+            elif (described := existing_object(path)) not in [{}, *self._descriptions(path)]:
+                yield name, encode_object(described)
+        for path, content in self._deriver.foreign_content([*results]):
+            yield results[path], content
 
     def _add_results(self, path: Path, theirs: ResultFile, content: bytes) -> None:
         machine = path.parent.name
@@ -82,11 +81,11 @@ class AsvFiles:
             log.warning("%s is of another commit than the file of that name, and stays.", path)
             return
         own = self._deriver.foreign_rows(machine, ours)
-        headed = [(max(ranks.values()), encode_results(theirs, {}), theirs)]
+        headed = [(max(ranks.values()), encode_results(theirs), theirs)]
         if own:
-            headed.append((max(map(_rank, own.values())), encode_results(ours, {}), ours))
+            headed.append((max(map(_rank, own.values())), encode_results(ours), ours))
         rows |= {n: row for n, row in own.items() if n not in rows or _rank(row) > ranks[n]}
-        replace_file(path, encode_results(max(headed, key=lambda h: h[:2])[2], _table(rows)))
+        replace_file(path, encode_results(max(headed, key=lambda h: h[:2])[2], rows.values()))
 
     def _add_machine(self, path: Path, theirs: dict[str, Any]) -> None:
         """One that was given to `asv machine` goes before that of the first batch."""
@@ -98,7 +97,9 @@ class AsvFiles:
 
     def _descriptions(self, path: Path) -> list[dict[str, Any]]:
         return [
-            machine_description(b) for b in self.history.batches if b.machine == path.parent.name
+            machine_description(b)
+            for b in self._store.logs.history.batches
+            if b.machine == path.parent.name
         ]
 
     def _add_benchmarks(self, path: Path, theirs: dict[str, Any]) -> None:
@@ -118,19 +119,16 @@ class AsvFiles:
             write_object(path, entries | {"version": 2})
 
     def _unlogged(self, entries: dict[str, Any]) -> dict[str, Any]:
-        logged = self.history.benchmarks
+        logged = self._store.logs.history.benchmarks
         return {n: e for n, e in entries.items() if isinstance(e, dict) and n not in logged}
 
     @cached_property
     def _last_run(self) -> dict[tuple[str, str], int]:
         """By benchmark and version."""
-        runs = [
-            (rounds[-1].started, row)
-            for by_row in read_history(self._folder).rounds.values()
-            for row, by_revision in by_row.items()
-            for rounds in by_revision.values()
-        ]
-        return {(row.benchmark, row.version): started for started, row in sorted(runs)}
+        self._store.refresh()
+        series = tabulate(self._store).all_series() if self._store.history.revisions else ()
+        runs = sorted((int(each.started.max()), each.row) for each in series)
+        return {(row.benchmark, row.version): started for started, row in runs}
 
 
 def is_readable(name: str, content: bytes) -> bool:
@@ -146,8 +144,4 @@ def is_readable(name: str, content: bytes) -> bool:
 
 
 def _rank(row: AsvRow) -> tuple[tuple[bool, int], str]:
-    return precedence(list(asv_files.rounds_of(row))), json.dumps(row.columns.get("result"))
-
-
-def _table(rows: dict[str, AsvRow]) -> dict[str, dict[str, Any]]:
-    return {name: row.columns for name, row in rows.items()}
+    return precedence_of(row), json.dumps(row.columns.get("result"))

@@ -9,46 +9,41 @@ from stepwatch.analysis.findings import Findings, analyse
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.config.project import Project
 from stepwatch.errors import NoResultsError
-from stepwatch.parallel import usable_cores
 from stepwatch.sources.git.clones import local_repository, repository_at_hand
 from stepwatch.store.history import History
 from stepwatch.store.series import Table
-from stepwatch.store.tabulating import read_table
+from stepwatch.store.store import Store
+from stepwatch.store.tabulating import tabulate
 from stepwatch.store.triage import read_decisions
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class StoreLocation:
-    """A project or a results folder. Reading it never needs the network."""
+class Results:
+    """A store, with what says how to read it. Reading never needs the network."""
 
-    project: Project | None
-    results: Path | None
-    repo: Path | None
-    workers: int = 1
-
-    @property
-    def folder(self) -> Path:
-        return self.results or (self.project.results_dir if self.project else Path())
+    store: Store
+    project: Project | None = None
+    repo: Path | None = None
 
     def read(self) -> tuple[Table, Timeline]:
         project = self.project
         repository = repository_at_hand(project) if project and not self.repo else None
         if self.repo:
             repository = local_repository(self.repo.resolve())
-        table = read_table(self.folder, self.workers)
+        table = tabulate(self.store)
         commits = any(not each.package for each in table.history.revisions.values())
         if commits and project and project.settings.repo and not repository:
             log.warning("No clone is at hand, so commits are ordered by date. See --repo PATH.")
         return table, Timeline(table, repository, project.branches if project else ["HEAD"])
 
 
-def detect(store: StoreLocation) -> Findings:
-    table, timeline = store.read()
-    decisions, skipped = read_decisions(store.folder)
+def detect(results: Results) -> Findings:
+    table, timeline = results.read()
+    decisions, skipped = read_decisions(results.store.folder)
     table.history.skipped_files += skipped
-    return analyse(table, timeline, store.project, decisions, store.workers)
+    return analyse(table, timeline, results.project, decisions, results.store.workers)
 
 
 def detect_each(
@@ -59,7 +54,7 @@ def detect_each(
     for number, (name, project) in enumerate(projects.items()):
         try:
             findings[name] = detect(
-                StoreLocation(project, None, None if number else repo, usable_cores())
+                Results(Store(project.results_dir), project, None if number else repo)
             )
         except NoResultsError as error:
             lacking.append(error)

@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import StoreLocation, warn_of_skipped_files
+from stepwatch.jobs.detect import Results, warn_of_skipped_files
 from stepwatch.report.export import tidy_table, write_csv, write_parquet
 
 _FORMATS = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
 
 
-def export(store: StoreLocation, out: Path | None, format: str | None) -> int:
+def export(results: Results, out: Path | None, format: str | None) -> int:
     """CSV goes to standard output if there is no `out`. Returns the number of rows."""
     format = format or (_FORMATS.get(out.suffix.lower()) if out else "csv")
     if format is None:
@@ -19,7 +19,7 @@ def export(store: StoreLocation, out: Path | None, format: str | None) -> int:
         raise UsageError("Parquet is written to a file. Name one with --out FILE.")
     if out and out.is_dir():
         raise UsageError(f"{out} is a folder. Name a file, such as {out / f'results.{format}'}.")
-    table, timeline = store.read()
+    table, timeline = results.read()
     warn_of_skipped_files(table.history)
     frame = tidy_table(table, timeline)
     if out and format == "parquet":

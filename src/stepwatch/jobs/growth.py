@@ -9,7 +9,7 @@ from stepwatch.analysis.growth import Family, families
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.errors import UsageError
 from stepwatch.job_results.growth import FamilyGrowth, GrowthListing
-from stepwatch.jobs.detect import StoreLocation
+from stepwatch.jobs.detect import Results
 from stepwatch.measure.options import Options
 from stepwatch.model.records import VALUE, Benchmark, Revision
 from stepwatch.stats.growth.exponents import FEWEST_SIZES
@@ -46,14 +46,14 @@ class Size:
 
 
 def growth(
-    store: StoreLocation, revision: str | None, options: Options, metric: str, at: Size | None
+    results: Results, revision: str | None, options: Options, metric: str, at: Size | None
 ) -> GrowthListing:
     """Without a revision, each family is shown at the newest one where it has an exponent."""
-    table, timeline = store.read()
+    table, timeline = results.read()
     chosen, notes = _chosen_families(table, options)
     _check_metric(chosen, metric)
     named = [_revision_named(revision, timeline)] if revision else []
-    number = {name: i for i, name in enumerate(table.revisions)}
+    number = table.numbers
     listing = GrowthListing(metric, len({each.largest.setting for each in chosen}) > 1, [], notes)
     # Rows that are skipped everywhere, as without a GPU, are only worth a word if all are.
     tried = [f for f in chosen if any(each.points or each.failed.any() for each in f.members)]

@@ -17,11 +17,12 @@ from stepwatch.fleet.layout import (
     store_files,
     subfolders,
 )
-from stepwatch.fleet.merging import Incoming, merge_into, missing_shards
+from stepwatch.fleet.merging import merge_into, merging_order, missing_shards
 from stepwatch.model.records import Shard
 from stepwatch.store.asv.asv_files import MACHINE_FILE
 from stepwatch.store.files import replace_file
 from stepwatch.store.log import LOG_PATTERN, read_batch
+from stepwatch.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,8 @@ def pack(root: Project, projects: Mapping[str, Project], folder: Path) -> dict[s
     for name, project in projects.items():
         for file, source in store_files(project.results_dir):
             path = f"{project_folder(name)}/{file}"
-            if is_log(file) and not tip.has(path, content := source.read_bytes()):
-                replace_file(folder / path, content)
+            if is_log(file) and not tip.has_file(path, source):
+                replace_file(folder / path, source.read_bytes())
                 counts[name] += 1
     return counts
 
@@ -70,14 +71,16 @@ def merge(projects: Mapping[str, Project], folders: Sequence[Path]) -> dict[str,
         )
     if empty:
         log.warning("There are no results in %s.", empty)
-    incoming: dict[str, list[Incoming]] = defaultdict(list)
+    incoming: dict[str, list[tuple[str, Path]]] = defaultdict(list)
     for source in sorted({source for sources in found.values() for source in sources}):
-        for name, store in _stores(source, projects):
-            incoming[name] += [Incoming(file, path.read_bytes) for file, path in store_files(store)]
+        for name, theirs in _stores(source, projects):
+            incoming[name] += store_files(theirs)
     arrived = {}
     for name in (name for name in projects if name in incoming):
-        merged = merge_into(projects[name].results_dir, incoming[name])
-        arrived[name] = Arrived(merged.logs, missing_shards(merged.asv.history))
+        files = sorted(incoming[name], key=lambda each: merging_order(each[0]))
+        store = Store(projects[name].results_dir)
+        merged = merge_into(store, ((file, path.read_bytes()) for file, path in files))
+        arrived[name] = Arrived(merged.logs, missing_shards(store.logs.history))
     return arrived
 
 

@@ -10,7 +10,7 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.config.project import Project
 from stepwatch.config.settings import StepwatchSettings
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import StoreLocation, detect, detect_each, warn_of_skipped_files
+from stepwatch.jobs.detect import Results, detect, detect_each, warn_of_skipped_files
 from stepwatch.parallel import usable_cores
 from stepwatch.report.site.building import publish_site
 from stepwatch.report.site.project import SiteProject
@@ -20,16 +20,16 @@ def site_folder(project: Project | None, out: Path | None) -> Path:
     return out or (project.site_dir if project else Path(StepwatchSettings().site_dir))
 
 
-def publish_folder(store: StoreLocation, out: Path | None) -> Path:
+def publish_folder(results: Results, out: Path | None) -> Path:
     """From a folder of results, which needs no config. Returns the front page, as do the next."""
-    findings = detect(store)
-    if project := store.project:
+    findings = detect(results)
+    if project := results.project:
         name = project.settings.project
         return publish_findings({name: project}, {name: findings}, out)
     name = next((batch.project for batch in findings.table.history.batches), "Benchmarks")
     warn_of_skipped_files(findings.table.history)
     watched = SiteProject(name, findings, commit_url="", listed=False)
-    return publish_site([watched], site_folder(None, out), "", store.workers)
+    return publish_site([watched], site_folder(None, out), "", results.store.workers)
 
 
 def publish(projects: Mapping[str, Project], repo: Path | None, out: Path | None) -> Path:

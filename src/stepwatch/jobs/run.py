@@ -18,9 +18,9 @@ from stepwatch.sources.git.selection import Selection, select_commits
 from stepwatch.sources.lineage import Lineage
 from stepwatch.sources.releases.selection import select_releases
 from stepwatch.store.asv.deriving import derive_asv_files
-from stepwatch.store.history import History, Setting
-from stepwatch.store.reading import read_history
+from stepwatch.store.history import Setting
 from stepwatch.store.recorder import Recorder
+from stepwatch.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -31,15 +31,16 @@ def run(
     options: Options,
     where: Where,
     shard: Shard | None = None,
+    store: Store | None = None,
 ) -> Recorder:
     with workbench(project, where) as bench:
         repository = None
         if not where.releases:
             fresh = selection.new or not selection.specs
             repository = open_repository(project, where.repo, must_be_fresh=fresh)
-        history = read_history(project.results_dir, bench.machine)
-        share = share_in(bench, repository, history, shard)
-        recorder = Recorder(bench.new_log(share), history)
+        store = store or Store(project.results_dir, bench.machine)
+        share = share_in(bench, repository, store, shard)
+        recorder = Recorder(bench.new_log(share), store)
         if share:
             options = dataclasses.replace(options, owns=share.owns)
         try:
@@ -48,17 +49,17 @@ def run(
         except OutOfTime:
             recorder.tally.out_of_time = True
         finally:
-            derive_asv_files(project.results_dir, recorder.log, recorder.tally.suite.values())
+            derive_asv_files(store, recorder.log, recorder.tally.suite.values())
     return recorder
 
 
 def share_in(
-    bench: Workbench, repository: Repository | None, history: History, shard: Shard | None
+    bench: Workbench, repository: Repository | None, store: Store, shard: Shard | None
 ) -> Share | None:
     if shard is None:
         return None
     tips = [repository.find(branch) for branch in bench.project.branches] if repository else []
-    return share_of(shard, history, bench.machine, tips)
+    return share_of(shard, store, bench.machine, tips)
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,8 @@ class _Run:
                 self.recorder.tally.obstacles.append(str(error))
 
     def _measure_in(self, environment: Environment) -> None:
-        history, setting = self.recorder.history, self.recorder.setting(environment.name)
-        measured = (
-            self.share.measured(history, setting) if self.share else history.measured(setting)
-        )
+        store, setting = self.recorder.store, self.recorder.setting(environment.name)
+        measured = self.share.measured(store, setting) if self.share else store.measured(setting)
         wanted = self._select(environment, measured)
         known = {each.id: each for each in (*self._possible_anchors(setting, wanted), *wanted)}
         lineage = Lineage(known.values(), self.repository)
@@ -102,16 +101,18 @@ class _Run:
         if self.repository:
             return select_commits(self.repository, bench.project.branches, selection, measured)
         if bench.installed:
-            return [self.recorder.history.revisions.get(bench.installed.id, bench.installed)]
-        stored = {k: each for k, each in self.recorder.history.revisions.items() if each.package}
+            return [self.recorder.store.history.revisions.get(bench.installed.id, bench.installed)]
+        stored = {
+            k: each for k, each in self.recorder.store.history.revisions.items() if each.package
+        }
         return select_releases(
             bench.package, bench.uv, environment.python, selection, stored, measured
         )
 
     def _possible_anchors(self, setting: Setting, wanted: list[Revision]) -> list[Revision]:
         """What was measured here before and can still be had."""
-        history = self.recorder.history
-        stored = [history.revisions[name] for name in history.attempted(setting)]
+        store = self.recorder.store
+        stored = [store.history.revisions[name] for name in store.attempted(setting)]
         if self.bench.installed:  # Any other release would have to come from an index.
             return []
         if self.repository is None:

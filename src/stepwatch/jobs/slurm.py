@@ -9,6 +9,7 @@ from stepwatch.fleet.merging import merge_into
 from stepwatch.fleet.shards import parse_shard
 from stepwatch.fleet.slurm import Cluster, JobResult, Resources
 from stepwatch.sources.cache import hide_from_git
+from stepwatch.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,6 @@ def slurm(
     # Nodes may not see each other's locks, so asv's files are derived once more.
     for project in projects:
         if project.results_dir.is_dir():
-            merge_into(project.results_dir, ())
+            merge_into(Store(project.results_dir), ())
     final = cluster.run({"The final job": list(command)})[0] if name == "nightly" else None
     return Submitted(results, final)

@@ -6,15 +6,15 @@ import random
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError
-from stepwatch.fleet.branch import ResultsBranch, Tip, results_branch
+from stepwatch.fleet.branch import AT_ONCE, ResultsBranch, Tip, results_branch
 from stepwatch.fleet.layout import belongs_in_store, project_folder
-from stepwatch.fleet.merging import Incoming, Merged, merge_into
+from stepwatch.fleet.merging import Merged, merge_into, merging_order
 from stepwatch.report.wording import counted
 from stepwatch.sources.git.repository import GitError
+from stepwatch.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -32,31 +32,35 @@ class Synced:
     """Files, by project."""
 
 
-def pull(root: Project, projects: Mapping[str, Project]) -> None:
-    sync(root, projects, pull_only=True)
+def stores_of(projects: Mapping[str, Project]) -> dict[str, Store]:
+    return {name: Store(project.results_dir) for name, project in projects.items()}
 
 
-def push(root: Project, projects: Mapping[str, Project]) -> None:
-    sync(root, projects, pull_only=False)
+def pull(root: Project, stores: Mapping[str, Store]) -> None:
+    sync(root, stores, pull_only=True)
 
 
-def sync(root: Project, projects: Mapping[str, Project], pull_only: bool) -> Synced | None:
+def push(root: Project, stores: Mapping[str, Store]) -> None:
+    sync(root, stores, pull_only=False)
+
+
+def sync(root: Project, stores: Mapping[str, Store], pull_only: bool) -> Synced | None:
     """None if there is no results branch. A push begins with a pull, so it only ever adds."""
     branch = results_branch(root)
     if branch is None:
         return None
-    synced = Synced(dict.fromkeys(projects, 0), dict.fromkeys(projects, 0))
+    synced = Synced(dict.fromkeys(stores, 0), dict.fromkeys(stores, 0))
     tip, faults = Tip(), 0
     for tries in itertools.count(1):
         try:
             with branch.held():
                 before, tip = tip, branch.fetch()
                 faults = faults if tip.commit == before.commit else 0
-                stores = {name: _pull(branch, tip, name, each) for name, each in projects.items()}
-                for name, store in stores.items():
-                    synced.pulled[name] += store.logs
+                merged = {name: _pull(branch, tip, name, each) for name, each in stores.items()}
+                for name, each in merged.items():
+                    synced.pulled[name] += each.logs
                 if not pull_only:
-                    synced.pushed = _push(branch, tip, stores)
+                    _push(branch, tip, merged, synced.pushed)
             break
         except GitError as error:
             faults += 1
@@ -71,27 +75,33 @@ def sync(root: Project, projects: Mapping[str, Project], pull_only: bool) -> Syn
     return synced
 
 
-def _pull(branch: ResultsBranch, tip: Tip, name: str, project: Project) -> Merged:
-    results_dir, theirs = project.results_dir, tip.inside(project_folder(name))
-    lacking = {}
-    for file in filter(belongs_in_store, theirs.blobs):
-        ours = results_dir / file
-        if not (ours.is_file() and theirs.has(file, ours.read_bytes())):
-            lacking[file] = theirs.blobs[file]
-    contents = dict(zip(lacking, branch.read(lacking.values()), strict=True))
-    return merge_into(
-        results_dir, [Incoming(file, partial(contents.pop, file)) for file in lacking]
-    )
+def _pull(branch: ResultsBranch, tip: Tip, name: str, store: Store) -> Merged:
+    theirs = tip.inside(project_folder(name))
+    files = sorted(filter(belongs_in_store, theirs.files), key=merging_order)
+    lacking = [file for file in files if not theirs.has_file(file, store.folder / file)]
+    contents = branch.read([theirs.files[file] for file in lacking])
+    return merge_into(store, zip(lacking, contents, strict=True))
 
 
-def _push(branch: ResultsBranch, tip: Tip, stores: Mapping[str, Merged]) -> dict[str, int]:
-    files: dict[str, bytes] = {}
-    counts = {}
+def _push(
+    branch: ResultsBranch, tip: Tip, stores: Mapping[str, Merged], counts: dict[str, int]
+) -> None:
+    """Much goes in several commits, so that little is in memory. `counts` follows them."""
+    parent, size = tip.commit, 0
+    waiting: dict[tuple[str, str], bytes] = {}
+
+    def commit() -> str:
+        files = {f"{project_folder(name)}/{file}": x for (name, file), x in waiting.items()}
+        made = branch.push(parent, files, f"Add {counted(len(files), 'file')} of results")
+        for name, _ in waiting:
+            counts[name] += 1
+        waiting.clear()
+        return made
+
     for name, store in stores.items():
-        folder = project_folder(name)
-        new = dict(store.files(tip.inside(folder).has))
-        files |= {f"{folder}/{file}": content for file, content in new.items()}
-        counts[name] = len(new)
-    if files:
-        branch.push(tip, files, f"Add {counted(len(files), 'file')} of results")
-    return counts
+        for file, content in store.lacking_on(tip.inside(project_folder(name))):
+            waiting[name, file] = content
+            if (size := size + len(content)) > AT_ONCE:
+                parent, size = commit(), 0
+    if waiting:
+        commit()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import StoreLocation, detect
+from stepwatch.jobs.detect import Results, detect
 from stepwatch.store.log import now
 from stepwatch.store.triage import FORMAT, DecidedState, Decision, write_decision
 
@@ -12,9 +12,9 @@ _SHORTEST_PREFIX = 4
 _STATES: dict[str, DecidedState] = {"accept": "accepted", "dismiss": "dismissed", "reopen": "open"}
 
 
-def triage(store: StoreLocation, ids: Sequence[str], action: str, note: str) -> list[Incident]:
+def triage(results: Results, ids: Sequence[str], action: str, note: str) -> list[Incident]:
     """Nothing is written unless every id is known."""
-    incidents = detect(store).incidents
+    incidents = detect(results).incidents
     chosen = list(dict.fromkeys(find_incident(incidents, name) for name in ids))
     for incident in chosen:
         # The newest decision wins, even if another machine's clock runs ahead of this one.
@@ -32,7 +32,7 @@ def triage(store: StoreLocation, ids: Sequence[str], action: str, note: str) -> 
             size=incident.size,
             note=note.encode(errors="replace").decode(),
         )
-        write_decision(store.folder, incident.decision)
+        write_decision(results.store.folder, incident.decision)
     return chosen
 
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 
 from stepwatch.config.project import Project
 from stepwatch.measure.options import Options
-from stepwatch.model.records import Attempt, Benchmark, Failure, Row, digest
-from stepwatch.store.history import History, Setting, own_rounds
+from stepwatch.model.records import Attempt, Benchmark, Failure, Row, digest, own_rounds
+from stepwatch.store.history import Setting
+from stepwatch.store.store import Store
 
 _BESIDE_THE_SUITE = {"nightly", "notify", "results_branch"}
 
@@ -31,12 +32,12 @@ def suite_inputs(project: Project) -> str:
 
 
 class Backlog:
-    def __init__(self, history: History, setting: Setting, options: Options, inputs: str) -> None:
-        self._history = history
+    def __init__(self, store: Store, setting: Setting, options: Options, inputs: str) -> None:
+        self._store, self._history = store, store.history
         self._setting = setting
         self._options = options
         self._inputs = inputs
-        self._interrupted = {revision for s, revision in history.unsettled if s == setting}
+        self._interrupted = {revision for s, revision in store.history.unsettled if s == setting}
 
     def is_done(self, revision: str) -> bool:
         """Answered from the store alone, so that a finished revision is not even imported."""
@@ -58,7 +59,7 @@ class Backlog:
             for row in self._options.rows_of([benchmark]):
                 if self._options.owns and not self._options.owns(self._setting.env, benchmark, row):
                     continue
-                stored = self._history.rounds_of(self._setting, row).get(revision, [])
+                stored = self._store.rounds_of(self._setting, row, revision)
                 ours = [round for round in stored if round.launch != "asv" and not round.anchor]
                 last = ours[-1] if ours else None
                 lacking = max(0, planned - len(own_rounds(stored)))
@@ -77,6 +78,6 @@ class Backlog:
         """The modules that did not import, but for those that `--bench` is known to leave out."""
         if not self._options.patterns or not self._options.rows_of(suite):
             return attempt.failures
-        known = self._history.rounds.get(self._setting, {})
+        known = self._store.index(self._setting).rows(self._setting)
         hit = [attempt.failure_of(row.benchmark) for row in known if self._options.selects(row)]
         return {module: each for module, each in attempt.failures.items() if each in hit}

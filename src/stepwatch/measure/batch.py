@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
 
 from stepwatch.config.project import Project
@@ -19,6 +20,7 @@ from stepwatch.measure.turns import Turn
 from stepwatch.model.records import Attempt, Environment, Failure, Revision, Round, Row, digest
 from stepwatch.sources.lineage import Lineage
 from stepwatch.stats.stopping import Need
+from stepwatch.store.costs import RecentRounds
 from stepwatch.store.history import Setting
 from stepwatch.store.log import Entry, Settled, Suite
 from stepwatch.store.recorder import Failed, Recorder
@@ -48,7 +50,9 @@ class BatchMeasurer:
         self._tally = recorder.tally
         self._setting = Setting(recorder.log.batch.machine, environment.name)
         self._inputs = suite_inputs(project)
-        self._backlog = Backlog(recorder.history, self._setting, options, self._inputs)
+        self._backlog = Backlog(recorder.store, self._setting, options, self._inputs)
+        self._recent = RecentRounds(recorder.store, self._setting)
+        self._last_rounds: dict[Row, Round] = {}
         self._extra_seconds = options.extra_seconds
         self._attempted: set[str] = set()
         self._opened: dict[str, OpenRevision] = {}
@@ -190,11 +194,13 @@ class BatchMeasurer:
             row,
             benchmark,
             owed,
-            stored=self._recorder.history.rounds.setdefault(self._setting, {}).setdefault(row, {}),
+            stored=partial(self._recorder.store.rounds_of, self._setting, row),
             lineage=lineage,
             planned=self._options.rounds(benchmark),
             max_rounds=self._options.max_rounds(benchmark),
             threshold_at=lambda at: self._project.threshold(row.label, self._branch_of(at)),
+            has_value=partial(self._recorder.store.has_value, self._setting, row),
+            last_round=self._last_rounds.get(row) or self._recent.last(row),
             upcoming=upcoming,
             is_hurried=self._extra_seconds < 2 * self._sampler.load_seconds,
         )
@@ -209,6 +215,7 @@ class BatchMeasurer:
         if round.launch is None and (round.anchor or not round.failure):
             return  # The revision does not offer the row.
         self._recorder.record(Entry(round=round))
+        self._last_rounds[round.row] = round
         self._tally.rounds += 1
         self._tally.rows.add((self._setting, round.row))
         if round.anchor and revision.id not in self._tally.measured:

@@ -40,6 +40,8 @@ class Options:
     """Measure again what was measured with other packages than it would get today."""
     owns: Callable[[str, Benchmark, Row], bool] | None = None
     """Given an environment's name: whether a row is this shard's to measure."""
+    row: Row | None = None
+    """Only this one, in whichever version of its benchmark. It goes before `patterns`."""
 
     @classmethod
     def parse(
@@ -58,6 +60,8 @@ class Options:
         return replace(self, patterns=self.patterns or tuple(map(_pattern, bench)))
 
     def selects(self, row: Row) -> bool:
+        if self.row:
+            return row.label == self.row.label
         return not self.patterns or any(pattern.search(row.label) for pattern in self.patterns)
 
     def rows_of(self, benchmarks: Iterable[Benchmark]) -> list[Row]:
@@ -66,6 +70,10 @@ class Options:
     def no_match(self, names: Sequence[str]) -> UsageError:
         if not names:
             return UsageError("The suite has no benchmark. Check `benchmark_dir`.")
+        if self.row:
+            return NoMatchError(
+                f"The suite no longer has {self.row.label}. Name another with --bench."
+            )
         patterns = [pattern.pattern for pattern in self.patterns]
         nearest = difflib.get_close_matches(" ".join(patterns), names, n=8, cutoff=0)
         return NoMatchError(

@@ -7,6 +7,7 @@ import msgspec
 
 from stepwatch.measure.processes import Message
 from stepwatch.model.records import OUTPUT_LIMIT, Benchmark, Failure
+from stepwatch.store.limits import oversized
 
 _MESSAGE_LIMIT = 600
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
@@ -35,6 +36,9 @@ def suite_from(greeting: Message) -> tuple[dict[str, Benchmark], dict[str, Failu
             benchmarks[description["name"]] = msgspec.convert(description, Benchmark, strict=False)
         except ValueError as error:
             failures[description["name"]] = Failure("import", f"bad attribute: {error}")
+    for name, reason in oversized(list(benchmarks.values())).items():
+        del benchmarks[name]
+        failures[name] = Failure("import", f"too large to store: {reason}. Give it fewer `params`.")
     return benchmarks, failures
 
 

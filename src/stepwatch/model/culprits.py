@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from stepwatch.model.records import Benchmark, Failure, Kind, Record, Revision, Round, Row
+from stepwatch.model.records import Benchmark, Failure, Kind, Moment, Record, Revision, Round, Row
 
 Purpose = Literal["ends", "count", "locate", "confirm"]
 Outcome = Literal["found", "range", "none", "inconclusive"]
@@ -128,7 +128,7 @@ class Bisection(Record, frozen=True):
     good: Revision
     bad: Revision
     verdict: Outcome
-    finished: int
+    finished: Moment
     complete: bool
     """False if time or `max_rounds` stopped a search. It can then be resumed."""
     measurements: int

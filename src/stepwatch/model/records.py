@@ -3,8 +3,8 @@
 import hashlib
 import itertools
 import statistics
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -13,6 +13,11 @@ Kind = Literal["regression", "improvement", "broke", "repaired"]
 Launch = Literal["fork", "fresh", "asv"]
 Method = Literal["slices", "turns"]
 JsonObject = dict[str, object]
+
+# Decoding checks these bounds, so that what is stored fits the store's columns.
+Moment = Annotated[int, msgspec.Meta(ge=-(10**13), le=10**14)]
+"""Milliseconds since 1970."""
+Seconds = Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)]
 
 VALUE = "value"
 """The metric that is a benchmark's own result. Every other metric is a counter."""
@@ -42,11 +47,11 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Revision(Record, frozen=True):
-    """A git commit, or a published release. Dates are milliseconds since 1970."""
+    """A git commit, or a published release."""
 
     id: str
-    date: int
-    authored: int | None = None
+    date: Moment
+    authored: Moment | None = None
     depth: int = 0
     """How many first parents lie behind a commit. It orders commits that share a date."""
     subject: str = ""
@@ -149,24 +154,24 @@ class Round(Record, frozen=True):
     revision: str
     env: str
     row: Row
-    started: int
+    started: Moment
     launch: Launch | None = None
     lock: str | None = None
     turn: str | None = None
     """Rounds of different revisions that share a turn were taken together."""
-    index: int = 0
+    index: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
     anchor: bool = False
-    duration: float = 0.0
+    duration: Seconds = 0.0
     sampling: float = 0.0
     """The seconds of `duration` that the benchmark's own code took, from setup to teardown."""
     counting: float = 0.0
     """The same for the extra call that yields the counters."""
     samples: tuple[float, ...] = ()
-    number: int | None = None
+    number: Annotated[int, msgspec.Meta(ge=0, le=2**62)] | None = None
     counters: dict[str, float] = {}
     skipped: str | None = None
     failure: Failure | None = None
-    others_on_gpu: int = 0
+    others_on_gpu: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
     """How many other processes were using the card."""
     method: Method | None = None
     """Whether it shared a core with its partners. None in logs from before that was possible."""
@@ -186,18 +191,30 @@ class Round(Record, frozen=True):
         return self.value if self.samples else None
 
 
+def current_rounds(rounds: Sequence[Round]) -> list[Round]:
+    """stepwatch's good rounds since it last began the row afresh, anchors' rounds included."""
+    good = [r for r in rounds if r.samples and r.launch != "asv"]
+    beginnings = (i for i, r in enumerate(good) if r.index == 0 and not r.anchor)
+    return good[max(beginnings, default=0) :]
+
+
+def own_rounds(rounds: Sequence[Round]) -> list[Round]:
+    """The current rounds without those taken as an anchor, which belong to another night."""
+    return [r for r in current_rounds(rounds) if not r.anchor]
+
+
 class Attempt(Record, frozen=True):
     """One revision made ready in one environment, with the benchmarks that it offered."""
 
     revision: str
     env: str
-    started: int
+    started: Moment
     inputs: str
     """A digest of the suite's files and the settings that decide what the suite offers."""
     anchor: bool = False
     lock: str | None = None
     suite: str | None = None
-    duration: float = 0.0
+    duration: Seconds = 0.0
     failures: dict[str, Failure] = {}
     """By the suite's module that did not import. The key "" stands for the whole suite."""
 
@@ -230,7 +247,7 @@ class Split(Record, frozen=True):
 class Batch(Record, frozen=True):
     id: str
     machine: str
-    started: int
+    started: Moment
     project: str
     stepwatch: str
     fingerprint: dict[str, str]

@@ -28,8 +28,7 @@ _Cells = tuple[np.ndarray, np.ndarray, np.ndarray]
 def tidy_table(table: Table, timeline: Timeline) -> pd.DataFrame:
     """Each series is in the order of its revisions. Text is categorical, to save memory."""
     ordered = dict.fromkeys(timeline.in_order())
-    number = {name: i for i, name in enumerate(table.revisions)}
-    rank = np.argsort([number[name] for name in ordered if name in number])
+    rank = np.argsort([table.numbers[name] for name in ordered if name in table.numbers])
     labels, parts = [], [(np.zeros(0, np.int32), np.zeros(0), np.zeros(0, np.int64))]
     for series, params, metric, cells in _everything(table):
         kept = np.flatnonzero(np.isfinite(cells[1]))
@@ -84,17 +83,16 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
 
 def _everything(table: Table) -> Iterator[tuple[Series, dict[str, str], str, _Cells]]:
     for series in table.all_series():
-        yield from ((series, series.params, *each) for each in _metrics(series, table))
+        yield from ((series, series.params, *each) for each in _metrics(series))
     for family in families(table):
         series = family.series
         yield series, family.params, GROWTH, (series.revisions, series.values, series.started)
 
 
-def _metrics(series: Series, table: Table) -> Iterator[tuple[str, _Cells]]:
+def _metrics(series: Series) -> Iterator[tuple[str, _Cells]]:
     yield VALUE, (series.revisions, series.values, series.started)
     for counter in series.counters:
-        counts = [series.counter(table.revisions[i], counter) for i in series.revisions.tolist()]
-        yield counter, (series.revisions, np.array(counts, np.float64), series.started)
+        yield counter, (series.revisions, series.counts(counter, series.revisions), series.started)
 
 
 def _times(milliseconds: np.ndarray) -> pd.DatetimeIndex:

@@ -1,16 +1,18 @@
 """What `run` prints."""
 
+import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from stepwatch.model.records import Failure, Revision
+from stepwatch.model.records import Failure, Revision, Row
 from stepwatch.report import wording
 from stepwatch.report.formats.terminal import columns, line
-from stepwatch.store.history import standing_rounds, value_of
+from stepwatch.store.history import Setting
 from stepwatch.store.recorder import Failed, Recorder
+from stepwatch.store.store import Store
 
 _OUTPUT_LINES = 12
 _REVISIONS_SHOWN = 4
@@ -32,27 +34,25 @@ def run_summary(recorder: Recorder) -> Iterator[Text]:
 
 
 def _values(recorder: Recorder, revisions: Sequence[Revision]) -> Iterator[Text]:
-    history = recorder.history
-    for setting, by_row in history.rounds.items():
-        table = []
-        for row in sorted(row for each, row in recorder.tally.rows if each == setting):
-            unit = history.benchmark_of(row).unit
-            cells = [row.label]
-            for revision in revisions:
-                standing = standing_rounds(by_row[row].get(revision.id, []))
-                if (value := value_of(standing)) is not None:
-                    cells.append(wording.quantity(value, unit))
-                else:
-                    cells.append(
-                        "" if not standing else "failed" if standing[-1].failure else "skipped"
-                    )
-            table.append(cells)
-        if table:
-            header, *lines = columns([["", *(each.label for each in revisions)], *table])
-            if len({each for each, _ in recorder.tally.rows}) > 1:
-                yield line(setting.env, "bold")
-            yield line(header, "bold")
-            yield from map(line, [*lines, ""])
+    store = recorder.store
+    for setting in sorted({setting for setting, _ in recorder.tally.rows}):
+        cells = [dict(_cells(store, setting, revision)) for revision in revisions]
+        rows = sorted(row for each, row in recorder.tally.rows if each == setting)
+        table = [[row.label, *(each.get(row, "") for each in cells)] for row in rows]
+        header, *lines = columns([["", *(each.label for each in revisions)], *table])
+        if len({each for each, _ in recorder.tally.rows}) > 1:
+            yield line(setting.env, "bold")
+        yield line(header, "bold")
+        yield from map(line, [*lines, ""])
+
+
+def _cells(store: Store, setting: Setting, revision: Revision) -> Iterator[tuple[Row, str]]:
+    for _, cells in store.index(setting).cells(setting, {revision.id}):
+        for row, value, failed in zip(cells.rows(), cells.values(), cells.failed(), strict=True):
+            if math.isnan(value):
+                yield row, "failed" if failed else "skipped"
+            else:
+                yield row, wording.quantity(float(value), store.history.benchmark_of(row).unit)
 
 
 def failures_summary(failures: Sequence[Failed]) -> Iterator[Text]:

@@ -1,6 +1,8 @@
 """Which revision comes after which."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import pairwise
 
 from packaging.version import Version
@@ -53,6 +55,27 @@ class Lineage:
         while current is not None and not wanted(current):
             current = self._before[current]
         return current
+
+    def nearest_after(self, revision: str, wanted: Callable[[str], bool]) -> Iterator[str]:
+        """The first wanted revision on each path that leads on from this one."""
+        waiting = list(self._after[revision])
+        while waiting:
+            if wanted(current := waiting.pop()):
+                yield current
+            else:
+                waiting += self._after[current]
+
+    @cached_property
+    def _after(self) -> dict[str | None, list[str]]:
+        after = defaultdict(list)
+        for revision, before in self._before.items():
+            after[before].append(revision)
+        return after
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Within `in_order`."""
+        return {revision: position for position, revision in enumerate(self.in_order())}
 
     def lines(self) -> list[list[str]]:
         """Every path from a first revision to a last one, the longest first."""

@@ -11,12 +11,14 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stepwatch.stats.robust import MAD_TO_SIGMA, Values
 
+Codes = NDArray[np.integer[Any]]
 Verdict = Literal["higher", "lower", "same", "inconclusive"]
 
 ERRORS_IN_A_MARGIN = 3.5
@@ -37,7 +39,7 @@ _LASTING_LUCK = 0.003  # Paths and hash seeds, which no new import changes.
 _NEAR, _FAR = 2, 5  # In standard deviations.
 _SLOW_SPEED = 1.4
 _CALM_GAIN = 1.7
-_FEWEST_CALM_PAIRS = 4
+_FEWEST_WITH_OUTLIERS = 4
 _OFFSETS = np.append(0, np.geomspace(1, 200, 48))
 
 
@@ -148,6 +150,7 @@ def _judge(
         other = _estimate([sizes[i] for i in calm], [loads[i] for i in calm], assumption, None)
         estimate = other if _CALM_GAIN * other.error < estimate.error else estimate
     size, error, weights, errors = estimate
+    size = min(max(size, min(sizes)), max(sizes))
     spread = math.hypot(_TYPICAL_SIZE, error)
     expected = spread / (math.pi * (spread**2 + size**2))
     offsets = np.append(_OFFSETS * error, size)
@@ -181,6 +184,25 @@ def _judge(
     )
 
 
+def size_bounds(before: Values, after: Values, starts: Codes, loads: Codes, kinds: Codes) -> Values:
+    """For many comparisons at once, how far from zero `judge` can put each one's size.
+
+    A comparison's pairs begin at one of `starts`. Pairs of different `kinds` may be left out.
+    """
+
+    def are_equal(codes: Codes) -> NDArray[np.bool_]:
+        return np.equal(np.minimum.reduceat(codes, starts), np.maximum.reduceat(codes, starts))
+
+    positive = (before > 0) & (after > 0)
+    sizes = np.full(len(before), 1e300)
+    sizes[positive] = np.log(after[positive]) - np.log(before[positive])
+    counts = np.diff(starts, append=len(sizes))
+    means = np.abs(np.add.reduceat(sizes, starts)) / counts
+    weigh_the_same = (counts < _FEWEST_WITH_OUTLIERS) & (are_equal(loads) | (counts == 2))
+    largest = np.maximum.reduceat(np.abs(sizes), starts)
+    return np.where(weigh_the_same & are_equal(kinds), means, largest) + 1e-9
+
+
 class _Estimate(NamedTuple):
     size: float
     error: float
@@ -197,7 +219,7 @@ def _calm(pairs: Sequence[Pair]) -> list[int]:
     # Their product favours neither side, whatever the true difference.
     products = [pair.before * pair.after for pair in pairs]
     calm = [i for i, product in enumerate(products) if product < _SLOW_SPEED * min(products)]
-    return calm if len(calm) >= _FEWEST_CALM_PAIRS else []
+    return calm if len(calm) >= _FEWEST_WITH_OUTLIERS else []
 
 
 def _estimate(
@@ -248,7 +270,7 @@ def _without_outliers(
 ) -> list[tuple[float, Hashable]]:
     """Far ones are dropped, and near ones pulled in as Huber's pseudo-values."""
     counts, both = Counter(loads), list(zip(sizes, loads, strict=True))
-    if len(sizes) < 4:
+    if len(sizes) < _FEWEST_WITH_OUTLIERS:
         return both
     # Each import weighs the same, and one of only a few is never an outlier.
     weights = [1 / (counts[load] * len(counts)) for load in loads]

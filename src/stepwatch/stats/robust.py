@@ -1,6 +1,6 @@
 """Medians without numpy's overhead, which outweighs the work on a short series."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,3 +46,37 @@ def row_medians(matrix: Values) -> Values:
     rows = np.arange(len(ordered))
     medians: Values = (ordered[rows, (counts - 1) // 2] + ordered[rows, counts // 2]) / 2
     return medians
+
+
+def by_length(
+    values: Values, lengths: NDArray[np.intp]
+) -> Iterator[tuple[NDArray[np.intp], Values]]:
+    """Groups that follow each other in `values`, as a sorted matrix for each length but zero.
+
+    With each matrix come the numbers of the groups that are its rows.
+    """
+    starts = np.cumsum(lengths) - lengths
+    for length in set(lengths.tolist()) - {0}:
+        groups = np.flatnonzero(lengths == length)
+        yield groups, np.sort(values[starts[groups, None] + np.arange(length)], axis=1)
+
+
+def of_each_group(
+    statistic: Callable[[Values], Values], values: Values, lengths: NDArray[np.intp]
+) -> Values:
+    """`statistic` is given sorted rows. An empty group gets NaN."""
+    found = np.full(len(lengths), np.nan)
+    for groups, ordered in by_length(values, lengths):
+        found[groups] = statistic(ordered)
+    return found
+
+
+def sorted_medians(ordered: Values) -> Values:
+    length = ordered.shape[1]
+    return (ordered[:, (length - 1) // 2] + ordered[:, length // 2]) / 2
+
+
+def interquartile_means(ordered: Values) -> Values:
+    cut = (ordered.shape[1] + 1) // 4
+    means: Values = ordered[:, cut : ordered.shape[1] - cut].mean(axis=1)
+    return means

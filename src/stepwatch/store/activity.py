@@ -1,5 +1,6 @@
 """When and on what hardware results were measured, which tells the runner from the code."""
 
+import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -49,8 +50,8 @@ class Activity:
         return np.searchsorted(self._beginnings, started, side="right")
 
     def logged_hardware(self, started: int) -> str:
-        batch = next((b for b in reversed(self._logged) if b.started <= started), None)
-        return hardware_in(batch.fingerprint) if batch else ""
+        later = bisect.bisect_right(self._logged, started, key=lambda batch: batch.started)
+        return hardware_in(self._logged[later - 1].fingerprint) if later else ""
 
     @cached_property
     def _beginnings(self) -> Times:

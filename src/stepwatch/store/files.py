@@ -7,12 +7,31 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from stepwatch.errors import CannotMeasureError
 
 _SPECIAL = re.compile(r'[/\\"\x00-\x1f\ud800-\udfff]|^[. ]*$|^(\.git|git~1)[. ]*$', re.I)
 _SPECIAL_ON_WINDOWS = re.compile(r"[<>:|?*]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.I)
 _DRAFTS = f".{'[0-9a-f]' * 32}.part"
+
+
+class Signature(NamedTuple):
+    """Tells a file from what it was before any change, and from every copy of it."""
+
+    size: int = 0
+    inode: int = 0
+    modified: int = 0
+    changed: int = 0
+
+
+def signature_of(path: Path) -> Signature:
+    """All zero for a file that is gone. Whoever reads it will say why."""
+    try:
+        status = path.stat()
+    except OSError:
+        return Signature()
+    return Signature(status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def is_plain_name(name: str) -> bool:

@@ -1,8 +1,9 @@
-"""Everything that a store holds, in memory."""
+"""What a store says beside its rounds: revisions, suites, attempts and bisections."""
 
-import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from stepwatch.model.culprits import Bisection, Trial
@@ -13,10 +14,11 @@ from stepwatch.model.records import (
     Environment,
     Lock,
     Revision,
-    Round,
     Row,
     Shard,
 )
+from stepwatch.store.files import as_text
+from stepwatch.store.limits import UNUSABLE
 from stepwatch.store.log import Entry
 
 _KINDS = [
@@ -38,10 +40,6 @@ class SkippedFile(NamedTuple):
     reason: str
 
 
-Rounds = dict[Row, dict[str, list[Round]]]
-"""By row and then by revision, oldest first."""
-
-
 @dataclass
 class History:
     batches: list[Batch] = field(default_factory=list)
@@ -51,7 +49,6 @@ class History:
     suites: dict[str, tuple[Benchmark, ...]] = field(default_factory=dict)
     benchmarks: dict[str, dict[str, Benchmark]] = field(default_factory=dict)
     """By name and then by version, the one seen last at the end."""
-    rounds: dict[Setting, Rounds] = field(default_factory=dict)
     attempts: dict[Setting, dict[str, list[Attempt]]] = field(default_factory=dict)
     unsettled: dict[tuple[Setting, str], set[Shard | None]] = field(default_factory=dict)
     """The revisions whose batch was interrupted, with the shards that it happened to."""
@@ -63,12 +60,27 @@ class History:
     """The trials that led to each bisection's verdict, by its id and when it finished."""
     skipped_files: list[SkippedFile] = field(default_factory=list)
 
-    def add(self, machine: str, entry: Entry) -> None:
-        if entry.round:
-            self.add_round(machine, entry.round)
-        elif entry.batch:
-            self.batches.append(entry.batch)
-        elif entry.revision:
+    def copy(self) -> "History":
+        """What asv's files add to the copy does not reach this one."""
+        return replace(
+            self,
+            revisions=dict(self.revisions),
+            environments=dict(self.environments),
+            benchmarks={name: dict(versions) for name, versions in self.benchmarks.items()},
+            skipped_files=list(self.skipped_files),
+        )
+
+    def add_log(self, machine: str, entries: Iterable[Entry]) -> None:
+        shard = None
+        for entry in entries:
+            if entry.batch:
+                shard = entry.batch.shard
+                if entry.batch not in self.batches[-1:]:  # A long batch has several logs.
+                    self.batches.append(entry.batch)
+            self.add(machine, entry, shard)
+
+    def add(self, machine: str, entry: Entry, shard: Shard | None) -> None:
+        if entry.revision:
             self.revisions[entry.revision.id] = entry.revision
         elif entry.environment:
             self.environments[entry.environment.name] = entry.environment
@@ -82,7 +94,7 @@ class History:
             setting = Setting(machine, attempt.env)
             self.attempts.setdefault(setting, {}).setdefault(attempt.revision, []).append(attempt)
             if not attempt.anchor:
-                self.unsettled.setdefault((setting, attempt.revision), set()).add(self._shard)
+                self.unsettled.setdefault((setting, attempt.revision), set()).add(shard)
         elif entry.trial:
             self.unfinished.setdefault(entry.trial.bisection, []).append(entry.trial)
         elif entry.abandoned:
@@ -95,21 +107,9 @@ class History:
                 self.unfinished.pop(bisection.id, None)
         elif entry.settled:
             key = Setting(machine, entry.settled.env), entry.settled.revision
-            others = self.unsettled.pop(key, set()) - {self._shard}
-            if self._shard and others:  # A shard finishes only its own rows.
+            others = self.unsettled.pop(key, set()) - {shard}
+            if shard and others:  # A shard finishes only its own rows.
                 self.unsettled[key] = others
-
-    @property
-    def _shard(self) -> Shard | None:
-        """That of the log whose entries are being added."""
-        return self.batches[-1].shard if self.batches else None
-
-    def add_round(self, machine: str, round: Round) -> None:
-        by_row = self.rounds.setdefault(Setting(machine, round.env), {})
-        rounds = by_row.setdefault(round.row, {}).setdefault(round.revision, [])
-        rounds.append(round)
-        if len(rounds) > 1 and round.started < rounds[-2].started:
-            rounds.sort(key=lambda each: each.started)
 
     def add_benchmark(self, benchmark: Benchmark) -> None:
         versions = self.benchmarks.setdefault(benchmark.name, {})
@@ -123,21 +123,17 @@ class History:
             return _known_by_name(row)
         return versions.get(row.version) or next(reversed(versions.values()))
 
-    def rounds_of(self, setting: Setting, row: Row) -> dict[str, list[Round]]:
-        return self.rounds.get(setting, {}).get(row, {})
+    def skip(self, path: Path, reason: str) -> None:
+        """A file is named once, with its first fault."""
+        if not self.skipped_files or self.skipped_files[-1].path != as_text(path):
+            self.skipped_files.append(SkippedFile(as_text(path), reason))
 
-    def attempted(self, setting: Setting) -> set[str]:
-        revisions = set(self.attempts.get(setting, ())) & self.revisions.keys()
-        return revisions.union(*self.rounds.get(setting, {}).values())
-
-    def measured(self, setting: Setting) -> set[str]:
-        """The revisions that have a result, good or not, and no interrupted batch."""
-        attempts = (a for each in self.attempts.get(setting, {}).values() for a in each)
-        by_row = self.rounds.get(setting, {}).values()
-        rounds = (r for by_revision in by_row for each in by_revision.values() for r in each)
-        own = {each.revision for each in attempts if not each.anchor} & self.revisions.keys()
-        own.update(each.revision for each in rounds if not each.anchor)
-        return {name for name in own if (setting, name) not in self.unsettled}
+    @contextmanager
+    def skipping(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except UNUSABLE as error:
+            self.skip(path, str(error))
 
 
 def _known_by_name(row: Row) -> Benchmark:
@@ -147,30 +143,3 @@ def _known_by_name(row: Row) -> Benchmark:
         if name.startswith(prefix):
             return Benchmark(row.benchmark, row.version, kind, unit)
     return Benchmark(row.benchmark, row.version)
-
-
-def current_rounds(rounds: Sequence[Round]) -> list[Round]:
-    """stepwatch's good rounds since it last began the row afresh, anchors' rounds included."""
-    good = [r for r in rounds if r.samples and r.launch != "asv"]
-    beginnings = (i for i, r in enumerate(good) if r.index == 0 and not r.anchor)
-    return good[max(beginnings, default=0) :]
-
-
-def own_rounds(rounds: Sequence[Round]) -> list[Round]:
-    """The current rounds without those taken as an anchor, which belong to another night."""
-    return [r for r in current_rounds(rounds) if not r.anchor]
-
-
-def standing_rounds(rounds: Sequence[Round]) -> list[Round]:
-    """What stands as a row's result at one revision. Nothing displaces a value but a newer one."""
-    own = own_rounds(rounds)
-    by_asv = [r for r in rounds if r.samples and r.launch == "asv"]
-    if by_asv and (not own or by_asv[-1].started > own[-1].started):
-        return by_asv[-1:]
-    return own or current_rounds(rounds) or list(rounds[-1:])
-
-
-def value_of(standing: Sequence[Round]) -> float | None:
-    """The median of all samples, as asv takes it."""
-    samples = [sample for round in standing for sample in round.samples]
-    return statistics.median(samples) if samples else None

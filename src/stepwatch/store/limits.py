@@ -3,11 +3,12 @@
 import codecs
 import math
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
 
-import msgspec
+from msgspec.structs import replace
+
+from stepwatch.model.records import Benchmark
 
 LARGEST_FILE = 64_000_000
 LARGEST_LOG = 256_000_000
@@ -19,13 +20,11 @@ MOST_LABEL_TEXT = 50_000_000
 MOST_SHARDS = 10_000
 LARGEST_VALUE = 1e100
 """Beyond it a value counts as infinite, so that sums and squares never overflow."""
-LONGEST_SECONDS = 1e9
-EARLIEST, LATEST = -(10**13), 10**14
 
-Moment = Annotated[int, msgspec.Meta(ge=EARLIEST, le=LATEST)]
 Axes = Sequence[Sequence[str]]
 
 UNDECODABLE = (ValueError, RecursionError)
+UNUSABLE = (*UNDECODABLE, OSError, TypeError, LookupError, AttributeError, OverflowError)
 
 
 def read_bounded(path: Path, largest: int = LARGEST_FILE) -> bytes:
@@ -72,9 +71,32 @@ class Allowance:
 
     def spend(self, benchmark: str, axes: Axes) -> None:
         count = count_combinations(axes)
-        self._cells += count
-        self._text += count * (len(benchmark) + sum(max(map(len, x), default=0) for x in axes))
-        if self._cells > MOST_CELLS:
+        cells = self._cells + count
+        label = len(benchmark) + sum(max(map(len, axis), default=0) for axis in axes)
+        text = self._text + count * label
+        if cells > MOST_CELLS:
             raise ValueError(f"it has over {MOST_CELLS:,} combinations of parameters in all")
-        if self._text > MOST_LABEL_TEXT:
+        if text > MOST_LABEL_TEXT:
             raise ValueError(f"its rows' names take over {MOST_LABEL_TEXT:,} characters in all")
+        self._cells, self._text = cells, text
+
+
+def oversized(suite: Iterable[Benchmark]) -> dict[str, str]:
+    """The benchmarks that no result file could hold, by name, with the reason.
+
+    They are neither measured nor enumerated. Where only the sum is too much, they are the largest.
+    """
+    allowance, reasons = Allowance(), {}
+    for benchmark in sorted(suite, key=lambda each: math.prod(map(len, each.params))):
+        try:
+            check_nesting([[[benchmark.asv]]])  # As deep as it lies in a log.
+            allowance.spend(benchmark.name, benchmark.params)
+        except ValueError as error:
+            reasons[benchmark.name] = str(error)
+    return reasons
+
+
+def without_oversized_grids(suite: Sequence[Benchmark]) -> tuple[Benchmark, ...]:
+    """A stored benchmark that is too large loses its parameters' values, and keeps the rest."""
+    refused = oversized(suite)
+    return tuple(replace(each, params=()) if each.name in refused else each for each in suite)

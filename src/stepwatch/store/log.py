@@ -27,6 +27,8 @@ from stepwatch.store.files import append_line, check_writable, replace_file, uni
 from stepwatch.store.limits import LARGEST_FILE, UNDECODABLE
 
 FORMAT = 1
+PART_SIZE = 16_000_000
+"""Bytes after which a log is continued in a new file, so that reading one takes little memory."""
 LOG_PATTERN = "*/batches/*.jsonl"
 
 
@@ -75,7 +77,10 @@ def now() -> int:
 
 
 class BatchLog:
-    """Its file appears with the first entry, so a batch that measures nothing leaves none."""
+    """Its file appears with the first entry, so a batch that measures nothing leaves none.
+
+    A long batch goes on in further files, each with the same first line.
+    """
 
     def __init__(
         self,
@@ -89,17 +94,23 @@ class BatchLog:
         name = unique_name()
         self.batch = Batch(name, machine, now(), project, __version__, fingerprint, shard, split)
         self.path = results_dir / machine / "batches" / f"{name}.jsonl"
+        self._parts, self._size = [self.path], 0
         self._declared: set[str] = set()
         check_writable(results_dir, results_dir / machine, self.path.parent)
 
     def begin(self) -> None:
         """Leave word that the machine was at work, even if it finds nothing to measure."""
-        if not self.path.exists():
-            replace_file(self.path, _ENCODER.encode_lines([Entry(format=FORMAT, batch=self.batch)]))
+        if not (part := self._parts[-1]).exists():
+            replace_file(part, _ENCODER.encode_lines([Entry(format=FORMAT, batch=self.batch)]))
 
     def append(self, entry: Entry, *, durable: bool = False) -> None:
+        if self._size >= PART_SIZE:
+            self._parts.append(self.path.with_stem(f"{self.batch.id}_{len(self._parts) + 1:04}"))
+            self._size = 0
         self.begin()
-        append_line(self.path, _ENCODER.encode_lines([entry]), durable=durable)
+        line = _ENCODER.encode_lines([entry])
+        self._size += len(line)
+        append_line(self._parts[-1], line, durable=durable or self._size >= PART_SIZE)
 
     def declare(self, entry: Entry) -> None:
         """Append something that other entries refer to, unless this log has it already."""

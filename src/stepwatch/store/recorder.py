@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stepwatch.model.records import Benchmark, Failure, Revision, Row
-from stepwatch.store.history import History, Setting
+from stepwatch.store.history import Setting
 from stepwatch.store.log import BatchLog, Entry
+from stepwatch.store.store import Store
 
 
 class Failed(NamedTuple):
@@ -38,22 +39,19 @@ class Tally:
 
 @dataclass
 class Recorder:
-    """Keeps the log on disk and the history in memory in step."""
+    """Keeps the log on disk and the store in memory in step."""
 
     log: BatchLog
-    history: History
+    store: Store
     tally: Tally = field(default_factory=Tally)
-
-    def __post_init__(self) -> None:
-        self.history.add(self.log.batch.machine, Entry(batch=self.log.batch))
 
     def record(self, entry: Entry) -> None:
         self.log.append(entry, durable=bool(entry.settled or entry.bisection))
-        self.history.add(self.log.batch.machine, entry)
+        self.store.add(self.log.batch, entry)
 
     def declare(self, entry: Entry) -> None:
         self.log.declare(entry)
-        self.history.add(self.log.batch.machine, entry)
+        self.store.add(self.log.batch, entry)
 
     def setting(self, env: str) -> Setting:
         return Setting(self.log.batch.machine, env)

@@ -1,18 +1,24 @@
 """All the values of a store as arrays, one set for each row in each setting."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.records import PHASE, Benchmark, Failure, Round, Row
+from stepwatch.stats.robust import Values
 from stepwatch.store.activity import Activity, Run
 from stepwatch.store.asv import asv_files
-from stepwatch.store.history import History, Setting, standing_rounds
+from stepwatch.store.cells import LoggedCells
+from stepwatch.store.history import History, Setting
+
+Numbers = NDArray[Any]
+"""Of revisions: their positions in `Table.revisions`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,15 +28,16 @@ class Series:
     setting: Setting
     row: Row
     benchmark: Benchmark
-    revisions: NDArray[np.int32]
-    """Positions in `Table.revisions`."""
-    values: NDArray[np.float64]
+    revisions: Numbers
+    values: Values
     """NaN where it failed or was skipped."""
     failed: NDArray[np.bool_]
     started: NDArray[np.int64]
-    rounds: Mapping[str, Sequence[Round]]
-    """What the logs hold of it, by revision."""
-    culprits: Sequence[Culprit]
+    numbers: Mapping[str, int] = field(default_factory=dict)
+    """The same as `Table.numbers`."""
+    logged: LoggedCells | None = None
+    """The cells that the logs hold, by the numbers of their revisions."""
+    culprits: Sequence[Culprit] = ()
     """What bisections of its value have confirmed."""
 
     @property
@@ -41,18 +48,30 @@ class Series:
     def points(self) -> int:
         return int(np.isfinite(self.values).sum())
 
-    @property
+    @cached_property
     def counters(self) -> list[str]:
         """Phases first and in their own order, and the rest by name."""
-        names = {n: None for each in self.rounds.values() for r in each for n in r.counters}
+        if not (logged := self.logged):
+            return []
+        used = (logged.columns.legend.details[i] for i in np.unique(logged.field("details")))
+        names = dict.fromkeys(name for details in used for name in details.counters)
         return sorted(names, key=lambda name: "" if name.startswith(PHASE) else name)
 
-    def standing(self, revision: str) -> list[Round]:
-        return standing_rounds(self.rounds.get(revision, ()))
+    def counts(self, name: str, revisions: Numbers) -> Values:
+        """NaN where the counter is not known."""
+        if not self.logged:
+            return np.full(len(revisions), np.nan)
+        return np.append(self.logged.counts(name), np.nan)[self.logged.find(revisions)]
 
-    def counter(self, revision: str, name: str) -> float | None:
-        counts = [r.counters[name] for r in self.standing(revision) if name in r.counters]
-        return statistics.median_low(counts) if counts else None
+    def rounds(self, revision: str, *, standing: bool = False) -> list[Round]:
+        """What the logs hold at this revision, oldest first."""
+        if not self.logged:
+            return []
+        cell = int(self.logged.find(np.array(self.numbers.get(revision, -1))))
+        return self.logged.rounds_in(cell, standing=standing) if cell >= 0 else []
+
+    def standing(self, revision: str) -> list[Round]:
+        return self.rounds(revision, standing=True)
 
     def failure(self, revision: str) -> Failure:
         """Of a cell that failed."""
@@ -63,7 +82,6 @@ class Series:
 @dataclass
 class Table:
     history: History
-    """The logs, and what all files say of revisions, environments and benchmarks."""
     revisions: list[str] = field(default_factory=list)
     series: dict[Setting, list[Series]] = field(default_factory=dict)
     runs: dict[Setting, dict[int, Run]] = field(default_factory=lambda: defaultdict(dict))
@@ -73,6 +91,11 @@ class Table:
     def all_series(self) -> Iterator[Series]:
         for each in self.series.values():
             yield from each
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Of the revisions, by their ids."""
+        return {name: number for number, name in enumerate(self.revisions)}
 
     @property
     def points(self) -> int:

@@ -5,10 +5,10 @@ from typing import Literal
 
 import msgspec
 
-from stepwatch.model.records import Record
+from stepwatch.model.records import Moment, Record
 from stepwatch.store.files import as_text, replace_file, unique_name
 from stepwatch.store.history import SkippedFile
-from stepwatch.store.limits import UNDECODABLE, Moment, read_bounded
+from stepwatch.store.limits import UNDECODABLE, read_bounded
 from stepwatch.store.log import refuse_newer_format
 
 FORMAT = 1

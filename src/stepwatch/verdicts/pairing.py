@@ -6,10 +6,11 @@ Every command comes here, so `run` stops on the verdict that `detect` will give.
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
-from stepwatch.model.records import VALUE, Benchmark, Kind, Round, counter_unit
+from stepwatch.model.records import VALUE, Benchmark, Kind, Round, counter_unit, current_rounds
 from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.stats.pairs import (
     Assumption,
@@ -22,12 +23,11 @@ from stepwatch.stats.pairs import (
     unit_for,
 )
 from stepwatch.stats.robust import interquartile_mean
-from stepwatch.store.history import current_rounds
 
 Neighbours = tuple[str, str]
 """The revisions before and after."""
 Turns = list[tuple[Round, Round]]
-Paired = dict[Neighbours, Turns]
+_Link = TypeVar("_Link")
 
 _MEMORY = Assumption(noise=0.02, resolution=1 << 20)
 _COUNTERS = {
@@ -60,28 +60,32 @@ def partners(before: Sequence[Round], after: Sequence[Round]) -> Turns:
     ]
 
 
-def pair_up(rounds: Mapping[str, Sequence[Round]], neighbours: Iterable[Neighbours]) -> Paired:
-    return {pair: partners(*(rounds.get(each, ()) for each in pair)) for pair in neighbours}
-
-
 def compare_revisions(
-    rounds: Mapping[str, Sequence[Round]],
+    rounds_at: Callable[[str], Sequence[Round]],
     thresholds: Mapping[Neighbours, float],
     benchmark: Benchmark,
     metric: str,
 ) -> dict[Neighbours, Difference]:
     """Neighbours that never shared a turn get no verdict."""
-    return compare_paired(pair_up(rounds, thresholds), thresholds, benchmark, metric)
+    paired = {pair: partners(*map(rounds_at, pair)) for pair in thresholds}
+    return compare_paired(paired, thresholds, benchmark, metric)
 
 
 def compare_paired(
-    paired: Paired, thresholds: Mapping[Neighbours, float], benchmark: Benchmark, metric: str
-) -> dict[Neighbours, Difference]:
-    """Those in `thresholds`. Neighbours that were measured together pool their noise."""
+    paired: Mapping[_Link, Turns],
+    thresholds: Mapping[_Link, float],
+    benchmark: Benchmark,
+    metric: str,
+    steady: bool = True,
+) -> dict[_Link, Difference]:
+    """Those in `thresholds`. Neighbours that were measured together pool their noise.
+
+    No value counts as exact unless all repeat, also elsewhere in the series, as `steady` says.
+    """
     used = {pair: kept for pair, turns in paired.items() if (kept := _usable(turns, metric))}
     pairs = {pair: _pairs(turns, metric) for pair, turns in used.items()}
-    steady = all(map(repeats, pairs.values()))
-    together: dict[object, dict[Neighbours, list[float]]] = defaultdict(dict)
+    steady = steady and all(map(repeats, pairs.values()))
+    together: dict[object, dict[_Link, list[float]]] = defaultdict(dict)
     for pair, each in pairs.items():
         together[_occasion(used[pair])][pair] = pair_sizes(each, unit_for(each))
     differences = {}
@@ -108,27 +112,6 @@ def compare_partners(
     assumption = assumption_for(benchmark, metric, [round for both in turns for round in both])
     assumption = replace(assumption, import_luck=assumption.import_luck or decides)
     return judge(_pairs(turns, metric), assumption, threshold, among=among)
-
-
-def moved_counts(
-    paired: Paired, benchmark: Benchmark, counter: str, threshold: float
-) -> dict[Neighbours, Difference]:
-    """Only the verdicts of a change, which is much quicker: most counts are level."""
-    resolution = assumption_for(benchmark, counter, ()).resolution
-
-    def apart(count: Pair) -> bool:
-        low, high = sorted(count[:2])
-        return high > low and high - low >= resolution
-
-    def tells(counts: list[Pair]) -> bool:
-        if len(counts) == 1 and 0 < min(counts[0][:2]) * (1 + threshold) > max(counts[0][:2]):
-            return False
-        return any(map(apart, counts))
-
-    counts = {pair: _pairs(_usable(turns, counter), counter) for pair, turns in paired.items()}
-    thresholds = {pair: threshold for pair, each in counts.items() if tells(each)}
-    found = compare_paired(paired, thresholds, benchmark, counter) if thresholds else {}
-    return {pair: difference for pair, difference in found.items() if difference.changed}
 
 
 def _usable(turns: Turns, metric: str) -> Turns:

@@ -55,8 +55,7 @@ def blamed_packages(track: Track, locks: Mapping[str, Lock]) -> Iterator[tuple[i
 
     for culprit in track.series.culprits:
         if culprit.packages and not (culprit.revision or culprit.failure):
-            at = (i for i in range(len(track)) if track.revision(i).id == culprit.after.id)
-            first = index = next(at, -1)
+            first = index = track.index_of(culprit.after) or 0
             while first >= 0 and has(first, culprit):
                 first -= 1
             if 0 <= first < index:

@@ -2,8 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Collection
 
 import numpy as np
 
@@ -32,10 +31,12 @@ from stepwatch.stats.growth.growth_change import (
     common_sides,
     compare_growth,
     is_new_shape,
+    least_size_to_steepen,
 )
 from stepwatch.stats.pairs import Difference
 from stepwatch.stats.robust import row_medians
-from stepwatch.verdicts.pairing import compare_revisions, kind_of
+from stepwatch.verdicts.along_series import SeriesVerdicts, partners_along
+from stepwatch.verdicts.pairing import kind_of
 
 _COMPARED = 15
 
@@ -49,13 +50,23 @@ def growth_changes(family: Family, line: Line, runner: Runner) -> list[Change]:
 class _Judge:
     def __init__(self, family: Family, track: Track, runner: Runner) -> None:
         self._family, self._track, self._runner = family, track, runner
-        self._values = family.values[track.line.numbers[track.points.positions]]
-        self._paired = dict(self._compare_partners())
+        self._values = family.values[track.numbers]
+        self._by_size = [
+            SeriesVerdicts(member, partners_along(member, track.numbers), VALUE, THRESHOLD)
+            for member in family.members
+        ]
+        self._culprits = {
+            index: each
+            for each in family.culprits
+            for index in (() if each.packages else track.indices_of([(each.before, each.after)]))
+        }
 
     def changes(self) -> list[Change]:
+        least = least_size_to_steepen(self._family.sizes)
+        moved = (i for each in self._by_size for i in each.indices[each.bounds() >= least].tolist())
         found = {
             index: self._change(index, difference, sides, self._paired_cause(index, sides))
-            for index, (difference, sides) in self._paired.items()
+            for index, (difference, sides) in self._paired({*moved, *self._culprits}).items()
             if difference.changed
         }
         steps = find_steps(2**self._track.points.values, least_step=THRESHOLD / 2)
@@ -68,31 +79,22 @@ class _Judge:
         link_fixes(list(changes.values()))
         return list(changes.values())
 
-    def _compare_partners(self) -> Iterator[tuple[int, tuple[Difference, Sides]]]:
-        """By the index of the later of two neighbours."""
-        family, track = self._family, self._track
-        if not any(member.rounds for member in family.members):
-            return
-        pairs = list(pairwise(track.revision(i).id for i in range(len(track))))
-        by_size = [
-            compare_revisions(
-                member.rounds, dict.fromkeys(pairs, THRESHOLD), member.benchmark, VALUE
-            )
-            for member in family.members
-        ]
-        culprits = {(c.before.id, c.after.id): c for c in family.culprits if not c.packages}
-        for index, pair in enumerate(pairs, start=1):
-            differences = [each.get(pair) for each in by_size]
-            if found := compare_growth(family.sizes, self._values[index], differences):
-                settled = pair in culprits and not found[0].changed
-                yield index, (confirmed_difference(culprits[pair]), found[1]) if settled else found
+    def _paired(self, indices: Collection[int]) -> dict[int, tuple[Difference, Sides]]:
+        """What partners say, by the index of the later of two neighbours."""
+        by_size, paired = [each.among(indices) for each in self._by_size], {}
+        for index in sorted(set().union(*by_size)):
+            differences = [each.get(index) for each in by_size]
+            if found := compare_growth(self._family.sizes, self._values[index], differences):
+                culprit = None if found[0].changed else self._culprits.get(index)
+                paired[index] = (confirmed_difference(culprit), found[1]) if culprit else found
+        return paired
 
     def _unpaired_change(
         self, step: Step, start: int, end: int
     ) -> tuple[int, Change | None] | None:
-        near = [i for i in range(step.earliest - 1, step.latest + 2) if i in self._paired]
-        support = {i: support_for(self._paired[i][0], step.size) for i in near}
-        if any(self._paired[i][0].changed and support[i] > 0 for i in near):
+        near = self._paired(range(step.earliest - 1, step.latest + 2))
+        support = {i: support_for(near[i][0], step.size) for i in near}
+        if any(near[i][0].changed and support[i] > 0 for i in near):
             return None
         earlier = slice(max(start, step.index - _COMPARED), step.index)
         later = slice(step.index, min(end, step.index + _COMPARED))
@@ -107,7 +109,7 @@ class _Judge:
         moved = self._runner.hardware_differs(positions[earlier], positions[later])
         cause: Cause = "runner" if moved else "code" if locks[0] == locks[1] else "unknown"
         if best is not None and support[best] > 0:
-            index, cause = best, self._paired_cause(best, self._paired[best][1])
+            index, cause = best, self._paired_cause(best, near[best][1])
         elif not moved and all(i in support for i in range(step.earliest, step.latest + 1)):
             cause = "dependencies" if all(locks) and locks[0] != locks[1] else "runner"
         plausible = min(index, step.earliest), max(index, step.latest)

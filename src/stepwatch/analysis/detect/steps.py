@@ -2,12 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from stepwatch.analysis.detect.bisection_feedback import blamed_packages
-from stepwatch.analysis.detect.changes import Change, NoChange
+from stepwatch.analysis.detect.changes import Change, NoChange, Span
 from stepwatch.analysis.detect.runner_or_code import Blame, Cause, Runner
 from stepwatch.analysis.detect.track import Track
 from stepwatch.model.culprits import Culprit
@@ -17,15 +17,8 @@ from stepwatch.stats.changepoints.jumps import suspect_step
 from stepwatch.stats.changepoints.step import LEAST_STEP, Step
 from stepwatch.stats.pairs import ERRORS_IN_A_MARGIN, Difference, Verdict
 from stepwatch.store.history import History
-from stepwatch.verdicts.pairing import (
-    Neighbours,
-    Paired,
-    compare_paired,
-    kind_of,
-    moved_counts,
-    pair_up,
-    partners,
-)
+from stepwatch.verdicts.along_series import Partners, SeriesVerdicts, partners_along
+from stepwatch.verdicts.pairing import kind_of, partners
 
 _LEFT_OF_A_FIXED_STEP = 0.25
 _ALIKE = 1.6
@@ -48,13 +41,40 @@ def detect_steps(track: Track, runner: Runner) -> Detected:
     return Detected(steps, suspect_step(track.points.values, level, since))
 
 
-def judge(
-    track: Track, runner: Runner, detected: Detected, history: History
-) -> tuple[list[Change], list[NoChange]]:
-    steps, last = detected
-    paired = _pair_up(track)
-    verdicts = _verdicts(track, paired, history)
-    changes = {i: _paired_change(track, VALUE, i, d) for i, d in verdicts.items() if d.changed}
+class Verdicts:
+    """What partners say of a series' value, with what bisections have added."""
+
+    def __init__(self, track: Track, history: History) -> None:
+        self.track, self._history, series = track, history, track.series
+        self.partners = partners_along(series, track.numbers)
+        self._judged = SeriesVerdicts(series, self.partners, VALUE, track.threshold)
+        self._culprits = {
+            index: each
+            for each in series.culprits
+            for index in (() if each.packages else track.indices_of([(each.before, each.after)]))
+        }
+
+    def among(self, indices: Iterable[int]) -> dict[int, Difference]:
+        return {i: self._amended(i, seen) for i, seen in self._judged.among(indices).items()}
+
+    def striking(self) -> dict[int, Difference]:
+        return self.among([*self._judged.striking(), *self._culprits])
+
+    def _amended(self, index: int, seen: Difference) -> Difference:
+        if index in self._culprits and not seen.exact:
+            return confirmed_difference(self._culprits[index])
+        # The rounds that an interrupted batch still owes might well have overturned it.
+        sides = ((self.track.series.setting, self.track.revision(i).id) for i in (index - 1, index))
+        if seen.changed and seen.pairs == 1 and any(x in self._history.unsettled for x in sides):
+            return dataclasses.replace(seen, verdict="inconclusive")
+        return seen
+
+
+def find_changes(
+    verdicts: Verdicts, runner: Runner, detected: Detected, history: History
+) -> list[Change]:
+    track, steps, striking = verdicts.track, detected.steps, verdicts.striking()
+    changes = {i: _paired_change(track, VALUE, i, d) for i, d in striking.items() if d.changed}
     bounds = [0, *(step.index for step in steps), len(track)]
     blamed = {
         i: _change_by(track, i, culprit) for i, culprit in blamed_packages(track, history.locks)
@@ -67,51 +87,30 @@ def judge(
     drop_dips(changes)
     ordered = [c for _, c in sorted([*blamed.items(), *changes.items()], key=lambda each: each[0])]
     link_fixes(ordered)
+    return [*ordered, *_counter_changes(track, verdicts.partners)]
 
-    unchanged = [
-        NoChange(track.series, track.revision(i - 1), track.revision(i), d, _in_doubt(track, d))
-        for i, d in verdicts.items()
-        if i not in changes and track.owns(i)
-    ]
-    if last and last.index not in verdicts and track.owns(last.index):
-        doubt = dataclasses.replace(as_difference(last), verdict="inconclusive")
-        neighbours = track.revision(last.index - 1), track.revision(last.index)
-        unchanged += [NoChange(track.series, *neighbours, doubt, True)] * _in_doubt(track, doubt)
-    return [*ordered, *_counter_changes(track, paired)], unchanged
+
+def find_unchanged(
+    verdicts: Verdicts, suspect: Step | None, changes: Sequence[Change], beside: Iterable[Span]
+) -> Iterator[NoChange]:
+    """The doubts, and the level verdicts `beside` the changes of the benchmark's other rows."""
+    track = verdicts.track
+    own = (c for c in changes if c.series is track.series and c.metric == VALUE and c.difference)
+    changed = track.indices_of((c.before, c.after) for c in own)
+    doubted = (i for i, each in verdicts.striking().items() if _in_doubt(track, each))
+    found = verdicts.among({*doubted, *track.indices_of(beside)}.difference(changed))
+    if suspect and not verdicts.among([suspect.index]):
+        doubt = dataclasses.replace(as_difference(suspect), verdict="inconclusive")
+        found |= {suspect.index: doubt} if _in_doubt(track, doubt) else {}
+    for i, each in found.items():
+        if track.owns(i):
+            neighbours = track.revision(i - 1), track.revision(i)
+            yield NoChange(track.series, *neighbours, each, _in_doubt(track, each))
 
 
 def _in_doubt(track: Track, difference: Difference) -> bool:
     apart = abs(difference.size) > math.log1p(track.threshold)
     return apart and difference.verdict == "inconclusive"
-
-
-def _pair_up(track: Track) -> Paired:
-    """An entry for each two neighbours, in order."""
-    if not track.series.rounds:
-        return {}
-    names = (track.line.revisions[p].id for p in track.points.positions.tolist())
-    return pair_up(track.series.rounds, list(pairwise(names)))
-
-
-def _by_index(paired: Paired, found: Mapping[Neighbours, Difference]) -> dict[int, Difference]:
-    return {index: found[pair] for index, pair in enumerate(paired, start=1) if pair in found}
-
-
-def _verdicts(track: Track, paired: Paired, history: History) -> dict[int, Difference]:
-    """By the index of the later of two neighbours that were partners."""
-    series = track.series
-    if not paired:
-        return {}
-    found = compare_paired(paired, dict.fromkeys(paired, track.threshold), series.benchmark, VALUE)
-    for pair, seen in found.items():
-        # The rounds that an interrupted batch still owes might well have overturned it.
-        hasty = seen.changed and seen.pairs == 1
-        if hasty and any((series.setting, name) in history.unsettled for name in pair):
-            found[pair] = dataclasses.replace(seen, verdict="inconclusive")
-    for each in series.culprits:
-        if (pair := (each.before.id, each.after.id)) in found and not each.packages:
-            found[pair] = found[pair] if found[pair].exact else confirmed_difference(each)
-    return _by_index(paired, found)
 
 
 def confirmed_difference(culprit: Culprit) -> Difference:
@@ -128,15 +127,14 @@ def _change_by(track: Track, index: int, packages: Culprit) -> Change:
     return change
 
 
-def _counter_changes(track: Track, paired: Paired) -> Iterator[Change]:
+def _counter_changes(track: Track, partners: Partners) -> Iterator[Change]:
     for counter in track.series.counters:
-        moved = moved_counts(paired, track.series.benchmark, counter, track.threshold)
-        for index, difference in _by_index(paired, moved).items():
-            yield _paired_change(track, counter, index, difference)
+        verdicts = SeriesVerdicts(track.series, partners, counter, track.threshold).striking()
+        yield from (_paired_change(track, counter, i, d) for i, d in verdicts.items() if d.changed)
 
 
 def partners_locks(track: Track, index: int) -> tuple[str | None, str | None]:
-    rounds = (track.series.rounds[track.revision(i).id] for i in (index - 1, index))
+    rounds = (track.series.rounds(track.revision(i).id) for i in (index - 1, index))
     before, after = partners(*rounds)[-1]
     return before.lock, after.lock
 
@@ -149,30 +147,27 @@ def _paired_change(track: Track, metric: str, index: int, difference: Difference
         index, kind_of(track.series.benchmark, metric, difference.size), cause, metric
     )
     change.locks, change.difference = locks, difference
-    before, after = (
-        float(track.points.values[i])
-        if metric == VALUE
-        else track.series.counter(track.revision(i).id, metric)
-        for i in (index - 1, index)
-    )
-    if before is not None and after is not None:
+    values, sides = track.points.values, slice(index - 1, index + 1)
+    levels = values[sides] if metric == VALUE else track.series.counts(metric, track.numbers[sides])
+    before, after = levels.tolist()
+    if not math.isnan(before + after):
         # The earlier revision's own value may be another night's.
         change.levels = (after / difference.ratio if difference.ratio else before), after
     return change
 
 
 def _unpaired_change(
-    track: Track, runner: Runner, verdicts: dict[int, Difference], step: Step, start: int, end: int
+    track: Track, runner: Runner, verdicts: Verdicts, step: Step, start: int, end: int
 ) -> tuple[int, Change] | None:
     """What the history shows, checked against the partners that were measured there."""
     sign = math.copysign(1, step.size)
-    nearby = {i: verdicts[i] for i in range(step.earliest - 1, step.latest + 2) if i in verdicts}
+    nearby = verdicts.among(range(step.earliest - 1, step.latest + 2))
     if any(each.changed and each.size * sign > 0 for each in nearby.values()):
         return None
     index, plausible = step.index, (step.earliest, step.latest)
     support = {i: support_for(each, step.size) for i, each in nearby.items()}
     best = max(support, key=support.__getitem__, default=None)
-    paired = all(i in verdicts for i in range(step.earliest, step.latest + 1))
+    paired = all(i in nearby for i in range(step.earliest, step.latest + 1))
     blame = runner.blame(track.series, track.points, step, start, end)
     enough = (blame.cause != "code") * _TELLING_SUPPORT
     refuted = paired and best is not None and support[best] < enough

@@ -1,14 +1,17 @@
 """One series along one line, and the changes that can be made of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
 
 from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.detect.runner_or_code import Cause
 from stepwatch.analysis.timeline import Line, Points
 from stepwatch.model.records import VALUE, Kind, Revision
 from stepwatch.store.activity import Times
-from stepwatch.store.series import Series
+from stepwatch.store.series import Numbers, Series
 
 _REACH = 5
 RETIRED_AFTER = 100
@@ -31,6 +34,19 @@ class Track:
         """The nearest, for an index beyond either end."""
         return self.line.revisions[int(self.points.positions[min(max(index, 0), len(self) - 1)])]
 
+    @property
+    def numbers(self) -> Numbers:
+        return self.line.numbers[self.points.positions]
+
+    def index_of(self, revision: Revision) -> int | None:
+        found = np.flatnonzero(self.points.positions == self.line.position_of(revision))
+        return int(found[0]) if len(found) else None
+
+    def indices_of(self, neighbours: Iterable[tuple[Revision, Revision]]) -> list[int]:
+        """The index of the later one, where two revisions are neighbours here."""
+        found = ((before, self.index_of(after)) for before, after in neighbours)
+        return [i for before, i in found if i and self.revision(i - 1).id == before.id]
+
     def owns(self, index: int) -> bool:
         return bool(self.points.positions[index] >= self.line.own_from)
 
@@ -42,9 +58,9 @@ class Track:
     def _first_measured(self) -> Times:
         """Measuring a revision again must not reorder incidents, since their ids depend on it."""
         started = self.points.started.copy()
-        for index in range(len(self) if self.series.rounds else 0):
-            if rounds := self.series.rounds.get(self.revision(index).id):
-                started[index] = rounds[0].started
+        if logged := self.series.logged:
+            cells = logged.find(self.numbers)
+            started[cells >= 0] = logged.first_started()[cells[cells >= 0]]
         return started
 
     def change(

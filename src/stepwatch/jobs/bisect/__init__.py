@@ -10,13 +10,13 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.config.project import Project
 from stepwatch.errors import StepwatchError, UsageError
 from stepwatch.jobs.bisect.choosing import choose_row, choose_sizes, resumed_row, resumed_sizes
+from stepwatch.jobs.bisect.target import Target
 from stepwatch.jobs.bisect.tracing import Tracer
 from stepwatch.jobs.compare import comparisons_of, one_release
-from stepwatch.jobs.detect import StoreLocation, detect
+from stepwatch.jobs.detect import Results, detect
 from stepwatch.jobs.triage import find_incident
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.bisector import Bisector
@@ -26,7 +26,7 @@ from stepwatch.measure.options import Options
 from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.size_sweep import SizeSweep
 from stepwatch.model.culprits import Bisection, Trial
-from stepwatch.model.records import VALUE, Environment, Lock, Row, digest
+from stepwatch.model.records import VALUE, Environment, Row, digest
 from stepwatch.sources.git.clones import open_repository, repository_at_hand
 from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.git.selection import commits_between
@@ -34,8 +34,8 @@ from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.stats.growth.growth_change import THRESHOLD
 from stepwatch.store.asv.deriving import derive_asv_files
 from stepwatch.store.log import Entry, Suite, now
-from stepwatch.store.reading import read_logs
 from stepwatch.store.recorder import Recorder
+from stepwatch.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -44,63 +44,72 @@ _FLAKY_NAMED = 3
 
 @dataclass(frozen=True)
 class BisectRequest:
-    target: str
-    """GOOD..BAD, or the id of an incident."""
+    target: str | Target
+    """As the user wrote it: GOOD..BAD, or the id of an incident."""
     options: Options
     where: Where
     budget: float
     metric: str = VALUE
     profiles: Path | None = None
-    locks: tuple[Lock, Lock] | None = None
-    """Compare these at BAD, and leave the code alone."""
 
 
-def bisect(project: Project, request: BisectRequest) -> Bisection:
-    incident = None
-    if ".." not in request.target:
-        incident = _incident(project, request)
-        request = _request_for(incident, request)
+def bisect(project: Project, request: BisectRequest, store: Store | None = None) -> Bisection:
+    target = request.target
+    if isinstance(target, str) and ".." not in target:
+        store = store or Store(project.results_dir)
+        target = _incidents_target(target, project, store, request.where.repo)
+    if isinstance(target, Target):
+        request = _following(target, request)
     where = request.where
     with workbench(project, where) as bench:
         if where.releases and not where.repo:
             repository = repository_at_hand(project)
         else:
             repository = open_repository(project, where.repo, must_be_fresh=False)
-        recorder = Recorder(bench.new_log(), read_logs(project.results_dir))
-        job = _Bisect(bench, request, repository, recorder, incident)
-        named = [
-            e for e in bench.environments if incident and e.name == incident.lead.series.setting.env
-        ]
+        store = store or Store(project.results_dir, bench.machine)
+        store.refresh()  # Another command may have measured while this one waited.
+        recorder = Recorder(bench.new_log(), store)
+        job = _Bisect(bench, request, repository, recorder)
+        env = target.env if isinstance(target, Target) else None
+        named = [each for each in bench.environments if each.name == env]
         try:
             for environment in named or bench.environments:
                 bisection = job.bisect_in(environment)
                 if bisection.verdict != "none":
                     break
         finally:
-            derive_asv_files(project.results_dir, recorder.log, ())
+            derive_asv_files(store, recorder.log, ())
     return bisection
 
 
-def _incident(project: Project, request: BisectRequest) -> Incident:
-    if not re.fullmatch(r"[0-9a-f]{4,8}", request.target):
-        raise UsageError(f"{request.target!r} is neither a range GOOD..BAD nor an incident's id.")
-    repo = request.where.repo
+def _incidents_target(name: str, project: Project, store: Store, repo: str | None) -> Target:
+    if not re.fullmatch(r"[0-9a-f]{4,8}", name):
+        raise UsageError(f"{name!r} is neither a range GOOD..BAD nor an incident's id.")
     clone = Path(repo) if repo and Path(repo).is_dir() else None
-    return find_incident(detect(StoreLocation(project, None, clone)).incidents, request.target)
+    incident = find_incident(detect(Results(store, project, clone)).incidents, name)
+    return Target.of(incident, incident.lead, store.history.locks)
 
 
-def _request_for(incident: Incident, request: BisectRequest) -> BisectRequest:
-    good, bad = incident.span
-    lead = incident.lead
-    label = re.compile(re.escape(lead.series.row.label) + "$")
-    follows_lead = request.metric == VALUE and request.options.selects(lead.series.row)
+def _following(target: Target, request: BisectRequest) -> BisectRequest:
+    """--bench and --metric go before what the target says."""
+    options, package = request.options, target.bad.package
+    same_row = request.metric == VALUE and target.row and options.selects(target.row)
     return dataclasses.replace(
         request,
-        target=f"{good.name}..{bad.name}",
-        metric=lead.metric if follows_lead else request.metric,
-        options=dataclasses.replace(request.options, patterns=request.options.patterns or (label,)),
-        where=dataclasses.replace(request.where, releases=bool(bad.package), package=bad.package),
+        target=target,
+        metric=target.metric if same_row else request.metric,
+        options=options if options.patterns else dataclasses.replace(options, row=target.row),
+        where=dataclasses.replace(request.where, releases=bool(package), package=package),
     )
+
+
+def _ends(target: str | Target) -> tuple[str, str]:
+    if isinstance(target, Target):
+        return target.good.name, target.bad.name
+    good, _, bad = target.partition("..")
+    if not good or bad.startswith("."):
+        raise UsageError(f"{target!r} is no range. Write GOOD..BAD, with two dots.")
+    return good, bad
 
 
 @dataclass
@@ -109,28 +118,29 @@ class _Bisect:
     request: BisectRequest
     repository: Repository | None
     recorder: Recorder
-    incident: Incident | None
 
     def bisect_in(self, environment: Environment) -> Bisection:
         request, project = self.request, self.bench.project
         notes: list[str] = []
         line = self._line(environment, notes)
         ends = line[0], line[-1]
-        patterns = [pattern.pattern for pattern in request.options.patterns]
-        locks = self._locks()
+        wanted = request.options.row or [pattern.pattern for pattern in request.options.patterns]
+        locks = request.target.locks if isinstance(request.target, Target) else None
         sides = ends
         if locks:
             sides = (
                 Subject(ends[1].revision, locks[0].packages),
                 Subject(ends[1].revision, locks[1].packages),
             )
-        asked = (patterns, request.options.attributes, request.metric, [side.key for side in sides])
+        asked = (wanted, request.options.attributes, request.metric, [side.key for side in sides])
         name = digest((self.bench.machine, environment.name, asked))
-        earlier = [] if request.options.again else self.recorder.history.unfinished.get(name, [])[:]
+        earlier = (
+            [] if request.options.again else self.recorder.store.history.unfinished.get(name, [])[:]
+        )
         if earlier:
             turns = {round.turn for trial in earlier for round in trial.rounds.values()}
             log.info("Resuming after %d turns", len(turns))
-        elif name in self.recorder.history.unfinished:
+        elif name in self.recorder.store.history.unfinished:
             self.recorder.record(Entry(abandoned=name))
 
         with self.bench.sampler(environment, self.repository, request.options) as sampler:
@@ -203,11 +213,7 @@ class _Bisect:
         return bisection
 
     def _line(self, environment: Environment, notes: list[str]) -> list[Subject]:
-        good, _, bad = self.request.target.partition("..")
-        if not good or bad.startswith("."):
-            raise UsageError(
-                f"{self.request.target!r} is no range. Write GOOD..BAD, with two dots."
-            )
+        good, bad = _ends(self.request.target)
         if self.request.where.releases:
             first = one_release(self.bench, environment, good)
             last = [one_release(self.bench, environment, bad)] if bad else []
@@ -243,13 +249,6 @@ class _Bisect:
         row = resumed_row(earlier, [each.row for each in comparisons])
         return row or choose_row(sampler, ends, comparisons, metric, seconds, notes), None
 
-    def _locks(self) -> tuple[Lock, Lock] | None:
-        """The code of such an incident is known to be level, so only the locks are left."""
-        if not (self.incident and self.incident.cause == "dependencies"):
-            return self.request.locks
-        old, new = (self.recorder.history.locks[name or ""] for name in self.incident.lead.locks)
-        return old, new
-
     def _store(self, bisection: Bisection, environment: Environment, tracer: Tracer) -> None:
         recorder, sampler = self.recorder, tracer.bisector.sampler
         recorder.declare(Entry(environment=environment))
@@ -258,7 +257,7 @@ class _Bisect:
         for revision, rounds in tracer.proof.items():
             recorder.declare(Entry(revision=revision))
             for round in rounds:
-                if round in recorder.history.rounds_of(setting, round.row).get(revision.id, ()):
+                if round in recorder.store.rounds_of(setting, round.row, revision.id):
                     continue
                 if lock := sampler.locks.get(round.lock or ""):
                     recorder.declare(Entry(lock=lock))

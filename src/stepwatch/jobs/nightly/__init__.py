@@ -27,7 +27,7 @@ from stepwatch.measure.options import Options
 from stepwatch.model.records import Shard
 from stepwatch.sources.environments.cache import renew_locks
 from stepwatch.store.log import now
-from stepwatch.store.reading import read_history
+from stepwatch.store.store import Store
 
 _CLOSING_SECONDS = 5.0
 _CLOSING_SHARE = 0.02
@@ -51,9 +51,10 @@ class NightRequest:
 def nightly(root: Project, projects: Mapping[str, Project], request: NightRequest) -> Night:
     end = request.started + request.budget
     night = Night(request.budget, request.shard)
-    states = _states(projects, request, night)
+    stores = sync.stores_of(projects)
+    states = _states(projects, stores, request, night)
     with machine_to_ourselves(deadline=end):
-        _pull(root, projects, night, until=end - request.budget / 2)
+        _pull(root, stores, night, until=end - request.budget / 2)
         queues = _survey(states, request, until=end)
         _mark_the_night(states, queues)
         scheduler = NightScheduler(states, queues, end - _closing_seconds(states, request))
@@ -68,12 +69,12 @@ def nightly(root: Project, projects: Mapping[str, Project], request: NightReques
             # Even after a bug or a cancelled job, since a hosted runner keeps nothing.
             with _noting_trouble(night):
                 if not request.shard:
-                    sync.push(root, projects)
+                    sync.push(root, stores)
     for queue in queues:
         states[queue.name].visit.unmeasured += sum(map(len, queue.gaps))
     _report_unmatched(states, request)
     if not request.shard:
-        _close(root, projects, states, request, night)
+        _close(root, projects, stores, states, request, night)
     night.seconds = time.monotonic() - request.started
     return night
 
@@ -81,8 +82,9 @@ def nightly(root: Project, projects: Mapping[str, Project], request: NightReques
 def plan(root: Project, projects: Mapping[str, Project], request: NightRequest) -> Night:
     """What a night would do. It fetches, and measures nothing."""
     night = Night(request.budget, request.shard, plan=[])
-    states = _states(projects, request, night)
-    _pull(root, projects, night, until=math.inf)
+    stores = sync.stores_of(projects)
+    states = _states(projects, stores, request, night)
+    _pull(root, stores, night, until=math.inf)
     queues = _survey(states, request, until=math.inf)
     seconds = request.budget * (1 if request.shard else NEW_SHARE)
     seconds /= max(1, sum(bool(queue.new) for queue in queues))
@@ -108,10 +110,13 @@ def _planned(queue: WorkQueue, state: ProjectState, seconds: float) -> Planned:
 
 
 def _states(
-    projects: Mapping[str, Project], request: NightRequest, night: Night
+    projects: Mapping[str, Project],
+    stores: Mapping[str, Store],
+    request: NightRequest,
+    night: Night,
 ) -> dict[str, ProjectState]:
     states = {
-        name: ProjectState(project, Visit(name))
+        name: ProjectState(project, stores[name], Visit(name))
         for name, project in projects.items()
         if name == request.only or (not request.only and project.settings.stepwatch.nightly.enabled)
     }
@@ -123,13 +128,13 @@ def _states(
     return states
 
 
-def _pull(root: Project, projects: Mapping[str, Project], night: Night, until: float) -> None:
+def _pull(root: Project, stores: Mapping[str, Store], night: Night, until: float) -> None:
     try:
         with _fetching(until):
-            sync.pull(root, projects)
+            sync.pull(root, stores)
     except CannotMeasureError as error:
         # With no history there would be no anchor, and an empty site would replace the real one.
-        if not any(project.results_dir.is_dir() for project in projects.values()):
+        if not any(store.folder.is_dir() for store in stores.values()):
             raise
         night.problems[str(error)] = error.status
 
@@ -146,14 +151,14 @@ def _survey(
         # A remote that hangs must leave time for the other projects.
         share = (until - time.monotonic()) / min(len(states) - number, 3)
         with state.reporting_trouble(), _fetching(time.monotonic() + share):
-            history = read_history(project.results_dir)
+            history = state.store.history
             sharded = any(b.shard and now() - b.started < SAME_NIGHT for b in history.batches)
             if sharded and not request.shard:
                 state.visit.missing_shards = missing_shards(history)
             for releases in [False] * wanted.commits + [True] * wanted.releases:
                 where = dataclasses.replace(request.where, repo=repo, releases=releases)
                 with state.reporting_trouble():
-                    queues += survey(name, project, history, where, options, request.shard)
+                    queues += survey(name, project, state.store, where, options, request.shard)
     return queues
 
 
@@ -199,6 +204,7 @@ def _closing_seconds(states: Mapping[str, ProjectState], request: NightRequest) 
 def _close(
     root: Project,
     projects: Mapping[str, Project],
+    stores: Mapping[str, Store],
     states: Mapping[str, ProjectState],
     request: NightRequest,
     night: Night,
@@ -206,7 +212,9 @@ def _close(
     """No step's failure keeps the others from running."""
     night.findings = {name: found for name, w in states.items() if (found := w.findings())}
     # The site is one for all projects, also those that were not visited.
-    everything = {n: states.get(n) or ProjectState(p, Visit(n)) for n, p in projects.items()}
+    everything = {
+        n: states.get(n) or ProjectState(p, stores[n], Visit(n)) for n, p in projects.items()
+    }
     if shown := {name: found for name, w in everything.items() if (found := w.findings())}:
         with _noting_trouble(night):
             night.site = publish_findings(projects, shown, request.out).parent
@@ -215,7 +223,7 @@ def _close(
     )
     if night.notified.sent or night.notified.failed:
         with _noting_trouble(night):
-            sync.push(root, projects)
+            sync.push(root, stores)
 
 
 @contextmanager

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from stepwatch.analysis.detect.changes import NoChange
 from stepwatch.analysis.findings import Findings
+from stepwatch.jobs.bisect.target import Target
 from stepwatch.model.culprits import Bisection
-from stepwatch.model.records import Lock, Revision, Row, counter_unit
-from stepwatch.store.history import History, Setting, own_rounds
+from stepwatch.model.records import Revision, counter_unit
+from stepwatch.store.history import History, Setting
 from stepwatch.store.log import now
+from stepwatch.store.store import Store
 
 _DAY = 86_400_000
 _MOST_NIGHTS = 3
@@ -19,17 +21,13 @@ _RECENT = 3 * _DAY
 @dataclass(frozen=True)
 class Followup:
     setting: Setting
-    before: Revision
-    after: Revision
-    row: Row | None
-    """None where any row may be affected."""
+    target: Target
     incident: str | None = None
-    locks: tuple[Lock, Lock] | None = None
     tries: int = 0
 
     @property
     def key(self) -> tuple[object, ...]:
-        return self.setting, self.before.id, self.after.id, self.row
+        return self.setting, self.target.good.id, self.target.bad.id, self.target.row
 
 
 def open_incidents(findings: Findings, setting: Setting) -> Iterator[Followup]:
@@ -47,7 +45,9 @@ def open_incidents(findings: Findings, setting: Setting) -> Iterator[Followup]:
         ]
         nights = {(now() - each.finished + _DAY // 2) // _DAY for each in earlier} - {0}
         if len(nights) < _MOST_NIGHTS and not _settled(earlier, change.seen):
-            yield Followup(setting, *incident.span, row, incident.id, tries=len(earlier))
+            yield Followup(
+                setting, Target.of(incident, change, history.locks), incident.id, len(earlier)
+            )
 
 
 def doubts(findings: Findings, setting: Setting) -> Iterator[Followup]:
@@ -69,20 +69,14 @@ def doubts(findings: Findings, setting: Setting) -> Iterator[Followup]:
         bisections = _bisections(findings.table.history, setting, doubt.after)
         tried = [each for each in bisections if each.row == series.row]
         if worse and recent and len(tried) < _MOST_TRIES_OF_A_DOUBT and not _settled(tried, 0):
-            yield Followup(setting, doubt.before, doubt.after, series.row, tries=len(tried))
+            target = Target(setting.env, doubt.before, doubt.after, series.row)
+            yield Followup(setting, target, tries=len(tried))
 
 
-def new_packages(history: History, setting: Setting, line: Sequence[str]) -> Iterator[Followup]:
+def new_packages(store: Store, setting: Setting, line: Sequence[str]) -> Iterator[Followup]:
     """The last change of lock that no pair shows, since the anchor had the new packages too."""
-    locks: dict[str, tuple[int, str]] = {}
-    shared: set[tuple[str, str | None]] = set()
-    for by_revision in history.rounds.get(setting, {}).values():
-        for revision, rounds in by_revision.items():
-            shared.update((revision, round.lock) for round in rounds if round.anchor)
-            for round in own_rounds(rounds)[-1:]:
-                locks[revision] = max(
-                    locks.get(revision, (0, "")), (round.started, round.lock or "")
-                )
+    history, coverage = store.history, store.logs.index.coverage.get(setting, {})
+    locks = {revision: each.latest for revision, each in coverage.items() if each.latest[0]}
     after, *earlier = [revision for revision in reversed(line) if revision in locks] or [""]
     for before in earlier:
         (_, old), (measured, new) = locks[before], locks[after]
@@ -91,9 +85,18 @@ def new_packages(history: History, setting: Setting, line: Sequence[str]) -> Ite
             continue
         ends = history.revisions[before], history.revisions[after]
         tried = [b for b in _bisections(history, setting, ends[1]) if b.finished > measured]
-        hidden = (before, new) in shared and {old, new} <= history.locks.keys()
-        if hidden and not any(each.of_packages for each in tried):
-            yield Followup(setting, *ends, None, locks=(history.locks[old], history.locks[new]))
+        hidden = any(
+            r.anchor and r.lock == new
+            for rounds in store.rounds_at(setting, before).values()
+            for r in rounds
+        )
+        if (
+            hidden
+            and {old, new} <= history.locks.keys()
+            and not any(each.of_packages for each in tried)
+        ):
+            differing = history.locks[old], history.locks[new]
+            yield Followup(setting, Target(setting.env, *ends, None, locks=differing))
         return
 
 

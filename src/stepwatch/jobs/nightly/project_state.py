@@ -1,5 +1,6 @@
 """One project during one night: what was done, and what its store now shows."""
 
+import gc
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,9 +11,9 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.config.project import Project
 from stepwatch.errors import NoMatchError, NoResultsError, StepwatchError, as_problem
 from stepwatch.job_results.night import Visit
-from stepwatch.jobs.detect import StoreLocation, detect
-from stepwatch.parallel import usable_cores
+from stepwatch.jobs.detect import Results, detect
 from stepwatch.store.recorder import Tally
+from stepwatch.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class ProjectState:
     project: Project
+    store: Store
     visit: Visit
     clone: Path | None = None
     unmatched: NoMatchError | None = None
@@ -29,15 +31,16 @@ class ProjectState:
     def findings(self) -> Findings | None:
         """None while the project has no results."""
         if self._stale:
-            self._findings, self._stale = None, False
+            self._stale = False
             with self.reporting_trouble(), suppress(NoResultsError):
-                self._findings = detect(
-                    StoreLocation(self.project, None, self.clone, usable_cores())
-                )
+                self.store.refresh()
+                self._findings = detect(Results(self.store, self.project, self.clone))
         return self._findings
 
     def forget_findings(self) -> None:
-        self._stale = True
+        """They hold every round of the store, and refer to each other in circles."""
+        self._findings, self._stale = None, True
+        gc.collect()
 
     def add(self, tally: Tally) -> None:
         visit = self.visit
@@ -47,7 +50,8 @@ class ProjectState:
         visit.rounds += tally.rounds
         if tally.out_of_time:
             visit.notes.append("Time ran out while measuring. The next night goes on.")
-        self._stale |= bool(tally.measured)
+        if tally.measured:
+            self.forget_findings()
 
     @contextmanager
     def reporting_trouble(self) -> Iterator[None]:

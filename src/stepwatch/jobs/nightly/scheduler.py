@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -90,7 +89,7 @@ class NightScheduler:
             self._seconds_for_doubts -= (time.monotonic() - start) * is_doubt
 
     def fill_gaps(self) -> bool:
-        """One group of revisions for each lane. False if none was worth beginning."""
+        """One group of revisions for each queue. False if none was worth beginning."""
         filled = False
         waiting = [queue for queue in self._queues if queue.gaps]
         for done, queue in enumerate(waiting):
@@ -117,9 +116,10 @@ class NightScheduler:
         )
         shard = queue.share.shard if queue.share else None
         with state.reporting_trouble():
-            recorder = run(queue.project, Selection(tuple(names)), options, queue.where, shard)
+            selection = Selection(tuple(names))
+            recorder = run(queue.project, selection, options, queue.where, shard, state.store)
             state.add(recorder.tally)
-            queue.learn(recorder.history)
+            queue.learn(state.store)
             return
         self._queues.remove(queue)
 
@@ -163,26 +163,22 @@ class NightScheduler:
         if self._seconds_for_doubts > 0:
             if queue.project.settings.stepwatch.nightly.dependencies:
                 line = [queue.ids.get(name, name) for name in queue.lines[0]]
-                yield from followups.new_packages(findings.table.history, queue.setting, line)
+                yield from followups.new_packages(
+                    self._states[queue.name].store, queue.setting, line
+                )
             yield from followups.doubts(findings, queue.setting)
 
     def _bisect(self, queue: WorkQueue, followup: Followup, seconds: float) -> bool:
         """False if it was cut short or failed."""
-        options, before, after = queue.options, followup.before, followup.after
-        if followup.row:
-            options = dataclasses.replace(
-                options, patterns=(re.compile(re.escape(followup.row.label) + "$"),)
-            )
-        what = followup.row.label if followup.row else "the new dependencies"
-        log.info("Looking into %s between %s and %s", what, before.label, after.label)
-        target = followup.incident or f"{before.name}..{after.name}"
-        budget = seconds * (1 - _EXPLAINING_SHARE)
-        request = BisectRequest(target, options, queue.where, budget, locks=followup.locks)
-        state = self._states[queue.name]
+        target, state = followup.target, self._states[queue.name]
+        what = target.row.label if target.row else "the new dependencies"
+        log.info("Looking into %s between %s and %s", what, target.good.label, target.bad.label)
+        options = dataclasses.replace(queue.options, row=target.row)
+        request = BisectRequest(target, options, queue.where, seconds * (1 - _EXPLAINING_SHARE))
         state.forget_findings()
         try:
             with stopping_at(self._deadline):
-                state.visit.bisections.append(bisect(queue.project, request))
+                state.visit.bisections.append(bisect(queue.project, request, state.store))
             return True
         except OutOfTime:
             state.visit.notes.append(

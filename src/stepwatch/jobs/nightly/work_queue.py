@@ -17,7 +17,8 @@ from stepwatch.sources.git.clones import open_repository
 from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.git.selection import branch_tip
 from stepwatch.store.costs import opening_cost, row_costs
-from stepwatch.store.history import History, Setting
+from stepwatch.store.history import Setting
+from stepwatch.store.store import Store
 
 
 @dataclass(eq=False)
@@ -42,15 +43,15 @@ class WorkQueue:
     """The part of it that goes before the first round."""
     last_measured: int = 0
 
-    def learn(self, history: History) -> None:
-        setting, share = self.setting, self.share
-        done = share.measured(history, setting) if share else history.measured(setting)
+    def learn(self, store: Store) -> None:
+        setting, share, history = self.setting, self.share, store.history
+        done = share.measured(store, setting) if share else store.measured(setting)
         names = {name: self.ids.get(name, name) for line in self.lines for name in line}
         self.measured = {name for name, id in names.items() if id in done}
         self.interrupted = {n for n, id in names.items() if (setting, id) in history.unsettled}
         costs = [
             cost
-            for row, cost in row_costs(history, setting).items()
+            for row, cost in row_costs(store, setting).items()
             if self.options.selects(row)
             and (not share or share.owns(setting.env, history.benchmark_of(row), row))
         ]
@@ -60,8 +61,8 @@ class WorkQueue:
         self.last_measured = max((each[-1].started for each in attempts), default=0)
 
     def covers(self, followup: Followup) -> bool:
-        selected = followup.row is None or self.options.selects(followup.row)
-        return selected and bool(followup.after.package) == self.where.releases
+        selected = (row := followup.target.row) is None or self.options.selects(row)
+        return selected and bool(followup.target.bad.package) == self.where.releases
 
     @property
     def tips(self) -> list[str]:
@@ -86,12 +87,12 @@ class WorkQueue:
 def survey(
     name: str,
     project: Project,
-    history: History,
+    store: Store,
     where: Where,
     options: Options,
     shard: Shard | None,
 ) -> Iterator[WorkQueue]:
-    """A lane for each environment. It fetches, and measures nothing."""
+    """A queue for each environment. It fetches, and measures nothing."""
     since = project.settings.stepwatch.nightly.since
     with workbench(project, where, measuring=False) as bench:
         repository = None
@@ -99,7 +100,7 @@ def survey(
             repository = open_repository(project, where.repo, must_be_fresh=True)
             # The copy that was just fetched, so that the branches stand still all night.
             where = dataclasses.replace(where, repo=str(repository.path))
-        share = share_in(bench, repository, history, shard)
+        share = share_in(bench, repository, store, shard)
         for environment in bench.environments:
             lines, ids = _lines(bench, repository, environment)
             here = dataclasses.replace(where, env=environment.name)
@@ -107,7 +108,7 @@ def survey(
             queue = WorkQueue(name, project, here, options, setting, share, lines, ids)
             if repository and since:
                 queue.since = _since(repository, since, lines)
-            queue.learn(history)
+            queue.learn(store)
             yield queue
 
 

@@ -2,17 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stepwatch.model.records import VALUE, Benchmark, Round, Row
+from stepwatch.model.records import VALUE, Benchmark, Round, Row, current_rounds, own_rounds
 from stepwatch.sources.lineage import Lineage
 from stepwatch.stats.pairs import Difference
 from stepwatch.stats.stopping import Need, Renewal, need_of, renewal_for, stands_out
-from stepwatch.store.history import current_rounds, own_rounds
 from stepwatch.verdicts.pairing import Neighbours, compare_revisions, kind_of, partners
 
 DEFAULT_MAX_ROUNDS = 20
@@ -38,13 +37,16 @@ class RowSchedule:
     benchmark: Benchmark
     owed: dict[str, int]
     """The revisions to measure, and how many of their planned rounds each still lacks."""
-    stored: Mapping[str, Sequence[Round]]
-    """This row's rounds by revision. It grows as rounds are taken."""
+    stored: Callable[[str], Sequence[Round]]
+    """This row's rounds at a revision, with those taken so far."""
     lineage: Lineage
     planned: int
     max_rounds: int | None
     threshold_at: Callable[[str], float]
     """For the change that a revision brings."""
+    has_value: Callable[[str], bool]
+    """Asked of many revisions, so it must not read their rounds."""
+    last_round: Round | None = None
     upcoming: Collection[str] = ()
     """Revisions that this batch measures later."""
     is_hurried: bool = False
@@ -56,26 +58,18 @@ class RowSchedule:
         self._index = {revision: self.planned - owed for revision, owed in self.owed.items()}
         for revision, owed in self.owed.items():
             if owed == 0:
-                self._index[revision] = len(own_rounds(self.stored[revision]))
+                self._index[revision] = len(own_rounds(self.stored(revision)))
         self._begun = {revision for revision, index in self._index.items() if index}
-        self._position = {revision: i for i, revision in enumerate(self.lineage.in_order())}
         self._successors = [
-            revision
-            for revision in self.stored
-            if revision not in self.owed
-            and revision not in self.upcoming
-            and self._usable(revision)
-            and self.lineage.nearest_before(revision, self._usable_or_upcoming) in self.owed
+            later
+            for revision in self.owed
+            for later in self.lineage.nearest_after(revision, self._usable_or_upcoming)
+            if later not in self.owed and later not in self.upcoming
         ]
 
     @property
     def is_owing(self) -> bool:
         return bool(self._owing())
-
-    @property
-    def last_round(self) -> Round | None:
-        latest = (rounds[-1] for rounds in self.stored.values() if rounds)
-        return max(latest, key=lambda round: round.started, default=None)
 
     def plan(self, least: Need | None = None, allowance: float = math.inf) -> Plan | None:
         """A planned round for each revision that lacks one, or else for those in `least` need.
@@ -122,15 +116,17 @@ class RowSchedule:
             if revision in self.owed:
                 self.owed[revision] = max(0, self.owed[revision] - 1)
         # Rounds of two lanes may end in another order than they began, and are read by their start.
-        started = max(each.started for each in (round, *self.stored.get(revision, ())[-1:]))
-        return replace(round, index=index, anchor=revision not in self.owed, started=started)
+        started = max(each.started for each in (round, *self.stored(revision)[-1:]))
+        round = replace(round, index=index, anchor=revision not in self.owed, started=started)
+        self.last_round = round if round.launch else self.last_round
+        return round
 
     def _owing(self) -> set[str]:
         return {revision for revision, owed in self.owed.items() if owed} - self._dropped
 
     def _chains(self, links: Iterable[Neighbours], owing: set[str]) -> list[list[str]]:
         chains: list[list[str]] = []
-        for before, after in sorted(links, key=lambda pair: self._position[pair[1]]):
+        for before, after in sorted(links, key=lambda pair: self.lineage.positions[pair[1]]):
             if chain := next((each for each in chains if each[-1] == before), None):
                 chain.append(after)
             else:
@@ -146,7 +142,7 @@ class RowSchedule:
     def _usable(self, revision: str) -> bool:
         if revision in self._dropped:
             return False
-        return revision in self.owed or any(r.samples for r in self.stored.get(revision, ()))
+        return revision in self.owed or self.has_value(revision)
 
     def _usable_or_upcoming(self, revision: str) -> bool:
         return revision in self.upcoming or self._usable(revision)
@@ -165,7 +161,7 @@ class RowSchedule:
         """One count cannot show that a counter is steady; a few second counts can, for all."""
         if self.benchmark.timeraw:  # Each count would cost a whole interpreter.
             return set()
-        rounds = (r for each in self.owed for r in current_rounds(self.stored.get(each, ())))
+        rounds = (r for each in self.owed for r in current_rounds(self.stored(each)))
         moved: Counter[Neighbours] = Counter()
         recounted = set()
         for counter in {name for round in rounds for name in round.counters}:
@@ -189,12 +185,12 @@ class RowSchedule:
         return need if left > 0 and seconds < allowance else Need.NONE
 
     def _pairs_left(self, pair: Neighbours) -> int:
-        taken = len(partners(*(self.stored.get(revision, ()) for revision in pair)))
+        taken = len(partners(*map(self.stored, pair)))
         if self.max_rounds is not None:
             return self.max_rounds - taken
         in_time = self._extra_seconds(pair, self.planned) < DEFAULT_MAX_SECONDS
         return DEFAULT_MAX_ROUNDS - taken if in_time else 0
 
     def _extra_seconds(self, pair: Neighbours, beyond: int) -> float:
-        shared = partners(*(self.stored.get(revision, ()) for revision in pair))
+        shared = partners(*map(self.stored, pair))
         return sum(after.duration - after.counting for _, after in shared[beyond:])

@@ -41,7 +41,7 @@ class Correction:
         """A logarithm for each column, and NaN where too few benchmarks tell."""
         self._started = np.nan_to_num(row_medians(started)).astype(np.int64)
         self._batches = activity.batch_at(self._started)
-        if any(rows[0].rounds for rows in witnesses):
+        if any(rows[0].logged for rows in witnesses):
             # Revisions that were measured in turn had the same runner.
             for batch in np.unique(self._batches[enough]):
                 together = enough & (self._batches == batch)

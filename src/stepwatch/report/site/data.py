@@ -3,7 +3,6 @@
 Long columns travel as base64 of their bytes, which is smaller and far quicker than JSON.
 """
 
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.model.package_diff import package_changes
-from stepwatch.model.records import VALUE, JsonObject, Lock, Round, Row, counter_unit
+from stepwatch.model.records import VALUE, JsonObject, Lock, Row, counter_unit
 from stepwatch.report import wording
 from stepwatch.report.links import file_name
 from stepwatch.report.site.folder import write
@@ -108,7 +107,7 @@ class _Files:
             earlier = hardware
 
     def _lock_events(self, sheet: Sheet) -> Iterator[JsonObject]:
-        logged, earlier = [series for series in sheet.rows if series.rounds], None
+        logged, earlier = [series for series in sheet.rows if series.logged], None
         for x, revision in enumerate(sheet.revisions if logged else ()):
             names = (r.lock for series in logged for r in series.standing(revision.id) if r.lock)
             lock = self._project.history.locks.get(next(names, "")) or earlier
@@ -176,15 +175,16 @@ class _Files:
             if correction.applies_to(series)
             else None,
         }
-        if series.rounds:
-            standing = [series.standing(revision.id) for revision in sheet.revisions]
-            trace["spread"] = _encoded([_middle_half(rounds) for rounds in standing])
-            trace["notes"] = [*_notes(standing, notes)]
+        if logged := series.logged:
+            numbers = sheet.line.numbers[sheet.start :]
+            spread = np.vstack([logged.middle_half(), [np.nan, np.nan]])
+            trace["spread"] = _encoded(spread[logged.find(numbers)])
+            trace["notes"] = [*_notes(sheet, series, notes)]
             trace["counters"] = [
                 {
                     "name": name,
                     "unit": counter_unit(name),
-                    "cells": _encoded([_counter(rounds, name) for rounds in standing], 8),
+                    "cells": _encoded(series.counts(name, numbers), 8),
                     "changes": self._changes(sheet, series, name),
                 }
                 for name in series.counters
@@ -193,11 +193,11 @@ class _Files:
 
 
 def _notes(
-    standing: Sequence[Sequence[Round]], notes: dict[tuple[str, str], JsonObject]
+    sheet: Sheet, series: Series, notes: dict[tuple[str, str], JsonObject]
 ) -> Iterator[tuple[int, object]]:
     """Why cells have no value: each column with the number of a note that is kept only once."""
-    for x, rounds in enumerate(standing):
-        if rounds and not rounds[-1].samples:
+    for x in np.flatnonzero(np.isinf(sheet.cells[sheet.rows[series]])).tolist():
+        if rounds := series.standing(sheet.revisions[x].id):
             failure = rounds[-1].failure
             cause = failure.cause if failure else "skipped"
             message = failure.message if failure else rounds[-1].skipped or ""
@@ -210,17 +210,6 @@ def _lock_change(old: Lock, new: Lock) -> str:
     changes = package_changes(*({"Python": lock.python} | lock.packages for lock in (old, new)))
     moves = (wording.package_moved(p.name, p.before, p.after) for p in changes)
     return f"Other dependencies: {wording.some_of(moves)}"
-
-
-def _middle_half(rounds: Sequence[Round]) -> tuple[float, float]:
-    values = sorted(statistics.median(round.samples) for round in rounds if round.samples)
-    quarter = len(values) // 4
-    return (values[quarter], values[-1 - quarter]) if values else (np.nan, np.nan)
-
-
-def _counter(rounds: Sequence[Round], name: str) -> float:
-    counts = [round.counters[name] for round in rounds if name in round.counters]
-    return statistics.median_low(counts) if counts else np.nan
 
 
 def _encoded(values: ArrayLike, width: int = 4) -> tuple[int, bytes]:

@@ -72,7 +72,7 @@ def _machine_status(project: SiteProject, machine: str) -> MachineStatus:
     levels = correction.level[np.isfinite(correction.level)]
     swing = float(np.expm1(np.ptp(np.quantile(levels, (0.05, 0.95))))) if len(levels) else 0
     runs = [run for setting in settings for run in table.runs[setting].values()]
-    rows = (row for s in settings for row in project.history.rounds.get(s, {}).values())
+    logged = [each.logged for s in settings for each in table.series[s] if each.logged]
     return MachineStatus(
         project,
         machine,
@@ -85,7 +85,10 @@ def _machine_status(project: SiteProject, machine: str) -> MachineStatus:
         speed=sparkline(np.exp(correction.level)) if swing else Markup(),
         details=_details(batches[-1].fingerprint) if batches else {},
         hardware=Counter(run.hardware for run in runs if run.hardware).most_common(),
-        shared_gpu=sum(bool(r.others_on_gpu) for row in rows for x in row.values() for r in x),
+        shared_gpu=sum(
+            int(np.count_nonzero(x.columns.detail("others_on_gpu")[x.field("details")]))
+            for x in logged
+        ),
     )
 
 

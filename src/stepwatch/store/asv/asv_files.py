@@ -10,9 +10,8 @@ from typing import Annotated, Any
 import msgspec
 
 from stepwatch.config import asv_api
-from stepwatch.model.records import Benchmark, Failure, Round, Row
+from stepwatch.model.records import Benchmark, Failure, Moment, Round, Row
 from stepwatch.store import limits
-from stepwatch.store.limits import Moment
 from stepwatch.store.log import AsvRow
 
 BENCHMARKS_FILE = "benchmarks.json"
@@ -135,7 +134,7 @@ def as_result_file(document: dict[str, Any]) -> ResultFile:
     return file
 
 
-def read_benchmarks(path: Path) -> list[Benchmark]:
+def read_benchmarks(path: Path) -> Sequence[Benchmark]:
     fields = ["version", "type", "unit", "params", "param_names"]
     fields += ["higher_is_better", "size_param", "size_bytes"]
     benchmarks = [
@@ -145,9 +144,7 @@ def read_benchmarks(path: Path) -> list[Benchmark]:
         for name, entry in read_object(path).items()
         if isinstance(entry, dict)
     ]
-    for benchmark in benchmarks:
-        limits.count_combinations(benchmark.params)
-    return benchmarks
+    return limits.without_oversized_grids(benchmarks)
 
 
 def rounds_of(asv_row: AsvRow) -> Iterator[Round]:

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +12,26 @@ from msgspec.structs import replace
 from stepwatch.store.asv import asv_files
 from stepwatch.store.asv.asv_files import ResultFile
 from stepwatch.store.files import replace_file
-from stepwatch.store.log import now
+from stepwatch.store.log import AsvRow, now
 
 log = logging.getLogger(__name__)
 
-STATISTICS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
+_STATISTICS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
 COLUMNS = [
     *("result", "params", "version", "started_at", "duration"),
-    *(f"stats_{name}" for name in STATISTICS),
+    *(f"stats_{name}" for name in _STATISTICS),
     *("samples", "profile"),
 ]
 
 
-def encode_results(file: ResultFile, table: Mapping[str, dict[str, Any]]) -> bytes:
-    """The file with these rows, each given as its columns."""
-    results = {name: as_list(table[name]) for name in sorted(table)}
-    file = replace(file, result_columns=COLUMNS, results=results)
-    return json.dumps(msgspec.structs.asdict(file)).encode()
+def encode_results(
+    file: ResultFile, rows: Iterable[AsvRow] = (), derived: Mapping[str, list[Any]] | None = None
+) -> bytes:
+    """The file with these rows of stock asv, which go before any derived ones of the same name."""
+    # Only the standard encoder writes their NaN as asv does, and only msgspec is quick.
+    theirs = {row.benchmark: msgspec.Raw(json.dumps(as_list(row.columns))) for row in rows}
+    results = dict(sorted({**(derived or {}), **theirs}.items()))
+    return msgspec.json.encode(replace(file, result_columns=COLUMNS, results=results))
 
 
 def as_list(columns: dict[str, Any]) -> list[Any]:

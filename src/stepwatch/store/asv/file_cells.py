@@ -5,16 +5,19 @@ import math
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.model.records import Round, Row
+from stepwatch.model.records import Moment, Round, Row
 from stepwatch.store import limits
 from stepwatch.store.asv import asv_files
+from stepwatch.store.columns import Place, RoundColumns
+from stepwatch.store.coverage import Coverage
+from stepwatch.store.logs.segment import Segment
 
 _USUAL_COLUMNS = ["result", "params", "version", "started_at", "duration"]
 _NO_PARAMS = msgspec.Raw(b"null")
@@ -26,7 +29,7 @@ class _Line(msgspec.Struct, array_like=True, gc=False):
     result: list[float | None] | None = None
     params: msgspec.Raw = _NO_PARAMS
     version: str | None = None
-    started_at: limits.Moment | None = None
+    started_at: Moment | None = None
     duration: float | None = None
 
 
@@ -34,7 +37,7 @@ class _File(msgspec.Struct, gc=False):
     version: int
     commit_hash: asv_files.CommitHash
     env_name: str
-    date: limits.Moment
+    date: Moment
     params: dict[str, Any]
     python: str
     result_columns: list[str]
@@ -56,7 +59,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Cells:
+class FileCells:
     revision: str
     date: int
     env: str
@@ -75,7 +78,7 @@ class Cells:
     flaws: list[str]
     """Why benchmarks were left out."""
 
-    def rounds(self, known: Container[tuple[str, int]]) -> Iterator[Round]:
+    def rounds(self, known: Container[tuple[str, int]] = ()) -> Iterator[Round]:
         """Without the benchmarks whose name and start are known."""
         values: list[float | None] = self.values.tolist()
         for cell in self.failed.tolist():
@@ -87,15 +90,27 @@ class Cells:
                 for row, value in zip(rows[start:end], values[start:end], strict=True):
                     yield asv_files.cell_round(self.revision, self.env, row, started, value)
 
+    def as_segment(self, machine: str) -> Segment:
+        rows = _rows_without(self.layout, b"")
+        valued = _rows_without(self.layout, np.flatnonzero(np.isnan(self.values)).tobytes())
+        coverage = {Place(self.env, self.revision): Coverage(rows, rows, valued)} if rows else {}
+        return Segment(machine, coverage, lambda: RoundColumns.of([*self.rounds()]))
+
+
+@lru_cache(maxsize=256)
+def _rows_without(layout: Layout, cells: bytes) -> frozenset[Row]:
+    left_out = {layout.rows[cell] for cell in np.frombuffer(cells, np.intp).tolist()}
+    return frozenset(layout.rows) - left_out
+
 
 class CellReader:
     def __init__(self) -> None:
         self._layouts: dict[tuple[object, ...], Layout] = {}
         self._rows: dict[tuple[str, str | None, bytes], list[Row]] = {}
 
-    def read(self, path: Path) -> Cells:
-        """Raises ValueError or OSError for a file that cannot be used."""
-        file, flaws = _decode(path)
+    def read(self, content: bytes) -> FileCells:
+        """Raises ValueError for a file that cannot be used."""
+        file, flaws = _decode(content)
         layout = self._known_layout(file.results)
         if layout is None:
             file.results = _fitting(file.results, flaws)
@@ -109,7 +124,7 @@ class CellReader:
         values[lacking] = math.nan
         started = [asv_files.in_milliseconds(line.started_at or 0) for line in lines]
         durations = {name: x for name, x in file.durations.items() if x and 0 < x < 1e6}
-        return Cells(
+        return FileCells(
             revision=file.commit_hash,
             date=asv_files.in_milliseconds(file.date),
             env=file.env_name,
@@ -164,8 +179,7 @@ def _layout_key(lines: dict[str, _Line]) -> tuple[object, ...]:
     return *lines, *versions, b" ".join([line.params for line in lines.values()])
 
 
-def _decode(path: Path) -> tuple[_File, list[str]]:
-    content = limits.read_bounded(path)
+def _decode(content: bytes) -> tuple[_File, list[str]]:
     with suppress(*limits.UNDECODABLE):
         # In quotes, asv's bare NaN is valid JSON. One that was inside a string breaks the syntax.
         file = _DECODER.decode(content.replace(b"NaN", b'"NaN"'))

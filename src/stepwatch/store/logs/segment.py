@@ -1,0 +1,91 @@
+"""One log in two parts: a summary that is always in memory, and rounds that are read on demand."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+
+import msgspec
+
+from stepwatch.model.records import Round, Row
+from stepwatch.store.columns import Place, RoundColumns
+from stepwatch.store.coverage import Coverage, coverage_in, shared
+from stepwatch.store.files import Signature, as_text
+from stepwatch.store.log import Entry
+from stepwatch.store.logs.cache import LogCache
+from stepwatch.store.logs.reading import read_log
+
+SUMMARY, COLUMNS = range(2)
+WORTH_CACHING = 100_000
+"""Bytes of log. A smaller one is read about as quickly as its entry would be."""
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """Some rounds of one machine: a log's, or ones that the store infers."""
+
+    machine: str
+    coverage: dict[Place, Coverage]
+    columns: Callable[[], RoundColumns]
+    entries: list[Entry] = field(default_factory=list)
+    """All but the rounds."""
+    damage: str | None = None
+
+    @classmethod
+    def of(cls, machine: str, rounds: Sequence[Round]) -> "Segment":
+        columns = RoundColumns.of(rounds)
+        return cls(machine, dict(coverage_in(columns)), lambda: columns)
+
+
+class _Summary(msgspec.Struct):
+    entries: list[bytes]
+    row_sets: list[frozenset[Row]]
+    coverage: list[tuple[Place, tuple[int, int, int], int, tuple[int, str], int]]
+    """Its sets of rows are positions in `row_sets`."""
+    damage: str | None
+
+
+def derive(path: Path, signature: Signature, cache: LogCache) -> tuple[bytes, bytes | None]:
+    """The summary, and the columns unless the cache has taken them."""
+    parts = _encoded(path)
+    kept = signature.size >= WORTH_CACHING and cache.write(path, signature, *parts)
+    return parts[SUMMARY], None if kept else parts[COLUMNS]
+
+
+def open_segment(
+    path: Path, signature: Signature, cache: LogCache, summary: bytes, columns: bytes | None
+) -> Segment:
+    def read_columns() -> RoundColumns:
+        content = columns or cache.read(path, signature, COLUMNS)
+        if content is None:
+            cache.write(path, signature, *(parts := _encoded(path)))
+            content = parts[COLUMNS]
+        return RoundColumns.from_bytes(content)
+
+    decoded = msgspec.msgpack.decode(summary, type=_Summary)
+    sets = [*map(shared, decoded.row_sets)]
+    coverage = {
+        place: Coverage._make((*(sets[i] for i in numbers), *rest))
+        for place, numbers, *rest in decoded.coverage
+    }
+    entries = [*map(_shared_entry, decoded.entries)]
+    return Segment(
+        as_text(path.parent.parent.name), coverage, read_columns, entries, decoded.damage
+    )
+
+
+def _encoded(path: Path) -> tuple[bytes, bytes]:
+    entries, damage = read_log(path)
+    columns = RoundColumns.of([entry.round for entry in entries if entry.round])
+    sets: dict[frozenset[Row], int] = {}
+    coverage = [
+        (place, [sets.setdefault(rows, len(sets)) for rows in each[:3]], *each[3:])
+        for place, each in coverage_in(columns)
+    ]
+    others = [msgspec.json.encode(entry) for entry in entries if not entry.round]
+    summary = {"entries": others, "row_sets": [*sets], "coverage": coverage, "damage": damage}
+    return msgspec.msgpack.encode(summary), columns.to_bytes()
+
+
+# Every log repeats the suite and the lock.
+_shared_entry = lru_cache(maxsize=256)(partial(msgspec.json.decode, type=Entry))
