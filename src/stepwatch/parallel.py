@@ -15,7 +15,7 @@ _MOST_WORKERS = 8
 
 
 def usable_cores() -> int:
-    """One wherever a fork is not safe."""
+    """How many workers to use: 1 wherever a fork is not safe."""
     forks = sys.platform == "linux" and hasattr(os, "fork")
     return min(len(os.sched_getaffinity(0)), _MOST_WORKERS) if forks else 1
 
@@ -23,7 +23,7 @@ def usable_cores() -> int:
 def map_in_parallel(
     function: Callable[[_Item], _Result], items: Sequence[_Item], workers: int
 ) -> list[_Result]:
-    """As `map`. The share of a worker that fails is done again here, where errors can be seen."""
+    """A forking `map`. A failed worker's share is redone here, where errors can be seen."""
     workers = max(1, min(workers, len(items)))
     own, *others = (
         items[len(items) * i // workers : len(items) * (i + 1) // workers] for i in range(workers)
@@ -42,7 +42,7 @@ def map_in_parallel(
 def _start(
     function: Callable[[_Item], _Result], share: Sequence[_Item], cleanup: ExitStack
 ) -> Callable[[], list[_Result]]:
-    """Each worker has its own pipe: a pool hangs when one is killed halfway through an answer."""
+    """Fork a worker with its own pipe: a pool hangs if a worker is killed in mid-answer."""
 
     def work() -> None:
         with suppress(BaseException):

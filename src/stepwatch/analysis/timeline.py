@@ -45,14 +45,14 @@ class Line:
     setting: Setting
     revisions: Sequence[Revision]
     numbers: NDArray[np.intp]
-    """Each revision's place in the table."""
+    """Each revision's index in the table."""
     own_from: int
     """The revisions before this position are context: an earlier line has them too."""
     branch: str | None
     removed: bool
-    """Its commits have left the repository, so they are shown and not judged."""
+    """Whether its commits have left the repository. They are then shown but not judged."""
     merged: bool
-    """It was merged into a watched branch, which shows whatever came of it."""
+    """Whether it was merged into a watched branch, whose line shows its changes."""
     _positions: NDArray[np.intp]
 
     def points(self, series: Series) -> Points:
@@ -106,7 +106,7 @@ class Timeline:
         return [*self._lineage.in_order(), *sorted(self.removed)]
 
     def newest_first(self, setting: Setting) -> list[Revision]:
-        """Along its main line first, and then along the others."""
+        """A setting's revisions, newest first: its main line, then its other lines."""
         lines = (line for line in self.lines if line.setting == setting)
         return [each for line in lines for each in reversed(line.revisions)]
 
@@ -147,7 +147,7 @@ class Timeline:
             self.removed = {c for c in lost if first <= self.revisions[c].date <= last}
 
     def _just_measured(self) -> set[str]:
-        """Whoever names a commit that is on no branch wants a verdict on it."""
+        """The revisions of the newest batch, which are judged even if they are on no branch."""
         history = self._table.history
         since = max((batch.started for batch in history.batches), default=0)
         attempts = (a for each in history.attempts.values() for x in each.values() for a in x)

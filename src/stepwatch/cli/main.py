@@ -1,4 +1,4 @@
-"""The entry point: every way a command can end, as an exit status."""
+"""The entry point: turns every way a command can end into an exit status."""
 
 import atexit
 import gc

@@ -1,4 +1,4 @@
-"""The command that runs unattended."""
+"""The `nightly` command."""
 
 import sys
 import time

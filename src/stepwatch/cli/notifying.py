@@ -1,4 +1,4 @@
-"""The commands that tell people."""
+"""The `notify` and `comment` commands."""
 
 from pathlib import Path
 from typing import Annotated

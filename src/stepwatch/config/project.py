@@ -1,4 +1,4 @@
-"""Find and read a config, and answer where a project's things are."""
+"""Find and read a config, and resolve a project's paths and thresholds."""
 
 import difflib
 import logging
@@ -91,7 +91,7 @@ def load_project(config: Path | None, name: str | None = None) -> Project:
 
 
 def load_projects(config: Path | None, name: str | None = None) -> dict[str, Project]:
-    """The one that is named, or else the config's own, which comes first, and all that it lists."""
+    """Load the named project, or else the config's own and then all that it lists."""
     if name:
         return {name: load_project(config, name)}
     root = load_project(config)

@@ -73,7 +73,7 @@ class ReleaseSettings(_Ours):
 
 class NightlySettings(_Ours):
     enabled: bool = True
-    """If not, only `--project` brings the project in."""
+    """If false, the project is measured only when `--project` names it."""
     commits: bool = True
     releases: bool = False
     dependencies: bool = False

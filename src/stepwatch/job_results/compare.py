@@ -29,7 +29,7 @@ class CompareResult:
         return self.rows[0].metric if self.rows else VALUE
 
     def worst_first(self) -> list[RowComparison]:
-        """Without the rows that were skipped."""
+        """The rows that were not skipped, the worst verdict and largest change first."""
 
         def badness(comparison: RowComparison) -> tuple[int, bool, float]:
             size = (

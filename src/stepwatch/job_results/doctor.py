@@ -10,7 +10,7 @@ from stepwatch.measure.self_comparison import SelfComparison, Sensitivity
 class Diagnosis:
     checks: list[Check] = field(default_factory=list)
     workload: str | None = None
-    """What was compared with itself."""
+    """The name of the workload that was compared with itself."""
     rows: dict[SelfComparison, Sensitivity | None] = field(default_factory=dict)
 
     @property

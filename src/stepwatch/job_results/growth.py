@@ -13,7 +13,7 @@ class FamilyGrowth:
     revision: Revision
     growth: Growth
     size: float | None
-    """To project to."""
+    """The size to project to, if one was asked for."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass
 class InitResult:
-    """Paths are relative to the current folder."""
+    """What `init` did. Paths are relative to the current folder."""
 
     config: str
     project: str | None

@@ -1,4 +1,4 @@
-"""What a night did or would do, as records."""
+"""The result of `nightly`, or its plan."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,16 +20,16 @@ class Visit:
     failures: list[Failed] = field(default_factory=list)
     bisections: list[Bisection] = field(default_factory=list)
     unmeasured: int = 0
-    """The revisions that are left for later nights."""
+    """How many revisions are left for later nights."""
     missing_shards: list[Shard] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     problems: dict[str, ExitStatus] = field(default_factory=dict)
-    """What someone must mend."""
+    """Error messages, each with its exit status."""
 
 
 @dataclass(frozen=True)
 class Planned:
-    """For a project's commits or releases in one environment."""
+    """The plan for a project's commits or releases in one environment."""
 
     project: str
     env: str
@@ -40,11 +40,11 @@ class Planned:
     gaps: int
     incidents: list[str]
     cost: float | None
-    """Seconds for one revision, if any was measured."""
+    """The seconds that one revision takes, if any was measured before."""
 
     @property
     def seconds(self) -> float | None:
-        """For the new revisions and their anchor."""
+        """The expected time for the chosen revisions and their anchor."""
         if not self.chosen:
             return 0.0
         return self.cost and self.cost * (len(self.chosen) + self.anchored)

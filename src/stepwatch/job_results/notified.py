@@ -1,4 +1,4 @@
-"""What one run told people, and what it could not."""
+"""The result of `notify`: what was sent, what failed and what was held back."""
 
 from dataclasses import dataclass, field
 

@@ -1,1 +1,1 @@
-"""Private. The story of each command."""
+"""Private. One module for each command, which calls the layers below in order."""

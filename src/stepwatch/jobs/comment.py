@@ -13,7 +13,7 @@ _REPORT_LIMIT = 8 * 1024 * 1024
 
 
 def comment(path: Path, number: int | None, project: str | None) -> JsonObject:
-    """Each named `project` has a comment of its own. The report never says where it goes."""
+    """Create or update the project's comment. The report never chooses the pull request."""
     report = parse_report(_read(path), str(path))
     github = GitHub()
     pull = github.ask("GET", f"pulls/{number}", Pull) if number else pull_of_event(github)

@@ -111,7 +111,7 @@ def _sides(result: CompareResult) -> Sides:
 def _explain(
     sampler: Sampler, result: CompareResult, comparisons: list[RowComparison], folder: Path
 ) -> None:
-    """The rows that changed, and then those that are undecided though their calls moved."""
+    """Profile the rows that changed, then the undecided ones whose call counts moved."""
     ours = [each for each in result.worst_first() if each in comparisons and not any(each.failures)]
     costlier = {
         each: each.verdict == "slower" for each in ours if each.verdict in ("slower", "faster")
@@ -170,7 +170,7 @@ def _commits(bench: Workbench, request: CompareRequest) -> tuple[Repository, Com
         fork = repository.merge_base(base, tip)
         if fork is None:
             notes.append("The two share no history, so their tips are compared.")
-        # What the branch gained since the other forked from it is not the other's doing.
+        # Commits that A gained after B forked from it must not count against B.
         if fork not in (None, base) and (fork != tip or request.after is None):
             assert fork
             notes.append(

@@ -80,7 +80,7 @@ def doctor(request: DoctorRequest) -> Diagnosis:
 
 
 def _from_error(name: str, error: StepwatchError) -> Check:
-    """Its message names the cure."""
+    """Turn an error into a failed check, with the error's message as the cure."""
     return Check(
         name, "problem", "cannot be used" if name == "config" else "not measured", str(error)
     )
@@ -127,7 +127,7 @@ def _check_project(project: Project, where: Where) -> Iterator[Check]:
 def _measure_noise(
     bench: Workbench, request: DoctorRequest, diagnosis: Diagnosis, deadline: float
 ) -> Revision:
-    """In the first environment. The budget leaves out building and importing it."""
+    """Compare a revision with itself in the first environment. Building and importing are free."""
     environment, started = bench.environments[0], time.monotonic()
     repository, revision = _revision(bench, request)
     sides = Subject(revision), Subject(revision, copy=1)

@@ -24,7 +24,7 @@ _SECONDS_FOR_REPEATS = 4
 def explain_row(
     sampler: Sampler, sides: tuple[Subject, Subject], row: Row, costlier_after: bool, folder: Path
 ) -> Explanation:
-    """An explanation that cannot be had costs only a warning."""
+    """Profile a row on both sides. If that fails, warn and return an empty explanation."""
     log.info("Profiling %s and %s", *(side.revision.label for side in sides))
     folder.mkdir(parents=True, exist_ok=True)
     stem = re.sub(r"[^\w.]+", "_", row.label)[:80].strip("_.")

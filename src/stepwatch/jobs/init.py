@@ -102,7 +102,7 @@ class _Initialiser:
         found = dataclasses.replace(found, name=self._request.project or found.name)
         suite = folder / "benchmarks"
         if suite.exists() and any(suite.iterdir()) and not _holds_benchmarks(suite):
-            # Not beside it: setuptools would take another top-level package for the project's.
+            # Nest it: setuptools would take another top-level package for the project's.
             suite /= "asv_suite"
         text = starter.first_config(
             found,
@@ -189,7 +189,7 @@ class _Initialiser:
             self._write(top / name, text)
 
     def _install_spec(self, source: Path) -> str:
-        """A runner has only the repository, so a copy from elsewhere goes into it."""
+        """The path that workflows install from. A copy outside the repository is copied into it."""
         top = self._checkout.top
         if not source.is_relative_to(top) or self._checkout.ask("check-ignore", "--", source):
             name, content = as_package(source)

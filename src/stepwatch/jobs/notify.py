@@ -26,7 +26,7 @@ def notify(
     send: bool = True,
     remarks: Sequence[str] = (),
 ) -> Notified:
-    """A delivery that fails is in the result, and never raised."""
+    """Send what is due and write the job summary. Failures are returned, never raised."""
     notified, found = Notified(), _by_origin(root, projects, findings)
     if send and is_configured(root):
         with _noting_failure("record", notified):
@@ -45,7 +45,7 @@ def notify(
 def preview(
     root: Project, projects: Mapping[str, Project], findings: Mapping[str, Findings]
 ) -> Notified:
-    """What would be sent, as far as the record tells. It needs no network and writes nothing."""
+    """List what would be sent, from the ledger alone. It needs no network and writes nothing."""
     notified = Notified()
     _dispatch(root, projects, _by_origin(root, projects, findings), notified, dry_run=True)
     return notified

@@ -42,7 +42,7 @@ class Where:
     env: str | None = None
     """Only the environment of this name."""
     installed: bool = False
-    """The release that the existing environment holds, where it lies."""
+    """Whether to measure, in place, the release that the existing environment holds."""
 
     def __post_init__(self) -> None:
         if self.package and not self.releases:
@@ -89,7 +89,7 @@ class Workbench:
             yield Sampler(opener, executor, options, environment.name, budget)
 
     def branch_finder(self, repository: Repository | None) -> Callable[[str], str | None]:
-        """For a commit, the watched branch whose thresholds hold: the first that has it."""
+        """A function from a commit to the first watched branch that has it, for thresholds."""
 
         @functools.cache
         def commits_of(branch: str) -> set[str]:

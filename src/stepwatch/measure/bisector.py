@@ -42,9 +42,9 @@ class SearchResult:
     trials: Sequence[Trial]
     progress: Progress
     failure: Failure | None
-    """What the search was after, if one end fails."""
+    """The failure that was bisected, if one end fails."""
     smaller: Sequence[Trial] = ()
-    """Of a search for growth: the other sizes, which share their turns with `trials`."""
+    """In a search for growth: the trials of the other sizes, taken with `trials`."""
 
     @property
     def ends(self) -> Stretch | None:
@@ -53,7 +53,7 @@ class SearchResult:
 
     @property
     def unexplained(self) -> tuple[Stretch, ...]:
-        """Beside the culprits."""
+        """The stretches outside the confirmed steps that also seem to differ."""
         left = self.progress.unexplained if self.progress.steps and not self.failure else {}
         return tuple(self._stretch(*each) for each in left.items())
 
@@ -77,7 +77,7 @@ class SearchResult:
         return CallsJump(self.line[found[0]].revision, round(found[1]), round(found[2]))
 
     def flaky(self) -> Iterator[str]:
-        """The revisions that failed only some of the time."""
+        """Yield a note for each revision that failed only some of the time."""
         for position in sorted({at for trial in self.trials for at in trial.rounds}):
             rounds = [t.rounds[position] for t in self.trials if position in t.rounds]
             if 0 < (failed := sum(bool(round.failure) for round in rounds)) < len(rounds):
@@ -89,7 +89,7 @@ class SearchResult:
         return Stretch(before, after, difference.size, difference.ratio, difference.interval)
 
     def trials_of(self, link: Link) -> list[Trial]:
-        """Those that confirmed a link, or compared the ends."""
+        """The trials of a link that confirmed it or compared its ends."""
         return [
             t
             for t in (*self.trials, *self.smaller)
@@ -110,11 +110,11 @@ class Bisector:
     threshold: float
     limits: PairLimits
     deadline: float
-    """It is looked at between turns, and builds come on top."""
+    """Checked between turns. Time spent building extends it."""
     earlier: Sequence[Trial]
-    """From a bisection that this one resumes."""
+    """The trials of the bisection that this one resumes."""
     sweep: SizeSweep | None = None
-    """If the metric is growth. `row` is then its largest size."""
+    """Set if the metric is growth. `row` is then its largest size."""
 
     @property
     def benchmark(self) -> Benchmark:
@@ -184,7 +184,7 @@ class Bisector:
 
     def _observation(self, trial: Trial, failure: Failure | None) -> Observation:
         rounds = trial.rounds.items()
-        if failure:  # One revision's failure is not another import's luck.
+        if failure:  # A failure does not depend on the import, so no load is given.
             return Observation(trial.purpose, {at: _fails_like(r, failure) for at, r in rounds})
         values = {at: round.metric(self.metric) for at, round in rounds}
         first, last = min(values), max(values)
@@ -197,7 +197,7 @@ class Bisector:
     def _take(
         self, line: Sequence[Subject], name: str, next_turn: NextTurn, trials: Sequence[Trial]
     ) -> list[list[Trial]]:
-        """For each turn a trial of each size, the largest last, so that none is resumed in half."""
+        """Measure and store a trial per turn and size, the largest last for safe resuming."""
         wanted = [next_turn.positions, *((position,) for position in next_turn.beside)]
         if len(next_turn.positions) > 1:
             alike = (t for t in trials if t.rounds.keys() == set(next_turn.positions))
@@ -237,7 +237,7 @@ class Bisector:
     def _trials(
         self, name: str, next_turn: NextTurn, sizes: Sequence[dict[int, Round]], opening: float
     ) -> list[Trial]:
-        """All sizes get one turn's name. As an anchor's, a round displaces no stored value."""
+        """Make a trial per size, all of one turn. As anchors, their rounds displace no value."""
         turn = next(iter(sizes[0].values())).turn
         named = ({at: replace(r, turn=turn, anchor=True) for at, r in x.items()} for x in sizes)
         return [Trial(self.bisection, name, next_turn.purpose, rounds, opening) for rounds in named]
@@ -273,26 +273,26 @@ def _row_of(trial: Trial) -> Row:
 
 
 def _failure_of_an_end(trials: Sequence[Trial], last: int) -> Failure | None:
-    """If one end has always failed, and the other has not."""
+    """The failure of the one end that has always failed, if exactly one has."""
     ends = ([trial.rounds[end] for trial in trials if end in trial.rounds] for end in (0, last))
     failing = [rounds for rounds in ends if rounds and all(round.failure for round in rounds)]
     return failing[0][0].failure if len(failing) == 1 else None
 
 
 def _fails_like(round: Round, failure: Failure) -> float | None:
-    """A revision that fails in another way says nothing about this failure."""
+    """1 if the round failed in this way, 0 if it worked, and otherwise None."""
     if round.failure is None:
         return 0 if round.samples else None
     return 1 if _kind_of(round.failure) == _kind_of(failure) else None
 
 
 def _kind_of(failure: Failure) -> tuple[str, str]:
-    """Paths and numbers differ from one revision to the next."""
+    """A failure's cause and first line, without the paths and numbers that vary by revision."""
     return failure.cause, _PATHS_AND_NUMBERS.sub("", failure.message.partition("\n")[0])
 
 
 def _opening_cost(trials: Sequence[Trial]) -> float:
-    """In rounds. The first turn also started the parent, so it is left out."""
+    """The cost of opening a revision, in rounds. The first turn, with its start-up, is ignored."""
     seen: set[int] = set()
     openings = []
     for trial in trials:

@@ -17,13 +17,13 @@ def usable_cpus() -> set[int]:
 
 
 def can_slice() -> bool:
-    """It takes Linux's account of how long a thread waited for its core."""
+    """Whether Linux reports how long a thread waited for its core, which slicing needs."""
     fields = read_text(Path("/proc/thread-self/schedstat")).split()
     return sys.platform == "linux" and len(fields) == 3 and fields[2] != "0"
 
 
 def lane_cores(cpus: set[int], root: Path = Path("/")) -> list[int]:
-    """Those that can work side by side: one of each physical core, within the quota."""
+    """The CPUs that can measure in parallel: one per physical core, within the quota."""
     by_core = {}
     for cpu in sorted(cpus):
         path = root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
@@ -34,7 +34,7 @@ def lane_cores(cpus: set[int], root: Path = Path("/")) -> list[int]:
 
 
 def quotas(root: Path) -> Iterator[float]:
-    """In cores."""
+    """Yield the CPU quota, in cores, of each control group that has one."""
     for folder in _control_groups(root):
         files = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         fields = " ".join(read_text(folder / file) for file in files).split()
@@ -43,7 +43,7 @@ def quotas(root: Path) -> Iterator[float]:
 
 
 def free_memory(root: Path = Path("/")) -> int:
-    """In bytes, counting what the page cache would give up."""
+    """The available bytes within all cgroup limits, counting the reclaimable page cache."""
     free = [1024 * _field(read_text(root / "proc/meminfo"), "MemAvailable:")]
     for folder in _control_groups(root):
         for names in (("max", "current"), ("limit_in_bytes", "usage_in_bytes")):
@@ -60,7 +60,7 @@ def _field(text: str, name: str) -> int:
 
 
 def _control_groups(root: Path) -> Iterator[Path]:
-    """Ours and those above it, in both versions of cgroups."""
+    """Yield the folders of our cgroup and its ancestors, for cgroups v1 and v2."""
     for line in read_text(root / "proc/self/cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
         group = Path(name.lstrip("/"))
@@ -68,7 +68,7 @@ def _control_groups(root: Path) -> Iterator[Path]:
 
 
 def read_text(path: Path) -> str:
-    """Empty where the system does not offer it."""
+    """A system file's text, or "" if it cannot be read."""
     with suppress(OSError):
         return path.read_text().strip()
     return ""

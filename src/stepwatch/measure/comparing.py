@@ -25,13 +25,13 @@ _GLANCING_SHARE = 0.33
 _SHORTEST_GLANCE, _LONGEST_GLANCE = 0.1, 5.0
 _TURN_PER_GLANCE = 6
 _ROOM_FOR_IMPORTS = 1.3
-"""Times what they take. With less, no pair would follow them."""
+"""Import again only with this multiple of the import time left, or no pair would follow."""
 
 
 def glance_at(
     sampler: Sampler, sides: Sides, comparisons: Sequence[RowComparison], seconds: float
 ) -> None:
-    """Find out cheaply which rows are likely to have changed. A few rows are simply timed."""
+    """Rate each row's suspicion from one cheap call per side. Skipped for a few cheap rows."""
     imports_are_costly = sampler.load_seconds > _COSTLY_IMPORTS * seconds
     if len(comparisons) <= _FEW_ROWS and not imports_are_costly:
         return
@@ -90,7 +90,7 @@ def sample_until_decided(
     deadline: float = math.inf,
     enough: Callable[[], bool] = lambda: False,
 ) -> None:
-    """It ends with the sampler's budget too, and then in the middle of a turn."""
+    """Take turns until all rows are decided. The sampler's budget can end it in mid-turn."""
     by_row = {each.row: each for each in comparisons}
     side_of = {subject.key: side for side, subject in enumerate(sides)}
     with suppress(OutOfTime):

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 
 class OutOfTime(BaseException):
-    """Like Ctrl-C, it passes every handler of errors, and leaves work that can be resumed."""
+    """Like KeyboardInterrupt, it bypasses error handlers and leaves work that can be resumed."""
 
 
 @contextmanager
 def stopping_at(deadline: float) -> Iterator[None]:
-    """`deadline` is on the clock of `time.monotonic`."""
+    """Raise OutOfTime in the block at `deadline`, a `time.monotonic` value."""
     if math.isinf(deadline):
         yield
         return
@@ -33,12 +33,12 @@ def stopping_at(deadline: float) -> Iterator[None]:
 
 @dataclass
 class Budget:
-    """Ends the wait for a probe with OutOfTime, and leaves the other revisions usable."""
+    """A deadline that waits for the probe check, so that other revisions stay usable."""
 
     ends: float = math.inf
-    """On the clock of `time.monotonic`."""
+    """A `time.monotonic` value."""
     building: float = 0.0
-    """The seconds that builds have taken. They come on top."""
+    """The seconds that builds have taken, by which the deadline is extended."""
     cancelled: bool = False
 
     @property

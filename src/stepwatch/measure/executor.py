@@ -45,7 +45,7 @@ def has_cuda_param(row: Row) -> bool:
 
 
 class Executor:
-    """Tasks that are `ready` may run in several threads, each with a `lane` of its own."""
+    """Runs tasks. After `ready`, they may run in several threads, each with its own `lane`."""
 
     def __init__(
         self, project: Project, env: str, opener: Opener, options: Options, budget: Budget
@@ -60,7 +60,7 @@ class Executor:
         self._fresh_rows: set[Row] = set()
 
     def ready(self, opened: OpenRevision, benchmark: Benchmark) -> Failure | None:
-        """Run its `setup_cache`, once for each import."""
+        """Run the benchmark's `setup_cache` once per import, and return its failure if any."""
         key = benchmark.setup_cache_key
         if key is not None and key not in opened.caches:
             users = [each for each in opened.benchmarks.values() if each.setup_cache_key == key]
@@ -90,7 +90,7 @@ class Executor:
     def perform_in_slices(
         self, tasks: Sequence[Task], lane: int, patience: float
     ) -> list[Message] | None:
-        """None if any of them failed, or was blocked for longer than `patience`."""
+        """Run tasks in slices. None if one failed, or was blocked for longer than `patience`."""
         messages = [_with_folder(task.opened, self._message(task)) for task in tasks]
         rounds: list[SlicedRound] = []
         started, answers = now(), None

@@ -10,7 +10,7 @@ import pynvml
 
 @functools.cache
 def _cards() -> list[Any]:
-    """Those that CUDA_VISIBLE_DEVICES lets benchmarks see."""
+    """The handles of the cards that CUDA_VISIBLE_DEVICES lets benchmarks see."""
     try:
         pynvml.nvmlInit()
         count = pynvml.nvmlDeviceGetCount()
@@ -34,7 +34,7 @@ def _cards() -> list[Any]:
 
 
 def describe_gpus() -> dict[str, str]:
-    """For the fingerprint. `cuda` is the driver's version; torch's own is in the lock."""
+    """GPU fields of the fingerprint. `cuda` is the driver's version; torch's is in the lock."""
     described = {}
     with suppress(pynvml.NVMLError):
         if cards := _cards():
@@ -47,7 +47,7 @@ def describe_gpus() -> dict[str, str]:
 
 
 def processes_on_gpus() -> int:
-    """Between rounds none of them is ours. Their ids mean nothing inside a container."""
+    """Count processes on the cards: between rounds none is ours. Ids are useless in a container."""
     count = 0
     for card in _cards():
         with suppress(pynvml.NVMLError):

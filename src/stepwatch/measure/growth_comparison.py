@@ -34,7 +34,7 @@ def growth_between(family: Mapping[float, RowComparison]) -> tuple[Difference, S
 
 
 def growth_comparisons(comparisons: Sequence[RowComparison]) -> Iterator[GrowthComparison]:
-    """`comparisons` are of one environment."""
+    """Yield the families whose growth changed. `comparisons` are of one environment."""
     for family in comparisons_by_size(comparisons):
         largest, found = family[max(family)], growth_between(family)
         if found is None or not found[0].changed:

@@ -1,4 +1,4 @@
-"""What about this runner would stop or disturb a measurement."""
+"""The checks of `doctor`: what on this runner would stop or disturb a measurement."""
 
 import os
 import shutil
@@ -34,7 +34,7 @@ def tool(name: str, executable: str, cure: str) -> Check:
 
 
 def folders(wanted: dict[str, Path]) -> Iterator[Check]:
-    """By the setting that names each. None is created."""
+    """Check access and free space for folders, keyed by their setting. None is created."""
     existing = {
         setting: next(each for each in (path, *path.parents) if os.path.exists(each))
         for setting, path in wanted.items()
@@ -73,7 +73,7 @@ def gpu() -> Check:
 
 
 def load(cpus: set[int], root: Path = Path("/")) -> Check:
-    """Of this moment: the load average would still show the install that went before."""
+    """Check the CPU load right now: the load average would still show an earlier install."""
     before = _ticks(cpus, root)
     time.sleep(_LOAD_SECONDS)
     idle, stolen, total = (b - a for a, b in zip(before, _ticks(cpus, root), strict=True))
@@ -89,7 +89,7 @@ def load(cpus: set[int], root: Path = Path("/")) -> Check:
 
 
 def _ticks(cpus: set[int], root: Path) -> tuple[int, int, int]:
-    """Idle, stolen and all."""
+    """The idle, stolen and total clock ticks of these CPUs."""
     names = {f"cpu{cpu}" for cpu in cpus}
     lines = [line.split() for line in read_text(root / "proc/stat").splitlines()]
     rows = [[int(field) for field in fields[:8]] for name, *fields in lines if name in names]

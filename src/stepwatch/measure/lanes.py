@@ -14,7 +14,7 @@ _Result = TypeVar("_Result")
 def in_lanes(
     work: Callable[[_Job, int], _Result], jobs: Sequence[_Job], lanes: int, budget: Budget
 ) -> Iterator[tuple[_Job, _Result]]:
-    """`work` is given its lane's number. Jobs begin in order, and come back as they end."""
+    """Run `work(job, lane)` for each job, starting in order, and yield results as they end."""
     if min(lanes, len(jobs)) < 2:
         yield from ((job, work(job, 0)) for job in jobs)
         return

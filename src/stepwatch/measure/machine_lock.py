@@ -21,7 +21,7 @@ _held = False
 
 @contextmanager
 def machine_to_ourselves(deadline: float = float("inf")) -> Iterator[None]:
-    """The kernel frees the lock when its holder dies. A command may ask again while it has it."""
+    """Hold the machine's measuring lock. It is re-entrant, and freed if its holder dies."""
     global _held
     if _held:
         yield
@@ -39,7 +39,7 @@ def machine_to_ourselves(deadline: float = float("inf")) -> Iterator[None]:
 
 
 def _open(path: str) -> int:
-    """A `FileLock` would refuse a file in /tmp that another user made."""
+    """Open the lock file, even one that another user made, which `FileLock` would refuse."""
     # Linux refuses O_CREAT on another user's file in /tmp, so creating comes last.
     for flags in (os.O_RDWR, os.O_RDONLY):
         with suppress(PermissionError, FileNotFoundError):

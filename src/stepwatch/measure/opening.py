@@ -33,9 +33,9 @@ class Subject(NamedTuple):
 
     revision: Revision
     packages: dict[str, str] | None = None
-    """Exactly these, in place of what it would get."""
+    """The exact packages to run with, in place of its usual lock."""
     copy: int = 0
-    """Two copies of one revision share no process."""
+    """Tells copies of one revision apart, so that they share no process."""
 
     @property
     def key(self) -> str:
@@ -57,15 +57,15 @@ class OpenRevision:
     imported: bool = False
     """Whether any of the revision's code was seen in use."""
     load: int | None = None
-    """Which of the command's imports its process holds. None while it is importing."""
+    """The number of the load that its process holds. None while it is importing."""
     own_seed: str = ""
-    """In place of the one that all revisions draw from while they are imported."""
+    """Replaces the random seed that all revisions share while they are imported."""
     process: Child | None = None
     workers: dict[int, Child] = field(default_factory=dict)
     caches: dict[str, Path | Failure] = field(default_factory=dict)
 
     def worker(self, lane: int) -> Child:
-        """Rounds in different lanes may run at the same time."""
+        """The lane's own worker, started if needed, so that lanes can run at the same time."""
         assert self.process
         if lane not in self.workers or not self.workers[lane].alive:
             self.workers[lane] = Child(self.process, {}, self.work / "output.txt")
@@ -101,9 +101,9 @@ class Opener:
         self._fail_alone: set[str] = set()
         self.opened: dict[str, OpenRevision] = {}
         self.load = 0
-        """Raise it, and each revision is imported anew when it is next opened."""
+        """Incrementing it makes each revision be imported anew when it is next opened."""
         self.load_seconds = 0.0
-        """What the imports of this load have taken."""
+        """The time that the imports of this load have taken."""
         method = self._settings.launch_method
         self.forks = method == "forkserver" or (method != "spawn" and sys.platform == "linux")
 
@@ -125,7 +125,7 @@ class Opener:
                 finish(leaving=at_once - 1)
                 importing.append((opened, self._start_import(opened)))
         finish(leaving=0)
-        # Two imports may have wanted one file or port: at the same moment, or by the same draw.
+        # Two imports may have clashed over a file or port, so retry alone and with another seed.
         for opened in doubtful:
             if not opened.failures.keys() <= self._fail_alone:
                 opened.failures, opened.benchmarks = {}, {}
@@ -135,7 +135,7 @@ class Opener:
         return [self.opened[subject.key] for subject in subjects]
 
     def keep_only(self, keys: Collection[str]) -> None:
-        """End the others, and the parents that have nothing left to do."""
+        """Close all other revisions, and the parent processes that are no longer needed."""
         for key in [key for key in self.opened if key not in keys]:
             opened = self.opened.pop(key)
             opened.end_processes()
@@ -180,7 +180,7 @@ class Opener:
         start = time.monotonic()
         opened.end_processes()
         if opened.load != self.load:
-            # What `setup_cache` drew is a part of an import's luck.
+            # `setup_cache` may draw random data, so it is redone with each import.
             opened.caches.clear()
             shutil.rmtree(opened.work, ignore_errors=True)
         opened.load = None
@@ -206,7 +206,7 @@ class Opener:
         opened.process = Child(parent, request, opened.work / "output.txt")
 
     def _finish_import(self, opened: OpenRevision, start: float) -> set[str]:
-        """Returns the modules that failed, and did not take their whole time for it."""
+        """Wait for an import. Returns the modules that failed, other than by a timeout."""
         greeting = self._greeting(opened)
         if not (opened.benchmarks or opened.failures):
             opened.duration += time.monotonic() - start
@@ -243,7 +243,7 @@ class Opener:
         return self._parents[python]
 
     def _check_forking(self, opened: OpenRevision, greeting: Message) -> None:
-        """The way of launching shifts results, so one unsafe revision decides for all."""
+        """If one revision is unsafe to fork, fork none: the launch method shifts results."""
         settings = ", ".join(map(replies.clean, greeting.get("missed_settings", ())))
         reasons = {
             "starts CUDA": greeting.get("cuda"),

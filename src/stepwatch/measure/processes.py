@@ -44,7 +44,7 @@ def readable(sources: Sequence[Any], seconds: float) -> list[Any]:
 
 
 class _Connection:
-    """Raises OSError when the other side is gone or too slow."""
+    """A socket of JSON lines. Raises OSError when the other side is gone or too slow."""
 
     def __init__(self) -> None:
         self._socket, self.far_end = socket.socketpair()
@@ -68,7 +68,7 @@ class _Connection:
         return self._socket.fileno()
 
     def wait(self, timeout: float, output: Path, budget: Budget) -> Message:
-        """A process that prints without end must not fill the disk meanwhile."""
+        """Wait for a reply, trimming `output` meanwhile so that it cannot fill the disk."""
         deadline = time.monotonic() + timeout
         while not readable([self], _CHECKING_SECONDS):
             _trim(output)
@@ -124,7 +124,7 @@ class Parent:
             raise
 
     def ask(self, request: Message, descriptors: Sequence[int] = ()) -> Message:
-        with suppress(OSError):  # Receiving will tell.
+        with suppress(OSError):  # If it has died, `receive` fails.
             self._connection.send(request, descriptors)
         with self._answering():
             return self._connection.receive(None)
@@ -168,7 +168,7 @@ class Child:
         return self._connection.fileno()
 
     def ask(self, request: Message, descriptors: Sequence[int] = ()) -> Message:
-        """About its children. The answer is empty if it has died."""
+        """Ask it to start or end a child of its own. The answer is empty if it has died."""
         with self._asking:
             try:
                 self._connection.send(request, descriptors)
@@ -177,12 +177,12 @@ class Child:
                 return {}
 
     def has_died(self) -> bool:
-        """Between requests."""
+        """Whether it has died. Valid only between requests."""
         return not self.alive or bool(readable([self], 0))
 
     def send(self, task: Message, descriptors: Sequence[int] = ()) -> None:
         _trim(self._output)
-        with suppress(OSError):  # Receiving will tell.
+        with suppress(OSError):  # If it has died, `receive` fails.
             self._connection.send(task, descriptors)
 
     def receive(self, timeout: float, budget: Budget) -> Message:
@@ -195,7 +195,7 @@ class Child:
             return {"failure": {**failure, "output": _tail(self._output)}}
 
     def close(self) -> Message:
-        """Returns how it ended."""
+        """End the process, and return how it ended."""
         if not self.alive:
             return {}
         self.alive = False
@@ -205,7 +205,7 @@ class Child:
             self._connection.close()
 
     def abandon(self) -> None:
-        """Hang up without a word, which is safe in the middle of a request."""
+        """Close the connection without asking the parent, which is safe in mid-request."""
         self.alive = False
         self._connection.close()
 
@@ -222,7 +222,7 @@ def _variables(python: Path, probe_folder: Path, own: Mapping[str, str]) -> dict
 
 
 def _trim(path: Path) -> None:
-    """Keep the end. Its writers append, so they go on from there."""
+    """Cut a long output file to its tail. Its writers append, so they go on from there."""
     if path.stat().st_size > _OUTPUT_BYTES:
         path.write_bytes(_tail(path).encode())
 

@@ -41,10 +41,10 @@ class RowComparison:
     metric: str = VALUE
     limits: PairLimits = field(default_factory=PairLimits)
     among: int = 1
-    """How many rows share one verdict."""
+    """How many comparisons share the risk of a false alarm."""
     suspicion: Suspicion = Suspicion.NONE
     trusts_one_import: bool = False
-    """Its code differs, which is a likelier cause than luck, and imports are too slow to repeat."""
+    """Judge from one import: its code differs, and imports are too slow to repeat."""
     first_calls: tuple[float, float] | None = None
     """The calls that a glance counted on each side."""
     guessed_seconds: float = 0.0
@@ -52,9 +52,9 @@ class RowComparison:
     """Why it was not measured in slices."""
 
     def add(self, rounds: Mapping[int, Round]) -> None:
-        """By side."""
+        """Add one turn's rounds, keyed by side (0 before, 1 after), and judge again."""
         for side, round in rounds.items():
-            # As an anchor's, it begins no series anew.
+            # Marked as an anchor, so that it does not restart a series.
             self.rounds[side].append(replace(round, anchor=True))
         self.difference = self._compare(self.metric, decides=True)
 
@@ -64,7 +64,7 @@ class RowComparison:
 
     @property
     def turn_seconds(self) -> float:
-        """Of the last turn, without its counting."""
+        """The duration of the last turn, without the time spent counting."""
         return sum(side[-1].duration - side[-1].counting for side in self.rounds if side)
 
     @property
@@ -76,12 +76,12 @@ class RowComparison:
 
     @property
     def method(self) -> Method | None:
-        """Of its last turn."""
+        """How its last turn was measured."""
         return self.rounds[1][-1].method if self.rounds[1] else None
 
     @property
     def failures(self) -> tuple[Failure | None, Failure | None]:
-        """Of each side, if it never worked."""
+        """The failure of each side that never worked."""
         before, after = (
             side[-1].failure if side and all(r.failure for r in side) else None
             for side in self.rounds
@@ -103,7 +103,7 @@ class RowComparison:
 
     @property
     def verdict(self) -> Judgement:
-        """Slower means worse, whatever the unit, and so does a new failure."""
+        """The verdict. "slower" means worse in any unit, and includes a new failure."""
         before, after = self.failures
         if before and after:
             return "same" if before.expected and after.expected else "inconclusive"
@@ -133,14 +133,14 @@ class RowComparison:
 
     @property
     def moved_calls(self) -> tuple[float, float] | None:
-        """Before and after. By a glance, if it was never counted."""
+        """Call counts before and after, if they moved. From a glance, if never counted."""
         if (counted := self._compare("calls")) is not None:
             return counted.levels if counted.changed else None
         calls = self.first_calls
         return calls if calls and abs(calls[1] - calls[0]) > self.threshold * calls[0] else None
 
     def interest(self, metric: str) -> tuple[int, float]:
-        """How well it would repay a bisection."""
+        """A sort key: the higher, the more the row is worth bisecting."""
         if metric != VALUE:
             moved = [abs(each.size) for name, each in self.moved_counters() if name == metric]
             return any(metric in round.counters for round in self.rounds[1]), max(moved, default=0)

@@ -1,4 +1,4 @@
-"""Watches rows at work, untimed, and remembers what each did at each revision."""
+"""Run rows untimed (looks and glances), and remember what each did at each revision."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Takes turns for every command: in slices where that leaves the work what it is, else whole."""
+"""Take turns for every command: in slices where that does not change the work, else whole."""
 
 import dataclasses
 import logging
@@ -44,7 +44,7 @@ _SAMPLING_PER_IMPORT = {
     Renewal.SOON: 0.5,
     Renewal.NOW: 0,
 }
-"""For how many times as long as they took, before they are renewed."""
+"""Imports are renewed once sampling has taken this multiple of the import time."""
 
 
 @dataclass
@@ -64,13 +64,13 @@ class _RowState:
     whole_turns: str = ""
     """Why slices were given up."""
     lengths: dict[tuple[str, str], float] = field(default_factory=dict)
-    """How long one revision's samples were beside another's, when they last shared a core."""
+    """For two subjects, the ratio of their sample lengths when they last shared a core."""
 
 
 class _Part(NamedTuple):
     turn: Turn
     keys: list[str]
-    """In the order in which they begin."""
+    """The subjects' keys, in the order in which they begin."""
     sharing: Sharing
     looks: dict[str, Round]
     """The counters and durations of new looks, which are added to the rounds."""
@@ -106,7 +106,7 @@ class Sampler:
 
     @property
     def load(self) -> str:
-        """Names the present imports."""
+        """A unique name for the current load."""
         return f"{self._name}.{self._opener.load}"
 
     @property
@@ -114,7 +114,7 @@ class Sampler:
         return self._opener.load_seconds
 
     def open(self, *subjects: Subject) -> list[OpenRevision]:
-        """Those that were used least recently make room."""
+        """Build and import these subjects, closing the least recently used to make room."""
         for subject in subjects:
             self._recent.pop(subject.key, None)
             self._recent[subject.key] = None
@@ -132,13 +132,13 @@ class Sampler:
             self._opener.keep_only(keys)
 
     def renew_imports(self, renewal: Renewal) -> None:
-        """Import each revision again before its next turn, so that imports' luck averages out."""
+        """Start a new load if one is due, so that the random effects of imports average out."""
         if self._sampling_seconds > _SAMPLING_PER_IMPORT[renewal] * max(self.load_seconds, 1e-9):
             self._opener.load += 1
             self._sampling_seconds = self._opener.load_seconds = 0.0
 
     def rows(self, subjects: Sequence[Subject]) -> list[Row]:
-        """What `--bench` selects of all that these offer."""
+        """The rows of these subjects that `--bench` selects. Raises if there is none."""
         opened = self.open(*subjects)
         if rows := self._options.rows_of(self.benchmarks.values()):
             return sorted(rows)
@@ -151,7 +151,7 @@ class Sampler:
         raise self._options.no_match(list(self.benchmarks))
 
     def take(self, turns: Sequence[Turn]) -> Iterator[Taken]:
-        """Rounds have no role yet. A subject that does not offer the row gets no `launch`."""
+        """Yield each turn's rounds, with no role yet. A subject without the row has no `launch`."""
         waiting: list[_Part] = []
         start, loading = time.monotonic(), self._opener.load_seconds
         stored, in_use = start, set[str]()
@@ -180,7 +180,7 @@ class Sampler:
         return int(max(1, min(self.lanes, most))) if self._runs_side_by_side(row) else 1
 
     def glance(self, row: Row, subjects: Sequence[Subject], seconds: float) -> list[Message]:
-        """One cold call on each side, cut short after `seconds`. Empty where there was none."""
+        """Make one cold call per side, for at most `seconds`. Replies are empty if it cannot."""
         job = {"job": "glance", "seconds": seconds}
         tasks = [Task(each, row, job) for each in self.open(*subjects) if _offers(each, row)]
         if len(tasks) < len(subjects) or tasks[0].benchmark.timeraw or has_cuda_param(row):
@@ -190,7 +190,7 @@ class Sampler:
         return self._inspector.glance(tasks)
 
     def profile(self, row: Row, files: Mapping[Path, Subject]) -> list[Message]:
-        """Each subject's profile goes into its file."""
+        """Profile a row at each subject, writing to the file that is its key."""
         tasks = list(zip(self.open(*files.values()), files, strict=True))
         for opened, _ in tasks:
             if (unsampled := self._failed_or_skipped(opened, row)) is not None:
@@ -260,7 +260,7 @@ class Sampler:
         return replace(round, skipped="the suite does not offer it at this revision")
 
     def _reason_for_whole_turns(self, row: Row, revisions: Collection[OpenRevision]) -> str:
-        """As far as it is known without a look."""
+        """Why the row cannot be sliced, as far as is known without a look. Else empty."""
         benchmarks = [each.benchmarks[row.benchmark] for each in revisions]
         if len(benchmarks) < 2:
             return "has no partner"
@@ -295,7 +295,7 @@ class Sampler:
                 yield part.turn, rounds
 
     def _take_alone(self, part: _Part, tries: int = _TRIES_IN_SLICES) -> dict[str, Round]:
-        """With no other turn at work. What goes wrong in slices is not kept."""
+        """Take a part while nothing else runs. If slices fail, take whole turns instead."""
         row, state, problem = part.turn.row, self._rows[part.turn.row], ""
         subjects = [subject for subject in part.turn.subjects if subject.key in part.keys]
         for _ in range(0 if part.sharing.reason or state.whole_turns else tries):
@@ -390,7 +390,7 @@ def _offers(opened: OpenRevision, row: Row) -> bool:
 
 
 def _overlapping(keys: list[str], size: int) -> list[list[str]]:
-    """The fewest groups, as even as can be, that keep each together with the next."""
+    """Split keys into the fewest even groups of up to `size`, each overlapping the next by one."""
     if len(keys) <= size:
         return [keys] if keys else []
     links = len(keys) - 1

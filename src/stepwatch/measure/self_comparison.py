@@ -20,7 +20,7 @@ _FIRST_PAIRS, _ALL_PAIRS = 8, 40
 class DetectableChange(NamedTuple):
     rounds: int
     size: float | None
-    """The smallest relative change that they find, if any. Zero for an exact benchmark."""
+    """The smallest relative change that so many rounds find, if any. Zero if exact."""
 
 
 class Sensitivity(NamedTuple):
@@ -32,7 +32,7 @@ class Sensitivity(NamedTuple):
 class SelfComparison(RowComparison):
     @property
     def need(self) -> Need:
-        """It does not end with a verdict, which comes early when the pairs happen to be quiet."""
+        """Sample on past a verdict, which comes early when the pairs happen to be quiet."""
         exact = bool(self.difference and self.difference.exact)
         enough = exact and len(self.pairs) >= FEWEST_PAIRS
         over = enough or self.skipped is not None or any(self.failures)
@@ -43,7 +43,7 @@ class SelfComparison(RowComparison):
         return [(a.value, b.value) for a, b in partners(*self.rounds)]
 
     def sensitivity(self, options: Options) -> Sensitivity | None:
-        """By the statistics of `run` and `nightly`. None if the pairs cannot tell."""
+        """The change that `run` and `nightly` could detect. None if the pairs cannot tell."""
         pairs = self.pairs
         if len(pairs) < FEWEST_PAIRS:
             return None
@@ -69,7 +69,7 @@ class SelfComparison(RowComparison):
 def sample_noise(
     sampler: Sampler, sides: Sides, comparisons: Sequence[SelfComparison], deadline: float
 ) -> None:
-    """Each row gets enough pairs before the next gets any. Time that is left goes to all."""
+    """Give each row in turn a minimum of pairs, then share the remaining time among all."""
     for group, pairs in [
         *(([each], _FIRST_PAIRS) for each in comparisons),
         (comparisons, _ALL_PAIRS),

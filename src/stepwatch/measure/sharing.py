@@ -10,7 +10,7 @@ import msgspec
 from stepwatch.measure.processes import Message
 
 REVISIONS_AT_ONCE = 12
-"""Each holds a process."""
+"""The limit on open revisions, since each holds a process."""
 
 _MOST_PARTNERS_WITH_TIMERS = (
     3  # Timers go on in the pauses, so with more partners they would fire far too often.
@@ -26,7 +26,7 @@ _SHARE_OF_FREE_MEMORY = 0.6
 class Behaviour(msgspec.Struct, frozen=True):
     seconds: float
     blocked: float
-    """The seconds of those in which the calling thread waited."""
+    """The part of `seconds` in which the calling thread waited."""
     helpers: float
     """The seconds that other threads ran for."""
 
@@ -73,7 +73,7 @@ class Look(msgspec.Struct, frozen=True):
 
 
 def look_from(reply: Message) -> Look | None:
-    """None unless both calls worked."""
+    """Decode the reply to a look. None unless both calls worked."""
     return msgspec.convert(reply, Look) if "again" in reply else None
 
 
@@ -115,12 +115,12 @@ def _reason_for_whole_turns(looks: Sequence[Look]) -> str:
 
 
 def is_isolated(glance: Message, free_memory: int) -> bool:
-    """With room to spare, since the next row may be a larger size."""
+    """Whether a glance used no shared resource and little memory (the next row may be larger)."""
     return glance.get("claims") == [] and 10 * glance["memory"] < free_memory
 
 
 def unexpected_behaviour(reply: Message, sharing: Sharing) -> str:
-    """What samples that were taken in slices did, which no look had shown."""
+    """Why sliced samples are invalid, if they did something that no look had shown."""
     activity = msgspec.convert(reply["shared"], Behaviour)
     if activity.waits:
         return "waits"

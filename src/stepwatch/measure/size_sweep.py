@@ -21,7 +21,7 @@ class SizeSweep:
     def observations(
         self, largest: Sequence[Trial], smaller: Sequence[Trial], guide: str
     ) -> list[Observation]:
-        """Their values are 2**exponent, and so are their counts, of the counter `guide`."""
+        """One observation per turn, with 2**exponent of the value and of the counter `guide`."""
         taken = {
             (round.turn, at, round.row): round
             for trial in (*largest, *smaller)

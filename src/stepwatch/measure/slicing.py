@@ -35,7 +35,7 @@ class _Aborted(Exception):
 
 
 class SlicedRound:
-    """One round of a turn."""
+    """Controls one round's process while it shares a core with its partners."""
 
     def __init__(self, worker: Child, task: Message) -> None:
         self._worker = worker
@@ -49,7 +49,7 @@ class SlicedRound:
         self._paused = self._blocked = self._on_core = 0.0
         self._began = self._stopped_at = time.monotonic()
         self.length: float = task["length"]
-        """Of its samples, beside those of its partners."""
+        """The length of its samples, relative to its partners'."""
         self.waits_at = b""
         self.sampled = False
         # Only this side knows how long the round was paused, so it keeps the timeout.
@@ -76,7 +76,7 @@ class SlicedRound:
         os.killpg(self._pid, signal.SIGCONT)
 
     def run(self, seconds: float, patience: float, budget: Budget) -> None:
-        """Until it waits for the others, or its slice is over. Then it is stopped."""
+        """Let it run until it waits for the others or its slice is over, then stop it."""
         start = time.monotonic()
         end = start + seconds
         while not self._poll(min(max(end - time.monotonic(), 1e-3), _LISTENING_SECONDS), budget):
@@ -127,7 +127,7 @@ class SlicedRound:
 def run_in_slices(
     rounds: Sequence[SlicedRound], patience: float, budget: Budget
 ) -> list[Message] | None:
-    """Their replies, or None if one of them did not get to its end."""
+    """Run the rounds in alternating slices. Returns their replies, or None if one failed."""
     start = time.monotonic()
     try:
         for round in rounds:
@@ -159,14 +159,14 @@ def _run_until_all_wait(
         round.resume(answer)
         # Longer samples get longer slices, so that all end together and none goes on alone.
         share = min(max(round.length / usual, 1 / _MOST_UNEVEN), _MOST_UNEVEN)
-        # By chance too, or slices could keep step with a timer or a CPU quota.
+        # Add jitter, or slices could keep step with a timer or a CPU quota.
         round.run(SLICE_SECONDS * share * random.uniform(0.8, 1.2), patience, budget)
         if not round.waits_at:
             queue.append(round)
 
 
 def _state(pid: int) -> bytes:
-    """Of its main thread."""
+    """The scheduler state of a process's main thread, such as b"R". Empty if it is gone."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
             return file.read().rpartition(b") ")[2][:1]

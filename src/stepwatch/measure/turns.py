@@ -17,6 +17,6 @@ class Turn:
     recount: Collection[str] = ()
     """The keys of subjects to count a call of, even if that was done before."""
     latest: float = math.inf
-    """It is not begun after this, on the clock of `time.monotonic`."""
+    """The turn is not begun after this `time.monotonic` value."""
     rough: bool = False
     """Its times will not be used, so a lone revision may run while other cores work."""

@@ -1,4 +1,4 @@
-"""Send each channel its news, and keep the record so that nothing goes twice."""
+"""Send each channel its news, and keep a ledger so that nothing is sent twice."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,10 +27,10 @@ class Dispatch:
     max_new: int
     notified: Notified
     dry_run: bool = False
-    """Only list what the record says is due."""
+    """Only list what the ledger says is due."""
     _issues: dict[Incident, Notice] = field(default_factory=dict)
     _unrecorded: dict[Incident, Notice] = field(default_factory=dict)
-    """What issues show of runs whose record is lost."""
+    """Notices that were found in GitHub issues but are missing from the ledger."""
 
     def to_github(self) -> None:
         channel = f"{GITHUB}:{repository_name()}"
@@ -54,7 +54,7 @@ class Dispatch:
             self._issues |= {news.incident: notice} if news.incident else {}
 
     def to_webhook(self) -> None:
-        """Nobody can ask a webhook what it got, so a message that may have arrived counts."""
+        """Post what is due. A webhook cannot be queried, so a doubtful post counts as sent."""
         notices = self.ledger.latest(WEBHOOK, "sent", "sending")
         due = self._due(WEBHOOK, notices)
         if self.dry_run:
@@ -95,7 +95,7 @@ class Dispatch:
         return due
 
     def _is_quiet(self, news: News) -> bool:
-        """A run whose record is lost has presumably told the webhook what it told GitHub."""
+        """Whether to skip a message: a refresh, or news that a run with a lost ledger has sent."""
         issue = self._unrecorded.get(news.incident) if news.incident else None
         if issue and issue.culprit == news.notice.culprit:
             standing = "open" if issue.standing == "silenced" else issue.standing
@@ -104,7 +104,7 @@ class Dispatch:
         return news.event == "refreshed"
 
     def _reconcile(self, channel: str, notices: Sequence[Notice]) -> None:
-        """Bring the record up to what the issues say."""
+        """Add to the ledger the notices that only the issues show."""
         sent = {each.thread: each.step for each in self.ledger.latest(channel, "sent")}
         tried = {each.thread: each.step for each in self.ledger.latest(channel, "sent", "sending")}
         for origin, findings in self.found.items():

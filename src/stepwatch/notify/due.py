@@ -17,7 +17,7 @@ from stepwatch.store import triage
 from stepwatch.store.notices import Notice
 
 Event = Literal["opened", "culprit", "closed", "reopened", "refreshed"]
-"""`refreshed` only keeps a report up to date, and disturbs nobody."""
+"""`refreshed` only updates an issue's text, and sends no message."""
 
 _NAMES_KEPT = 3000  # Bytes. A notice must fit in an issue, beside the report.
 
@@ -26,20 +26,20 @@ class News(NamedTuple):
     event: Event
     origin: Origin
     incident: Incident | None
-    """None for one that is withdrawn."""
+    """None if the incident was withdrawn."""
     notice: Notice
-    """How things stand once it is told."""
+    """The notice to record once the news is delivered."""
     previous: Notice | None = None
 
 
 def should_notify(incident: Incident) -> bool:
-    """Whether it is sure enough to disturb anyone."""
+    """Whether an incident is an alarm that is sure enough to announce."""
     in_doubt = incident.cause == "unknown" or incident.unconfirmed
     return incident.alarms and (incident.culprit is not None or not in_doubt)
 
 
 def news_for(found: Mapping[Origin, Findings], notices: Sequence[Notice]) -> list[News]:
-    """What follows up on earlier notices comes first, and then the new ones, the worst first."""
+    """The news that is due: follow-ups first, then new incidents, the worst first."""
     news = [each for origin in found for each in _news(origin, found[origin], notices)]
     return sorted(
         news, key=lambda n: (1, -n.incident.weight) if n.incident and not n.previous else (0, 0)
@@ -49,7 +49,7 @@ def news_for(found: Mapping[Origin, Findings], notices: Sequence[Notice]) -> lis
 def notices_by_incident(
     origin: Origin, findings: Findings, notices: Sequence[Notice]
 ) -> dict[Incident, Notice]:
-    """Found as triage decisions are: by kind, span and benchmarks, and one for each."""
+    """Match each incident to at most one notice, as with triage decisions."""
     threads = {each.thread: each for each in notices if each.project == origin.project}
     decisions = [
         triage.Decision(triage.FORMAT, n.thread, "open", 0, n.kind, n.span, n.benchmarks, n.size)
@@ -99,7 +99,7 @@ def _latest_return(incident: Incident, told: Mapping[Incident, Notice]) -> Incid
 
 
 def _has_results_for(notice: Notice, findings: Findings) -> bool:
-    """A store that lacks its results cannot say that it is gone."""
+    """Whether the store has the results behind a notice. If not, it cannot be withdrawn."""
     measured = {
         findings.table.revisions[number]
         for series in findings.table.all_series()

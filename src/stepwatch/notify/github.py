@@ -55,7 +55,7 @@ def repository_name() -> str:
 
 
 class GitHub:
-    """One repository. Paths are relative to it."""
+    """A client for one repository. Paths are relative to it."""
 
     def __init__(self) -> None:
         token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN", "")).strip()
@@ -74,7 +74,7 @@ class GitHub:
 
     @cached_property
     def login(self) -> str:
-        """Asked through GraphQL, because /user refuses the tokens of workflows and apps."""
+        """The token's login, by GraphQL, as /user refuses the tokens of workflows and apps."""
         url = f"{self._api.removesuffix('/v3')}/graphql"
         response = self._client.send("POST", url, {"query": "{ viewer { login } }"}, reads=True)
         return _decoded(response, _Answer).data.viewer.login
@@ -93,7 +93,7 @@ class GitHub:
             url = response.links.get("next", {}).get("url")
 
     def find_comment(self, number: int, marker: str) -> Post | None:
-        """Anyone can write a marker, so it counts only at the very start of one of ours."""
+        """Our own comment that starts with `marker`. Anyone else could write a marker too."""
         comments = self.listed(f"issues/{number}/comments", Post)
         marked = (each for each in comments if (each.body or "").startswith(marker))
         return next(filter(self.is_ours, marked), None)

@@ -35,7 +35,7 @@ class DeliveryError(CannotMeasureError):
 
 
 class HttpClient:
-    """No error holds an address or a library's message, since either can hold a secret."""
+    """A client with retries. Its errors omit addresses and library messages, which can leak."""
 
     def __init__(
         self, service: str, home: str, headers: Mapping[str, str], cures: Mapping[int, str]
@@ -50,7 +50,7 @@ class HttpClient:
     def send(
         self, method: str, url: str, body: object = None, *, reads: bool = False
     ) -> requests.Response:
-        """A POST is sent again only if it surely had no effect, or if it only `reads`."""
+        """Send with retries. A POST is retried only if it surely had no effect, or only `reads`."""
         reads = reads or method == "GET"
         repeatable = reads or method != "POST"
         if self._given_up:
@@ -119,7 +119,7 @@ class HttpClient:
             self._left -= time.monotonic() - started
 
     def _add_headers(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        """As `auth`, or a ~/.netrc would replace the token."""
+        """Add the headers. Passed as `auth`, or a ~/.netrc would replace the token."""
         request.headers.update(self._headers)
         return request
 

@@ -30,7 +30,7 @@ class Issues:
         self._issues: dict[int | None, _Issue] = {}
 
     def notices(self, recorded: Sequence[Notice]) -> list[Notice]:
-        """The markers are the truth. The record knows of issues that have none of ours now."""
+        """The notices in our issues' markers, plus `recorded` ones whose marker is gone."""
         github, notices = self._github, {}
         query = {"creator": github.login, "state": "all", "sort": "created", "direction": "asc"}
         for issue in filter(github.is_ours, github.listed("issues", _Issue, **query)):
@@ -78,7 +78,7 @@ class Issues:
                 self._issues[notice.issue] = issue
 
     def _with_its_standing(self, notice: Notice) -> Notice:
-        """We never close an issue without changing its marker, so a person did."""
+        """Mark a notice silenced if its issue is gone, or closed by a person (marker unchanged)."""
         issue = self._issues.get(notice.issue)
         if issue is None or (issue.state, notice.standing) == ("closed", "open"):
             return replace(notice, standing="silenced")

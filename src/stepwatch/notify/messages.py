@@ -32,7 +32,7 @@ def news_as_markdown(news: News) -> str:
 
 
 def news_for_slack(news: News, issue_url: str, held: int) -> str:
-    """`held` is how many new incidents must wait."""
+    """Format news for Slack. `held` is how many new incidents must wait."""
     lines = [*_lines(news, _Markup(_slack_code, _slack_link))]
     if news.event in ("opened", "reopened"):
         lines[0] = f"{_slack_code(news.origin.project)}: {lines[0]}"
@@ -86,7 +86,7 @@ def _change(incident: Incident, markup: _Markup) -> str:
 
 
 def _slack_code(text: str) -> str:
-    """Slack cannot escape a backtick. Other chats that take its format act on a bare @name."""
+    """A code span with no backtick (Slack has no escape) or bare @name (other chats ping it)."""
     text = gfm.one_line(text, _SLACK_SPAN).replace("`", "'").replace("@", "@\N{ZERO WIDTH SPACE}")
     return f"`{html.escape(text, quote=False)}`" if text else ""
 

@@ -42,7 +42,7 @@ class _Event(msgspec.Struct):
 
 
 def pull_of_event(github: GitHub) -> Pull | None:
-    """None if no pull request is at the commit that was measured: a later run will speak."""
+    """The event's pull request. None if none is still at the commit that was measured."""
     event = _read_event()
     if event.pull_request:
         pull = github.ask("GET", f"pulls/{event.pull_request.number}", Pull)

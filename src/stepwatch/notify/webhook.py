@@ -19,7 +19,7 @@ class Webhook:
         self._in_doubt = False
 
     def post(self, text: str) -> None:
-        """After a message that may be lost, no more are put at risk."""
+        """Post a message. After one that may have been lost, refuse all further ones."""
         if self._in_doubt:
             raise DeliveryError("The webhook is not answering. Try again later.")
         body = {"text": text, "unfurl_links": False, "unfurl_media": False}

@@ -12,7 +12,7 @@ Message = Dict[str, Any]
 
 
 class Channel:
-    """The other end sends one request and then waits, so a read never runs into the next."""
+    """A socket of JSON lines. The other end sends one request at a time, so reads never overlap."""
 
     def __init__(self, descriptor: int) -> None:
         self.socket = socket.socket(fileno=descriptor)

@@ -29,7 +29,7 @@ _CLOCK_TICK = 0.02  # Files are dated by a coarse clock.
 
 
 class Claims:
-    """Its audit hook costs time and cannot be removed, so its process takes no samples."""
+    """Records the shared resources in use. Its audit hook is slow and permanent: time nothing."""
 
     def __init__(self, private_folder: str) -> None:
         self._private = os.path.join(os.path.realpath(private_folder), "")
@@ -39,7 +39,7 @@ class Claims:
         sys.addaudithook(self._on_audit_event)
 
     def note_open_files(self) -> None:
-        """Native code opens files without a word to the hook."""
+        """Claim files that native code has opened, which the audit hook does not see."""
         for descriptor in _open_descriptors() - self._inherited:
             with contextlib.suppress(OSError):
                 path = os.readlink(f"/proc/self/fd/{descriptor}")
@@ -52,7 +52,7 @@ class Claims:
     def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             path, _, flags = arguments
-            # Appending is safe in company. What is read may have been written by native code.
+            # Appends do not conflict. A new file that is read may have been written by native code.
             if not (isinstance(path, int) or flags & os.O_APPEND or os.path.isdir(path)) and (
                 flags & _WRITING or self._is_new(path)
             ):

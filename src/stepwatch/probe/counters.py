@@ -23,7 +23,7 @@ def calls_in(profile: cProfile.Profile) -> int:
 
 
 def count(call: Callable[[], object], profile: cProfile.Profile) -> Message:
-    """The `counters`, and whether the call `collects` garbage."""
+    """Make one counted call. Returns its `counters`, and whether it `collects` garbage."""
     collecting = gc.isenabled()
     gc.disable()  # As in a timed call.
     try:

@@ -1,4 +1,4 @@
-"""Put a cause to an exception or to the end of a process."""
+"""Describe an exception or an exit status as a failure with a cause."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ import threading
 
 
 def uses_cuda() -> bool:
-    """CUDA is unusable in a fork once initialised, which even `is_available()` can do."""
+    """Whether CUDA is initialised (even by `is_available()`), and so unusable in a fork."""
     for descriptor in _listing("/proc/self/fd"):
         try:
             if os.readlink(f"/proc/self/fd/{descriptor}").startswith(("/dev/nvidia", "/dev/dxg")):
@@ -19,7 +19,7 @@ def uses_cuda() -> bool:
 
 
 def runs_threads() -> bool:
-    """A fork loses all other threads, and hangs when it waits for them, as OpenMP does."""
+    """Whether threads run that a fork would lose, and then wait for, as OpenMP does."""
     if threading.active_count() > 1:
         return True
     if len(_listing("/proc/self/task")) <= 1:

@@ -1,4 +1,4 @@
-"""CUDA through the benchmark's own torch, which is never imported for its sake."""
+"""CUDA timing and memory through the benchmark's own torch, which is never imported here."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import sys
 from typing import Any, Callable, Iterable
 
 _card: list[int] = []
-"""The argument for torch's functions. Without one, they look at the current card only."""
+"""The card's index as an argument list for torch. Empty for the current card."""
 
 
 def follow(params: Iterable[object]) -> None:
@@ -47,7 +47,7 @@ def reset_peaks() -> None:
 
 
 def peaks() -> dict[str, float]:
-    """They include what setup left on the card, since that is what must fit."""
+    """Peak GPU memory, including what setup left on the card, since all of it must fit."""
     cuda = _cuda()
     if not cuda:
         return {}

@@ -34,7 +34,7 @@ def shuffle() -> None:
 
 
 def shift_objects() -> None:
-    """Or each import that is forked from one parent would put its objects in the same places."""
+    """Allocate random padding, so that imports forked from one parent differ in layout."""
     rng = random.Random()
     sizes = (rng.randrange(_LARGEST_SMALL_OBJECT) for _ in range(rng.randrange(_MOST_BLOCKS)))
     _kept.extend(map(bytes, sizes))

@@ -26,7 +26,7 @@ _SHORTEST_STALL, _LONGEST_STALL = 0.00025, 0.02
 
 
 class Look:
-    """Two calls: one as it is, and a counted one."""
+    """Observes two untimed calls: a plain one, then a counted one."""
 
     def __init__(self, benchmark: Benchmark, task: Message) -> None:
         self._benchmark = benchmark
@@ -36,7 +36,7 @@ class Look:
         self._peak = 0
 
     def first_call(self) -> Message:
-        """Between the first setup and teardown."""
+        """Make the plain call. Runs between the first setup and teardown."""
         self._claims.note_open_files()
         with _watching() as seen:
             self._benchmark.call()
@@ -63,7 +63,7 @@ class Look:
         return {**counted, **facts, "claims": self._claims.found()}
 
     def _calls_when_stalled(self, seconds: float) -> int:
-        """With pauses as long as the work, as beside a partner. Timed loops then do less."""
+        """Count calls while pausing as a partner would. Loops that watch the clock then do less."""
         pause, stalls = min(seconds / _STALLS, _LONGEST_STALL), 0
 
         def stall(*_: object) -> None:
@@ -80,7 +80,7 @@ class Look:
 
 @contextlib.contextmanager
 def _watching() -> Iterator[Message]:
-    """Gives the own `seconds`, the part of them spent `blocked`, and those of other threads."""
+    """Measure a block's own `seconds`, the part spent `blocked`, and other threads' time."""
     seen: Message = {}
     switches, queued = blocked_count(), _queued()
     all_threads, cpu, wall = time.process_time(), time.thread_time(), time.perf_counter()

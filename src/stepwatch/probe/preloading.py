@@ -19,7 +19,7 @@ _THREAD_SETTING = re.compile(r"OMP_|.*_NUM_THREADS$")
 
 
 class _Preloaded:
-    """A finder, and the loader of what it finds."""
+    """An import finder and loader that hands out the preloaded modules."""
 
     def __init__(self) -> None:
         self.hidden: list[dict[str, ModuleType]] = []
@@ -54,7 +54,7 @@ class _Preloaded:
         return None
 
     def exec_module(self, placeholder: ModuleType) -> None:
-        """Those that were loaded before it come too, since it may rest on them."""
+        """Reveal a hidden module, and those loaded before it, which it may depend on."""
         while any(placeholder.__name__ in group for group in self.hidden):
             sys.modules.update(self.hidden.pop(0))
         self.missed_settings.update(name for name, _ in _thread_settings() ^ self._settings)

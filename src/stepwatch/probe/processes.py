@@ -51,7 +51,7 @@ def die_with_parent() -> None:
 
 
 def volunteer_for_oom_kill() -> None:
-    """When memory runs out, Linux is to kill the round, and not whatever else is largest."""
+    """Make Linux kill this process first when memory runs out."""
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
         file.write("1000")
 
@@ -65,7 +65,7 @@ def end(pid: int) -> int:
 
 
 def end_children(spared: Collection[int] = ()) -> None:
-    """Each death hands its orphans to this process, so go on until none is left."""
+    """Kill all children but `spared`, repeating as their orphans are handed to this process."""
     unkillable: set[int] = set()
     while True:
         strays = children() - set(spared) - unkillable

@@ -35,7 +35,7 @@ def profile(call: Callable[[], object], pstats_file: str) -> Message:
 
 
 def torch_operators(call: Callable[[], object]) -> list[list[Any]]:
-    """Python's profiler sees neither `a @ b` nor the backward pass."""
+    """Profile torch's operators: Python's profiler sees neither `a @ b` nor the backward pass."""
     with sys.modules["torch"].autograd.profiler.profile() as profiler:
         call()
     return [

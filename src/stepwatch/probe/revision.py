@@ -17,7 +17,7 @@ from .worker import Worker
 
 
 def serve_revision(channel: Channel, request: Message) -> None:
-    """Without `load` nothing is imported here, and only fresh rounds can be started."""
+    """Serve one revision. Without `load` nothing is imported, and only fresh rounds can start."""
     faulthandler.enable()
     launcher = _Launcher(request["revision"])
     channel.send(launcher.load() if request["load"] else {})
@@ -56,7 +56,7 @@ class _Launcher:
         }
 
     def perform(self, task: Message) -> None:
-        """In the round's process."""
+        """Do a task in the round's process: directly, or by exec of a fresh interpreter."""
         task = {**task, "revision": self._revision}
         if task["launch"] == "fork":
             assert self._suite is not None

@@ -29,7 +29,7 @@ class Seeding:
         self._state = random.getstate()
 
     def resume(self) -> None:
-        """Draws after the import are as in a plain process, though a fork seeds them anew."""
+        """Restore the state of `random` that a plain process would have. A fork reseeds it."""
         if self._by_the_suite:
             random.setstate(self._state)
         else:

@@ -10,7 +10,7 @@ from . import failures, processes
 from .channel import Channel, Message
 
 Child = Callable[[Channel, Message], None]
-"""Given its own channel, and the request that it was forked for."""
+"""A child's main function. It gets its own channel and the request that it was forked for."""
 
 
 def serve_children(channel: Channel, child: Child) -> None:

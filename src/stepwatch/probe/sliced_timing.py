@@ -9,11 +9,11 @@ from typing import Any, Callable
 from .stopwatch import Stopwatch
 
 _WORTH_LINING_UP = 0.005
-"""Seconds. A shorter sample would be mostly the refilling of caches that a partner has used."""
+"""Seconds. Shorter samples do not wait for partners: they would mostly refill caches."""
 
 
 _WORTH_ACCOUNTING = 0.0002
-"""A shorter one is seldom interrupted, and would feel the system calls that keep its account."""
+"""Seconds. Shorter samples are seldom interrupted, and the stopwatch would distort them."""
 
 _WARMING_STEP = 0.01
 _STILL_WARMING = 0.9
@@ -39,7 +39,7 @@ class SlicedTiming:
         self._accounts = self._lines_up = self._optional = False
 
     def set_up_again(self) -> None:
-        """asv calls it just before it reads the clock."""
+        """Run setup outside the stopwatch. asv calls this just before it reads the clock."""
         if not self._accounts:
             self._set_up()
             return
@@ -61,7 +61,7 @@ class SlicedTiming:
         number: int,
         min_run_count: int,
     ) -> tuple[list[float], int]:
-        """asv warms up and calibrates. The limits on the samples that follow are its own."""
+        """Replace asv's sampling loop, keeping its warm-up, calibration and limits."""
         stopwatch = self._stopwatch
         stopwatch.begin()
         end = stopwatch.now() + warmup_time + max_time
@@ -77,7 +77,7 @@ class SlicedTiming:
                 seconds = timer.timeit(number)
             except _PartnerHasFinished:
                 break
-            # Where nothing came between, the wall's clock is the finer one.
+            # If nothing interrupted the sample, the wall clock is the more precise.
             own = stopwatch.lap() if self._accounts else stopwatch.without_pause(seconds)
             samples.append(min(seconds, own))
             calls += number

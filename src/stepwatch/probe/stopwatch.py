@@ -71,7 +71,7 @@ class Stopwatch:
                 return seconds
 
     def start(self) -> None:
-        # From the outside in, so that a stop among these readings is never taken for a wait.
+        # Read in this order, so that a stop among these readings is never taken for a wait.
         paused, stops = self._read_pauses()
         queued, switches = self._queued(), blocked_count()
         all_threads, cpu = time.process_time(), time.thread_time()
@@ -101,7 +101,7 @@ class Stopwatch:
         return elapsed
 
     def without_pause(self, seconds: float) -> float:
-        """For a brief sample that has just ended: a pause that fits into it was within it."""
+        """Subtract from a brief sample that has just ended any pause that fits within it."""
         pause = self._read_pauses()[0] - self._paused_by_now
         self._paused_by_now += pause
         return seconds - pause if pause < seconds else seconds

@@ -1,4 +1,4 @@
-"""The probe's only door to asv_runner: discovery, and the meaning of each benchmark attribute."""
+"""The probe's only use of asv_runner: discovery, and the meaning of each benchmark attribute."""
 
 from __future__ import annotations
 
@@ -132,7 +132,7 @@ class Suite:
     """Every benchmark that can be imported, and the failure of each module that cannot."""
 
     def __init__(self, folders: list[str], wanted: str | None = None) -> None:
-        """For one `wanted` benchmark, only its own module is imported if that will do."""
+        """Import the suite, or only the module of the `wanted` benchmark if that will do."""
         self.failures: dict[str, Message] = {}
         self.benchmarks: dict[str, Benchmark] = {}
         for each in folders:
@@ -178,7 +178,7 @@ class _SourceOnlyLoader(machinery.SourceFileLoader):
 
 
 def _write_no_bytecode_in(folder: str) -> None:
-    """The suite may lie in the user's work tree, which measuring must leave as it is."""
+    """Keep `__pycache__` out of the suite, which may lie in the user's work tree."""
     parent = os.path.dirname(folder)
     finder = machinery.FileFinder.path_hook(
         (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),

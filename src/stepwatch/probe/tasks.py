@@ -208,7 +208,7 @@ def _profile(benchmark: Benchmark, task: Message) -> _Done:
     with benchmark.prepared():
         if benchmark.timeraw:
             return _observe_raw(benchmark, task), None
-        benchmark.call()  # What only a first call pays is not what was timed.
+        benchmark.call()  # Warm up: one-off costs were not part of the timing.
     with benchmark.prepared():
         result = profiles.profile(benchmark.call, task["pstats_file"])
     if "torch" in sys.modules:

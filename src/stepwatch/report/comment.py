@@ -1,4 +1,4 @@
-"""A comment from the JSON of `compare`, which a stranger's code may have written.
+"""Build a pull request comment from the JSON of `compare`, which is untrusted.
 
 Only the keys below are read. Numbers are formatted here, and every string goes in a code span.
 """
@@ -43,7 +43,7 @@ class _Row(msgspec.Struct):
 
     @property
     def unit(self) -> str:
-        """By asv's rule for names."""
+        """The unit, inferred from the benchmark's name as asv does."""
         if self.metric != VALUE:
             return counter_unit(self.metric)
         name = self.benchmark.rpartition(".")[2]
@@ -69,7 +69,7 @@ def parse_report(content: bytes, name: str) -> CompareReport:
     try:
         return msgspec.json.decode(content, type=CompareReport)
     except (ValueError, RecursionError) as error:
-        # The decoder's own message quotes the file, and a job's log takes commands.
+        # The decoder's message quotes the file, which could inject commands into the job's log.
         where = re.search(r" - at `(\$[\w.\[\]]*)`$", str(error))
         raise UsageError(
             f"{name} is no report of `compare`{f' (see {where[1]})' if where else ''}. "
@@ -78,7 +78,7 @@ def parse_report(content: bytes, name: str) -> CompareReport:
 
 
 def report_as_comment(report: CompareReport, head: str, limit: int) -> str:
-    """`head` is the commit that the pull request is at, by GitHub's word."""
+    """Render a report. `head` is the pull request's commit according to GitHub."""
     return fitted(_parts(report, head), limit)
 
 

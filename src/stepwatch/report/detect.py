@@ -20,7 +20,7 @@ def detect_summary(findings: Findings, everything: bool) -> Iterator[Text]:
     yield line(wording.headline(findings), "bold")
     shown = findings.incidents
     if not everything:
-        # One that came back is told with its return.
+        # An incident that came back is shown with its return.
         others = [each for each in shown if not (each.alarms or each.came_back)]
         shown = [*findings.alarms[:_ALARMS_SHOWN], *others[:_OTHERS_SHOWN]]
     for incident in shown:

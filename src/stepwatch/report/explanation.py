@@ -12,7 +12,7 @@ _CALLERS_SHOWN = 5
 
 
 def sentence(suspect: Suspect, by: str) -> str:
-    """`by` is what made the edits, such as "this commit"."""
+    """Describe a suspect in one line. `by` names what made the edits, such as "this commit"."""
     name = suspect.function + (f" ({suspect.file})" if suspect.file else "")
     if suspect.calls_before != suspect.calls_after:
         cost = f"{suspect.calls_before:,} → {suspect.calls_after:,} calls"

@@ -6,7 +6,7 @@ from stepwatch.model.records import digest
 
 
 def file_name(text: str) -> str:
-    """Safe in a path and a URL, and distinct even where file names ignore case."""
+    """Make a name that is safe in paths and URLs, and distinct even where case is ignored."""
     stem = re.sub(r"[^A-Za-z0-9_.]", "_", text).lstrip(".")[:80]
     if re.match(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)", stem):
         stem = f"_{stem}"  # Windows takes these for devices.

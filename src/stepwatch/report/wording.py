@@ -55,7 +55,7 @@ def span(before: Revision, after: Revision) -> str:
 
 
 def plain_text(text: str) -> str:
-    """Stored text, unable to drive a terminal."""
+    """Strip control characters, so that stored text cannot drive a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
 
@@ -87,7 +87,7 @@ def size_in_words(difference: Difference | Stretch, timed: bool) -> str:
 
 
 def sameness(ratio: float | None) -> str:
-    """With no "slower" or "faster", which a verdict of "the same" does not mean."""
+    """As in "the same (+2 %)": no "slower" or "faster", which the verdict does not mean."""
     percent = round(100 * (ratio - 1)) if ratio and abs(ratio - 1) < 1e9 else 0
     return f"the same ({percent:+} %)" if percent else "the same"
 
@@ -153,7 +153,7 @@ def counter_moved(name: str, before: float, after: float) -> str:
 def counters_in_words(incident: Incident, change: Change) -> str:
     others = (each.series for each in incident.changes if not each.exponents)
     if change.exponents and change.series in others:
-        return ""  # They are told with the largest size.
+        return ""  # They are shown with the largest size.
     moved = (each for each in incident.counters if each.series is change.series)
     return "; ".join(counter_moved(each.metric, *each.levels) for each in moved if each.levels)
 

@@ -16,7 +16,7 @@ INSTALL_CURE = "Give --install a wheel, a clone of stepwatch, or an address such
 
 
 def own_source(given: str | None) -> str | Path | None:
-    """An address for pip, or a file or folder on this machine. None if there is no telling."""
+    """Where to install stepwatch from: an address for pip, a local path, or None if unknown."""
     if given is None:
         return _installed_from()
     if re.fullmatch(r"(stepwatch\S* *@ *)?(git\+)?(https?|ssh)://[^\s{}]+", given):

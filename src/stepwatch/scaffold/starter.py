@@ -79,7 +79,7 @@ def first_config(
 
 
 def _matrix_key(requirement: Requirement) -> str:
-    """Limits go into the key, since stock asv reads any version in the value as a pin.
+    """A matrix key that holds the upper limits, as stock asv reads a value as a pin.
 
     Lower limits are left out: raising one would rename the environment, and so end its series.
     """

@@ -50,7 +50,7 @@ class Survey:
     """The packages and modules in `source_dir`."""
     requirements: tuple[Requirement, ...]
     why_built: str | None
-    """None if the sources run as they are."""
+    """Why each commit must be built. None if the sources run as they are."""
     heavy_imports: tuple[str, ...]
 
 
@@ -61,7 +61,7 @@ class _Metadata:
     """None if only a build can tell."""
     source_dirs: tuple[str, ...]
     text: str
-    """Of the packaging files. Empty if they describe no build."""
+    """The text of the packaging files. Empty if they describe no build."""
 
 
 def declared_name(folder: Path) -> str | None:
@@ -75,7 +75,7 @@ def compilers_for(files: Iterable[str]) -> list[str]:
 
 
 def survey(checkout: Checkout, folder: Path, module: str | None) -> Survey:
-    """`module` is what users import, where that cannot be told."""
+    """Inspect the project in `folder`. `module` names what users import, if that is ambiguous."""
     metadata, files = _metadata(folder), checkout.files(folder)
     source_dir, module, paths = _find_code(folder, files, metadata, module)
     own = [file for file in files if any(f"{file}/".startswith(f"{path}/") for path in paths)]
@@ -181,7 +181,7 @@ def _metadata(folder: Path) -> _Metadata:
 
 
 def _requirements(lines: str | Sequence[str] | None) -> tuple[Requirement, ...] | None:
-    """Those that apply here. None if one of them does not fit into a matrix."""
+    """Parse the requirements that apply here. None if one does not fit into a matrix."""
     if lines is None:
         return None
     listed = lines.splitlines() if isinstance(lines, str) else lines

@@ -22,7 +22,7 @@ class Workflows:
     """Set if this repository holds only the suite, and the project lies in another."""
 
     def files(self) -> dict[str, str]:
-        """By their paths from the top of a repository."""
+        """The workflows' texts, by their paths from the top of a repository."""
         templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(_templates()),
             # GitHub's own expressions use braces.
@@ -58,7 +58,7 @@ def where_flags(config: str, project: str | None) -> str:
 
 
 def _templates() -> Path:
-    """Inside the package in a wheel, and at the top of a checkout."""
+    """The templates folder: inside the package in a wheel, or at the top of a checkout."""
     here = Path(__file__).resolve().parent
     packaged = here / "workflow_templates"
     return packaged if packaged.is_dir() else here.parents[2] / "ci" / "workflows"

@@ -107,7 +107,7 @@ def scratch_folder(cache_dir: Path) -> Iterator[Path]:
 
 
 def temporary_folder(scratch: Path) -> Path:
-    """In the system's place for them. It goes when `scratch` does, even after a kill."""
+    """Make a folder in the system's temp folder, removed with `scratch` even after a kill."""
     folder = Path(tempfile.gettempdir(), _OUTSIDE + uuid.uuid4().hex[:12])
     (scratch / folder.name).symlink_to(folder)  # First, so that no kill can orphan it.
     folder.mkdir(0o700)

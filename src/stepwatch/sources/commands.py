@@ -40,12 +40,12 @@ class Finished(NamedTuple):
 
 
 def variables_with_secrets() -> dict[str, str]:
-    """Only for git, whose credential helpers read them."""
+    """The environment with CI's secrets. Only for git, whose credential helpers read them."""
     return {name: value for name, value in os.environ.items() if name not in _NOT_PASSED_ON}
 
 
 def inherited_variables() -> dict[str, str]:
-    """For whatever runs the project's code: without the secrets of CI, under any name."""
+    """The environment for the project's code: without CI's secrets, under any name."""
     variables, secrets = variables_with_secrets(), _secrets()
 
     def holds_secret(name: str) -> bool:
@@ -79,7 +79,7 @@ def run_tool(
     variables: Mapping[str, str],
     timeout: float | None = None,
 ) -> Finished:
-    """The status and the end of the output. Whatever the tool started ends with it."""
+    """Run a tool, then kill all it started. Returns its status and the end of its output."""
     note = ""
     with tempfile.TemporaryFile() as output:
         try:

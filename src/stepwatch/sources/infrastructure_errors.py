@@ -1,4 +1,4 @@
-"""Tell from a failed tool's output when the runner is at fault, and no revision."""
+"""Recognise a full disk or a network failure in a tool's output."""
 
 import re
 
@@ -21,7 +21,7 @@ _GIT_OFFLINE = re.compile(r"fatal: unable to access .*(?:Could not resolve|Faile
 
 
 def blame_the_machine(output: str) -> None:
-    """Raise if it is to blame. Stored as a revision's failure, that would be a false alarm."""
+    """Raise CannotMeasureError for a disk or network error, which is no revision's failure."""
     if found := _FULL_DISK.search(output):
         raise CannotMeasureError(f"The disk is full ({found[0].strip()}). Free some space.")
     if found := _GIT_OFFLINE.search(output):

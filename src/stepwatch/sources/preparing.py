@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Preparer:
-    """With `existing`, that interpreter runs every revision and nothing is installed into it."""
+    """Makes revisions runnable. An `existing` interpreter runs them all, and is never changed."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Preparer:
     def prepare(
         self, revision: Revision, folder: Path, packages: dict[str, str] | None = None
     ) -> Runnable:
-        """Raises BuildError if the revision is to blame. `packages` replace its own lock."""
+        """Make a revision runnable, or raise BuildError. `packages` replace its own lock."""
         folder.mkdir(parents=True)
         if self._existing and self._installed and revision.id == self._installed.id:
             metadata = self._existing.metadata[revision.package or ""]
@@ -163,7 +163,7 @@ class Preparer:
         return dataclasses.replace(runnable, python=python)
 
     def _unpack(self, what: str | Path, python: Interpreter, folder: Path) -> Runnable:
-        """A requirement from the index, or a wheel that lies here."""
+        """Install a requirement or a local wheel into `folder`, without its dependencies."""
         target, is_here = folder / "packages", isinstance(what, Path)
         run = self._uv.run_or_raise if is_here else self._uv.run_with_index
         run(
@@ -215,7 +215,7 @@ class Preparer:
         return matrix.requirement_lines(self._project, {f"pip+{tool}": "" for tool in tools})
 
     def _guarded_modules(self, revision: Revision, runnable: Runnable) -> frozenset[str]:
-        """Also what the project is called elsewhere, in case the revision does not offer it."""
+        """The modules that must come from the revision, including the project's usual names."""
         name = canonicalize_name(revision.package or self._settings.project)
         modules = {*runnable.modules, name.replace("-", "_")}
         if metadata := runnable.python.metadata.get(name):

@@ -14,7 +14,7 @@ _NAMESPACE_DEPTH = 2
 class Runnable:
     python: Interpreter
     root: Path
-    """Holds all of the revision's code."""
+    """The folder that holds all of the revision's code."""
     paths: tuple[Path, ...]
     modules: frozenset[str]
     """Importing any of these from outside `root` would measure the wrong code."""
@@ -22,7 +22,7 @@ class Runnable:
 
 
 def modules_in(folders: Iterable[Path], depth: int = 0) -> Iterator[str]:
-    """What these folders offer. A namespace package is shared, so only its members count."""
+    """Yield the modules in these folders. Of a shared namespace package, only its members."""
     for entry in (entry for folder in folders for entry in folder.iterdir()):
         name = entry.name.partition(".")[0]
         if not name.isidentifier() or name == "__pycache__":
@@ -34,7 +34,7 @@ def modules_in(folders: Iterable[Path], depth: int = 0) -> Iterator[str]:
 
 
 def installed_modules(metadata: Path) -> set[str]:
-    """What an installed package offers, by the list of files in its dist-info folder."""
+    """The modules of an installed package, by the RECORD in its dist-info folder."""
     try:
         listed = (metadata / "RECORD").read_text(errors="replace").splitlines()
     except OSError:

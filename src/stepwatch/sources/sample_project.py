@@ -53,7 +53,7 @@ _CONFIG = {
 
 
 def write_workload(folder: Path) -> Path:
-    """Returns its config."""
+    """Write the project and its repository into `folder`, and return the config's path."""
     files = {
         "src/workload.py": _PACKAGE,
         "suite/__init__.py": "",

@@ -21,7 +21,7 @@ _LARGEST = math.log(10)
 @dataclass(frozen=True)
 class PairNoise:
     pairs: Sequence[tuple[float, float]]
-    """Of positive values."""
+    """Pairs of positive values."""
     assumption: Assumption
 
     @property

@@ -15,7 +15,7 @@ _PAIRS_A_LOAD = 3
 
 
 class PairLimits(NamedTuple):
-    """For one comparison."""
+    """The fewest and the most pairs for one comparison."""
 
     fewest: int = 1
     most: float = math.inf
@@ -37,12 +37,12 @@ class Renewal(IntEnum):
     NO = 0
     IF_CHEAP = 1
     SOON = 2
-    """It stands out, as one pair in many does by chance."""
+    """The difference stands out, but on so few pairs that it may be chance."""
     NOW = 3
 
 
 def need_of(difference: Difference, threshold: float, most_pairs: float = math.inf) -> Need:
-    """What looks level is pursued only if `most_pairs` may settle it, or it could hide much."""
+    """What more pairs could settle. A level row needs them if they can decide, or hide much."""
     if difference.exact:
         sure = difference.changed and difference.pairs >= FEWEST_EXACT_PAIRS
         unsure = not (sure or difference.verdict == "same")

@@ -14,11 +14,11 @@ from stepwatch.model.records import Failure
 
 
 def breakages(versions: Sequence[Track]) -> Iterator[Change]:
-    """`versions` differ only in the benchmark's version: any of them can show it working again."""
+    """Yield where a row broke or was repaired, across all `versions` of its benchmark."""
     if not any(track.points.failed.any() for track in versions):
         return
     line = versions[0].line
-    # At each revision a value goes before a failure, and a skip is neither.
+    # At each revision a value overrides a failure, and skips are ignored.
     owners = np.full(len(line.revisions), -1)
     merged = Points(
         np.arange(len(owners)),
@@ -55,7 +55,7 @@ def breakages(versions: Sequence[Track]) -> Iterator[Change]:
 
 
 def _cause(failure: Failure, before: str | None, after: str | None) -> Cause:
-    """A busy runner can cause a time-out or a lack of memory just as the code can."""
+    """Blame the code only if the lock is unchanged and a busy runner cannot be the cause."""
     if failure.cause in ("timeout", "memory", "unknown"):
         return "unknown"
     return "code" if before and before == after else "unknown"

@@ -1,4 +1,4 @@
-"""What can be said of one series between two revisions."""
+"""Records of a change, or of no change, in one series between two revisions."""
 
 import math
 from dataclasses import dataclass
@@ -25,23 +25,23 @@ class Change:
     span: Span
     """Wider than `before` and `after` where noise leaves the place in doubt."""
     reach: Span
-    """A few points wider again: as far as new data might move the change."""
+    """`span` plus a few points on each side: as far as new data might move the change."""
     last: Revision
-    """Where the series ends."""
+    """The last revision of the series."""
     retired: bool
-    """Many later revisions were measured without the series."""
+    """Whether many later revisions were measured without this series."""
     seen: int
-    """When both sides had first been measured."""
+    """The time at which both sides had first been measured."""
     threshold: float
     locks: tuple[str | None, str | None] = (None, None)
     difference: Difference | None = None
     levels: tuple[float, float] | None = None
     exponents: tuple[float, float] | None = None
-    """Of a change in growth, whose series is the largest size's. Its ratio is of 2**exponent."""
+    """Only for a growth change, whose series is the largest size's and ratio of 2**exponent."""
     failure: Failure | None = None
     fixed_at: Revision | None = None
     eased_at: Revision | None = None
-    """Where later changes began to take back a part of it."""
+    """The revision at which later changes began to undo part of it."""
     lingers_on: str | None = None
     """A branch that still has it, though the main line fixed it."""
     return_of: "Change | None" = None
@@ -61,7 +61,7 @@ class Change:
 
     @property
     def is_faint(self) -> bool:
-        """Found in a noisy history, and not far beyond its noise."""
+        """Whether it comes from unpaired history and barely exceeds the noise."""
         found = self.difference
         return bool(found and not found.pairs and self.size < _BEYOND_DOUBT * found.margin)
 
@@ -80,4 +80,4 @@ class NoChange:
     after: Revision
     difference: Difference
     suspect: bool
-    """They look further apart than the threshold, with too little evidence to be sure."""
+    """Whether they seem to differ by over the threshold, on too little evidence."""

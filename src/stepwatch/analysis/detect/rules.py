@@ -27,6 +27,6 @@ class Rules:
         )
 
     def ignores(self, row: Row, line: Line, revision: str) -> bool:
-        """Whether a change that this revision brought is left out."""
+        """Whether `regressions_first_commits` excludes a change at this revision."""
         names = self._project.first_commits(row.label, line.branch) if self._project else []
         return any(name is None or revision in self._ignored.get(name, ()) for name in names)

@@ -1,4 +1,4 @@
-"""Tell the runner from the code, for a step that no partners decide. See docs/detection.md."""
+"""Decide whether the runner or the code caused an unpaired step. See docs/detection.md."""
 
 import math
 from typing import Literal, NamedTuple
@@ -23,7 +23,7 @@ _ANOTHER_PROCESSOR = math.log(1.1)
 class Blame(NamedTuple):
     cause: Cause
     runners_part: float = 0.0
-    """How much of the step, as a logarithm, is the runner's though the rest is not."""
+    """The part of the step (a logarithm) that is due to the runner, in a mixed case."""
 
 
 class Runner:
@@ -35,7 +35,7 @@ class Runner:
         self.speed = RunnerSpeed(line, table.series[line.setting], self._activity)
 
     def blame(self, series: Series, points: Points, step: Step, start: int, end: int) -> Blame:
-        """For a step between the points `start` and `end`."""
+        """Find the cause of a step, using only the points from `start` to `end`."""
         earlier = np.arange(max(start, step.index - _COMPARED), step.index)
         later = np.arange(step.index, min(end, step.index + _COMPARED))
         before, after = points.where(earlier), points.where(later)
@@ -79,7 +79,7 @@ class Runner:
     def _cause_of_untimed(
         self, points: Points, step: Step, before: Points, after: Points, one_batch: bool
     ) -> Cause:
-        """Counts are the same anywhere, but floating-point results depend on the processor."""
+        """Blame an untimed step on the code, unless it may be another processor's rounding."""
         rounded = not step.margin and not (step.before.is_integer() and step.after.is_integer())
         moved = self.hardware_differs(before.positions[-1:], after.positions[:1])
         if one_batch and not moved:
@@ -101,7 +101,7 @@ class Runner:
     def _hardware_explains(
         self, before: Positions, after: Positions, logs_before: Values, logs_after: Values
     ) -> bool:
-        """The hardware changed, or only the mix of runners did."""
+        """Whether a change of hardware, or of the mix of runners, explains the step."""
         first, second = self._hardware[before], self._hardware[after]
         if self.hardware_differs(before[-3:], after[:3]) and len({*first[-3:], *second[:3]}) == 2:
             return True
@@ -112,7 +112,7 @@ class Runner:
         return abs(median(np.array(within))) < abs(median(logs_after) - median(logs_before)) / 2
 
     def _was_steady(self, points: Points, batches: Positions, step: Step, common: float) -> bool:
-        """Many batches on known hardware have agreed, and this one came at the usual time."""
+        """Whether many earlier batches on known hardware agreed, and this one ran on schedule."""
         past = points.positions[: step.index]
         if len(np.unique(batches[: step.index])) < _COMPARED or not self._hardware[past[-1]]:
             return False
@@ -122,7 +122,7 @@ class Runner:
 
 
 def _beside_a_runner_change(step: Step, others: Values) -> Blame:
-    """Another runner suits each benchmark differently, so only what stands out is left."""
+    """Blame the runner, unless this step stands out from the other benchmarks' shifts."""
     common = median(others) if len(others) else step.size
     if abs(common) > _BEYOND_ANY_RUNNER:
         return Blame("unknown")
@@ -134,7 +134,7 @@ def _beside_a_runner_change(step: Step, others: Values) -> Blame:
 
 
 def _shift(before: Values, after: Values) -> tuple[float, float]:
-    """Between the medians, with its standard error. NaN if a side has fewer than two values."""
+    """The shift of the median and its standard error. NaN if a side has under two values."""
     sides = [side[np.isfinite(side)] for side in (before, after)]
     if min(map(len, sides)) < 2:
         return math.nan, math.nan

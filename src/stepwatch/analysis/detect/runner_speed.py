@@ -1,4 +1,4 @@
-"""How slow the runner was along one line, by what all benchmarks did together."""
+"""Estimate how slow the runner was along one line, from what all benchmarks have in common."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ def is_timed(series: Series) -> bool:
 
 
 class RunnerSpeed:
-    """All levels are logarithms, with a value for each position on the line."""
+    """The runner's level (log slowness) at each position of a line."""
 
     def __init__(self, line: Line, series: Sequence[Series], activity: Activity) -> None:
         self._activity = activity
@@ -46,7 +46,7 @@ class RunnerSpeed:
         self._last_asked: tuple[int, Values] | None = None
 
     def passing_level(self, series: Series, points: Points) -> Values | None:
-        """Without the level's lasting steps, which may be the code's doing."""
+        """The runner's level at these points, less its lasting steps, which may be the code's."""
         witness = self._witness_of.get(series.row[:2])
         if witness is None:
             return None
@@ -69,7 +69,7 @@ class RunnerSpeed:
         return shifts[np.isfinite(shifts)]
 
     def _in_the_run(self, started: Times, positions: Positions) -> NDArray[np.bool_]:
-        """A benchmark may have been measured long after the others, on another day's runner."""
+        """Whether each point was measured with the other benchmarks, not on a later day."""
         close: NDArray[np.bool_] = np.abs(started - self._started[positions]) < SAME_RUN
         if not close.all():
             close |= self._activity.batch_at(started) == self._batches[positions]
@@ -77,7 +77,7 @@ class RunnerSpeed:
 
 
 def _witness_logs(line: Line, witnesses: Sequence[Sequence[Series]]) -> tuple[Values, Times]:
-    """A row for each benchmark, however many parameters it has, and when it was measured."""
+    """Log values and start times, with one row per benchmark and one column per revision."""
     logs = np.full((max(1, len(witnesses)), len(line.revisions)), np.nan)
     started = np.zeros(logs.shape, np.int64)
     for witness, rows in enumerate(witnesses):

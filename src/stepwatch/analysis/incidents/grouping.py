@@ -28,7 +28,7 @@ def group_incidents(
     timeline: Timeline,
     locks: Mapping[str, Lock],
 ) -> list[Incident]:
-    """Counters explain incidents and never open one."""
+    """Group the changes into incidents. Counter changes are attached, and never open one."""
     counters: dict[tuple[object, ...], list[Change]] = defaultdict(list)
     for change in changes:
         if change.is_counter:
@@ -48,7 +48,7 @@ def group_incidents(
         before = timeline.before(group.likely[-1]) if len(members) > 1 else None
         first = timeline.before(group.possible[-1]) if len(members) > 1 else None
         likely, possible = (timeline.revisions[each[0]] for each in (group.likely, group.possible))
-        # Another setting may have measured a fork point, so the lead's own neighbour goes first.
+        # Another setting may have measured a fork point, so prefer the lead's own neighbour.
         whole = group.likely == timeline.between(lead.before.id, lead.after.id)
         sure = group.possible == timeline.between(lead.span[0].id, lead.span[1].id)
         places = dict.fromkeys((change.series, change.after.id) for change in members)
@@ -71,7 +71,7 @@ def group_incidents(
 
 
 def _groups(changes: Sequence[Change], timeline: Timeline) -> list[_Group]:
-    """The changes that are placed best come first, and the others join them where they can."""
+    """Group changes by revision range: the narrowest start groups, and wider ones join them."""
     spans = {c: timeline.between(c.span[0].id, c.span[1].id) for c in changes}
     groups: list[_Group] = []
     by_revision: dict[tuple[object, ...], list[_Group]] = defaultdict(list)
@@ -101,7 +101,7 @@ def _affinity(group: _Group, change: Change, likely: set[str]) -> tuple[bool, in
 
 
 def _lead_order(change: Change, timeline: Timeline) -> tuple[int, bool, bool, float]:
-    """A change across many revisions may hold others' doing as well."""
+    """Sort key for an incident's lead: narrow ranges first, as wide ones may mix causes."""
     width = len(timeline.between(change.before.id, change.after.id))
     sure_size = change.size - change.difference.margin if change.difference else 0
     untimed = change.series.benchmark.type != "time"
@@ -123,7 +123,7 @@ def _changed_packages(
 
 
 def _link_returns(incidents: Sequence[Incident]) -> None:
-    """An incident has come back if most of what moved had moved before, in one that was fixed."""
+    """Mark an incident as a return if most of its changes repeat those of a fixed one."""
     home = {change: incident for incident in incidents for change in incident.changes}
     for incident in incidents:
         earlier = [

@@ -1,4 +1,4 @@
-"""Give incidents ids that outlast new data, and find the decisions that were made about them."""
+"""Give incidents stable ids, and match them to triage decisions."""
 
 import itertools
 import math
@@ -18,7 +18,7 @@ _SEEN_TOGETHER = 86_400_000
 def identify(
     incidents: Sequence[Incident], decisions: Sequence[Decision], timeline: Timeline
 ) -> None:
-    """`decisions` holds the latest one for each id."""
+    """Set each incident's id and decision. `decisions` holds the latest one for each id."""
     claimed: set[str] = set()
     matches = sorted(_matches(incidents, decisions, timeline), key=lambda match: match[0])
     for _, decision, incident in matches:
@@ -44,7 +44,7 @@ def identify(
 
 
 def _names(incidents: Sequence[Incident]) -> Iterator[tuple[Incident, tuple[str, str, int]]]:
-    """As in "the second regression that time_load showed". No revision is part of it."""
+    """Name each incident without a revision, as in "the second regression of time_load"."""
     counts: Counter[tuple[str, str]] = Counter()
     for incident in sorted(incidents, key=lambda i: (min(c.seen for c in i.changes), i.after.date)):
         # Faint changes come and go with new data, and other benchmarks may join later.
@@ -59,7 +59,7 @@ def _names(incidents: Sequence[Incident]) -> Iterator[tuple[Incident, tuple[str,
 def _matches(
     incidents: Sequence[Incident], decisions: Sequence[Decision], timeline: Timeline
 ) -> Iterator[tuple[tuple[float, ...], Decision, Incident]]:
-    """Each with how badly it fits."""
+    """Yield (mismatch, decision, incident) for every plausible match."""
     for decision in decisions:
         decided = set(timeline.between(*decision.span))
         for incident in incidents:
@@ -73,7 +73,7 @@ def _matches(
             overlaps = not decided.isdisjoint(now)
             mismatch = abs(_growth(incident, decision))
             if rebased := decision.span[1] in timeline.removed:
-                # A rebase replaced its commits, and their copies bear the same author dates.
+                # A rebase replaced its commits, so match by author date, which the copies keep.
                 then = [
                     timeline.revisions[name] for name in decision.span if name in timeline.revisions
                 ]

@@ -1,4 +1,4 @@
-"""The changes that share a cause: what people triage."""
+"""An incident: the changes that share a cause, and the unit of triage."""
 
 import math
 from collections import Counter
@@ -23,15 +23,15 @@ _LARGEST_THAT_COUNTS = math.log(10)
 @dataclass(eq=False)
 class Incident:
     changes: Sequence[Change]
-    """Of benchmarks' own values and of their growth, the most telling first."""
+    """Changes of value or growth (not counters), the most informative first."""
     before: Revision
     after: Revision
-    """With `before`, the likeliest place."""
+    """`before` to `after` is the likeliest range of the cause."""
     span: Span
     counters: Sequence[Change]
-    """What else moved in those benchmarks."""
+    """The counters that changed in the same series."""
     unchanged: Sequence[NoChange]
-    """The other parameters of those benchmarks: what was spared is a clue as well."""
+    """The other rows of those benchmarks, which did not change."""
     dependencies: dict[str, tuple[str | None, str | None]]
     """The packages whose versions differ between the two sides."""
     current: bool
@@ -44,7 +44,7 @@ class Incident:
     return_of: "Incident | None" = None
     came_back: "Incident | None" = None
     unconfirmed: bool = False
-    """A night had no time left to measure it again, and the next one will."""
+    """Whether a night ran out of time to measure it again, leaving that to the next."""
 
     @property
     def lead(self) -> Change:
@@ -56,7 +56,7 @@ class Incident:
 
     @property
     def size(self) -> float | None:
-        """That of its largest change, unless it is a failure."""
+        """The size of its largest change. None for a failure."""
         return max(change.size for change in self.changes) if self.lead.difference else None
 
     @property
@@ -65,7 +65,7 @@ class Incident:
 
     @cached_property
     def cause(self) -> Cause:
-        """That of most changes. One that was measured beside its partner outweighs the others."""
+        """The commonest cause among its changes, counting only paired ones if it has any."""
         paired = [c for c in self.changes if c.difference and c.difference.pairs]
         return Counter(change.cause for change in paired or self.changes).most_common(1)[0][0]
 
@@ -75,7 +75,7 @@ class Incident:
 
     @cached_property
     def fixed_at(self) -> Revision | None:
-        """It waits neither for a series that ended before the fix, nor for a few slight ones."""
+        """Where it was fixed, ignoring series that ended earlier and a few slight changes."""
         fixes = [change.fixed_at for change in self.changes if change.fixed_at]
         last = max(fixes, key=_moment, default=None)
         if last is None:
@@ -87,7 +87,7 @@ class Incident:
 
     @property
     def eased_at(self) -> Revision | None:
-        """Of an open one whose headline figure no longer holds."""
+        """For an open incident, where its lead change was partly or wholly undone."""
         return (self.lead.eased_at or self.lead.fixed_at) if self.state == "open" else None
 
     @property
@@ -102,7 +102,7 @@ class Incident:
 
     @property
     def weight(self) -> float:
-        """How much it matters: its sure size and its breadth."""
+        """Its importance for ranking, from its size (less noise) and number of benchmarks."""
         left = [c for c in self.changes if not c.fixed_at] if self.alarms else self.changes
         size = max(
             min(c.size - c.difference.margin / 2, _LARGEST_THAT_COUNTS)
@@ -128,7 +128,7 @@ def ranked(incidents: Sequence[Incident]) -> list[Incident]:
 
 
 def _is_slight(change: Change) -> bool:
-    """So close to its noise that its fix may have gone unseen."""
+    """Whether a change is so close to the noise that its fix may have gone unseen."""
     return change.difference is not None and change.size < 3 * change.difference.margin
 
 

@@ -43,7 +43,7 @@ class _Node:
 
 
 def call_tree(before: Profile, after: Profile) -> Call | None:
-    """The costliest calls of either side."""
+    """Build a tree of the calls that cost most in either profile."""
     sides = [(profile, _callees(profile)) for profile in (before, after)]
     totals = (sum(edge.total for edge in callees[_TOP].values()) for _, callees in sides)
     top = _Node((_TOP,), tuple(Cost(1, 0, total) for total in totals))
@@ -67,7 +67,7 @@ def call_tree(before: Profile, after: Profile) -> Call | None:
 
 
 def _callees(profile: Profile) -> _Callees:
-    """The benchmark itself hangs from the top: what only the harness calls, or nobody."""
+    """Map each function to its callees. Those that only the harness calls are under `_TOP`."""
     callees: _Callees = defaultdict(dict)
     for function, cost in profile.costs.items():
         if function.is_harness:
@@ -83,7 +83,7 @@ def _callees(profile: Profile) -> _Callees:
 def _shares(
     path: tuple[Function, ...], cost: Cost, profile: Profile, callees: _Callees
 ) -> Iterator[tuple[Function, Cost]]:
-    """What the last function of the path calls, as far as this path accounts for it."""
+    """Yield the callees of the path's last function, each with this path's share of its cost."""
     edges = {callee: edge for callee, edge in callees[path[-1]].items() if callee not in path}
     everywhere = profile.cost(path[-1])
     whole = max(everywhere.total, sum(edge.total for edge in edges.values()))

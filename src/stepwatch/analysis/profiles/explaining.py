@@ -31,7 +31,7 @@ class _Source(NamedTuple):
 
 
 def explain(before: Replies, after: Replies, costlier_after: bool) -> Explanation:
-    """From a few profiles of each side. The revisions' files must still be in place."""
+    """Compare a few profiles of each side. The revisions' files must still be in place."""
     new = with_least_times([read_profile(reply) for reply in after])
     moved = moved_functions(read_profile(before[0]), new)
     old = with_least_times([read_profile(reply, moved) for reply in before])
@@ -52,7 +52,7 @@ def explain(before: Replies, after: Replies, costlier_after: bool) -> Explanatio
             diff=tuple(hunk for _, hunk in edits.values() if hunk)[:_MOST_HUNKS],
         )
         if not function.file and callers and callers[0] not in suspects:
-            name(callers[0], seconds)  # A built-in is not where anyone would look.
+            name(callers[0], seconds)  # Name a built-in's Python caller too.
 
     for function, seconds in diff.suspects():
         if not function.is_harness:
@@ -78,7 +78,7 @@ def _edit(function: Function, old: Profile, new: Profile) -> tuple[Edit, Hunk | 
 
 
 def _source(function: Function, profile: Profile) -> _Source | None:
-    """A function that one side never called may still be in its file."""
+    """Find a function's source at one revision, even if that revision never called it."""
     if not function.is_python or function.name.endswith(">"):
         return None
     path, line = profile.places.get(function, ("", 0))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 OPERATORS = "torch operator"
-"""Stands where a file would."""
+"""The `file` of a `Function` that is a torch operator."""
 
 _HARNESS = re.compile(r"stepwatch_probe/|asv_runner/|<timeit-src>|timeit\.py")
 
@@ -41,7 +41,7 @@ class Profile:
         default_factory=lambda: defaultdict(lambda: defaultdict(Cost))
     )
     places: dict[Function, tuple[str, int]] = field(default_factory=dict)
-    """The whole path of its file, and its first line."""
+    """Each function's full file path and first line."""
     search_path: Sequence[str] = ()
 
     def cost(self, function: Function) -> Cost:
@@ -68,7 +68,7 @@ def read_profile(reply: Mapping[str, Any], renamed: Mapping[Function, Function] 
 
 
 def moved_functions(before: Profile, after: Profile) -> dict[Function, Function]:
-    """Those that only changed their file, with where they went."""
+    """Map each function that only moved to another file to its new identity."""
     arrived: dict[str, list[Function]] = defaultdict(list)
     for function in after.costs.keys() - before.costs.keys():
         arrived[function.name].append(function)
@@ -77,7 +77,7 @@ def moved_functions(before: Profile, after: Profile) -> dict[Function, Function]
 
 
 def with_least_times(profiles: Sequence[Profile]) -> Profile:
-    """The first, with each function's least time in any, since a disturbance only adds time."""
+    """The first profile, with each function's minimum time over all: noise only adds time."""
     first = profiles[0]
     for function, cost in first.costs.items():
         others = [each.costs[function] for each in profiles if function in each.costs]

@@ -28,7 +28,7 @@ class ProfileDiff:
         self._speed = _relative_speed(cheap, costly)
 
     def suspects(self) -> list[tuple[Function, float]]:
-        """The outermost ones: what a named function calls is not named again."""
+        """The outermost functions that account for the extra time, each with its seconds."""
         scores = {function: self._score(function) for function in self._costly.costs}
         whole = max(cost.total for cost in self._costly.costs.values())
         ranked = sorted(scores, key=lambda f: (-scores[f], -self._costly.cost(f).total))
@@ -38,7 +38,7 @@ class ProfileDiff:
         named = [
             each for each in candidates if self._share_from(each, set(candidates) - {each}) < 0.7
         ]
-        # More calls are surer and say more than a time does, so they go first unless far smaller.
+        # Extra calls are firmer evidence than extra time, so they rank first unless far smaller.
         named.sort(key=lambda each: -scores[each] * (3 if self._is_new_or_called_more(each) else 1))
         operators = [each for each in ranked if each.file == OPERATORS and scores[each] > least]
         chosen = [*(named or candidates)[:_MOST_NAMED], *operators[:_MOST_OPERATORS]]
@@ -78,13 +78,13 @@ class ProfileDiff:
                 after.total * (1 - before.calls / after.calls), by_caller if edges else math.inf
             )
         if not function.is_python and function.file != OPERATORS:
-            return 0  # A built-in's time is its callers'.
+            return 0  # A built-in's time is charged to its callers.
         was, now = (self._own_time(side, function) for side in (self._cheap, self._costly))
         expected = was * self._speed
         return now - expected if now > expected * _MORE_TIME + _TIMER_NOISE else 0
 
     def _own_time(self, profile: Profile, function: Function) -> float:
-        """With the built-ins that it calls as often as before."""
+        """A function's own time, plus that of the built-ins it calls as often as before."""
         steady = (
             callee
             for callee in self._callees[function]
@@ -93,7 +93,7 @@ class ProfileDiff:
         return profile.cost(function).own + sum(profile.callers[c][function].total for c in steady)
 
     def _new_work(self, function: Function, seen: set[Function]) -> float:
-        """Without what it passes on to old functions, or a renamed wrapper would be blamed."""
+        """A new function's time outside old functions, so that a renamed wrapper is not blamed."""
         work = self._costly.cost(function).own
         for callee, edge in self._callees[function].items():
             if not callee.is_python:
@@ -106,7 +106,7 @@ class ProfileDiff:
         return work
 
     def _share_from(self, function: Function, causes: set[Function]) -> float:
-        """How much of its extra calls come, however indirectly, from these."""
+        """The share of a function's extra calls that come, even indirectly, from `causes`."""
         open_ones: set[Function] = set()
 
         @cache
@@ -133,7 +133,7 @@ class ProfileDiff:
 
 
 def _relative_speed(cheap: Profile, costly: Profile) -> float:
-    """The runner's, from the many functions that did the same work on both sides."""
+    """The runner's speed ratio, from the functions with equal call counts on both sides."""
     ratios = [
         cost.own / before.own
         for function, cost in costly.costs.items()

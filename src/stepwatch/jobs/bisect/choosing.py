@@ -1,4 +1,4 @@
-"""Choose what a bisection follows, of all that `--bench` matches."""
+"""Choose which row or family to bisect, among those that `--bench` matches."""
 
 import logging
 import math
@@ -36,7 +36,7 @@ def choose_row(
     seconds: float,
     notes: list[str],
 ) -> Row:
-    """Of several, the one that differs most plainly. A slower one goes before a faster one."""
+    """Pick the row whose ends differ most clearly, preferring slower to faster."""
     if len(comparisons) == 1:
         return comparisons[0].row
     deadline = time.monotonic() + seconds
@@ -94,7 +94,7 @@ def choose_sizes(
 
 
 def _matching_families(sampler: Sampler, ends: Sides) -> list[dict[float, RowComparison]]:
-    """One size that matches brings the others with it."""
+    """The size families that have at least one row that `--bench` matches."""
     rows = sampler.rows(ends)
     benchmarks = [sampler.benchmarks[name] for name in dict.fromkeys(r.benchmark for r in rows)]
     comparisons = [
@@ -114,7 +114,7 @@ def _matching_families(sampler: Sampler, ends: Sides) -> list[dict[float, RowCom
 
 
 def _works(comparison: RowComparison) -> bool:
-    """One that there was no time to try is taken to work."""
+    """Whether a row is positive at both ends. An untried row is assumed to be."""
     return not comparison.rounds[0] or all(level and level > 0 for level in comparison.levels)
 
 

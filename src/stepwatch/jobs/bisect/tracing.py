@@ -56,13 +56,13 @@ class Tracer:
         return sorted(found, key=lambda culprit: -abs(culprit.size))
 
     def packages(self, revision: Revision, old: Lock, new: Lock) -> SearchResult | None:
-        """One revision, with its packages brought from the old lock to the new one by one."""
+        """Search one revision's packages, moving from the old lock to the new one at a time."""
         changed = [each.name for each in package_changes(old.packages, new.packages)]
         if not changed:
             return None
         log.info("Trying %s with the old and the new %s", revision.label, ", ".join(changed))
         line, packages = [Subject(revision, old.packages)], old.packages
-        # A package comes before anything that may need it, and goes after.
+        # Add packages first and remove them last, since others may need them.
         for name in sorted(changed, key=lambda n: (n in old.packages, n not in new.packages)):
             packages = {
                 k: v for k, v in (packages | {name: new.packages.get(name, "")}).items() if v
@@ -71,7 +71,7 @@ class Tracer:
         return self.bisector.search(line)
 
     def _is_real_change(self, searched: SearchResult, link: Link, difference: Difference) -> bool:
-        """A fixed overhead moves the slope of growth, and is no change of it."""
+        """False for a step in growth that a fixed overhead explains. Notes the exponents."""
         sweep = self.bisector.sweep
         sides = sweep.sides(searched.trials_of(link), link) if sweep else None
         if sides is None or searched.failure:

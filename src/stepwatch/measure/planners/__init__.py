@@ -1,1 +1,1 @@
-"""Private. What to measure next, from what has been measured. They know no clock or process."""
+"""Private. Pure functions that choose what to measure next, with no clock or process."""

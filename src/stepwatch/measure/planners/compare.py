@@ -6,7 +6,7 @@ from stepwatch.measure.row_comparison import RowComparison, Suspicion
 from stepwatch.stats.stopping import Need, Renewal, renewal_for, stands_out
 
 _SHARES = {Suspicion.NONE: 1, Suspicion.FILE: 10, Suspicion.FUNCTION: 1000, Suspicion.CALLS: 3000}
-"""Of the time, for rows that have not been timed enough to speak for themselves."""
+"""Each row's share of the time by its suspicion, until it has enough pairs."""
 _SHARE_OF_A_CHANGE = 1000
 _SHARE_OF_A_DOUBT = 10
 _ENOUGH_PAIRS = 8
@@ -19,7 +19,7 @@ _WORTH_WAITING = 30
 def next_rows(
     comparisons: Sequence[RowComparison], load: str, seconds_left: float
 ) -> list[RowComparison]:
-    """A few seconds of turns. Each row gets time in proportion to its share."""
+    """Choose the rows for the next few seconds. Each gets time in proportion to its share."""
     waiting = (each for each in comparisons if each.need and each.turn_seconds < seconds_left)
     due = {each: (each.seconds + _expected(each)) / _share(each, load) for each in waiting}
     chosen: list[RowComparison] = []
@@ -35,9 +35,9 @@ def next_rows(
 
 
 def renewal_of(comparisons: Sequence[RowComparison], load: str) -> Renewal:
-    """What the rows that have had a turn in this load ask of the next."""
+    """The most urgent need for new imports among the rows that had a turn in this load."""
     wishes = (
-        # Each wish waits a degree longer than in `run`, since other rows can use the time.
+        # One level less urgent than in `run`, since other rows can use the time.
         Renewal.SOON if wish == Renewal.NOW and not found.changed else Renewal.IF_CHEAP
         for each in comparisons
         if (found := each.difference) and each.need and each.turns_in(load)

@@ -6,7 +6,7 @@ from itertools import groupby
 
 
 def new_on(line: Sequence[str], measured: Collection[str]) -> list[str]:
-    """The newest first. With nothing measured only the tip is new, not all of history."""
+    """The revisions after the last measured one, newest first. Only the tip if none is measured."""
     known = [i for i, revision in enumerate(line) if revision in measured]
     return list(line[known[-1] + 1 :] if known else line[-1:])[::-1]
 

@@ -33,7 +33,7 @@ def block(lines: Iterable[str], language: str = "") -> str:
 
 
 def link(markdown: str, url: str) -> str:
-    """Left as it is where `url` is no web address."""
+    """A Markdown link, or the text alone if `url` is no web address."""
     return f"[{markdown}]({safe_url(url)})" if is_web(url) else markdown
 
 
@@ -46,7 +46,7 @@ def safe_url(url: str) -> str:
 
 
 def table(heading: Sequence[str], rows: Sequence[Sequence[str]], limit: float = math.inf) -> str:
-    """The cells are Markdown. Empty columns are left out, and rows beyond `limit` bytes."""
+    """A table of Markdown cells, without empty columns or rows beyond `limit` bytes."""
     used = [i for i in range(len(heading)) if any(row[i] for row in rows)]
     lines: list[str] = []
     for row in (heading, ["---"] * len(heading), *rows):

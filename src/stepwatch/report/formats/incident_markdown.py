@@ -26,7 +26,7 @@ class Origin:
     commit_url: str = ""
     site_url: str = ""
     listed: bool = False
-    """Commands reach it with --project."""
+    """Whether commands need --project to reach it."""
 
     def page(self, incident: Incident) -> str:
         path = incident_path(self.project, incident.id)
@@ -61,7 +61,7 @@ def incident_as_markdown(
 
 
 def incident_title(incident: Incident, project: str) -> str:
-    """A title has no code spans, so it keeps only characters that mean nothing to GitHub."""
+    """An issue title. It has no code spans, so the name loses characters that are markup."""
     name = re.sub(r"[^\w.]", "_", incident.lead.series.row.benchmark)[-120:]
     what = wording.change_in_words(incident.lead).partition(" (")[0].partition(";")[0]
     others = len(incident.benchmarks) - 1
@@ -157,7 +157,7 @@ def _dependencies(incident: Incident) -> Iterator[str]:
 
 
 def _bisect_arguments(incident: Incident) -> list[str]:
-    """A range holds for good and needs no store. Only the id leads to changed packages."""
+    """The arguments to bisect it: a range, which needs no store, or its id if packages differ."""
     if incident.dependencies:
         return [incident.id]
     good, bad = incident.span

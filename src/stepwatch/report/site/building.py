@@ -17,7 +17,7 @@ _SERIES_WORTH_A_FORK = 150
 def publish_site(
     projects: Sequence[SiteProject], folder: Path, site_url: str, workers: int
 ) -> Path:
-    """Returns the front page."""
+    """Write the site into `folder`, and return the path of its front page."""
     folder, dashboards = folder.resolve(), _dashboards()
     with replacing(folder) as new:
         shutil.copytree(dashboards / "static", new / "static", copy_function=shutil.copyfile)
@@ -36,7 +36,7 @@ def publish_site(
 
 
 def _dashboards() -> Path:
-    """Inside the package in a wheel, and at the top of a checkout."""
+    """The dashboards folder: inside the package in a wheel, or at the top of a checkout."""
     report = Path(__file__).resolve().parent.parent
     packaged = report / "dashboards"
     return packaged if packaged.is_dir() else report.parents[2] / "dashboards"

@@ -16,7 +16,7 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 @contextmanager
 def replacing(folder: Path) -> Iterator[Path]:
-    """An empty folder to write in. The old site stays until the new one is whole."""
+    """Yield an empty folder that replaces the old site once the block has finished."""
     foreign = folder.exists() and not (folder / _MARKER).exists()
     if foreign and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(
@@ -43,7 +43,7 @@ def replacing(folder: Path) -> Iterator[Path]:
 
 
 def _exchange(one: Path, other: Path) -> bool:
-    """In one step, where the system can: between two renames there is no site."""
+    """Swap two folders atomically, so that a site always exists. False if the system cannot."""
     rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
     ends = (_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other))
     return rename is not None and not rename(*ends, _RENAME_EXCHANGE)

@@ -113,7 +113,7 @@ def _verdict(projects: Sequence[SiteProject], alarms: Sequence[Filed], comparabl
 
 
 def _without_echoes(filed: Sequence[Filed]) -> list[Filed]:
-    """An improvement that only fixed a listed incident says nothing new."""
+    """Drop improvements that are only the fix of a listed incident."""
     fixes = {
         (project, incident.fixed_at.id, benchmark)
         for project, incident in filed
@@ -129,7 +129,7 @@ def _without_echoes(filed: Sequence[Filed]) -> list[Filed]:
 
 
 def _around(project: SiteProject, change: Change) -> Markup:
-    """The series on both sides of a change."""
+    """A sparkline of the series on both sides of a change."""
     sheet = project.sheet_of(change)
     column = sheet.column_of(change.after) or 0
     raw = sheet.cells[sheet.rows[change.series]]

@@ -47,7 +47,7 @@ class SiteProject:
         return bool(incident and incident.alarms and not change.fixed_at)
 
     def sheet_of(self, change: Change) -> Sheet:
-        """The first line that has a change is the one that it was found on."""
+        """The sheet that a change was found on: the first that has it."""
         key = change.series, change.metric
         having = (sheet for sheet in self.sheets if change in sheet.changes.get(key, ()))
         return min(having, key=lambda sheet: sheet.number)
@@ -75,7 +75,7 @@ class SiteProject:
         return incident_markdown.revision_url(revision, self.commit_url)
 
     def diff_url(self, before: Revision, after: Revision) -> str:
-        """GitHub, GitLab and Gitea all keep ranges beside their commits."""
+        """The address of the diff, as on GitHub, GitLab and Gitea. Empty if it is unknown."""
         if before.package or after.package or not self.commit_url.endswith("/commit/"):
             return ""
         return f"{self.commit_url.removesuffix('commit/')}compare/{before.id}...{after.id}"
@@ -85,6 +85,6 @@ class SiteProject:
 
 
 def _prominence(sheet: Sheet) -> tuple[bool, bool, bool, int]:
-    """What is still being measured goes first, and a trunk before its branches."""
+    """Sort key: lines that are still measured first, and a trunk before its branches."""
     line = sheet.line
     return line.removed, line.merged, bool(line.own_from), -sheet.last_started

@@ -58,14 +58,14 @@ class Sheet:
 
     @cached_property
     def address(self) -> str:
-        """Names it in URLs, and stays the same as revisions and other lines are added."""
+        """Its id in URLs, which stays the same as revisions and other lines are added."""
         line = self.line
         fork = line.revisions[line.own_from].id if line.own_from or not line.branch else ""
         return digest((line.setting, line.revisions[-1].package, line.branch, fork))[:8]
 
     @cached_property
     def by_benchmark(self) -> dict[str, list[Series]]:
-        """Parameters keep the suite's order, in which 20 comes before 100."""
+        """Each benchmark's series, in the suite's order of parameters (20 before 100)."""
         found: dict[str, list[Series]] = defaultdict(list)
         for series in self.rows:
             found[series.row.benchmark].append(series)
@@ -76,14 +76,14 @@ class Sheet:
         return None if position is None or position < self.start else position - self.start
 
     def points(self, series: Series) -> Points:
-        """Their positions are columns, in no given order."""
+        """A series' points, unordered, with columns as their positions."""
         points = Points(
             self._columns[series.revisions], series.values, series.failed, series.started
         )
         return points if (kept := points.positions >= 0).all() else points.where(kept)
 
     def exact_cells(self, series: Series) -> Values:
-        """The matrix keeps seven digits, which is too few for a large count."""
+        """A series' cells at full precision. The matrix's seven digits are too few for counts."""
         return self._spread(self.points(series))
 
     def steps(self, series: Series) -> list[Change]:

@@ -13,7 +13,7 @@ _LEAST_SPAN = 0.25  # Of the largest value. A calm series must look calm.
 
 
 def sparkline(cells: NDArray[np.floating], step: int | None = None) -> Markup:
-    """What follows the column `step` is stressed. Failures are ticks along the bottom."""
+    """Draw a series, stressing what follows the column `step`. Failures are ticks at the bottom."""
     columns, failed = np.flatnonzero(np.isfinite(cells)), np.flatnonzero(cells == FAILED)
     if not len(columns) + len(failed):
         return Markup()

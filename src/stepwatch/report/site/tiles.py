@@ -28,7 +28,7 @@ STATUSES = {
     "skipped": "Skipped",
     "never": "Never measured",
 }
-"""The gravest first. A benchmark has the gravest of its series'."""
+"""Statuses and their labels, the worst first. A benchmark has the worst of its series'."""
 
 _RANKS = {status: rank for rank, status in enumerate(STATUSES)}
 _PLACES = {"regressed": 0, "failing": 1, "retired": 3, "skipped": 4, "never": 5}
@@ -60,7 +60,7 @@ def tiles_of(watched: SiteProject, machine: str) -> list[Tile]:
 
 
 def _tile(watched: SiteProject, name: str, sheets: Sequence[Sheet], doubted: set[Series]) -> Tile:
-    """It speaks of the most prominent line, unless another raises an alarm."""
+    """A benchmark's tile, for the most prominent line unless another raises an alarm."""
     having = [sheet for sheet in sheets if name in sheet.by_benchmark]
     found = [
         (status, sheet, series)

@@ -18,7 +18,7 @@ class Stop(NamedTuple):
     calls: float | None
     failure: str
     packages: str
-    """In a search among packages, those that differ from its start."""
+    """In a search among packages: those that differ from the search's start."""
 
 
 class SearchTrail(NamedTuple):
@@ -28,7 +28,7 @@ class SearchTrail(NamedTuple):
 
 
 def bisection_of(incident: Incident, history: History) -> Bisection | None:
-    """The one that found its culprit, or else the latest try at its range."""
+    """The bisection that found an incident's culprit, or else the latest of its range."""
     for _, each in reversed(history.bisections):
         tried = each.row.benchmark in incident.benchmarks and (each.good.id, each.bad.id) == tuple(
             end.id for end in incident.span
@@ -39,7 +39,7 @@ def bisection_of(incident: Incident, history: History) -> Bisection | None:
 
 
 def searches_of(bisection: Bisection, history: History) -> list[SearchTrail]:
-    """After the first, each went down into a release, a merge or a lock."""
+    """A bisection's searches: the first, then those within a release, a merge or a lock."""
     by_name: dict[str, list[Trial]] = {}
     for trial in history.trails.get((bisection.id, bisection.finished), ()):
         by_name.setdefault(trial.search, []).append(trial)

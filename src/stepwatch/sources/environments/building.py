@@ -20,7 +20,7 @@ from stepwatch.sources.infrastructure_errors import blame_the_machine
 
 
 def declared_requirements(metadata: bytes) -> tuple[str, ...]:
-    """Left as text for uv, which accepts the loose versions that old releases declare."""
+    """The Requires-Dist lines, as text for uv, which accepts old releases' loose versions."""
     lines = email.message_from_bytes(metadata).get_all("Requires-Dist", [])
     return tuple(sorted(line for line in lines if not re.search(r"\bextra\s*==", line)))
 
@@ -49,7 +49,7 @@ def only_wheel(folder: Path) -> Path | None:
 
 
 class Builder:
-    """Works on one checkout. `variables` are asv's ASV_* and the matrix's."""
+    """Builds and installs one checkout. `variables` are asv's ASV_* and the matrix's."""
 
     def __init__(
         self, settings: Settings, uv: Uv, source: Path, variables: Mapping[str, str], offline: bool

@@ -46,7 +46,7 @@ class EnvironmentCache:
         return interpreter
 
     def interpreter_with(self, packages: Mapping[str, str]) -> Interpreter:
-        """Exactly these, whether or not they fit together."""
+        """An interpreter with exactly these packages, whether or not they fit together."""
         return self._interpreter(
             Resolution(tuple(f"{n}=={v}" for n, v in sorted(packages.items())))
         )
@@ -107,7 +107,7 @@ def _stored_resolution(folder: Path) -> Resolution | None:
 
 
 def _is_whole(folder: Path, resolution: Resolution) -> bool:
-    """Without its pyvenv.cfg, its Python would import the system's packages."""
+    """Whether a venv is intact. Without pyvenv.cfg it would import the system's packages."""
     installed = list(folder.glob("lib/*/site-packages/*.dist-info/RECORD"))
     runs = os.access(folder / "bin" / "python", os.X_OK) and (folder / "pyvenv.cfg").is_file()
     wanted = [line for line in resolution.lines if line[:1].isalnum()]
@@ -115,7 +115,7 @@ def _is_whole(folder: Path, resolution: Resolution) -> bool:
 
 
 def renew_locks(project: Project) -> None:
-    """From now on the project gets today's packages. Others that share the cache keep theirs."""
+    """Resolve this project's packages anew from now on. Others in the cache keep theirs."""
     # The last few stay, since shards that share the folder may be reading them.
     for old in sorted(_renewed_locks(project).glob("*"))[:-_KEPT_RENEWALS]:
         shutil.rmtree(old, ignore_errors=True)

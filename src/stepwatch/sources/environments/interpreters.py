@@ -37,7 +37,7 @@ class Interpreter:
 
 
 def inspect(executable: Path) -> Interpreter:
-    """Raises ValueError if it is no Python that the probe can run in."""
+    """Ask a Python for its version and packages. Raises ValueError if the probe cannot use it."""
     try:
         done = subprocess.run(
             [executable, "-c", _QUESTION],
@@ -75,7 +75,7 @@ def _packages(path: list[str]) -> Iterator[tuple[str, str, Path]]:
 
 
 def existing_interpreter(given: str) -> Interpreter:
-    """`given` is an interpreter, a command, a virtual environment, or asv's "same"."""
+    """Find the Python of an interpreter path, a command, a venv, or asv's "same"."""
     path = Path(sys.executable if given == "same" else given).expanduser()
     located = shutil.which(path / "bin" / "python" if path.is_dir() else str(path))
     cure = "Give --python the path of an interpreter, such as .venv/bin/python."
@@ -105,7 +105,7 @@ def find_interpreter(version: str, uv: Uv) -> Interpreter:
 
 
 def _from_pyenv(version: str) -> Path | None:
-    """pyenv puts only the selected versions on the PATH."""
+    """Find a version that pyenv has installed but not put on the PATH."""
     if not re.fullmatch(r"\d+\.\d+", version):
         return None
     root = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()

@@ -26,7 +26,7 @@ class PipSettings:
 
 
 def read_pip_settings() -> PipSettings:
-    """Starting pip takes 0.4 s of CPU time, so ask only when an index is needed."""
+    """Ask pip for its settings. That takes 0.4 s of CPU, so do it only if an index is needed."""
     listed = _ask_pip()
     values = {
         key.removeprefix(section): value

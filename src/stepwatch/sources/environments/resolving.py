@@ -47,7 +47,7 @@ class Resolver:
         self._variables = variables
 
     def resolve(self, needs: Needs, preferred: Sequence[str] = ()) -> Resolution:
-        """Keeps the versions in `preferred` that fit, so that revisions differ only as needed."""
+        """Resolve, keeping the `preferred` versions that fit, so that revisions differ little."""
         if not needs.pins and not needs.declared:
             return Resolution(())
         if has_gpu() or sys.platform != "linux":  # Elsewhere the usual build is the CPU build.

@@ -37,7 +37,7 @@ class Uv:
         variables: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> None:
-        """Raises BuildError with the words in `failure`, unless the machine is to blame."""
+        """Run uv. If it fails, raise BuildError(`failure`), unless the machine is at fault."""
         done = self.run(*arguments, variables=variables, timeout=timeout)
         if done.status:
             blame_the_machine(done.output)
@@ -64,7 +64,7 @@ class Uv:
         ]
 
     def _index_variables(self) -> dict[str, str]:
-        """As variables, so that passwords in addresses stay out of the process list."""
+        """pip's index settings as variables, which keeps passwords out of the process list."""
         pip = self.pip
         variables = {
             "UV_DEFAULT_INDEX": None if pip.no_index else pip.index_url,
@@ -78,5 +78,5 @@ class Uv:
 
 
 def _may_exist(link: str) -> bool:
-    """pip passes over a missing folder, where uv would stop."""
+    """False for a missing folder, which pip ignores but uv would stop at."""
     return "://" in link or Path(link).exists()

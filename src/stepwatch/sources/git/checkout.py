@@ -31,19 +31,19 @@ class Checkout:
         return cls(Path(os.fsdecode(top).rstrip("\n")).resolve())
 
     def ask(self, *arguments: str | Path) -> str:
-        """git's answer, or nothing if it has none."""
+        """Run git and return its output, or "" if it fails."""
         try:
             return os.fsdecode(git(self.top, *arguments)).strip()
         except GitError:
             return ""
 
     def files(self, folder: Path) -> list[str]:
-        """Those that are committed or could be, relative to `folder`."""
+        """The tracked and the unignored files, relative to `folder`."""
         listing = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         return sorted(set(os.fsdecode(listing).split("\0")[:-1]))
 
     def minds(self, folder: Path) -> bool:
-        """Whether files written there would turn up as untracked, in a folder that is not kept."""
+        """Whether a folder in the clone is neither ignored nor holds tracked files."""
         return folder.is_relative_to(self.top) and not (
             self.ask("check-ignore", "--", folder / "file") or self.ask("ls-files", "--", folder)
         )
@@ -55,7 +55,7 @@ class Checkout:
 
     @property
     def address(self) -> str | None:
-        """Of the repository's page."""
+        """The address of the repository's web page."""
         return self.remote and web_address(self.ask("config", f"remote.{self.remote}.url"))
 
     @property
@@ -68,7 +68,7 @@ class Checkout:
 
 
 def web_address(remote: str) -> str | None:
-    """Without any password that the remote's address holds. None for a path."""
+    """A remote's web address, without any password. None for a path."""
     found = _ADDRESS.fullmatch(remote)
     if not found:
         return None

@@ -28,7 +28,7 @@ def borrow(repository: Repository, folder: Path, *, bare: bool) -> Repository:
 
 
 def home_of(repository: Repository, commit: str) -> Repository:
-    """Only the lender knows where to fetch what its commits lack."""
+    """The repository to fetch a commit's missing objects in: the lender, if it has the commit."""
     lender = repository.lender
     return lender if lender and commit in lender.first_parents([commit]) else repository
 
@@ -36,7 +36,7 @@ def home_of(repository: Repository, commit: str) -> Repository:
 def fetch_missing(
     repository: Repository, commit: str, only: Collection[bytes] | None = None
 ) -> None:
-    """What a partial clone lacks of a commit, at once. git would fetch file by file."""
+    """Fetch in bulk what a partial clone lacks of a commit. git would go file by file."""
     remote = _promisor(repository)
     asked: set[bytes] = set()
     while remote:  # A missing tree hides the files in it.

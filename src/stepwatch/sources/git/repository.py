@@ -40,7 +40,7 @@ def git(folder: Path, *arguments: str | Path, stdin: bytes = b"") -> bytes:
 
 
 def commit_index(folder: Path, message: str, *options: str, parent: str | None = None) -> str:
-    """Not `git commit`, which would run the user's hooks. No ref is moved."""
+    """Commit the index without moving a ref or running the user's hooks."""
     tree = git(folder, *options, "write-tree").decode().strip()
     identity = ("-c", "user.name=stepwatch", "-c", "user.email=stepwatch@example.invalid")
     command = ("commit-tree", "--no-gpg-sign", *(("-p", parent) if parent else ()), "-m", message)
@@ -60,7 +60,7 @@ class Repository:
         return output.split("\n")[:-1]
 
     def own_file(self, name: str) -> Path:
-        """One of git's own, wherever this clone keeps it."""
+        """The path of a file in the git folder, such as "index"."""
         return self.path / os.fsdecode(git(self.path, "rev-parse", "--git-path", name)[:-1])
 
     @cached_property
@@ -99,7 +99,7 @@ class Repository:
         return self._text("rev-list", "--first-parent", "--reverse", "--stdin", stdin=limits)
 
     def first_parents(self, commits: Iterable[str]) -> dict[str, str | None]:
-        """The first parent of at least these commits and their ancestors, if it has them."""
+        """The first parent of each of these commits that is known, and of their ancestors."""
         unknown = [c for c in commits if c not in self._parents and re.fullmatch(r"[0-9a-f]+", c)]
         if unknown:
             query = ("rev-list", "--first-parent", "--parents", "--ignore-missing", "--stdin")
@@ -131,7 +131,7 @@ class Repository:
             return None
 
     def path_between(self, ancestor: str, tip: str) -> list[str]:
-        """Each commit is a parent of the next: its first parent, where that can be."""
+        """The commits from `ancestor` to `tip`, following first parents where possible."""
         query = ("rev-list", "--ancestry-path", "--parents", "--stdin")
         lines = self._text(*query, stdin=[tip, f"^{ancestor}"])
         parents = {commit: rest for commit, *rest in map(str.split, lines)}
@@ -145,11 +145,11 @@ class Repository:
         return lines[0].split()[1:]
 
     def ancestors(self, commit: str) -> set[str]:
-        """Through every parent, and with the commit itself."""
+        """The commit and all its ancestors, through every parent."""
         return set(self._text("rev-list", "--stdin", stdin=[commit]))
 
     def unreachable(self, commits: Sequence[str]) -> set[str]:
-        """Those that no branch, tag or other ref leads to, and some of their ancestors."""
+        """Those of the commits that no ref leads to, and some of their ancestors."""
         return set(self._text("rev-list", "--stdin", "--not", "--all", stdin=commits))
 
     def describe(self, commits: Sequence[str]) -> list[Revision]:

@@ -123,7 +123,7 @@ def _unreadable(repository: Repository, commit: str, error: GitError) -> CannotM
 
 
 def _take_over_origin(repository: Repository, folder: Path) -> None:
-    """Submodules may have addresses relative to where the repository came from."""
+    """Copy the origin's address to `folder`, since submodule addresses may be relative to it."""
     query = ("config", "--default", "", "--get", "remote.origin.url")
     if origin := os.fsdecode(git(repository.path, *query)).strip():
         git(folder, "config", "--", "remote.origin.url", origin)

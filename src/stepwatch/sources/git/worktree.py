@@ -12,7 +12,7 @@ from stepwatch.sources.git.repository import Repository, commit_index, git
 
 
 def snapshot(repository: Repository, folder: Path) -> tuple[Repository, Revision]:
-    """Files that git does not track yet are included, unless it ignores them."""
+    """Commit the work tree, with unignored new files, in a scratch repository at `folder`."""
     top = repository.path
     if not (top / ".git").exists():
         raise UsageError(

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def release_id(package: str, version: Version) -> str:
-    """Looks like a commit hash to asv, and depends on no other release."""
+    """A release's id: it looks like a commit hash to asv, and depends on no other release."""
     name = f"{canonicalize_name(package)}=={canonicalize_version(version)}"
     return hashlib.sha1(name.encode(), usedforsecurity=False).hexdigest()
 
@@ -39,7 +39,7 @@ def select_releases(
     stored: Mapping[str, Revision],
     measured: Collection[str],
 ) -> list[Revision]:
-    """In version order. The index is asked only about what the store does not know."""
+    """The selected releases in version order. The index is asked only if the store lacks them."""
     exact = {spec: version for spec in selection.specs if (version := _version(spec))}
     ranges = [spec for spec in selection.specs if spec not in exact] if selection.specs else [""]
     chosen = [release_id(package, version) for version in exact.values()]
@@ -61,7 +61,7 @@ def select_releases(
 
 
 def installed_release(package: str, python: Interpreter | None) -> Revision:
-    """No index is asked, so it is dated by its installation."""
+    """The release that `python` holds, dated by its installation since no index is asked."""
     if python is None:
         raise UsageError("--installed needs an existing environment. Name it with --python PATH.")
     name = canonicalize_name(package)
@@ -100,7 +100,7 @@ class _Catalogue:
         return version in self._files and all(file.is_yanked for file in self._files[version])
 
     def within(self, spec: str, python: str) -> list[str]:
-        """Pre-releases, yanked ones and those for other Pythons must be asked for by version."""
+        """The release ids in a range, without pre-releases, yanked ones or other Pythons'."""
         contains = _range(spec)
         versions = [
             version
@@ -160,7 +160,7 @@ def _installable(file: "DistributionPackage", python: str) -> bool:
 
 
 def _runs_on(filename: str, python: str) -> bool:
-    """A source archive may build anywhere. A wheel says where it runs."""
+    """Whether a file may run on this Python: any source archive, or a wheel whose tags fit."""
     minor = re.fullmatch(r"3\.(\d+)(\.\d+)?", python)
     offered = re.fullmatch(r".*-([^-]+-[^-]+-[^-]+)\.whl", filename)
     return not (minor and offered and _tags(int(minor[1])).isdisjoint(tags.parse_tag(offered[1])))

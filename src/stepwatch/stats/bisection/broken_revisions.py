@@ -9,14 +9,14 @@ _TRIES_WITHIN = 8
 
 
 class BrokenRevisions:
-    """Both ends of the line work."""
+    """Chooses substitutes for broken positions. Both ends of the line must work."""
 
     def __init__(self, working: Collection[int], broken: Collection[int]) -> None:
         self._working = sorted(working)
         self._broken = sorted(broken)
 
     def instead_of(self, position: int) -> int | None:
-        """What to try for a position. None where it is taken to be broken."""
+        """The position to measure in place of this one. None if it is taken to be broken."""
         low, high, broken = self._around(position)
         if not broken:
             return position

@@ -15,14 +15,14 @@ LARGE_COUNT_JUMP = 3
 """Times the threshold: a count that moves this far is expected to show in the time."""
 
 _SHARES = np.array([0.3, 0.45, 0.6, 0.8, 1, 1.25, 1.6, 2.2, 3.5])
-"""How large the step may be, beside the whole difference. Other steps make up the rest."""
+"""The step sizes considered, as multiples of the whole difference."""
 _TRUST_IN_COUNTS = 0.9
 _SURVEYED = 8
 _LEAST_NOISE = 0.04  # As a share of the whole difference.
 
 
 def count_jumps(seen: Observations, stretch: Link) -> dict[Link, float]:
-    """Between neighbours that were counted, in the direction that the whole stretch moved."""
+    """The count jumps between counted neighbours, in the direction of the whole stretch."""
     low, high = stretch
     if low not in seen.counts or high not in seen.counts:
         return {}
@@ -57,7 +57,7 @@ def count_bump(seen: Observations, stretch: Link) -> int | None:
 def uncounted(
     seen: Observations, stretch: Link, last: int, broken: BrokenRevisions
 ) -> tuple[int, ...]:
-    """The middles of long gaps between the revisions that were tried, if counts are to be had."""
+    """Positions to count next: the middles of long untried gaps, if the row has counts."""
     tried = sorted(at for at in (*seen.working, *seen.broken) if stretch[0] <= at <= stretch[1])
     gaps = sorted(((b - a, a) for a, b in pairwise(tried)), reverse=True)
     middles = (start + gap // 2 for gap, start in gaps if gap > max(1, last / _SURVEYED))
@@ -114,7 +114,7 @@ def most_informative_pair(
     ready: Collection[int],
     opening_cost: float,
 ) -> Link:
-    """The pair whose answer is least predictable, for what it costs in measurements."""
+    """The pair whose answer is least predictable, relative to its cost in measurements."""
     below, best = np.cumsum(chances), int(chances.argmax())
     quantiles = below.searchsorted([0.25, 0.5, 0.75]).tolist()
     wanted = {low + i for each in (best, *quantiles) for i in (each - 1, each)}

@@ -27,7 +27,7 @@ class Observation:
 
     purpose: Purpose
     values: Mapping[int, float | None]
-    """None for one that cannot be measured."""
+    """Values by position. None for a revision that cannot be measured."""
     counts: Mapping[int, float] = field(default_factory=dict)
     """A counter that is nearly free of noise, where it was taken."""
     load: Hashable = None
@@ -69,7 +69,7 @@ class Observations:
         return self._judge(pairs, link, self.sizes) if pairs else None
 
     def confirming(self, link: Link) -> Difference | None:
-        """With the noise as it was known then, so that later turns cannot undo a confirmation."""
+        """Judge a link's confirming pairs by the noise known then, so no later turn undoes it."""
         if link not in self.fresh:
             return None
         then = {

@@ -46,21 +46,21 @@ class NextTurn:
     purpose: Purpose
     positions: tuple[int, ...]
     beside: tuple[int, ...] = ()
-    """More to count at the same time, each in a turn of its own."""
+    """More positions to count at the same time, each in a turn of its own."""
 
 
 @dataclass
 class Progress:
-    """Where the search stands. It is over when there is no probe."""
+    """Where the search stands. It is over when there is no `next_turn`."""
 
     next_turn: NextTurn | None = None
     ends: Difference | None = None
     steps: dict[Link, Difference] = field(default_factory=dict)
-    """The confirmed ones that reach the threshold, largest first."""
+    """The confirmed steps that reach the threshold, largest first."""
     candidates: list[int] = field(default_factory=list)
     """Where the step that is being sought may lie."""
     likeliest: list[int] = field(default_factory=list)
-    """The fewest of them that hold it with a chance of 80 %."""
+    """The fewest candidates that hold the step with a chance of 80 %."""
     unexplained: dict[Link, Difference] = field(default_factory=dict)
     """Stretches that seem to differ, with no step confirmed in them."""
     settled: bool = False
@@ -70,7 +70,7 @@ class Progress:
     """The revision at which the counter moves most, with its count before and after."""
     renewal: Renewal = Renewal.NO
     at_limit: bool = False
-    """The pairs that it still wants are more than its limits allow."""
+    """Whether the next turn's link already has the most pairs that the limits allow."""
 
     @property
     def outcome(self) -> Outcome:
@@ -93,7 +93,7 @@ class Search:
     def advance(
         self, turns: Sequence[Observation], ready: Collection[int] = (), opening_cost: float = 0.0
     ) -> Progress:
-        """A revision that is not `ready` costs `opening_cost` measurements more."""
+        """Plan the next turn. A revision that is not `ready` costs `opening_cost` more rounds."""
         return _Planner(self, turns, ready, opening_cost).progress
 
 
@@ -170,7 +170,7 @@ class _Planner:
             self._search_for_a_bump(stretch)
 
     def _examine(self, stretches: Sequence[Link], accounted: bool) -> list[Link]:
-        """Compare the ends of each, and then search the plainest first. Returns the level ones."""
+        """Compare each stretch's ends and search the largest difference. Returns the level ones."""
         level, differing = [], []
         for stretch in stretches:
             evidence = self._seen.about(stretch)
@@ -191,14 +191,14 @@ class _Planner:
             seen.counts_are_values
             and max(count_jumps(seen, stretch).values(), default=0) < seen.matters
         ):
-            return  # It creeps, and no step is left that could reach the threshold.
+            return  # A gradual change: no step is left that could reach the threshold.
         self.progress.unexplained[stretch] = _with_verdict(evidence)
         if not self.progress.next_turn:
             next_turn = self._locate(stretch, evidence)
             self.progress.next_turn = None if self._tried_enough(stretch, evidence) else next_turn
 
     def _search_for_a_bump(self, stretch: Link) -> None:
-        """Level ends may hide a change that was undone. Counts show that at little cost."""
+        """Look between level ends for a change that was undone, which counts show cheaply."""
         if self.progress.next_turn:
             return
         if peak := count_bump(self._seen, stretch):
@@ -233,7 +233,7 @@ class _Planner:
         return abs(evidence.size) > max(seen.matters, 2 * evidence.error)
 
     def _tried_enough(self, stretch: Link, whole: Difference) -> bool:
-        """A difference may be many small steps, so the effort is bounded by what one would need."""
+        """Whether the search has spent what one step would need. There may be only small ones."""
         seen = self._seen
         since = max((seen.last_confirming[link] for link in self._steps), default=0)
         spent = sum(
@@ -304,7 +304,7 @@ class _Planner:
 def _with_verdict(
     evidence: Difference, verdict: Verdict | None = None, differs: bool = True
 ) -> Difference:
-    """The search asks for less than an alarm does, since it confirms what it finds."""
+    """Set the verdict by the search's rule, which is laxer than an alarm's as it confirms later."""
     direction: Verdict = "higher" if evidence.size > 0 else "lower"
     return replace(evidence, verdict=verdict or (direction if differs else "inconclusive"))
 

@@ -42,7 +42,7 @@ def find_steps(
     least_step: float = LEAST_STEP,
     price: float = PRICE,
 ) -> list[Step]:
-    """`values` are finite. `run_level` is the log of how slow the runner was at each."""
+    """Find the steps in finite `values`. `run_level` is the runner's log slowness at each."""
     if is_exact(values):
         return exact_steps(values, run_level)
     if len(values) < 2 * SHORTEST_END:
@@ -60,7 +60,7 @@ def find_steps(
 
 
 class _Scale:
-    """Logarithms where all values are positive, and otherwise their like across zero."""
+    """Transforms values by log if all are positive, and otherwise by arcsinh."""
 
     def __init__(self, values: Values) -> None:
         self.is_log = bool(values.min() > 0)
@@ -78,13 +78,13 @@ class _Scale:
 class _Fit(NamedTuple):
     raw: Values
     values: Values
-    """Without the runner's part."""
+    """`raw` without the runner's part."""
     noise: Noise
     segments: Segments
 
 
 def _fit(values: Values, runner: Values | None, least_size: float, price: float) -> _Fit | None:
-    """Twice: the first cuts show the noise and the runner's part well enough for the second."""
+    """Segment twice: the first pass estimates the noise and the runner's part for the second."""
     least_noise = least_size * _LEAST_NOISE
     corrected, response = values, 0.0
     if runner is not None:
@@ -120,7 +120,7 @@ class _MeasuredStep(NamedTuple):
 
 
 def _measure(fit: _Fit, runner: Values | None, stretches: list[Trend]) -> Iterator[_MeasuredStep]:
-    """From as few points as will do, so that what happened far from a step is not part of it."""
+    """Size each step from the fewest nearby points that will do, so distant changes stay out."""
     bounds = [0, *(each.cut.index for each in stretches if each.cut), len(fit.values)]
     for i, (left, right) in enumerate(pairwise(stretches)):
         assert right.cut
@@ -155,7 +155,7 @@ def _without_flicker(fit: _Fit, measured: list[_MeasuredStep]) -> Iterator[_Meas
     bounds = [0, *(each.cut.index for each in kept), len(values)]
     for each, start, index, end in zip(kept, bounds, bounds[1:], bounds[2:], strict=False):
         if len(kept) < len(measured):
-            # The stretches beside it may have been at different ones of the two levels.
+            # The stretches on either side may have been at different levels of the flicker.
             sides = values[start:index], values[index:end]
             size = best_overlay(*sides, each.after - each.before, usual[index])
             each = each._replace(after=each.before + size)

@@ -17,7 +17,7 @@ _SHARE_GAINED = 0.6
 
 class Trend(NamedTuple):
     cut: Cut | None
-    """Where it begins, unless it is the first."""
+    """Where the trend begins. None for the first."""
     slope: float
 
 

@@ -11,7 +11,7 @@ from stepwatch.stats.robust import Values
 
 
 def is_exact(values: Values) -> bool:
-    """Most values repeat the one before, and few are blips, as from a coarse timer."""
+    """Whether most values repeat the one before, with few blips such as a coarse timer gives."""
     moves = np.flatnonzero(_differ(values[1:], values[:-1])) + 1
     if 2 * len(moves) > len(values) - 1:
         return False

@@ -14,7 +14,7 @@ _FAR_OUT = 5
 
 
 def suspect_step(values: Values, run_level: Values | None, since: int) -> Step | None:
-    """A far jump with too few points around it to tell a step from outliers."""
+    """Find a large recent jump that has too few points to be told from outliers."""
     recent = slice(max(since, len(values) - 30), None)
     if is_exact(values) or values[recent].min() <= 0:
         return None

@@ -20,7 +20,9 @@ _BURST = 1.7  # A few jumps say little, so they count only where they are this m
 _USUAL_RESPONSE, _RESPONSE_SPREAD = 0.8, 0.3
 _ALIKE_RUNS = 0.04  # Runs whose levels are this close were probably on the same kind of runner.
 _FEWEST_ALIKE = 4
-_OWN_SHAPE_POINTS = 20  # With as many residuals, their own shape counts for half of its most.
+_OWN_SHAPE_POINTS = (
+    20  # With this many residuals, their own shape gets half of its greatest weight.
+)
 _OWN_SHAPE_SHARE = 0.8
 _BANDWIDTH = 0.7
 _MIDDLE, _CELLS_PER_UNIT = 600, 6
@@ -35,13 +37,13 @@ class Noise:
     scales: Values
     """The same, raised in bursts of noise."""
     examples: Values
-    """In units of `usual`. They give the noise its shape, such as a second level or a skew."""
+    """Noise samples in units of `usual`, which give its shape, such as a second level or a skew."""
     one_per_point: bool = False
     redundancy: float = 1.0
     """How many points say as much as one independent point would."""
 
     def log_likelihoods(self, values: Values, levels: Values) -> Likelihoods:
-        """Of each level (rows) for each point (columns)."""
+        """The log likelihood of each level (rows) for each point (columns)."""
         offsets = values.astype(np.float32) - levels.astype(np.float32)[:, None]
         density = _student(offsets / self.scales.astype(np.float32))
         share = _OWN_SHAPE_SHARE * len(values) / (len(values) + _OWN_SHAPE_POINTS)
@@ -53,7 +55,7 @@ class Noise:
         return likelihoods
 
     def _density_of_examples(self, distance: Likelihoods) -> Likelihoods:
-        """A kernel density, in which no point vouches for itself."""
+        """A leave-one-out kernel density of the examples."""
         own, asked = _cells(self.examples), _cells(distance)
         table = np.convolve(np.bincount(own, minlength=2 * _MIDDLE + 1), _KERNEL, "same")
         table[[0, -1]] = 0
@@ -66,7 +68,7 @@ class Noise:
 
 
 def noise_from_jumps(values: Values, least: float) -> Noise:
-    """Jumps between neighbours show the noise before any step is known."""
+    """Estimate the noise from the jumps between neighbours, before any step is known."""
     jumps = np.abs(np.diff(values))
     jumps = np.append(jumps[0], jumps)
     small, typical = running_quantiles(jumps, _WIDE, (_SMALL_JUMP_SHARE, _JUMP_SHARE))
@@ -108,7 +110,7 @@ def response_to(runner_shifts: Values, shifts: Values) -> float:
 
 
 def bias_of_alike_runs(runner: Values, residuals: Values, scales: Values) -> Values:
-    """What a straight response leaves: one kind of processor may suit this benchmark."""
+    """The mean residual on similar runners: one kind of processor may suit this benchmark."""
     totals, counts = _sums_over_alike(runner, np.clip(residuals, -8 * scales, 8 * scales))
     bias: Values = totals / (counts + _FEWEST_ALIKE)
     return bias
@@ -131,7 +133,7 @@ def _redundancy(residuals: Values) -> float:
 
 
 def _student(distance: Likelihoods) -> Likelihoods:
-    """Up to a constant. Written out for four degrees of freedom, as a power is slow."""
+    """Student's t density up to a constant, written out for 4 degrees of freedom for speed."""
     base = np.square(distance)
     base *= 1 / TAIL_WEIGHT
     base += 1

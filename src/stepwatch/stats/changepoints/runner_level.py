@@ -23,7 +23,7 @@ class Witnesses:
 
     def __init__(self, logs: Values) -> None:
         self._deviations, self.restarts = _deviations(logs)
-        """Where every benchmark is new, so that the levels on either side cannot be compared."""
+        """The positions where every benchmark is new, across which levels cannot be compared."""
         self._ordered = np.sort(self._deviations, axis=0)
         self._counts = np.isfinite(self._ordered).sum(axis=0)
 
@@ -44,7 +44,7 @@ class Witnesses:
 
 
 def _deviations(logs: Values) -> tuple[Values, list[int]]:
-    """Each value against its benchmark's recent values, from which the runner was taken out."""
+    """Each value less its benchmark's recent runner-corrected median, and the restarts."""
     columns = np.ascontiguousarray(logs.T)
     deviations = np.full_like(columns, np.nan)
     recent = np.full((len(logs), _MEMORY), np.nan)

@@ -15,7 +15,7 @@ _WORTH_TWO_CUTS = 5.5
 
 
 def candidate_cuts(values: Values, scales: Values, least_size: float) -> NDArray[np.intp]:
-    """Where the means on either side differ most, at any of a few widths. Often nowhere."""
+    """The indices where the means on either side differ most, at a few widths. Often none."""
     count, pad = len(values), _WIDTHS[-1]
     smooth = median_of_three(values)
     weights = 1 / np.square(scales)

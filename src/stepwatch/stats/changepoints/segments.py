@@ -12,13 +12,13 @@ from stepwatch.stats.changepoints.noise import Noise
 from stepwatch.stats.robust import TAIL_WEIGHT, Values, median, median_of_three
 
 SHORTEST_END = 3
-"""Fewer points at either end of a series may be outliers."""
+"""The fewest points of a stretch at either end of a series. Fewer may be outliers."""
 
 PLAIN_STEP = 2.5
-"""In units of the noise. Smaller steps may be the noise wandering."""
+"""In units of the noise. Smaller steps may be drift."""
 
 SHORTEST_INNER = 5
-"""A shorter stretch is more often noise, and costs more."""
+"""An inner stretch with fewer points is more often noise, and costs more."""
 
 _BRIEF_SURCHARGE = 1.5
 _MOST_LEVELS = 96
@@ -39,11 +39,11 @@ class Cut:
 class Segments(NamedTuple):
     cuts: list[Cut]
     levels: Values
-    """For each point."""
+    """The fitted level at each point."""
 
 
 def segment(values: Values, noise: Noise, candidates: NDArray[np.intp], price: float) -> Segments:
-    """`price` is the log likelihood that a cut must gain."""
+    """Cut a series into level stretches. `price` is the log likelihood that a cut must gain."""
     levels = _levels(values, noise.usual)
     likelihoods = noise.log_likelihoods(values, levels)
     totals = np.zeros((len(likelihoods), len(values) + 1))
@@ -52,7 +52,7 @@ def segment(values: Values, noise: Noise, candidates: NDArray[np.intp], price: f
     best = levels[np.diff(totals[:, bounds], axis=1).argmax(axis=0)]
     located = []
     for i, size in enumerate(np.abs(np.diff(best)), start=1):
-        # Wandering noise makes a step less certain, but does not blur the place of a large one.
+        # Drift makes a step less certain, but does not blur the place of a large one.
         plain = size > 2 * PLAIN_STEP * noise.usual[bounds[i]]
         start, guess, end = bounds[i - 1 : i + 2]
         located.append(_locate(totals, start, guess, end, noise.redundancy if plain else 1))
@@ -74,7 +74,7 @@ def segment(values: Values, noise: Noise, candidates: NDArray[np.intp], price: f
 
 
 def best_overlay(before: Values, after: Values, shift: float, scale: float) -> float:
-    """Where noise has two levels, `shift` may lead from the lower one to the upper one."""
+    """The shift that best overlays two stretches. With two-level noise it may not be `shift`."""
     shifts = np.sort(np.subtract.outer(after[:_MOST_COMPARED], before[-_MOST_COMPARED:]), axis=None)
     reach = 2.5 * scale
 
@@ -108,7 +108,7 @@ def fitted_levels(values: Values, cuts: list[Cut]) -> Values:
 
 
 def _levels(values: Values, scales: Values) -> Values:
-    """An even grid, left out where the series never stays."""
+    """The candidate levels: an even grid, left out where the series never stays."""
     stays, spacing = median_of_three(values), median(scales) * _LEVEL_SPACING
     while True:
         cells = np.unique(np.round(stays / spacing))
@@ -119,7 +119,7 @@ def _levels(values: Values, scales: Values) -> Values:
 
 
 def _best_cuts(totals: Values, candidates: list[int], price: float) -> list[int]:
-    """Exact over the candidates. For each level it keeps the best past that ends there."""
+    """The optimal cuts among the candidates, by dynamic programming over levels."""
     places = [*candidates, totals.shape[1] - 1]
     reached = np.ascontiguousarray(totals[:, places].T)
     best_past, came_from = np.zeros(len(totals)), np.full(len(totals), -1)
@@ -152,7 +152,7 @@ def _best_cuts(totals: Values, candidates: list[int], price: float) -> list[int]
 
 
 def _locate(totals: Values, start: int, guess: int, end: int, sharpness: float) -> Cut:
-    """Weigh every place between the neighbouring cuts."""
+    """Place a cut, with its plausible range, between the neighbouring cuts."""
     first = min(guess, max(start + SHORTEST_END, guess - _FARTHEST_MOVE))
     last = max(guess, min(end - SHORTEST_END, guess + _FARTHEST_MOVE))
     places = totals[:, first : last + 1]

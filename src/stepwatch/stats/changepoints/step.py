@@ -13,7 +13,7 @@ class Step:
     ratio: float | None
     """After / before, close to the step. None where before is zero."""
     interval: tuple[float, float] | None
-    """For the ratio, at 99 %. None unless all values are positive."""
+    """The ratio's 99 % interval. None unless all values are positive."""
     before: float
     after: float
     earliest: int

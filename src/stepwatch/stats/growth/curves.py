@@ -12,7 +12,7 @@ _FARTHEST = 1e30
 
 
 class Curves:
-    """The best one for each power. Neither overhead nor factor may be negative."""
+    """The best-fitting curve for each power. Neither overhead nor factor may be negative."""
 
     def __init__(self, sizes: Values, values: Values, margins: Values) -> None:
         """`sizes` ascend. `margins` are half the intervals of the values' logarithms."""
@@ -36,7 +36,7 @@ class Curves:
         self._slack = least + self._allowance - misfits
         self.best_power = float(_POWERS[misfits.argmin()])
 
-        # A little error in the power is a large one far away, so a whole one that fits goes first.
+        # A small error in the power is large far away, so prefer a whole power that fits.
         whole = (p for p in _WHOLE_POWERS if self._slack[_POWERS.searchsorted(p)] >= 0)
         self.power = next(whole, self.best_power)
         chosen = int(_POWERS.searchsorted(self.power))
@@ -53,7 +53,7 @@ class Curves:
         return (self._overhead + self._factor * grown) * self._unit
 
     def interval_at(self, size: float) -> tuple[float, float]:
-        """Over the curves that fit. Any power fits a part too small to see, so there is a limit."""
+        """The range of the curves that fit, up to `power` + 1: any power fits a tiny part."""
         fitting = (self._slack >= 0) & (self.power + 1 >= _POWERS)
         x = self._relative(size) ** _POWERS[fitting]
         middles = self._overheads[fitting] + self._factors[fitting] * x

@@ -23,16 +23,16 @@ _ERROR_OF_A_MEDIAN = 1.2  # Against that of a mean, for three values or more.
 @dataclass(frozen=True, eq=False)
 class Growth:
     sizes: Values
-    """Those that had a positive value, the smallest first."""
+    """The sizes that had a positive value, the smallest first."""
     values: Values
     exponent: float
     interval: tuple[float, float]
-    """At 95 %."""
+    """The exponent's 95 % interval."""
     _margins: Values
     """Half the interval of each value's logarithm."""
 
     def at(self, size: float) -> float:
-        """By the curve overhead + factor × size^power, so a fixed cost is not multiplied."""
+        """Project to `size` by overhead + factor × size^power, so a fixed cost is not scaled."""
         return self._curves.at(size) ** self._direction
 
     def interval_at(self, size: float) -> tuple[float, float]:
@@ -46,7 +46,7 @@ class Growth:
 
     @property
     def overhead(self) -> float | None:
-        """None for a value that falls with size."""
+        """The fixed cost. None for a value that falls with size."""
         return self._curves.overhead if self._direction > 0 else None
 
     @property
@@ -94,7 +94,7 @@ def fit_growth(
 
 
 def exponents_of(sizes: Values, values: Values) -> Values:
-    """For each row of `values`, which has a column for each size. NaN where there is none."""
+    """The exponent of each row of `values`, which has a column per size. NaN if it has none."""
     usable = is_usable(values)
     counts = usable.sum(axis=1)
     x = np.where(usable, np.log(sizes), 0)
