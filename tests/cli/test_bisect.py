@@ -1,14 +1,23 @@
 """`bisect`, on generated repositories whose benchmarks have a simulated clock."""
 
 import signal
-import time
 
 import pytest
+from support.processes import wait_until
 from support.stores import write_nights
 from support.toy import PACKAGE, SUITE
 
 TIMED = ("--bench", "time_work")
 BROKEN = {"src/toy/__init__.py": "raise RuntimeError('half done')"}
+HANGS_ONCE_A_TRIAL_IS_STORED = """
+import os, pathlib, signal
+
+def setup():
+    release = pathlib.Path(os.environ["TRACE"])
+    logs = () if release.exists() else release.parent.glob("watch/results/*/batches/*.jsonl")
+    if any('"trial"' in log.read_text() for log in logs):
+        signal.pause()
+"""
 
 
 def history(toy, *runs):
@@ -166,16 +175,13 @@ def test_an_incident_s_id_stands_for_its_range_and_is_kept(toy):
 
 
 def test_it_resumes_after_an_interrupt_and_starts_afresh_once_done(toy):
-    toy.suite(SUITE.replace("    toy.work()", "    toy.work(); __import__('time').sleep(0.02)"))
+    toy.suite(SUITE + HANGS_ONCE_A_TRIAL_IS_STORED)
     commits = history(toy, (10, 9), (20, 7))
     process = toy.start("bisect", f"{commits[0]}..{commits[-1]}", *TIMED)
-    while (
-        process.poll() is None
-        and sum(p.read_text().count("\n") for p in toy.results.rglob("*.jsonl")) < 6
-    ):
-        time.sleep(0.01)
+    wait_until(lambda: any('"trial"' in log.read_text() for log in toy.results.rglob("*.jsonl")))
     process.send_signal(signal.SIGINT)
     assert "resumes" in process.communicate()[1]
+    toy.trace.touch()
     taken = sum(len(trial["rounds"]) for trial in toy.logged("trial"))
     resumed = bisect(toy, commits, *TIMED)
     in_all = sum(len(trial["rounds"]) for trial in toy.logged("trial"))

@@ -85,10 +85,10 @@ def test_an_improvement_is_explained_by_what_went(explain):
 
 def test_the_statement_of_a_timeraw_benchmark_is_profiled(toy):
     toy.suite("def timeraw_import():\n    return 'import toy'\ntimeraw_import.repeat = 1")
-    slow = "import time\ndef wait():\n    time.sleep(0.3)\nwait()"
+    slow = "def add_up():\n    sum(range(20_000_000))\nadd_up()"
     commits = toy.commit(), toy.commit(files={"src/toy/__init__.py": slow})
     row = toy.json("compare", *commits, "--explain", status=1)["rows"][0]
     assert any(
-        "wait" in (x["function"], *(c["function"] for c in x["callers"]))
+        "add_up" in (x["function"], *(c["function"] for c in x["callers"]))
         for x in row["explanation"]
     )

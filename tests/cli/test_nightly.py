@@ -76,6 +76,16 @@ def test_a_week_of_nights(watched):
     assert mended["projects"][0]["bisections"] == []
 
 
+def test_an_incident_is_followed_in_its_own_row_and_not_in_one_whose_name_ends_alike(toy):
+    toy.suite("import toy\ndef track_load():\n    return toy.COST", module="loading")
+    toy.suite("def track_load():\n    return 1", module="lazy_loading")
+    commits = [toy.commit(cost) for cost in (10, 10, 20, 20)]
+    toy.stepwatch("run", commits[0], commits[-1], "--bench", "load")
+    (incident,) = alarms(night(toy, "--bench", "load", status=1))
+    assert incident["culprit"]["revision"] == commits[2]
+    assert {each["row"][0] for each in toy.logged("bisection")} == {"loading.track_load"}
+
+
 def test_a_dry_run_gives_the_plan_and_measures_nothing(watched):
     toy = watched
     commits = [toy.commit() for _ in range(6)]

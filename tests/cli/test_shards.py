@@ -1,12 +1,12 @@
+import json
 import shutil
 
 import pytest
 
 SUITE = """
-import os, time, toy
+import toy
 
 def track_part(part):
-    time.sleep(0.4 if part == "slow" else 0)
     return toy.COST
 
 track_part.params = ["slow", "a", "b", "c", "d"]
@@ -28,6 +28,11 @@ def test_shards_split_by_recorded_cost_and_keep_anchors_with_their_rows(toy):
     toy.suite(SUITE)
     anchor = toy.commit(10)
     toy.stepwatch("run")
+    (log,) = toy.results.rglob("*.jsonl")
+    entries = toy.entries(log)
+    for round in (entry["round"] for entry in entries if "round" in entry):
+        round["duration"] = 100 if "slow" in round["row"][2][0] else 1
+    log.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
     new = toy.commit(20)
     # In one folder the second shard sees what the first has measured, as under Slurm.
     for shard in ("2/2", "1/2"):
@@ -38,7 +43,7 @@ def test_shards_split_by_recorded_cost_and_keep_anchors_with_their_rows(toy):
 
 
 def test_with_no_costs_each_row_still_goes_to_exactly_one_shard(toy):
-    toy.suite(SUITE.replace("0.4", "0"))
+    toy.suite(SUITE)
     toy.commit()
     parts = []
     for index in (1, 2, 3):

@@ -10,6 +10,7 @@ from support.toy import write_files
 
 from stepwatch.config.project import load_projects
 from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.fleet import branch
 from stepwatch.jobs import sync
 from stepwatch.jobs.merge import pack
 
@@ -156,6 +157,25 @@ def test_values_outlive_retired_logs_on_a_new_branch(toy, runner):
     toy.results = two.results
     assert len(toy.logged("batch")) == 2
     assert [toy.values(commit_id(night)) for night in range(4)] == before
+
+
+def test_a_large_log_travels_in_pieces_and_much_in_several_commits(
+    toy, origin, runner, monkeypatch
+):
+    one, two = runner("one"), runner("two")
+    write_nights(one.results, 4, lambda *_: 1.0, lambda _: 1.0)
+    one.write("triage/exact.jsonl", "{}\n" * 333 + "\n")
+    monkeypatch.setattr(branch, "PIECE_SIZE", 1000)
+    for module in (branch, sync):
+        monkeypatch.setattr(module, "AT_ONCE", 4000)
+    one.call(sync.push)
+    listing = toy.git("-C", origin, "ls-tree", "-r", "-l", "results").splitlines()
+    assert max(int(line.split()[3]) for line in listing) == 1000
+    assert int(toy.git("-C", origin, "rev-list", "--count", "results")) > 1
+    tip = toy.git("-C", origin, "rev-parse", "results")
+    two.call(sync.push)
+    assert two.files() == one.files()
+    assert toy.git("-C", origin, "rev-parse", "results") == tip
 
 
 def test_links_and_climbing_paths_on_the_branch_are_not_followed(toy, origin, runner):

@@ -42,7 +42,7 @@ class Renewal(IntEnum):
 
 
 def need_of(difference: Difference, threshold: float, most_pairs: float = math.inf) -> Need:
-    """What more pairs could settle. A level row needs them if they can decide, or hide much."""
+    """What more pairs could settle. A level row needs them if they decide, or it may hide much."""
     if difference.exact:
         sure = difference.changed and difference.pairs >= FEWEST_EXACT_PAIRS
         unsure = not (sure or difference.verdict == "same")

@@ -1,0 +1,130 @@
+"""The store's arrays, held against the same rules applied to one round at a time."""
+
+import math
+import random
+import statistics
+
+import numpy as np
+import pytest
+from asv_runner.statistics import compute_stats
+
+from stepwatch.model.records import (
+    VALUE,
+    Benchmark,
+    Failure,
+    Round,
+    Row,
+    current_rounds,
+    own_rounds,
+)
+from stepwatch.stats.sample_summary import summarise
+from stepwatch.store.columns import RoundColumns
+from stepwatch.store.log import BatchLog, Entry, Suite
+from stepwatch.store.store import Store
+from stepwatch.store.tabulating import tabulate
+from stepwatch.verdicts.along_series import SeriesVerdicts, partners_along
+from stepwatch.verdicts.pairing import compare_revisions
+
+SUITE = Benchmark("time_a", type="time"), Benchmark("track_b"), Benchmark("track_exact")
+THRESHOLD = 0.05
+
+
+def untidy_history(seed):
+    """Nights with anchors, revisions measured afresh, failures, and both ways of taking turns."""
+    chance, rounds = random.Random(seed), []
+    levels = np.cumprod([chance.choice([1, 1, 1, 1.03, 1.06, 0.7]) for _ in range(14)]).tolist()
+    for night in range(8):
+        first, noise = chance.randrange(11), chance.choice([0.002, 0.02, 0.2])
+        for benchmark in SUITE:
+            method = chance.choice([None, "slices", "turns"])
+            for index in range(chance.randint(1, 6)):
+                turn = chance.choice([f"n{night}.{len(rounds)}", f"odd{len(rounds)}.01"])
+                for number in range(first, first + 4):
+                    spread = 0 if benchmark.name == "track_exact" else noise
+                    level = levels[number] * chance.lognormvariate(0, spread)
+                    taken = {
+                        "samples": tuple(
+                            level * chance.lognormvariate(0, spread)
+                            for _ in range(chance.randint(1, 5))
+                        ),
+                        "number": chance.choice([None, 7]),
+                        "counters": {"calls": round(100 * levels[number])} if index < 2 else {},
+                    }
+                    odd = {"skipped": "no card"}, {"failure": Failure("exception", "boom")}
+                    rounds.append(
+                        Round(
+                            *(f"c{number:02}", "e", Row(benchmark.name, "", ()), len(rounds) + 1),
+                            launch=chance.choices(["fork", "fresh"], [9, 1])[0],
+                            turn=turn,
+                            index=index,
+                            anchor=number == first,
+                            duration=chance.random(),
+                            method=method,
+                            load=method and f"{night}.{index // 2}",
+                            **chance.choices([taken, *odd], [20, 1, 1])[0],
+                        )
+                    )
+    return rounds
+
+
+def series_with_their_rounds(folder, seed):
+    rounds, log = untidy_history(seed), BatchLog(folder, "box", "toy", {})
+    for entry in [Entry(suite=Suite("s", SUITE)), *(Entry(round=each) for each in rounds)]:
+        log.append(entry)
+    table = tabulate(Store(folder))
+    for series in table.all_series():
+        own = {name: [] for name in sorted(table.revisions)}
+        for round in (each for each in rounds if each.row == series.row):
+            own[round.revision].append(round)
+        yield series, own
+
+
+def test_every_round_comes_back_whole():
+    rounds = untidy_history(0)
+    halves = [RoundColumns.of(part).to_bytes() for part in (rounds[:99], rounds[99:])]
+    wanted = [each for each in rounds if each.revision != "c05"]
+    joined = RoundColumns.joined(map(RoundColumns.from_bytes, halves), lambda x: x[1] != "c05")
+    assert len(wanted) < len(rounds)
+    assert [joined.round(at) for at in range(len(joined.fields))] == wanted
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_value_is_the_median_of_the_own_rounds_or_else_of_the_anchors(tmp_path, seed):
+    for series, by_revision in series_with_their_rounds(tmp_path, seed):
+        values = dict(zip(series.revisions.tolist(), series.values.tolist(), strict=True))
+        for revision, rounds in by_revision.items():
+            standing = own_rounds(rounds) or current_rounds(rounds)
+            samples = [x for round in standing for x in round.samples] or [math.nan]
+            assert series.standing(revision) == (standing or rounds[-1:])
+            expected = pytest.approx(statistics.median(samples), nan_ok=True)
+            assert values[series.numbers[revision]] == expected
+
+
+@pytest.mark.parametrize("metric", [VALUE, "calls"])
+@pytest.mark.parametrize("seed", range(8))
+def test_passing_over_level_neighbours_loses_no_verdict(tmp_path, seed, metric):
+    changes = 0
+    for series, by_revision in series_with_their_rounds(tmp_path, seed):
+        names = [*by_revision]
+        links = dict.fromkeys(zip(names, names[1:], strict=False), THRESHOLD)
+        plain = compare_revisions(by_revision.get, links, series.benchmark, metric)
+        plain = {names.index(after): each for (_, after), each in plain.items()}
+        partners = partners_along(series, np.array([series.numbers[name] for name in names]))
+        verdicts = SeriesVerdicts(series, partners, metric, THRESHOLD)
+        striking = verdicts.striking()
+        assert verdicts.among(range(len(names))) == plain
+        for index, each in plain.items():
+            if each.changed or (metric == VALUE and each.reaches(THRESHOLD)):
+                assert striking[index] == each
+                changes += 1
+    assert changes
+
+
+def test_the_statistics_in_result_files_are_those_of_asv():
+    chance = random.Random(1)
+    cells = [[chance.lognormvariate(0, 0.1) for _ in range(n)] for n in (*range(2, 30), 200)]
+    found = summarise(np.concatenate(cells), np.array([*map(len, cells)]))
+    for samples, ours in zip(cells, found.T, strict=True):
+        theirs = compute_stats(samples, 1)[1]
+        expected = [theirs[key] for key in ("ci_99_a", "ci_99_b", "q_25", "q_75")]
+        assert ours.tolist() == pytest.approx(expected, rel=1e-5)
