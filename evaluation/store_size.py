@@ -1,125 +1,114 @@
-"""How large a store is after a year of nights, and how long it then takes to read.
+"""What the commands cost once a store holds years of nights.
 
-    python evaluation/store_size.py [--rows 30] [--commits 3] [--nights 365]
+    python evaluation/store_size.py [--nights 365] [--rows 200] [--against OTHER_STEPWATCH]
 
-Each night measures its commits in turn with an anchor. The logs are written by stepwatch's own
-classes, with as many random digits as a clock gives. Times are CPU seconds, children included.
+A first night bisects the planted steps and pushes the store to a results branch. Each program then
+starts as a new runner does, with no results and no cache. Times are CPU seconds, children included,
+and memory is the peak of the largest process.
 """
 
 import argparse
-import hashlib
-import itertools
 import json
 import os
-import random
 import shutil
 import subprocess
 import sys
 import tempfile
-from importlib.metadata import distributions
+import time
+from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec.structs import replace
+from generated_nights import DAY, MACHINE, MODULE, Plan, git, name_of, write_project
 
-from stepwatch.model.records import Attempt, Benchmark, Environment, Lock, Revision, Round
-from stepwatch.store.log import BatchLog, Entry, Settled, Suite
-
-VARIABLES = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
-ENV = Environment("virtualenv-py3.11-numpy-setuptools80.10.2-torch2.13.0", "3.11")
-LOCK = Lock("3.11.7", {each.name: each.version for each in distributions()})
-ROUNDS, SAMPLES = 4, 5
-DAY = 86_400_000
-START = 1_700_000_000_000
-CHANCE = random.Random(1)
+NIGHTLY = "nightly", "--machine", MACHINE, "--budget", "3h"
 
 
-def hashed(thing: object) -> str:
-    return hashlib.sha256(str(thing).encode()).hexdigest()
+@dataclass
+class Runner:
+    program: list[str]
+    folder: Path
+
+    def cost(self, *command: str) -> tuple[float, float]:
+        """In seconds and megabytes."""
+        variables = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+        variables["XDG_CACHE_HOME"] = str(self.folder / "cache")
+        with (output := self.folder / "output.txt").open("w") as file:
+            streams = {"stdout": file, "stderr": file}
+            process = subprocess.Popen(
+                [*self.program, *command], cwd=self.folder, env=variables, **streams
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"`{command[0]}` failed:\n{output.read_text()}")
+        return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+    def clone(self, program: list[str], folder: Path) -> "Runner":
+        shutil.copytree(self.folder / "benchmarks", folder / "benchmarks")
+        shutil.copy(self.folder / "asv.conf.json", folder)
+        return Runner(program, folder)
 
 
-def benchmark(number: int) -> Benchmark:
-    name, version = f"training.Loop{number}.time_epoch", hashed(number)
-    code = Path(__file__).read_text()[number * 20 :][:1000]
-    entry = {"name": name, "version": version, "type": "time", "unit": "seconds", "code": code}
-    return Benchmark(name, version, "time", "seconds", asv=entry)
+def report(what: str, runners: list[Runner], *command: str) -> None:
+    costs = [runner.cost(*command) for runner in runners]
+    cells = [f"{seconds:.1f} s, {memory:,.0f} MB" for seconds, memory in costs]
+    ratios = [f"{seconds / costs[0][0]:.1f}×" for seconds, _ in costs[1:]]
+    print("|", " | ".join([what, *cells, *ratios]), "|", flush=True)
 
 
-def write_night(results: Path, night: int, commits: int, suite: Suite) -> None:
-    log = BatchLog(results, "runner", "year", {"cpu": "the same each night"})
-    clock, lock = START + night * DAY, LOCK.id
-    log.batch = replace(log.batch, started=clock)
-    numbers = range(night * commits, (night + 1) * commits + 1)
-    ids = [hashed(number)[:40] for number in numbers]
-    anchor = ids[0] if night else None
-    for entry in (Entry(environment=ENV), Entry(lock=LOCK), Entry(suite=suite)):
-        log.append(entry)
-    for number, id in zip(numbers, ids, strict=True):
-        log.append(Entry(revision=Revision(id, START + number * DAY // commits, depth=number)))
-        attempt = Attempt(id, ENV.name, clock, "inputs", id == anchor, lock, suite.id, 0.2)
-        log.append(Entry(attempt=attempt))
-    slowness = CHANCE.lognormvariate(0, 0.1)
-    rows = [row for each in suite.benchmarks for row in each.rows()]
-    for turn, (index, row) in enumerate(itertools.product(range(ROUNDS), rows)):
-        for id in ids:
-            level = 0.05 * slowness * CHANCE.lognormvariate(0, 0.02)
-            samples = tuple(level * CHANCE.lognormvariate(0, 0.02) for _ in range(SAMPLES))
-            counters = {"major_faults": 0, "peak_memory": 4096 * CHANCE.randrange(3000, 3030)}
-            counters |= {"bytes_read": 0, "bytes_written": 31_415, "calls": 271_828}
-            spent = [round(factor * level, 4) for factor in (9, 7, 2)]
-            clock += int(spent[0] * 1000)
-            place = (clock, "fork", lock, f"{log.batch.id[-12:]}.{turn}", index, id == anchor)
-            taken = (samples, 1, {} if index else counters)
-            log.append(Entry(round=Round(id, ENV.name, row, *place, *spent, *taken)))
-    for id in ids:
-        log.append(Entry(settled=Settled(id, ENV.name)))
-
-
-def cost(folder: Path, *command: object) -> str:
-    process = subprocess.Popen(
-        [sys.executable, "-m", "stepwatch", *map(str, command)],
-        cwd=folder,
-        env=VARIABLES,
-        stdout=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"stepwatch {command[0]} failed")
-    return f"{usage.ru_utime + usage.ru_stime:.1f} s, {usage.ru_maxrss / 1000:.0f} MB"
-
-
-def megabytes(folder: Path, pattern: str) -> str:
+def report_size(what: str, folder: Path, pattern: str) -> None:
     sizes = [path.stat().st_size for path in folder.rglob(pattern)]
-    return f"{sum(sizes) / 1e6:.1f} MB in {len(sizes)} files"
+    print(f"| {what} | {sum(sizes) / 1e6:,.0f} MB in {len(sizes):,} files |", flush=True)
 
 
-def report(what: str, figure: str) -> None:
-    print(f"| {what} | {figure} |", flush=True)
+def write_first_runner(root: Path, plan: Plan) -> Runner:
+    write_project(folder := root / "first", plan)
+    git(root, "init", "--quiet", "--bare", "origin.git")
+    config = json.loads((folder / "asv.conf.json").read_text())
+    config["repo"] = str((folder / "repo").rename(root / "repo"))
+    config["stepwatch"]["results_branch"] = f"{(root / 'origin.git').as_uri()}#results"
+    (folder / "asv.conf.json").write_text(json.dumps(config))
+    return Runner([sys.executable, "-m", "stepwatch"], folder)
+
+
+def measure(root: Path, plan: Plan, against: Path | None) -> None:
+    first = write_first_runner(root, plan)
+    report_size("logs", first.folder / "results", "*.jsonl")
+    report("the first `nightly`: bisect, derive and push", [first], *NIGHTLY)
+    report_size("asv's files", first.folder / "results", "*.json")
+    report_size("the cache", first.folder / "cache", "*.columns")
+    report_size("the branch", root / "origin.git", "*.pack")
+    programs = [first.program, *([[str(against.absolute())]] if against else [])]
+    runners = [first.clone(each, root / f"runner-{i}") for i, each in enumerate(programs)]
+    shutil.rmtree(first.folder)
+
+    report("`nightly` with nothing new, from a fresh clone", runners, *NIGHTLY)
+    report("`nightly` with nothing new, the second time", runners, *NIGHTLY)
+    report("`detect`", runners, "detect")
+    report("`publish`", runners, "publish")
+    source = MODULE.format(factors=plan.factors(plan.total), number=plan.total)
+    (root / "repo/src/toy.py").write_text(source)
+    identity = "-c", "user.name=T", "-c", "user.email=t@example.invalid"
+    git(root / "repo", *identity, "commit", "--quiet", "--all", "--message", "One more")
+    step = plan.steps[-1]
+    one_row = "--machine", MACHINE, "--bench", name_of(step.row)
+    report("`run`, one row at a new commit", runners, "run", "--new", *one_row)
+    behind = plan.total - step.commit
+    report(
+        "`bisect`, 16 commits", runners, "bisect", f"main~{behind + 8}..main~{behind - 8}", *one_row
+    )
+    shutil.rmtree(runners[0].folder / "cache")
+    report("`detect` with no cache", runners[:1], "detect")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"rows": 30, "commits": 3, "nights": 365}.items():
+    for name, default in {"nights": 365, "commits": 5, "rows": 200}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--against", type=Path, help="another release's `stepwatch` program")
     asked = parser.parse_args()
-    suite = Suite("suite", tuple(map(benchmark, range(asked.rows))))
-    with tempfile.TemporaryDirectory() as temporary:
-        origin, runner = Path(temporary, "origin.git"), Path(temporary, "runner")
-        subprocess.run(["git", "init", "--quiet", "--bare", origin], check=True)
-        results = runner / "results"
-        for night in range(asked.nights - 1):
-            write_night(results, night, asked.commits, suite)
-        settings = {"results_branch": f"{origin.as_uri()}#results"}
-        (runner / "asv.conf.json").write_text(json.dumps({"stepwatch": settings}))
-        report("`sync`, deriving and pushing everything", cost(runner, "sync"))
-        write_night(results, asked.nights - 1, asked.commits, suite)
-        report("`sync` after one more night", cost(runner, "sync"))
-        subprocess.run(["git", "-C", origin, "gc", "--quiet"], check=True)
-        report("logs", megabytes(results, "*.jsonl"))
-        report("asv's files", megabytes(results, "*.json"))
-        report("the branch, packed", megabytes(origin, "*.pack"))
-        report("`detect`", cost(runner, "detect"))
-        shutil.rmtree(results / "runner/batches")
-        report("`detect` on asv's files alone", cost(runner, "detect"))
+    start = int(time.time() * 1000) - (asked.nights + 1) * DAY
+    with tempfile.TemporaryDirectory() as root:
+        measure(Path(root), Plan(asked.nights, asked.commits, asked.rows, 3, start), asked.against)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import math
 import random
 import statistics
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -106,7 +107,7 @@ def test_passing_over_level_neighbours_loses_no_verdict(tmp_path, seed, metric):
     changes = 0
     for series, by_revision in series_with_their_rounds(tmp_path, seed):
         names = [*by_revision]
-        links = dict.fromkeys(zip(names, names[1:], strict=False), THRESHOLD)
+        links = dict.fromkeys(pairwise(names), THRESHOLD)
         plain = compare_revisions(by_revision.get, links, series.benchmark, metric)
         plain = {names.index(after): each for (_, after), each in plain.items()}
         partners = partners_along(series, np.array([series.numbers[name] for name in names]))
