@@ -73,7 +73,7 @@ class Soak:
             "publish": ("publish",),
         }
         self.finish(("run", *box, *commits[3:]))
-        AsvStore(toy).write(0, {"track_old": 1}, machine="other")
+        AsvStore(toy.results).write(0, {"track_old": 1}, machine="other")
         toy.results.rename(root / "incoming")
         self.finish(("run", *box, commits[0]))
         shutil.copytree(toy.results, root / "before")

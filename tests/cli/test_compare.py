@@ -6,9 +6,12 @@ import pytest
 from support.toy import PACKAGE, SUITE, write_files
 
 NOISY = """
-import random, toy
+import os, random, toy
 def track_noisy():
-    return toy.COST * random.SystemRandom().lognormvariate(0, {noise})
+    # Each cost has its own fixed draws, since real chance would now and then give a verdict.
+    with open(os.environ["TRACE"] + repr((toy.COST, {noise})), "a") as calls:
+        calls.write(".")
+        return toy.COST * random.Random(repr((toy.COST, calls.tell()))).lognormvariate(0, {noise})
 """
 
 
@@ -81,7 +84,7 @@ def test_releases(toy, index):
 
 
 def test_noise_takes_more_pairs_and_may_end_inconclusive(toy):
-    commits = toy.commit(10), toy.commit(15), toy.commit(15)
+    commits = toy.commit(10), toy.commit(15), toy.commit(15.0)
     toy.suite(NOISY.format(noise=0.05))
     assert toy.json("compare", *commits[:2], status=1)["rows"][0]["ratio"] == pytest.approx(
         1.5, abs=0.25

@@ -34,6 +34,10 @@ class Runner:
         projects = load_projects(self.config)
         return job(projects["toy"], sync.stores_of(projects), *arguments)
 
+    def pack(self, folder):
+        projects = load_projects(self.config)
+        return pack(projects["toy"], projects, folder)
+
     def write(self, name, text):
         write_files(self.results, {name: text})
 
@@ -90,7 +94,7 @@ def test_all_projects_travel_and_the_clone_is_left_as_it_was(toy, origin, runner
     assert toy.json("sync", "--pull-only", "--config", two.config)["projects"]["toy"]["pulled"] == 3
     assert two.files().items() > one.files().items()
     assert (two.folder / "other/results/triage/a.jsonl").exists()
-    assert two.call(pack, toy.root / "packed") == {"toy": 1, "../other": 0}
+    assert two.pack(toy.root / "packed") == {"toy": 1, "../other": 0}
     one.call(sync.push)
     assert toy.git("-C", origin, "rev-list", "--count", "results") == "1"
 
@@ -228,7 +232,7 @@ def test_a_refused_push_says_why_and_is_made_up_for_later(toy, origin, runner):
     toy.git("-C", origin, "config", "receive.hideRefs", "refs/heads/results")
     with pytest.raises(CannotMeasureError, match="hidden ref"):
         one.call(sync.push)
-    assert one.call(pack, toy.root / "packed")["toy"] == 1
+    assert one.pack(toy.root / "packed")["toy"] == 1
     toy.git("-C", origin, "config", "--unset", "receive.hideRefs")
     one.call(sync.push)
     assert "toy/triage/a.jsonl" in on_branch(toy, origin)
