@@ -43,6 +43,6 @@ def stored_rounds(folder):
     store = Store(folder)
     return {
         (setting, revision): store.rounds_at(setting, revision)
-        for setting, revisions in store.logs.index.coverage.items()
+        for setting, revisions in store.logs.coverage.items()
         for revision in revisions
     }

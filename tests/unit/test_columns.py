@@ -123,7 +123,7 @@ def test_passing_over_level_neighbours_loses_no_verdict(tmp_path, seed, metric):
 
 def test_the_statistics_in_result_files_are_those_of_asv():
     chance = random.Random(1)
-    cells = [[chance.lognormvariate(0, 0.1) for _ in range(n)] for n in (*range(2, 30), 200)]
+    cells = [[chance.lognormvariate(0, 0.1) for _ in range(n)] for n in (*range(1, 30), 200)]
     found = summarise(np.concatenate(cells), np.array([*map(len, cells)]))
     for samples, ours in zip(cells, found.T, strict=True):
         theirs = compute_stats(samples, 1)[1]

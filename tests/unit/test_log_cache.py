@@ -7,12 +7,15 @@ import pytest
 from support.reading import detected, stored_rounds
 from support.stores import EPOCH, commit_id, write_nights
 
-from stepwatch.model.records import Round, Row
+from stepwatch.measure.deadline import OutOfTime
+from stepwatch.model.records import Attempt, Failure, Round, Row
 from stepwatch.store import log as log_format
-from stepwatch.store.history import Setting
+from stepwatch.store.costs import row_costs
+from stepwatch.store.history import History, Setting
 from stepwatch.store.log import BatchLog, Entry
 from stepwatch.store.logs import cache as log_cache
-from stepwatch.store.logs import index, segment
+from stepwatch.store.logs import folder as log_folder
+from stepwatch.store.logs import segment
 from stepwatch.store.store import Store
 
 NIGHTS = 8
@@ -33,7 +36,7 @@ def decoded(monkeypatch):
     """The names of the logs that were read. All are large enough to be cached."""
     names, read_log = [], segment.read_log
     monkeypatch.setattr(segment, "read_log", lambda path: names.append(path.stem) or read_log(path))
-    for module in (segment, index):
+    for module in (segment, log_folder):
         monkeypatch.setattr(module, "WORTH_CACHING", 0)
     return names
 
@@ -134,6 +137,34 @@ def test_asking_about_a_revision_reads_only_the_logs_that_have_it(results, monke
     assert len(store.measured(SETTING)) == NIGHTS
     assert len(store.rounds_at(SETTING, commit_id(3))) == 2
     assert opened == ["n0003", "n0004"]
+
+
+def test_a_refresh_that_is_interrupted_loses_nothing(results, monkeypatch):
+    def interrupt(*_):
+        raise OutOfTime
+
+    store = Store(results)
+    before = store.measured(SETTING)
+    write_nights(results, NIGHTS + 1, lambda *_: 1, lambda _: 1)
+    with monkeypatch.context() as patch, pytest.raises(OutOfTime):
+        patch.setattr(History, "add_log", interrupt)
+        store.refresh()
+    assert store.measured(SETTING) == before
+    store.refresh()
+    assert store.measured(SETTING) == before | {commit_id(NIGHTS)}
+
+
+def test_a_row_that_has_long_failed_to_import_is_not_looked_for_all_the_way_back(results):
+    gone, log = Row("gone.time_x", "", ()), BatchLog(results, "box", "toy", {})
+    log.append(Entry(round=Round(commit_id(0), "e", gone, EPOCH, "fork", samples=(1,), duration=1)))
+    for night in range(1, NIGHTS):
+        failures = {"gone": Failure("import", "no such module")}
+        log.append(Entry(attempt=Attempt(commit_id(night), "e", EPOCH, "", failures=failures)))
+    store, asked = Store(results), set()
+    rounds_at = store.rounds_at
+    store.rounds_at = lambda setting, revision: asked.add(revision) or rounds_at(setting, revision)
+    row_costs(store, SETTING)
+    assert asked == {*map(commit_id, range(NIGHTS - 5, NIGHTS))}
 
 
 def test_a_long_batch_goes_on_in_further_logs_and_is_still_one_batch(tmp_path, monkeypatch):

@@ -33,12 +33,13 @@ _PUSH = (
     *_IMPATIENT,
     *("push", "--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"),
 )
-
+# Logs are mostly random digits: on a year of them, deltas took minutes to find and saved nothing.
+_NO_DELTAS = ("-c", "core.bigFileThreshold=100k")
 
 PIECE_SIZE = 96 * 2**20
 """GitHub refuses files over 100 MiB, so a larger one goes as NAME, NAME.2, NAME.3 and so on."""
 AT_ONCE = 32_000_000
-"""How many bytes are read from the branch, or pushed to it, in one go."""
+"""How many bytes are read from the branch, or committed to it, in one go."""
 
 
 class Blob(NamedTuple):
@@ -163,8 +164,8 @@ class ResultsBranch:
             for pieces in group:
                 yield b"".join(output.read(int(output.readline()) + 1)[:-1] for _ in pieces)
 
-    def push(self, parent: str | None, files: Mapping[str, bytes], message: str) -> str:
-        """Add a commit, and return it. It is refused if the branch has moved on from `parent`."""
+    def commit(self, parent: str | None, files: Mapping[str, bytes], message: str) -> str:
+        """Make a commit that adds these files to `parent`, and return it."""
         draft = f"{self._private}/draft"
         committer = f"stepwatch <> {int(time.time())} +0000"
         stream = [f"commit {draft}\ncommitter {committer}\n".encode(), _data(message.encode())]
@@ -173,15 +174,18 @@ class ResultsBranch:
         for path, content in {MARKER: MARKER_TEXT, **files}.items():
             for number, start in enumerate(range(0, len(content) + 1, PIECE_SIZE), start=1):
                 name = f"{path}.{number}" if start else path
-                stream += [
-                    f"M 100644 inline {name}\n".encode(),
-                    _data(content[start : start + PIECE_SIZE]),
-                ]
+                piece = content[start : start + PIECE_SIZE]
+                stream += [f"M 100644 inline {name}\n".encode(), _data(piece)]
         commands = b"".join([*stream, b"done\n"])
-        git(self._folder, "fast-import", "--quiet", "--force", "--done", stdin=commands)
-        git(self._folder, *_PUSH, "--", self._remote, f"{draft}:{self._ref}")
-        git(self._folder, "update-ref", f"{self._private}/fetched", draft)
+        git(
+            self._folder, *_NO_DELTAS, "fast-import", "--quiet", "--force", "--done", stdin=commands
+        )
         return git(self._folder, "rev-parse", draft).decode().strip()
+
+    def push(self, commit: str) -> None:
+        """It is refused if the branch has moved on meanwhile."""
+        git(self._folder, *_NO_DELTAS, *_PUSH, "--", self._remote, f"{commit}:{self._ref}")
+        git(self._folder, "update-ref", f"{self._private}/fetched", commit)
 
 
 def results_branch(root: Project) -> ResultsBranch | None:

@@ -60,7 +60,7 @@ def share_of(shard: Shard, store: Store, machine: str, tips: Sequence[str | None
 def _balanced(store: Store, machine: str, count: int) -> dict[str, int]:
     """The costliest first, each to the shard that has least so far."""
     milliseconds: Counter[str] = Counter()
-    for setting in (each for each in store.logs.index.coverage if each.machine == machine):
+    for setting in (each for each in store.logs.coverage if each.machine == machine):
         for row, cost in row_costs(store, setting).items():
             milliseconds[_unit(setting.env, store.history.benchmark_of(row), row)] += round(
                 cost * 1000

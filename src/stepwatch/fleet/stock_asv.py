@@ -49,7 +49,7 @@ class AsvFiles:
         if logged := self._deriver.benchmarks():
             path = self._folder / BENCHMARKS_FILE
             write_object(path, existing_object(path) | logged | {"version": 2})
-        for machine in sorted({setting.machine for setting in self._store.logs.index.coverage}):
+        for machine in sorted({setting.machine for setting in self._store.logs.coverage}):
             self._add_machine(self._folder / machine / MACHINE_FILE, {})
             self._deriver.write_results(machine)
 

@@ -60,7 +60,7 @@ def sync(root: Project, stores: Mapping[str, Store], pull_only: bool) -> Synced 
                 for name, each in merged.items():
                     synced.pulled[name] += each.logs
                 if not pull_only:
-                    _push(branch, tip, merged, synced.pushed)
+                    synced.pushed = _push(branch, tip, merged)
             break
         except GitError as error:
             faults += 1
@@ -83,25 +83,21 @@ def _pull(branch: ResultsBranch, tip: Tip, name: str, store: Store) -> Merged:
     return merge_into(store, zip(lacking, contents, strict=True))
 
 
-def _push(
-    branch: ResultsBranch, tip: Tip, stores: Mapping[str, Merged], counts: dict[str, int]
-) -> None:
-    """Much goes in several commits, so that little is in memory. `counts` follows them."""
-    parent, size = tip.commit, 0
-    waiting: dict[tuple[str, str], bytes] = {}
+def _push(branch: ResultsBranch, tip: Tip, stores: Mapping[str, Merged]) -> dict[str, int]:
+    """Returns how many files each project added. Much goes in several commits, to save memory."""
+    counts, head, size = dict.fromkeys(stores, 0), tip.commit, 0
+    waiting: dict[str, bytes] = {}
 
     def commit() -> str:
-        files = {f"{project_folder(name)}/{file}": x for (name, file), x in waiting.items()}
-        made = branch.push(parent, files, f"Add {counted(len(files), 'file')} of results")
-        for name, _ in waiting:
-            counts[name] += 1
-        waiting.clear()
-        return made
+        return branch.commit(head, waiting, f"Add {counted(len(waiting), 'file')} of results")
 
     for name, store in stores.items():
         for file, content in store.lacking_on(tip.inside(project_folder(name))):
-            waiting[name, file] = content
-            if (size := size + len(content)) > AT_ONCE:
-                parent, size = commit(), 0
+            if size > AT_ONCE:
+                head, waiting, size = commit(), {}, 0
+            waiting[f"{project_folder(name)}/{file}"] = content
+            size += len(content)
+            counts[name] += 1
     if waiting:
-        commit()
+        branch.push(commit())
+    return counts

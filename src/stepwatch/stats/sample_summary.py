@@ -14,7 +14,9 @@ def summarise(samples: Values, lengths: NDArray[np.intp]) -> Values:
     """Four rows: the ends of each median's 99 % interval, and the quartiles. NaN for no samples."""
     found = np.full((4, len(lengths)), np.nan)
     for cells, ordered in by_length(samples, lengths):
-        if (rank := _rank_of_the_bound(ordered.shape[1])) is None:
+        if ordered.shape[1] == 1:
+            found[:2, cells] = [[-np.inf], [np.inf]]
+        elif (rank := _rank_of_the_bound(ordered.shape[1])) is None:
             found[:2, cells] = _below(ordered), -_below(-ordered[:, ::-1])
         else:
             found[:2, cells] = ordered[:, rank], ordered[:, -1 - rank]

@@ -16,7 +16,7 @@ class RecentRounds:
 
     def __init__(self, store: Store, setting: Setting) -> None:
         self._store, self._setting = store, setting
-        coverage = store.logs.index.coverage.get(setting, {})
+        coverage = store.logs.coverage.get(setting, {})
         self._coverage = sorted(coverage.items(), key=lambda each: -each[1].moment)
 
     def of(self, row: Row) -> Iterator[list[Round]]:
@@ -31,14 +31,14 @@ class RecentRounds:
 
 def row_costs(store: Store, setting: Setting) -> dict[Row, float]:
     """Seconds for one revision. Of a benchmark that was edited only the last version counts."""
-    recent, coverage = RecentRounds(store, setting), store.logs.index.coverage.get(setting, {})
+    recent, coverage = RecentRounds(store, setting), store.logs.coverage.get(setting, {})
     row_sets = dict.fromkeys(
         each.own for each in sorted(coverage.values(), key=lambda c: -c.moment)
     )
     newest = {row.label: row for rows in reversed(row_sets) for row in sorted(rows)}
     costs = {}
     for row in newest.values():
-        taken = islice((each for each in recent.of(row) if each[-1].duration), _RECENT)
+        taken = (each for each in islice(recent.of(row), _RECENT) if each[-1].duration)
         if seconds := [sum(round.duration for round in rounds) for rounds in taken]:
             costs[row] = statistics.median(seconds)
     return costs

@@ -16,7 +16,8 @@ from stepwatch.store.coverage import Coverage
 from stepwatch.store.files import as_text
 from stepwatch.store.history import History, Setting
 from stepwatch.store.log import Entry
-from stepwatch.store.logs.index import Logs, SegmentIndex
+from stepwatch.store.logs.folder import LogFolder
+from stepwatch.store.logs.index import LogIndex, SegmentIndex
 from stepwatch.store.logs.segment import Segment
 
 
@@ -43,8 +44,12 @@ class Store:
         self._rounds: dict[tuple[Setting, str], dict[Row, list[Round]]] = {}
 
     @cached_property
-    def logs(self) -> Logs:
-        return Logs(self.folder, self.workers)
+    def _log_folder(self) -> LogFolder:
+        return LogFolder(self.folder, self.workers)
+
+    @property
+    def logs(self) -> LogIndex:
+        return self._log_folder.index
 
     @property
     def contents(self) -> Contents:
@@ -57,8 +62,8 @@ class Store:
 
     def refresh(self) -> None:
         """Take in what was written since. Only the files that changed are read again."""
-        self.logs.refresh()
         self._contents, self._indexes, self._rounds = None, {}, {}
+        self._log_folder.refresh()
 
     def add(self, batch: Batch, entry: Entry) -> None:
         """An entry that was just appended to a log. `coverage` follows at the next refresh."""
@@ -117,7 +122,7 @@ class Store:
         """A file that was derived from the rounds that the logs now hold yields only its seal."""
         current = {
             (setting.machine, Seal.for_rounds(setting, *each))
-            for setting, by_revision in self.logs.index.coverage.items()
+            for setting, by_revision in self.logs.coverage.items()
             for each in by_revision.items()
         }
         return self._files.read(paths, current)
@@ -140,9 +145,9 @@ class Store:
                 setting, revision = Setting(as_text(path.parent.name), cells.env), cells.revision
                 history.revisions.setdefault(revision, Revision(revision, cells.date))
                 history.environments.setdefault(cells.env, Environment(cells.env, cells.python))
-                if revision in logs.index.coverage.get(setting, ()):
+                if revision in logs.coverage.get(setting, ()):
                     beside_logs[setting.machine] += cells.rounds(logs.moments(setting, revision))
                 else:
                     stock[setting].append(cells)
         foreign = (Segment.of(machine, rounds) for machine, rounds in beside_logs.items())
-        return Contents(history, SegmentIndex([*logs.index.segments, *foreign]), dict(stock))
+        return Contents(history, SegmentIndex([*logs.segments, *foreign]), dict(stock))

@@ -75,7 +75,7 @@ def doubts(findings: Findings, setting: Setting) -> Iterator[Followup]:
 
 def new_packages(store: Store, setting: Setting, line: Sequence[str]) -> Iterator[Followup]:
     """The last change of lock that no pair shows, since the anchor had the new packages too."""
-    history, coverage = store.history, store.logs.index.coverage.get(setting, {})
+    history, coverage = store.history, store.logs.coverage.get(setting, {})
     locks = {revision: each.latest for revision, each in coverage.items() if each.latest[0]}
     after, *earlier = [revision for revision in reversed(line) if revision in locks] or [""]
     for before in earlier:

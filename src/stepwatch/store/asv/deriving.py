@@ -21,6 +21,7 @@ from stepwatch.store.asv.result_rows import Precedence, ResultRows
 from stepwatch.store.asv.writing import (
     COLUMNS,
     as_list,
+    encode_derived,
     encode_results,
     existing_object,
     existing_results,
@@ -85,11 +86,11 @@ class Deriver:
 
     def __init__(self, store: Store, batch_log: BatchLog | None = None) -> None:
         store.refresh()
-        self._store, self._logs, self._batch_log = store, store.logs, batch_log
+        self._store, self._batch_log = store, batch_log
         for within in ("", "*/", "*/batches/"):
             remove_abandoned_drafts(store.folder, within)
         self._targets: dict[Path, _Target] = {}
-        for setting, revisions in self._logs.index.coverage.items():
+        for setting, revisions in self._store.logs.coverage.items():
             for revision in revisions:
                 self._add_target(setting, revision)
 
@@ -105,12 +106,12 @@ class Deriver:
 
     def benchmarks(self) -> dict[str, Any]:
         """The entries for benchmarks.json, as last logged."""
-        logged = self._logs.history.benchmarks
+        logged = self._store.logs.history.benchmarks
         return {name: next(reversed(versions.values())).asv for name, versions in logged.items()}
 
     def foreign_rows(self, machine: str, file: ResultFile) -> dict[str, AsvRow]:
         """Those that no log accounts for. They came from stock asv."""
-        logged = self._logs.moments(Setting(machine, file.env_name), file.commit_hash)
+        logged = self._store.logs.moments(Setting(machine, file.env_name), file.commit_hash)
         return {
             row.benchmark: row
             for row in file.rows()
@@ -136,7 +137,7 @@ class Deriver:
 
     def _write(self, machine: str, targets: Sequence[_Target]) -> list[_Target]:
         """Returns the files that must wait until the rows that it took over from them are read."""
-        history, coverage = self._logs.history, self._logs.index.coverage
+        history, coverage = self._store.logs.history, self._store.logs.coverage
         hardware = existing_object(self._store.folder / machine / asv_files.MACHINE_FILE)
         hardware.pop("version", None)
 
@@ -162,7 +163,7 @@ class Deriver:
 
     def _cells(self, setting: Setting, revisions: list[str]) -> Iterator[tuple[str, LoggedCells]]:
         for start in range(0, len(revisions), _REVISIONS_AT_ONCE):
-            yield from self._logs.index.cells(setting, {*revisions[start:][:_REVISIONS_AT_ONCE]})
+            yield from self._store.logs.cells(setting, {*revisions[start:][:_REVISIONS_AT_ONCE]})
 
     def _write_file(self, stale: _Stale, cells: LoggedCells, rows: ResultRows) -> bool:
         """False if rows of stock asv had to be copied into a log first."""
@@ -182,10 +183,10 @@ class Deriver:
             return False
         file, derived = existing if existing and foreign else empty, rows.of(cells)
         file = replace(file, durations=file.durations | empty.durations)
-        content = encode_results(file, foreign, derived)
+        content = encode_derived(file, foreign, derived)
         if len(content) > limits.LARGEST_FILE * 0.99:  # The logs keep the samples.
             brief = {name: row[: COLUMNS.index("samples")] for name, row in derived.items()}
-            content = encode_results(file, foreign, brief)
+            content = encode_derived(file, foreign, brief)
         replace_file(path, content if foreign else stale.seal.put_on(content))
         return True
 
@@ -198,7 +199,7 @@ class Deriver:
             isinstance(content, FileCells)
             and content.revision == revision
             and not content.flaws
-            and not any(content.rounds(self._logs.moments(setting, revision)))
+            and not any(content.rounds(self._store.logs.moments(setting, revision)))
         ):
             return None
         return existing_results(path)
@@ -215,7 +216,7 @@ class Deriver:
             replace_file(path, msgspec.json.Encoder().encode_lines([Entry(format=FORMAT), entry]))
 
     def _empty_file(self, target: _Target, hardware: dict[str, Any]) -> ResultFile:
-        (setting, revision, _), history = target, self._logs.history
+        (setting, revision, _), history = target, self._store.logs.history
         attempts = history.attempts.get(setting, {}).get(revision)
         environment = history.environments.get(setting.env) or Environment(setting.env, "")
         described = history.revisions[revision]

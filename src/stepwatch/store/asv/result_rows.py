@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 _NAN = msgspec.Raw(b"NaN")
 """asv has NaN for skipped or not measured, and null for failed."""
+_UNBOUNDED = msgspec.Raw(b"-Infinity"), msgspec.Raw(b"Infinity")
+"""The interval of a single sample. msgspec would write null."""
 
 Precedence = tuple[bool, int]
 """A value goes before a failure, and then the newer before the older."""
@@ -121,6 +123,8 @@ def _columns(cells: LoggedCells) -> list[list[Any]]:
         lengths.tolist(),
         [listed[start:end] for start, end in itertools.pairwise([0, *ends])],
     ]
+    for cell in np.flatnonzero(lengths == 1).tolist():
+        timing[0][cell], timing[1][cell] = _UNBOUNDED
     for cell, column in itertools.product(np.flatnonzero(lengths == 0).tolist(), timing):
         column[cell] = None
     return [

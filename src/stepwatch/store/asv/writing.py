@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from stepwatch.store.asv import asv_files
 from stepwatch.store.asv.asv_files import ResultFile
@@ -24,13 +24,19 @@ COLUMNS = [
 ]
 
 
-def encode_results(
-    file: ResultFile, rows: Iterable[AsvRow] = (), derived: Mapping[str, list[Any]] | None = None
+def encode_results(file: ResultFile, rows: Iterable[AsvRow] = ()) -> bytes:
+    """The file with these rows of stock asv. Runners compare its bytes, so they must not change."""
+    results = dict(sorted({row.benchmark: as_list(row.columns) for row in rows}.items()))
+    return json.dumps(asdict(replace(file, result_columns=COLUMNS, results=results))).encode()
+
+
+def encode_derived(
+    file: ResultFile, rows: Iterable[AsvRow], derived: Mapping[str, list[Any]]
 ) -> bytes:
-    """The file with these rows of stock asv, which go before any derived ones of the same name."""
+    """The rows of stock asv go before any derived ones of the same name."""
     # Only the standard encoder writes their NaN as asv does, and only msgspec is quick.
     theirs = {row.benchmark: msgspec.Raw(json.dumps(as_list(row.columns))) for row in rows}
-    results = dict(sorted({**(derived or {}), **theirs}.items()))
+    results = dict(sorted({**derived, **theirs}.items()))
     return msgspec.json.encode(replace(file, result_columns=COLUMNS, results=results))
 
 

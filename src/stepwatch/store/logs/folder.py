@@ -1,0 +1,60 @@
+"""The logs of a results folder, each read once for as long as it stays the same."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from stepwatch.parallel import map_in_parallel
+from stepwatch.store.files import Signature, signature_of
+from stepwatch.store.limits import UNUSABLE
+from stepwatch.store.log import LOG_PATTERN
+from stepwatch.store.logs.cache import LogCache
+from stepwatch.store.logs.index import LogIndex
+from stepwatch.store.logs.segment import SUMMARY, WORTH_CACHING, Segment, derive, open_segment
+
+_BYTES_PER_WORKER = 20_000_000  # With fewer, a fork costs more than it saves.
+
+
+class LogFolder:
+    def __init__(self, results_dir: Path, workers: int = 1) -> None:
+        self._results_dir, self._workers = results_dir, workers
+        self._cache = LogCache(results_dir)
+        self._signatures: dict[Path, Signature] = {}
+        self.index = LogIndex({})
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take in the logs that are new or have grown, whoever wrote them.
+
+        A deadline may interrupt this anywhere, so the index is replaced only once it is whole.
+        """
+        found = {path: signature_of(path) for path in sorted(self._results_dir.glob(LOG_PATTERN))}
+        if found != self._signatures:
+            changed = {
+                path: now for path, now in found.items() if now != self._signatures.get(path)
+            }
+            kept = {path: each for path, each in self.index.logs.items() if path in found}
+            self.index = LogIndex(kept | dict(self._open(changed)))
+            self._signatures = found
+
+    def _open(self, logs: dict[Path, Signature]) -> Iterator[tuple[Path, Segment | str]]:
+        def derived(path: Path) -> tuple[bytes, bytes | None] | str:
+            try:
+                return derive(path, logs[path], self._cache)
+            except UNUSABLE as error:
+                return str(error)
+
+        lacking = []
+        for path, signature in logs.items():
+            if summary := self._cache.read(path, signature, SUMMARY):
+                yield path, open_segment(path, signature, self._cache, summary, None)
+            else:
+                lacking.append(path)
+        sizes = [logs[path].size for path in lacking]
+        workers = min(self._workers, sum(sizes) // _BYTES_PER_WORKER)
+        for path, parts in zip(lacking, map_in_parallel(derived, lacking, workers), strict=True):
+            if isinstance(parts, str):
+                yield path, parts
+            else:
+                yield path, open_segment(path, logs[path], self._cache, *parts)
+        if max(sizes, default=0) >= WORTH_CACHING:
+            self._cache.tidy([*self._results_dir.glob(LOG_PATTERN)])
