@@ -58,13 +58,15 @@ class SeriesVerdicts:
         known = ~np.isnan(self._before + self._after)
         self._partners = partners.where(known)
         self._before, self._after = self._before[known], self._after[known]
-        self.indices, self._starts = np.unique(self._partners.later, return_index=True)
+        self._starts = np.flatnonzero(np.diff(self._partners.later, prepend=-1))
+        self.indices = self._partners.later[self._starts]
         """Those with a verdict: the two neighbours were partners."""
         self._judged: dict[int, Difference] = {}
 
     def among(self, indices: Iterable[int]) -> dict[int, Difference]:
         """The verdicts at those of `indices` that have one."""
-        wanted = np.intersect1d(self.indices, np.fromiter(indices, np.intp)).tolist()
+        asked = np.fromiter(indices, np.intp)
+        wanted = sorted(asked[np.isin(asked, self.indices, kind="table")].tolist())
         self._judge({*wanted} - self._judged.keys())
         return {index: self._judged[index] for index in wanted}
 
