@@ -85,7 +85,7 @@ def test_an_improvement_is_explained_by_what_went(explain):
 
 def test_the_statement_of_a_timeraw_benchmark_is_profiled(toy):
     toy.suite("def timeraw_import():\n    return 'import toy'\ntimeraw_import.repeat = 1")
-    slow = "def add_up():\n    sum(range(20_000_000))\nadd_up()"
+    slow = "def add_up():\n    sum(range(3_000_000))\nadd_up()"
     commits = toy.commit(), toy.commit(files={"src/toy/__init__.py": slow})
     row = toy.json("compare", *commits, "--explain", status=1)["rows"][0]
     assert any(

@@ -77,7 +77,7 @@ class Index:
         return "application/vnd.pypi.simple.v1+json", body
 
     def __enter__(self):
-        threading.Thread(target=self.server.serve_forever, daemon=True).start()
+        threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
     def __exit__(self, *_):

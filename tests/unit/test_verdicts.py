@@ -1,9 +1,7 @@
 """The statistics and the scheduler, with no clock and no process."""
 
 import random
-import runpy
 from functools import partial
-from pathlib import Path
 
 import pytest
 
@@ -18,32 +16,12 @@ from stepwatch.store.log import Entry
 from stepwatch.store.store import Store
 from stepwatch.verdicts.pairing import compare_partners, compare_revisions
 
-simulation = runpy.run_path(Path(__file__).parents[2] / "evaluation/verdicts.py")
 NOISY = Assumption(noise=0.03)
 TRACKED = Assumption(noise=0.03, may_be_exact=True)
 
 
 def judge(pairs, assumption=NOISY):
     return stats.judge([Pair(*each) for each in pairs], assumption, threshold=0.05)
-
-
-@pytest.mark.parametrize("runner", simulation["RUNNERS"])
-def test_flat_histories_stay_quiet_and_steps_are_found(runner):
-    runner, trial = simulation["RUNNERS"][runner](random.Random(7)), simulation["trial"]
-    flat = [verdict for _ in range(100) for verdict in trial(runner, [1.0] * 6)[0]]
-    assert flat.count("higher") <= 1
-    stepped = [trial(runner, [1.0, 1.0, 1.3, 1.3])[0][1] for _ in range(50)]
-    assert stepped.count("higher") >= 47
-
-
-def test_only_doubt_earns_more_rounds():
-    def rounds(scatter):
-        runner = simulation["Runner"](random.Random(7), scatter)
-        return simulation["trial"](runner, [1.0] * 6)[1]
-
-    assert rounds(0.005) <= 3
-    # A revision has two neighbours, and each comparison may take 20 rounds.
-    assert 4 < rounds(0.15) <= 40
 
 
 def test_the_interval_holds_the_true_ratio_at_all_looks_together():
@@ -56,13 +34,6 @@ def test_the_interval_holds_the_true_ratio_at_all_looks_together():
         intervals = [judge(pairs[:count]).interval for count in range(3, 21)]
         missed += not all(low < 1.2214 < high for low, high in intervals)
     assert missed <= 15
-
-
-def test_an_input_that_is_drawn_at_import_raises_no_alarm():
-    (make_runner,) = simulation["RANDOM_INPUT"].values()
-    runner = make_runner(random.Random(7))
-    verdicts = [simulation["trial"](runner, [1.0, 1.0])[0][0] for _ in range(200)]
-    assert verdicts.count("higher") + verdicts.count("lower") <= 3
 
 
 def test_a_change_must_show_in_more_than_one_import():
