@@ -13,7 +13,7 @@ from stepwatch.store.files import is_plain_name
 # Libraries are imported first: they ask which platform this is, and not what it has.
 WITHOUT_POSIX = """
 import json, os, pathlib, signal, sys, warnings
-import asyncio, filelock, pandas, pyarrow, rich.console, subprocess, uuid
+import asyncio, filelock, pandas, platformdirs, pyarrow, rich.console, subprocess, uuid
 for name in ("fcntl", "resource", "pwd", "grp", "termios"):
     sys.modules[name] = None
 filelock.has_fcntl = False
