@@ -43,7 +43,8 @@ def explain(toy):
 def test_more_calls_of_a_dependency_from_a_new_function(explain, toy):
     added = "def update():\n    dependency.refresh()\ndef draw(step):\n    update()\n"
     after = "\n\n# Every line below has moved.\n" + BEFORE[: BEFORE.index("def draw")] + added
-    row, commits = explain(after + BEFORE[BEFORE.index("def steady") :])
+    costly = DEPENDENCY.replace("20_000", "200_000")  # Far above the noise in `steady`.
+    row, commits = explain(after + BEFORE[BEFORE.index("def steady") :], dependency=costly)
     (suspect,) = row["explanation"]
     assert (
         suspect.items()

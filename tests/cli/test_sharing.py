@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import statistics
 
 import pytest
 from support.processes import is_running, state_of, wait_until
@@ -40,8 +41,9 @@ class Sleeps(Base):
         time.sleep(0.06)
 
 class Naps(Base):
+    repeat = 3
     def time_naps(self):
-        spin(0.06), time.sleep(0.004), spin(0.06)
+        spin(0.13), time.sleep(0.02), spin(0.13)
 
 class WatchesTheClock(Base):
     def time_watches(self):
@@ -137,12 +139,15 @@ def test_the_method_follows_from_what_a_row_does(measured, benchmark, method):
     assert {(each["method"], "samples" in each) for each in rounds} == {(method, True)}
 
 
-@pytest.mark.parametrize(
-    ("benchmark", "least"),
-    [("time_sleeps", 0.06), ("time_naps", 0.121), ("time_watches", 0.06), ("time_child", 0.06)],
-)
-def test_no_wait_is_lost(measured, benchmark, least):
-    assert min(x for each in measured.rounds(benchmark) for x in each["samples"]) >= least
+@pytest.mark.parametrize("benchmark", ["time_sleeps", "time_watches", "time_child"])
+def test_no_wait_is_lost_in_whole_turns(measured, benchmark):
+    assert min(x for each in measured.rounds(benchmark) for x in each["samples"]) >= 0.06
+
+
+def test_a_nap_as_long_as_a_slice_counts(measured):
+    # The median, since a nap that starts in the instant of a stop does go on in the pause.
+    samples = [x for each in measured.rounds("time_naps") for x in each["samples"]]
+    assert statistics.median(samples) >= 0.276
 
 
 def test_each_revision_is_charged_its_own_work_alone(measured):
