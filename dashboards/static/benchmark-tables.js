@@ -10,7 +10,7 @@ function changeLabel(change) {
   const tone = change.runner ? "past" : good ? "good" : "bad";
   const [size, rest] = change.size === null ? [good ? "works again" : "fails"] : change.text.split(" (");
   const text = el(change.incident ? "a" : "span", { href: change.incident && ROOT + change.incident }, size);
-  return [el("strong", { class: tone }, text), " ", el("span", { class: "note" }, rest && `(${rest}`, change.runner && " by the runner")];
+  return [el("strong", { class: tone }, text), " ", el("span", { class: "note" }, rest && `(${rest}`, change.runner && ` by the ${change.cause}`)];
 }
 
 function seriesTable(project, lines, traces) {

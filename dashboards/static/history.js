@@ -38,7 +38,7 @@ function fittedLevels(cells, changes, fewest) {
 }
 
 const changeColour = (change) => themed(change.runner ? "faint" : change.kind === "regression" ? "bad" : "good");
-const changeText = (change) => change.text + (change.runner ? ", by the runner" : "");
+const changeText = (change) => change.text + (change.runner ? `, by the ${change.cause}` : "");
 
 class HistoryChart {
   /** `options`: from and to (columns), focus, dates, log, corrected, counters, nameOf, styleOf, onRange. */

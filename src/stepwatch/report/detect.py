@@ -44,7 +44,7 @@ def incident_summary(
 ) -> Iterator[Text]:
     state = wording.state_in_words(incident)
     kind = ", ".join(filter(None, [wording.kind_in_words(incident), state]))
-    good = incident.kind in ("improvement", "repaired") and incident.cause != "runner"
+    good = incident.kind in ("improvement", "repaired") and not incident.is_artefact
     style = "bold red" if incident.alarms else "bold green" if good else "bold"
     title = line(f"{kind}: {wording.span(incident.before, incident.after)}", style)
     yield title + line(f"  [{incident.id}]  {incident.after.subject}".rstrip(), "not bold dim")

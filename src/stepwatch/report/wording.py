@@ -176,6 +176,8 @@ def dependencies_in_words(incident: Incident) -> str:
 
 
 def kind_in_words(incident: Incident) -> str:
+    if incident.cause == "suite":
+        return "Suite changed"
     if incident.cause == "runner":
         return "Runner " + ("slower" if incident.kind == "regression" else "faster")
     return incident.kind.capitalize()

@@ -26,7 +26,7 @@ def without_refuted(
         if change.difference and change.difference.pairs:
             if code:
                 continue
-        elif code or (packages and change.cause == "dependencies"):
+        elif change.cause != "suite" and (code or (packages and change.cause == "dependencies")):
             new_packages = all(change.locks) and len(set(change.locks)) > 1
             suspected = new_packages and not packages and change.cause != "runner"
             change.cause = "dependencies" if suspected else "runner"

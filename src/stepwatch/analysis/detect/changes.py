@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from stepwatch.analysis.detect.runner_or_code import Cause
+from stepwatch.analysis.detect.runner_or_code import ARTEFACTS, Cause
 from stepwatch.model.records import VALUE, Failure, Kind, Revision
 from stepwatch.stats.pairs import Difference
 from stepwatch.store.series import Series
@@ -50,6 +50,10 @@ class Change:
     @property
     def is_counter(self) -> bool:
         return self.metric != VALUE and not self.exponents
+
+    @property
+    def is_artefact(self) -> bool:
+        return self.cause in ARTEFACTS
 
     @property
     def ratio(self) -> float | None:

@@ -8,11 +8,11 @@ import numpy as np
 
 from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.detect.runner_or_code import Cause, Runner
+from stepwatch.analysis.detect.standing import link_fixes
 from stepwatch.analysis.detect.steps import (
     as_difference,
     confirmed_difference,
     drop_dips,
-    link_fixes,
     partners_locks,
     support_for,
 )

@@ -12,7 +12,9 @@ from stepwatch.stats.changepoints.step import LEAST_STEP, Step
 from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median
 from stepwatch.store.series import Series, Table
 
-Cause = Literal["code", "dependencies", "runner", "unknown"]
+Cause = Literal["code", "dependencies", "runner", "suite", "unknown"]
+ARTEFACTS = ("runner", "suite")
+"""The causes that lie in how it was measured, and say nothing about the watched project."""
 
 _COMPARED = 15
 _BEYOND_ANY_RUNNER = math.log(2.5)

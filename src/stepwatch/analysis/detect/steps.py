@@ -9,6 +9,7 @@ from typing import NamedTuple
 from stepwatch.analysis.detect.bisection_feedback import blamed_packages
 from stepwatch.analysis.detect.changes import Change, NoChange, Span
 from stepwatch.analysis.detect.runner_or_code import Blame, Cause, Runner
+from stepwatch.analysis.detect.standing import link_fixes
 from stepwatch.analysis.detect.track import Track
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.records import VALUE
@@ -20,7 +21,6 @@ from stepwatch.store.history import History
 from stepwatch.verdicts.along_series import Partners, SeriesVerdicts, partners_along
 from stepwatch.verdicts.pairing import kind_of, partners
 
-_LEFT_OF_A_FIXED_STEP = 0.25
 _ALIKE = 1.6
 _LONGEST_DIP = 5
 _TELLING_SUPPORT = 2
@@ -244,31 +244,3 @@ def drop_dips(changes: dict[int, Change]) -> None:
             alike = 1 / _ALIKE < back.size / max(dip.size, 1e-9) < _ALIKE
             if (dip.kind, back.kind) == ("improvement", "regression") and alike:
                 del changes[first], changes[second]
-
-
-def link_fixes(changes: Sequence[Change]) -> None:
-    """A regression is fixed where later changes take most of it back, and may then return."""
-    steps = [(c, c.difference.size) for c in changes if c.difference and c.cause != "runner"]
-    fixed_before: dict[int, list[Change]] = {}
-    awaited: list[Change] = []
-    for position, (change, size) in enumerate(steps):
-        awaited += fixed_before.pop(position, ())
-        if change.kind != "regression" or not change.matters:
-            continue
-        alike = (
-            each for each in reversed(awaited) if 1 / _ALIKE < each.size / change.size < _ALIKE
-        )
-        if first := next(alike, None):
-            change.return_of = first
-            awaited.remove(first)
-        matters = math.log1p(change.threshold)
-        enough = min(max(matters, _LEFT_OF_A_FIXED_STEP * change.size), change.size / 2)
-        left = change.size
-        for later in range(position + 1, len(steps)):
-            left += steps[later][1] * math.copysign(1, size)
-            if left < enough:
-                change.fixed_at = steps[later][0].after
-                fixed_before.setdefault(later + 1, []).append(change)
-                break
-            eased = left < change.size - matters
-            change.eased_at = (change.eased_at or steps[later][0].after) if eased else None

@@ -76,7 +76,7 @@ def _groups(changes: Sequence[Change], timeline: Timeline) -> list[_Group]:
     groups: list[_Group] = []
     by_revision: dict[tuple[object, ...], list[_Group]] = defaultdict(list)
     for change in sorted(changes, key=lambda c: (len(spans[c]), -c.size)):
-        sort = change.kind, change.cause == "runner"
+        sort = change.kind, change.is_artefact and change.cause
         own = timeline.between(change.before.id, change.after.id)
         likely, possible = set(own), set(spans[change])
         near = dict.fromkeys(g for name in spans[change] for g in by_revision.get((sort, name), ()))

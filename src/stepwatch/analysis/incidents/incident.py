@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from stepwatch.analysis.detect.changes import Change, NoChange, Span
-from stepwatch.analysis.detect.runner_or_code import Cause
+from stepwatch.analysis.detect.runner_or_code import ARTEFACTS, Cause
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.records import Kind, Revision
 from stepwatch.store.triage import Decision
@@ -70,8 +70,12 @@ class Incident:
         return Counter(change.cause for change in paired or self.changes).most_common(1)[0][0]
 
     @property
+    def is_artefact(self) -> bool:
+        return self.cause in ARTEFACTS
+
+    @property
     def is_bad(self) -> bool:
-        return self.kind in ("regression", "broke") and self.cause != "runner"
+        return self.kind in ("regression", "broke") and not self.is_artefact
 
     @cached_property
     def fixed_at(self) -> Revision | None:
@@ -119,7 +123,7 @@ def ranked(incidents: Sequence[Incident]) -> list[Incident]:
         incidents,
         key=lambda i: (
             not i.alarms,
-            i.cause == "runner",
+            i.is_artefact,
             not i.is_bad,
             i.state != "open",
             -i.weight,

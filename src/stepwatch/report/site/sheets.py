@@ -89,7 +89,7 @@ class Sheet:
     def steps(self, series: Series) -> list[Change]:
         """The changes in its own value that are not the runner's."""
         changes = self.changes.get((series, VALUE), ())
-        return [change for change in changes if change.difference and change.cause != "runner"]
+        return [change for change in changes if change.difference and not change.is_artefact]
 
     def _spread(self, points: Points) -> Values:
         cells = np.full(len(self.revisions), np.nan)
