@@ -85,7 +85,9 @@ def read_series(results: Path, report: dict[str, Any]) -> list[Series]:
             if all(name in place for name in (change["after"], *change["range"])):
                 first, last = (place[name] for name in change["range"])
                 size, cause = math.log(change["ratio"]), change["cause"]
-                series.reported.append(Reported(place[change["after"]], first + 1, last, size, cause))
+                series.reported.append(
+                    Reported(place[change["after"]], first + 1, last, size, cause)
+                )
         found.append(series)
     return found
 

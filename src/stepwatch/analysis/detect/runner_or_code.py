@@ -7,7 +7,7 @@ import numpy as np
 
 from stepwatch.analysis.detect.runner_speed import Positions, RunnerSpeed, is_timed
 from stepwatch.analysis.timeline import Line, Points
-from stepwatch.stats.changepoints.runner_level import batches_explain
+from stepwatch.stats.changepoints.runner_level import BEYOND_ANY_RUNNER, batches_explain
 from stepwatch.stats.changepoints.step import LEAST_STEP, Step
 from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median
 from stepwatch.store.series import Series, Table
@@ -17,7 +17,6 @@ ARTEFACTS = ("runner", "suite")
 """The causes that lie in how it was measured, and say nothing about the watched project."""
 
 _COMPARED = 15
-_BEYOND_ANY_RUNNER = math.log(2.5)
 _STANDS_OUT = math.log(1.1)
 _ANOTHER_PROCESSOR = math.log(1.1)
 
@@ -38,10 +37,12 @@ class Runner:
 
     def blame(self, series: Series, points: Points, step: Step, start: int, end: int) -> Blame:
         """Find the cause of a step, using only the points from `start` to `end`."""
+        if step.is_noise:
+            return Blame("runner")
         earlier = np.arange(max(start, step.index - _COMPARED), step.index)
         later = np.arange(step.index, min(end, step.index + _COMPARED))
         before, after = points.where(earlier), points.where(later)
-        batches = self._activity.batch_at(points.started)
+        batches = self.batches(points)
         one_batch = batches[step.index - 1] == batches[step.index] != 0
         if points.values.min() <= 0 or (not step.margin and not is_timed(series)):
             return Blame(self._cause_of_untimed(points, step, before, after, one_batch))
@@ -63,8 +64,12 @@ class Runner:
         common = median(others) if len(others) else step.size
         build, build_error = _shift(self._builds[before.positions], self._builds[after.positions])
         build_moved = abs(common) > LEAST_STEP and 0.5 < build / common < 2
-        if (build_moved and abs(build) > 2 * build_error) or self._hardware_explains(
-            before.positions, after.positions, logs[earlier], logs[later]
+        if (
+            (build_moved and abs(build) > 2 * build_error)
+            or self.speed.moved_with_the_batch(*points.positions[[step.earliest - 1, step.latest]])
+            or self._hardware_explains(
+                before.positions, after.positions, logs[earlier], logs[later]
+            )
         ):
             return _beside_a_runner_change(step, others)
         if common / step.size < 0.5:
@@ -73,6 +78,9 @@ class Runner:
         if one_batch or build_is_level or self._was_steady(points, batches, step, common):
             return Blame("code")
         return Blame("unknown")
+
+    def batches(self, points: Points) -> Positions:
+        return self._activity.batch_at(points.started)
 
     def hardware_differs(self, before: Positions, after: Positions) -> bool:
         first, second = (set(self._hardware[side].tolist()) - {""} for side in (before, after))
@@ -126,13 +134,16 @@ class Runner:
 def _beside_a_runner_change(step: Step, others: Values) -> Blame:
     """Blame the runner, unless this step stands out from the other benchmarks' shifts."""
     common = median(others) if len(others) else step.size
-    if abs(common) > _BEYOND_ANY_RUNNER:
+    if abs(common) > BEYOND_ANY_RUNNER:
         return Blame("unknown")
     if not len(others):
         return Blame("runner")
     spread = MAD_TO_SIGMA * median(np.abs(others - common))
     limit = max(3 * spread, abs(common) / 2, _STANDS_OUT if abs(common) > LEAST_STEP else 0)
-    return Blame("unknown", common) if abs(step.size - common) > limit else Blame("runner")
+    # To move less than the others is to follow the runner less, and no step the other way.
+    if (step.size - common) * math.copysign(1, step.size) <= limit:
+        return Blame("runner")
+    return Blame("unknown", common if common * step.size > 0 else 0.0)
 
 
 def _shift(before: Values, after: Values) -> tuple[float, float]:

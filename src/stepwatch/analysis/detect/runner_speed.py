@@ -40,8 +40,14 @@ class RunnerSpeed:
         self._witnesses = Witnesses(self._logs)
         self.level = self._witnesses.level()
         """NaN where it is not known."""
-        pieces = (np.split(each, self._witnesses.restarts) for each in (self.level, self._batches))
-        self._lasting = np.concatenate([*map(lasting_part, *pieces)])
+        self._lasting = np.full(len(self.level), np.nan)
+        self._with_the_batch = np.zeros(len(self.level), np.bool_)
+        known, cohorts = np.isfinite(self.level), self._witnesses.cohorts
+        for cohort in np.unique(cohorts[known]):
+            own = known & (cohorts == cohort)
+            self._lasting[own], self._with_the_batch[own] = lasting_part(
+                self.level[own], self._batches[own]
+            )
         self._passing = np.nan_to_num(self.level - self._lasting)
         self._last_asked: tuple[int, Values] | None = None
 
@@ -55,6 +61,14 @@ class RunnerSpeed:
             self._last_asked = witness, np.nan_to_num(level - self._lasting)
         in_the_run = self._in_the_run(points.started, points.positions)
         return np.where(in_the_run, self._last_asked[1][points.positions], 0.0)
+
+    def lasting_level(self, points: Points) -> Values:
+        """What `passing_level` leaves out. NaN where it is not known."""
+        return self._lasting[points.positions]
+
+    def moved_with_the_batch(self, before: int, after: int) -> bool:
+        """Whether the level steps between these positions, by no more than batches differ."""
+        return bool(self._with_the_batch[before + 1 : after + 1].any())
 
     def shifts_of_others(self, series: Series, before: Points, after: Points) -> Values:
         """How each other benchmark moved, in the very runs that these points came from."""

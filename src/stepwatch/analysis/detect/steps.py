@@ -16,6 +16,7 @@ from stepwatch.model.records import VALUE
 from stepwatch.stats.changepoints.detector import find_steps
 from stepwatch.stats.changepoints.jumps import suspect_step
 from stepwatch.stats.changepoints.step import LEAST_STEP, Step
+from stepwatch.stats.changepoints.uncorrected import RunLevel, true_to_the_values
 from stepwatch.stats.pairs import ERRORS_IN_A_MARGIN, Difference, Verdict
 from stepwatch.store.history import History
 from stepwatch.verdicts.along_series import Partners, SeriesVerdicts, partners_along
@@ -38,7 +39,12 @@ def detect_steps(track: Track, runner: Runner) -> Detected:
     least = min(LEAST_STEP, max(track.threshold / 2, 1e-4))
     steps = find_steps(track.points.values, level, least)
     since = steps[-1].index if steps else 0
-    return Detected(steps, suspect_step(track.points.values, level, since))
+    suspect = suspect_step(track.points.values, level, since)
+    if level is not None and track.points.values.min() > 0:
+        points = track.points
+        run = RunLevel(level, runner.batches(points), runner.speed.lasting_level(points))
+        steps = true_to_the_values(points.values, run, steps, least)
+    return Detected(steps, suspect)
 
 
 class Verdicts:

@@ -1,6 +1,8 @@
 """How slow the runner was at each point, as a logarithm. See docs/detection.md."""
 
 import math
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,8 @@ from stepwatch.stats.robust import Values, median, row_medians
 FEWEST_WITNESSES = 3
 """With fewer other benchmarks, a step in one of them would pass for the runner's."""
 
+BEYOND_ANY_RUNNER = math.log(2.5)
+
 _MEMORY = 9
 _FEWEST_BATCHES = 5
 _NEARBY_BATCHES = 25
@@ -22,8 +26,8 @@ class Witnesses:
     """The level that benchmarks agree on. `logs` has a row for each, with NaN for gaps."""
 
     def __init__(self, logs: Values) -> None:
-        self._deviations, self.restarts = _deviations(logs)
-        """The positions where every benchmark is new, across which levels cannot be compared."""
+        self._deviations, self.cohorts = _deviations(logs)
+        """Levels compare only within a cohort: the positions that shared benchmarks link."""
         self._ordered = np.sort(self._deviations, axis=0)
         self._counts = np.isfinite(self._ordered).sum(axis=0)
 
@@ -43,48 +47,63 @@ class Witnesses:
         return np.where(self._counts > FEWEST_WITNESSES, (middles[0] + middles[1]) / 2, np.nan)
 
 
-def _deviations(logs: Values) -> tuple[Values, list[int]]:
-    """Each value less its benchmark's recent runner-corrected median, and the restarts."""
+def _deviations(logs: Values) -> tuple[Values, NDArray[np.intp]]:
+    """Each value less its benchmark's recent runner-corrected median, and each column's cohort."""
     columns = np.ascontiguousarray(logs.T)
     deviations = np.full_like(columns, np.nan)
     recent = np.full((len(logs), _MEMORY), np.nan)
     seen = np.zeros(len(logs), np.intp)
-    runner, restarts = 0.0, []
+    cohorts, cohort_of = np.zeros(len(columns), np.intp), np.zeros(len(logs), np.intp)
     for position, column in enumerate(columns):
         rows = np.flatnonzero(np.isfinite(column))
         off = deviations[position, rows] = column[rows] - row_medians(recent[rows])
-        if len(off := off[np.isfinite(off)]):
-            runner = median(off)
-        elif len(rows):
-            deviations[position, rows] = runner
-            restarts.append(position)
+        if (known := np.isfinite(off)).any():
+            runner, cohort = median(off[known]), np.bincount(cohort_of[rows[known]]).argmax()
+        else:
+            deviations[position, rows] = runner = 0.0
+            cohort = cohorts.max() + bool(len(rows))
+        cohorts[position] = cohort_of[rows] = cohort
         recent[rows, seen[rows] % _MEMORY] = column[rows] - runner
         seen[rows] += 1
-    return deviations.T, restarts
+    return deviations.T, cohorts
 
 
-def lasting_part(level: Values, batches: NDArray[np.intp]) -> Values:
-    """The steps in a level that are more than the runner's ups and downs. NaN is a gap."""
-    known = np.flatnonzero(np.isfinite(level))
-    if not len(known):
-        return np.zeros(len(level))
-    logs, batches, jumps = level[known], batches[known], np.zeros(len(level))
+class Lasting(NamedTuple):
+    level: Values
+    with_the_batch: NDArray[np.bool_]
+    """Where it steps between two batches, by no more than batches differ."""
+
+
+def lasting_part(logs: Values, batches: NDArray[np.intp]) -> Lasting:
+    """A level without its passing ups and downs: the brief stays that came with a batch."""
     steps = find_steps(np.exp(logs))
-    bounds = [0, *(step.index for step in steps), len(logs)]
-    passing = np.concatenate([np.abs(x - median(x)) for x in np.split(logs, bounds[1:-1])])
-    for step, start, end in zip(steps, bounds, bounds[2:], strict=False):
-        sides = batches[start : step.index], batches[step.index : end]
-        nearby = passing[max(0, step.index - _NEARBY_BATCHES) : step.index + _NEARBY_BATCHES]
+    starts = [step.index for step in steps]
+    strays = np.concatenate([np.abs(x - median(x)) for x in np.split(logs, starts)])
+    brief = [len(np.unique(stay)) < _FEWEST_BATCHES for stay in np.split(batches, starts)]
+
+    def comes_with_the_batch(step: Step, beside_a_brief_stay: bool) -> bool:
+        nearby = strays[max(0, step.index - _NEARBY_BATCHES) : step.index + _NEARBY_BATCHES]
         # A runner that has strayed as far before can do so a few times running.
         by_chance = (
-            sides[0][-1] != sides[1][0]
-            and min(len(np.unique(side)) for side in sides) < _FEWEST_BATCHES
+            batches[step.index - 1] != batches[step.index]
+            and beside_a_brief_stay
             and abs(step.size) < 1.5 * nearby.max()
         )
-        if not (by_chance or batches_explain(logs, batches, step)):
-            jumps[known[step.index]] = step.size
+        return abs(step.size) < BEYOND_ANY_RUNNER and (
+            by_chance or batches_explain(logs, batches, step)
+        )
+
+    jumps, with_the_batch = np.zeros(len(logs)), np.zeros(len(logs), np.bool_)
+    owed, has_lasted = 0.0, False
+    for step, (brief_before, brief_after) in zip(steps, pairwise(brief), strict=True):
+        explained = comes_with_the_batch(step, brief_before or brief_after)
+        has_lasted = has_lasted or not (explained and brief_before)
+        # Steps through passing stays add up to one, at the next stay that lasts.
+        owed = owed + step.size if has_lasted else 0.0
+        if owed and not (explained and brief_after):
+            jumps[step.index], with_the_batch[step.index], owed = owed, explained, 0.0
     lasting = np.cumsum(jumps)
-    return lasting + median(logs - lasting[known])
+    return Lasting(lasting + median(logs - lasting), with_the_batch)
 
 
 def batches_explain(logs: Values, batches: NDArray[np.intp], step: Step) -> bool:

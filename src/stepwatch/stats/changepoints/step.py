@@ -23,3 +23,5 @@ class Step:
     """On a symmetric scale: the log of the ratio, for positive values."""
     margin: float
     """Half the interval's width on that scale. Zero for an exact series."""
+    is_noise: bool = False
+    """Whether it is listed only because it is plain to see."""
