@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.analysis.timeline import Line, Points
-from stepwatch.stats.changepoints.runner_level import Witnesses, lasting_part
+from stepwatch.stats.changepoints.runner_level import BEYOND_ANY_RUNNER, Witnesses, lasting_part
 from stepwatch.stats.robust import Values, median, row_medians
 from stepwatch.store.activity import Activity, Times
 from stepwatch.store.series import Series
@@ -27,9 +27,9 @@ class RunnerSpeed:
 
     def __init__(self, line: Line, series: Sequence[Series], activity: Activity) -> None:
         self._activity = activity
-        by_benchmark: dict[tuple[str, str], list[Series]] = defaultdict(list)
+        by_benchmark: dict[tuple[str, str, str], list[Series]] = defaultdict(list)
         for each in filter(is_timed, series):
-            by_benchmark[each.row[:2]].append(each)
+            by_benchmark[_witness_key(each)].append(each)
         self._witness_of = {key: i for i, key in enumerate(by_benchmark)}
         self._logs, started = _witness_logs(line, list(by_benchmark.values()))
         ordered = np.sort(started, axis=0)
@@ -38,7 +38,7 @@ class RunnerSpeed:
         self._batches = activity.batch_at(self._started)
         self._logs[~self._in_the_run(started, np.arange(len(line.revisions)))] = np.nan
         self._witnesses = Witnesses(self._logs)
-        self.level = self._witnesses.level()
+        self.level = self._witnesses.level
         """NaN where it is not known."""
         self._lasting = np.full(len(self.level), np.nan)
         self._with_the_batch = np.zeros(len(self.level), np.bool_)
@@ -48,17 +48,17 @@ class RunnerSpeed:
             self._lasting[own], self._with_the_batch[own] = lasting_part(
                 self.level[own], self._batches[own]
             )
-        self._passing = np.nan_to_num(self.level - self._lasting)
+        self._passing = self._without_lasting(self.level)
         self._last_asked: tuple[int, Values] | None = None
 
     def passing_level(self, series: Series, points: Points) -> Values | None:
         """The runner's level at these points, less its lasting steps, which may be the code's."""
-        witness = self._witness_of.get(series.row[:2])
+        witness = self._witness_of.get(_witness_key(series))
         if witness is None:
             return None
         if not self._last_asked or self._last_asked[0] != witness:
             level = self._witnesses.level_without(witness)
-            self._last_asked = witness, np.nan_to_num(level - self._lasting)
+            self._last_asked = witness, self._without_lasting(level)
         in_the_run = self._in_the_run(points.started, points.positions)
         return np.where(in_the_run, self._last_asked[1][points.positions], 0.0)
 
@@ -72,7 +72,7 @@ class RunnerSpeed:
 
     def shifts_of_others(self, series: Series, before: Points, after: Points) -> Values:
         """How each other benchmark moved, in the very runs that these points came from."""
-        others = np.array([name != series.row.benchmark for name, _ in self._witness_of], bool)
+        others = np.array([name != series.row.benchmark for name, *_ in self._witness_of], bool)
         sides = [x.positions[self._in_the_run(x.started, x.positions)] for x in (before, after)]
         if not others.any() or any(
             2 * len(s) < len(x.positions) for s, x in zip(sides, (before, after), strict=True)
@@ -82,12 +82,20 @@ class RunnerSpeed:
         shifts = second - first
         return shifts[np.isfinite(shifts)]
 
+    def _without_lasting(self, level: Values) -> Values:
+        passing = level - self._lasting
+        return np.where(np.abs(passing) <= BEYOND_ANY_RUNNER, passing, 0.0)
+
     def _in_the_run(self, started: Times, positions: Positions) -> NDArray[np.bool_]:
         """Whether each point was measured with the other benchmarks, not on a later day."""
         close: NDArray[np.bool_] = np.abs(started - self._started[positions]) < SAME_RUN
         if not close.all():
             close |= self._activity.batch_at(started) == self._batches[positions]
         return close
+
+
+def _witness_key(series: Series) -> tuple[str, str, str]:
+    return series.row.benchmark, series.row.version, series.benchmark.unit
 
 
 def _witness_logs(line: Line, witnesses: Sequence[Sequence[Series]]) -> tuple[Values, Times]:

@@ -17,6 +17,7 @@ FEWEST_WITNESSES = 3
 BEYOND_ANY_RUNNER = math.log(2.5)
 
 _MEMORY = 9
+_FARTHEST_PULL = 8  # In units of how far one benchmark usually moves the median.
 _FEWEST_BATCHES = 5
 _NEARBY_BATCHES = 25
 _BEYOND_BATCHES = 4  # In units of the usual jump from one batch to the next.
@@ -30,9 +31,9 @@ class Witnesses:
         """Levels compare only within a cohort: the positions that shared benchmarks link."""
         self._ordered = np.sort(self._deviations, axis=0)
         self._counts = np.isfinite(self._ordered).sum(axis=0)
-
-    def level(self) -> Values:
-        return np.where(self._counts > FEWEST_WITNESSES, row_medians(self._ordered.T), np.nan)
+        self.level: Values = np.where(
+            self._counts > FEWEST_WITNESSES, row_medians(self._ordered.T), np.nan
+        )
 
     def level_without(self, row: int) -> Values:
         own, columns = self._deviations[row], np.arange(len(self._counts))
@@ -44,7 +45,13 @@ class Witnesses:
             middles.append(
                 self._ordered[np.minimum(rank + passed, len(self._ordered) - 1), columns]
             )
-        return np.where(self._counts > FEWEST_WITNESSES, (middles[0] + middles[1]) / 2, np.nan)
+        pull = (middles[0] + middles[1]) / 2 - self.level
+        if not len(usual := np.abs(pull[np.isfinite(pull + own)])):
+            return self.level
+        # Where a commit splits the benchmarks in two, leaving one out would tip the median over.
+        reach = _FARTHEST_PULL * median(usual)
+        level: Values = self.level + np.clip(pull, -reach, reach)
+        return level
 
 
 def _deviations(logs: Values) -> tuple[Values, NDArray[np.intp]]:

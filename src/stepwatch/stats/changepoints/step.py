@@ -24,4 +24,4 @@ class Step:
     margin: float
     """Half the interval's width on that scale. Zero for an exact series."""
     is_noise: bool = False
-    """Whether it is listed only because it is plain to see."""
+    """Whether it is the runner's or flicker, and listed only because it is plain to see."""

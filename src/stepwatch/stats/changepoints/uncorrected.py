@@ -18,6 +18,7 @@ from stepwatch.stats.robust import Values, median, row_medians
 _PLAIN = math.log(1.15)
 _NEAR, _FEWEST_NEAR, _FAR = 10, 5, 30
 _SAME_PLACE = 2
+_ERRORS_IN_A_MARGIN = 3.5  # For 99 %, of two medians of a few points.
 
 
 class RunLevel(NamedTuple):
@@ -44,7 +45,7 @@ def true_to_the_values(
             kept += (s for s in own if start < s.earliest and s.latest < end)
         elif not _is_contradicted(logs, run, step, start, end):
             kept.append(step)
-    kept += [*_plain_noise(logs, run.passing, kept)]
+    kept += [*_plain_steps(logs, run.passing, kept)]
     return sorted({step.index: step for step in kept}.values(), key=lambda step: step.index)
 
 
@@ -60,12 +61,11 @@ def _is_contradicted(logs: Values, run: RunLevel, step: Step, start: int, end: i
     before, after = sides = _sides(step.index, _FAR, start, end)
     error = level.std() * math.sqrt(sum(1 / len(np.unique(batches[side])) for side in sides))
     lacking = (1 - (logs[after].mean() - logs[before].mean()) / step.size) * abs(step.size)
-    made = (level[before].mean() - level[after].mean()) * math.copysign(1, step.size)
-    return bool(min(lacking, made) > max(abs(step.size) / 2, 2 * error))
+    return bool(lacking > max(abs(step.size) / 2, 2 * error))
 
 
-def _plain_noise(logs: Values, level: Values, found: Sequence[Step]) -> Iterator[Step]:
-    """Steps that anyone would see in a chart, and that the detector took for runner or flicker."""
+def _plain_steps(logs: Values, level: Values, found: Sequence[Step]) -> Iterator[Step]:
+    """Steps that anyone would see in a chart, and that are not among those found."""
     for index in _plain_places(logs):
         before, after = sides = _sides(index, _NEAR, 0, len(logs))
         low, high = (median(logs[side]) for side in sides)
@@ -73,12 +73,12 @@ def _plain_noise(logs: Values, level: Values, found: Sequence[Step]) -> Iterator
         if any(_covers(step, index, size) for step in found):
             continue
         runners = (median(level[after]) - median(level[before])) / size > 0.5
-        if runners or is_flicker(logs, index, low, high, 0):
-            errors = (logs[side].std() / math.sqrt(len(logs[side])) for side in sides)
-            margin = max(3 * math.hypot(*errors), 1e-9)
-            interval = math.exp(size - margin), math.exp(size + margin)
-            levels = math.exp(low), math.exp(high)
-            yield Step(index, math.exp(size), interval, *levels, index, index, size, margin, True)
+        is_noise = runners or is_flicker(logs, index, low, high, 0)
+        errors = (logs[side].std() / math.sqrt(len(logs[side])) for side in sides)
+        margin = max(_ERRORS_IN_A_MARGIN * math.hypot(*errors), 1e-9)
+        interval = math.exp(size - margin), math.exp(size + margin)
+        levels = math.exp(low), math.exp(high)
+        yield Step(index, math.exp(size), interval, *levels, index, index, size, margin, is_noise)
 
 
 def _covers(step: Step, index: int, size: float) -> bool:
