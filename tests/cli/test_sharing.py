@@ -231,7 +231,7 @@ def test_time_spent_paused_does_not_count_towards_the_timeout(toy):
     assert {each["method"] for each in toy.logged("round")} == {"slices"}
 
 
-def test_a_flag_turns_sharing_off_and_the_series_goes_on_without_a_step(toy):
+def test_a_flag_turns_sharing_off_and_the_code_is_not_blamed_for_the_step(toy):
     toy.suite(PRELUDE + "class Fit(Base):\n    def time_fit(self):\n        spin(0.01)")
     toy.stepwatch("run", *(toy.commit() for _ in range(6)), "--no-share-core")
     assert {each["method"] for each in toy.logged("round")} == {"turns"}
@@ -248,7 +248,7 @@ def test_a_flag_turns_sharing_off_and_the_series_goes_on_without_a_step(toy):
     toy.stepwatch("run", *(toy.commit() for _ in range(6)))
     assert toy.logged("round")[-1]["method"] == "slices"
     changes = toy.json("detect", "--check")["changes"]
-    assert [each["cause"] for each in changes if each["metric"] == "value"] == []
+    assert [each["cause"] for each in changes if each["metric"] == "value"] == ["suite"]
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL, "with its helpers"])

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.model.records import Batch
+from stepwatch.store.asv.file_cells import FileCells
 
 _LONGEST_PAUSE = 10 * 60_000  # Within one asv command, in milliseconds, preparations aside.
 _HARDWARE_KEYS = ("arch", "cpu", "num_cpu", "gpu")  # `os` and `ram` vary on the same hardware.
@@ -23,6 +24,8 @@ class Run(NamedTuple):
     hardware: str
     """Empty if it is not known."""
     build_seconds: float | None
+    file: FileCells | None = None
+    """Where stock asv measured it."""
 
 
 def hardware_in(details: Mapping[str, Any]) -> str:

@@ -59,6 +59,11 @@ class LoggedCells:
             if start < end:
                 yield group, cls(columns, order[start:end], keys[order[start:end]])
 
+    def where(self, kept: Mask) -> "LoggedCells | None":
+        """The cells that some of the rounds make by themselves."""
+        keys = self.keys[self.cell_of_round()]
+        return LoggedCells(self.columns, self.rounds[kept], keys[kept]) if kept.any() else None
+
     def rows(self) -> list[Row]:
         """That of each cell."""
         return [self.columns.legend.rows[i] for i in self.columns.fields["row"][self.last].tolist()]

@@ -39,6 +39,14 @@ class Series:
     """The cells that the logs hold, by the numbers of their revisions."""
     culprits: Sequence[Culprit] = ()
     """What bisections of its value have confirmed."""
+    shares_row: bool = False
+    """Whether the row has another series here, in another unit."""
+
+    @property
+    def version_label(self) -> str:
+        """Tells it from the series on the other side of a break."""
+        version = self.row.version[:8]
+        return f"{version} in {self.benchmark.unit}" if self.shares_row else version
 
     @property
     def params(self) -> dict[str, str]:

@@ -2,25 +2,35 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.errors import NoResultsError
-from stepwatch.model.culprits import Culprit
-from stepwatch.model.records import VALUE, Row
+from stepwatch.model.culprits import Bisection
+from stepwatch.model.records import VALUE, Benchmark, Row
 from stepwatch.stats.robust import Values
 from stepwatch.store.activity import Run, hardware_in
 from stepwatch.store.asv.file_cells import FileCells, Layout
 from stepwatch.store.cells import LoggedCells, Mask
 from stepwatch.store.columns import Indices
 from stepwatch.store.history import Setting
+from stepwatch.store.in_force import Definitions, versions_with_several_units
 from stepwatch.store.logs.index import SegmentIndex
 from stepwatch.store.series import Numbers, Series, Table
 from stepwatch.store.store import Store
 
 _Arrays = tuple[Numbers, Values, Mask, NDArray[np.int64]]
 """One row's revisions, values, failures and starts."""
+
+
+class _Part(NamedTuple):
+    """What makes one series: a row's cells, as far as they have one unit."""
+
+    benchmark: Benchmark
+    stock: _Arrays | None
+    logged: LoggedCells | None
 
 
 def tabulate(store: Store) -> Table:
@@ -54,18 +64,58 @@ def _series(
     from_files: dict[Row, _Arrays],
     from_logs: dict[Row, LoggedCells],
 ) -> Iterator[Series]:
-    culprits: dict[Row, list[Culprit]] = defaultdict(list)
-    for machine, bisection in table.history.bisections:
+    history = table.history
+    bisections: dict[Row, list[Bisection]] = defaultdict(list)
+    for machine, bisection in history.bisections:
         if (machine, bisection.env, bisection.metric) == (*setting, VALUE):
-            culprits[bisection.row] += bisection.culprits
+            bisections[bisection.row].append(bisection)
+    definitions = {
+        v: Definitions(history, setting, v) for v in versions_with_several_units(history)
+    }
     for row in sorted({*from_files, *from_logs}):
-        parts = [from_files[row]] if row in from_files else []
-        if cells := from_logs.get(row):
-            parts.append((cells.keys, cells.values(), cells.failed(), cells.started()))
-        arrays = map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]
-        revisions, values, failed, started = arrays
-        benchmark, logged = table.history.benchmark_of(row), (table.numbers, cells, culprits[row])
-        yield Series(setting, row, benchmark, revisions, values, failed, started, *logged)
+        whole = _Part(history.benchmark_of(row), from_files.get(row), from_logs.get(row))
+        redefined = definitions.get(row[:2])
+        parts = [*_by_unit(table, whole, redefined)] if redefined else []
+        for benchmark, stock, cells in parts or [whole]:
+            sources = [stock] if stock else []
+            if cells:
+                sources.append((cells.keys, cells.values(), cells.failed(), cells.started()))
+            arrays = map(np.concatenate, zip(*sources, strict=True)) if sources[1:] else sources[0]
+            revisions, values, failed, started = arrays
+            own = (b for b in bisections[row] if not parts or b.benchmark.unit == benchmark.unit)
+            logged = table.numbers, cells, [culprit for each in own for culprit in each.culprits]
+            yield Series(
+                setting,
+                row,
+                benchmark,
+                revisions,
+                values,
+                failed,
+                started,
+                *logged,
+                bool(parts[1:]),
+            )
+
+
+def _by_unit(table: Table, whole: _Part, definitions: Definitions) -> Iterator[_Part]:
+    def units(revisions: Numbers, started: NDArray[np.int64]) -> NDArray[np.str_]:
+        names = (table.revisions[number] for number in revisions.tolist())
+        return np.array(definitions.units(names, started.tolist()))
+
+    _, stock, cells = whole
+    if not (benchmarks := definitions.latest_by_unit()):
+        return
+    of_stock = units(stock[0], stock[3]) if stock else np.zeros(0, str)
+    of_rounds = (
+        units(cells.keys[cells.cell_of_round()], cells.field("started")) if cells else of_stock
+    )
+    for unit, benchmark in benchmarks.items():
+        kept = of_stock == unit
+        own = None
+        if stock and kept.any():
+            own = stock[0][kept], stock[1][kept], stock[2][kept], stock[3][kept]
+        if (logged := cells and cells.where(of_rounds == unit)) or own:
+            yield _Part(benchmark, own, logged)
 
 
 def _from_logs(table: Table, setting: Setting, index: SegmentIndex) -> dict[Row, LoggedCells]:
@@ -102,7 +152,7 @@ def _from_files(
     counts = np.zeros(len(rows), dtype=np.intp)
     for file in files:
         counts[places[file.layout][0]] += 1
-        run = Run(hardware_in(file.machine_details), file.build_seconds)
+        run = Run(hardware_in(file.machine_details), file.build_seconds, file)
         table.runs[setting][table.numbers[file.revision]] = run
         table.activity[setting.machine].add(file.started, file.seconds, file.preparing_seconds)
     ends = np.cumsum(counts)

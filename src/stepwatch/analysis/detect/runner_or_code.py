@@ -5,8 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from stepwatch.analysis.detect.harness import Harness
 from stepwatch.analysis.detect.runner_speed import Positions, RunnerSpeed, is_timed
 from stepwatch.analysis.timeline import Line, Points
+from stepwatch.stats.changepoints.day_of_run import follows_the_day
 from stepwatch.stats.changepoints.runner_level import BEYOND_ANY_RUNNER, batches_explain
 from stepwatch.stats.changepoints.step import LEAST_STEP, Step
 from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median
@@ -25,6 +27,7 @@ class Blame(NamedTuple):
     cause: Cause
     runners_part: float = 0.0
     """The part of the step (a logarithm) that is due to the runner, in a mixed case."""
+    follows_the_day: bool = False
 
 
 class Runner:
@@ -33,23 +36,41 @@ class Runner:
         runs = [table.runs[line.setting][number] for number in line.numbers.tolist()]
         self._hardware = np.array([run.hardware for run in runs])
         self._builds = np.log([max(run.build_seconds or math.nan, 1e-3) for run in runs])
+        self._harness = Harness(runs)
         self.speed = RunnerSpeed(line, table.series[line.setting], self._activity)
 
     def blame(self, series: Series, points: Points, step: Step, start: int, end: int) -> Blame:
-        """Find the cause of a step, using only the points from `start` to `end`."""
+        """Find the cause of a step, whose two sides reach from `start` to `end`."""
+        batches, ends = self.batches(points), [step.earliest - 1, step.latest]
+        first, last = points.positions[ends].tolist()
+        one_run = batches[ends[0]] == batches[ends[1]] != 0
+        if is_timed(series) and not one_run and self._harness.changed(series.row, first, last):
+            return Blame("suite")
+        if follows_the_day(points.values, batches, step):
+            return Blame(_runner_or_suite(step), follows_the_day=True)
         if step.is_noise:
             return Blame("runner")
-        earlier = np.arange(max(start, step.index - _COMPARED), step.index)
-        later = np.arange(step.index, min(end, step.index + _COMPARED))
-        before, after = points.where(earlier), points.where(later)
-        batches = self.batches(points)
+        return self._blame_by_witnesses(series, points, step, *_sides(step, start, end))
+
+    def moved_the_others(
+        self, series: Series, points: Points, step: Step, start: int, end: int
+    ) -> bool:
+        """Whether the other benchmarks moved as this one did, by what a runner can do."""
+        others = self.speed.shifts_of_others(series, *map(points.where, _sides(step, start, end)))
+        common = median(others) if len(others) and is_timed(series) else 0.0
+        return common / step.size > 0.5 and abs(common) <= BEYOND_ANY_RUNNER
+
+    def _blame_by_witnesses(
+        self, series: Series, points: Points, step: Step, earlier: Positions, later: Positions
+    ) -> Blame:
+        before, after, batches = points.where(earlier), points.where(later), self.batches(points)
         one_batch = batches[step.index - 1] == batches[step.index] != 0
         if points.values.min() <= 0 or (not step.margin and not is_timed(series)):
             return Blame(self._cause_of_untimed(points, step, before, after, one_batch))
         level = self.speed.passing_level(series, points)
         logs = np.log(points.values) - (0 if level is None else level)
         if step.margin and batches_explain(logs, batches, step):
-            return Blame("runner")
+            return Blame(_runner_or_suite(step))
 
         others = self.speed.shifts_of_others(series, before, after)
         if not is_timed(series):
@@ -64,14 +85,16 @@ class Runner:
         common = median(others) if len(others) else step.size
         build, build_error = _shift(self._builds[before.positions], self._builds[after.positions])
         build_moved = abs(common) > LEAST_STEP and 0.5 < build / common < 2
-        if (
-            (build_moved and abs(build) > 2 * build_error)
-            or self.speed.moved_with_the_batch(*points.positions[[step.earliest - 1, step.latest]])
-            or self._hardware_explains(
-                before.positions, after.positions, logs[earlier], logs[later]
-            )
+        if (build_moved and abs(build) > 2 * build_error) or self._hardware_explains(
+            before.positions, after.positions, logs[earlier], logs[later]
         ):
-            return _beside_a_runner_change(step, others)
+            # Another processor suits some benchmarks better than others.
+            spread = MAD_TO_SIGMA * median(np.abs(others - common)) if len(others) else 0.0
+            return _beside_a_runner_change(step, common, spread)
+        if self.speed.moved_with_the_batch(*points.positions[[step.earliest - 1, step.latest]]):
+            return _beside_a_runner_change(step, common, 0.0)
+        if len(others) and abs(common) > BEYOND_ANY_RUNNER and not one_batch:
+            return Blame("unknown")  # It is no runner, but the harness can do that as well as code.
         if common / step.size < 0.5:
             return Blame("code")
         build_is_level = abs(build) + 2 * build_error < abs(common) / 2
@@ -131,19 +154,25 @@ class Runner:
         return bool(on_time and np.ptp(self.speed.level[past]) < abs(common) / 2)
 
 
-def _beside_a_runner_change(step: Step, others: Values) -> Blame:
+def _runner_or_suite(step: Step) -> Cause:
+    return "runner" if abs(step.size) <= BEYOND_ANY_RUNNER else "suite"
+
+
+def _sides(step: Step, start: int, end: int) -> tuple[Positions, Positions]:
+    first, last = max(start, step.index - _COMPARED), min(end, step.index + _COMPARED)
+    return np.arange(first, step.index), np.arange(step.index, last)
+
+
+def _beside_a_runner_change(step: Step, common: float, spread: float) -> Blame:
     """Blame the runner, unless this step stands out from the other benchmarks' shifts."""
-    common = median(others) if len(others) else step.size
     if abs(common) > BEYOND_ANY_RUNNER:
         return Blame("unknown")
-    if not len(others):
-        return Blame("runner")
-    spread = MAD_TO_SIGMA * median(np.abs(others - common))
     limit = max(3 * spread, abs(common) / 2, _STANDS_OUT if abs(common) > LEAST_STEP else 0)
     # To move less than the others is to follow the runner less, and no step the other way.
-    if (step.size - common) * math.copysign(1, step.size) <= limit:
+    beyond = (step.size - common) * math.copysign(1, step.size)
+    if beyond <= limit and abs(step.size) <= BEYOND_ANY_RUNNER:
         return Blame("runner")
-    return Blame("unknown", common if common * step.size > 0 else 0.0)
+    return Blame("unknown", common if 0 < common / step.size < 1 else 0.0)
 
 
 def _shift(before: Values, after: Values) -> tuple[float, float]:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from stepwatch.analysis.detect.bisection_feedback import blamed_packages
 from stepwatch.analysis.detect.changes import Change, NoChange, Span
-from stepwatch.analysis.detect.runner_or_code import Blame, Cause, Runner
+from stepwatch.analysis.detect.runner_or_code import ARTEFACTS, Blame, Cause, Runner
 from stepwatch.analysis.detect.standing import link_fixes
+from stepwatch.analysis.detect.suite_changes import inputs_differ, method_differs
 from stepwatch.analysis.detect.track import Track
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.records import VALUE
@@ -51,7 +52,7 @@ class Verdicts:
     """What partners say of a series' value, with what bisections have added."""
 
     def __init__(self, track: Track, history: History) -> None:
-        self.track, self._history, series = track, history, track.series
+        self.track, self.history, series = track, history, track.series
         self.partners = partners_along(series, track.numbers)
         self._judged = SeriesVerdicts(series, self.partners, VALUE, track.threshold)
         self._culprits = {
@@ -71,7 +72,7 @@ class Verdicts:
             return confirmed_difference(self._culprits[index])
         # The rounds that an interrupted batch still owes might well have overturned it.
         sides = ((self.track.series.setting, self.track.revision(i).id) for i in (index - 1, index))
-        if seen.changed and seen.pairs == 1 and any(x in self._history.unsettled for x in sides):
+        if seen.changed and seen.pairs == 1 and any(x in self.history.unsettled for x in sides):
             return dataclasses.replace(seen, verdict="inconclusive")
         return seen
 
@@ -175,15 +176,19 @@ def _unpaired_change(
     best = max(support, key=support.__getitem__, default=None)
     paired = all(i in nearby for i in range(step.earliest, step.latest + 1))
     blame = runner.blame(track.series, track.points, step, start, end)
+    sides = step.earliest - 1, step.latest
+    suite_differs = method_differs(track, *sides) or inputs_differ(track, verdicts.history, *sides)
+    if suite_differs and blame.cause == "code":
+        blame = Blame("unknown")
     enough = (blame.cause != "code") * _TELLING_SUPPORT
     refuted = paired and best is not None and support[best] < enough
-    if best is not None and support[best] > _TELLING_SUPPORT and blame.cause != "runner":
+    if best is not None and support[best] > _TELLING_SUPPORT and blame.cause not in ARTEFACTS:
         index, plausible = best, (min(best, step.earliest), max(best, step.latest))
         blame = Blame("code" if len(set(partners_locks(track, best))) == 1 else "unknown")
-    elif _method_differs(track, step) and best is not None:
-        return None
-    elif refuted:
-        blame = _blame_without_code(track, runner, step)
+    elif blame.follows_the_day:
+        blame = Blame(_cause_without_code(verdicts, runner, step, start, end, blame.cause))
+    elif (refuted and not step.is_noise) or (nearby and method_differs(track, *sides)):
+        blame = Blame(_cause_without_code(verdicts, runner, step, start, end, "runner"))
     if blame.runners_part:
         step = _without(step, blame.runners_part)
     change = track.change(
@@ -195,28 +200,28 @@ def _unpaired_change(
     return index, change
 
 
-def _method_differs(track: Track, step: Step) -> bool:
-    """Slices read lower than whole turns on a busy runner, and a little higher on an idle one."""
-    sides = (track.series.standing(track.revision(i).id) for i in (step.earliest - 1, step.latest))
-    before, after = (any(round.method == "slices" for round in side) for side in sides)
-    return before != after
-
-
 def support_for(pairs: Difference, size: float) -> float:
     """The log of how much likelier the pairs are under a step of this size than under none."""
     error = max(pairs.error, 1e-9)
     return (pairs.size**2 - (pairs.size - size) ** 2) / (2 * error**2)
 
 
-def _blame_without_code(track: Track, runner: Runner, step: Step) -> Blame:
-    """Side by side the revisions are level, so something moved beneath them both."""
-    before, after = step.earliest - 1, step.latest
-    sides = track.points.positions[[before]], track.points.positions[[after]]
+def _cause_without_code(
+    verdicts: Verdicts, runner: Runner, step: Step, start: int, end: int, otherwise: Cause
+) -> Cause:
+    """The revisions are level when measured together, so something moved beneath them both."""
+    track, before, after = verdicts.track, step.earliest - 1, step.latest
     locks = track.lock_at(before), track.lock_at(after)
-    new_packages = all(locks) and locks[0] != locks[1]
-    return Blame(
-        "dependencies" if new_packages and not runner.hardware_differs(*sides) else "runner"
-    )
+    if runner.hardware_differs(track.points.positions[[before]], track.points.positions[[after]]):
+        return "runner"
+    if method_differs(track, before, after):
+        return "suite"
+    if all(locks) and locks[0] != locks[1]:
+        return "dependencies"
+    if inputs_differ(track, verdicts.history, before, after):
+        alike = runner.moved_the_others(track.series, track.points, step, start, end)
+        return "runner" if alike else "suite"
+    return otherwise
 
 
 def _without(step: Step, part: float) -> Step:

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -77,6 +78,7 @@ class FileCells:
     seconds: NDArray[np.float64]
     flaws: list[str]
     """Why benchmarks were left out."""
+    path: Path | None = None
 
     def rounds(self, known: Container[tuple[str, int]] = ()) -> Iterator[Round]:
         """Without the benchmarks whose name and start are known."""
@@ -108,7 +110,7 @@ class CellReader:
         self._layouts: dict[tuple[object, ...], Layout] = {}
         self._rows: dict[tuple[str, str | None, bytes], list[Row]] = {}
 
-    def read(self, content: bytes) -> FileCells:
+    def read(self, content: bytes, path: Path | None = None) -> FileCells:
         """Raises ValueError for a file that cannot be used."""
         file, flaws = _decode(content)
         layout = self._known_layout(file.results)
@@ -138,6 +140,7 @@ class CellReader:
             started=np.array(started, dtype=np.int64),
             seconds=np.array([line.duration or 0 for line in lines], dtype=np.float64),
             flaws=flaws,
+            path=path,
         )
 
     def _known_layout(self, lines: dict[str, _Line]) -> Layout | None:

@@ -60,7 +60,9 @@ class ResultFiles:
             try:
                 content = read_bounded(path)
                 seal = _seal_on(content)
-                return seal if seal and is_current(path, seal) else self._reader.read(content)
+                if seal and is_current(path, seal):
+                    return seal
+                return self._reader.read(content, path)
             except UNUSABLE as error:
                 return str(error)
 
