@@ -35,7 +35,7 @@ def by_size(
             continue
         size = _number(benchmark.named(row).get(benchmark.size_param, ""))
         if size is not None and size > 0:
-            families[row[:2], *other_params(benchmark, row).values()][size] = thing
+            families[row[:2], benchmark.unit, *other_params(benchmark, row).values()][size] = thing
     return [dict(sorted(each.items())) for each in families.values() if len(each) >= FEWEST_SIZES]
 
 

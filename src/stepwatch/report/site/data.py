@@ -121,7 +121,7 @@ class _Files:
             "benchmark": series.row.benchmark,
             "key": file_name(series.row.benchmark),
             "params": shown_params(series),
-            "version": series.row.version[:8],
+            "version": series.version_label,
             "unit": series.benchmark.unit,
             "higher": series.benchmark.higher_is_better,
             "changes": self._changes(sheet, series, VALUE),
