@@ -187,3 +187,10 @@ def test_a_new_unit_is_a_break_and_old_values_keep_theirs(store):
     values = load_results(store.folder).query("benchmark == 'time_0'")
     assert values[values.value < 10].unit.tolist() == ["seconds"] * 8
     assert values[values.value > 10].unit.tolist() == ["milliseconds"] * 7
+
+
+def test_slow_runs_just_before_a_step_are_no_witnesses_of_the_day(store):
+    for index in range(50):
+        store.write_suite(index, 1.3 if index in (28, 29) else 1, 1.3 if index >= 30 else 1)
+    changes = report(store)["changes"]
+    assert [(each["after"], each["cause"]) for each in changes] == [(commit_id(30), "code")]

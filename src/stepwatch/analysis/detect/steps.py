@@ -178,9 +178,9 @@ def _unpaired_change(
     blame = runner.blame(track.series, track.points, step, start, end)
     sides = step.earliest - 1, step.latest
     suite_differs = method_differs(track, *sides) or inputs_differ(track, verdicts.history, *sides)
+    enough = (blame.cause != "code") * _TELLING_SUPPORT
     if suite_differs and blame.cause == "code":
         blame = Blame("unknown")
-    enough = (blame.cause != "code") * _TELLING_SUPPORT
     refuted = paired and best is not None and support[best] < enough
     if best is not None and support[best] > _TELLING_SUPPORT and blame.cause not in ARTEFACTS:
         index, plausible = best, (min(best, step.earliest), max(best, step.latest))

@@ -23,22 +23,21 @@ def follows_the_day(values: Values, batches: NDArray[np.intp], step: Step) -> bo
     share = (np.array(scaled) - before) / (after - before)
     reads_after = np.abs(share - 1) < 1 / 3
     known = (reads_after | (np.abs(share) < 1 / 3)) & (batches[near] > 0)
-    reads_after, lies_after, when = (
-        reads_after[known],
-        near[known] >= step.index,
-        batches[near[known]],
-    )
-    own_before, own_after = when[~reads_after & ~lies_after], when[reads_after & lies_after]
-    if not (len(own_before) and len(own_after)) or own_before[-1] == own_after[0]:
+    near, reads_after = near[known], reads_after[known]
+    earlier = near[~reads_after & (near < step.index)]
+    later = near[reads_after & (near >= step.index)]
+    if not (len(earlier) and len(later)) or batches[earlier[-1]] == batches[later[0]]:
         return False
     # The day lies between the step's two neighbours, whichever of them was measured first.
-    sign = np.sign(own_after[0] - own_before[-1])
-    when, first, last = when * sign, own_before[-1] * sign, own_after[0] * sign
+    time = batches * np.sign(batches[later[0]] - batches[earlier[-1]])
+    when, first, last = time[near], time[earlier[-1]], time[later[0]]
     since = when >= np.unique(when[(first < when) & (when <= last)])[:, None]
     best = since[(since != reads_after).sum(axis=1).argmin()]
-    witnesses = int(((best == reads_after) & (best != lies_after)).sum())
+    out_of_order = np.where(reads_after, near < earlier[-1], near > later[0])
+    witnesses = int((out_of_order & (best == reads_after)).sum())
+    smaller_side = min(int(best.sum()), int((~best).sum()))
     return bool(
         witnesses >= _FEWEST_WITNESSES
-        and min(best.sum(), (~best).sum()) >= _FEWEST_ON_A_SIDE
-        and (best != reads_after).sum() <= witnesses // _WITNESSES_PER_STRAY
+        and smaller_side >= _FEWEST_ON_A_SIDE
+        and (best != reads_after).sum() <= min(witnesses, smaller_side) // _WITNESSES_PER_STRAY
     )

@@ -103,12 +103,13 @@ def lasting_part(logs: Values, batches: NDArray[np.intp]) -> Lasting:
     jumps, with_the_batch = np.zeros(len(logs)), np.zeros(len(logs), np.bool_)
     owed, has_lasted = 0.0, False
     for step, (brief_before, brief_after) in zip(steps, pairwise(brief), strict=True):
-        explained = comes_with_the_batch(step, brief_before or brief_after)
-        has_lasted = has_lasted or not (explained and brief_before)
-        # Steps through passing stays add up to one, at the next stay that lasts.
-        owed = owed + step.size if has_lasted else 0.0
-        if owed and not (explained and brief_after):
-            jumps[step.index], with_the_batch[step.index], owed = owed, explained, 0.0
+        if not comes_with_the_batch(step, brief_before or brief_after):
+            jumps[step.index], has_lasted = step.size, True
+        elif has_lasted := has_lasted or not brief_before:
+            # Steps through brief stays add up to one, at the next stay that lasts.
+            owed += step.size
+            if not brief_after:
+                jumps[step.index], with_the_batch[step.index], owed = owed, True, 0.0
     lasting = np.cumsum(jumps)
     return Lasting(lasting + median(logs - lasting), with_the_batch)
 
