@@ -12,7 +12,6 @@ from stepwatch.analysis.detect.standing import link_fixes
 from stepwatch.analysis.detect.steps import (
     as_difference,
     confirmed_difference,
-    drop_dips,
     partners_locks,
     support_for,
 )
@@ -75,7 +74,6 @@ class _Judge:
             if unpaired := self._unpaired_change(step, start, end):
                 found.setdefault(*unpaired)
         changes = {index: change for index, change in sorted(found.items()) if change}
-        drop_dips(changes)
         link_fixes(list(changes.values()))
         return list(changes.values())
 

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from stepwatch.analysis.detect.bisection_feedback import blamed_packages
@@ -23,8 +22,6 @@ from stepwatch.store.history import History
 from stepwatch.verdicts.along_series import Partners, SeriesVerdicts, partners_along
 from stepwatch.verdicts.pairing import kind_of, partners
 
-_ALIKE = 1.6
-_LONGEST_DIP = 5
 _TELLING_SUPPORT = 2
 
 
@@ -91,7 +88,6 @@ def find_changes(
             continue
         if found := _unpaired_change(track, runner, verdicts, step, start, end):
             changes.setdefault(*found)
-    drop_dips(changes)
     ordered = [c for _, c in sorted([*blamed.items(), *changes.items()], key=lambda each: each[0])]
     link_fixes(ordered)
     return [*ordered, *_counter_changes(track, verdicts.partners)]
@@ -241,17 +237,3 @@ def as_difference(step: Step) -> Difference:
     return Difference(
         verdict, step.ratio, step.interval, step.size, step.margin, 0, not step.margin
     )
-
-
-def drop_dips(changes: dict[int, Change]) -> None:
-    """A few noisy points that look faster, and then the old level again, make no regression."""
-    for first, second in pairwise(sorted(changes)):
-        pair = [changes.get(first), changes[second]]
-        noisy = all(
-            c and c.difference and c.difference.margin and not c.difference.pairs for c in pair
-        )
-        if noisy and second - first <= _LONGEST_DIP:
-            dip, back = changes[first], changes[second]
-            alike = 1 / _ALIKE < back.size / max(dip.size, 1e-9) < _ALIKE
-            if (dip.kind, back.kind) == ("improvement", "regression") and alike:
-                del changes[first], changes[second]

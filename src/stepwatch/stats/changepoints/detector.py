@@ -18,7 +18,6 @@ from stepwatch.stats.changepoints.segments import (
     SHORTEST_END,
     Cut,
     Segments,
-    best_overlay,
     fitted_levels,
     level_near,
     segment,
@@ -55,8 +54,11 @@ def find_steps(
     if fit is None or not fit.segments.cuts:
         return []
     stretches = stretches_with_drift(fit.values, fit.segments, fit.noise, price)
-    found = _without_flicker(fit, list(_measure(fit, runner, stretches)))
-    return [_as_step(each, scale) for each in found if abs(each.after - each.before) >= least_size]
+    return [
+        _as_step(each, scale)
+        for each in _measure(fit, runner, stretches)
+        if abs(each.after - each.before) >= least_size and not _is_flicker(fit, each)
+    ]
 
 
 class _Scale:
@@ -145,21 +147,9 @@ def _measure(fit: _Fit, runner: Values | None, stretches: list[Trend]) -> Iterat
             yield _MeasuredStep(right.cut, before, after, margin)
 
 
-def _without_flicker(fit: _Fit, measured: list[_MeasuredStep]) -> Iterator[_MeasuredStep]:
-    values, usual = fit.values, fit.noise.usual
-    kept = [
-        each
-        for each in measured
-        if not is_flicker(values, each.cut.index, each.before, each.after, usual[each.cut.index])
-    ]
-    bounds = [0, *(each.cut.index for each in kept), len(values)]
-    for each, start, index, end in zip(kept, bounds, bounds[1:], bounds[2:], strict=False):
-        if len(kept) < len(measured):
-            # The stretches on either side may have been at different levels of the flicker.
-            sides = values[start:index], values[index:end]
-            size = best_overlay(*sides, each.after - each.before, usual[index])
-            each = each._replace(after=each.before + size)
-        yield each
+def _is_flicker(fit: _Fit, step: _MeasuredStep) -> bool:
+    index = step.cut.index
+    return is_flicker(fit.values, index, step.before, step.after, fit.noise.usual[index])
 
 
 def _as_step(step: _MeasuredStep, scale: _Scale) -> Step:

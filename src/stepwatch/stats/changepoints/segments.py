@@ -65,7 +65,7 @@ def segment(values: Values, noise: Noise, candidates: NDArray[np.intp], price: f
     cuts, fitted = [], own[:1]
     for cut, (before, after), level in zip(located, pairwise(stretches), own[1:], strict=True):
         shift, scale = level - fitted[-1], noise.usual[cut.index]
-        aligned = best_overlay(values[before], values[after], shift, scale)
+        aligned = _best_overlay(values[before], values[after], shift, scale)
         if aligned == shift or abs(aligned) > 2 * scale:
             cuts.append(cut)
             fitted.append(fitted[-1] + aligned)
@@ -73,7 +73,7 @@ def segment(values: Values, noise: Noise, candidates: NDArray[np.intp], price: f
     return Segments(cuts, np.repeat(fitted, lengths))
 
 
-def best_overlay(before: Values, after: Values, shift: float, scale: float) -> float:
+def _best_overlay(before: Values, after: Values, shift: float, scale: float) -> float:
     """The shift that best overlays two stretches. With two-level noise it may not be `shift`."""
     shifts = np.sort(np.subtract.outer(after[:_MOST_COMPARED], before[-_MOST_COMPARED:]), axis=None)
     reach = 2.5 * scale
