@@ -84,3 +84,13 @@ def test_a_commit_that_slows_half_of_the_suite_is_placed_exactly(store):
         factors = [1.12] * 4 + [2] * 4 if index >= 30 else [1] * 8
         store.write(index, {f"time_{i}": store.noisy(each) for i, each in enumerate(factors)})
     assert [each["after"] for each in report(store)["changes"]] == [commit_id(30)] * 8
+
+
+def test_a_step_of_the_whole_suite_on_unequal_runners_is_not_placed_where_it_does_not_show(store):
+    store.random.seed(19)  # A draw in which the level alone puts the step in a wrong place.
+    for index in range(90):
+        store.write_suite(
+            index, store.random.choice([1, 1, 1.2, 1.5]) * (0.85 if index >= 45 else 1)
+        )
+    agreeing, reported = tally(store, report(store))[1]
+    assert agreeing == reported > 0

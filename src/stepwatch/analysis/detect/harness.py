@@ -10,6 +10,9 @@ from stepwatch.model.records import Row
 from stepwatch.store.activity import Run
 from stepwatch.store.asv.call_counts import calls_per_sample
 
+LONGEST_REPEATED_CALL = 0.1
+"""In seconds: ten times asv's `sample_time`. Slower steps are not worth reading the files for."""
+
 _FEWEST_FOR_A_SUITE = 2
 
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from stepwatch.analysis.detect.harness import Harness
+from stepwatch.analysis.detect.harness import LONGEST_REPEATED_CALL, Harness
 from stepwatch.analysis.detect.runner_speed import Positions, RunnerSpeed, is_timed
 from stepwatch.analysis.timeline import Line, Points
 from stepwatch.stats.changepoints.day_of_run import follows_the_day
@@ -44,7 +44,8 @@ class Runner:
         batches, ends = self.batches(points), [step.earliest - 1, step.latest]
         first, last = points.positions[ends].tolist()
         one_run = batches[ends[0]] == batches[ends[1]] != 0
-        if is_timed(series) and not one_run and self._harness.changed(series.row, first, last):
+        brief = is_timed(series) and min(step.before, step.after) < LONGEST_REPEATED_CALL
+        if brief and not one_run and self._harness.changed(series.row, first, last):
             return Blame("suite")
         if follows_the_day(points.values, batches, step):
             return Blame(_runner_or_suite(step), follows_the_day=True)

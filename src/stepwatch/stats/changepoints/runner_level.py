@@ -17,7 +17,7 @@ FEWEST_WITNESSES = 3
 BEYOND_ANY_RUNNER = math.log(2.5)
 
 _MEMORY = 9
-_FARTHEST_PULL = 8  # In units of how far one benchmark usually moves the median.
+_FARTHEST_PULL = 4  # In units of how far one benchmark usually moves the median.
 _FEWEST_BATCHES = 5
 _NEARBY_BATCHES = 25
 _BEYOND_BATCHES = 4  # In units of the usual jump from one batch to the next.
