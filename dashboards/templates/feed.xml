@@ -15,7 +15,7 @@
     <published>{{ first_seen(incident) | moment }}</published>
     <updated>{{ [first_seen(incident), incident.fixed_at.date if incident.fixed_at else 0] | max | moment }}</updated>
     <category term="{{ incident.kind }}"/>
-    <summary type="text">{{ incident.lead.series.row.label }}, {{ wording.span(*incident.span) }}: {{ wording.change_in_words(incident.lead) }}. {{ wording.remarks_on(incident) | join(" ") }}</summary>
+    <summary type="text">{{ incident.lead.series.row.label }}, {{ wording.span(*incident.span) }}: {{ wording.change_in_words(incident.lead) }}. {% if wording.standing_in_words(incident) %}Today: {{ wording.standing_in_words(incident) }}. {% endif %}{{ wording.remarks_on(incident) | join(" ") }}</summary>
   </entry>
   {% endfor %}
 </feed>

@@ -1,6 +1,7 @@
 """The order of a store's revisions: which lines they lie on, and what lies between two."""
 
 import logging
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -99,6 +100,18 @@ class Timeline:
             found.append(earlier)
         return found
 
+    def was_rebased(self, old: Sequence[str], new: Sequence[Revision]) -> bool:
+        """Whether the range `new` holds a copy of a commit that left the branch in `old`."""
+        if not self._repository or old[1] not in self.removed or new[1].package:
+            return False
+        first, last = (self.revisions.get(name) for name in old)
+        if not (first and last) or new[1].date < last.date:
+            return False
+        if not self._repository.first_parents([new[1].id]).keys() >= {new[0].id, new[1].id}:
+            return False
+        commits = self._repository.first_parent_line(new[1].id, [new[0].id])
+        return any(_is_copy(each, first, last) for each in self._repository.describe(commits))
+
     def before(self, revision: str) -> Revision | None:
         return self.revisions.get(self._lineage.before(revision) or "")
 
@@ -140,11 +153,44 @@ class Timeline:
             elif commits:
                 log.warning("The branch %r is not in %s.", branch, repository.path)
         reachable = set(present) - repository.unreachable(present)
-        if dates := [self.revisions[commit].date for commit in reachable]:
-            # Older ones lie beyond a shallow clone, and newer ones have not been fetched yet.
-            first, last = min(dates), max(dates)
-            lost = set(commits) - reachable - self._just_measured()
-            self.removed = {c for c in lost if first <= self.revisions[c].date <= last}
+        dropped, up_to_date = self._against_the_nights(repository)
+        first = min((self.revisions[commit].date for commit in reachable), default=math.inf)
+        last = max((self.revisions[commit].date for commit in reachable), default=-math.inf)
+        lost = set(commits) - reachable
+        # Older ones lie beyond a shallow clone, and newer ones may not have been fetched yet.
+        self.removed = {
+            commit
+            for commit in lost
+            if first <= (date := self.revisions[commit].date)
+            and (date <= last or commit in known or self._first_measured(commit) < up_to_date)
+        }
+        self.removed |= dropped.intersection(commits)
+        self.removed -= self._just_measured()
+
+    def _against_the_nights(self, repository: Repository) -> tuple[set[str], int]:
+        """What was forced off a watched branch, and the latest night whose tips this clone has."""
+        watches = sorted(self._table.history.watches, key=lambda each: each[1].started)
+        tips = [
+            (branch, commit, watch.started)
+            for _, watch in watches
+            for branch, commit in watch.tips.items()
+            if branch in self._branches
+        ]
+        known = repository.first_parents(commit for _, commit, _ in tips)
+        latest = {branch: (commit, started) for branch, commit, started in tips}
+        if not latest or any(commit not in known for commit, _ in latest.values()):
+            return set(), 0
+        left = {c for b, c, _ in tips if c in known and c not in self._branches[b]}
+        kept = [commit for commit, _ in latest.values()]
+        kept += map(repository.resolve, self._branches) if left else ()
+        dropped = repository.only_behind(left, kept) if left else set()
+        return dropped, min(started for _, started in latest.values())
+
+    def _first_measured(self, commit: str) -> float:
+        settings = self._table.history.attempts.values()
+        return min(
+            (each[commit][0].started for each in settings if commit in each), default=math.inf
+        )
 
     def _just_measured(self) -> set[str]:
         """The revisions of the newest batch, which are judged even if they are on no branch."""
@@ -203,3 +249,11 @@ class Timeline:
             seen.update(path)
         if lost := [self.revisions[name] for name in number if name in self.removed]:
             yield line(Lineage(lost, None).in_order(), removed=True)
+
+
+def _is_copy(commit: Revision, first: Revision, last: Revision) -> bool:
+    """Of one that followed `first`, up to `last`. A rebase keeps the author's date."""
+    earliest, authored, latest = (each.authored or each.date for each in (first, commit, last))
+    if authored == latest and commit.subject == last.subject:
+        return True
+    return (earliest < authored <= latest or authored == latest) and commit.date > authored

@@ -180,7 +180,7 @@ def bisect(
     where = Where(machine, repo, releases, package, python)
     request = job.BisectRequest(target, options, where, seconds(budget), metric, profiles)
     with interruptible(_RESUMES):
-        bisection = job.bisect(load_project(config, project), request)
+        bisection = job.bisect_and_check(load_project(config, project), request)
     show(bisect_summary(bisection), bisect_json.bisect_report(bisection) if json else None)
     if bisection.verdict == "inconclusive":
         raise typer.Exit(ExitStatus.INCONCLUSIVE)

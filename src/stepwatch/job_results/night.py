@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.news import News
 from stepwatch.errors import ExitStatus
 from stepwatch.job_results.notified import Notified
+from stepwatch.model.checks import Check
 from stepwatch.model.culprits import Bisection
 from stepwatch.model.records import Revision, Shard
 from stepwatch.store.recorder import Failed
@@ -19,6 +21,8 @@ class Visit:
     rounds: int = 0
     failures: list[Failed] = field(default_factory=list)
     bisections: list[Bisection] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    news: News = field(default_factory=News)
     unmeasured: int = 0
     """How many revisions are left for later nights."""
     missing_shards: list[Shard] = field(default_factory=list)

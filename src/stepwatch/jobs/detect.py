@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch.analysis.findings import Findings, analyse
+from stepwatch.analysis.recording import known_ids, records_due
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.config.project import Project
 from stepwatch.errors import NoResultsError
 from stepwatch.sources.git.clones import local_repository, repository_at_hand
 from stepwatch.store.history import History
+from stepwatch.store.identities import read_identities, write_identities
+from stepwatch.store.log import now
+from stepwatch.store.notices import notices_in
 from stepwatch.store.series import Table
 from stepwatch.store.store import Store
 from stepwatch.store.tabulating import tabulate
@@ -41,9 +45,21 @@ class Results:
 
 def detect(results: Results) -> Findings:
     table, timeline = results.read()
-    decisions, skipped = read_decisions(results.store.folder)
-    table.history.skipped_files += skipped
-    return analyse(table, timeline, results.project, decisions, results.store.workers)
+    folder = results.store.folder
+    (recorded, damaged), (decisions, skipped) = read_identities(folder), read_decisions(folder)
+    table.history.skipped_files += [*damaged, *skipped]
+    known = known_ids(recorded, decisions, notices_in(folder))
+    return analyse(table, timeline, results.project, known, decisions, results.store.workers)
+
+
+def keep_ids(findings: Findings, folder: Path) -> None:
+    """Record what each id stands for, before anyone learns of it."""
+    if changed := list(records_due(findings, now())):
+        try:
+            write_identities(folder, changed)
+        except OSError as error:
+            log.warning("The incidents' ids cannot be stored, and so may change: %s", error)
+        findings.identities.update((each.id, each) for each in changed)
 
 
 def detect_each(

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.news import News
 from stepwatch.config.project import Project
 from stepwatch.errors import StepwatchError
 from stepwatch.job_results.notified import Notified
+from stepwatch.jobs.detect import keep_ids
 from stepwatch.notify.dispatch import GITHUB, WEBHOOK, Dispatch
 from stepwatch.report.formats.incident_markdown import Origin
 from stepwatch.report.formats.night_markdown import job_summary
@@ -25,9 +27,12 @@ def notify(
     *,
     send: bool = True,
     remarks: Sequence[str] = (),
+    news: Mapping[str, News] | None = None,
 ) -> Notified:
     """Send what is due and write the job summary. Failures are returned, never raised."""
     notified, found = Notified(), _by_origin(root, projects, findings)
+    for name, each in findings.items():
+        keep_ids(each, projects[name].results_dir)
     if send and is_configured(root):
         with _noting_failure("record", notified):
             (folder := root.results_dir / FOLDER).mkdir(parents=True, exist_ok=True)
@@ -37,7 +42,10 @@ def notify(
         with _noting_failure("summary", notified), Path(path).open("ab") as file:
             # GitHub drops the whole of a summary that is too long, with what others wrote.
             room = _SUMMARY_LIMIT - file.tell() - 1
-            if len(text := job_summary(found, remarks, notified, room).encode()) <= room:
+            if (
+                len(text := job_summary(found, news or {}, remarks, notified, room).encode())
+                <= room
+            ):
                 file.write(b"\n" + text)
     return notified
 

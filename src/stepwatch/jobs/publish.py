@@ -10,7 +10,7 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.config.project import Project
 from stepwatch.config.settings import StepwatchSettings
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import Results, detect, detect_each, warn_of_skipped_files
+from stepwatch.jobs.detect import Results, detect, detect_each, keep_ids, warn_of_skipped_files
 from stepwatch.parallel import usable_cores
 from stepwatch.report.site.building import publish_site
 from stepwatch.report.site.project import SiteProject
@@ -23,6 +23,9 @@ def site_folder(project: Project | None, out: Path | None) -> Path:
 def publish_folder(results: Results, out: Path | None) -> Path:
     """From a folder of results, which needs no config. Returns the front page, as do the next."""
     findings = detect(results)
+    # A folder that only stock asv has written to may be anybody's, and is left as it is.
+    if results.project or findings.table.history.batches or findings.identities:
+        keep_ids(findings, results.store.folder)
     if project := results.project:
         name = project.settings.project
         return publish_findings({name: project}, {name: findings}, out)
@@ -34,7 +37,10 @@ def publish_folder(results: Results, out: Path | None) -> Path:
 
 def publish(projects: Mapping[str, Project], repo: Path | None, out: Path | None) -> Path:
     """One site for the projects that have results. `repo` is a clone of the first."""
-    return publish_findings(projects, detect_each(projects, repo, must_find_any=True), out)
+    findings = detect_each(projects, repo, must_find_any=True)
+    for name, found in findings.items():
+        keep_ids(found, projects[name].results_dir)
+    return publish_findings(projects, findings, out)
 
 
 def publish_findings(

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.incidents.identity import Former
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.errors import UsageError
-from stepwatch.jobs.detect import Results, detect
+from stepwatch.jobs.detect import Results, detect, keep_ids
+from stepwatch.report import wording
 from stepwatch.store.log import now
 from stepwatch.store.triage import FORMAT, DecidedState, Decision, write_decision
 
@@ -14,8 +17,9 @@ _STATES: dict[str, DecidedState] = {"accept": "accepted", "dismiss": "dismissed"
 
 def triage(results: Results, ids: Sequence[str], action: str, note: str) -> list[Incident]:
     """Nothing is written unless every id is known."""
-    incidents = detect(results).incidents
-    chosen = list(dict.fromkeys(find_incident(incidents, name) for name in ids))
+    findings = detect(results)
+    chosen = list(dict.fromkeys(find_incident(findings, name) for name in ids))
+    keep_ids(findings, results.store.folder)
     for incident in chosen:
         # The newest decision wins, even if another machine's clock runs ahead of this one.
         earlier = incident.decision or incident.outgrown
@@ -36,9 +40,13 @@ def triage(results: Results, ids: Sequence[str], action: str, note: str) -> list
     return chosen
 
 
-def find_incident(incidents: Sequence[Incident], name: str) -> Incident:
-    found = [each for each in incidents if each.id.startswith(name)]
-    if len(name) >= _SHORTEST_PREFIX and len(found) == 1:
-        return found[0]
-    problem = "is too short to name one incident" if found else "is not the id of any incident"
-    raise UsageError(f"{name!r} {problem}. `stepwatch detect --all` lists them, in brackets.")
+def find_incident(findings: Findings, name: str) -> Incident:
+    """By its id, or by one that leads to it alone."""
+    known = [Former(each.id, "merged", [each]) for each in findings.incidents]
+    found = [each for each in (*known, *findings.former) if each.id.startswith(name)]
+    if len(name) < _SHORTEST_PREFIX or len(found) != 1:
+        problem = "is too short to name one incident" if found else "is not the id of any incident"
+        raise UsageError(f"{name!r} {problem}. `stepwatch detect --all` lists them, in brackets.")
+    if len(found[0].successors) != 1:
+        raise UsageError(f"{found[0].id} is no incident any more. {wording.fate_of(found[0])}")
+    return found[0].successors[0]

@@ -143,3 +143,4 @@ class Bisection(Record, frozen=True):
     favourite: Favourite | None = None
     calls_jump: CallsJump | None = None
     out_of_time: bool = False
+    threshold: float = 0.05

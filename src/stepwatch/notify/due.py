@@ -1,6 +1,5 @@
 """What a channel has not been told yet: the incidents of today against its latest notices."""
 
-import dataclasses
 import itertools
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,11 +8,13 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from stepwatch.analysis.findings import Findings
-from stepwatch.analysis.incidents.identity import identify
+from stepwatch.analysis.incidents.identity import Former
 from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.analysis.incidents.matching import matches
+from stepwatch.analysis.recording import identity_in
 from stepwatch.model.records import digest
 from stepwatch.report.formats.incident_markdown import Origin, incident_title
-from stepwatch.store import triage
+from stepwatch.store.identities import Fate
 from stepwatch.store.notices import Notice
 
 Event = Literal["opened", "culprit", "closed", "reopened", "refreshed"]
@@ -30,6 +31,8 @@ class News(NamedTuple):
     notice: Notice
     """The notice to record once the news is delivered."""
     previous: Notice | None = None
+    former: Former | None = None
+    """What has become of an incident that was withdrawn."""
 
 
 def should_notify(incident: Incident) -> bool:
@@ -51,13 +54,32 @@ def notices_by_incident(
 ) -> dict[Incident, Notice]:
     """Match each incident to at most one notice, as with triage decisions."""
     threads = {each.thread: each for each in notices if each.project == origin.project}
-    decisions = [
-        triage.Decision(triage.FORMAT, n.thread, "open", 0, n.kind, n.span, n.benchmarks, n.size)
-        for n in threads.values()
+    told: dict[Incident, Notice] = {}
+    # Of two that were merged, the one with the surviving id goes on.
+    for notice, incident in sorted(_fitting(findings, threads), key=_unlikeness):
+        if incident not in told and notice.thread in threads:
+            told[incident] = threads.pop(notice.thread)
+    return told
+
+
+def _fitting(findings: Findings, threads: Mapping[str, Notice]) -> list[tuple[Notice, Incident]]:
+    """Each notice with the incidents that it may be about, the likeliest first."""
+    hosts = {x: host for host in findings.incidents if host.is_bad for x in (host, *host.absorbed)}
+    known = [
+        replace(identity_in(notice), id=thread, fate=_fate(notice))
+        for thread, notice in threads.items()
     ]
-    copies = {each: dataclasses.replace(each, id="") for each in findings.incidents if each.is_bad}
-    identify(list(copies.values()), decisions, findings.timeline)
-    return {each: threads[copy.id] for each, copy in copies.items() if copy.id in threads}
+    found = matches([*hosts], known, findings.timeline)
+    return [(threads[each.known.id], hosts[each.incident]) for each in found]
+
+
+def _fate(notice: Notice) -> Fate | None:
+    return "withdrawn" if notice.standing == "withdrawn" else None
+
+
+def _unlikeness(pair: tuple[Notice, Incident]) -> tuple[bool, bool]:
+    notice, incident = pair
+    return notice.standing == "withdrawn", notice.id != incident.id
 
 
 def _news(origin: Origin, findings: Findings, notices: Sequence[Notice]) -> Iterator[News]:
@@ -66,7 +88,7 @@ def _news(origin: Origin, findings: Findings, notices: Sequence[Notice]) -> Iter
         unmatched = notice.project == origin.project and notice not in told.values()
         if unmatched and notice.standing == "open" and _has_results_for(notice, findings):
             withdrawn = replace(notice, step=notice.step + 1, standing="withdrawn")
-            yield News("closed", origin, None, withdrawn, notice)
+            yield News("closed", origin, None, withdrawn, notice, _former(notice, findings))
     covered = set(told)
     for first, previous in told.items():
         if previous.standing == "silenced":
@@ -79,6 +101,13 @@ def _news(origin: Origin, findings: Findings, notices: Sequence[Notice]) -> Iter
     for incident in findings.incidents:
         if should_notify(incident) and incident not in covered:
             yield News("opened", origin, incident, _describe(origin, incident, None))
+
+
+def _former(notice: Notice, findings: Findings) -> Former:
+    if heirs := [incident for _, incident in _fitting(findings, {notice.thread: notice})]:
+        return Former(notice.id, "merged", heirs[:1])
+    removed = notice.span[1] in findings.timeline.removed
+    return Former(notice.id, "removed" if removed else "withdrawn", [])
 
 
 def _event(incident: Incident, notice: Notice, previous: Notice) -> Event | None:
@@ -106,7 +135,9 @@ def _has_results_for(notice: Notice, findings: Findings) -> bool:
         if (series.row.benchmark, series.setting.machine) == (notice.benchmarks[0], notice.machine)
         for number in series.revisions.tolist()
     }
-    return measured.issuperset(notice.seen_between)
+    # A range may begin before its benchmark had its present name.
+    before, after = notice.seen_between
+    return after in measured and before in findings.table.numbers
 
 
 def _describe(origin: Origin, incident: Incident, previous: Notice | None) -> Notice:
@@ -131,4 +162,5 @@ def _describe(origin: Origin, incident: Incident, previous: Notice | None) -> No
         size=incident.size,
         issue=previous.issue if previous else None,
         url=previous.url if previous else "",
+        gradual=incident.gradual,
     )

@@ -16,10 +16,6 @@ from stepwatch.report.notify import held_in_words
 _SLACK_LIMIT = 4000  # Slack splits a longer message, wherever that may fall.
 _SLACK_SPAN = 200
 _SUSPECTS_SHOWN = 2
-_WITHDRAWN = (
-    "With more data this is no longer an incident of its own: "
-    "it was noise, the runner, or a part of another."
-)
 
 
 class _Markup(NamedTuple):
@@ -55,7 +51,9 @@ def _lines(news: News, markup: _Markup) -> Iterator[str]:
         return markup.link(code(revision.label), revision_url(revision, news.origin.commit_url))
 
     if incident is None:
-        yield _WITHDRAWN
+        assert news.former
+        heirs = (markup.link(code(x.id), news.origin.page(x)) for x in news.former.successors)
+        yield wording.fate_of(news.former, heirs)
     elif incident.state == "fixed" and incident.fixed_at:
         yield f"Fixed at {linked(incident.fixed_at)} {code(incident.fixed_at.subject)}".rstrip()
     elif incident.state != "open":
@@ -74,6 +72,8 @@ def _lines(news: News, markup: _Markup) -> Iterator[str]:
             yield f"Bisection found {blamed}"
             for suspect in culprit.explanation.suspects[:_SUSPECTS_SHOWN]:
                 yield code(sentence(suspect, "this change"))
+        elif parts := wording.parts_in_words(incident.lead):
+            yield f"{wording.parts_title(incident.lead)}: {code(parts)}"
         elif incident.cause == "dependencies":
             yield f"The dependencies did it: {code(wording.dependencies_in_words(incident))}"
 
@@ -82,6 +82,8 @@ def _change(incident: Incident, markup: _Markup) -> str:
     lead, others = incident.lead, len(incident.changes) - 1
     words = wording.change_in_words(lead)
     text = f"{markup.code(lead.series.row.label)} {markup.code(words) if lead.failure else words}"
+    if lead.now and lead.now.revision != lead.after:
+        text += f", {wording.now_in_words(lead)}"
     return f"{text}, and {others:,} more series" if others else text
 
 

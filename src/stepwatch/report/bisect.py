@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from stepwatch.analysis.detect.comparisons import is_gradual
 from stepwatch.model.culprits import Bisection, Culprit, Stretch
 from stepwatch.model.records import VALUE, Revision
 from stepwatch.report import wording
@@ -53,6 +54,8 @@ def _headline(bisection: Bisection) -> str:
         more = len(bisection.culprits) - 1
         also = f", and {wording.counted(more, 'smaller step')}" if more else ""
         return f"Found in {span}: {wording.culprit_in_words(bisection.culprits[0])}{also}."
+    if bisection.verdict == "none" and is_gradual(bisection):
+        return f"The change in {span} is gradual: no single step reaches the threshold."
     if bisection.verdict == "none":
         return f"No step in {span} reaches the threshold."
     return f"Inconclusive for {span}.{left}"

@@ -53,10 +53,9 @@ def incident_summary(
     spared = incident.unchanged[: None if everything else wording.UNCHANGED_SHOWN]
     rows = []
     for change in changes:
-        fixed = change.fixed_at and not incident.fixed_at and f"fixed at {change.fixed_at.label}"
-        words = wording.change_in_words(change)
+        words, today = wording.change_in_words(change), wording.state_of_row(change, incident)
         where = _where(change.series, name_settings)
-        rows.append([wording.row_label(change), words, wording.levels(change), fixed or "", where])
+        rows.append([wording.row_label(change), words, wording.levels(change), today, where])
     for each in spared:
         where = _where(each.series, name_settings)
         rows.append([each.series.row.label, wording.no_change_in_words(each), "", "", where])
@@ -68,6 +67,8 @@ def incident_summary(
         yield line(f"  and {hidden} more that changed", "dim")
     if hidden := len(incident.unchanged) - len(spared):
         yield line(f"  and {hidden} more with no change found", "dim")
+    if standing := wording.standing_in_words(incident):
+        yield line(f"  Today: {standing}.")
     yield from (line(f"  {remark}") for remark in wording.remarks_on(incident))
 
 

@@ -1,21 +1,34 @@
 """What `nightly` prints, for people and as JSON."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import cast
 
 from rich.text import Text
 
+from stepwatch.analysis.detect.comparisons import is_gradual
+from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.analysis.news import News
 from stepwatch.job_results.night import Night, Planned, Visit
+from stepwatch.model.checks import Check
+from stepwatch.model.culprits import Bisection
 from stepwatch.model.records import JsonObject
 from stepwatch.report import wording
 from stepwatch.report.detect import incident_summary
 from stepwatch.report.formats.bisect_json import bisect_report
 from stepwatch.report.formats.json_report import detect_report, failure_report
-from stepwatch.report.formats.terminal import line
+from stepwatch.report.formats.terminal import columns, line
 from stepwatch.report.notify import notified_lines
 from stepwatch.report.run import failures_summary
 
-_ALARMS_SHOWN = 10
+_INCIDENTS_SHOWN = 10
+_QUESTIONS = {
+    "standing": "for whether it is still slow",
+    "culprit": "against a culprit",
+    "edit": "across an edit of the suite",
+    "baseline": "against an old revision",
+}
 
 
 def night_summary(night: Night) -> Iterator[Text]:
@@ -29,15 +42,36 @@ def night_summary(night: Night) -> Iterator[Text]:
             yield line(f"{visit.project}:{verdict}", "bold")
             yield line(f"  {_work(visit)}")
             yield from failures_summary(visit.failures)
-        for incident in findings.alarms[:_ALARMS_SHOWN] if findings else ():
-            yield line("")
-            yield from incident_summary(incident)
+        if findings:
+            yield from _news(visit.news, findings)
         yield line("")
     yield from (line(x, "yellow") for x in night.remarks if x not in night.all_problems)
     yield from map(line, notified_lines(night.notified))
     if night.site:
         yield line(f"The site is at {night.site}")
     yield line(f"Took {duration(night.seconds)} of {duration(night.budget)}.", "bold")
+
+
+def _news(news: News, findings: Findings) -> Iterator[Text]:
+    yield line(f"  {wording.news_in_words(news)}")
+    for former in (each for each in findings.former if each.id in news.ended):
+        yield line(f"  [{former.id}] {wording.fate_of(former)}")
+    for title, incidents in wording.sections_of(findings, news):
+        yield line("")
+        yield line(f"{title}:", "bold")
+        shown = incidents[:_INCIDENTS_SHOWN]
+        if title == wording.OPEN_FROM_BEFORE:
+            yield from map(line, columns([_in_brief(each) for each in shown]))
+        else:
+            yield from (text for each in shown for text in incident_summary(each))
+        if hidden := len(incidents) - len(shown):
+            yield line(f"  and {hidden} more, which `stepwatch detect` lists", "dim")
+
+
+def _in_brief(incident: Incident) -> list[str]:
+    lead = incident.lead
+    standing = wording.standing_in_words(incident) or wording.change_in_words(lead)
+    return [f"[{incident.id}]", wording.row_label(lead), f"since {incident.after.label}", standing]
 
 
 def duration(seconds: float) -> str:
@@ -50,14 +84,24 @@ def duration(seconds: float) -> str:
 def _work(visit: Visit) -> str:
     measured = wording.counted(len(visit.measured), "revision")
     parts = [f"Measured {measured}." if visit.measured else "Nothing new to measure."]
-    if visit.bisections:
-        level = sum(each.verdict == "none" for each in visit.bisections)
-        found = sum(bool(each.culprits) for each in visit.bisections)
-        looked = wording.counted(len(visit.bisections), "suspect")
-        parts.append(f"Looked into {looked}: {found} traced, {level} level when measured again.")
+    # A search that was resumed is one suspect, with its last outcome.
+    if outcomes := Counter({each.id: _outcome(each) for each in visit.bisections}.values()):
+        tally = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
+        parts.append(f"Looked into {wording.counted(outcomes.total(), 'suspect')}: {tally}.")
+    if checked := Counter(each.question for each in visit.checks for _ in each.rows):
+        rows = (f"{wording.counted(n, 'row')} {_QUESTIONS[name]}" for name, n in checked.items())
+        parts.append(f"Checked {', '.join(rows)}.")
     if visit.unmeasured:
         parts.append(f"{wording.counted(visit.unmeasured, 'revision')} left for later nights.")
     return " ".join(parts)
+
+
+def _outcome(bisection: Bisection) -> str:
+    if bisection.culprits:
+        return "traced"
+    if is_gradual(bisection):
+        return "gradual"
+    return "level when measured again" if bisection.verdict == "none" else "undecided"
 
 
 def _plan(night: Night, plan: list[Planned]) -> Iterator[Text]:
@@ -99,7 +143,14 @@ def night_report(night: Night) -> JsonObject:
     """`detect`'s keys over all projects, each entry with its project, and the night's own."""
     reports = {name: detect_report(findings) for name, findings in night.findings.items()}
     report: JsonObject = {"points": sum(each.table.points for each in night.findings.values())}
-    for key in ("skipped_files", "changes", "incidents", "inconclusive", "breaks"):
+    for key in (
+        "skipped_files",
+        "changes",
+        "incidents",
+        "former_incidents",
+        "inconclusive",
+        "breaks",
+    ):
         report[key] = [
             {**entry, "project": name}
             for name, each in reports.items()
@@ -127,7 +178,18 @@ def _visit_report(visit: Visit) -> JsonObject:
         "rounds": visit.rounds,
         "failures": [failure_report(each) for each in visit.failures],
         "bisections": [bisect_report(each) for each in visit.bisections],
+        "checks": [_check_report(each) for each in visit.checks],
+        "news": vars(visit.news),
         "unmeasured": visit.unmeasured,
         "missing_shards": [str(shard) for shard in visit.missing_shards],
         "notes": list(dict.fromkeys(visit.notes)),
     }
+
+
+def _check_report(check: Check) -> JsonObject:
+    rows = [
+        {"row": x.row.label, "verdict": x.verdict, "ratio": x.ratio, "interval": x.interval}
+        for x in check.rows
+    ]
+    ends = {"before": check.before.name, "after": check.after.name}
+    return {"question": check.question, "env": check.env, **ends, "rows": rows}

@@ -4,9 +4,11 @@ import math
 import re
 from collections.abc import Iterable
 
-from stepwatch.analysis.detect.changes import Change, NoChange
+from stepwatch.analysis.detect.changes import Change, NoChange, Part
 from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.incidents.identity import Former
 from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.analysis.news import News
 from stepwatch.model.culprits import Culprit, Stretch
 from stepwatch.model.records import VALUE, Failure, Revision, counter_unit
 from stepwatch.stats.growth.growth_change import DOUBLING
@@ -16,6 +18,7 @@ from stepwatch.verdicts.size_families import family_row
 
 CHANGES_SHOWN = 8
 UNCHANGED_SHOWN = 4
+OPEN_FROM_BEFORE = "Open from before"
 
 _SCALES = {
     "seconds": [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
@@ -126,6 +129,67 @@ def change_in_words(change: Change) -> str:
     return failure_in_words(verb, change.failure)
 
 
+def now_in_words(change: Change) -> str:
+    """As in "now 6.5× slower", against the last revision before it. Empty if that is unknown."""
+    if not (now := change.now):
+        return ""
+    opening = "now perhaps" if now.in_doubt else "now"
+    if abs(now.size) < min(math.log1p(change.threshold), change.size / 2):
+        return f"{opening} level"
+    stretch = Stretch(change.before, now.revision, now.size, now.ratio)
+    return f"{opening} {size_in_words(stretch, now.series.benchmark.unit == 'seconds')}"
+
+
+def value_now(change: Change) -> str:
+    now = change.now
+    return (
+        f"{quantity(now.value, now.series.benchmark.unit)} at {now.revision.label}" if now else ""
+    )
+
+
+def standing_in_words(incident: Incident) -> str:
+    """As in "was 67× slower, now 6.5× slower: 1.2 s at v2.1"."""
+    change = incident.worst_now
+    # What came back is another incident, and so is today's value.
+    if not (change and change.now) or incident.came_back or incident.is_artefact:
+        return ""
+    row = "" if change is incident.lead else f"{row_label(change)} "
+    was = change_in_words(change).partition(" (")[0]
+    how = ", measured side by side" if change.now.measured else ""
+    renamed = change.now.series.row.benchmark != change.series.row.benchmark
+    name = f", as {change.now.series.row.benchmark}" if renamed else ""
+    now = now_in_words(change)
+    course = f"still {was}" if now == f"now {was}" else f"was {was}, {now}"
+    return f"{row}{course}: {value_now(change)}{name}{how}"
+
+
+def state_of_row(change: Change, incident: Incident) -> str:
+    if incident.fixed_at:
+        return ""
+    return f"fixed at {change.fixed_at.label}" if change.fixed_at else now_in_words(change)
+
+
+def part_in_words(part: Part, change: Change) -> str:
+    return size_in_words(part.difference, change.series.benchmark.unit == "seconds")
+
+
+def parts_title(change: Change) -> str:
+    stands_out = any(abs(x.difference.size) > x.difference.margin for x in change.parts)
+    return "The largest parts" if stands_out else "The largest parts, all within the noise"
+
+
+def parts_in_words(change: Change) -> str:
+    return ", ".join(f"{each.after.label} {part_in_words(each, change)}" for each in change.parts)
+
+
+def fate_of(former: Former, links: Iterable[str] = ()) -> str:
+    if heirs := [*links] or [each.id for each in former.successors]:
+        return f"It has turned out to be a part of {' and '.join(heirs)}, and goes on there."
+    if former.fate == "removed":
+        return "The commits that brought it are no longer on the branch."
+    return "With more data this is no longer an incident: it was noise, or not the code's doing."
+
+
 def no_change_in_words(level: NoChange) -> str:
     difference = level.difference
     if difference.verdict == "same" and not difference.size:
@@ -180,7 +244,7 @@ def kind_in_words(incident: Incident) -> str:
         return "Suite changed"
     if incident.cause == "runner":
         return "Runner " + ("slower" if incident.kind == "regression" else "faster")
-    return incident.kind.capitalize()
+    return f"Gradual {incident.kind}" if incident.gradual else incident.kind.capitalize()
 
 
 def state_in_words(incident: Incident) -> str:
@@ -199,6 +263,15 @@ def remarks_on(incident: Incident) -> list[str]:
         remarks.append(
             f"Bisection found {culprit_in_words(culprit)}{f': see {names}' if names else ''}."
         )
+    if incident.unchecked:
+        rows = some_of(map(row_label, incident.unchecked))
+        remarks.append(f"Not yet checked against this culprit: {rows}.")
+    if incident.gradual:
+        parts = parts_in_words(incident.lead)
+        largest = f" {parts_title(incident.lead)}: {parts}." if parts else ""
+        remarks.append(f"No single step accounts for it.{largest}")
+    if incident.split_from:
+        remarks.append(f"It was split from [{incident.split_from}].")
     if (first := incident.return_of) and first.fixed_at:
         remarks.append(
             f"It has come back: first seen at {first.after.label} [{first.id}], "
@@ -220,6 +293,8 @@ def remarks_on(incident: Incident) -> list[str]:
         remarks.append(f"It was fixed, but not on {some_of(branches)}.")
     if incident.is_bad and incident.state == "open" and not incident.current:
         remarks.append("These series are no longer measured, so it raises no alarm.")
+    if incident.unconfirmed:
+        remarks.append("It is not announced until a second measurement confirms it.")
     if incident.outgrown and incident.outgrown.state != "open":
         remarks.append(f"It was {incident.outgrown.state} when it seemed far smaller.")
     if incident.decision and incident.decision.note:
@@ -234,3 +309,30 @@ def headline(findings: Findings) -> str:
     if not any(series.points > 1 for series in findings.table.all_series()):
         return "Nothing to compare yet: no benchmark has a value at two revisions."
     return f"No open regression in {scope}."
+
+
+def news_in_words(news: News) -> str:
+    counts = [
+        (len(news.new), "new"),
+        (len(news.fixed), "fixed"),
+        (len(news.ended), "ended without a fix"),
+    ]
+    tonight = ", ".join(f"{count} {what}" for count, what in counts if count) or "no news"
+    traced = f", {len(news.traced)} of them traced tonight" if news.traced else ""
+    return f"Tonight: {tonight}." + (
+        f" Open from before: {len(news.old)}{traced}." if news.old else ""
+    )
+
+
+def sections_of(findings: Findings, news: News | None) -> list[tuple[str, list[Incident]]]:
+    """Tonight's news apart from what was known. Without `news`, all alarms under no title."""
+    if news is None:
+        return [("", findings.alarms)]
+    sections = {
+        "New tonight": news.new,
+        "Fixed tonight": news.fixed,
+        "Traced tonight": news.traced,
+        OPEN_FROM_BEFORE: [name for name in news.old if name not in news.traced],
+    }
+    by_id = {incident.id: incident for incident in findings.incidents}
+    return [(title, [by_id[x] for x in names]) for title, names in sections.items() if names]

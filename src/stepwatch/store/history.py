@@ -1,4 +1,4 @@
-"""What a store says beside its rounds: revisions, suites, attempts and bisections."""
+"""What a store says beside its rounds: revisions, suites, attempts, bisections and checks."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from stepwatch.model.checks import Check, Watch
 from stepwatch.model.culprits import Bisection, Trial
 from stepwatch.model.records import (
     Attempt,
@@ -58,6 +59,9 @@ class History:
     """The trials of each bisection that has more to do."""
     trails: dict[tuple[str, int], tuple[Trial, ...]] = field(default_factory=dict)
     """The trials that led to each bisection's verdict, by its id and when it finished."""
+    checks: list[tuple[str, Check]] = field(default_factory=list)
+    watches: list[tuple[str, Watch]] = field(default_factory=list)
+    """Each with its machine, as is each check."""
     skipped_files: list[SkippedFile] = field(default_factory=list)
 
     def copy(self) -> "History":
@@ -105,6 +109,10 @@ class History:
             self.trails[bisection.id, bisection.finished] = tuple(trials)
             if bisection.complete:
                 self.unfinished.pop(bisection.id, None)
+        elif entry.check:
+            self.checks.append((machine, entry.check))
+        elif entry.watch:
+            self.watches.append((machine, entry.watch))
         elif entry.settled:
             key = Setting(machine, entry.settled.env), entry.settled.revision
             others = self.unsettled.pop(key, set()) - {shard}

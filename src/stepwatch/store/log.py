@@ -9,6 +9,7 @@ import msgspec
 
 from stepwatch._version import __version__
 from stepwatch.errors import UsageError
+from stepwatch.model.checks import Check, Watch
 from stepwatch.model.culprits import Bisection, Trial
 from stepwatch.model.records import (
     Attempt,
@@ -70,6 +71,8 @@ class Entry(Record, frozen=True):
     bisection: Bisection | None = None
     abandoned: str | None = None
     """The id of a bisection whose trials so far are not to be resumed."""
+    check: Check | None = None
+    watch: Watch | None = None
 
 
 def now() -> int:

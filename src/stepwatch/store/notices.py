@@ -24,7 +24,7 @@ Standing = Literal["open", "fixed", "accepted", "dismissed", "withdrawn", "silen
 
 
 class Notice(Record, frozen=True):
-    """What a channel was told. It describes the incident, since an id may pass to another."""
+    """What a channel was told. It describes the incident, since the store of ids may be lost."""
 
     project: str
     thread: str
@@ -45,6 +45,7 @@ class Notice(Record, frozen=True):
     size: float | None = None
     issue: int | None = None
     url: str = ""
+    gradual: bool = False
 
 
 class _Line(Record, frozen=True):
@@ -77,6 +78,12 @@ class Ledger:
         path.parent.mkdir(parents=True, exist_ok=True)
         line = msgspec.json.encode(_Line(FORMAT, channel, outcome, notice))
         append_line(path, line + b"\n", durable=True)
+
+
+def notices_in(results_dir: Path) -> list[Notice]:
+    """Of all channels, the oldest first."""
+    paths = sorted(results_dir.glob(f"{FOLDER}/*.jsonl"))
+    return [line.notice for path in paths for line in _read(path)]
 
 
 def _read(path: Path) -> Iterator[_Line]:

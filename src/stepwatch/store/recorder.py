@@ -46,7 +46,7 @@ class Recorder:
     tally: Tally = field(default_factory=Tally)
 
     def record(self, entry: Entry) -> None:
-        self.log.append(entry, durable=bool(entry.settled or entry.bisection))
+        self.log.append(entry, durable=bool(entry.settled or entry.bisection or entry.check))
         self.store.add(self.log.batch, entry)
 
     def declare(self, entry: Entry) -> None:

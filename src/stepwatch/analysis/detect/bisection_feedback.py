@@ -1,8 +1,9 @@
 """What bisections add to detection: they measured again, side by side, what it had only seen."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 from stepwatch.analysis.detect.changes import Change
+from stepwatch.analysis.detect.comparisons import ends_of
 from stepwatch.analysis.detect.track import Track
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.model.culprits import Bisection, Culprit
@@ -10,28 +11,38 @@ from stepwatch.model.records import Lock
 from stepwatch.store.history import History
 
 
-def without_refuted(
-    changes: Sequence[Change], history: History, timeline: Timeline
-) -> list[Change]:
+class Refutations:
     """A step that was level when measured again was noise, or something beneath the code."""
-    level: dict[tuple[object, ...], list[Bisection]] = {}
-    for machine, each in history.bisections:
-        if each.verdict == "none" and each.complete:
-            level.setdefault(((machine, each.env), each.row, each.metric), []).append(each)
-    kept = []
-    for change in changes:
-        own = level.get((change.series.setting, change.series.row, change.metric), ())
-        looks = [each for each in own if _tests(each, change, timeline)]
-        code, packages = (any(each.of_packages == kind for each in looks) for kind in (False, True))
-        if change.difference and change.difference.pairs:
-            if code:
-                continue
-        elif change.cause != "suite" and (code or (packages and change.cause == "dependencies")):
-            new_packages = all(change.locks) and len(set(change.locks)) > 1
-            suspected = new_packages and not packages and change.cause != "runner"
-            change.cause = "dependencies" if suspected else "runner"
-        kept.append(change)
-    return kept
+
+    def __init__(self, history: History, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._level: dict[tuple[object, ...], list[Bisection]] = {}
+        for machine, each in history.bisections:
+            if each.verdict == "none" and each.complete:
+                key = (machine, each.env), each.row, each.metric
+                self._level.setdefault(key, []).append(each)
+
+    def applied_to(self, changes: Iterable[Change]) -> Iterator[Change]:
+        for change in changes:
+            own = self._level.get((change.series.setting, change.series.row, change.metric), ())
+            looks = [x for x in own if _tests(x, change, self._timeline) and _is_level(x, change)]
+            code, packages = (any(x.of_packages == kind for x in looks) for kind in (False, True))
+            if change.is_paired:
+                if code:
+                    continue
+            elif change.cause != "suite" and (
+                code or (packages and change.cause == "dependencies")
+            ):
+                new_packages = all(change.locks) and len(set(change.locks)) > 1
+                suspected = new_packages and not packages and change.cause != "runner"
+                change.cause = "dependencies" if suspected else "runner"
+            yield change
+
+
+def _is_level(bisection: Bisection, change: Change) -> bool:
+    """A search finds no step in a gradual change either, but there its ends differ."""
+    ends, found = ends_of(bisection), change.difference
+    return not (ends and found and ends.size * found.size > 0 and ends.reaches(change.threshold))
 
 
 def _tests(bisection: Bisection, change: Change, timeline: Timeline) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from stepwatch.analysis.detect.runner_or_code import ARTEFACTS, Cause
 from stepwatch.model.records import VALUE, Failure, Kind, Revision
@@ -12,6 +13,28 @@ Span = tuple[Revision, Revision]
 """The last revision that is surely before a change, and the first that is surely after it."""
 
 _BEYOND_DOUBT = 1.5
+
+
+class Part(NamedTuple):
+    """What one link adds to a gradual change."""
+
+    before: Revision
+    after: Revision
+    difference: Difference
+
+
+class Standing(NamedTuple):
+    """The newest revision, against the last one before a regression."""
+
+    series: Series
+    """The row's newest version, under its newest name."""
+    revision: Revision
+    size: float
+    ratio: float | None
+    value: float
+    measured: bool
+    """Whether these two were measured side by side. If not, the changes since were added up."""
+    in_doubt: bool = False
 
 
 @dataclass(eq=False)
@@ -27,9 +50,9 @@ class Change:
     reach: Span
     """`span` plus a few points on each side: as far as new data might move the change."""
     last: Revision
-    """The last revision of the series."""
+    """The last revision at which the series was measured or checked."""
     retired: bool
-    """Whether many later revisions were measured without this series."""
+    """Whether it has left the suite, or many later revisions were measured without it."""
     seen: int
     """The time at which both sides had first been measured."""
     threshold: float
@@ -39,13 +62,29 @@ class Change:
     exponents: tuple[float, float] | None = None
     """Only for a growth change, whose series is the largest size's and ratio of 2**exponent."""
     failure: Failure | None = None
+    gradual: bool = False
+    """Whether it is spread over its range, with no single step to account for it."""
+    parts: tuple[Part, ...] = ()
+    """The largest contributors to a gradual change."""
+    other_names: tuple[str, ...] = ()
+    """Of its benchmark, before or after a rename."""
+    confirmed: bool = False
+    """Whether a second measurement, side by side, has shown it too."""
+    now: Standing | None = None
+    checked_at: Revision | None = None
     fixed_at: Revision | None = None
+    fix_checked: bool = False
+    """Whether the fix needs no check, or has had one."""
     eased_at: Revision | None = None
     """The revision at which later changes began to undo part of it."""
     lingers_on: str | None = None
     """A branch that still has it, though the main line fixed it."""
     return_of: "Change | None" = None
     """An earlier change like this one, which had been fixed."""
+
+    @property
+    def benchmarks(self) -> set[str]:
+        return {self.series.row.benchmark, *self.other_names}
 
     @property
     def is_counter(self) -> bool:
@@ -62,6 +101,10 @@ class Change:
     @property
     def size(self) -> float:
         return abs(self.difference.size) if self.difference else math.inf
+
+    @property
+    def is_paired(self) -> bool:
+        return bool(self.difference and self.difference.pairs)
 
     @property
     def is_faint(self) -> bool:

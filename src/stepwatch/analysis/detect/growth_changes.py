@@ -8,7 +8,6 @@ import numpy as np
 
 from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.detect.runner_or_code import Cause, Runner
-from stepwatch.analysis.detect.standing import link_fixes
 from stepwatch.analysis.detect.steps import (
     as_difference,
     confirmed_difference,
@@ -76,7 +75,6 @@ class _Judge:
                 found.setdefault(*unpaired)
         changes = {index: change for index, change in sorted(found.items()) if change}
         drop_dips(changes)
-        link_fixes(list(changes.values()))
         return list(changes.values())
 
     def _paired(self, indices: Collection[int]) -> dict[int, tuple[Difference, Sides]]:

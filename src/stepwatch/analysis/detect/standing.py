@@ -1,37 +1,138 @@
-"""Where each regression stands at the newest revision."""
+"""Where each regression stands. It is open while the newest revision is worse than before it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from stepwatch.analysis.detect.changes import Change
+from stepwatch.analysis.detect.changes import Change, Standing
+from stepwatch.analysis.detect.comparisons import Comparison
+from stepwatch.analysis.detect.row_history import RowHistory
+from stepwatch.analysis.detect.track import RETIRED_AFTER
+from stepwatch.stats.robust import median
+from stepwatch.store.series import Series
 
-_LEFT_OF_A_FIXED_STEP = 0.25
 _ALIKE = 1.6
+_POINTS_FOR_TODAY = 5
 
 
-def link_fixes(changes: Sequence[Change]) -> None:
-    """A regression is fixed where later changes take most of it back, and may then return."""
-    steps = [(c, c.difference.size) for c in changes if c.difference and not c.is_artefact]
-    fixed_before: dict[int, list[Change]] = {}
-    awaited: list[Change] = []
-    for position, (change, size) in enumerate(steps):
-        awaited += fixed_before.pop(position, ())
-        if change.kind != "regression" or not change.matters:
-            continue
-        alike = (
-            each for each in reversed(awaited) if 1 / _ALIKE < each.size / change.size < _ALIKE
+def settle(row: RowHistory) -> None:
+    """Give each regression its fix, its standing and the one that it repeats."""
+    regressions = [c for c in row.changes if c.kind == "regression" and _counts(c) and c.matters]
+    regressions.sort(key=lambda change: row.at(change.after))
+    courses = {series: _Course(row, series) for series in {c.series for c in regressions}}
+    for change in regressions:
+        courses[change.series].follow(change)
+    _link_returns(row, regressions)
+
+
+def _counts(change: Change) -> bool:
+    return bool(change.difference) and not change.is_artefact
+
+
+class _Course:
+    """How a row has moved, as one of its versions and those after it show."""
+
+    def __init__(self, row: RowHistory, series: Series) -> None:
+        self._row = row
+        end = next(each.points.positions[-1] for each in row.tracks if each.series is series)
+        changes = [c for c in row.changes if _counts(c)]
+        own = [c for c in changes if c.series is series]
+        later = [c for c in changes if c.series is not series and row.at(c.after) > end]
+        spread = [c.span for c in (*own, *later) if c.gradual]
+        self._changes = sorted(
+            (
+                c
+                for c in row.once_each([*own, *later])
+                if c.matters or not any(row.overlap(c.span, each) for each in spread)
+            ),
+            key=lambda change: row.at(change.after),
         )
-        if first := next(alike, None):
+        self._levels = row.levels(self._changes)
+
+    def follow(self, change: Change) -> None:
+        row, levels = self._row, self._levels
+        assert change.difference
+        sign, matters = math.copysign(1, change.difference.size), math.log1p(change.threshold)
+        # What is left of it is `levels` plus this, until a check knows better.
+        offset, doubt = -float(levels[row.at(change.before)]), change.difference.margin
+        check: Comparison | None = None
+        relief: Change | None = None
+        returned = False
+        for position, event in self._events(change):
+            if isinstance(event, Comparison):
+                check, doubt = event, 0.0
+                size = event.difference.size + levels[row.at(event.before)]
+                offset = size - levels[row.at(change.before)] - levels[position]
+            else:
+                assert event.difference
+                doubt = math.hypot(doubt, event.difference.margin) if event is not change else doubt
+                relief = event if event.kind == "improvement" else relief
+                returned |= bool(change.fixed_at and event.kind == "regression" and event.matters)
+            left = sign * (levels[position] + offset)
+            is_check = event is check
+            if not change.fixed_at:
+                if left < min(max(matters, doubt), change.size / 2) and (is_check or relief):
+                    change.fixed_at = relief.after if relief else event.after
+                    change.fix_checked = is_check or not doubt
+                eased = left < change.size - matters
+                began = change.eased_at or (relief.after if relief else None)
+                change.eased_at = began if eased else None
+            elif check and is_check and not (change.fix_checked or returned):
+                # The fix rested on a noisy step, and this is the first look at it.
+                change.fix_checked = left < max(matters, check.difference.margin)
+                if not change.fix_checked:
+                    change.fixed_at, change.eased_at = None, change.eased_at or change.fixed_at
+            if is_check and not change.fixed_at:
+                relief = None
+        change.fix_checked |= returned
+        self._stand(change, float(levels[-1] + offset), check)
+
+    def _events(self, change: Change) -> Iterator[tuple[int, Change | Comparison]]:
+        """By position. A check comes after the changes that it spans."""
+        row = self._row
+        events: list[Change | Comparison] = [*self._changes]
+        events += (each for each in row.comparisons if self._checks(each, change))
+        for event in sorted(events, key=lambda each: row.at(each.after)):
+            if (position := row.at(event.after)) >= row.at(change.after):
+                yield position, event
+
+    def _checks(self, check: Comparison, change: Change) -> bool:
+        """Whether it compares a later revision with one that is as good as the last before it."""
+        row = self._row
+        first, last = row.at(check.before), row.at(change.before)
+        if check.question != "standing" or not check.tells(change.threshold):
+            return False
+        if check.old_packages != (change.cause == "dependencies"):
+            return False
+        if row.at(check.after) <= row.at(change.after) or first >= row.at(change.after):
+            return False
+        return not any(c.matters and first < row.at(c.after) <= last for c in self._changes)
+
+    def _stand(self, change: Change, size: float, check: Comparison | None) -> None:
+        row, newest = self._row, self._row.newest
+        revision = newest.revision(len(newest))
+        change.checked_at = check.after if check else None
+        if check and row.at(check.after) > row.at(change.last):
+            change.last = check.after
+            change.retired = len(newest.line.revisions) - row.at(check.after) > RETIRED_AFTER
+        # One noisy point is no level, so take those since the last change of any cause.
+        since = max((row.at(c.after) for c in row.changes), default=0)
+        values = newest.points.values[newest.points.positions >= since][-_POINTS_FOR_TODAY:]
+        value = median(values if len(values) else newest.points.values[-1:])
+        measured = bool(check and check.after.id == revision.id)
+        if check and measured:
+            value = (check.difference.levels or (0, value))[1]
+        has_ratio = change.difference and change.difference.interval and abs(size) < 700
+        ratio = math.exp(size) if has_ratio and value > 0 else None
+        change.now = Standing(newest.series, revision, size, ratio, value, measured)
+
+
+def _link_returns(row: RowHistory, regressions: Sequence[Change]) -> None:
+    awaited: list[Change] = []
+    for change in regressions:
+        fixed = (c for c in reversed(awaited) if c.fixed_at)
+        earlier = (c for c in fixed if c.fixed_at and row.at(c.fixed_at) <= row.at(change.before))
+        alike = (c for c in earlier if 1 / _ALIKE < c.size / change.size < _ALIKE)
+        if first := next((c for c in alike if c.gradual == change.gradual), None):
             change.return_of = first
             awaited.remove(first)
-        matters = math.log1p(change.threshold)
-        enough = min(max(matters, _LEFT_OF_A_FIXED_STEP * change.size), change.size / 2)
-        left = change.size
-        for later in range(position + 1, len(steps)):
-            left += steps[later][1] * math.copysign(1, size)
-            if left < enough:
-                change.fixed_at = steps[later][0].after
-                fixed_before.setdefault(later + 1, []).append(change)
-                break
-            eased = left < change.size - matters
-            change.eased_at = (change.eased_at or steps[later][0].after) if eased else None
+        awaited.append(change)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from stepwatch.analysis.detect.bisection_feedback import blamed_packages
 from stepwatch.analysis.detect.changes import Change, NoChange, Span
 from stepwatch.analysis.detect.runner_or_code import Blame, Cause, Runner
-from stepwatch.analysis.detect.standing import link_fixes
 from stepwatch.analysis.detect.track import Track
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.records import VALUE
@@ -86,7 +85,6 @@ def find_changes(
             changes.setdefault(*found)
     drop_dips(changes)
     ordered = [c for _, c in sorted([*blamed.items(), *changes.items()], key=lambda each: each[0])]
-    link_fixes(ordered)
     return [*ordered, *_counter_changes(track, verdicts.partners)]
 
 

@@ -1,7 +1,7 @@
 """One series along one line, and the changes that can be made of it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -63,6 +63,15 @@ class Track:
             started[cells >= 0] = logged.first_started()[cells[cells >= 0]]
         return started
 
+    def change_over(self, before: Revision, after: Revision, kind: Kind, cause: Cause) -> Change:
+        """Between any two revisions of the line, whether or not this series has them."""
+        next_point = int(self.points.positions.searchsorted(self.line.position_of(before) or 0)) + 1
+        change = self.change(min(next_point, len(self) - 1), kind, cause)
+        span = before, after
+        return replace(
+            change, before=before, after=after, span=span, reach=span, locks=(None, None)
+        )
+
     def change(
         self,
         index: int,
@@ -85,7 +94,7 @@ class Track:
             reach=(self.revision(earliest - 1 - _REACH), self.revision(latest + _REACH)),
             last=self.revision(len(self)),
             retired=len(self.line.revisions) - int(self.points.positions[-1]) > RETIRED_AFTER,
-            seen=int(max(started[:index].min(), started[index:].min())),
+            seen=int(max(started[: max(index, 1)].min(), started[index:].min())),
             threshold=self.threshold,
             locks=(self.lock_at(index - 1), self.lock_at(index)),
         )

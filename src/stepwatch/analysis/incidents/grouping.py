@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from stepwatch.analysis.detect.changes import Change, NoChange
+from stepwatch.analysis.incidents.attribution import Attribution, Evidence
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.analysis.timeline import Timeline
+from stepwatch.model.culprits import Culprit
 from stepwatch.model.package_diff import package_changes
-from stepwatch.model.records import Lock
+from stepwatch.model.records import VALUE, Lock
+from stepwatch.store.history import History
 
 _FAINT_BUT_MANY = 3
 _RETIRED_AFTER = 90 * 86_400_000
@@ -20,13 +23,24 @@ class _Group:
     likely: list[str]
     """The revisions that best fit all its changes, the newest first."""
     possible: list[str]
+    evidence: list[Evidence]
+
+    @property
+    def culprit(self) -> Culprit | None:
+        """The one that was followed furthest."""
+        known = (each.culprit for each in self.evidence if each.culprit)
+        return max(known, key=lambda each: (len(each.within), -len(each.candidates)), default=None)
+
+    def admits(self, culprit: Culprit | None) -> bool:
+        return all(each.admits(culprit) for each in self.evidence)
 
 
 def group_incidents(
     changes: Sequence[Change],
     unchanged: Sequence[NoChange],
     timeline: Timeline,
-    locks: Mapping[str, Lock],
+    history: History,
+    attribution: Attribution,
 ) -> list[Incident]:
     """Group the changes into incidents. Counter changes are attached, and never open one."""
     counters: dict[tuple[object, ...], list[Change]] = defaultdict(list)
@@ -39,12 +53,19 @@ def group_incidents(
     newest = max((each.date for each in timeline.revisions.values()), default=0)
 
     incidents = []
-    for group in _groups([c for c in changes if c.matters and not c.is_counter], timeline):
+    evidence = {c: attribution.about(c) for c in changes if c.matters and not c.is_counter}
+    steps = {change: each for change, each in evidence.items() if not change.gradual}
+    gradual = [change for change in evidence if change.gradual]
+    for group in (*_groups(steps, timeline), *_gradual_groups(gradual, timeline)):
         # Among thousands of series some will show a faint step by chance, but not in one place.
         if len(group.changes) < _FAINT_BUT_MANY and all(c.is_faint for c in group.changes):
             continue
-        members = sorted(group.changes, key=lambda change: _lead_order(change, timeline))
-        lead = members[0]
+        members = group.changes
+        if not members[0].gradual:
+            members.sort(key=lambda change: _lead_order(change, evidence[change], timeline))
+        lead, culprit = members[0], group.culprit
+        if not culprit and group.admits(found := attribution.of_siblings(members)):
+            culprit = found
         before = timeline.before(group.likely[-1]) if len(members) > 1 else None
         first = timeline.before(group.possible[-1]) if len(members) > 1 else None
         likely, possible = (timeline.revisions[each[0]] for each in (group.likely, group.possible))
@@ -60,7 +81,13 @@ def group_incidents(
                 span=(first if first and not sure else lead.span[0], possible),
                 counters=[each for key in places for each in counters[key]],
                 unchanged=[e for f in dict.fromkeys(map(_family, members)) for e in siblings[f]],
-                dependencies=_changed_packages(lead, locks),
+                dependencies=_changed_packages(lead, history.locks),
+                culprit=culprit,
+                unchecked=[
+                    change
+                    for change in members
+                    if culprit and not evidence[change].culprit and _could_be_other(change, culprit)
+                ],
                 current=any(
                     not c.retired and newest - c.last.date < _RETIRED_AFTER for c in members
                 ),
@@ -70,42 +97,74 @@ def group_incidents(
     return incidents
 
 
-def _groups(changes: Sequence[Change], timeline: Timeline) -> list[_Group]:
+def _could_be_other(change: Change, culprit: Culprit) -> bool:
+    """Whether anything but the culprit lies in its range."""
+    alone = (change.before.id, change.after.id) == (culprit.before.id, culprit.after.id)
+    return bool(change.difference and change.metric == VALUE and (culprit.packages or not alone))
+
+
+def _groups(evidence: Mapping[Change, Evidence], timeline: Timeline) -> list[_Group]:
     """Group changes by revision range: the narrowest start groups, and wider ones join them."""
-    spans = {c: timeline.between(c.span[0].id, c.span[1].id) for c in changes}
+    spans = {c: timeline.between(c.span[0].id, c.span[1].id) for c in evidence}
     groups: list[_Group] = []
     by_revision: dict[tuple[object, ...], list[_Group]] = defaultdict(list)
-    for change in sorted(changes, key=lambda c: (len(spans[c]), -c.size)):
-        sort = change.kind, change.is_artefact and change.cause
+    for change in sorted(spans, key=lambda c: (len(spans[c]), not evidence[c].culprit, -c.size)):
+        sort, known = (change.kind, change.is_artefact and change.cause), evidence[change]
         own = timeline.between(change.before.id, change.after.id)
         likely, possible = set(own), set(spans[change])
         near = dict.fromkeys(g for name in spans[change] for g in by_revision.get((sort, name), ()))
-        fitting = [group for group in near if not possible.isdisjoint(group.likely)]
+        fitting = [
+            group
+            for group in near
+            if not possible.isdisjoint(group.likely)
+            and known.admits(group.culprit)
+            and group.admits(known.culprit)
+        ]
         if not fitting:
-            groups.append(_Group([change], own, spans[change]))
+            groups.append(_Group([change], own, spans[change], [known]))
             for name in own:
                 by_revision[sort, name].append(groups[-1])
             continue
-        group = max(fitting, key=lambda g: _affinity(g, change, likely))
+        group = max(fitting, key=lambda g: _affinity(g, change, known, likely))
         group.changes.append(change)
+        group.evidence += [known] * any(known)
         group.possible = [name for name in group.possible if name in possible]
         group.likely = [name for name in group.likely if name in possible]
         group.likely = [name for name in group.likely if name in likely] or group.likely
     return groups
 
 
-def _affinity(group: _Group, change: Change, likely: set[str]) -> tuple[bool, int, float]:
-    first = group.changes[0]
-    distance = abs(first.size - change.size) if change.difference else 0
-    return not likely.isdisjoint(group.likely), len(group.changes), -distance
+def _affinity(
+    group: _Group, change: Change, known: Evidence, likely: set[str]
+) -> tuple[bool, bool, int, float]:
+    distance = abs(group.changes[0].size - change.size) if change.difference else 0
+    same_culprit = bool(known.culprit and group.culprit)
+    return same_culprit, not likely.isdisjoint(group.likely), len(group.changes), -distance
 
 
-def _lead_order(change: Change, timeline: Timeline) -> tuple[int, bool, bool, float]:
+def _gradual_groups(changes: Sequence[Change], timeline: Timeline) -> list[_Group]:
+    """The surest start groups, and those with much the same range join them."""
+    groups: list[_Group] = []
+    for change in sorted(changes, key=lambda each: -_sure_size(each)):
+        span = timeline.between(change.before.id, change.after.id)
+        for group in (each for each in groups if each.changes[0].kind == change.kind):
+            if 2 * len({*span} & {*group.likely}) >= min(len(span), len(group.likely)):
+                group.changes.append(change)
+                break
+        else:
+            groups.append(_Group([change], span, span, []))
+    return groups
+
+
+def _lead_order(change: Change, known: Evidence, timeline: Timeline) -> tuple[float, ...]:
     """Sort key for an incident's lead: narrow ranges first, as wide ones may mix causes."""
     width = len(timeline.between(change.before.id, change.after.id))
-    sure_size = change.size - change.difference.margin if change.difference else 0
     untimed = change.series.benchmark.type != "time"
-    return width.bit_length(), not change.exponents, untimed, -sure_size
+    return width.bit_length(), not change.exponents, not known.culprit, untimed, -_sure_size(change)
+
+
+def _sure_size(change: Change) -> float:
+    return change.size - change.difference.margin if change.difference else 0
 
 
 def _family(step: Change | NoChange) -> tuple[object, ...]:

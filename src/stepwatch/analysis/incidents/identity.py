@@ -1,93 +1,104 @@
-"""Give incidents stable ids, and match them to triage decisions."""
+"""Give incidents their ids and their triage. An id that was given out never names another."""
 
 import itertools
-import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.analysis.incidents.matching import TWICE, Match, growth, matches
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.model.records import digest
+from stepwatch.store.identities import Fate, Identity
 from stepwatch.store.triage import Decision
 
 _ID_LENGTH = 8
-_ALIKE = math.log(2)
 _SEEN_TOGETHER = 86_400_000
 
 
-def identify(
-    incidents: Sequence[Incident], decisions: Sequence[Decision], timeline: Timeline
-) -> None:
-    """Set each incident's id and decision. `decisions` holds the latest one for each id."""
-    claimed: set[str] = set()
-    matches = sorted(_matches(incidents, decisions, timeline), key=lambda match: match[0])
-    for _, decision, incident in matches:
-        if decision.id not in claimed and not incident.id:
-            incident.id = decision.id
-            if _growth(incident, decision) > _ALIKE:
-                incident.outgrown = decision
-            else:
-                incident.decision = decision
-            claimed.add(decision.id)
-    # A range that was decided on as a whole may since have turned out to hold several incidents.
-    for (outside, *_), decision, incident in matches:
-        whole = set(incident.benchmarks) <= set(decision.benchmarks)
-        if whole and not (outside or incident.id) and _growth(incident, decision) <= _ALIKE:
-            incident.decision = decision
+class Former(NamedTuple):
+    """An id that names no incident any more."""
 
-    taken = {decision.id for decision in decisions}
+    id: str
+    fate: Fate
+    successors: list[Incident]
+
+
+def identify(
+    incidents: Sequence[Incident],
+    known: Sequence[Identity],
+    decisions: Sequence[Decision],
+    timeline: Timeline,
+) -> list[Former]:
+    """`decisions` holds the latest one for each id, and `known` has all their ids."""
+    found = matches(incidents, known, timeline)
+    named: dict[str, Incident] = {}
+    for each, incident, _ in found:
+        if each.id not in named and not incident.id:
+            incident.id, incident.given, incident.split_from = each.id, each.given, each.split_from
+            named[each.id] = incident
+    for each, incident, inside in found:
+        if inside and not incident.id and not incident.split_from and each.id in named:
+            incident.split_from = each.id
+    taken = {each.id for each in known}
     for incident, name in _names(incidents):
         if not incident.id:
             ids = (digest((name, attempt))[:_ID_LENGTH] for attempt in itertools.count())
             incident.id = next(each for each in ids if each not in taken)
             taken.add(incident.id)
+            named[incident.id] = incident
+    _apply(decisions, named, timeline)
+    return _former(known, found, named, timeline)
 
 
 def _names(incidents: Sequence[Incident]) -> Iterator[tuple[Incident, tuple[str, str, int]]]:
     """Name each incident without a revision, as in "the second regression of time_load"."""
     counts: Counter[tuple[str, str]] = Counter()
-    for incident in sorted(incidents, key=lambda i: (min(c.seen for c in i.changes), i.after.date)):
+    for incident in sorted(incidents, key=lambda each: (each.seen, each.after.date)):
         # Faint changes come and go with new data, and other benchmarks may join later.
-        seen = min(change.seen for change in incident.changes)
-        first = [c for c in incident.changes if c.seen < seen + _SEEN_TOGETHER]
+        first = [c for c in incident.changes if c.seen < incident.seen + _SEEN_TOGETHER]
         largest = max(change.size for change in first)
         names = {c.series.row.benchmark for c in first if c.size >= largest / 2}
-        yield incident, (incident.kind, min(names), counts[incident.kind, min(names)])
-        counts.update((incident.kind, name) for name in names)
+        kind = f"gradual {incident.kind}" if incident.gradual else incident.kind
+        yield incident, (kind, min(names), counts[kind, min(names)])
+        counts.update((kind, name) for name in names)
 
 
-def _matches(
-    incidents: Sequence[Incident], decisions: Sequence[Decision], timeline: Timeline
-) -> Iterator[tuple[tuple[float, ...], Decision, Incident]]:
-    """Yield (mismatch, decision, incident) for every plausible match."""
+def _former(
+    known: Sequence[Identity],
+    found: Sequence[Match],
+    named: Mapping[str, Incident],
+    timeline: Timeline,
+) -> list[Former]:
+    gone = {each.id: each for each in known if each.id not in named}
+    heirs: dict[str, dict[Incident, None]] = {name: {} for name in gone}
+    for each, incident, _ in found:
+        if each.id in gone and each.fate != "withdrawn":
+            heirs[each.id][incident] = None
+    former = []
+    for name, each in gone.items():
+        successors = [*heirs[name]] or [named[x] for x in each.successors if x in named]
+        removed = each.span[1] in timeline.removed
+        fate: Fate = "merged" if successors else "removed" if removed else "withdrawn"
+        former.append(Former(name, fate, successors))
+    return former
+
+
+def _apply(
+    decisions: Sequence[Decision], named: Mapping[str, Incident], timeline: Timeline
+) -> None:
     for decision in decisions:
+        if incident := named.get(decision.id):
+            outgrown = growth(incident, decision.size) > TWICE
+            incident.outgrown, incident.decision = (
+                (decision, None) if outgrown else (None, decision)
+            )
+    # A range that was decided on as a whole may since have turned out to hold several incidents.
+    undecided = [each for each in named.values() if not (each.decision or each.outgrown)]
+    for decision in sorted(decisions, key=lambda each: each.decided):
         decided = set(timeline.between(*decision.span))
-        for incident in incidents:
-            if incident.kind != decision.kind:
-                continue
-            changes = [c for c in incident.changes if c.series.row.benchmark in decision.benchmarks]
-            reached = (timeline.between(c.reach[0].id, c.reach[1].id) for c in changes)
-            if not changes:
-                continue
-            now = timeline.between(incident.span[0].id, incident.span[1].id)
-            overlaps = not decided.isdisjoint(now)
-            mismatch = abs(_growth(incident, decision))
-            if rebased := decision.span[1] in timeline.removed:
-                # A rebase replaced its commits, so match by author date, which the copies keep.
-                then = [
-                    timeline.revisions[name] for name in decision.span if name in timeline.revisions
-                ]
-                dates = [each.authored or each.date for each in (*incident.span, *then)]
-                near = dates[0] <= dates[-1] and dates[-2] <= dates[1]
-            else:
-                near = any(not decided.isdisjoint(each) for each in reached)
-            if overlaps or (near and (incident.size or rebased) and mismatch < _ALIKE):
-                outside = incident.after.id not in decided
-                yield (outside, not overlaps, -len(changes), mismatch), decision, incident
-
-
-def _growth(incident: Incident, decision: Decision) -> float:
-    """The log of how many times larger it is than when the decision was made."""
-    if decision.size is None or incident.size is None:
-        return 0.0
-    return math.log(max(incident.size, 1e-9) / max(decision.size, 1e-9))
+        for incident in (each for each in undecided if each.after.id in decided):
+            alike = incident.kind == decision.kind and growth(incident, decision.size) <= TWICE
+            is_new = not 0 < incident.given <= decision.decided
+            if alike and is_new and set(incident.benchmarks) <= set(decision.benchmarks):
+                incident.decision = decision

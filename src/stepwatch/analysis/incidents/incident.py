@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -36,15 +36,23 @@ class Incident:
     """The packages whose versions differ between the two sides."""
     current: bool
     """Whether anything that it touches is still being measured."""
-    id: str = ""
-    decision: Decision | None = None
     culprit: Culprit | None = None
+    unchecked: Sequence[Change] = ()
+    """Those that share the culprit's range, and were not measured across the culprit itself."""
+    id: str = ""
+    given: int = 0
+    """When its id was first recorded. Zero if that is still to come."""
+    split_from: str = ""
+    """The id of the incident that it was a part of."""
+    absorbed: list["Incident"] = field(default_factory=list)
+    """The same regression on another line: in a release, and in the commit within that."""
+    decision: Decision | None = None
     outgrown: Decision | None = None
     """A decision about it that no longer holds, since it has turned out far larger."""
     return_of: "Incident | None" = None
     came_back: "Incident | None" = None
     unconfirmed: bool = False
-    """Whether a night ran out of time to measure it again, leaving that to the next."""
+    """Whether it waits for a night to measure it again, and is not announced until then."""
 
     @property
     def lead(self) -> Change:
@@ -53,6 +61,31 @@ class Incident:
     @property
     def kind(self) -> Kind:
         return self.lead.kind
+
+    @property
+    def gradual(self) -> bool:
+        return self.lead.gradual
+
+    @property
+    def seen(self) -> int:
+        return min(change.seen for change in self.changes)
+
+    @property
+    def everywhere(self) -> list[Change]:
+        """Its changes on all lines."""
+        return [change for each in (self, *self.absorbed) for change in each.changes]
+
+    @property
+    def worst_now(self) -> Change | None:
+        """The change that says where it stands: the lead, or else the largest that is left."""
+        known = [each for each in self.everywhere if each.now]
+        left = [each for each in known if not each.fixed_at and not self.fixed_at] or known
+        return self.lead if self.lead in left else max(left, key=_size_now, default=None)
+
+    def absorb(self, other: "Incident") -> None:
+        self.absorbed.append(other)
+        self.current |= other.current
+        self.decision = self.decision or other.decision
 
     @property
     def size(self) -> float | None:
@@ -77,14 +110,15 @@ class Incident:
     def is_bad(self) -> bool:
         return self.kind in ("regression", "broke") and not self.is_artefact
 
-    @cached_property
+    @property
     def fixed_at(self) -> Revision | None:
         """Where it was fixed, ignoring series that ended earlier and a few slight changes."""
-        fixes = [change.fixed_at for change in self.changes if change.fixed_at]
+        changes = self.everywhere
+        fixes = [change.fixed_at for change in changes if change.fixed_at]
         last = max(fixes, key=_moment, default=None)
         if last is None:
             return None
-        left = [c for c in self.changes if not c.fixed_at and _moment(c.last) >= _moment(last)]
+        left = [c for c in changes if not c.fixed_at and _moment(c.last) >= _moment(last)]
         return (
             last if len(left) <= len(fixes) * _STRAGGLERS and all(map(_is_slight, left)) else None
         )
@@ -106,10 +140,14 @@ class Incident:
 
     @property
     def weight(self) -> float:
-        """Its importance for ranking, from its size (less noise) and number of benchmarks."""
-        left = [c for c in self.changes if not c.fixed_at] if self.alarms else self.changes
+        """Its importance for ranking, from its size today (less noise) and its breadth."""
+        alarms = self.alarms
+        left = [c for c in self.everywhere if not c.fixed_at] if alarms else self.changes
         size = max(
-            min(c.size - c.difference.margin / 2, _LARGEST_THAT_COUNTS)
+            min(
+                (min(c.size, _size_now(c)) if alarms else c.size) - c.difference.margin / 2,
+                _LARGEST_THAT_COUNTS,
+            )
             if c.difference
             else _AS_BAD_AS_A_FAILURE
             for c in left
@@ -129,6 +167,10 @@ def ranked(incidents: Sequence[Incident]) -> list[Incident]:
             -i.weight,
         ),
     )
+
+
+def _size_now(change: Change) -> float:
+    return abs(change.now.size) if change.now else change.size
 
 
 def _is_slight(change: Change) -> bool:

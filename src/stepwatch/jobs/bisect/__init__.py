@@ -8,19 +8,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
 from packaging.version import Version
 
 from stepwatch.config.project import Project
 from stepwatch.errors import StepwatchError, UsageError
 from stepwatch.jobs.bisect.choosing import choose_row, choose_sizes, resumed_row, resumed_sizes
+from stepwatch.jobs.bisect.other_rows import check_other_rows, findings_in
 from stepwatch.jobs.bisect.target import Target
 from stepwatch.jobs.bisect.tracing import Tracer
 from stepwatch.jobs.compare import comparisons_of, one_release
-from stepwatch.jobs.detect import Results, detect
+from stepwatch.jobs.detect import keep_ids
 from stepwatch.jobs.triage import find_incident
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.bisector import Bisector
 from stepwatch.measure.comparing import Sides
+from stepwatch.measure.deadline import Budget
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.sampler import Sampler
@@ -53,11 +56,21 @@ class BisectRequest:
     profiles: Path | None = None
 
 
+def bisect_and_check(project: Project, request: BisectRequest) -> Bisection:
+    """As the command does. A night checks the other rows in its own time."""
+    budget = Budget(time.monotonic() + request.budget)
+    bisection = bisect(project, request)
+    if not bisection.culprits:
+        return bisection
+    notes = check_other_rows(project, bisection, request.options, request.where, budget)
+    return replace(bisection, notes=(*bisection.notes, *notes))
+
+
 def bisect(project: Project, request: BisectRequest, store: Store | None = None) -> Bisection:
     target = request.target
     if isinstance(target, str) and ".." not in target:
         store = store or Store(project.results_dir)
-        target = _incidents_target(target, project, store, request.where.repo)
+        target = _incidents_target(target, project, store, request.where)
     if isinstance(target, Target):
         request = _following(target, request)
     where = request.where
@@ -82,11 +95,12 @@ def bisect(project: Project, request: BisectRequest, store: Store | None = None)
     return bisection
 
 
-def _incidents_target(name: str, project: Project, store: Store, repo: str | None) -> Target:
+def _incidents_target(name: str, project: Project, store: Store, where: Where) -> Target:
     if not re.fullmatch(r"[0-9a-f]{4,8}", name):
         raise UsageError(f"{name!r} is neither a range GOOD..BAD nor an incident's id.")
-    clone = Path(repo) if repo and Path(repo).is_dir() else None
-    incident = find_incident(detect(Results(store, project, clone)).incidents, name)
+    findings = findings_in(project, store, where)
+    incident = find_incident(findings, name)
+    keep_ids(findings, store.folder)
     return Target.of(incident, incident.lead, store.history.locks)
 
 
@@ -208,6 +222,7 @@ class _Bisect:
             of_packages=by_package is not None,
             favourite=left.favourite,
             calls_jump=left.calls_jump,
+            threshold=threshold,
         )
         self._store(bisection, environment, tracer)
         return bisection

@@ -26,5 +26,5 @@ class Target:
         old, new = (locks.get(name or "") for name in change.locks)
         # The code of such an incident is known to be level, so only the locks are left.
         blamed = (old, new) if old and new and incident.cause == "dependencies" else None
-        series = change.series
+        series = (change.now or change).series
         return cls(series.setting.env, *incident.span, series.row, change.metric, blamed)

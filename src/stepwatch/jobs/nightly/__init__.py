@@ -14,6 +14,7 @@ from stepwatch.fleet.merging import missing_shards
 from stepwatch.fleet.shards import SAME_NIGHT
 from stepwatch.job_results.night import Night, Planned, Visit
 from stepwatch.jobs import sync
+from stepwatch.jobs.detect import keep_ids
 from stepwatch.jobs.nightly import followups
 from stepwatch.jobs.nightly.project_state import ProjectState
 from stepwatch.jobs.nightly.scheduler import NEW_SHARE, NightScheduler, affordable
@@ -26,7 +27,7 @@ from stepwatch.measure.machine_lock import machine_to_ourselves
 from stepwatch.measure.options import Options
 from stepwatch.model.records import Shard
 from stepwatch.sources.environments.cache import renew_locks
-from stepwatch.store.log import now
+from stepwatch.store.log import Entry, now
 from stepwatch.store.store import Store
 
 _CLOSING_SECONDS = 5.0
@@ -64,7 +65,8 @@ def nightly(root: Project, projects: Mapping[str, Project], request: NightReques
                 scheduler.follow_up()
                 while scheduler.fill_gaps():
                     scheduler.follow_up()
-                scheduler.mark_unconfirmed()
+                for state in states.values():
+                    state.sum_up()
         finally:
             # Even after a bug or a cancelled job, since a hosted runner keeps nothing.
             with _noting_trouble(night):
@@ -177,7 +179,10 @@ def _mark_the_night(states: Mapping[str, ProjectState], queues: list[WorkQueue])
     """A night with nothing new leaves a log too, so that the site can tell it from a dead one."""
     for queue in {queue.name: queue for queue in queues}.values():
         with states[queue.name].reporting_trouble(), workbench(queue.project, queue.where) as bench:
-            bench.new_log(queue.share).begin()
+            log = bench.new_log(queue.share)
+            for each in (each for each in queues if each.name == queue.name):
+                log.append(Entry(watch=each.watch()))
+            states[queue.name].forget_findings()
             if queue.project.settings.stepwatch.nightly.dependencies:
                 renew_locks(queue.project)
 
@@ -195,7 +200,7 @@ def _closing_seconds(states: Mapping[str, ProjectState], request: NightRequest) 
     """What publishing and notifying will need, judged by how long the stores take to read."""
     start = time.monotonic()
     for state in () if request.shard else states.values():
-        state.findings()
+        state.take_stock()
     reading = time.monotonic() - start
     wanted = _CLOSING_SECONDS + _CLOSING_SHARE * request.budget + _READINGS_TO_CLOSE * reading
     return min(wanted, request.budget / 3)
@@ -216,10 +221,13 @@ def _close(
         n: states.get(n) or ProjectState(p, stores[n], Visit(n)) for n, p in projects.items()
     }
     if shown := {name: found for name, w in everything.items() if (found := w.findings())}:
+        for name, found in shown.items():
+            keep_ids(found, stores[name].folder)
         with _noting_trouble(night):
             night.site = publish_findings(projects, shown, request.out).parent
+    news = {visit.project: visit.news for visit in night.visits}
     night.notified = notify(
-        root, projects, night.findings, send=request.send, remarks=night.remarks
+        root, projects, night.findings, send=request.send, remarks=night.remarks, news=news
     )
     if night.notified.sent or night.notified.failed:
         with _noting_trouble(night):

@@ -1,13 +1,14 @@
 """What a night should measure again, side by side, and follow to its cause if it holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from stepwatch.analysis.detect.changes import NoChange
+from stepwatch.analysis.detect.comparisons import is_gradual
 from stepwatch.analysis.findings import Findings
 from stepwatch.jobs.bisect.target import Target
 from stepwatch.model.culprits import Bisection
-from stepwatch.model.records import Revision, counter_unit
+from stepwatch.model.records import counter_unit
 from stepwatch.store.history import History, Setting
 from stepwatch.store.log import now
 from stepwatch.store.store import Store
@@ -36,23 +37,32 @@ def open_incidents(findings: Findings, setting: Setting) -> Iterator[Followup]:
         change = next((c for c in incident.changes if c.series.setting == setting), None)
         if change is None:
             continue
-        row, history = change.series.row, findings.table.history
-        asked = row, incident.cause == "dependencies"
+        target = Target.of(incident, change, findings.table.history.locks)
+        asked = target.row and target.row.label, incident.cause == "dependencies"
+        # A gradual change's range moves as it grows, and one search of it is enough.
+        ends = findings.timeline.between(incident.span[0].id, incident.span[1].id)
         earlier = [
             b
-            for b in _bisections(history, setting, incident.span[1])
-            if (b.row, b.of_packages) == asked
+            for b in _bisections(
+                findings.table.history, setting, ends[: None if change.gradual else 1]
+            )
+            if (b.row.label, b.of_packages) == asked
+            and (not change.gradual or is_gradual(b) or b.good.id == target.good.id)
         ]
         nights = {(now() - each.finished + _DAY // 2) // _DAY for each in earlier} - {0}
         if len(nights) < _MOST_NIGHTS and not _settled(earlier, change.seen):
-            yield Followup(
-                setting, Target.of(incident, change, history.locks), incident.id, len(earlier)
-            )
+            yield Followup(setting, target, incident.id, len(earlier))
 
 
 def doubts(findings: Findings, setting: Setting) -> Iterator[Followup]:
-    """Recent rows that look worse on too little evidence, the likeliest first."""
-    known = {c.after.id for incident in findings.alarms for c in incident.changes}
+    """Recent rows that look worse, or fixed, on too little evidence, the likeliest first."""
+    # Where an alarm's culprit is still being sought, or is alone in the range, so is theirs.
+    known = {
+        c.after.id
+        for incident in findings.alarms
+        for c in incident.changes
+        if not (c.gradual or (incident.culprit and c.after.depth - c.before.depth > 1))
+    }
     ours = (d for d in findings.doubts if d.series.setting == setting and d.after.id not in known)
     counted = (c for c in findings.changes if c.is_counter and c.kind == "regression")
     # A phase is a part of the same noisy time, so it is no second witness.
@@ -64,13 +74,27 @@ def doubts(findings: Findings, setting: Setting) -> Iterator[Followup]:
 
     for doubt in sorted(ours, key=unlikeliness):
         series = doubt.series
+        if not all(now() - r.started < _RECENT for r in series.standing(doubt.after.id)[-1:]):
+            continue
         worse = (doubt.difference.size > 0) != series.benchmark.higher_is_better
-        recent = all(now() - r.started < _RECENT for r in series.standing(doubt.after.id)[-1:])
-        bisections = _bisections(findings.table.history, setting, doubt.after)
+        bisections = _bisections(findings.table.history, setting, [doubt.after.id])
         tried = [each for each in bisections if each.row == series.row]
-        if worse and recent and len(tried) < _MOST_TRIES_OF_A_DOUBT and not _settled(tried, 0):
+        is_open = len(tried) < _MOST_TRIES_OF_A_DOUBT and not _settled(tried, 0)
+        if is_open and (worse or _may_be_a_fix(doubt, findings)):
             target = Target(setting.env, doubt.before, doubt.after, series.row)
             yield Followup(setting, target, tries=len(tried))
+
+
+def _may_be_a_fix(doubt: NoChange, findings: Findings) -> bool:
+    """Whether it lies between a regression and its fix, if that is known."""
+    return any(
+        change.after.date <= doubt.before.date
+        and (not change.fixed_at or change.fixed_at.date >= doubt.after.date)
+        for incident in findings.incidents
+        if incident.is_bad and incident.state in ("open", "fixed")
+        for change in incident.changes
+        if change.now and doubt.series in (change.series, change.now.series)
+    )
 
 
 def new_packages(store: Store, setting: Setting, line: Sequence[str]) -> Iterator[Followup]:
@@ -84,7 +108,7 @@ def new_packages(store: Store, setting: Setting, line: Sequence[str]) -> Iterato
             after = before
             continue
         ends = history.revisions[before], history.revisions[after]
-        tried = [b for b in _bisections(history, setting, ends[1]) if b.finished > measured]
+        tried = [b for b in _bisections(history, setting, [after]) if b.finished > measured]
         hidden = any(
             r.anchor and r.lock == new
             for rounds in store.rounds_at(setting, before).values()
@@ -100,11 +124,11 @@ def new_packages(store: Store, setting: Setting, line: Sequence[str]) -> Iterato
         return
 
 
-def _bisections(history: History, setting: Setting, bad: Revision) -> list[Bisection]:
+def _bisections(history: History, setting: Setting, bad: Collection[str]) -> list[Bisection]:
     return [
         each
         for machine, each in history.bisections
-        if Setting(machine, each.env) == setting and each.bad.id == bad.id
+        if Setting(machine, each.env) == setting and each.bad.id in bad
     ]
 
 

@@ -4,14 +4,18 @@ import gc
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.news import news_since
 from stepwatch.config.project import Project
 from stepwatch.errors import NoMatchError, NoResultsError, StepwatchError, as_problem
+from stepwatch.fleet.shards import SAME_NIGHT
 from stepwatch.job_results.night import Visit
-from stepwatch.jobs.detect import Results, detect
+from stepwatch.jobs.detect import Results, detect, keep_ids
+from stepwatch.store.identities import Identity
+from stepwatch.store.log import now
 from stepwatch.store.recorder import Tally
 from stepwatch.store.store import Store
 
@@ -27,6 +31,7 @@ class ProjectState:
     unmatched: NoMatchError | None = None
     _findings: Findings | None = None
     _stale: bool = True
+    _known: dict[str, Identity] = field(default_factory=dict)
 
     def findings(self) -> Findings | None:
         """None while the project has no results."""
@@ -36,6 +41,25 @@ class ProjectState:
                 self.store.refresh()
                 self._findings = detect(Results(self.store, self.project, self.clone))
         return self._findings
+
+    def take_stock(self) -> None:
+        """Before measuring: note what was known, and keep the ids that people may have seen."""
+        if findings := self.findings():
+            known = dict(findings.identities)
+            keep_ids(findings, self.store.folder)
+            # A store that had no ids yet has its old incidents all the same.
+            old = (each.id for each in findings.alarms if now() - each.seen > SAME_NIGHT)
+            self._known = known or {name: findings.identities[name] for name in old}
+
+    def sum_up(self) -> None:
+        if findings := self.findings():
+            self.visit.news = news_since(self._known, findings)
+            keep_ids(findings, self.store.folder)
+            self.visit.notes += (
+                f"{each.id} is not confirmed by a second measurement, so it is not announced yet."
+                for each in findings.alarms
+                if each.unconfirmed
+            )
 
     def forget_findings(self) -> None:
         """They hold every round of the store, and refer to each other in circles."""

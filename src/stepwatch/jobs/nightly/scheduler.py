@@ -10,13 +10,15 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.errors import StepwatchError, as_problem
 from stepwatch.jobs.bisect import BisectRequest, bisect
 from stepwatch.jobs.nightly import followups
+from stepwatch.jobs.nightly.checking import Checker
 from stepwatch.jobs.nightly.followups import Followup
 from stepwatch.jobs.nightly.project_state import ProjectState
-from stepwatch.jobs.nightly.work_queue import WorkQueue
+from stepwatch.jobs.nightly.work_queue import OPENINGS_TO_BEGIN, WorkQueue
 from stepwatch.jobs.run import run
 from stepwatch.measure.deadline import OutOfTime, stopping_at
 from stepwatch.measure.planners.revisions import spread_over
 from stepwatch.measure.sharing import REVISIONS_AT_ONCE
+from stepwatch.model.checks import Question
 from stepwatch.sources.git.selection import Selection
 
 log = logging.getLogger(__name__)
@@ -29,7 +31,6 @@ _LONGEST_BISECTION = 1800.0
 _EXPLAINING_SHARE = 0.15
 _KEPT_FOR_OTHERS = 0.3
 _TRIES_A_NIGHT = 2
-_OPENINGS_TO_BEGIN = 4  # With less time, a bisection would only make its ends ready.
 
 
 def affordable(queue: WorkQueue, seconds: float) -> int:
@@ -48,6 +49,7 @@ class NightScheduler:
         self._deadline = deadline
         self._seconds_for_doubts = self._left * _DOUBTS_SHARE
         self._asked: Counter[tuple[object, ...]] = Counter()
+        self._checker = Checker(states, deadline)
 
     @property
     def _left(self) -> float:
@@ -76,17 +78,30 @@ class NightScheduler:
                 )
 
     def follow_up(self) -> None:
-        """Bisect alarms, and settle doubts. Each result may change what is worth doing next."""
-        while self._left > 0 and (waiting := self._followups()):
-            queue, followup = waiting[0]
-            start, is_doubt = time.monotonic(), followup.incident is None
-            seconds = min(self._left / min(len(waiting), 2), _LONGEST_BISECTION)
-            if is_doubt:
-                share = self._seconds_for_doubts / min(len(waiting), 2)
-                seconds = min(seconds, max(share, _OPENINGS_TO_BEGIN * queue.opening))
-            answered = self._bisect(queue, followup, seconds)
-            self._asked[queue.name, *followup.key] += 1 if answered else _TRIES_A_NIGHT
-            self._seconds_for_doubts -= (time.monotonic() - start) * is_doubt
+        """Bisect alarms, check them, and settle doubts. Each result may change what comes next."""
+        while self._left > 0:
+            if self._check("edit") or self._check("culprit"):
+                continue
+            waiting = self._followups()
+            if not (waiting and waiting[0][1].incident) and self._check("standing"):
+                continue
+            if waiting:
+                self._follow(*waiting[0], len(waiting))
+            elif not self._check("baseline"):
+                return
+
+    def _follow(self, queue: WorkQueue, followup: Followup, waiting: int) -> None:
+        start, is_doubt = time.monotonic(), followup.incident is None
+        seconds = min(self._left / min(waiting, 2), _LONGEST_BISECTION)
+        if is_doubt:
+            share = self._seconds_for_doubts / min(waiting, 2)
+            seconds = min(seconds, max(share, OPENINGS_TO_BEGIN * queue.opening))
+        answered = self._bisect(queue, followup, seconds)
+        self._asked[queue.name, *followup.key] += 1 if answered else _TRIES_A_NIGHT
+        self._seconds_for_doubts -= (time.monotonic() - start) * is_doubt
+
+    def _check(self, question: Question) -> bool:
+        return self._checker.check(question, self._queues)
 
     def fill_gaps(self) -> bool:
         """One group of revisions for each queue. False if none was worth beginning."""
@@ -126,24 +141,6 @@ class NightScheduler:
     def _alarms_wait(self) -> bool:
         return any(followup.incident for _, followup in self._followups())
 
-    def mark_unconfirmed(self) -> None:
-        """Nobody is told of a noisy alarm before it was measured again."""
-        for queue in self._queues:
-            findings = self._states[queue.name].findings()
-            pending = self._followups_of(queue, findings) if findings else ()
-            untried = {
-                each.incident
-                for each in pending
-                if not (each.tries or self._asked[queue.name, *each.key])
-            }
-            for incident in findings.alarms if findings else ():
-                difference = incident.lead.difference
-                if incident.id in untried and not (difference and difference.exact):
-                    incident.unconfirmed = True
-                    self._states[queue.name].visit.notes.append(
-                        f"No time was left to confirm {incident.id}, so it is not announced yet."
-                    )
-
     def _followups(self) -> list[tuple[WorkQueue, Followup]]:
         waiting = [
             (queue, followup)
@@ -151,7 +148,7 @@ class NightScheduler:
             if (findings := self._states[queue.name].findings())
             for followup in self._followups_of(queue, findings)
             if self._asked[queue.name, *followup.key] < _TRIES_A_NIGHT
-            and self._left > _OPENINGS_TO_BEGIN * queue.opening
+            and self._left > OPENINGS_TO_BEGIN * queue.opening
         ]
         return sorted(waiting, key=lambda each: (each[1].incident is None, each[1].tries))
 

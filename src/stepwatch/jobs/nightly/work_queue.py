@@ -12,13 +12,17 @@ from stepwatch.jobs.run import share_in
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.options import Options
 from stepwatch.measure.planners.revisions import gaps_in, new_on
+from stepwatch.model.checks import Watch
 from stepwatch.model.records import Environment, Shard
 from stepwatch.sources.git.clones import open_repository
 from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.git.selection import branch_tip
 from stepwatch.store.costs import opening_cost, row_costs
 from stepwatch.store.history import Setting
+from stepwatch.store.log import now
 from stepwatch.store.store import Store
+
+OPENINGS_TO_BEGIN = 4  # With less time, a bisection or a check would only make its ends ready.
 
 
 @dataclass(eq=False)
@@ -63,6 +67,12 @@ class WorkQueue:
     def covers(self, followup: Followup) -> bool:
         selected = (row := followup.target.row) is None or self.options.selects(row)
         return selected and bool(followup.target.bad.package) == self.where.releases
+
+    def watch(self) -> Watch:
+        releases, patterns = self.where.releases, tuple(x.pattern for x in self.options.patterns)
+        lines = () if releases else zip(self.project.branches, self.lines, strict=True)
+        tips = {branch: line[-1] for branch, line in lines}
+        return Watch(self.setting.env, now(), releases, patterns, tips)
 
     @property
     def tips(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from msgspec.structs import asdict
 
+from stepwatch.analysis.detect.comparisons import is_gradual
 from stepwatch.model.culprits import Bisection, Culprit, Explanation, Stretch
 from stepwatch.model.records import JsonObject, Revision
 
@@ -27,6 +28,7 @@ def bisect_report(bisection: Bisection) -> JsonObject:
         "bad": bisection.bad.name,
         "ends": _stretch(bisection.ends) if bisection.ends else None,
         "unexplained": [_stretch(each) for each in bisection.unexplained],
+        "gradual": is_gradual(bisection),
         "complete": bisection.complete,
         "notes": bisection.notes,
     }

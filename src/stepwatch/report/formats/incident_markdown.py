@@ -41,6 +41,7 @@ class Origin:
             _opening(incident, self.project, self.commit_url),
             link("Charts and details", page) if page else "",
             *_series(incident),
+            *_parts(incident.lead, self.commit_url),
             *(_culprit(incident, culprit, self.commit_url) if culprit else ()),
             *_dependencies(incident),
             "### To reproduce",
@@ -64,6 +65,7 @@ def incident_title(incident: Incident, project: str) -> str:
     """An issue title. It has no code spans, so the name loses characters that are markup."""
     name = re.sub(r"[^\w.]", "_", incident.lead.series.row.benchmark)[-120:]
     what = wording.change_in_words(incident.lead).partition(" (")[0].partition(";")[0]
+    what += ", gradually" * incident.gradual
     others = len(incident.benchmarks) - 1
     more = f", with {wording.counted(others, 'other benchmark')}" if others else ""
     return f"{project[:60]}: {name} {what}{more}"
@@ -82,6 +84,10 @@ def change_as_markdown(change: Change) -> str:
     return code(words) if change.failure else words
 
 
+def standing_as_markdown(incident: Incident) -> str:
+    return code(wording.standing_in_words(incident))
+
+
 def culprit_as_markdown(culprit: Culprit, commit_url: str) -> str:
     if culprit.revision and not culprit.packages:
         subject = code(culprit.revision.subject)
@@ -96,6 +102,10 @@ def _opening(incident: Incident, project: str, commit_url: str) -> str:
         f"**{wording.kind_in_words(incident)}** in {code(project)}, {where}:",
         f"{code(incident.lead.series.row.label)} **{change_as_markdown(incident.lead)}**.",
     ]
+    if standing := standing_as_markdown(incident):
+        sentences.append(f"Today: {standing}.")
+    if incident.gradual:
+        sentences.append("No single step accounts for it.")
     if (first := incident.return_of) and first.fixed_at:
         sentences.append(
             f"It has come back: first seen at {revision_link(first.after, commit_url)}, "
@@ -114,16 +124,27 @@ def _series(incident: Incident) -> Iterator[str]:
             code(change.series.row.label),
             change_as_markdown(change),
             code(wording.levels(change)),
+            code(wording.state_of_row(change, incident)),
             code(wording.counters_in_words(incident, change)),
             code(f"{change.series.setting.machine}, {change.series.setting.env}"),
         ]
         for change in incident.changes
     ]
-    heading = ["Benchmark", "Change", "Before → after", "Counters", "Measured on"]
+    heading = ["Benchmark", "Change", "Before → after", "Today", "Counters", "Measured on"]
     yield table(heading, rows, _TABLE_LIMIT)
     if incident.unchanged:
         spared = wording.some_of(code(each.series.row.label) for each in incident.unchanged)
         yield f"No change found in {spared}."
+
+
+def _parts(change: Change, commit_url: str) -> Iterator[str]:
+    if change.parts:
+        yield f"### {wording.parts_title(change)}"
+        yield "\n".join(
+            f"- {revision_link(each.after, commit_url)} {code(each.after.subject)}: "
+            + wording.part_in_words(each, change)
+            for each in change.parts
+        )
 
 
 def _culprit(incident: Incident, culprit: Culprit, commit_url: str) -> Iterator[str]:
@@ -137,6 +158,9 @@ def _culprit(incident: Incident, culprit: Culprit, commit_url: str) -> Iterator[
     else:
         size = wording.size_in_words(culprit, incident.lead.series.benchmark.unit == "seconds")
         yield f"Measured side by side: {size}."
+    if incident.unchecked:
+        rows = wording.some_of(code(wording.row_label(each)) for each in incident.unchecked)
+        yield f"Not yet checked against it: {rows}."
     suspects = culprit.explanation.suspects
     by = "the new packages" if culprit.packages else "this change"
     yield "\n".join(f"- {code(sentence(suspect, by))}" for suspect in suspects)
@@ -161,7 +185,7 @@ def _bisect_arguments(incident: Incident) -> list[str]:
     if incident.dependencies:
         return [incident.id]
     good, bad = incident.span
-    row = re.escape(incident.lead.series.row.label)
+    row = re.escape((incident.lead.now or incident.lead).series.row.label)
     metric = ["--metric", incident.lead.metric] if incident.lead.exponents else []
     releases = ["--releases"] if bad.package else []
     return [f"{good.name}..{bad.name}", "--bench", f"^{row}$", *metric, *releases]

@@ -42,7 +42,14 @@ def detect_report(findings: Findings) -> JsonObject:
         "points": findings.table.points,
         "skipped_files": [each._asdict() for each in findings.table.history.skipped_files],
         "changes": [_change(change) for change in findings.changes],
-        "incidents": [incident_report(incident) for incident in findings.incidents],
+        "incidents": [
+            incident_report(incident) | {"former_ids": findings.former_ids(incident)}
+            for incident in findings.incidents
+        ],
+        "former_incidents": [
+            {"id": name, "fate": fate, "successors": [each.id for each in successors]}
+            for name, fate, successors in findings.former
+        ],
         "inconclusive": [_no_change(doubt) for doubt in findings.doubts],
         "removed": sorted(findings.timeline.removed),
         "breaks": _version_breaks(findings),
@@ -81,7 +88,25 @@ def _change(change: Change) -> JsonObject:
         "levels": change.exponents or change.levels,
         "exponents": change.exponents,
         "failure": msgspec.structs.asdict(change.failure) if change.failure else None,
+        **_course(change),
+        "now": _now(change),
     }
+
+
+def _course(change: Change) -> JsonObject:
+    contributors = [
+        {"before": before.name, "after": after.name, "ratio": x.ratio, "interval": x.interval}
+        for before, after, x in change.parts
+    ]
+    return {"gradual": change.gradual, "contributors": contributors}
+
+
+def _now(change: Change | None) -> JsonObject | None:
+    if not (change and (now := change.now)):
+        return None
+    numbers = {"ratio": now.ratio, "value": now.value, "measured": now.measured}
+    numbers |= {"in_doubt": now.in_doubt}
+    return {**_series(now.series), "revision": now.revision.name, **numbers}
 
 
 def _no_change(level: NoChange) -> JsonObject:
@@ -117,4 +142,9 @@ def incident_report(incident: Incident) -> JsonObject:
         "alarms": incident.alarms,
         "dependencies": incident.dependencies,
         "culprit": culprit_report(incident.culprit) if incident.culprit else None,
+        "unchecked": [_series(change.series) for change in incident.unchecked],
+        "unconfirmed": incident.unconfirmed,
+        "split_from": incident.split_from or None,
+        **_course(lead),
+        "now": _now(incident.worst_now),
     }

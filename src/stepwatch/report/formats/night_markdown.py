@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.analysis.news import News
 from stepwatch.job_results.notified import Notified
 from stepwatch.report import wording
 from stepwatch.report.formats.gfm import block, code, fitted, folded, link, table
@@ -19,15 +20,20 @@ _TABLE_LIMIT = 50_000
 
 
 def job_summary(
-    findings: Mapping[Origin, Findings], remarks: Sequence[str], notified: Notified, limit: int
+    findings: Mapping[Origin, Findings],
+    news: Mapping[str, News],
+    remarks: Sequence[str],
+    notified: Notified,
+    limit: int,
 ) -> str:
+    """`news` is by project, for those that a night has visited."""
+
     def parts() -> Iterator[str]:
         yield "## stepwatch"
         yield "\n".join(f"- {code(remark)}" for remark in remarks)
         for origin, found in findings.items():
             yield f"### {code(origin.project)}: {wording.headline(found)}"
-            rows = [_row(incident, origin) for incident in found.alarms]
-            yield table(["Incident", "Benchmark", "Change", "Where", "Cause"], rows, _TABLE_LIMIT)
+            yield from _tables(origin, found, news.get(origin.project))
         if lines := notified_lines(notified):
             yield "### Notifications\n\n" + block(lines)
         for origin, found in findings.items():
@@ -37,12 +43,23 @@ def job_summary(
     return fitted(parts(), limit)
 
 
+def _tables(origin: Origin, found: Findings, news: News | None) -> Iterator[str]:
+    heading = ["Incident", "Benchmark", "Change", "Today", "Where", "Cause"]
+    if news:
+        yield wording.news_in_words(news)
+    for title, incidents in wording.sections_of(found, news):
+        yield f"#### {title}" if title else ""
+        yield table(heading, [_row(incident, origin) for incident in incidents], _TABLE_LIMIT)
+
+
 def _row(incident: Incident, origin: Origin) -> list[str]:
-    cause = "the runner cannot be ruled out" if incident.cause == "unknown" else incident.cause
+    cause: str = "the runner cannot be ruled out" if incident.cause == "unknown" else incident.cause
+    cause += ", gradually" * incident.gradual
     return [
         link(code(incident.id), origin.page(incident)),
         code(incident.lead.series.row.label),
         change_as_markdown(incident.lead),
+        wording.now_in_words(incident.worst_now or incident.lead),
         " → ".join(revision_link(each, origin.commit_url) for each in incident.span),
         culprit_as_markdown(incident.culprit, origin.commit_url) if incident.culprit else cause,
     ]

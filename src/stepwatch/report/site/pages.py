@@ -16,7 +16,7 @@ from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.model.records import digest
 from stepwatch.report import wording
 from stepwatch.report.formats import incident_markdown
-from stepwatch.report.links import file_name
+from stepwatch.report.links import file_name, incident_path
 from stepwatch.report.site import trail
 from stepwatch.report.site.folder import write
 from stepwatch.report.site.project import SiteProject
@@ -95,6 +95,10 @@ class Pages:
         for project, incident in self._filed:
             page = project.incident_page(incident)
             self._render("incident.html", page, project=project, incident=incident)
+        for project in self._projects:
+            for former in project.findings.former:
+                page = incident_path(project.name, former.id)
+                self._render("former.html", page, project=project, former=former)
 
     def _render(self, template: str, page: str = "", /, **context: object) -> None:
         page = page or template
@@ -141,7 +145,7 @@ def _around(project: SiteProject, change: Change) -> Markup:
 
 
 def _first_seen(incident: Incident) -> int:
-    return min(change.seen for change in incident.changes) or incident.after.date
+    return incident.seen or incident.after.date
 
 
 def _moment(milliseconds: int) -> str:

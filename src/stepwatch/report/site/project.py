@@ -39,7 +39,7 @@ class SiteProject:
         self.incident_of = {
             change: incident
             for incident in findings.incidents
-            for change in (*incident.changes, *incident.counters)
+            for change in (*incident.everywhere, *incident.counters)
         }
 
     def is_alarming(self, change: Change) -> bool:

@@ -152,6 +152,11 @@ class Repository:
         """Those of the commits that no ref leads to, and some of their ancestors."""
         return set(self._text("rev-list", "--stdin", "--not", "--all", stdin=commits))
 
+    def only_behind(self, tips: Iterable[str], others: Iterable[str]) -> set[str]:
+        """The commits that lead to one of `tips` and to none of `others`."""
+        limits = [*tips, *(f"^{commit}" for commit in others)]
+        return set(self._text("rev-list", "--stdin", stdin=limits))
+
     def describe(self, commits: Sequence[str]) -> list[Revision]:
         if not commits:
             return []

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 from packaging.version import Version
 
+from stepwatch.model.checks import CheckedRow
 from stepwatch.model.culprits import Stretch
 from stepwatch.model.records import Attempt, Revision, Round, Shard
 from stepwatch.store import limits
@@ -104,7 +105,7 @@ def _check_record(record: msgspec.Struct) -> None:
             _check_id(record.id)
             if record.package or record.version:
                 Version(record.version or "")
-        case Stretch() if abs(record.size) > limits.LARGEST_VALUE:
+        case Stretch() | CheckedRow() if abs(record.size) > limits.LARGEST_VALUE:
             raise ValueError(f"no change has the size {record.size:g}")
         case Shard() if not 1 <= record.index <= record.count <= limits.MOST_SHARDS:
             raise ValueError(f"there is no shard {record}")

@@ -1,0 +1,160 @@
+"""The gradual changes that one series' own history shows, and the links that add most to one."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from stepwatch.analysis.detect.changes import Change, Part
+from stepwatch.analysis.detect.runner_or_code import ARTEFACTS, Cause, Runner
+from stepwatch.analysis.detect.runner_speed import Positions, is_timed
+from stepwatch.analysis.detect.steps import as_difference
+from stepwatch.analysis.detect.track import Track
+from stepwatch.model.records import VALUE
+from stepwatch.stats.changepoints.step import Step
+from stepwatch.stats.pairs import Difference
+from stepwatch.stats.ramps import Ramp, find_ramps, may_hold_a_ramp
+from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median, median_of_three
+from stepwatch.verdicts.along_series import SeriesVerdicts, partners_along
+from stepwatch.verdicts.pairing import kind_of
+
+_LEAST_UNPAIRED = 2
+"""Times the threshold. Runners drift too, and history alone has nothing to hold against that."""
+_MOSTLY = 0.8
+_TELLING_SUPPORT = 3
+_COMPARED = 5
+_PARTS_SHOWN = 3
+
+
+def ramp_changes(track: Track, changes: Sequence[Change], runner: Runner) -> Iterator[Change]:
+    values, matters = track.points.values, math.log1p(track.threshold)
+    if values.min() <= 0 or not may_hold_a_ramp(logs := np.log(values), matters):
+        return
+    steps = np.zeros(len(track))
+    for change in (c for c in changes if c.series is track.series and c.difference):
+        if (change.matters and not change.gradual) or change.is_artefact:
+            index = track.index_of(change.after) or 0
+            # Its own size may be from pairs, while the values have the runner's part in it too.
+            steps[index] = _jump(logs, index) if change.is_paired else _size(change)
+    logs = logs - steps.cumsum()
+    if not may_hold_a_ramp(logs, matters):
+        return
+    level = runner.speed.passing_level(track.series, track.points)
+    for ramp in find_ramps(logs if level is None else logs - _beside(logs, level), matters):
+        if not _stands_apart(ramp, steps[ramp.start + 1 : ramp.end + 1]):
+            continue
+        step = _as_step(ramp, values)
+        paired = _cause_by_pairs(track, ramp, steps)
+        cause = paired or _cause_by_history(track, ramp, step, runner)
+        exact = _is_exact(changes, track)
+        if cause not in ARTEFACTS and (
+            paired or exact or abs(ramp.size) >= _LEAST_UNPAIRED * matters
+        ):
+            kind = kind_of(track.series.benchmark, VALUE, ramp.size)
+            ends = track.revision(ramp.start), track.revision(ramp.end)
+            found = track.change_over(*ends, kind, cause)
+            found.gradual, found.difference = True, as_difference(step)
+            found.levels = step.before, step.after
+            yield found
+
+
+def _stands_apart(ramp: Ramp, steps: Values) -> bool:
+    """From the errors of the steps within it, and whether the values show it with them."""
+    shown = (ramp.size + steps.sum()) / ramp.size >= 0.5
+    return bool(shown and abs(ramp.size) > np.abs(steps).sum() / 4)
+
+
+def _size(change: Change) -> float:
+    levels = change.levels
+    return math.log(levels[1] / levels[0]) if levels and min(levels) > 0 else 0.0
+
+
+def _jump(logs: Values, index: int) -> float:
+    return float(logs[index] - logs[max(index - 1, 0)])
+
+
+def _beside(logs: Values, level: Values) -> Values:
+    """The runner's level, if taking it out makes the series calmer."""
+    calmer = np.abs(np.diff(logs - level)).mean() < np.abs(np.diff(logs)).mean()
+    return level if calmer else np.zeros(len(logs))
+
+
+def _is_exact(changes: Sequence[Change], track: Track) -> bool:
+    return any(c.series is track.series and c.difference and c.difference.exact for c in changes)
+
+
+def _as_step(ramp: Ramp, values: Values) -> Step:
+    """As if the points within it had not been measured."""
+    low, ratio, high = (math.exp(ramp.size + each) for each in (-ramp.margin, 0, ramp.margin))
+    before, index = median(values[max(0, ramp.start - 2) : ramp.start + 1]), ramp.start + 1
+    return Step(index, ratio, (low, high), before, before * ratio, index, index, *ramp[2:])
+
+
+def _links(track: Track, first: int, last: int) -> dict[int, Difference]:
+    partners = partners_along(track.series, track.numbers)
+    verdicts = SeriesVerdicts(track.series, partners, VALUE, track.threshold)
+    return verdicts.among(range(first, last + 1))
+
+
+def _cause_by_pairs(track: Track, ramp: Ramp, steps: Values) -> Cause | None:
+    """Whether the pairs along it add up to it or to nothing. None if they cannot tell."""
+    links = _links(track, ramp.start + 1, ramp.end)
+    share = len(links) / (ramp.end - ramp.start)
+    if share < _MOSTLY:
+        return None
+    small = [each for index, each in links.items() if not steps[index]]
+    total, variance = sum(x.size for x in small), sum(x.error**2 for x in small) + 1e-9
+    support = (total**2 - (total - ramp.size * share) ** 2) / (2 * variance)
+    # With pairs at hand, the runner's drift is never left to be guessed at.
+    return "code" if support > _TELLING_SUPPORT else "runner"
+
+
+def _cause_by_history(track: Track, ramp: Ramp, step: Step, runner: Runner) -> Cause:
+    """As for a step between its ends. A runner can drift within one batch, though."""
+    indices = np.arange(len(track))
+    ends = track.points.where((indices <= ramp.start) | (indices >= ramp.end))
+    before, after = (
+        ends.where(np.arange(len(ends.values))[side])
+        for side in (
+            slice(max(step.index - _COMPARED, 0), step.index),
+            slice(step.index, step.index + _COMPARED),
+        )
+    )
+    others = runner.speed.shifts_of_others(track.series, before, after)
+    if len(others) and median(others) / ramp.size < 0.5:
+        return "unknown" if runner.hardware_differs(before.positions, after.positions) else "code"
+    cause = runner.blame(track.series, ends, step, 0, len(ends.values)).cause
+    return "unknown" if cause == "code" and is_timed(track.series) else cause
+
+
+def largest_parts(tracks: Sequence[Track], change: Change, skipped: Positions) -> tuple[Part, ...]:
+    """From pairs where there are any, and from the values elsewhere. `skipped` are steps."""
+    assert change.difference
+    sign, parts = math.copysign(1, change.difference.size), []
+    for track in tracks:
+        ends = [track.line.position_of(each) or 0 for each in change.span]
+        first, end = track.points.positions.searchsorted(ends, "right").tolist()
+        links = _links(track, max(first, 1), end - 1) or _jumps(track, max(first, 1), end)
+        parts += [
+            Part(track.revision(index - 1), track.revision(index), each)
+            for index, each in links.items()
+            if sign * each.size > 0 and track.points.positions[index] not in skipped
+            if (track.revision(index - 1), track.revision(index)) != change.span
+        ]
+    parts.sort(key=lambda part: part.difference.margin / 2 - abs(part.difference.size))
+    return tuple(parts[:_PARTS_SHOWN])
+
+
+def _jumps(track: Track, first: int, end: int) -> dict[int, Difference]:
+    if track.points.values.min() <= 0 or end - first < 3:
+        return {}
+    logs = np.log(track.points.values)
+    raw = np.diff(logs[first - 1 : end])
+    margin = 2.6 * MAD_TO_SIGMA * median(np.abs(raw - median(raw)))
+    jumps = np.diff(median_of_three(logs))
+    found = {}
+    for index in range(first, end):
+        size = float(jumps[index - 1])
+        low, ratio, high = (math.exp(size + each) for each in (-margin, 0, margin))
+        found[index] = Difference("inconclusive", ratio, (low, high), size, margin, 0)
+    return found

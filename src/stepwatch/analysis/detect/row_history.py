@@ -1,0 +1,158 @@
+"""One row along one line, through the edits and renames of its benchmark."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from stepwatch.analysis.detect.changes import Change
+from stepwatch.analysis.detect.comparisons import Comparison
+from stepwatch.analysis.detect.track import Track
+from stepwatch.model.records import Benchmark, Revision
+from stepwatch.stats.robust import Values
+
+_LONGEST_SEAM = 50
+_SIMILAR_TEXT = 0.7
+_SIMILAR_LEVEL = 1.3
+
+
+@dataclass(eq=False)
+class RowHistory:
+    tracks: list[Track]
+    """Of values, one for each version. The one that reaches furthest is last."""
+    changes: list[Change]
+    """Of its value."""
+    comparisons: list[Comparison] = field(default_factory=list)
+    """Those whose two revisions are on the line, oldest first."""
+
+    def __post_init__(self) -> None:
+        self.tracks.sort(key=lambda each: (each.points.positions[-1], each.points.started[-1]))
+
+    @property
+    def newest(self) -> Track:
+        return self.tracks[-1]
+
+    @property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(track.series.row.label for track in self.tracks))
+
+    def at(self, revision: Revision) -> int:
+        return self.newest.line.position_of(revision) or 0
+
+    def levels(self, changes: Iterable[Change]) -> Values:
+        """What these changes add up to at each position. A gradual one is spread over its range."""
+        rises = np.zeros(len(self.newest.line.revisions))
+        for change in changes:
+            assert change.difference
+            last = self.at(change.after)
+            first = self.at(change.before) + 1 if change.gradual else last
+            rises[first : last + 1] += change.difference.size / (last + 1 - first)
+        return rises.cumsum()
+
+    def confirms(self, change: Change) -> bool:
+        """Whether it was measured again, side by side, and was still there."""
+        return any(
+            each.question in ("ends", "standing", "culprit")
+            and each.finished > change.seen
+            and self.overlap((each.before, each.after), change.span)
+            and abs(each.difference.size) > each.difference.margin
+            and each.difference.size * change.difference.size > 0
+            for each in self.comparisons
+            if change.difference
+        )
+
+    def once_each(self, changes: Sequence[Change]) -> list[Change]:
+        """Without a change that another version, earlier in the list, has shown too."""
+        if len(self.tracks) == 1:
+            return list(changes)
+        kept: list[Change] = []
+        for change in changes:
+            others = (c for c in kept if c.series is not change.series and c.kind == change.kind)
+            alike = (
+                c for c in others if (c.matters, c.gradual) == (change.matters, change.gradual)
+            )
+            if not any(self.overlap(c.span, change.span) for c in alike):
+                kept.append(change)
+        return kept
+
+    def overlap(self, one: Sequence[Revision], other: Sequence[Revision]) -> int:
+        """How many links two ranges share."""
+        first = max(self.at(one[0]), self.at(other[0]))
+        return max(0, min(self.at(one[1]), self.at(other[1])) - first)
+
+    def width(self, span: Sequence[Revision]) -> int:
+        return self.at(span[1]) - self.at(span[0])
+
+
+def across_renames(
+    histories: Sequence[RowHistory], ended: Collection[RowHistory]
+) -> list[RowHistory]:
+    """Join each row that has ended to the one that takes its place under another name, if any."""
+    by_shape: dict[object, list[RowHistory]] = defaultdict(list)
+    for each in histories:
+        by_shape[_shape(each)].append(each)
+    successor: dict[RowHistory, RowHistory] = {}
+    for old in sorted(ended, key=_end):
+        if new := _renamed(old, by_shape[_shape(old)], successor.values()):
+            successor[old] = new
+    for old, new in successor.items():  # Oldest first, so that a chain is handed on whole.
+        new.tracks[:0], new.changes[:0] = old.tracks, old.changes
+    return [each for each in histories if each not in successor]
+
+
+def _shape(history: RowHistory) -> object:
+    series = history.newest.series
+    return series.row.params, series.benchmark.type
+
+
+def _end(history: RowHistory) -> tuple[int, int]:
+    points = history.newest.points
+    return int(points.positions[-1]), int(points.started[-1])
+
+
+def _renamed(
+    old: RowHistory, rows: Sequence[RowHistory], taken: Collection[RowHistory]
+) -> RowHistory | None:
+    """The same code under a new name, or else the only newcomer that looks and reads alike."""
+    before, newcomers = old.newest, dict(_newcomers(old, rows, taken))
+    same, similar = [], []
+    for new, first in newcomers.items():
+        ends = before.series.benchmark, new.tracks[0].series.benchmark
+        codes, names = [_code(each) for each in ends], [each.name for each in ends]
+        if before.series.row.version == new.tracks[0].series.row.version != "" or (
+            codes[0] and codes[0] == codes[1]
+        ):
+            same.append((_likeness(*names), new))
+        elif _likeness(*(codes if all(codes) else names)) >= _SIMILAR_TEXT:
+            last = float(before.points.values[-1])
+            if last * first > 0 and abs(math.log(first / last)) < math.log(_SIMILAR_LEVEL):
+                similar.append(new)
+    if same:
+        return max(same, key=lambda each: each[0])[1]
+    return similar[0] if len(similar) == 1 else None
+
+
+def _newcomers(
+    old: RowHistory, rows: Sequence[RowHistory], taken: Collection[RowHistory]
+) -> Iterator[tuple[RowHistory, float]]:
+    """The rows that were first measured once the old one had ended, each with its next value."""
+    end, ended = _end(old)
+    for new in rows:
+        points = new.tracks[0].points
+        if points.started[0] > ended and points.positions[-1] >= end and new not in taken:
+            index = int(points.positions.searchsorted(end))
+            if points.positions[index] - end <= _LONGEST_SEAM and points.started.min() > ended:
+                yield new, float(points.values[index])
+
+
+def _code(benchmark: Benchmark) -> str:
+    """Its source, without the names of its function and its class."""
+    return re.sub(r"\b(def|class) \w+", r"\1", str(benchmark.asv.get("code", "")))
+
+
+def _likeness(one: str, other: str) -> float:
+    return SequenceMatcher(None, one, other, autojunk=False).ratio()

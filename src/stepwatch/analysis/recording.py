@@ -1,0 +1,66 @@
+"""Between incidents and the records that keep their ids."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.analysis.incidents.matching import growth
+from stepwatch.store.identities import FORMAT, Identity
+from stepwatch.store.notices import Notice
+from stepwatch.store.triage import Decision
+
+_RESIZED = 0.2
+
+
+def known_ids(
+    recorded: Sequence[Identity], decisions: Sequence[Decision], notices: Sequence[Notice]
+) -> dict[str, Identity]:
+    """Stores from before ids were recorded have them only in their notices and decisions."""
+    decided = (Identity(FORMAT, x.id, x.kind, x.span, x.benchmarks, x.size) for x in decisions)
+    return {each.id: each for each in (*map(identity_in, notices), *decided, *recorded)}
+
+
+def identity_in(notice: Notice) -> Identity:
+    what = notice.id, notice.kind, notice.span, notice.benchmarks, notice.size
+    alarmed, traced = notice.standing == "open", bool(notice.culprit)
+    return Identity(FORMAT, *what, gradual=notice.gradual, alarmed=alarmed, traced=traced)
+
+
+def records_due(findings: Findings, now: int) -> Iterator[Identity]:
+    """Those that are new, or no longer describe their incident."""
+    known, live = findings.identities, {}
+    for host in findings.incidents:
+        for incident in (host, *host.absorbed):
+            live[incident.id] = _describing(incident, host, known.get(incident.id))
+    ended = {
+        name: replace(known[name], fate=fate, successors=tuple(x.id for x in heirs), alarmed=False)
+        for name, fate, heirs in findings.former
+        if name not in live
+    }
+    for name, record in (live | ended).items():
+        old = known.get(name)
+        if not (old and old.recorded and record == old):
+            # The newest record wins, even if another machine's clock runs ahead of this one.
+            recorded = max(now, old.recorded + 1 if old else 0)
+            yield replace(record, recorded=recorded, given=record.given or now)
+
+
+def _describing(incident: Incident, host: Incident, old: Identity | None) -> Identity:
+    about_the_same = old and abs(growth(incident, old.size)) < _RESIZED
+    return Identity(
+        format=FORMAT,
+        id=incident.id,
+        kind=incident.kind,
+        span=(incident.span[0].id, incident.span[1].id),
+        benchmarks=tuple(sorted(incident.benchmarks)),
+        size=old.size if old and about_the_same else incident.size,
+        lead=incident.lead.series.row.label,
+        gradual=incident.gradual,
+        given=old.given if old else 0,
+        recorded=old.recorded if old else 0,
+        alarmed=host.alarms and not host.unconfirmed,
+        traced=incident.culprit is not None,
+        split_from=incident.split_from,
+    )

@@ -1,0 +1,163 @@
+"""Which checks the store calls for, in one setting."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from stepwatch.analysis.detect.changes import Change
+from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.analysis.timeline import Line
+from stepwatch.model.checks import Check, Question
+from stepwatch.model.culprits import PackageChange
+from stepwatch.model.records import Lock, Revision
+from stepwatch.store.history import History, Setting
+from stepwatch.store.log import now
+from stepwatch.store.series import Series
+
+_DAY = 86_400_000
+_RECENT = 14 * _DAY
+_MOST_TRIES = 2
+_BASELINE_DAYS, _BASELINE_COMMITS = 7, 10
+_YOUNGEST_BASE, _OLDEST_BASE = 30 * _DAY, 120 * _DAY
+
+
+@dataclass(frozen=True)
+class CheckRequest:
+    question: Question
+    env: str
+    before: Revision
+    after: Revision
+    labels: frozenset[str] | None = None
+    """Of the rows. None for all."""
+    old_lock: Lock | None = None
+    """The packages for `before`, where they are under suspicion."""
+    packages: tuple[PackageChange, ...] = ()
+    """What to change in `old_lock` for `after`. With none, that gets its usual lock."""
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        lock = self.old_lock and self.old_lock.id
+        return self.question, self.env, self.before.id, self.after.id, lock, self.packages
+
+
+def due(question: Question, findings: Findings, setting: Setting) -> list[CheckRequest]:
+    """The most urgent first. Rows that need the same two revisions share a check."""
+    if question == "baseline":
+        lines = (x for x in findings.timeline.lines if x.setting == setting and x.branch)
+        return [each for line in lines for each in _baseline(line, findings.table.history)]
+    if question == "culprit":
+        return [each for x in findings.alarms for each in of_culprit(x, findings, setting)]
+    return _joined((_standing if question == "standing" else _edits)(findings, setting))
+
+
+def of_culprit(incident: Incident, findings: Findings, setting: Setting) -> list[CheckRequest]:
+    """For the rows that were not yet measured across an incident's culprit."""
+    culprit, history = incident.culprit, findings.table.history
+    if not culprit:
+        return []
+    asked = "culprit", culprit.after.id, culprit.packages
+    tries = Counter(
+        each.row.label
+        for check in _checks(history, setting)
+        if (check.question, check.after.id, check.packages) == asked
+        for each in check.rows
+    )
+    requests = []
+    for change in incident.unchecked:
+        label = (change.now or change).series.row.label
+        lock = history.locks.get(change.locks[0] or "") if culprit.packages else None
+        can_run = change.series.setting == setting and (lock or not culprit.packages)
+        if can_run and tries[label] < _MOST_TRIES:
+            ends = culprit.after if lock else culprit.before, culprit.after
+            what = setting.env, *ends, frozenset([label])
+            requests.append(CheckRequest("culprit", *what, lock, culprit.packages))
+    return _joined(requests)
+
+
+def _standing(findings: Findings, setting: Setting) -> Iterator[CheckRequest]:
+    """Fixes that rest on noisy steps, and then open alarms, the longest unchecked first."""
+    history = findings.table.history
+    changes = [
+        change
+        for incident in findings.incidents
+        if incident.is_bad and incident.state in ("open", "fixed") and incident.current
+        for change in incident.everywhere
+        if change.series.setting == setting and _needs_a_look(change, incident)
+    ]
+    checked = {each.before.id: each.finished for each in _checks(history, setting)}
+    for change in sorted(changes, key=lambda c: (not c.fixed_at, checked.get(c.span[0].id, 0))):
+        assert change.now
+        lock = history.locks.get(change.locks[0] or "") if change.cause == "dependencies" else None
+        if lock or change.cause != "dependencies":
+            ends, labels = (change.span[0], change.now.revision), [change.now.series.row.label]
+            yield CheckRequest("standing", setting.env, *ends, frozenset(labels), lock)
+
+
+def _needs_a_look(change: Change, incident: Incident) -> bool:
+    standing = change.now
+    if not standing or standing.measured or change.retired or standing.revision == change.after:
+        return False
+    if change.fixed_at:
+        return not change.fix_checked and _is_recent(standing.series, change.fixed_at)
+    # An exact series says where it stands, unless the benchmark has changed since.
+    is_known = change.difference and change.difference.exact and standing.series is change.series
+    return incident.alarms and not is_known
+
+
+def _edits(findings: Findings, setting: Setting) -> Iterator[CheckRequest]:
+    for series, before, after in findings.seams:
+        if series.setting == setting and _is_recent(series, after):
+            yield CheckRequest("edit", setting.env, before, after, frozenset([series.row.label]))
+
+
+def _is_recent(series: Series, revision: Revision) -> bool:
+    return any(now() - each.started < _RECENT for each in series.standing(revision.id)[-1:])
+
+
+def _baseline(line: Line, history: History) -> Iterator[CheckRequest]:
+    """The tip against an old revision, which shows small losses that no single night can."""
+    tip = line.revisions[-1]
+    earlier = [
+        check
+        for check in _checks(history, line.setting)
+        if check.question == "baseline"
+        and None not in (line.position_of(check.before), line.position_of(check.after))
+    ]
+    base = _base(line.revisions, earlier[-1].before if earlier else None)
+    told = [check for check in earlier if _was_answered(check)]
+    last, when = (told[-1].after, told[-1].finished) if told else (base, base.date)
+    commits, days = tip.depth - last.depth, (now() - when) / _DAY
+    is_time = commits >= _BASELINE_COMMITS or (commits > 0 and days >= _BASELINE_DAYS)
+    if is_time and (line.position_of(base) or 0) < len(line.revisions) - 2:
+        yield CheckRequest("baseline", line.setting.env, base, tip)
+
+
+def _was_answered(check: Check) -> bool:
+    return 2 * sum(x.verdict == "inconclusive" and x.pairs > 0 for x in check.rows) <= len(
+        check.rows
+    )
+
+
+def _base(revisions: Sequence[Revision], previous: Revision | None) -> Revision:
+    """It stays for months, so that its checks form a series. A release is preferred."""
+    tip = revisions[-1]
+    if previous and tip.date - previous.date < _OLDEST_BASE:
+        return previous
+    old = [each for each in revisions if tip.date - each.date >= _YOUNGEST_BASE]
+    released = [each for each in old if each.tags and tip.date - each.date < _OLDEST_BASE]
+    return (released or old or revisions[:1])[-1]
+
+
+def _checks(history: History, setting: Setting) -> list[Check]:
+    return [each for machine, each in history.checks if (machine, each.env) == setting]
+
+
+def _joined(requests: Iterable[CheckRequest]) -> list[CheckRequest]:
+    alike: dict[tuple[object, ...], list[CheckRequest]] = defaultdict(list)
+    for request in requests:
+        alike[request.key].append(request)
+    return [
+        replace(group[0], labels=frozenset(x for each in group for x in each.labels or ()))
+        for group in alike.values()
+    ]

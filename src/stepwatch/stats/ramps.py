@@ -1,0 +1,156 @@
+"""Find where a series climbs or sinks over many points. See docs/detection.md."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median, median_of_three
+
+_FEWEST_POINTS = 6
+_FEWEST_ON_THE_WAY = 3
+_LEAST_NOISE = 0.002
+_WIDEST_SMOOTHING = 31
+_BINS = 48
+_ERRORS_IN_A_MARGIN = 4  # Its ends were chosen to fit, and neighbours are not independent.
+_NOISES_APART = 5
+_GAIN_OVER_A_STEP = 16
+_SURROUNDINGS = 10
+
+
+class Ramp(NamedTuple):
+    start: int
+    """The last point at the old level."""
+    end: int
+    """The first point at the new one."""
+    size: float
+    margin: float
+
+
+def may_hold_a_ramp(logs: Values, least: float) -> bool:
+    return len(logs) >= _FEWEST_POINTS and bool(np.ptp(median_of_three(logs)) >= 0.6 * least)
+
+
+def find_ramps(logs: Values, least: float) -> list[Ramp]:
+    """The ramps of at least this size, in logarithms from which the steps were taken out."""
+    if not may_hold_a_ramp(logs, least):
+        return []
+    smooth = _smoothed(logs, least)
+    turns = _turning_points(smooth, 0.6 * least)
+    ramps = []
+    for first, last in pairwise(turns):
+        # The plateaus on both sides belong to it, as far as they keep their level.
+        low, high = _plateau_end(smooth, first, -1, least), _plateau_end(smooth, last, 1, least)
+        for part in _between_pauses(smooth, low, high, first, last, least):
+            if (ramp := _fitted(logs, smooth, *part)) and abs(ramp.size) >= least:
+                ramps.append(ramp)
+    return ramps
+
+
+def _smoothed(logs: Values, least: float) -> Values:
+    """A running median, just wide enough that noise makes no turn."""
+    half = int(min((8 * _scatter(logs) / least) ** 2, _WIDEST_SMOOTHING, len(logs) / 4)) // 2
+    if not half:
+        return np.concatenate([logs[:1], median_of_three(logs)[1:-1], logs[-1:]])
+    padded = np.pad(logs, half, mode="reflect")
+    return np.sort(sliding_window_view(padded, 2 * half + 1))[:, half]
+
+
+def _scatter(values: Values) -> float:
+    jumps = np.diff(values)
+    return max(MAD_TO_SIGMA * median(np.abs(jumps - median(jumps))) / 2**0.5, _LEAST_NOISE)
+
+
+def _turning_points(smooth: Values, reversal: float) -> list[int]:
+    """Lows and highs in turn, each at least `reversal` from the one before."""
+    values = smooth.tolist()
+    turns: list[int] = []
+    low = high = direction = 0
+    for index, value in enumerate(values):
+        low, high = index if value < values[low] else low, index if value > values[high] else high
+        if direction <= 0 and value - values[low] >= reversal:
+            turns.append(low)
+            direction, high = 1, index
+        elif direction >= 0 and values[high] - value >= reversal:
+            turns.append(high)
+            direction, low = -1, index
+    return [*turns, high if direction > 0 else low] if turns else []
+
+
+def _plateau_end(smooth: Values, turn: int, direction: int, least: float) -> int:
+    away = np.abs(smooth[turn::direction] - smooth[turn]) > least / 2
+    return turn + direction * (int(away.argmax() if away.any() else len(away)) - 1)
+
+
+def _between_pauses(
+    smooth: Values, low: int, high: int, first: int, last: int, least: float
+) -> Iterator[tuple[int, int, int, int]]:
+    """Cut a climb from `first` to `last` where it rests for most of its length."""
+    whole = abs(smooth[last] - smooth[first])
+    climbed = np.maximum.accumulate(
+        (smooth[first : last + 1] - smooth[first]) * np.sign(smooth[last] - smooth[first])
+    )
+    rests = climbed.searchsorted(climbed + whole / 7) - np.arange(len(climbed))
+    inner = (climbed >= least) & (whole - climbed >= least + whole / 7)
+    at = int((rests * inner).argmax())
+    length = np.diff(climbed.searchsorted([0.1 * whole, 0.9 * whole]))[0]
+    if inner[at] and rests[at] > max(length / 2, _SURROUNDINGS):
+        pause = first + at + int(rests[at]) // 2
+        yield from _between_pauses(smooth, low, pause, first, pause, least)
+        yield from _between_pauses(smooth, pause, high, pause, last, least)
+    else:
+        yield low, high, first, last
+
+
+def _fitted(
+    logs: Values, smooth: Values, low: int, high: int, first: int, last: int
+) -> Ramp | None:
+    """Fit a level, a slope and a level, closing in on the slope."""
+    share = (smooth[first : last + 1] - smooth[first]) / (smooth[last] - smooth[first])
+    end = int((share >= 0.9).argmax())
+    start, end = first + int(np.flatnonzero(share[:end] <= 0.1)[-1]), first + end
+    for _ in range(2):
+        around = max(end - start, _SURROUNDINGS)
+        points = np.arange(max(low, start - around), min(high, end + around) + 1)
+        if len(points) < _FEWEST_POINTS:
+            return None
+        bins = np.array_split(points, min(len(points), _BINS))
+        places = np.array([each.mean() for each in bins])
+        values = np.array([median(logs[each]) for each in bins])
+        early, late, size, error, is_gradual = _best_slope(places, values)
+        start, end = round(places[early]), round(places[late])
+    ramp = Ramp(start, end, size, _ERRORS_IN_A_MARGIN * error)
+    return ramp if is_gradual and _climbs_steadily(logs[start : end + 1], size) else None
+
+
+def _climbs_steadily(logs: Values, size: float) -> bool:
+    """A few outliers fit a slope too, but do not keep close to it."""
+    if len(logs) < _FEWEST_POINTS:
+        return False
+    rests = logs - np.linspace(0, size, len(logs))
+    share = (logs - median(rests)) / size
+    on_the_way = ((share > 0.15) & (share < 0.85)).sum() >= _FEWEST_ON_THE_WAY
+    return bool(on_the_way and np.quantile(np.abs(rests - median(rests)), 0.8) < abs(size) / 3)
+
+
+def _best_slope(places: Values, values: Values) -> tuple[int, int, float, float, bool]:
+    """Its two ends, its size and error, and whether neither noise nor one step explains it."""
+    steady = np.concatenate([values[:1], median_of_three(values)[1:-1], values[-1:]])
+    limit = 3 * _scatter(values)
+    values = steady + np.clip(values - steady, -limit, limit)
+    starts, ends = np.triu_indices(len(values), 1)
+    shapes = np.clip(
+        (places - places[starts, None]) / (places[ends] - places[starts])[:, None], 0, 1
+    )
+    shapes -= shapes.mean(axis=1, keepdims=True)
+    weights, centred = np.square(shapes).sum(axis=1), values - values.mean()
+    sizes = shapes @ centred / weights
+    misfits = np.maximum(centred @ centred - np.square(sizes) * weights, 0)
+    best = int(misfits.argmin())
+    noise = max((misfits[best] / max(len(values) - 4, 1)) ** 0.5, _LEAST_NOISE)
+    gain = (misfits[ends - starts == 1].min() - misfits[best]) / noise**2
+    is_gradual = gain > _GAIN_OVER_A_STEP and abs(sizes[best]) > _NOISES_APART * noise
+    error = noise / weights[best] ** 0.5
+    return int(starts[best]), int(ends[best]), float(sizes[best]), float(error), bool(is_gradual)

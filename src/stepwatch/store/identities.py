@@ -1,0 +1,70 @@
+"""The ids that were given out. Each command adds a file of its own, so git merges them."""
+
+import io
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from stepwatch.model.records import Moment, Record
+from stepwatch.store.files import as_text, replace_file, unique_name
+from stepwatch.store.history import SkippedFile
+from stepwatch.store.limits import UNDECODABLE, read_bounded
+from stepwatch.store.log import refuse_newer_format
+
+FORMAT = 1
+FOLDER = "incidents"
+
+Fate = Literal["merged", "removed", "withdrawn"]
+"""It became part of another incident, its commits left the branch, or it is no longer found."""
+
+
+class Identity(Record, frozen=True):
+    """What an id stood for when it was last recorded, so that it is found after it has moved."""
+
+    format: int
+    id: str
+    kind: str
+    span: tuple[str, str]
+    benchmarks: tuple[str, ...]
+    size: float | None = None
+    lead: str = ""
+    """The label of its first row."""
+    gradual: bool = False
+    given: Moment = 0
+    recorded: Moment = 0
+    alarmed: bool = False
+    """Whether it was a confirmed alarm."""
+    traced: bool = False
+    """Whether its culprit was known."""
+    split_from: str = ""
+    fate: Fate | None = None
+    successors: tuple[str, ...] = ()
+
+
+def write_identities(results_dir: Path, identities: Iterable[Identity]) -> None:
+    # Not *.json, which stock asv would take for a result.
+    path = results_dir / FOLDER / f"{unique_name()}.jsonl"
+    replace_file(path, msgspec.json.Encoder().encode_lines(identities))
+
+
+def read_identities(results_dir: Path) -> tuple[list[Identity], list[SkippedFile]]:
+    """The latest record of each id."""
+    found: list[Identity] = []
+    skipped: dict[Path, SkippedFile] = {}
+    for path in sorted(results_dir.glob(f"{FOLDER}/*.jsonl")):
+        try:
+            lines = io.BytesIO(read_bounded(path))
+        except (OSError, *UNDECODABLE) as error:
+            skipped[path] = SkippedFile(as_text(path), str(error))
+            continue
+        for line in filter(bytes.strip, lines):
+            refuse_newer_format(path, line, FORMAT)
+            try:
+                found.append(msgspec.json.decode(line, type=Identity))
+            except UNDECODABLE as error:
+                reason = f"a line is damaged ({error}); the intact lines were read"
+                skipped.setdefault(path, SkippedFile(as_text(path), reason))
+    latest = {each.id: each for each in sorted(found, key=lambda each: each.recorded)}
+    return list(latest.values()), list(skipped.values())
