@@ -1,0 +1,1 @@
+"""A simulated year of nights: `story` writes it, `world` plays it, and `judge` checks it."""

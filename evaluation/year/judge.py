@@ -1,0 +1,240 @@
+"""Hold what the commands report and send against the truth, after every night."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from year.matching import Sighting, sighting
+from year.scorecard import LARGE_STEP, NIGHTS_TO_KNOW, Fault, Scorecard, Violation
+from year.story import Night, Story
+from year.truth import Commit, Regression, Standing, Truth
+
+Json = Mapping[str, Any]
+
+_ANNOUNCING = ("opened", "reopened")
+
+
+class Output(NamedTuple):
+    """All that a user sees of one command."""
+
+    status: int
+    report: Json
+    messages: list[str]
+    """What the webhook received."""
+    stderr: str = ""
+
+
+class _Told:
+    """Messages of one sort. One about two regressions leaves room for one more about either."""
+
+    def __init__(self) -> None:
+        self._messages: list[frozenset[Regression]] = []
+
+    def __contains__(self, regression: Regression) -> bool:
+        return any(regression in each for each in self._messages)
+
+    def add(self, about: frozenset[Regression]) -> bool:
+        """False if it is a repeat."""
+        earlier = [each for each in self._messages if each & about]
+        if about and len(earlier) >= len(about.union(*earlier)):
+            return False
+        self._messages.append(about)
+        return True
+
+
+class Judge:
+    def __init__(self, story: Story, commits: Mapping[str, Commit]) -> None:
+        self.card = Scorecard()
+        self._story, self._commits = story, commits
+        self._truth = Truth(story.regressions)
+        self._standings = self._truth.standings
+        self._day = self._night = 0
+        self._counted: set[Hashable] = set()
+
+        self._incidents: dict[str, Json] = {}
+        self._seen: dict[str, Sighting] = {}
+        self._alarms: dict[Regression, set[str]] = {}
+        self._about: dict[str, frozenset[Regression]] = {}
+        """What each id stood for when it last alarmed."""
+
+        self._opened_on: dict[Regression, int] = {}
+        self._over_on: dict[Regression, int] = {}
+        self._known: set[tuple[Fault, Regression]] = set()
+        self._quiet: set[Regression] = set()
+        """Those that are over, and have had a night with no alarm since."""
+        self._announced, self._closed = _Told(), _Told()
+        self._left_open: set[Regression] = set()
+        """Those whose last message called them open."""
+        self._blamed: set[tuple[frozenset[Regression], int]] = set()
+
+    def after_nightly(self, night: Night, output: Output) -> None:
+        """`output` is that of `nightly --check`."""
+        self._day, self._night = night.day, self._night + 1
+        self._truth.advance(night.tip)
+        for each, standing in self._standings.items():
+            if standing is Standing.OPEN:
+                self._opened_on.setdefault(each, self._night)
+            elif standing.is_over:
+                self._over_on.setdefault(each, self._night)
+        incidents = output.report.get("incidents", ())
+        self._check_status(output, int(any(each["alarms"] for each in incidents)))
+        if output.report:
+            yesterday = self._alarms
+            self._read_incidents(incidents)
+            self._check_kept(yesterday)
+            self._read_messages(output.report["notifications"], output.messages)
+        self._check_deadlines()
+
+    def after_notify(self, output: Output) -> None:
+        self._check_status(output, 0)
+        self._read_messages(output.report, output.messages)
+
+    def _note(self, fault: Fault, detail: str, once_for: Hashable = None) -> None:
+        if once_for is None or (fault, once_for) not in self._counted:
+            self._counted.add((fault, once_for))
+            self.card.violations.append(Violation(self._day, fault, detail))
+
+    def _check_status(self, output: Output, expected: int) -> None:
+        if output.status != expected or not output.report:
+            detail = f"status {output.status}, not {expected}: {output.stderr[-600:]}"
+            self._note(Fault.BAD_COMMAND, detail)
+
+    def _read_incidents(self, incidents: Collection[Json]) -> None:
+        self._incidents, self._alarms = {}, defaultdict(set)
+        for incident in incidents:
+            id = incident["id"]
+            seen = sighting(incident, self._commits, self._story.benchmarks, self._standings)
+            if id in self._incidents:
+                self._note(Fault.ID_REUSED, f"two incidents are both {id}", once_for=id)
+            elif (earlier := self._seen.get(id)) and seen.is_other_than(earlier):
+                self._note(Fault.ID_REUSED, f"{id} was {_words(earlier)}, and is {_words(seen)}")
+            self._incidents[id], self._seen[id] = incident, seen
+            if incident["alarms"]:
+                self._read_alarm(incident, seen)
+        self._quiet |= self._over_on.keys() - self._alarms.keys()
+
+    def _read_alarm(self, incident: Json, seen: Sighting) -> None:
+        id = incident["id"]
+        # A wide range may hold old steps too, and the alarm is not about those.
+        about = frozenset(c for c in seen.causes if c not in self._over_on) or seen.causes
+        self._about[id] = about
+        if not seen.real:
+            detail = f"{id}, {_words(seen)}, ratio {incident['ratio']}, cause {incident['cause']}"
+            self._note(Fault.FALSE_ALARM, detail, once_for=id)
+        elif about and about <= self._quiet:
+            self._note(Fault.FALSE_ALARM, f"{id} alarms after the end of {_list(about)}", id)
+        for each in about:
+            self._alarms[each].add(id)
+            if not each.gradual and (blamed := self._culprit(id)) is not None:
+                self.card.culprits[each] = blamed == each.commits[0]
+
+    def _culprit(self, id: str) -> int | None:
+        culprit = self._incidents.get(id, {}).get("culprit") or {}
+        return self._commits[culprit["revision"]].number if culprit.get("revision") else None
+
+    def _successors(self, id: str) -> list[Json]:
+        """The incidents that an id leads to."""
+        incidents = self._incidents.values()
+        return [each for each in incidents if id in (each["id"], *each.get("former_ids", ()))]
+
+    def _check_kept(self, yesterday: Mapping[Regression, set[str]]) -> None:
+        for each, ids in yesterday.items():
+            if self._standings[each] is not Standing.OPEN:
+                continue
+            if each in self._alarms:
+                for id in sorted(ids):
+                    if not self._successors(id):
+                        detail = f"{id} leads nowhere, and {each} is now {min(self._alarms[each])}"
+                        self._note(Fault.ID_LOST, detail, once_for=id)
+                continue
+            heirs = [heir for id in ids for heir in self._successors(id)]
+            if not any(heir["alarms"] and heir["id"] not in ids for heir in heirs):
+                states = [f"{heir['state']}, cause {heir['cause']}" for heir in heirs]
+                detail = f"{min(ids)} for {each} is {states[0] if states else 'gone'}"
+                self._note(Fault.WITHDRAWN, detail, once_for=each)
+
+    def _read_messages(self, notified: Json, bodies: list[str]) -> None:
+        sent = [each for each in notified.get("sent", ()) if each["event"] != "refreshed"]
+        if len(sent) != len(bodies) or notified.get("failed"):
+            detail = f"{len(sent)} listed as sent, {len(bodies)} received: {notified.get('failed')}"
+            self._note(Fault.BAD_COMMAND, detail)
+        for message in sent[: len(bodies)]:
+            id, event = message["incident"], message["event"]
+            about = self._about.get(id, frozenset())
+            if event in _ANNOUNCING:
+                self._read_announcement(id, about)
+            elif event == "culprit":
+                self._read_culprit(id, about)
+            else:
+                self._read_closing(id, about, event)
+
+    def _read_announcement(self, id: str, about: frozenset[Regression]) -> None:
+        if not self._incidents.get(id, {}).get("alarms"):
+            self._note(Fault.FALSE_ALARM, f"{id} was announced, and is no alarm", once_for=id)
+        if not self._announced.add(about):
+            self._note(Fault.SENT_TWICE, f"{id} announces {_list(about)} again")
+        self._left_open |= about
+        if (blamed := self._culprit(id)) is not None:
+            self._blamed.add((about, blamed))
+
+    def _read_culprit(self, id: str, about: frozenset[Regression]) -> None:
+        if about and (blamed := self._culprit(id)) is not None:
+            if (about, blamed) in self._blamed:
+                self._note(Fault.SENT_TWICE, f"{id} names the culprit of {_list(about)} again")
+            self._blamed.add((about, blamed))
+
+    def _read_closing(self, id: str, about: frozenset[Regression], event: str) -> None:
+        if id not in self._about:
+            self._note(Fault.FALSE_ALARM, f"{id} was called {event}, and never alarmed", id)
+        # One that another alarm has taken over is only being handed on.
+        ended = {each for each in about if not self._alarms.get(each, set()) - {id}}
+        self._left_open -= ended
+        still_true = {each for each in ended if self._standings[each] is Standing.OPEN}
+        for each in still_true:
+            self._note(Fault.WITHDRAWN, f"a message calls {id} for {each} {event}", once_for=each)
+        if not self._closed.add(frozenset(ended - still_true)):
+            self._note(Fault.SENT_TWICE, f"{id} closes {_list(ended)} again, as {event}")
+
+    def _check_deadlines(self) -> None:
+        for each, opened in self._opened_on.items():
+            if each.gradual:
+                if self.card.creeps.setdefault(each, None) is None and each in self._alarms:
+                    self.card.creeps[each] = self._night - opened + 1
+            elif each.size >= LARGE_STEP:
+                self._check_deadline(Fault.LATE_STEP, each, opened, self._lack_of_step(each))
+                if over := self._over_on.get(each):
+                    self._check_deadline(Fault.LATE_FIX, each, over, self._lack_of_fix(each))
+
+    def _check_deadline(self, fault: Fault, step: Regression, since: int, lack: str) -> None:
+        if not lack:
+            self._known.add((fault, step))
+        if self._night == since + NIGHTS_TO_KNOW - 1:
+            self.card.due[fault] += 1
+            if (fault, step) not in self._known:
+                self._note(fault, f"{step} {lack}")
+
+    def _lack_of_step(self, step: Regression) -> str:
+        if step not in self._alarms:
+            return "has no alarm"
+        return "" if step in self._announced else "was not announced"
+
+    def _lack_of_fix(self, step: Regression) -> str:
+        if step in self._alarms:
+            return f"still alarms as {min(self._alarms[step])}"
+        if step in self._left_open:
+            return "had no closing message"
+        shown_fixed = any(
+            incident["state"] == "fixed" and step in self._seen[id].causes
+            for id, incident in self._incidents.items()
+        )
+        dropped = self._standings[step] is Standing.DROPPED
+        return "" if shown_fixed or dropped else "is not shown as fixed"
+
+
+def _list(regressions: Iterable[Regression]) -> str:
+    return " and ".join(sorted(map(str, regressions)))
+
+
+def _words(seen: Sighting) -> str:
+    place = f"{', '.join(sorted(seen.benchmarks))} in commits {seen.first} to {seen.last}"
+    return _list(seen.causes) or f"a {seen.kind} of {place}"
