@@ -21,6 +21,8 @@ class Output(NamedTuple):
     report: Json
     messages: list[str]
     """What the webhook received."""
+    pages: Collection[str] = ()
+    """The ids that have a page on the site."""
     stderr: str = ""
 
 
@@ -52,7 +54,9 @@ class Judge:
         self._counted: set[Hashable] = set()
 
         self._incidents: dict[str, Json] = {}
-        self._seen: dict[str, Sighting] = {}
+        self._seen: dict[str, list[Sighting]] = defaultdict(list)
+        self._ids_of: dict[Regression, set[str]] = defaultdict(set)
+        """Every id that has alarmed for a regression."""
         self._alarms: dict[Regression, set[str]] = {}
         self._about: dict[str, frozenset[Regression]] = {}
         """What each id stood for when it last alarmed."""
@@ -82,6 +86,7 @@ class Judge:
             yesterday = self._alarms
             self._read_incidents(incidents)
             self._check_kept(yesterday)
+            self._check_old_ids(output.pages)
             self._read_messages(output.report["notifications"], output.messages)
         self._check_deadlines()
 
@@ -106,9 +111,12 @@ class Judge:
             seen = sighting(incident, self._commits, self._story.benchmarks, self._standings)
             if id in self._incidents:
                 self._note(Fault.ID_REUSED, f"two incidents are both {id}", once_for=id)
-            elif (earlier := self._seen.get(id)) and seen.is_other_than(earlier):
+            elif earlier := next(filter(seen.is_other_than, self._seen[id]), None):
                 self._note(Fault.ID_REUSED, f"{id} was {_words(earlier)}, and is {_words(seen)}")
-            self._incidents[id], self._seen[id] = incident, seen
+                self._seen[id].clear()
+            self._incidents[id] = incident
+            if [seen] != self._seen[id][-1:]:
+                self._seen[id].append(seen)
             if incident["alarms"]:
                 self._read_alarm(incident, seen)
         self._quiet |= self._over_on.keys() - self._alarms.keys()
@@ -125,6 +133,7 @@ class Judge:
             self._note(Fault.FALSE_ALARM, f"{id} alarms after the end of {_list(about)}", id)
         for each in about:
             self._alarms[each].add(id)
+            self._ids_of[each].add(id)
             if not each.gradual and (blamed := self._culprit(id)) is not None:
                 self.card.culprits[each] = blamed == each.commits[0]
 
@@ -139,19 +148,26 @@ class Judge:
 
     def _check_kept(self, yesterday: Mapping[Regression, set[str]]) -> None:
         for each, ids in yesterday.items():
-            if self._standings[each] is not Standing.OPEN:
-                continue
-            if each in self._alarms:
-                for id in sorted(ids):
-                    if not self._successors(id):
-                        detail = f"{id} leads nowhere, and {each} is now {min(self._alarms[each])}"
-                        self._note(Fault.ID_LOST, detail, once_for=id)
+            if self._standings[each] is not Standing.OPEN or each in self._alarms:
                 continue
             heirs = [heir for id in ids for heir in self._successors(id)]
             if not any(heir["alarms"] and heir["id"] not in ids for heir in heirs):
                 states = [f"{heir['state']}, cause {heir['cause']}" for heir in heirs]
                 detail = f"{min(ids)} for {each} is {states[0] if states else 'gone'}"
                 self._note(Fault.WITHDRAWN, detail, once_for=each)
+
+    def _check_old_ids(self, pages: Collection[str]) -> None:
+        for each, ids in self._ids_of.items():
+            for id in sorted(ids):
+                heirs = [self._seen[heir["id"]][-1] for heir in self._successors(id)]
+                was = self._seen[id][-1]
+                if heirs and all(heir.is_other_than(was) for heir in heirs):
+                    detail = f"{id} was {_words(was)}, and leads to {_words(heirs[0])}"
+                    self._note(Fault.ID_REUSED, detail, once_for=id)
+                if each in self._alarms and not (heirs and id in pages):
+                    lack = "has no page" if heirs else "leads nowhere"
+                    detail = f"{id} {lack}, and {each} alarms as {min(self._alarms[each])}"
+                    self._note(Fault.ID_LOST, detail, once_for=id)
 
     def _read_messages(self, notified: Json, bodies: list[str]) -> None:
         sent = [each for each in notified.get("sent", ()) if each["event"] != "refreshed"]
@@ -160,7 +176,11 @@ class Judge:
             self._note(Fault.BAD_COMMAND, detail)
         for message in sent[: len(bodies)]:
             id, event = message["incident"], message["event"]
-            about = self._about.get(id, frozenset())
+            ids = (id, *self._incidents.get(id, {}).get("former_ids", ()))
+            about = next((self._about[each] for each in ids if each in self._about), None)
+            if about is None:
+                self._note(Fault.FALSE_ALARM, f"{id} is called {event}, and never alarmed", id)
+                continue
             if event in _ANNOUNCING:
                 self._read_announcement(id, about)
             elif event == "culprit":
@@ -184,8 +204,6 @@ class Judge:
             self._blamed.add((about, blamed))
 
     def _read_closing(self, id: str, about: frozenset[Regression], event: str) -> None:
-        if id not in self._about:
-            self._note(Fault.FALSE_ALARM, f"{id} was called {event}, and never alarmed", id)
         # One that another alarm has taken over is only being handed on.
         ended = {each for each in about if not self._alarms.get(each, set()) - {id}}
         self._left_open -= ended
@@ -202,8 +220,10 @@ class Judge:
                     self.card.creeps[each] = self._night - opened + 1
             elif each.size >= LARGE_STEP:
                 self._check_deadline(Fault.LATE_STEP, each, opened, self._lack_of_step(each))
-                if over := self._over_on.get(each):
-                    self._check_deadline(Fault.LATE_FIX, each, over, self._lack_of_fix(each))
+        for each, over in self._over_on.items():
+            # A creep or a small step may be missed, but its alarm must end like any other.
+            if each in self._ids_of or (each.size >= LARGE_STEP and not each.gradual):
+                self._check_deadline(Fault.LATE_FIX, each, over, self._lack_of_fix(each))
 
     def _check_deadline(self, fault: Fault, step: Regression, since: int, lack: str) -> None:
         if not lack:
@@ -224,7 +244,7 @@ class Judge:
         if step in self._left_open:
             return "had no closing message"
         shown_fixed = any(
-            incident["state"] == "fixed" and step in self._seen[id].causes
+            incident["state"] == "fixed" and step in self._seen[id][-1].causes
             for id, incident in self._incidents.items()
         )
         dropped = self._standings[step] is Standing.DROPPED

@@ -95,7 +95,9 @@ class World:
         messages, self._server.messages = self._server.messages, []
         if messages:
             stem.with_suffix(".sent").write_text("\n\n".join(messages) + "\n")
-        return Output(status, json.loads(stdout.read_text() or "{}"), messages, stderr.read_text())
+        pages = {page.stem for page in self._toy.folder.glob("stepwatch-site/incidents/*/*.html")}
+        report = json.loads(stdout.read_text() or "{}")
+        return Output(status, report, messages, pages, stderr.read_text())
 
     def _become(
         self, night: Night, date: datetime, arguments: tuple[str, ...], *streams: Path
@@ -110,7 +112,7 @@ class World:
             sys.argv[1:] = [*arguments, "--json"]
             time_machine.travel(date).start()
             # The pauses between messages would be much of a night.
-            time.sleep = lambda seconds: sleep(min(seconds, 0.01))
+            time.sleep = lambda seconds: sleep(min(float(seconds), 0.01))
             asv.util.get_cpu_info = lambda: night.runner.cpu
             main()
         except SystemExit as end:
