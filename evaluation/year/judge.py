@@ -176,17 +176,21 @@ class Judge:
             self._note(Fault.BAD_COMMAND, detail)
         for message in sent[: len(bodies)]:
             id, event = message["incident"], message["event"]
-            ids = (id, *self._incidents.get(id, {}).get("former_ids", ()))
-            about = next((self._about[each] for each in ids if each in self._about), None)
-            if about is None:
-                self._note(Fault.FALSE_ALARM, f"{id} is called {event}, and never alarmed", id)
-                continue
-            if event in _ANNOUNCING:
+            if (about := self._subject(id)) is None:
+                self._note(Fault.FALSE_ALARM, f"{id} is called {event}, and has no cause", id)
+            elif event in _ANNOUNCING:
                 self._read_announcement(id, about)
             elif event == "culprit":
                 self._read_culprit(id, about)
             else:
                 self._read_closing(id, about, event)
+
+    def _subject(self, id: str) -> frozenset[Regression] | None:
+        """What a message is about. None if its id has neither alarmed nor a true cause."""
+        for each in (id, *self._incidents.get(id, {}).get("former_ids", ())):
+            if each in self._about:
+                return self._about[each]
+        return self._seen[id][-1].causes or None if id in self._incidents else None
 
     def _read_announcement(self, id: str, about: frozenset[Regression]) -> None:
         if not self._incidents.get(id, {}).get("alarms"):
@@ -257,4 +261,4 @@ def _list(regressions: Iterable[Regression]) -> str:
 
 def _words(seen: Sighting) -> str:
     place = f"{', '.join(sorted(seen.benchmarks))} in commits {seen.first} to {seen.last}"
-    return _list(seen.causes) or f"a {seen.kind} of {place}"
+    return _list(seen.causes) or f"the {seen.kind} of {place}"

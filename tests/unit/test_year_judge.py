@@ -201,3 +201,8 @@ def test_a_target_is_missed_just_past_its_limit(fault, allowed):
     assert card.missed == []
     card.violations.append(Violation(0, fault, ""))
     assert card.missed == [fault]
+
+
+def test_a_message_about_nothing_is_false(year):
+    year.night(2, alarm("a"), x="fixed")
+    assert year.faults == [Fault.FALSE_ALARM]
