@@ -92,7 +92,7 @@ def test_what_a_person_did_to_an_issue_stands(watch, github):
     assert (closed["state"], closed["body"], renamed["state"]) == ("closed", body, "open")
 
 
-def test_an_id_that_passes_to_an_earlier_incident_takes_no_issue_with_it(watch, github):
+def test_an_earlier_incident_takes_neither_the_id_nor_the_issue_of_an_announced_one(watch, github):
     def measure(steps):
         def cost(name, commit, _):
             return 2 ** sum(commit >= step for step in steps) if name == "time_0" else 1
@@ -102,7 +102,7 @@ def test_an_id_that_passes_to_an_earlier_incident_takes_no_issue_with_it(watch, 
 
     ids = measure([10])
     watch.notify()
-    assert measure([3, 10])[commit_id(3)] == ids[commit_id(10)]
+    assert measure([3, 10])[commit_id(10)] == ids[commit_id(10)]
     assert watch.events() == both("opened")
     assert f"..{commit_id(10)} " in github.issues[0]["body"]
     assert f"..{commit_id(3)} " in github.issues[1]["body"]

@@ -12,6 +12,7 @@ from stepwatch.analysis.incidents.identity import Former
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.analysis.incidents.matching import matches
 from stepwatch.analysis.recording import identity_in
+from stepwatch.model.culprits import Culprit
 from stepwatch.model.records import digest
 from stepwatch.report.formats.incident_markdown import Origin, incident_title
 from stepwatch.store.identities import Fate
@@ -158,9 +159,17 @@ def _describe(origin: Origin, incident: Incident, previous: Notice | None) -> No
         seen_between=(incident.lead.before.id, incident.lead.after.id),
         title=incident_title(incident, origin.project),
         report=digest(origin.report(incident)),
-        culprit=digest((culprit.candidates, culprit.packages)) if culprit else known,
+        culprit=_name_of(culprit, known) if culprit else known,
         size=incident.size,
         issue=previous.issue if previous else None,
         url=previous.url if previous else "",
         gradual=incident.gradual,
     )
+
+
+def _name_of(culprit: Culprit, known: str) -> str:
+    """One that a rebase keeps. Earlier notices went by the hash, and that holds for them."""
+    by_hash, commit = digest((culprit.candidates, culprit.packages)), culprit.revision
+    if by_hash == known or culprit.packages or not (commit and commit.authored):
+        return by_hash
+    return digest((commit.authored, commit.subject))

@@ -3,11 +3,13 @@
 import io
 import logging
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
+from stepwatch.errors import UsageError
 from stepwatch.model.records import Record
 from stepwatch.store.files import append_line, unique_name
 from stepwatch.store.limits import UNDECODABLE, read_bounded
@@ -81,9 +83,12 @@ class Ledger:
 
 
 def notices_in(results_dir: Path) -> list[Notice]:
-    """Of all channels, the oldest first."""
-    paths = sorted(results_dir.glob(f"{FOLDER}/*.jsonl"))
-    return [line.notice for path in paths for line in _read(path)]
+    """Of all channels, the oldest first. A newer format stops only the sending."""
+    notices: list[Notice] = []
+    for path in sorted(results_dir.glob(f"{FOLDER}/*.jsonl")):
+        with suppress(UsageError, OSError):
+            notices += [line.notice for line in _read(path)]
+    return notices
 
 
 def _read(path: Path) -> Iterator[_Line]:
