@@ -216,6 +216,7 @@ def test_a_night_announces_once_keeps_its_results_on_a_branch_and_holds_back_the
     log.write_text("".join(json.dumps(each) + "\n" for each in entries))
     (short,) = night(toy, status=1)["projects"]
     assert "not announced yet" in short["notes"][0]
+    assert toy.json("notify")["sent"] == []
     assert github.issues == []
 
     shutil.rmtree(origin)

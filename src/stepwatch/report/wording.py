@@ -155,7 +155,11 @@ def standing_in_words(incident: Incident) -> str:
         return ""
     row = "" if change is incident.lead else f"{row_label(change)} "
     was = change_in_words(change).partition(" (")[0]
-    how = ", measured side by side" if change.now.measured else ""
+    how = ""
+    if change.now.measured and change.now.ratio:
+        # Today's runner may be another than the step's, so give both of today's values.
+        old = quantity(change.now.value / change.now.ratio, change.now.series.benchmark.unit)
+        how = f", beside {old} at {change.before.label}"
     renamed = change.now.series.row.benchmark != change.series.row.benchmark
     name = f", as {change.now.series.row.benchmark}" if renamed else ""
     now = now_in_words(change)

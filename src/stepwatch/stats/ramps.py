@@ -1,18 +1,19 @@
 """Find where a series climbs or sinks over many points. See docs/detection.md."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median, median_of_three
+from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median, median_of_three, sorted_medians
 
 _FEWEST_POINTS = 6
 _FEWEST_ON_THE_WAY = 3
 _LEAST_NOISE = 0.002
-_WIDEST_SMOOTHING = 31
+_WIDEST_BLOCK = 60
+_SHARP = 4.5  # In standard errors. The detector has picked the sharpest place.
 _BINS = 48
 _ERRORS_IN_A_MARGIN = 4  # Its ends were chosen to fit, and neighbours are not independent.
 _NOISES_APART = 5
@@ -30,15 +31,16 @@ class Ramp(NamedTuple):
 
 
 def may_hold_a_ramp(logs: Values, least: float) -> bool:
-    return len(logs) >= _FEWEST_POINTS and bool(np.ptp(median_of_three(logs)) >= 0.6 * least)
+    return len(logs) >= _FEWEST_POINTS and bool(np.ptp(_blocks(logs, least)[1]) >= 0.6 * least)
 
 
 def find_ramps(logs: Values, least: float) -> list[Ramp]:
     """The ramps of at least this size, in logarithms from which the steps were taken out."""
     if not may_hold_a_ramp(logs, least):
         return []
-    smooth = _smoothed(logs, least)
-    turns = _turning_points(smooth, 0.6 * least)
+    centres, levels = _blocks(logs, least)
+    smooth = np.interp(np.arange(len(logs)), centres, levels)
+    turns = centres[_turning_points(levels, 0.6 * least)].tolist()
     ramps = []
     for first, last in pairwise(turns):
         # The plateaus on both sides belong to it, as far as they keep their level.
@@ -49,13 +51,36 @@ def find_ramps(logs: Values, least: float) -> list[Ramp]:
     return ramps
 
 
-def _smoothed(logs: Values, least: float) -> Values:
-    """A running median, just wide enough that noise makes no turn."""
-    half = int(min((8 * _scatter(logs) / least) ** 2, _WIDEST_SMOOTHING, len(logs) / 4)) // 2
-    if not half:
-        return np.concatenate([logs[:1], median_of_three(logs)[1:-1], logs[-1:]])
-    padded = np.pad(logs, half, mode="reflect")
-    return np.sort(sliding_window_view(padded, 2 * half + 1))[:, half]
+def _blocks(logs: Values, least: float) -> tuple[NDArray[np.intp], Values]:
+    """Their centres and medians. They are just wide enough that noise makes no turn."""
+    width = int(min((12 * _scatter(logs) / least) ** 2, _WIDEST_BLOCK, len(logs) / 6))
+    if width <= 3:
+        steady = np.concatenate([logs[:1], median_of_three(logs)[1:-1], logs[-1:]])
+        return np.arange(len(logs)), steady
+    starts = np.arange(len(logs) - width, -1, -(width // 2))[::-1]
+    return starts + width // 2, sorted_medians(np.sort(logs[starts[:, None] + np.arange(width)]))
+
+
+def is_sharp(logs: Values, index: int, first: int, end: int) -> bool:
+    """Whether the jump before `index` is more than a slope and noise would explain."""
+    points = np.arange(max(first, index - _SURROUNDINGS), min(end, index + _SURROUNDINGS))
+    values, scatter = logs[points], _scatter(logs[max(0, index - 30) : index + 30])
+    terms = np.stack([np.ones(len(points)), points - index, points >= index], axis=1)
+    inverse = np.linalg.pinv(terms)
+    fitted = terms @ (inverse @ values)
+    jump = float(inverse[2] @ (fitted + np.clip(values - fitted, -3 * scatter, 3 * scatter)))
+    return bool(abs(jump) > _SHARP * scatter * np.linalg.norm(inverse[2]))
+
+
+def fits_better_than_steps(logs: Values, ramp: Ramp, steps: Sequence[int]) -> bool:
+    """Than a level between each two of `steps`, which are the first points after them."""
+    points = np.arange(
+        max(0, min(ramp.start, *steps) - 3), min(len(logs), max(ramp.end, *steps) + 4)
+    )
+    shape = np.interp(points, [ramp.start, ramp.end], [0, ramp.size])
+    stairs = np.split(logs[points], np.array(steps) - points[0])
+    misfits = (np.abs(each - median(each)).sum() for each in stairs if len(each))
+    return bool(np.abs((rests := logs[points] - shape) - median(rests)).sum() < sum(misfits))
 
 
 def _scatter(values: Values) -> float:

@@ -37,7 +37,9 @@ class _Rest(NamedTuple):
 def add_gradual_changes(row: RowHistory, runner: Runner) -> None:
     for change in row.changes:
         change.gradual = _was_searched_in_vain(row, change)
-    found = [c for track in row.tracks for c in ramp_changes(track, row.changes, runner)]
+    ramps = [each for track in row.tracks for each in ramp_changes(track, row.changes, runner)]
+    found, stairs = [ramp for ramp, _ in ramps], {each for _, steps in ramps for each in steps}
+    row.changes = [change for change in row.changes if change not in stairs]
     rests = _rests(row)
     found += _unexplained(row, rests)
     found += (change for change in row.changes if change.gradual)

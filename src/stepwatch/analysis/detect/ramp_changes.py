@@ -13,7 +13,13 @@ from stepwatch.analysis.detect.track import Track
 from stepwatch.model.records import VALUE
 from stepwatch.stats.changepoints.step import Step
 from stepwatch.stats.pairs import Difference
-from stepwatch.stats.ramps import Ramp, find_ramps, may_hold_a_ramp
+from stepwatch.stats.ramps import (
+    Ramp,
+    find_ramps,
+    fits_better_than_steps,
+    is_sharp,
+    may_hold_a_ramp,
+)
 from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median, median_of_three
 from stepwatch.verdicts.along_series import SeriesVerdicts, partners_along
 from stepwatch.verdicts.pairing import kind_of
@@ -26,36 +32,59 @@ _COMPARED = 5
 _PARTS_SHOWN = 3
 
 
-def ramp_changes(track: Track, changes: Sequence[Change], runner: Runner) -> Iterator[Change]:
+def ramp_changes(
+    track: Track, changes: Sequence[Change], runner: Runner
+) -> Iterator[tuple[Change, list[Change]]]:
+    """Each with the steps that the detector made of it, and that it explains better."""
+    own = [c for c in changes if c.series is track.series and c.difference]
+    exact = any(c.difference and c.difference.exact for c in own)
     values, matters = track.points.values, math.log1p(track.threshold)
-    if values.min() <= 0 or not may_hold_a_ramp(logs := np.log(values), matters):
+    least = matters if exact or track.series.logged else _LEAST_UNPAIRED * matters
+    if values.min() <= 0 or not may_hold_a_ramp(logs := np.log(values), least):
         return
-    steps = np.zeros(len(track))
-    for change in (c for c in changes if c.series is track.series and c.difference):
-        if (change.matters and not change.gradual) or change.is_artefact:
-            index = track.index_of(change.after) or 0
-            # Its own size may be from pairs, while the values have the runner's part in it too.
-            steps[index] = _jump(logs, index) if change.is_paired else _size(change)
+    steps, stairs = _steps_and_stairs(track, logs, own)
     logs = logs - steps.cumsum()
-    if not may_hold_a_ramp(logs, matters):
+    if not may_hold_a_ramp(logs, least):
         return
-    level = runner.speed.passing_level(track.series, track.points)
-    for ramp in find_ramps(logs if level is None else logs - _beside(logs, level), matters):
-        if not _stands_apart(ramp, steps[ramp.start + 1 : ramp.end + 1]):
+    if (level := runner.speed.passing_level(track.series, track.points)) is not None:
+        logs = logs - _beside(logs, level)
+    for ramp in find_ramps(logs, least):
+        within = {i: c for i, c in stairs.items() if ramp.start - 2 < i <= ramp.end + 2}
+        if not _stands_apart(ramp, steps[ramp.start + 1 : ramp.end + 1]) or (
+            within and not fits_better_than_steps(logs, ramp, sorted(within))
+        ):
             continue
         step = _as_step(ramp, values)
         paired = _cause_by_pairs(track, ramp, steps)
         cause = paired or _cause_by_history(track, ramp, step, runner)
-        exact = _is_exact(changes, track)
-        if cause not in ARTEFACTS and (
-            paired or exact or abs(ramp.size) >= _LEAST_UNPAIRED * matters
-        ):
+        large = abs(ramp.size) >= _LEAST_UNPAIRED * matters
+        if cause not in ARTEFACTS and (paired or exact or large):
             kind = kind_of(track.series.benchmark, VALUE, ramp.size)
             ends = track.revision(ramp.start), track.revision(ramp.end)
             found = track.change_over(*ends, kind, cause)
             found.gradual, found.difference = True, as_difference(step)
             found.levels = step.before, step.after
-            yield found
+            yield found, [*within.values()]
+
+
+def _steps_and_stairs(
+    track: Track, logs: Values, changes: Sequence[Change]
+) -> tuple[Values, dict[int, Change]]:
+    """The jump at each point, and the changes that may be no more than a piece of a slope."""
+    steps, stairs = np.zeros(len(track)), {}
+    counted = (c for c in changes if (c.matters and not c.gradual) or c.is_artefact)
+    placed = sorted(((track.index_of(c.after) or 0, c) for c in counted), key=lambda each: each[0])
+    bounds = [0, *(index for index, _ in placed), len(track)]
+    for (index, change), first, end in zip(placed, bounds, bounds[2:], strict=False):
+        assert change.difference
+        if change.is_paired or change.difference.exact:
+            # Its own size is from pairs, while the values have the runner's part in it too.
+            steps[index] = logs[index] - logs[max(index - 1, 0)]
+        elif change.is_artefact or is_sharp(logs, index, first, end):
+            steps[index] = _size(change)
+        else:
+            stairs[index] = change
+    return steps, stairs
 
 
 def _stands_apart(ramp: Ramp, steps: Values) -> bool:
@@ -69,18 +98,10 @@ def _size(change: Change) -> float:
     return math.log(levels[1] / levels[0]) if levels and min(levels) > 0 else 0.0
 
 
-def _jump(logs: Values, index: int) -> float:
-    return float(logs[index] - logs[max(index - 1, 0)])
-
-
 def _beside(logs: Values, level: Values) -> Values:
-    """The runner's level, if taking it out makes the series calmer."""
-    calmer = np.abs(np.diff(logs - level)).mean() < np.abs(np.diff(logs)).mean()
+    """The runner's level, if taking it out makes the series far calmer. It may hold a ramp too."""
+    calmer = np.abs(np.diff(logs - level)).mean() < 0.75 * np.abs(np.diff(logs)).mean()
     return level if calmer else np.zeros(len(logs))
-
-
-def _is_exact(changes: Sequence[Change], track: Track) -> bool:
-    return any(c.series is track.series and c.difference and c.difference.exact for c in changes)
 
 
 def _as_step(ramp: Ramp, values: Values) -> Step:

@@ -60,9 +60,9 @@ class Attribution:
         if culprit := self._latest(own, change):
             return Evidence(culprit)
         checked: dict[tuple[object, ...], tuple[Culprit, Comparison]] = {}
-        for each in self._comparisons.of(change.series.setting, labels):
+        for each in self._comparisons.at_culprits(labels):
             culprit = self._by_ends.get(key := (each.before.id, each.after.id, each.packages))
-            if culprit and each.question == "culprit" and self._fits(culprit, change):
+            if culprit and self._fits(culprit, change):
                 checked[key] = culprit, each
         shares = [(_share(each, change), culprit) for culprit, each in checked.values()]
         explaining = [each for each in shares if each[0] is not None and each[0] >= 0.5]

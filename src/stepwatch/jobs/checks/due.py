@@ -47,7 +47,8 @@ def due(question: Question, findings: Findings, setting: Setting) -> list[CheckR
         lines = (x for x in findings.timeline.lines if x.setting == setting and x.branch)
         return [each for line in lines for each in _baseline(line, findings.table.history)]
     if question == "culprit":
-        return [each for x in findings.alarms for each in of_culprit(x, findings, setting)]
+        ours = (x for x in findings.alarms if any(c.series.setting == setting for c in x.unchecked))
+        return [each for incident in ours for each in of_culprit(incident, findings, setting)]
     return _joined((_standing if question == "standing" else _edits)(findings, setting))
 
 
@@ -67,8 +68,7 @@ def of_culprit(incident: Incident, findings: Findings, setting: Setting) -> list
     for change in incident.unchecked:
         label = (change.now or change).series.row.label
         lock = history.locks.get(change.locks[0] or "") if culprit.packages else None
-        can_run = change.series.setting == setting and (lock or not culprit.packages)
-        if can_run and tries[label] < _MOST_TRIES:
+        if (lock or not culprit.packages) and tries[label] < _MOST_TRIES:
             ends = culprit.after if lock else culprit.before, culprit.after
             what = setting.env, *ends, frozenset([label])
             requests.append(CheckRequest("culprit", *what, lock, culprit.packages))

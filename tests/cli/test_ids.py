@@ -1,0 +1,157 @@
+"""An id that was given out names one incident for good, and one regression has one id."""
+
+import re
+
+import pytest
+from support.notifying import github  # noqa: F401
+from support.stores import commit_id
+from support.toy import PACKAGE
+
+# ruff: noqa: F811
+
+TWO_BARS = """
+import toy
+
+def track_bar(name):
+    return toy.COST[name == "rich"]
+
+track_bar.params = ["tqdm", "rich"]
+"""
+
+
+def alarms(report):
+    return [each for each in report["incidents"] if each["alarms"]]
+
+
+def page(toy, name):
+    return (toy.folder / f"stepwatch-site/incidents/toy/{name}.html").read_text()
+
+
+def write(store, steps, indexes=range(60)):
+    """`steps` holds, for each benchmark, where it doubles."""
+    for index in indexes:
+        levels = {name: 2 ** sum(index >= at for at in each) for name, each in steps.items()}
+        store.write(index, {name: store.noisy(level) for name, level in levels.items()})
+
+
+def test_a_published_id_stays_when_an_earlier_incident_appears_and_ends_with_its_own(store, toy):
+    write(store, {"time_a": [40]})
+    (first,) = store.alarms()
+    toy.stepwatch("publish")
+    write(store, {"time_a": [15, 40]})
+    assert {each["after"]: each["id"] for each in store.alarms()}[commit_id(40)] == first["id"]
+
+    write(store, {"time_a": [15]})
+    toy.stepwatch("publish")
+    report = store.detect()
+    assert [each["id"] != first["id"] for each in report["incidents"]] == [True]
+    assert report["former_incidents"] == [
+        {"id": first["id"], "fate": "withdrawn", "successors": []}
+    ]
+    assert "no longer an incident" in page(toy, first["id"])
+    assert "no longer an incident" in toy.error("triage", "accept", first["id"], status=2)
+    files = [*toy.results.glob("incidents/*")]
+    toy.stepwatch("publish")
+    assert [*toy.results.glob("incidents/*")] == files
+
+
+def test_an_id_leads_to_both_parts_of_a_split_and_two_lead_to_their_merger(store, toy):
+    steps = {"time_a": [23], "time_b": [27]}
+    write(store, steps, [*range(0, 21, 2), *range(30, 60, 2)])
+    (whole,) = store.alarms()
+    toy.stepwatch("publish")
+
+    write(store, steps, range(20, 30))
+    toy.stepwatch("publish")
+    (part,) = (each for each in store.alarms() if each["id"] != whole["id"])
+    assert (part["split_from"], part["former_ids"]) == (whole["id"], [whole["id"]])
+    assert f"{part['id']}.html" in page(toy, whole["id"])
+
+    write(store, {"time_a": [27], "time_b": [27]}, range(20, 30))
+    toy.stepwatch("publish")
+    (merged,) = store.alarms()
+    (gone,) = {whole["id"], part["id"]} - {merged["id"]}
+    assert gone in merged["former_ids"]
+    assert f"{merged['id']}.html" in page(toy, gone)
+    assert toy.json("triage", "accept", gone)["incidents"][0]["id"] == merged["id"]
+
+
+def test_a_damaged_record_costs_only_itself(store, toy):
+    write(store, {"time_a": [40]})
+    toy.stepwatch("publish")
+    (first,), (record,) = store.alarms(), toy.results.glob("incidents/*")
+    record.write_bytes(
+        b"\xef\xbb\xbf<<<<<<< HEAD\r\n" + record.read_bytes().replace(b"\n", b"\r\n")
+    )
+    write(store, {"time_a": [15, 40]})
+    report = store.detect()
+    assert {each["after"]: each["id"] for each in alarms(report)}[commit_id(40)] == first["id"]
+    assert [each["path"] for each in report["skipped_files"]] == [str(record)]
+
+
+@pytest.mark.parametrize("kept_by", ["nothing", "a branch"])
+def test_a_culprit_that_is_forced_off_the_branch_ends_its_alarm_for_good(toy, github, kept_by):
+    toy.suite("import toy\ndef track_cost(): return toy.COST")
+    toy.configure(stepwatch={"source_dirs": ["src"], "notify": {"webhook": True}})
+    toy.stepwatch("run", toy.commit(10), toy.commit(20))
+    (dropped,) = alarms(toy.json("nightly"))
+    if kept_by == "a branch":
+        toy.git("branch", "backup")
+    toy.git("reset", "-q", "--hard", "HEAD~1")
+    if kept_by == "nothing":
+        toy.git("update-ref", "-d", "ORIG_HEAD")
+        toy.git("reflog", "expire", "--expire=all", "--all")
+        toy.git("gc", "-q", "--prune=now")
+    toy.stepwatch("nightly", "--check")
+    assert "no longer on the branch" in github.messages[-1]
+    assert "no longer on the branch" in page(toy, dropped["id"])
+
+    toy.commit(20, message="Something else")
+    (other,) = alarms(toy.json("nightly"))
+    assert other["id"] != dropped["id"]
+
+
+def test_a_release_is_traced_to_each_rows_own_commit_and_stays_one_incident_for_each(toy, index):
+    toy.suite(TWO_BARS)
+    costs = [(10, 10), (10, 10), (15, 10), (15, 10), (15, 50), (15, 50), (15, 50)]
+    commits = [toy.commit(cost) for cost in costs]
+    for version, at in (("1.5", 0), ("1.6", -1)):
+        toy.git("tag", f"v{version}", commits[at])
+        index.publish("toy", version, PACKAGE.format(cost=costs[at]))
+    toy.stepwatch("run", "--releases", "1.5", "1.6")
+    (release,) = toy.json("detect")["incidents"]
+
+    found = toy.json("bisect", release["id"])
+    assert found["culprits"][0]["revision"] == commits[4]
+    rich, tqdm = sorted(toy.json("detect")["incidents"], key=lambda each: -each["ratio"])
+    assert (rich["id"], rich["after"], rich["unchecked"]) == (release["id"], "1.6", [])
+    assert (tqdm["culprit"], tqdm["split_from"]) == (None, release["id"])
+    assert f"does not explain suite.track_bar('tqdm'). `stepwatch bisect {tqdm['id']}`" in str(
+        found["notes"][-1]
+    )
+
+    toy.stepwatch("bisect", tqdm["id"])
+    toy.stepwatch("publish")
+    incidents = toy.json("detect")["incidents"]
+    assert {each["id"]: each["culprit"]["revision"] for each in incidents} == {
+        rich["id"]: commits[4],
+        tqdm["id"]: commits[2],
+    }
+    site = toy.folder / "stepwatch-site"
+    feed = re.findall(r"<id>urn:stepwatch:toy:(\w+)</id>", (site / "feed.xml").read_text())
+    assert sorted(feed) == sorted([rich["id"], tqdm["id"]])
+    assert "Fixed and improved" not in (site / "index.html").read_text()
+
+
+@pytest.mark.parametrize(("rich", "culprits"), [(10, {2: 1, 4: 1}), (50, {2: 2})])
+def test_a_night_follows_the_rows_that_the_first_culprit_does_not_explain(toy, rich, culprits):
+    toy.suite(TWO_BARS)
+    costs = [(10, 10), (10, 10), (90, rich), (90, rich), (90, 50), (90, 50)]
+    commits = [toy.commit(cost) for cost in costs]
+    toy.stepwatch("run", commits[0], commits[-1])
+    report = toy.json("nightly")
+    rows = [each["after"] for each in report["changes"] if each["metric"] == "value"]
+    found = {each["culprit"]["revision"]: rows.count(each["after"]) for each in alarms(report)}
+    assert found == {commits[at]: count for at, count in culprits.items()}
+    assert len(report["projects"][0]["bisections"]) == len(culprits)
+    assert not any(each["unchecked"] for each in alarms(report))
