@@ -151,7 +151,7 @@ def _matters(row: RowHistory) -> float:
 
 def _change(row: RowHistory, before: Revision, rest: _Rest, worse_by: float, seen: int) -> Change:
     each = rest.comparison
-    track = next((t for t in row.tracks if t.series.row == each.row), row.newest)
+    track = next((t for t in reversed(row.tracks) if t.series.row == each.row), row.newest)
     benchmark, found = track.series.benchmark, each.difference
     size = -worse_by if benchmark.higher_is_better else worse_by
     cause: Cause = "code" if each.locks[0] == each.locks[1] else "unknown"

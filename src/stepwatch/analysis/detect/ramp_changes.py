@@ -7,7 +7,7 @@ import numpy as np
 
 from stepwatch.analysis.detect.changes import Change, Part
 from stepwatch.analysis.detect.runner_or_code import ARTEFACTS, Cause, Runner
-from stepwatch.analysis.detect.runner_speed import Positions, is_timed
+from stepwatch.analysis.detect.runner_speed import Positions
 from stepwatch.analysis.detect.steps import as_difference
 from stepwatch.analysis.detect.track import Track
 from stepwatch.model.records import VALUE
@@ -28,7 +28,7 @@ _LEAST_UNPAIRED = 2
 """Times the threshold. Runners drift too, and history alone has nothing to hold against that."""
 _MOSTLY = 0.8
 _TELLING_SUPPORT = 3
-_COMPARED = 5
+_AROUND = 2
 _PARTS_SHOWN = 3
 
 
@@ -56,7 +56,7 @@ def ramp_changes(
             continue
         step = _as_step(ramp, values)
         paired = _cause_by_pairs(track, ramp, steps)
-        cause = paired or _cause_by_history(track, ramp, step, runner)
+        cause = paired or _cause_by_history(track, ramp, runner)
         large = abs(ramp.size) >= _LEAST_UNPAIRED * matters
         if cause not in ARTEFACTS and (paired or exact or large):
             kind = kind_of(track.series.benchmark, VALUE, ramp.size)
@@ -130,22 +130,10 @@ def _cause_by_pairs(track: Track, ramp: Ramp, steps: Values) -> Cause | None:
     return "code" if support > _TELLING_SUPPORT else "runner"
 
 
-def _cause_by_history(track: Track, ramp: Ramp, step: Step, runner: Runner) -> Cause:
-    """As for a step between its ends. A runner can drift within one batch, though."""
+def _cause_by_history(track: Track, ramp: Ramp, runner: Runner) -> Cause:
     indices = np.arange(len(track))
-    ends = track.points.where((indices <= ramp.start) | (indices >= ramp.end))
-    before, after = (
-        ends.where(np.arange(len(ends.values))[side])
-        for side in (
-            slice(max(step.index - _COMPARED, 0), step.index),
-            slice(step.index, step.index + _COMPARED),
-        )
-    )
-    others = runner.speed.shifts_of_others(track.series, before, after)
-    if len(others) and median(others) / ramp.size < 0.5:
-        return "unknown" if runner.hardware_differs(before.positions, after.positions) else "code"
-    cause = runner.blame(track.series, ends, step, 0, len(ends.values)).cause
-    return "unknown" if cause == "code" and is_timed(track.series) else cause
+    before, after = (track.points.where(abs(indices - end) <= _AROUND) for end in ramp[:2])
+    return runner.blame_for_drift(track.series, before, after, ramp.size)
 
 
 def largest_parts(tracks: Sequence[Track], change: Change, skipped: Positions) -> tuple[Part, ...]:

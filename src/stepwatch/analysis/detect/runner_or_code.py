@@ -102,6 +102,18 @@ class Runner:
             return Blame("code")
         return Blame("unknown")
 
+    def blame_for_drift(self, series: Series, before: Points, after: Points, size: float) -> Cause:
+        """A runner can drift within one batch too, so only other witnesses clear it."""
+        others = self.speed.shifts_of_others(series, before, after, with_passing=True)
+        common = median(others) if len(others) else size * is_timed(series)
+        alone = common / size < 0.5 if is_timed(series) else abs(common) < abs(size) / 2
+        new_hardware = self.hardware_differs(before.positions, after.positions)
+        if alone or series.benchmark.unit == "bytes":
+            return "unknown" if new_hardware else "code"
+        build, build_error = _shift(self._builds[before.positions], self._builds[after.positions])
+        build_moved = build / common > 0.5 and abs(build) > 2 * build_error
+        return "runner" if new_hardware or build_moved else "unknown"
+
     def batches(self, points: Points) -> Positions:
         return self._activity.batch_at(points.started)
 

@@ -70,7 +70,9 @@ class RunnerSpeed:
         """Whether the level steps between these positions, by no more than batches differ."""
         return bool(self._with_the_batch[before + 1 : after + 1].any())
 
-    def shifts_of_others(self, series: Series, before: Points, after: Points) -> Values:
+    def shifts_of_others(
+        self, series: Series, before: Points, after: Points, *, with_passing: bool = False
+    ) -> Values:
         """How each other benchmark moved, in the very runs that these points came from."""
         others = np.array([name != series.row.benchmark for name, *_ in self._witness_of], bool)
         sides = [x.positions[self._in_the_run(x.started, x.positions)] for x in (before, after)]
@@ -78,7 +80,8 @@ class RunnerSpeed:
             2 * len(s) < len(x.positions) for s, x in zip(sides, (before, after), strict=True)
         ):
             return np.zeros(0)
-        first, second = (row_medians(self._logs[:, s][others] - self._passing[s]) for s in sides)
+        passing = self._passing * (not with_passing)
+        first, second = (row_medians(self._logs[:, s][others] - passing[s]) for s in sides)
         shifts = second - first
         return shifts[np.isfinite(shifts)]
 
