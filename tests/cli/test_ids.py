@@ -76,6 +76,15 @@ def test_an_id_leads_to_both_parts_of_a_split_and_two_lead_to_their_merger(store
     assert toy.json("triage", "accept", gone)["incidents"][0]["id"] == merged["id"]
 
 
+def test_a_folder_of_stock_asv_keeps_its_published_ids_and_is_not_written_to(store, toy):
+    write(store, {"time_a": [40]})
+    (first,) = store.alarms()
+    toy.stepwatch("publish", "--results", store.folder)
+    assert [each.name for each in store.folder.iterdir()] == ["box"]
+    write(store, {"time_a": [15, 40]})
+    assert {each["after"]: each["id"] for each in store.alarms()}[commit_id(40)] == first["id"]
+
+
 def test_a_damaged_record_costs_only_itself(store, toy):
     write(store, {"time_a": [40]})
     toy.stepwatch("publish")

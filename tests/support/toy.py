@@ -50,6 +50,7 @@ class Toy:
             **os.environ,
             "TRACE": str(self.trace),
             "STEPWATCH_LOCK_FILE": str(root / "measuring.lock"),
+            "XDG_STATE_HOME": str(root / "state"),
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_AUTHOR_NAME": "test",
             "GIT_AUTHOR_EMAIL": "test@example.invalid",

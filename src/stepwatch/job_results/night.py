@@ -43,6 +43,7 @@ class Planned:
     anchored: bool
     gaps: int
     incidents: list[str]
+    checks: int
     cost: float | None
     """The seconds that one revision takes, if any was measured before."""
 

@@ -12,7 +12,12 @@ from stepwatch.config.project import Project
 from stepwatch.errors import NoResultsError
 from stepwatch.sources.git.clones import local_repository, repository_at_hand
 from stepwatch.store.history import History
-from stepwatch.store.identities import read_identities, write_identities
+from stepwatch.store.identities import (
+    read_identities,
+    read_private_identities,
+    write_identities,
+    write_private_identities,
+)
 from stepwatch.store.log import now
 from stepwatch.store.notices import notices_in
 from stepwatch.store.series import Table
@@ -48,15 +53,17 @@ def detect(results: Results) -> Findings:
     folder = results.store.folder
     (recorded, damaged), (decisions, skipped) = read_identities(folder), read_decisions(folder)
     table.history.skipped_files += [*damaged, *skipped]
-    known = known_ids(recorded, decisions, notices_in(folder))
+    # The folder may hold another project's results by now.
+    private = (x for x in read_private_identities(folder) if x.span[1] in timeline.revisions)
+    known = known_ids([*private, *recorded], decisions, notices_in(folder))
     return analyse(table, timeline, results.project, known, decisions, results.store.workers)
 
 
-def keep_ids(findings: Findings, folder: Path) -> None:
+def keep_ids(findings: Findings, folder: Path, *, privately: bool = False) -> None:
     """Record what each id stands for, before anyone learns of it."""
     if changed := list(records_due(findings, now())):
         try:
-            write_identities(folder, changed)
+            (write_private_identities if privately else write_identities)(folder, changed)
         except OSError as error:
             log.warning("The incidents' ids cannot be stored, and so may change: %s", error)
         findings.identities.update((each.id, each) for each in changed)

@@ -24,8 +24,9 @@ def publish_folder(results: Results, out: Path | None) -> Path:
     """From a folder of results, which needs no config. Returns the front page, as do the next."""
     findings = detect(results)
     # A folder that only stock asv has written to may be anybody's, and is left as it is.
-    if results.project or findings.table.history.batches or findings.identities:
-        keep_ids(findings, results.store.folder)
+    is_ours = any(each.recorded for each in findings.identities.values())
+    is_ours |= bool(results.project or findings.table.history.batches)
+    keep_ids(findings, results.store.folder, privately=not is_ours)
     if project := results.project:
         name = project.settings.project
         return publish_findings({name: project}, {name: findings}, out)

@@ -48,6 +48,8 @@ class RowComparison:
     first_calls: tuple[float, float] | None = None
     """The calls that a glance counted on each side."""
     guessed_seconds: float = 0.0
+    pairs_for_size: int = _MOST_PAIRS_FOR_SIZE
+    """After so many, a change is not measured on for the sake of its size."""
     whole_turns: str = ""
     """Why it was not measured in slices."""
 
@@ -127,7 +129,7 @@ class RowComparison:
             return Need.VERDICT if self.verdict == "inconclusive" else Need.NONE
         fewest = max(self.limits.fewest, FEWEST_EXACT_PAIRS if difference.exact else 2)
         need = need_of(difference, self.threshold)
-        if need == Need.SIZE and difference.pairs >= _MOST_PAIRS_FOR_SIZE:
+        if need == Need.SIZE and difference.pairs >= self.pairs_for_size:
             need = Need.NONE
         return max(need, Need.LEVEL) if difference.pairs < fewest else need
 

@@ -118,6 +118,8 @@ def _plan(night: Night, plan: list[Planned]) -> Iterator[Text]:
             yield line(f"  No new {noun}.")
         if each.incidents:
             yield line(f"  Confirm and bisect {', '.join(each.incidents)}.")
+        if each.checks:
+            yield line(f"  Make {wording.counted(each.checks, 'check')} of two revisions.")
         if each.gaps:
             time = f": about {duration(each.gaps * each.cost)} for all" if each.cost else ""
             yield line(f"  With time left, fill in {wording.counted(each.gaps, noun)}{time}.")
@@ -127,7 +129,7 @@ def _plan(night: Night, plan: list[Planned]) -> Iterator[Text]:
     else:
         expected = f"{duration(new)} for what is new, and {duration(whole)} with the gaps"
         yield line(
-            f"Expected: {expected}. Bisections come on top, within {duration(night.budget)}."
+            f"Expected: {expected}. Bisections and checks come on top, within {duration(night.budget)}."
         )
 
 

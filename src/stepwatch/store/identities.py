@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+import platformdirs
+from msgspec.structs import replace
 
-from stepwatch.model.records import Moment, Record
+from stepwatch.model.records import Moment, Record, digest
 from stepwatch.store.files import as_text, replace_file, unique_name
 from stepwatch.store.history import SkippedFile
 from stepwatch.store.limits import UNDECODABLE, read_bounded
@@ -47,6 +49,21 @@ def write_identities(results_dir: Path, identities: Iterable[Identity]) -> None:
     # Not *.json, which stock asv would take for a result.
     path = results_dir / FOLDER / f"{unique_name()}.jsonl"
     replace_file(path, msgspec.json.Encoder().encode_lines(identities))
+
+
+def write_private_identities(results_dir: Path, identities: Iterable[Identity]) -> None:
+    """For a folder that is not ours to write to. It replaces what was there."""
+    path = _private_folder(results_dir) / FOLDER / "all.jsonl"
+    replace_file(path, msgspec.json.Encoder().encode_lines(identities))
+
+
+def read_private_identities(results_dir: Path) -> list[Identity]:
+    """They count as unrecorded, so that they go into the store once that may be written to."""
+    return [replace(each, recorded=0) for each in read_identities(_private_folder(results_dir))[0]]
+
+
+def _private_folder(results_dir: Path) -> Path:
+    return platformdirs.user_state_path("stepwatch") / digest(as_text(results_dir.resolve()))
 
 
 def read_identities(results_dir: Path) -> tuple[list[Identity], list[SkippedFile]]:

@@ -80,7 +80,7 @@ class LineJudge:
             found.breaks += ((track.series, track.revision(0)) for track in later if track.owns(0))
             if valued := [each for track in tracks if len(each := track.with_values())]:
                 rows.append(RowHistory(valued, [c for c in changes if not c.is_counter]))
-        ended = [row for row in rows if self._has_ended(row, offered)]
+        ended = dict.fromkeys(row for row in rows if self._has_ended(row, offered))
         for row in across_renames(rows, ended):
             self._follow(row, runner)
             for change in row.changes if offered is not None and row in ended else ():

@@ -111,9 +111,9 @@ class _Course:
         row, newest = self._row, self._row.newest
         revision = newest.revision(len(newest))
         change.checked_at = check.after if check else None
-        if check and row.at(check.after) > row.at(change.last):
-            change.last = check.after
-            change.retired = len(newest.line.revisions) - row.at(check.after) > RETIRED_AFTER
+        if row.at(last := self._known_up_to(change, check)) > row.at(change.last):
+            change.last = last
+            change.retired = len(newest.line.revisions) - row.at(last) > RETIRED_AFTER
         # One noisy point is no level, so take those since the last change of any cause.
         since = max((row.at(c.after) for c in row.changes), default=0)
         values = newest.points.values[newest.points.positions >= since][-_POINTS_FOR_TODAY:]
@@ -124,6 +124,18 @@ class _Course:
         has_ratio = change.difference and change.difference.interval and abs(size) < 700
         ratio = math.exp(size) if has_ratio and value > 0 else None
         change.now = Standing(newest.series, revision, size, ratio, value, measured)
+
+    def _known_up_to(self, change: Change, check: Comparison | None) -> Revision:
+        """Its fix may have come with an edit, unless something was measured across that."""
+        row = self._row
+        last = max(change.last, check.after if check else change.last, key=row.at)
+        edits = [c for c in row.comparisons if c.question == "edit" and c.tells(change.threshold)]
+        for track in row.tracks:
+            positions, end = track.points.positions, row.at(last)
+            bridges = (c for c in edits if row.at(c.before) <= end < row.at(c.after))
+            if positions[-1] > end and (positions[0] <= end or any(bridges)):
+                last = track.revision(len(track))
+        return last
 
 
 def _link_returns(row: RowHistory, regressions: Sequence[Change]) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 from stepwatch.analysis.detect.changes import Change
@@ -105,21 +106,26 @@ def nested(
     incidents: Sequence[Incident], former: Sequence[Former]
 ) -> tuple[list[Incident], list[Former]]:
     """Make one incident of a release's regression and that of the commit within the release."""
-    traced = [each for each in incidents if each.culprit]
     host_of: dict[Incident, Incident] = {}
-    for outer in traced:
-        assert outer.culprit
-        if outer.after.id not in (each.id for each in outer.culprit.within):
+    traced = {each: each.culprit for each in incidents if each.culprit and each.culprit.within}
+    for outer, inner in permutations(traced, 2):
+        found = traced[inner]
+        holds = outer.after.id in (each.id for each in found.within)
+        if not holds or inner.after.id != found.after.id or inner.kind != outer.kind:
             continue
-        for inner in traced:
-            free = inner is not outer and inner not in host_of and outer not in host_of
-            assert inner.culprit
-            same = inner.kind == outer.kind and is_same_culprit(inner.culprit, outer.culprit)
-            if free and same and inner.after.id == outer.culprit.after.id:
-                # People know it by the id that came first.
-                first, second = sorted((outer, inner), key=lambda each: each.seen)
-                first.absorb(second)
-                host_of[second] = first
+        # A search of one row may have found several commits, which were not known by themselves.
+        is_lesser = inner.seen > outer.seen and _labels(inner) <= _labels(outer)
+        if is_same_culprit(found, traced[outer]) or is_lesser:
+            # People know it by the id that came first.
+            ends = dict.fromkeys(host_of.get(each, each) for each in (outer, inner))
+            first, *others = sorted(ends, key=lambda each: each.seen)
+            for other in others:
+                host_of |= dict.fromkeys([other, *other.absorbed], first)
+                first.absorb(other)
     kept = [each for each in incidents if each not in host_of]
     moved = [x._replace(successors=[host_of.get(i, i) for i in x.successors]) for x in former]
     return kept, [*moved, *(Former(part.id, "merged", [host]) for part, host in host_of.items())]
+
+
+def _labels(incident: Incident) -> set[str]:
+    return {change.series.row.label for change in incident.changes}

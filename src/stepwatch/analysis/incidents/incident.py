@@ -71,20 +71,21 @@ class Incident:
         return min(change.seen for change in self.changes)
 
     @property
-    def everywhere(self) -> list[Change]:
-        """Its changes on all lines."""
-        return [change for each in (self, *self.absorbed) for change in each.changes]
+    def watched(self) -> list[Change]:
+        """Its changes, with those on another line unless only a bisection went there."""
+        others = (change for each in self.absorbed for change in each.changes)
+        return [*self.changes, *filter(_is_watched, others)]
 
     @property
     def worst_now(self) -> Change | None:
         """The change that says where it stands: the lead, or else the largest that is left."""
-        known = [each for each in self.everywhere if each.now]
+        known = [each for each in self.watched if each.now]
         left = [each for each in known if not each.fixed_at and not self.fixed_at] or known
         return self.lead if self.lead in left else max(left, key=_size_now, default=None)
 
     def absorb(self, other: "Incident") -> None:
-        self.absorbed.append(other)
-        self.current |= other.current
+        self.absorbed += [other, *other.absorbed]
+        self.current |= other.current and any(map(_is_watched, other.changes))
         self.decision = self.decision or other.decision
 
     @property
@@ -113,7 +114,7 @@ class Incident:
     @property
     def fixed_at(self) -> Revision | None:
         """Where it was fixed, ignoring series that ended earlier and a few slight changes."""
-        changes = self.everywhere
+        changes = self.watched
         fixes = [change.fixed_at for change in changes if change.fixed_at]
         last = max(fixes, key=_moment, default=None)
         if last is None:
@@ -142,7 +143,7 @@ class Incident:
     def weight(self) -> float:
         """Its importance for ranking, from its size today (less noise) and its breadth."""
         alarms = self.alarms
-        left = [c for c in self.everywhere if not c.fixed_at] if alarms else self.changes
+        left = [c for c in self.watched if not c.fixed_at] if alarms else self.changes
         size = max(
             min(
                 (min(c.size, _size_now(c)) if alarms else c.size) - c.difference.margin / 2,
@@ -167,6 +168,11 @@ def ranked(incidents: Sequence[Incident]) -> list[Incident]:
             -i.weight,
         ),
     )
+
+
+def _is_watched(change: Change) -> bool:
+    rounds = change.series.standing(change.last.id)
+    return not rounds or not all(each.anchor for each in rounds)
 
 
 def _size_now(change: Change) -> float:

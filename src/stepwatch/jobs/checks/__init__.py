@@ -22,6 +22,8 @@ from stepwatch.store.store import Store
 
 log = logging.getLogger(__name__)
 
+_PAIRS_FOR_A_KNOWN_CHANGE = 8
+
 
 def check(
     project: Project,
@@ -51,7 +53,10 @@ def check(
             for each in comparisons:
                 each.limits = options.pairs()
                 # These two look for what nobody suspects yet, and so share the risk of an alarm.
-                each.among = len(comparisons) if request.question in ("baseline", "edit") else 1
+                if request.question in ("baseline", "edit"):
+                    each.among = len(comparisons)
+                else:
+                    each.pairs_for_size = _PAIRS_FOR_A_KNOWN_CHANGE
             sample_until_decided(sampler, sides, comparisons)
         if not (rows := tuple(_checked(comparisons))):
             return None

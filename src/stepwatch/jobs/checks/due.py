@@ -82,7 +82,7 @@ def _standing(findings: Findings, setting: Setting) -> Iterator[CheckRequest]:
         change
         for incident in findings.incidents
         if incident.is_bad and incident.state in ("open", "fixed") and incident.current
-        for change in incident.everywhere
+        for change in incident.watched
         if change.series.setting == setting and _needs_a_look(change, incident)
     ]
     checked = {each.before.id: each.finished for each in _checks(history, setting)}
@@ -100,9 +100,12 @@ def _needs_a_look(change: Change, incident: Incident) -> bool:
         return False
     if change.fixed_at:
         return not change.fix_checked and _is_recent(standing.series, change.fixed_at)
-    # An exact series says where it stands, unless the benchmark has changed since.
-    is_known = change.difference and change.difference.exact and standing.series is change.series
-    return incident.alarms and not is_known
+    is_bridged = change.last == standing.revision
+    if change.difference and change.difference.exact and is_bridged:
+        return False  # Its series says where it stands.
+    # Its other rows may have closed the incident while this one was out of sight.
+    just_closed = incident.fixed_at and _is_recent(standing.series, incident.fixed_at)
+    return bool(incident.alarms or (just_closed and not is_bridged))
 
 
 def _edits(findings: Findings, setting: Setting) -> Iterator[CheckRequest]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError, as_problem
@@ -14,6 +15,7 @@ from stepwatch.fleet.merging import missing_shards
 from stepwatch.fleet.shards import SAME_NIGHT
 from stepwatch.job_results.night import Night, Planned, Visit
 from stepwatch.jobs import sync
+from stepwatch.jobs.checks.due import due
 from stepwatch.jobs.detect import keep_ids
 from stepwatch.jobs.nightly import followups
 from stepwatch.jobs.nightly.project_state import ProjectState
@@ -25,6 +27,7 @@ from stepwatch.jobs.workbench import Where, workbench
 from stepwatch.measure.deadline import OutOfTime, stopping_at
 from stepwatch.measure.machine_lock import machine_to_ourselves
 from stepwatch.measure.options import Options
+from stepwatch.model.checks import Question
 from stepwatch.model.records import Shard
 from stepwatch.sources.environments.cache import renew_locks
 from stepwatch.store.log import Entry, now
@@ -97,6 +100,9 @@ def plan(root: Project, projects: Mapping[str, Project], request: NightRequest) 
 def _planned(queue: WorkQueue, state: ProjectState, seconds: float) -> Planned:
     findings = None if queue.share else state.findings()
     pending = followups.open_incidents(findings, queue.setting) if findings else ()
+    checks = (
+        [x for q in get_args(Question) for x in due(q, findings, queue.setting)] if findings else []
+    )
     chosen = queue.new[: affordable(queue, seconds)]
     return Planned(
         project=queue.name,
@@ -107,6 +113,7 @@ def _planned(queue: WorkQueue, state: ProjectState, seconds: float) -> Planned:
         anchored=bool(queue.measured),
         gaps=0 if queue.share else len({r for gap in queue.gaps for r in gap} - set(chosen)),
         incidents=[each.incident for each in pending if each.incident and queue.covers(each)],
+        checks=sum(bool(each.after.package) == queue.where.releases for each in checks),
         cost=queue.cost,
     )
 
@@ -182,7 +189,6 @@ def _mark_the_night(states: Mapping[str, ProjectState], queues: list[WorkQueue])
             log = bench.new_log(queue.share)
             for each in (each for each in queues if each.name == queue.name):
                 log.append(Entry(watch=each.watch()))
-            states[queue.name].forget_findings()
             if queue.project.settings.stepwatch.nightly.dependencies:
                 renew_locks(queue.project)
 

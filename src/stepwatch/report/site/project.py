@@ -39,7 +39,8 @@ class SiteProject:
         self.incident_of = {
             change: incident
             for incident in findings.incidents
-            for change in (*incident.everywhere, *incident.counters)
+            for part in (incident, *incident.absorbed)
+            for change in (*part.changes, *part.counters)
         }
 
     def is_alarming(self, change: Change) -> bool:
