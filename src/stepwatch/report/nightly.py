@@ -129,7 +129,7 @@ def _plan(night: Night, plan: list[Planned]) -> Iterator[Text]:
     else:
         expected = f"{duration(new)} for what is new, and {duration(whole)} with the gaps"
         yield line(
-            f"Expected: {expected}. Bisections and checks come on top, within {duration(night.budget)}."
+            f"Expected: {expected}. Following up comes on top, within {duration(night.budget)}."
         )
 
 

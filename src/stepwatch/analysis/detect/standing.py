@@ -7,6 +7,7 @@ from stepwatch.analysis.detect.changes import Change, Standing
 from stepwatch.analysis.detect.comparisons import Comparison
 from stepwatch.analysis.detect.row_history import RowHistory
 from stepwatch.analysis.detect.track import RETIRED_AFTER
+from stepwatch.model.records import Revision
 from stepwatch.stats.robust import median
 from stepwatch.store.series import Series
 
