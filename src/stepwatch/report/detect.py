@@ -47,7 +47,8 @@ def incident_summary(
     good = incident.kind in ("improvement", "repaired") and not incident.is_artefact
     style = "bold red" if incident.alarms else "bold green" if good else "bold"
     title = line(f"{kind}: {wording.span(incident.before, incident.after)}", style)
-    yield title + line(f"  [{incident.id}]  {incident.after.subject}".rstrip(), "not bold dim")
+    subject = "" if incident.gradual else incident.after.subject
+    yield title + line(f"  [{incident.id}]  {subject}".rstrip(), "not bold dim")
 
     changes = incident.changes[: None if everything else wording.CHANGES_SHOWN]
     spared = incident.unchanged[: None if everything else wording.UNCHANGED_SHOWN]

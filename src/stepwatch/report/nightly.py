@@ -19,6 +19,7 @@ from stepwatch.report.detect import incident_summary
 from stepwatch.report.formats.bisect_json import bisect_report
 from stepwatch.report.formats.json_report import detect_report, failure_report
 from stepwatch.report.formats.terminal import columns, line
+from stepwatch.report.news import OPEN_FROM_BEFORE, news_in_words, sections_of
 from stepwatch.report.notify import notified_lines
 from stepwatch.report.run import failures_summary
 
@@ -53,14 +54,14 @@ def night_summary(night: Night) -> Iterator[Text]:
 
 
 def _news(news: News, findings: Findings) -> Iterator[Text]:
-    yield line(f"  {wording.news_in_words(news)}")
+    yield line(f"  {news_in_words(news)}")
     for former in (each for each in findings.former if each.id in news.ended):
         yield line(f"  [{former.id}] {wording.fate_of(former)}")
-    for title, incidents in wording.sections_of(findings, news):
+    for title, incidents in sections_of(findings, news):
         yield line("")
         yield line(f"{title}:", "bold")
         shown = incidents[:_INCIDENTS_SHOWN]
-        if title == wording.OPEN_FROM_BEFORE:
+        if title == OPEN_FROM_BEFORE:
             yield from map(line, columns([_in_brief(each) for each in shown]))
         else:
             yield from (text for each in shown for text in incident_summary(each))

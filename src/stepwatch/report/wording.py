@@ -8,7 +8,6 @@ from stepwatch.analysis.detect.changes import Change, NoChange, Part
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.identity import Former
 from stepwatch.analysis.incidents.incident import Incident
-from stepwatch.analysis.news import News
 from stepwatch.model.culprits import Culprit, Stretch
 from stepwatch.model.records import VALUE, Failure, Revision, counter_unit
 from stepwatch.stats.growth.growth_change import DOUBLING
@@ -18,7 +17,6 @@ from stepwatch.verdicts.size_families import family_row
 
 CHANGES_SHOWN = 8
 UNCHANGED_SHOWN = 4
-OPEN_FROM_BEFORE = "Open from before"
 
 _SCALES = {
     "seconds": [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
@@ -313,30 +311,3 @@ def headline(findings: Findings) -> str:
     if not any(series.points > 1 for series in findings.table.all_series()):
         return "Nothing to compare yet: no benchmark has a value at two revisions."
     return f"No open regression in {scope}."
-
-
-def news_in_words(news: News) -> str:
-    counts = [
-        (len(news.new), "new"),
-        (len(news.fixed), "fixed"),
-        (len(news.ended), "ended without a fix"),
-    ]
-    tonight = ", ".join(f"{count} {what}" for count, what in counts if count) or "no news"
-    traced = f", {len(news.traced)} of them traced tonight" if news.traced else ""
-    return f"Tonight: {tonight}." + (
-        f" Open from before: {len(news.old)}{traced}." if news.old else ""
-    )
-
-
-def sections_of(findings: Findings, news: News | None) -> list[tuple[str, list[Incident]]]:
-    """Tonight's news apart from what was known. Without `news`, all alarms under no title."""
-    if news is None:
-        return [("", findings.alarms)]
-    sections = {
-        "New tonight": news.new,
-        "Fixed tonight": news.fixed,
-        "Traced tonight": news.traced,
-        OPEN_FROM_BEFORE: [name for name in news.old if name not in news.traced],
-    }
-    by_id = {incident.id: incident for incident in findings.incidents}
-    return [(title, [by_id[x] for x in names]) for title, names in sections.items() if names]

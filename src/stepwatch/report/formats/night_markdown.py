@@ -14,6 +14,7 @@ from stepwatch.report.formats.incident_markdown import (
     culprit_as_markdown,
     revision_link,
 )
+from stepwatch.report.news import news_in_words, sections_of
 from stepwatch.report.notify import notified_lines
 
 _TABLE_LIMIT = 50_000
@@ -46,8 +47,8 @@ def job_summary(
 def _tables(origin: Origin, found: Findings, news: News | None) -> Iterator[str]:
     heading = ["Incident", "Benchmark", "Change", "Today", "Where", "Cause"]
     if news:
-        yield wording.news_in_words(news)
-    for title, incidents in wording.sections_of(found, news):
+        yield news_in_words(news)
+    for title, incidents in sections_of(found, news):
         yield f"#### {title}" if title else ""
         yield table(heading, [_row(incident, origin) for incident in incidents], _TABLE_LIMIT)
 
