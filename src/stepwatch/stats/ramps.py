@@ -1,4 +1,4 @@
-"""Find where a series climbs or sinks over many points. See docs/detection.md."""
+"""Find where a series climbs or sinks over many points. See docs/incidents.md."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
