@@ -7,7 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median, median_of_three, sorted_medians
+from stepwatch.stats.robust import (
+    MAD_TO_SIGMA,
+    Values,
+    median,
+    median_of_three,
+    of_each_group,
+    sorted_medians,
+)
 
 _FEWEST_POINTS = 6
 _FEWEST_ON_THE_WAY = 3
@@ -136,16 +143,20 @@ def _fitted(
     share = (smooth[first : last + 1] - smooth[first]) / (smooth[last] - smooth[first])
     end = int((share >= 0.9).argmax())
     start, end = first + int(np.flatnonzero(share[:end] <= 0.1)[-1]), first + end
+    if end - start < _FEWEST_ON_THE_WAY:
+        return None
     for _ in range(2):
         around = max(end - start, _SURROUNDINGS)
         points = np.arange(max(low, start - around), min(high, end + around) + 1)
         if len(points) < _FEWEST_POINTS:
             return None
-        bins = np.array_split(points, min(len(points), _BINS))
-        places = np.array([each.mean() for each in bins])
-        values = np.array([median(logs[each]) for each in bins])
+        edges = np.linspace(0, len(points), min(len(points), _BINS) + 1).astype(np.intp)
+        places = points[0] + (edges[:-1] + edges[1:] - 1) / 2
+        values = of_each_group(sorted_medians, logs[points], np.diff(edges))
         early, late, size, error, is_gradual = _best_slope(places, values)
         start, end = round(places[early]), round(places[late])
+        if end - start < _FEWEST_POINTS - 1 and len(points) <= _BINS:
+            return None
     ramp = Ramp(start, end, size, _ERRORS_IN_A_MARGIN * error)
     return ramp if is_gradual and _climbs_steadily(logs[start : end + 1], size) else None
 
