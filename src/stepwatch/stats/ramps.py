@@ -21,7 +21,7 @@ _FEWEST_ON_THE_WAY = 3
 _LEAST_NOISE = 0.002
 _WIDEST_BLOCK = 60
 _SHARP = 4.5  # In standard errors. The detector has picked the sharpest place.
-_BINS = 48
+_BINS = 20, 48
 _ERRORS_IN_A_MARGIN = 4  # Its ends were chosen to fit, and neighbours are not independent.
 _NOISES_APART = 5
 _GAIN_OVER_A_STEP = 16
@@ -53,7 +53,9 @@ def find_ramps(logs: Values, least: float) -> list[Ramp]:
         # The plateaus on both sides belong to it, as far as they keep their level.
         low, high = _plateau_end(smooth, first, -1, least), _plateau_end(smooth, last, 1, least)
         for part in _between_pauses(smooth, low, high, first, last, least):
-            if (ramp := _fitted(logs, smooth, *part)) and abs(ramp.size) >= least:
+            if abs(smooth[part[3]] - smooth[part[2]]) < 0.7 * least:
+                continue
+            if (ramp := _fitted(logs, smooth, least, *part)) and abs(ramp.size) >= least:
                 ramps.append(ramp)
     return ramps
 
@@ -137,7 +139,7 @@ def _between_pauses(
 
 
 def _fitted(
-    logs: Values, smooth: Values, low: int, high: int, first: int, last: int
+    logs: Values, smooth: Values, least: float, low: int, high: int, first: int, last: int
 ) -> Ramp | None:
     """Fit a level, a slope and a level, closing in on the slope."""
     share = (smooth[first : last + 1] - smooth[first]) / (smooth[last] - smooth[first])
@@ -145,17 +147,18 @@ def _fitted(
     start, end = first + int(np.flatnonzero(share[:end] <= 0.1)[-1]), first + end
     if end - start < _FEWEST_ON_THE_WAY:
         return None
-    for _ in range(2):
+    for bins in _BINS:
         around = max(end - start, _SURROUNDINGS)
         points = np.arange(max(low, start - around), min(high, end + around) + 1)
         if len(points) < _FEWEST_POINTS:
             return None
-        edges = np.linspace(0, len(points), min(len(points), _BINS) + 1).astype(np.intp)
+        edges = np.linspace(0, len(points), min(len(points), bins) + 1).astype(np.intp)
         places = points[0] + (edges[:-1] + edges[1:] - 1) / 2
         values = of_each_group(sorted_medians, logs[points], np.diff(edges))
         early, late, size, error, is_gradual = _best_slope(places, values)
+        places[[0, -1]] = points[[0, -1]]
         start, end = round(places[early]), round(places[late])
-        if end - start < _FEWEST_POINTS - 1 and len(points) <= _BINS:
+        if abs(size) < 0.7 * least or (end - start < _FEWEST_POINTS - 1 and len(points) <= bins):
             return None
     ramp = Ramp(start, end, size, _ERRORS_IN_A_MARGIN * error)
     return ramp if is_gradual and _climbs_steadily(logs[start : end + 1], size) else None
