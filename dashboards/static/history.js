@@ -29,7 +29,8 @@ function fittedLevels(cells, changes, fewest) {
   const bounds = [0, ...changes.map(({ x }) => x).sort((a, b) => a - b), cells.length];
   return bounds.slice(1).flatMap((end, i) => {
     const columns = [];
-    for (let x = bounds[i]; x < end; x++) if (Number.isFinite(cells[x])) columns.push(x);
+    const last = Math.min(end - 1, ...changes.filter(({ gradual, x }) => gradual && x >= end).map(({ since }) => since));
+    for (let x = bounds[i]; x <= last; x++) if (Number.isFinite(cells[x])) columns.push(x);
     if (columns.length < fewest) return [];
     const level = median(columns.map((x) => cells[x]));
     const noise = columns.length < FEWEST_FOR_A_BAND ? 0 : 2 * 1.4826 * median(columns.map((x) => Math.abs(cells[x] - level)));
@@ -38,7 +39,7 @@ function fittedLevels(cells, changes, fewest) {
 }
 
 const changeColour = (change) => themed(change.runner ? "faint" : change.kind === "regression" ? "bad" : "good");
-const changeText = (change) => change.text + (change.runner ? `, by the ${change.cause}` : "");
+const changeText = (change) => change.text + (change.gradual ? ", gradually" : "") + (change.runner ? `, by the ${change.cause}` : "");
 
 class HistoryChart {
   /** `options`: from and to (columns), focus, dates, log, corrected, counters, nameOf, styleOf, onRange. */
@@ -232,7 +233,7 @@ class HistoryChart {
       return {
         x: this.place(mark.x),
         y: axis.type === "log" ? Math.log10(mark.y) : mark.y,
-        text: `<b>${asText(mark.text.split(" (")[0])}</b>`,
+        text: `<b>${asText(mark.text.split(" (")[0])}${mark.gradual ? ", gradually" : ""}</b>`,
         font: { color: changeColour(mark) },
         bgcolor: faded(themed("card"), 0.85),
         showarrow: false,

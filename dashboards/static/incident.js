@@ -17,7 +17,7 @@ async function drawIncident() {
   const measured = [...line.revisions.keys()].filter((x) => traces.some(({ cells }) => !Number.isNaN(cells[x])));
   const step = measured.indexOf(asked.x);
   const chart = new HistoryChart(project, line, traces, `${line.branch} on ${line.machine}`, {
-    from: measured[Math.max(0, step - POINTS_AROUND)],
+    from: Math.min(measured[Math.max(0, step - POINTS_AROUND)], measured.filter((x) => x <= asked.since).at(-5) ?? measured[0]),
     to: measured[step + POINTS_AROUND] ?? measured.at(-1),
     focus: asked.x,
     log: high > 8 * low,

@@ -15,13 +15,19 @@ function judge(before, after, together) {
 
   const { row } = after;
   const between = (x) => x > Math.min(before.x, after.x) && x <= Math.max(before.x, after.x);
-  const all = row.changes.filter((change) => between(change.x) && change.size !== null);
+  const share = ({ gradual, since, x }) =>
+    gradual ? Math.max(0, Math.min(x, Math.max(before.x, after.x)) - Math.max(since, Math.min(before.x, after.x))) / (x - since) : Number(between(x));
+  const within = row.changes.filter((change) => share(change) && change.size !== null);
+  // The small steps of an exact series are already part of a gradual change around them.
+  const all = within
+    .filter(({ matters, x }) => matters || !within.some((other) => other.gradual && x > other.since && x <= other.x))
+    .map((change) => ({ ...change, size: change.size * share(change) }));
   const changes = all.filter((change) => !change.runner);
   const sign = Math.sign(after.x - before.x);
   const size = sign * changes.reduce((sum, change) => sum + change.size, 0);
   const reach = ({ interval }) => (interval?.[0] > 0 ? Math.log(interval[1] / interval[0]) / 2 : 0);
   const margin = Math.hypot(...changes.map(reach));
-  const undone = changes.length > 1 && Math.abs(size) <= Math.max(margin, LEAST_NET);
+  const undone = (changes.length > 1 || changes.some(({ gradual }) => gradual)) && Math.abs(size) <= Math.max(margin, LEAST_NET);
   if (undone || !changes.some((change) => change.matters)) {
     return { kind: row.doubts.some(between) ? "unsure" : all.length > changes.length ? "runner" : "same" };
   }

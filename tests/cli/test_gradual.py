@@ -25,21 +25,23 @@ def alarms(report):
 
 def test_creep_in_a_stock_store_has_a_range_a_size_and_its_largest_parts(store, toy):
     for index in range(70):
-        store.write_suite(index, first=creep(index) * (1.035 if index >= 33 else 1))
+        values = {f"time_{i}": store.noisy(1, 0.004) for i in range(4)}
+        values["time_0"] *= creep(index) * (1.03 if index >= 33 else 1)
+        store.write(index, values)
     (incident,) = store.incidents()
     assert [incident[key] for key in ("gradual", "cause", "alarms")] == [True, "code", True]
     assert incident["benchmarks"] == ["time_0"]
-    assert incident["ratio"] == pytest.approx(1.01**30 * 1.035, rel=0.03)
+    assert incident["ratio"] == pytest.approx(1.01**30 * 1.03, rel=0.03)
     assert incident["before"] in map(commit_id, range(17, 24))
     assert incident["after"] in map(commit_id, range(47, 54))
-    assert commit_id(33) in [each["after"] for each in incident["contributors"]]
+    assert incident["contributors"][0]["after"] == commit_id(33)
     toy.stepwatch("publish")
     site = toy.folder / "stepwatch-site"
     assert "gradually" in (site / "index.html").read_text()
     assert commit_id(33)[:10] in (site / f"incidents/toy/{incident['id']}.html").read_text()
 
     for index in range(70, 80):
-        store.write_suite(index)
+        store.write(index, {f"time_{i}": store.noisy(1, 0.004) for i in range(4)})
     mended = {each["id"]: each for each in store.incidents()}[incident["id"]]
     assert (mended["state"], mended["fixed_at"]) == ("fixed", commit_id(70))
 

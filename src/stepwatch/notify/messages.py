@@ -73,7 +73,7 @@ def _lines(news: News, markup: _Markup) -> Iterator[str]:
             for suspect in culprit.explanation.suspects[:_SUSPECTS_SHOWN]:
                 yield code(sentence(suspect, "this change"))
         elif parts := wording.parts_in_words(incident.lead):
-            yield f"{wording.parts_title(incident.lead)}: {code(parts)}"
+            yield f"The largest parts: {code(parts)}"
         elif incident.cause == "dependencies":
             yield f"The dependencies did it: {code(wording.dependencies_in_words(incident))}"
 

@@ -172,12 +172,9 @@ def state_of_row(change: Change, incident: Incident) -> str:
 
 
 def part_in_words(part: Part, change: Change) -> str:
+    if part.metric != VALUE and part.difference.levels:
+        return counter_moved(part.metric, *part.difference.levels)
     return size_in_words(part.difference, change.series.benchmark.unit == "seconds")
-
-
-def parts_title(change: Change) -> str:
-    stands_out = any(abs(x.difference.size) > x.difference.margin for x in change.parts)
-    return "The largest parts" if stands_out else "The largest parts, all within the noise"
 
 
 def parts_in_words(change: Change) -> str:
@@ -270,8 +267,8 @@ def remarks_on(incident: Incident) -> list[str]:
         remarks.append(f"Not yet checked against this culprit: {rows}.")
     if incident.gradual:
         parts = parts_in_words(incident.lead)
-        largest = f" {parts_title(incident.lead)}: {parts}." if parts else ""
-        remarks.append(f"No single step accounts for it.{largest}")
+        largest = f"The largest parts: {parts}." if parts else "No part stands out from the noise."
+        remarks.append(f"No single step accounts for it. {largest}")
     if incident.split_from:
         remarks.append(f"It was split from [{incident.split_from}].")
     if (first := incident.return_of) and first.fixed_at:

@@ -21,6 +21,7 @@ class Part(NamedTuple):
     before: Revision
     after: Revision
     difference: Difference
+    metric: str = VALUE
 
 
 class Standing(NamedTuple):
@@ -65,7 +66,7 @@ class Change:
     gradual: bool = False
     """Whether it is spread over its range, with no single step to account for it."""
     parts: tuple[Part, ...] = ()
-    """The largest contributors to a gradual change."""
+    """The largest contributors to a gradual change, of those that stand out from the noise."""
     other_names: tuple[str, ...] = ()
     """Of its benchmark, before or after a rename."""
     confirmed: bool = False

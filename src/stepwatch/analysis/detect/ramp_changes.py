@@ -20,7 +20,7 @@ from stepwatch.stats.ramps import (
     is_sharp,
     may_hold_a_ramp,
 )
-from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median, median_of_three
+from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median
 from stepwatch.verdicts.along_series import SeriesVerdicts, partners_along
 from stepwatch.verdicts.pairing import kind_of
 
@@ -30,6 +30,7 @@ _MOSTLY = 0.8
 _TELLING_SUPPORT = 3
 _AROUND = 2
 _PARTS_SHOWN = 3
+_ERRORS_IN_A_MARGIN = 3.3
 
 
 def ramp_changes(
@@ -111,9 +112,9 @@ def _as_step(ramp: Ramp, values: Values) -> Step:
     return Step(index, ratio, (low, high), before, before * ratio, index, index, *ramp[2:])
 
 
-def _links(track: Track, first: int, last: int) -> dict[int, Difference]:
+def _links(track: Track, first: int, last: int, metric: str = VALUE) -> dict[int, Difference]:
     partners = partners_along(track.series, track.numbers)
-    verdicts = SeriesVerdicts(track.series, partners, VALUE, track.threshold)
+    verdicts = SeriesVerdicts(track.series, partners, metric, track.threshold)
     return verdicts.among(range(first, last + 1))
 
 
@@ -137,33 +138,43 @@ def _cause_by_history(track: Track, ramp: Ramp, runner: Runner) -> Cause:
 
 
 def largest_parts(tracks: Sequence[Track], change: Change, skipped: Positions) -> tuple[Part, ...]:
-    """From pairs where there are any, and from the values elsewhere. `skipped` are steps."""
-    assert change.difference
-    sign, parts = math.copysign(1, change.difference.size), []
-    for track in tracks:
-        ends = [track.line.position_of(each) or 0 for each in change.span]
-        first, end = track.points.positions.searchsorted(ends, "right").tolist()
-        links = _links(track, max(first, 1), end - 1) or _jumps(track, max(first, 1), end)
-        parts += [
-            Part(track.revision(index - 1), track.revision(index), each)
-            for index, each in links.items()
-            if sign * each.size > 0 and track.points.positions[index] not in skipped
-            if (track.revision(index - 1), track.revision(index)) != change.span
-        ]
-    parts.sort(key=lambda part: part.difference.margin / 2 - abs(part.difference.size))
-    return tuple(parts[:_PARTS_SHOWN])
+    """Those that stand out from the noise: in its value, or else in its calls. Not `skipped`."""
+    for metric in (VALUE, "calls"):
+        parts = (part for track in tracks for part in _parts(track, change, metric, skipped))
+        if found := sorted(parts, key=lambda part: -abs(part.difference.size)):
+            return tuple(found[:_PARTS_SHOWN])
+    return ()
+
+
+def _parts(track: Track, change: Change, metric: str, skipped: Positions) -> Iterator[Part]:
+    """From pairs where there are any, and from the values elsewhere."""
+    ends = [track.line.position_of(each) or 0 for each in change.span]
+    first, end = track.points.positions.searchsorted(ends, "right").tolist()
+    links = _links(track, max(first, 1), end - 1, metric)
+    for index, each in (
+        links or (_jumps(track, max(first, 1), end) if metric == VALUE else {})
+    ).items():
+        link = track.revision(index - 1), track.revision(index)
+        alike = kind_of(track.series.benchmark, metric, each.size) == change.kind
+        is_step = track.points.positions[index] in skipped or link == change.span
+        if alike and abs(each.size) > each.margin and not is_step:
+            yield Part(*link, each, metric)
 
 
 def _jumps(track: Track, first: int, end: int) -> dict[int, Difference]:
+    """Each link's jump, from the two points on either side, with the slope's share taken off."""
     if track.points.values.min() <= 0 or end - first < 3:
         return {}
     logs = np.log(track.points.values)
     raw = np.diff(logs[first - 1 : end])
-    margin = 2.6 * MAD_TO_SIGMA * median(np.abs(raw - median(raw)))
-    jumps = np.diff(median_of_three(logs))
+    slope = float(raw.mean())
+    margin = _ERRORS_IN_A_MARGIN * MAD_TO_SIGMA * median(np.abs(raw - median(raw))) / 2**0.5
     found = {}
-    for index in range(first, end):
-        size = float(jumps[index - 1])
-        low, ratio, high = (math.exp(size + each) for each in (-margin, 0, margin))
-        found[index] = Difference("inconclusive", ratio, (low, high), size, margin, 0)
+    for index in range(max(first, 2), min(end, len(logs) - 1)):
+        size = float(logs[index : index + 2].mean() - logs[index - 2 : index].mean()) - slope
+        # Its neighbours share the wider jump, and only the sharpest of them holds it.
+        near = np.diff(logs[index - 2 : index + 2]) * slope
+        if near.argmax() == 1:
+            low, ratio, high = (math.exp(size + each) for each in (-margin, 0, margin))
+            found[index] = Difference("inconclusive", ratio, (low, high), size, margin, 0)
     return found

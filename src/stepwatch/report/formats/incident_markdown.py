@@ -139,9 +139,10 @@ def _series(incident: Incident) -> Iterator[str]:
 
 def _parts(change: Change, commit_url: str) -> Iterator[str]:
     if change.parts:
-        yield f"### {wording.parts_title(change)}"
+        yield "### The largest parts"
         yield "\n".join(
-            f"- {revision_link(each.after, commit_url)} {code(each.after.subject)}: "
+            f"- {revision_link(each.after, commit_url)} {code(each.after.subject)}".rstrip()
+            + ": "
             + wording.part_in_words(each, change)
             for each in change.parts
         )

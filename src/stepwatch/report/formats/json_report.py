@@ -95,8 +95,9 @@ def _change(change: Change) -> JsonObject:
 
 def _course(change: Change) -> JsonObject:
     contributors = [
-        {"before": before.name, "after": after.name, "ratio": x.ratio, "interval": x.interval}
-        for before, after, x in change.parts
+        {"before": before.name, "after": after.name, "metric": metric}
+        | {"ratio": found.ratio, "interval": found.interval}
+        for before, after, found, metric in change.parts
     ]
     return {"gradual": change.gradual, "contributors": contributors}
 

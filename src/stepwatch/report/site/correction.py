@@ -82,7 +82,14 @@ def _residuals(sheet: Sheet, series: Series) -> Values:
     cells = sheet.cells[sheet.rows[series]].astype(np.float64)
     usable = np.isfinite(cells) & (cells > 0)
     logs: Values = np.log(cells, out=np.full_like(cells, np.nan), where=usable)
-    for change in sheet.steps(series):
-        if change.ratio and change.ratio > 0:
-            logs[sheet.column_of(change.after) :] -= math.log(change.ratio)
+    steps = [
+        (c, sheet.column_of(c.before) or 0, sheet.column_of(c.after) or 0)
+        for c in sheet.steps(series)
+    ]
+    spread = [(first, last) for change, first, last in steps if change.gradual]
+    for change, first, last in steps:
+        is_part = not change.matters and any(start < last <= end for start, end in spread)
+        if change.ratio and change.ratio > 0 and not is_part:
+            ends = first if change.gradual else last - 1, last
+            logs -= np.interp(np.arange(len(logs)), ends, (0, math.log(change.ratio)))
     return logs - median(logs[usable]) if usable.any() else logs

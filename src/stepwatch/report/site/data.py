@@ -140,6 +140,7 @@ class _Files:
             "kind": change.kind,
             "runner": change.is_artefact,
             "cause": change.cause,
+            "gradual": change.gradual,
             "matters": change.matters,
             "open": self._project.is_alarming(change),
             "size": change.difference and change.difference.size,

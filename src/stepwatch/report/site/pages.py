@@ -140,8 +140,10 @@ def _around(project: SiteProject, change: Change) -> Markup:
     cells = raw if change.cause == "runner" else project.corrections[sheet].corrected(change.series)
     measured = np.flatnonzero(~np.isnan(cells))
     step = int(np.searchsorted(measured, column))
-    start = max(0, step - _POINTS_AROUND)
-    return sparkline(cells[measured[start : step + _POINTS_AROUND]], step - start)
+    first = int(np.searchsorted(measured, sheet.column_of(change.before) or 0, "right"))
+    first = first if change.gradual else step
+    start = max(0, first - _POINTS_AROUND)
+    return sparkline(cells[measured[start : step + _POINTS_AROUND]], first - start)
 
 
 def _first_seen(incident: Incident) -> int:
