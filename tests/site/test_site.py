@@ -1,6 +1,7 @@
 """The published site, in a real browser."""
 
 import csv
+import re
 import shlex
 import time
 import xml.etree.ElementTree as ET
@@ -262,3 +263,12 @@ def test_a_site_without_regressions_does_not_look_healthy_once_its_runner_is_dea
     page.get_by_role("link", name=HOSTILE).click()
     assert plotted(page)[0][0]["y"] == [1] * 8
     assert page.inner_text("h1") == HOSTILE
+
+
+def test_two_revisions_within_a_gradual_change_differ_by_their_share_of_it(store, page):
+    for index in range(50):
+        store.write_suite(index, first=1.02 ** min(max(index - 10, 0), 30))
+    store.toy.stepwatch("publish")
+    folder = store.toy.folder / "stepwatch-site"
+    page.goto(f"{(folder / 'compare.html').as_uri()}?a={commit_id(15)}&b={commit_id(30)}")
+    expect(page.locator("tbody tr").first).to_contain_text(re.compile(r"3[3-6] % slower"))

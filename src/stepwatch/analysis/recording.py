@@ -48,16 +48,21 @@ def records_due(findings: Findings, now: int) -> Iterator[Identity]:
 
 
 def _describing(incident: Incident, host: Incident, old: Identity | None) -> Identity:
+    if incident.is_artefact and old and old.artefact:
+        # These come and go with the noise, and an id that followed them would wander.
+        return replace(old, fate=None, successors=())
+    names = [incident.lead.series.row.benchmark] if incident.is_artefact else incident.benchmarks
     about_the_same = old and abs(growth(incident, old.size)) < _RESIZED
     return Identity(
         format=FORMAT,
         id=incident.id,
         kind=incident.kind,
         span=(incident.span[0].id, incident.span[1].id),
-        benchmarks=tuple(sorted(incident.benchmarks)),
+        benchmarks=tuple(sorted(names)),
         size=old.size if old and about_the_same else incident.size,
         lead=incident.lead.series.row.label,
         gradual=incident.gradual,
+        artefact=incident.is_artefact,
         given=old.given if old else 0,
         recorded=old.recorded if old else 0,
         alarmed=host.alarms and not host.unconfirmed,

@@ -100,6 +100,14 @@ class Timeline:
             found.append(earlier)
         return found
 
+    def left_of(self, span: Sequence[str]) -> set[str]:
+        """The part of a range that a force-push has left, if it took the range's end."""
+        first, last = (self.revisions.get(name) for name in span)
+        if not (first and last and last.id in self.removed):
+            return set()
+        kept = (each for each in self.revisions.values() if each.id not in self.removed)
+        return {x.id for x in kept if first.depth < x.depth < last.depth and x.date <= last.date}
+
     def was_rebased(self, old: Sequence[str], new: Sequence[Revision]) -> bool:
         """Whether the range `new` holds a copy of a commit that left the branch in `old`."""
         if not self._repository or old[1] not in self.removed or new[1].package:

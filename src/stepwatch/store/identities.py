@@ -34,6 +34,8 @@ class Identity(Record, frozen=True):
     lead: str = ""
     """The label of its first row."""
     gradual: bool = False
+    artefact: bool = False
+    """Whether it was the runner's or the suite's."""
     given: Moment = 0
     recorded: Moment = 0
     alarmed: bool = False

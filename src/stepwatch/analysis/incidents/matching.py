@@ -39,7 +39,11 @@ def _ranked(
     known: Identity, spans: dict[Incident, set[str]], timeline: Timeline
 ) -> Iterator[tuple[tuple[float, ...], Match]]:
     then = set(timeline.between(*known.span)) if spans else set()
+    if spans and known.gradual:
+        then |= timeline.left_of(known.span)
     for incident, now in spans.items():
+        if (known.artefact and incident.gradual) or (known.gradual and incident.is_artefact):
+            continue
         mismatch = abs(growth(incident, known.size))
         rows = [c for c in incident.changes if not c.benchmarks.isdisjoint(known.benchmarks)]
         overlaps = not then.isdisjoint(now) or timeline.was_rebased(known.span, incident.span)
@@ -52,7 +56,7 @@ def _ranked(
         elif known.fate == "withdrawn" or known.gradual != incident.gradual:
             plausible = overlaps and mismatch < TWICE
         else:
-            may_move = not known.fate and mismatch < TWICE
+            may_move = not (known.fate or known.artefact) and mismatch < TWICE
             plausible = overlaps or (may_move and any(not then.isdisjoint(x) for x in reach))
         if plausible:
             inside = incident.after.id in then

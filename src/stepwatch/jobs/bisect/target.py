@@ -27,4 +27,5 @@ class Target:
         # The code of such an incident is known to be level, so only the locks are left.
         blamed = (old, new) if old and new and incident.cause == "dependencies" else None
         series = (change.now or change).series
-        return cls(series.setting.env, *incident.span, series.row, change.metric, blamed)
+        span = change.span if change.gradual else incident.span
+        return cls(series.setting.env, *span, series.row, change.metric, blamed)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from stepwatch.analysis.detect.changes import NoChange
+from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.analysis.detect.comparisons import is_gradual
 from stepwatch.analysis.findings import Findings
 from stepwatch.jobs.bisect.target import Target
@@ -15,6 +15,7 @@ from stepwatch.store.store import Store
 
 _DAY = 86_400_000
 _MOST_NIGHTS = 3
+_MOST_JOINED = 3
 _MOST_TRIES_OF_A_DOUBT = 2
 _RECENT = 3 * _DAY
 
@@ -34,24 +35,31 @@ class Followup:
 def open_incidents(findings: Findings, setting: Setting) -> Iterator[Followup]:
     """The alarms that have no culprit yet, the weightiest first."""
     for incident in (each for each in findings.alarms if not each.culprit):
-        change = next((c for c in incident.changes if c.series.setting == setting), None)
-        if change is None:
-            continue
-        target = Target.of(incident, change, findings.table.history.locks)
-        asked = target.row and target.row.label, incident.cause == "dependencies"
-        # A gradual change's range moves as it grows, and one search of it is enough.
-        ends = findings.timeline.between(incident.span[0].id, incident.span[1].id)
-        earlier = [
-            b
-            for b in _bisections(
-                findings.table.history, setting, ends[: None if change.gradual else 1]
-            )
-            if (b.row.label, b.of_packages) == asked
-            and (not change.gradual or is_gradual(b) or b.good.id == target.good.id)
-        ]
-        nights = {(now() - each.finished + _DAY // 2) // _DAY for each in earlier} - {0}
-        if len(nights) < _MOST_NIGHTS and not _settled(earlier, change.seen):
-            yield Followup(setting, target, incident.id, len(earlier))
+        changes = [c for c in incident.changes if c.series.setting == setting]
+        # A row that joins a gradual incident may hide a step of its own.
+        joined = [c for c in changes[1:] if c.gradual and c.seen > changes[0].seen + _DAY]
+        for change in (*changes[:1], *joined[:_MOST_JOINED]):
+            target = Target.of(incident, change, findings.table.history.locks)
+            earlier = _searches(findings, setting, change, target)
+            nights = {(now() - each.finished + _DAY // 2) // _DAY for each in earlier} - {0}
+            if len(nights) < _MOST_NIGHTS and not _settled(earlier, change.seen):
+                yield Followup(setting, target, incident.id, len(earlier))
+
+
+def _searches(
+    findings: Findings, setting: Setting, change: Change, target: Target
+) -> list[Bisection]:
+    """A gradual change's range moves as it grows, and one search within it is enough."""
+    ends = [target.bad.id]
+    if change.gradual:
+        ends = findings.timeline.between(target.good.id, target.bad.id)
+    asked = target.row and target.row.label, target.locks is not None
+    return [
+        each
+        for each in _bisections(findings.table.history, setting, ends)
+        if (each.row.label, each.of_packages) == asked
+        and (not change.gradual or is_gradual(each) or each.good.id == target.good.id)
+    ]
 
 
 def doubts(findings: Findings, setting: Setting) -> Iterator[Followup]:
