@@ -6,11 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch.analysis.findings import Findings, analyse
+from stepwatch.analysis.recording import known_ids, records_due
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.config.project import Project
 from stepwatch.errors import NoResultsError
 from stepwatch.sources.git.clones import local_repository, repository_at_hand
 from stepwatch.store.history import History
+from stepwatch.store.identities import (
+    read_identities,
+    read_private_identities,
+    write_identities,
+    write_private_identities,
+)
+from stepwatch.store.log import now
+from stepwatch.store.notices import notices_in
 from stepwatch.store.series import Table
 from stepwatch.store.store import Store
 from stepwatch.store.tabulating import tabulate
@@ -41,9 +50,23 @@ class Results:
 
 def detect(results: Results) -> Findings:
     table, timeline = results.read()
-    decisions, skipped = read_decisions(results.store.folder)
-    table.history.skipped_files += skipped
-    return analyse(table, timeline, results.project, decisions, results.store.workers)
+    folder = results.store.folder
+    (recorded, damaged), (decisions, skipped) = read_identities(folder), read_decisions(folder)
+    table.history.skipped_files += [*damaged, *skipped]
+    # The folder may hold another project's results by now.
+    private = (x for x in read_private_identities(folder) if x.span[1] in timeline.revisions)
+    known = known_ids([*private, *recorded], decisions, notices_in(folder))
+    return analyse(table, timeline, results.project, known, decisions, results.store.workers)
+
+
+def keep_ids(findings: Findings, folder: Path, *, privately: bool = False) -> None:
+    """Record what each id stands for, before anyone learns of it."""
+    if changed := list(records_due(findings, now())):
+        try:
+            (write_private_identities if privately else write_identities)(folder, changed)
+        except OSError as error:
+            log.warning("The incidents' ids cannot be stored, and so may change: %s", error)
+        findings.identities.update((each.id, each) for each in changed)
 
 
 def detect_each(

@@ -4,8 +4,9 @@ import math
 import re
 from collections.abc import Iterable
 
-from stepwatch.analysis.detect.changes import Change, NoChange
+from stepwatch.analysis.detect.changes import Change, NoChange, Part
 from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.incidents.identity import Former
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.model.culprits import Culprit, Stretch
 from stepwatch.model.records import VALUE, Failure, Revision, counter_unit
@@ -126,6 +127,68 @@ def change_in_words(change: Change) -> str:
     return failure_in_words(verb, change.failure)
 
 
+def now_in_words(change: Change) -> str:
+    """As in "now 6.5× slower", against the last revision before it. Empty if that is unknown."""
+    if not (now := change.now):
+        return ""
+    opening = "now perhaps" if now.in_doubt else "now"
+    if abs(now.size) < min(math.log1p(change.threshold), change.size / 2):
+        return f"{opening} level"
+    stretch = Stretch(change.before, now.revision, now.size, now.ratio)
+    return f"{opening} {size_in_words(stretch, now.series.benchmark.unit == 'seconds')}"
+
+
+def value_now(change: Change) -> str:
+    now = change.now
+    return (
+        f"{quantity(now.value, now.series.benchmark.unit)} at {now.revision.label}" if now else ""
+    )
+
+
+def standing_in_words(incident: Incident) -> str:
+    """As in "was 67× slower, now 6.5× slower: 1.2 s at v2.1"."""
+    change = incident.worst_now
+    # What came back is another incident, and so is today's value.
+    if not (change and change.now) or incident.came_back or incident.is_artefact:
+        return ""
+    row = "" if change is incident.lead else f"{row_label(change)} "
+    was = change_in_words(change).partition(" (")[0]
+    how = ""
+    if change.now.measured and change.now.ratio:
+        # Today's runner may be another than the step's, so give both of today's values.
+        old = quantity(change.now.value / change.now.ratio, change.now.series.benchmark.unit)
+        how = f", beside {old} at {change.before.label}"
+    renamed = change.now.series.row.benchmark != change.series.row.benchmark
+    name = f", as {change.now.series.row.benchmark}" if renamed else ""
+    now = now_in_words(change)
+    course = f"still {was}" if now == f"now {was}" else f"was {was}, {now}"
+    return f"{row}{course}: {value_now(change)}{name}{how}"
+
+
+def state_of_row(change: Change, incident: Incident) -> str:
+    if incident.fixed_at:
+        return ""
+    return f"fixed at {change.fixed_at.label}" if change.fixed_at else now_in_words(change)
+
+
+def part_in_words(part: Part, change: Change) -> str:
+    if part.metric != VALUE and part.difference.levels:
+        return counter_moved(part.metric, *part.difference.levels)
+    return size_in_words(part.difference, change.series.benchmark.unit == "seconds")
+
+
+def parts_in_words(change: Change) -> str:
+    return ", ".join(f"{each.after.label} {part_in_words(each, change)}" for each in change.parts)
+
+
+def fate_of(former: Former, links: Iterable[str] = ()) -> str:
+    if heirs := [*links] or [each.id for each in former.successors]:
+        return f"It has turned out to be a part of {' and '.join(heirs)}, and goes on there."
+    if former.fate == "removed":
+        return "The commits that brought it are no longer on the branch."
+    return "With more data this is no longer an incident: it was noise, or not the code's doing."
+
+
 def no_change_in_words(level: NoChange) -> str:
     difference = level.difference
     if difference.verdict == "same" and not difference.size:
@@ -180,7 +243,7 @@ def kind_in_words(incident: Incident) -> str:
         return "Suite changed"
     if incident.cause == "runner":
         return "Runner " + ("slower" if incident.kind == "regression" else "faster")
-    return incident.kind.capitalize()
+    return f"Gradual {incident.kind}" if incident.gradual else incident.kind.capitalize()
 
 
 def state_in_words(incident: Incident) -> str:
@@ -199,6 +262,15 @@ def remarks_on(incident: Incident) -> list[str]:
         remarks.append(
             f"Bisection found {culprit_in_words(culprit)}{f': see {names}' if names else ''}."
         )
+    if incident.unchecked:
+        rows = some_of(map(row_label, incident.unchecked))
+        remarks.append(f"Not yet checked against this culprit: {rows}.")
+    if incident.gradual:
+        parts = parts_in_words(incident.lead)
+        largest = f"The largest parts: {parts}." if parts else "No part stands out from the noise."
+        remarks.append(f"No single step accounts for it. {largest}")
+    if incident.split_from:
+        remarks.append(f"It was split from [{incident.split_from}].")
     if (first := incident.return_of) and first.fixed_at:
         remarks.append(
             f"It has come back: first seen at {first.after.label} [{first.id}], "
@@ -220,6 +292,8 @@ def remarks_on(incident: Incident) -> list[str]:
         remarks.append(f"It was fixed, but not on {some_of(branches)}.")
     if incident.is_bad and incident.state == "open" and not incident.current:
         remarks.append("These series are no longer measured, so it raises no alarm.")
+    if incident.unconfirmed:
+        remarks.append("It is not announced until a second measurement confirms it.")
     if incident.outgrown and incident.outgrown.state != "open":
         remarks.append(f"It was {incident.outgrown.state} when it seemed far smaller.")
     if incident.decision and incident.decision.note:

@@ -3,11 +3,13 @@
 import io
 import logging
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
+from stepwatch.errors import UsageError
 from stepwatch.model.records import Record
 from stepwatch.store.files import append_line, unique_name
 from stepwatch.store.limits import UNDECODABLE, read_bounded
@@ -24,7 +26,7 @@ Standing = Literal["open", "fixed", "accepted", "dismissed", "withdrawn", "silen
 
 
 class Notice(Record, frozen=True):
-    """What a channel was told. It describes the incident, since an id may pass to another."""
+    """What a channel was told. It describes the incident, since the store of ids may be lost."""
 
     project: str
     thread: str
@@ -45,6 +47,7 @@ class Notice(Record, frozen=True):
     size: float | None = None
     issue: int | None = None
     url: str = ""
+    gradual: bool = False
 
 
 class _Line(Record, frozen=True):
@@ -77,6 +80,15 @@ class Ledger:
         path.parent.mkdir(parents=True, exist_ok=True)
         line = msgspec.json.encode(_Line(FORMAT, channel, outcome, notice))
         append_line(path, line + b"\n", durable=True)
+
+
+def notices_in(results_dir: Path) -> list[Notice]:
+    """Of all channels, the oldest first. A newer format stops only the sending."""
+    notices: list[Notice] = []
+    for path in sorted(results_dir.glob(f"{FOLDER}/*.jsonl")):
+        with suppress(UsageError, OSError):
+            notices += [line.notice for line in _read(path)]
+    return notices
 
 
 def _read(path: Path) -> Iterator[_Line]:

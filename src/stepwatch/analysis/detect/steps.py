@@ -8,7 +8,6 @@ from typing import NamedTuple
 from stepwatch.analysis.detect.bisection_feedback import blamed_packages
 from stepwatch.analysis.detect.changes import Change, NoChange, Span
 from stepwatch.analysis.detect.runner_or_code import ARTEFACTS, Blame, Cause, Runner
-from stepwatch.analysis.detect.standing import link_fixes
 from stepwatch.analysis.detect.suite_changes import inputs_differ, method_differs
 from stepwatch.analysis.detect.track import Track
 from stepwatch.model.culprits import Culprit
@@ -89,7 +88,6 @@ def find_changes(
         if found := _unpaired_change(track, runner, verdicts, step, start, end):
             changes.setdefault(*found)
     ordered = [c for _, c in sorted([*blamed.items(), *changes.items()], key=lambda each: each[0])]
-    link_fixes(ordered)
     return [*ordered, *_counter_changes(track, verdicts.partners)]
 
 

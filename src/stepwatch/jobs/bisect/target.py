@@ -26,5 +26,6 @@ class Target:
         old, new = (locks.get(name or "") for name in change.locks)
         # The code of such an incident is known to be level, so only the locks are left.
         blamed = (old, new) if old and new and incident.cause == "dependencies" else None
-        series = change.series
-        return cls(series.setting.env, *incident.span, series.row, change.metric, blamed)
+        series = (change.now or change).series
+        span = change.span if change.gradual else incident.span
+        return cls(series.setting.env, *span, series.row, change.metric, blamed)

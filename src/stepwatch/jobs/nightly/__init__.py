@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError, as_problem
@@ -14,6 +15,8 @@ from stepwatch.fleet.merging import missing_shards
 from stepwatch.fleet.shards import SAME_NIGHT
 from stepwatch.job_results.night import Night, Planned, Visit
 from stepwatch.jobs import sync
+from stepwatch.jobs.checks.due import due
+from stepwatch.jobs.detect import keep_ids
 from stepwatch.jobs.nightly import followups
 from stepwatch.jobs.nightly.project_state import ProjectState
 from stepwatch.jobs.nightly.scheduler import NEW_SHARE, NightScheduler, affordable
@@ -24,9 +27,10 @@ from stepwatch.jobs.workbench import Where, workbench
 from stepwatch.measure.deadline import OutOfTime, stopping_at
 from stepwatch.measure.machine_lock import machine_to_ourselves
 from stepwatch.measure.options import Options
+from stepwatch.model.checks import Question
 from stepwatch.model.records import Shard
 from stepwatch.sources.environments.cache import renew_locks
-from stepwatch.store.log import now
+from stepwatch.store.log import Entry, now
 from stepwatch.store.store import Store
 
 _CLOSING_SECONDS = 5.0
@@ -64,7 +68,8 @@ def nightly(root: Project, projects: Mapping[str, Project], request: NightReques
                 scheduler.follow_up()
                 while scheduler.fill_gaps():
                     scheduler.follow_up()
-                scheduler.mark_unconfirmed()
+                for state in states.values():
+                    state.sum_up()
         finally:
             # Even after a bug or a cancelled job, since a hosted runner keeps nothing.
             with _noting_trouble(night):
@@ -95,6 +100,9 @@ def plan(root: Project, projects: Mapping[str, Project], request: NightRequest) 
 def _planned(queue: WorkQueue, state: ProjectState, seconds: float) -> Planned:
     findings = None if queue.share else state.findings()
     pending = followups.open_incidents(findings, queue.setting) if findings else ()
+    checks = (
+        [x for q in get_args(Question) for x in due(q, findings, queue.setting)] if findings else []
+    )
     chosen = queue.new[: affordable(queue, seconds)]
     return Planned(
         project=queue.name,
@@ -105,6 +113,7 @@ def _planned(queue: WorkQueue, state: ProjectState, seconds: float) -> Planned:
         anchored=bool(queue.measured),
         gaps=0 if queue.share else len({r for gap in queue.gaps for r in gap} - set(chosen)),
         incidents=[each.incident for each in pending if each.incident and queue.covers(each)],
+        checks=sum(bool(each.after.package) == queue.where.releases for each in checks),
         cost=queue.cost,
     )
 
@@ -177,7 +186,9 @@ def _mark_the_night(states: Mapping[str, ProjectState], queues: list[WorkQueue])
     """A night with nothing new leaves a log too, so that the site can tell it from a dead one."""
     for queue in {queue.name: queue for queue in queues}.values():
         with states[queue.name].reporting_trouble(), workbench(queue.project, queue.where) as bench:
-            bench.new_log(queue.share).begin()
+            log = bench.new_log(queue.share)
+            for each in (each for each in queues if each.name == queue.name):
+                log.append(Entry(watch=each.watch()))
             if queue.project.settings.stepwatch.nightly.dependencies:
                 renew_locks(queue.project)
 
@@ -195,7 +206,7 @@ def _closing_seconds(states: Mapping[str, ProjectState], request: NightRequest) 
     """What publishing and notifying will need, judged by how long the stores take to read."""
     start = time.monotonic()
     for state in () if request.shard else states.values():
-        state.findings()
+        state.take_stock()
     reading = time.monotonic() - start
     wanted = _CLOSING_SECONDS + _CLOSING_SHARE * request.budget + _READINGS_TO_CLOSE * reading
     return min(wanted, request.budget / 3)
@@ -216,10 +227,13 @@ def _close(
         n: states.get(n) or ProjectState(p, stores[n], Visit(n)) for n, p in projects.items()
     }
     if shown := {name: found for name, w in everything.items() if (found := w.findings())}:
+        for name, found in shown.items():
+            keep_ids(found, stores[name].folder)
         with _noting_trouble(night):
             night.site = publish_findings(projects, shown, request.out).parent
+    news = {visit.project: visit.news for visit in night.visits}
     night.notified = notify(
-        root, projects, night.findings, send=request.send, remarks=night.remarks
+        root, projects, night.findings, send=request.send, remarks=night.remarks, news=news
     )
     if night.notified.sent or night.notified.failed:
         with _noting_trouble(night):
