@@ -29,6 +29,7 @@ _LEAST_UNPAIRED = 2
 _MOSTLY = 0.8
 _TELLING_SUPPORT = 3
 _AROUND = 2
+_BESIDE = 4
 _PARTS_SHOWN = 3
 _ERRORS_IN_A_MARGIN = 3.3
 
@@ -59,7 +60,7 @@ def ramp_changes(
         paired = _cause_by_pairs(track, ramp, steps)
         cause = paired or _cause_by_history(track, ramp, runner)
         large = abs(ramp.size) >= _LEAST_UNPAIRED * matters
-        if cause not in ARTEFACTS and (paired or exact or large):
+        if cause not in ARTEFACTS and (paired or exact or (large and _shows(ramp, values))):
             kind = kind_of(track.series.benchmark, VALUE, ramp.size)
             ends = track.revision(ramp.start), track.revision(ramp.end)
             found = track.change_over(*ends, kind, cause)
@@ -92,6 +93,12 @@ def _stands_apart(ramp: Ramp, steps: Values) -> bool:
     """From the errors of the steps within it, and whether the values show it with them."""
     shown = (ramp.size + steps.sum()) / ramp.size >= 0.5
     return bool(shown and abs(ramp.size) > np.abs(steps).sum() / 4)
+
+
+def _shows(ramp: Ramp, values: Values) -> bool:
+    """Without the runner taken out: a flat series seems to climb while the others creep down."""
+    before, after = (median(values[max(0, end - _BESIDE) : end + _BESIDE + 1]) for end in ramp[:2])
+    return math.log(after / before) / ramp.size >= 0.5
 
 
 def _size(change: Change) -> float:
