@@ -11,7 +11,8 @@ cause.
 
 A reported step *shows* if the medians of up to ten values on either side, as far as the next
 reported step, move its way by at least half its size. Every reported step of 15 % or more must
-show, unless it is put down to the runner. Sizes are logarithms of ratios.
+show, unless it is put down to the runner. The sides of a gradual change lie beyond its ends.
+Sizes are logarithms of ratios.
 """
 
 import argparse
@@ -35,6 +36,8 @@ REACH = 2
 
 
 class Reported(NamedTuple):
+    since: int
+    """Equal to `at`, unless the change is gradual."""
     at: int
     earliest: int
     latest: int
@@ -82,12 +85,11 @@ def read_series(results: Path, report: dict[str, Any]) -> list[Series]:
         series = Series(name, rows.revision.tolist(), np.log(rows.value.to_numpy()))
         place = {revision: index for index, revision in enumerate(series.revisions)}
         for change in changes[machine, env, benchmark, *params]:
-            if all(name in place for name in (change["after"], *change["range"])):
+            if all(name in place for name in (change["before"], change["after"], *change["range"])):
                 first, last = (place[name] for name in change["range"])
                 size, cause = math.log(change["ratio"]), change["cause"]
-                series.reported.append(
-                    Reported(place[change["after"]], first + 1, last, size, cause)
-                )
+                since, at = place[change["before"]] + 1, place[change["after"]]
+                series.reported.append(Reported(since, at, first + 1, last, size, cause))
         found.append(series)
     return found
 
@@ -108,16 +110,16 @@ def plain_steps(logs: np.ndarray) -> Iterator[tuple[int, float]]:
 def plain_steps_are_reported(series: Series) -> Iterator[Check]:
     for at, size in plain_steps(series.logs):
         near = (r for r in series.reported if r.earliest - REACH <= at <= r.latest + REACH)
-        yield Check(series, at, size, any(r.size * size > 0 for r in near))
+        yield Check(series, at, size, any(r.size * size > 0 and r.since == r.at for r in near))
 
 
 def reported_steps_show(series: Series) -> Iterator[Check]:
     places = [each.at for each in series.reported]
-    for at, _, _, size, cause in series.reported:
+    for since, at, _, _, size, cause in series.reported:
         if abs(size) >= LARGE and cause != "runner":
-            start = max([0, at - SIDE, *(each for each in places if each < at)])
+            start = max([0, since - SIDE, *(each for each in places if each < since)])
             end = min([at + SIDE, *(each for each in places if each > at)])
-            raw = np.median(series.logs[at:end]) - np.median(series.logs[start:at])
+            raw = np.median(series.logs[at:end]) - np.median(series.logs[start:since])
             yield Check(series, at, size, bool(raw / size >= 0.5))
 
 
