@@ -83,6 +83,7 @@ class Timeline:
         self.revisions = dict(table.history.revisions)
         self.removed: set[str] = set()
         self._branches: dict[str, Collection[str]] = {}
+        self._commits_between: dict[tuple[str, str], list[Revision]] = {}
         if repository:
             self._consult(repository, branches)
         kept = (each for each in self.revisions.values() if each.id not in self.removed)
@@ -117,8 +118,10 @@ class Timeline:
             return False
         if not self._repository.first_parents([new[1].id]).keys() >= {new[0].id, new[1].id}:
             return False
-        commits = self._repository.first_parent_line(new[1].id, [new[0].id])
-        return any(_is_copy(each, first, last) for each in self._repository.describe(commits))
+        if (ends := (new[0].id, new[1].id)) not in self._commits_between:
+            commits = self._repository.first_parent_line(new[1].id, [new[0].id])
+            self._commits_between[ends] = self._repository.describe(commits)
+        return any(_is_copy(each, first, last) for each in self._commits_between[ends])
 
     def before(self, revision: str) -> Revision | None:
         return self.revisions.get(self._lineage.before(revision) or "")
