@@ -13,7 +13,7 @@ from itertools import chain
 import numpy as np
 from verdicts import RUNNERS, SAMPLE_SECONDS, SAMPLES, Runner, take_turns
 
-from stepwatch.analysis.findings import analyse
+from stepwatch.analysis.findings import Remembered, analyse
 from stepwatch.analysis.growth import families
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.model.records import Benchmark, Revision, Round, Row
@@ -96,7 +96,7 @@ def _table(benchmark: Benchmark, values: Values, cells: dict[Row, LoggedCells]) 
 
 
 def flagged(table: Table) -> bool:
-    changes = analyse(table, Timeline(table, None, []), None, (), 1).changes
+    changes = analyse(table, Timeline(table, None, []), None, Remembered(), 1).changes
     return any(change.exponents and change.kind == "regression" for change in changes)
 
 

@@ -1,10 +1,12 @@
 """An id that was given out names one incident for good, and one regression has one id."""
 
 import re
+import shutil
+import time
 
 import pytest
 from support.notifying import github  # noqa: F401
-from support.stores import commit_id
+from support.stores import EPOCH, commit_id
 from support.toy import PACKAGE
 
 # ruff: noqa: F811
@@ -83,6 +85,78 @@ def test_a_folder_of_stock_asv_keeps_its_published_ids_and_is_not_written_to(sto
     assert [each.name for each in store.folder.iterdir()] == ["box"]
     write(store, {"time_a": [15, 40]})
     assert {each["after"]: each["id"] for each in store.alarms()}[commit_id(40)] == first["id"]
+
+
+def test_the_ids_on_a_site_hold_for_a_store_that_has_no_record_of_them(store, toy):
+    write(store, {"time_a": [40]})
+    toy.stepwatch("publish")
+    (first,) = store.alarms()
+    shutil.rmtree(toy.results / "incidents")
+    write(store, {"time_a": [15, 40]})
+    toy.stepwatch("publish")
+    assert {each["after"]: each["id"] for each in store.alarms()}[commit_id(40)] == first["id"]
+
+
+def test_ids_hold_on_this_machine_if_the_store_cannot_take_them(store, toy):
+    write(store, {"time_a": [40]})
+    (toy.results / "incidents").touch()
+    assert "cannot be put in the store" in toy.stepwatch("publish").stderr
+    (first,) = store.alarms()
+    write(store, {"time_a": [15, 40]})
+    assert {each["after"]: each["id"] for each in store.alarms()}[commit_id(40)] == first["id"]
+
+
+@pytest.mark.parametrize("theirs", [15, 40])
+def test_of_two_clones_the_first_keeps_an_id_and_no_decision_changes_hands(store, toy, theirs):
+    write(store, {"time_a": [40]})
+    toy.stepwatch("publish", "--out", "ours")
+    (first,) = store.alarms()
+    ours = (toy.results / "incidents").rename(toy.root / "ours")
+    write(store, {"time_a": [theirs]})
+    toy.stepwatch("triage", "dismiss", first["id"])
+
+    shutil.copytree(ours, toy.results / "incidents", dirs_exist_ok=True)
+    write(store, {"time_a": [15, 40]})
+    for _ in range(2):
+        found = {each["after"]: each for each in store.incidents()}
+        assert found[commit_id(40)]["id"] == first["id"]
+        assert [at for at in (15, 40) if found[commit_id(at)]["state"] == "dismissed"] == [theirs]
+        toy.stepwatch("publish")
+
+
+def test_a_part_keeps_the_decision_that_it_was_split_off_with(store, toy):
+    steps = {"time_a": [23], "time_b": [27]}
+    write(store, steps, [*range(0, 21, 2), *range(30, 60, 2)])
+    (whole,) = store.alarms()
+    toy.stepwatch("triage", "accept", whole["id"])
+    write(store, steps, range(20, 30))
+    toy.stepwatch("triage", "accept", whole["id"], "--note", "Said better")
+    assert [each["state"] for each in store.incidents()] == ["accepted"] * 2
+
+
+def test_the_first_night_after_an_upgrade_tells_no_old_alarm_as_new(store, toy):
+    write(store, {"time_a": [20], "time_b": [40]})
+    decided, other = store.alarms()
+    toy.stepwatch("triage", "accept", decided["id"])
+    shutil.rmtree(toy.results / "incidents")
+    toy.variables["GIT_COMMITTER_DATE"] = f"{EPOCH // 1000} +0000"
+    toy.commit()
+    news = toy.json("nightly")["projects"][0]["news"]
+    assert (news["new"], news["old"]) == ([], [other["id"]])
+
+
+def test_a_rebase_is_no_news_before_or_after_its_commits_are_measured(toy, github):
+    toy.suite("import toy\ndef track_cost(): return toy.COST")
+    toy.configure(stepwatch={"source_dirs": ["src"], "notify": {"webhook": True}})
+    toy.stepwatch("run", toy.commit(10), toy.commit(20))
+    (incident,) = alarms(toy.json("nightly"))
+    toy.variables["GIT_COMMITTER_DATE"] = f"{int(time.time()) + 60} +0000"
+    toy.git("commit", "-q", "--amend", "--no-edit")
+    toy.stepwatch("run", "--machine", "other", "HEAD~1")
+    assert alarms(toy.json("detect")) == []
+    toy.stepwatch("notify")
+    assert [each["id"] for each in alarms(toy.json("nightly"))] == [incident["id"]]
+    assert len(github.messages) == 1
 
 
 def test_a_damaged_record_costs_only_itself(store, toy):
@@ -164,3 +238,17 @@ def test_a_night_follows_the_rows_that_the_first_culprit_does_not_explain(toy, r
     assert found == {commits[at]: count for at, count in culprits.items()}
     assert len(report["projects"][0]["bisections"]) == len(culprits)
     assert not any(each["unchecked"] for each in alarms(report))
+
+
+def test_a_machine_where_a_row_was_never_slower_does_not_clear_it_of_a_culprit(toy):
+    toy.suite(TWO_BARS.replace("return", "return 10 if name == os.getenv('SPARED') else"))
+    toy.suite("import os\n" + (toy.folder / "benchmarks/suite.py").read_text())
+    commits = [toy.commit(cost) for cost in [(10, 10), (10, 10), (20, 90), (20, 90)]]
+    toy.stepwatch("run", commits[0], commits[-1])
+    toy.variables["SPARED"] = "tqdm"
+    toy.stepwatch("run", "--machine", "other", commits[0], commits[-1])
+    (whole,) = alarms(toy.json("detect"))
+    toy.stepwatch("bisect", whole["id"], "--machine", "other")
+    (traced,) = alarms(toy.json("detect"))
+    assert traced["culprit"]["revision"] == commits[2]
+    assert "tqdm" in str(traced["unchecked"])

@@ -160,6 +160,12 @@ def test_a_new_dependency_is_named_though_no_commit_came(watched, index):
     assert incident["culprit"]["packages"] == [{"name": "dep", "before": "1.0", "after": "2.0"}]
     assert night(toy, status=1)["projects"][0]["bisections"] == []
 
+    index.publish("dep", "3.0", "COST = 0")
+    report = night(toy)
+    assert report["projects"][0]["news"]["fixed"] == [incident["id"]]
+    (fixed,) = (each for each in report["incidents"] if each["id"] == incident["id"])
+    assert fixed["now"]["ratio"] == pytest.approx(1, abs=0.04)
+
 
 def test_an_alarm_that_does_not_hold_when_measured_again_is_withdrawn(watched):
     toy = watched
@@ -197,6 +203,26 @@ def test_one_pair_of_an_interrupted_batch_is_a_doubt_and_no_alarm(watched):
     assert [each["ratio"] for each in report["inconclusive"]] == [pytest.approx(20, rel=0.03)]
 
 
+def make_revisions_seem_slow_to_prepare(toy):
+    """An hour each, so that no bisection is worth beginning. Returns the log and its old text."""
+    (log,) = toy.results.glob("*/batches/*.jsonl")
+    honest, entries = log.read_text(), toy.entries(log)
+    for entry in (each for each in entries if "attempt" in each):
+        entry["attempt"]["duration"] = 3600
+    log.write_text("".join(json.dumps(each) + "\n" for each in entries))
+    return log, honest
+
+
+def test_an_alarm_that_was_announced_is_not_held_back_afterwards(watched, github):
+    toy = watched
+    toy.configure(stepwatch={"source_dirs": ["src"], "notify": {"webhook": True}})
+    toy.stepwatch("run", toy.commit(10), toy.commit(20))
+    assert len(toy.json("notify")["sent"]) == 1
+    make_revisions_seem_slow_to_prepare(toy)
+    (incident,) = alarms(night(toy, status=1))
+    assert (incident["culprit"], incident["unconfirmed"]) == (None, False)
+
+
 def test_a_night_announces_once_keeps_its_results_on_a_branch_and_holds_back_the_unconfirmed(
     watched, github
 ):
@@ -207,17 +233,12 @@ def test_a_night_announces_once_keeps_its_results_on_a_branch_and_holds_back_the
     toy.configure(stepwatch=ours | {"results_branch": f"{origin.as_uri()}#results"})
     toy.stepwatch("run", toy.commit(10), culprit := toy.commit(20))
 
-    # Making a revision ready seems to take an hour, so no bisection is worth beginning.
-    (log,) = toy.results.glob("*/batches/*.jsonl")
-    honest = log.read_text()
-    entries = toy.entries(log)
-    for entry in (each for each in entries if "attempt" in each):
-        entry["attempt"]["duration"] = 3600
-    log.write_text("".join(json.dumps(each) + "\n" for each in entries))
+    log, honest = make_revisions_seem_slow_to_prepare(toy)
     (short,) = night(toy, status=1)["projects"]
     assert "not announced yet" in short["notes"][0]
     assert toy.json("notify")["sent"] == []
     assert github.issues == []
+    assert "<entry>" not in (toy.folder / "stepwatch-site/feed.xml").read_text()
 
     shutil.rmtree(origin)
     toy.git("init", "-q", "--bare", origin)
@@ -231,3 +252,4 @@ def test_a_night_announces_once_keeps_its_results_on_a_branch_and_holds_back_the
     again = night(toy, status=1)
     assert alarms(again)[0]["culprit"]["revision"] == culprit
     assert (again["projects"][0]["rounds"], github.writes()) == (0, writes)
+    assert [*toy.results.glob("incidents/*.jsonl")] and again["projects"][0]["news"]["new"] == []

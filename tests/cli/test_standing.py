@@ -1,8 +1,12 @@
 """An incident is open while the newest revision is worse than before it."""
 
 import pytest
+from support.notifying import github  # noqa: F401
 from support.stores import commit_id
 
+# ruff: noqa: F811
+
+HASH = "5e" * 32
 SUITE = """
 import os, random, toy
 
@@ -40,15 +44,54 @@ def test_every_view_says_what_is_left_of_a_large_step(store, toy):
 
 @pytest.mark.parametrize(
     ("name", "version", "fixed"),
-    [("a.time_load", "v2", True), ("b.time_load", "v1", True), ("b.time_other", "v2", False)],
+    [
+        ("a.time_load", "v2", True),
+        ("b.time_load", "v2", True),
+        ("b.time_other", HASH, True),
+        ("b.time_other", "v2", False),
+    ],
 )
 def test_a_fix_counts_after_an_edit_or_a_move_of_the_benchmark(store, name, version, fixed):
     for index in range(40):
         value = store.noisy(1.5 if 10 <= index < 30 else 1)
-        values, edition = ({"a.time_load": value}, "v1") if index < 20 else ({name: value}, version)
+        values, edition = ({"a.time_load": value}, HASH) if index < 20 else ({name: value}, version)
         store.write(index, values, version=edition)
     (incident,) = regressions(store.detect())
     assert incident["fixed_at"] == (commit_id(30) if fixed else None)
+
+
+def test_a_version_that_was_set_by_hand_does_not_make_a_rename(store):
+    for index in range(40):
+        old, new = 1.5 if index >= 10 else 1, 90 if index < 30 else 40
+        values = {"a.time_load": old} if index < 20 else {"b.time_other": new}
+        store.write(index, {name: store.noisy(x) for name, x in values.items()}, version="1")
+    assert [each["fixed_at"] for each in regressions(store.detect())] == [None]
+
+
+def test_todays_value_is_in_doubt_across_an_edit_that_nothing_bridges(store, toy):
+    for index in range(40):
+        value = store.noisy(1.5 if 10 <= index < 20 else 1)
+        store.write(index, {"time_a": value}, version="v1" if index < 20 else "v2")
+    text = toy.stepwatch("detect").stdout
+    assert "now perhaps" in text and "nothing measured across the benchmark's edit" in text
+
+
+@pytest.mark.parametrize(
+    ("levels", "fixed"),
+    [((0, 8, 0), 20), ((0, 8, 2), None), ((-10, -2, -5), None), ((-4, 4, -4), 20),
+     ((0, 8, 3, 0), 30), ((2, 10, -1), 20), ((0, 2, 50, 10), None)],
+)  # fmt: skip
+def test_values_of_zero_or_less_are_fixed_when_they_are_back(store, levels, fixed):
+    for index in range(10 * len(levels)):
+        store.write(index, {"track_a": levels[index // 10]})
+    (first,) = (each for each in regressions(store.detect()) if each["after"] == commit_id(10))
+    assert (first["fixed_at"], first["now"]["value"]) == (fixed and commit_id(fixed), levels[-1])
+
+
+def test_a_fixed_incident_does_not_take_a_later_regression_for_its_own(store, toy):
+    for index in range(40):
+        store.write(index, {"time_a": (1, 1.5, 1, 9)[index // 10]})
+    assert "fixed, and after a later regression now 9.0×" in toy.stepwatch("detect").stdout
 
 
 @pytest.mark.parametrize("edit", ["edit", "rename"])
@@ -71,11 +114,17 @@ def test_a_night_sees_a_step_and_a_fix_that_come_with_an_edit(toy, edit):
     assert report["projects"][0]["news"]["fixed"] == [incident["id"]]
 
 
-def test_a_benchmark_that_was_deleted_raises_no_alarm(toy):
+def test_a_benchmark_that_was_deleted_ends_its_alarm_and_closes_its_issue(toy, github):
+    toy.suite("import toy\ndef track_cost(): return toy.COST")
+    toy.configure(stepwatch={"source_dirs": ["src"], "notify": {"github_issues": True}})
     toy.stepwatch("run", toy.commit(10), toy.commit(20))
+    (incident,) = regressions(night(toy, status=1))
     toy.suite("def track_unrelated():\n    return 7")
-    toy.stepwatch("run", toy.commit(20))
-    assert "no longer measured" in toy.stepwatch("detect", "--check").stdout
+    toy.commit(20)
+    text = toy.stepwatch("nightly", "--check").stdout
+    assert f"[{incident['id']}] These series are no longer measured" in text
+    assert [each["state"] for each in github.issues] == ["closed"]
+    assert night(toy)["notifications"]["sent"] == []
 
 
 @pytest.mark.parametrize(("cost", "reads", "state"), [(10, 2, "fixed"), (20, 0.5, "open")])

@@ -1,8 +1,8 @@
 """All that detection has to say about one store."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 from stepwatch.analysis.detect.bisection_feedback import Refutations
 from stepwatch.analysis.detect.changes import Change, NoChange
@@ -48,31 +48,36 @@ class Findings:
     def former_ids(self, incident: Incident) -> list[str]:
         """The ids that lead to an incident, as they were merged with it or it was split off."""
         merged = [each.id for each in self.former if incident in each.successors]
-        return merged + [incident.split_from] * bool(incident.split_from)
+        return [*merged, incident.split_from] if incident.split_from else merged
 
     def split_off(self, name: str) -> list[Incident]:
         return [incident for incident in self.incidents if incident.split_from == name]
 
 
+@dataclass(frozen=True)
+class Remembered:
+    """What the store says of its incidents, apart from the results."""
+
+    identities: dict[str, Identity] = field(default_factory=dict)
+    decisions: Sequence[Decision] = ()
+    announced: Collection[str] = ()
+    """The ids that a channel was told of."""
+
+
 def analyse(
-    table: Table,
-    timeline: Timeline,
-    project: Project | None,
-    identities: dict[str, Identity],
-    decisions: Sequence[Decision],
-    workers: int,
+    table: Table, timeline: Timeline, project: Project | None, remembered: Remembered, workers: int
 ) -> Findings:
-    history = table.history
+    history, identities = table.history, remembered.identities
     benchmarks = (next(reversed(each.values())) for each in history.benchmarks.values())
     for flaw in filter(None, map(flaw_in_sizes, benchmarks)):
         log.warning("%s", flaw)
     comparisons = Comparisons(history)
     found = _on_all_lines(table, timeline, Rules(project, timeline), comparisons, workers)
-    attribution = Attribution(history, timeline, comparisons)
+    attribution = Attribution(table, timeline, comparisons)
     incidents = group_incidents(found.changes, found.unchanged, timeline, history, attribution)
-    former = identify(incidents, [*identities.values()], decisions, timeline)
-    incidents, absorbed = nested(incidents, former)
-    hold_back_unconfirmed(incidents, history)
+    former = identify(incidents, [*identities.values()], remembered.decisions, timeline)
+    incidents, former = nested(incidents, former)
+    hold_back_unconfirmed(incidents, history, remembered.announced)
     doubts = [each for each in found.unchanged if each.suspect]
     return Findings(
         table,
@@ -83,7 +88,7 @@ def analyse(
         found.breaks,
         found.seams,
         identities,
-        absorbed,
+        former,
     )
 
 

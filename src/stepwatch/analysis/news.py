@@ -34,7 +34,8 @@ def news_since(known: Mapping[str, Identity], findings: Findings) -> News:
         was = earlier(incident)
         if incident.alarms:
             (news.old if was else news.new).append(incident.id)
-            news.traced += [incident.id] * bool(was and incident.culprit and not was.traced)
+            if was and incident.culprit and not was.traced:
+                news.traced.append(incident.id)
         elif was:
             news.fixed.append(incident.id)
     absorbed = {part.id for each in findings.incidents for part in each.absorbed}

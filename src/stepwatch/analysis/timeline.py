@@ -123,6 +123,18 @@ class Timeline:
             self._commits_between[ends] = self._repository.describe(commits)
         return any(_is_copy(each, first, last) for each in self._commits_between[ends])
 
+    def has_unmeasured_copy(self, old: Sequence[str]) -> bool:
+        """Whether a rebase has put a commit of this range beyond all that was measured."""
+        first, last = (self.revisions.get(name) for name in old)
+        if not (self._repository and first and last and last.id in self.removed):
+            return False
+        for branch, commits in self._branches.items():
+            if measured := [name for name in self.revisions if name in commits]:
+                new = self._repository.first_parent_line(self._repository.resolve(branch), measured)
+                if any(_is_copy(each, first, last) for each in self._repository.describe(new)):
+                    return True
+        return False
+
     def before(self, revision: str) -> Revision | None:
         return self.revisions.get(self._lineage.before(revision) or "")
 

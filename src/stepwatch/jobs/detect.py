@@ -1,18 +1,20 @@
 """`stepwatch detect`: read a store and find what changed. Other commands start the same way."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from stepwatch.analysis.findings import Findings, analyse
+from stepwatch.analysis.findings import Findings, Remembered, analyse
 from stepwatch.analysis.recording import known_ids, records_due
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.config.project import Project
 from stepwatch.errors import NoResultsError
+from stepwatch.report.site.published import published_ids
 from stepwatch.sources.git.clones import local_repository, repository_at_hand
 from stepwatch.store.history import History
 from stepwatch.store.identities import (
+    Identity,
     read_identities,
     read_private_identities,
     write_identities,
@@ -35,6 +37,8 @@ class Results:
     store: Store
     project: Project | None = None
     repo: Path | None = None
+    site: Path | None = None
+    """Where they were published, if not in the project's own `site_dir`."""
 
     def read(self) -> tuple[Table, Timeline]:
         project = self.project
@@ -53,31 +57,53 @@ def detect(results: Results) -> Findings:
     folder = results.store.folder
     (recorded, damaged), (decisions, skipped) = read_identities(folder), read_decisions(folder)
     table.history.skipped_files += [*damaged, *skipped]
-    # The folder may hold another project's results by now.
-    private = (x for x in read_private_identities(folder) if x.span[1] in timeline.revisions)
-    known = known_ids([*private, *recorded], decisions, notices_in(folder))
-    return analyse(table, timeline, results.project, known, decisions, results.store.workers)
+    elsewhere = _ids_in(read_private_identities(folder), table)
+    site = results.site or (results.project.site_dir if results.project else None)
+    if site and not (recorded or elsewhere):
+        elsewhere = _ids_in(published_ids(site), table)
+    notices = notices_in(folder)
+    known = known_ids([*elsewhere, *recorded], decisions, notices)
+    remembered = Remembered(known, decisions, {each.id for each in notices})
+    return analyse(table, timeline, results.project, remembered, results.store.workers)
+
+
+def _ids_in(identities: Iterable[Identity], table: Table) -> list[Identity]:
+    """What is kept outside a store may be of another project, or of results that are gone."""
+    revisions, names = table.history.revisions, {x.row.benchmark for x in table.all_series()}
+    return [x for x in identities if x.span[1] in revisions and not names.isdisjoint(x.benchmarks)]
 
 
 def keep_ids(findings: Findings, folder: Path, *, privately: bool = False) -> None:
     """Record what each id stands for, before anyone learns of it."""
-    if changed := list(records_due(findings, now())):
+    changed = list(records_due(findings, now()))
+    findings.identities.update((each.id, each) for each in changed)
+    if changed and not privately:
         try:
-            (write_private_identities if privately else write_identities)(folder, changed)
+            write_identities(folder, changed)
         except OSError as error:
-            log.warning("The incidents' ids cannot be stored, and so may change: %s", error)
-        findings.identities.update((each.id, each) for each in changed)
+            log.warning("The incidents' ids cannot be put in the store: %s", error)
+            privately = True
+    if changed and privately:
+        try:
+            write_private_identities(folder, changed)
+        except OSError as error:
+            log.warning("The incidents' ids cannot be kept, and so may change: %s", error)
 
 
 def detect_each(
-    projects: Mapping[str, Project], repo: Path | None, *, must_find_any: bool
+    projects: Mapping[str, Project],
+    repo: Path | None,
+    *,
+    must_find_any: bool,
+    site: Path | None = None,
 ) -> dict[str, Findings]:
     """Of the projects that have results. `repo` is a clone of the first."""
     findings, lacking = {}, []
+    site = site or next(iter(projects.values())).site_dir
     for number, (name, project) in enumerate(projects.items()):
         try:
             findings[name] = detect(
-                Results(Store(project.results_dir), project, None if number else repo)
+                Results(Store(project.results_dir), project, None if number else repo, site)
             )
         except NoResultsError as error:
             lacking.append(error)

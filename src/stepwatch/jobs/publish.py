@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -22,7 +23,7 @@ def site_folder(project: Project | None, out: Path | None) -> Path:
 
 def publish_folder(results: Results, out: Path | None) -> Path:
     """From a folder of results, which needs no config. Returns the front page, as do the next."""
-    findings = detect(results)
+    findings = detect(replace(results, site=site_folder(results.project, out)))
     # A folder that only stock asv has written to may be anybody's, and is left as it is.
     is_ours = any(each.recorded for each in findings.identities.values())
     is_ours |= bool(results.project or findings.table.history.batches)
@@ -38,7 +39,7 @@ def publish_folder(results: Results, out: Path | None) -> Path:
 
 def publish(projects: Mapping[str, Project], repo: Path | None, out: Path | None) -> Path:
     """One site for the projects that have results. `repo` is a clone of the first."""
-    findings = detect_each(projects, repo, must_find_any=True)
+    findings = detect_each(projects, repo, must_find_any=True, site=out)
     for name, found in findings.items():
         keep_ids(found, projects[name].results_dir)
     return publish_findings(projects, findings, out)

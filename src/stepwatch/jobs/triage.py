@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from stepwatch.analysis.findings import Findings
-from stepwatch.analysis.incidents.identity import Former
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.errors import UsageError
 from stepwatch.jobs.detect import Results, detect, keep_ids
@@ -35,6 +34,7 @@ def triage(results: Results, ids: Sequence[str], action: str, note: str) -> list
             benchmarks=tuple(sorted(incident.benchmarks)),
             size=incident.size,
             note=note.encode(errors="replace").decode(),
+            given=findings.identities[incident.id].given,
         )
         write_decision(results.store.folder, incident.decision)
     return chosen
@@ -42,11 +42,12 @@ def triage(results: Results, ids: Sequence[str], action: str, note: str) -> list
 
 def find_incident(findings: Findings, name: str) -> Incident:
     """By its id, or by one that leads to it alone."""
-    known = [Former(each.id, "merged", [each]) for each in findings.incidents]
-    found = [each for each in (*known, *findings.former) if each.id.startswith(name)]
-    if len(name) < _SHORTEST_PREFIX or len(found) != 1:
-        problem = "is too short to name one incident" if found else "is not the id of any incident"
+    found = [each for each in findings.incidents if each.id.startswith(name)]
+    former = [each for each in findings.former if each.id.startswith(name)]
+    if len(name) < _SHORTEST_PREFIX or len(found) + len(former) != 1:
+        problem = "is too short to name one incident"
+        problem = problem if found or former else "is not the id of any incident"
         raise UsageError(f"{name!r} {problem}. `stepwatch detect --all` lists them, in brackets.")
-    if len(found[0].successors) != 1:
-        raise UsageError(f"{found[0].id} is no incident any more. {wording.fate_of(found[0])}")
-    return found[0].successors[0]
+    if former and len(former[0].successors) != 1:
+        raise UsageError(f"{former[0].id} is no incident any more. {wording.fate_of(former[0])}")
+    return found[0] if found else former[0].successors[0]

@@ -87,7 +87,7 @@ def _news(origin: Origin, findings: Findings, notices: Sequence[Notice]) -> Iter
     told = notices_by_incident(origin, findings, notices)
     for notice in notices:
         unmatched = notice.project == origin.project and notice not in told.values()
-        if unmatched and notice.standing == "open" and _has_results_for(notice, findings):
+        if unmatched and notice.standing == "open" and _is_surely_gone(notice, findings):
             withdrawn = replace(notice, step=notice.step + 1, standing="withdrawn")
             yield News("closed", origin, None, withdrawn, notice, _former(notice, findings))
     covered = set(told)
@@ -128,8 +128,10 @@ def _latest_return(incident: Incident, told: Mapping[Incident, Notice]) -> Incid
     return None
 
 
-def _has_results_for(notice: Notice, findings: Findings) -> bool:
-    """Whether the store has the results behind a notice. If not, it cannot be withdrawn."""
+def _is_surely_gone(notice: Notice, findings: Findings) -> bool:
+    """Not if the store lacks the results behind it, or those of its commits' rebased copies."""
+    if findings.timeline.has_unmeasured_copy(notice.span):
+        return False
     measured = {
         findings.table.revisions[number]
         for series in findings.table.all_series()
@@ -150,7 +152,7 @@ def _describe(origin: Origin, incident: Incident, previous: Notice | None) -> No
         project=origin.project,
         thread=previous.thread if previous else uuid.uuid4().hex[:16],
         step=previous.step + 1 if previous else 1,
-        standing=incident.state,
+        standing="retired" if incident.state == "open" and not incident.current else incident.state,
         id=incident.id,
         kind=incident.kind,
         span=(incident.span[0].id, incident.span[1].id),

@@ -56,6 +56,8 @@ def _lines(news: News, markup: _Markup) -> Iterator[str]:
         yield wording.fate_of(news.former, heirs)
     elif incident.state == "fixed" and incident.fixed_at:
         yield f"Fixed at {linked(incident.fixed_at)} {code(incident.fixed_at.subject)}".rstrip()
+    elif news.notice.standing == "retired":
+        yield wording.NO_LONGER_MEASURED
     elif incident.state != "open":
         note = code(incident.decision.note) if incident.decision else ""
         yield f"{incident.state.capitalize()} in triage. {note}".rstrip()
@@ -82,7 +84,11 @@ def _change(incident: Incident, markup: _Markup) -> str:
     lead, others = incident.lead, len(incident.changes) - 1
     words = wording.change_in_words(lead)
     text = f"{markup.code(lead.series.row.label)} {markup.code(words) if lead.failure else words}"
-    if lead.now and lead.now.revision != lead.after:
+    if (
+        lead.now
+        and lead.now.revision != lead.after
+        and not wording.course_in_words(lead).startswith("still")
+    ):
         text += f", {wording.now_in_words(lead)}"
     return f"{text}, and {others:,} more series" if others else text
 

@@ -3,6 +3,7 @@
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.analysis.news import News
+from stepwatch.report import wording
 
 OPEN_FROM_BEFORE = "Open from before"
 
@@ -18,6 +19,21 @@ def news_in_words(news: News) -> str:
     return f"Tonight: {tonight}." + (
         f" Open from before: {len(news.old)}{traced}." if news.old else ""
     )
+
+
+def endings(findings: Findings, news: News) -> list[tuple[str, str]]:
+    """Each alarm that has ended without a fix, and why."""
+    reasons = {each.id: wording.fate_of(each) for each in findings.former}
+    reasons |= {each.id: _why_no_alarm(each) for each in findings.incidents}
+    return [(name, reasons[name]) for name in news.ended]
+
+
+def _why_no_alarm(incident: Incident) -> str:
+    if incident.is_artefact:
+        return f"It has turned out to be the {incident.cause}'s doing."
+    if incident.state == "open":
+        return wording.NO_LONGER_MEASURED
+    return f"It was {incident.state}."
 
 
 def sections_of(findings: Findings, news: News | None) -> list[tuple[str, list[Incident]]]:

@@ -19,7 +19,7 @@ from stepwatch.report.detect import incident_summary
 from stepwatch.report.formats.bisect_json import bisect_report
 from stepwatch.report.formats.json_report import detect_report, failure_report
 from stepwatch.report.formats.terminal import columns, line
-from stepwatch.report.news import OPEN_FROM_BEFORE, news_in_words, sections_of
+from stepwatch.report.news import OPEN_FROM_BEFORE, endings, news_in_words, sections_of
 from stepwatch.report.notify import notified_lines
 from stepwatch.report.run import failures_summary
 
@@ -55,8 +55,7 @@ def night_summary(night: Night) -> Iterator[Text]:
 
 def _news(news: News, findings: Findings) -> Iterator[Text]:
     yield line(f"  {news_in_words(news)}")
-    for former in (each for each in findings.former if each.id in news.ended):
-        yield line(f"  [{former.id}] {wording.fate_of(former)}")
+    yield from (line(f"  [{name}] {why}") for name, why in endings(findings, news))
     for title, incidents in sections_of(findings, news):
         yield line("")
         yield line(f"{title}:", "bold")
@@ -72,7 +71,8 @@ def _news(news: News, findings: Findings) -> Iterator[Text]:
 def _in_brief(incident: Incident) -> list[str]:
     lead = incident.lead
     standing = wording.standing_in_words(incident) or wording.change_in_words(lead)
-    return [f"[{incident.id}]", wording.row_label(lead), f"since {incident.after.label}", standing]
+    start = incident.before if incident.gradual else incident.after
+    return [f"[{incident.id}]", wording.row_label(lead), f"since {start.label}", standing]
 
 
 def duration(seconds: float) -> str:

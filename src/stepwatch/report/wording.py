@@ -17,6 +17,7 @@ from stepwatch.verdicts.size_families import family_row
 
 CHANGES_SHOWN = 8
 UNCHANGED_SHOWN = 4
+NO_LONGER_MEASURED = "These series are no longer measured, so it raises no alarm."
 
 _SCALES = {
     "seconds": [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
@@ -132,10 +133,21 @@ def now_in_words(change: Change) -> str:
     if not (now := change.now):
         return ""
     opening = "now perhaps" if now.in_doubt else "now"
-    if abs(now.size) < min(math.log1p(change.threshold), change.size / 2):
+    if _is_level(change):
         return f"{opening} level"
     stretch = Stretch(change.before, now.revision, now.size, now.ratio)
     return f"{opening} {size_in_words(stretch, now.series.benchmark.unit == 'seconds')}"
+
+
+def _is_level(change: Change) -> bool:
+    assert change.now
+    return abs(change.now.size) < min(math.log1p(change.threshold), change.size / 2)
+
+
+def course_in_words(change: Change) -> str:
+    """As in "was 67× slower, now 6.5× slower", or "still 67× slower"."""
+    was, now = change_in_words(change).partition(" (")[0], now_in_words(change)
+    return f"still {was}" if now == f"now {was}" else f"was {was}, {now}"
 
 
 def value_now(change: Change) -> str:
@@ -152,16 +164,18 @@ def standing_in_words(incident: Incident) -> str:
     if not (change and change.now) or incident.came_back or incident.is_artefact:
         return ""
     row = "" if change is incident.lead else f"{row_label(change)} "
-    was = change_in_words(change).partition(" (")[0]
     how = ""
     if change.now.measured and change.now.ratio:
         # Today's runner may be another than the step's, so give both of today's values.
         old = quantity(change.now.value / change.now.ratio, change.now.series.benchmark.unit)
         how = f", beside {old} at {change.before.label}"
+    elif change.now.across_edit:
+        how = ", with nothing measured across the benchmark's edit"
     renamed = change.now.series.row.benchmark != change.series.row.benchmark
     name = f", as {change.now.series.row.benchmark}" if renamed else ""
-    now = now_in_words(change)
-    course = f"still {was}" if now == f"now {was}" else f"was {was}, {now}"
+    course = course_in_words(change)
+    if incident.fixed_at and change.now.regressed_again:
+        course = f"fixed, and after a later regression {now_in_words(change)}"
     return f"{row}{course}: {value_now(change)}{name}{how}"
 
 
@@ -276,7 +290,7 @@ def remarks_on(incident: Incident) -> list[str]:
             f"It has come back: first seen at {first.after.label} [{first.id}], "
             f"and fixed at {first.fixed_at.label}."
         )
-    if incident.eased_at:
+    if incident.eased_at and not incident.lead.lingers_on:
         remarks.append(f"A part of it was taken back at {incident.eased_at.label}.")
     if incident.span != (incident.before, incident.after):
         remarks.append(f"Noise blurs its place: it lies within {span(*incident.span)}.")
@@ -291,7 +305,7 @@ def remarks_on(incident: Incident) -> list[str]:
     if branches := [change.lingers_on for change in incident.changes if change.lingers_on]:
         remarks.append(f"It was fixed, but not on {some_of(branches)}.")
     if incident.is_bad and incident.state == "open" and not incident.current:
-        remarks.append("These series are no longer measured, so it raises no alarm.")
+        remarks.append(NO_LONGER_MEASURED)
     if incident.unconfirmed:
         remarks.append("It is not announced until a second measurement confirms it.")
     if incident.outgrown and incident.outgrown.state != "open":

@@ -69,7 +69,7 @@ def _private_folder(results_dir: Path) -> Path:
 
 
 def read_identities(results_dir: Path) -> tuple[list[Identity], list[SkippedFile]]:
-    """The latest record of each id."""
+    """The latest record of each id. Of two clones that gave out one id, the first keeps it."""
     found: list[Identity] = []
     skipped: dict[Path, SkippedFile] = {}
     for path in sorted(results_dir.glob(f"{FOLDER}/*.jsonl")):
@@ -85,5 +85,5 @@ def read_identities(results_dir: Path) -> tuple[list[Identity], list[SkippedFile
             except UNDECODABLE as error:
                 reason = f"a line is damaged ({error}); the intact lines were read"
                 skipped.setdefault(path, SkippedFile(as_text(path), reason))
-    latest = {each.id: each for each in sorted(found, key=lambda each: each.recorded)}
-    return list(latest.values()), list(skipped.values())
+    found.sort(key=lambda each: (-each.given, each.recorded))
+    return list({each.id: each for each in found}.values()), list(skipped.values())

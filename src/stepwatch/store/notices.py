@@ -21,8 +21,9 @@ FORMAT = 1
 FOLDER = "notified"
 
 Delivery = Literal["sending", "sent", "failed"]
-Standing = Literal["open", "fixed", "accepted", "dismissed", "withdrawn", "silenced"]
-"""`withdrawn`: detection no longer finds it. `silenced`: a person closed or removed its issue."""
+Standing = Literal["open", "fixed", "accepted", "dismissed", "withdrawn", "retired", "silenced"]
+"""`withdrawn`: detection no longer finds it. `retired`: its rows are no longer measured.
+`silenced`: a person closed or removed its issue."""
 
 
 class Notice(Record, frozen=True):

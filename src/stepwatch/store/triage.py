@@ -29,6 +29,8 @@ class Decision(Record, frozen=True):
     benchmarks: tuple[str, ...]
     size: float | None = None
     note: str = ""
+    given: Moment = 0
+    """When its id was given out, which tells apart what two clones have meant by one id."""
 
 
 def write_decision(results_dir: Path, decision: Decision) -> None:
@@ -38,7 +40,7 @@ def write_decision(results_dir: Path, decision: Decision) -> None:
 
 
 def read_decisions(results_dir: Path) -> tuple[list[Decision], list[SkippedFile]]:
-    """The latest decision for each id."""
+    """The oldest first."""
     decisions, skipped = [], []
     for path in sorted(results_dir.glob(f"{_FOLDER}/*.jsonl")):
         try:
@@ -47,5 +49,4 @@ def read_decisions(results_dir: Path) -> tuple[list[Decision], list[SkippedFile]
             decisions.append(msgspec.json.decode(content, type=Decision))
         except (OSError, *UNDECODABLE) as error:
             skipped.append(SkippedFile(as_text(path), str(error)))
-    latest = {each.id: each for each in sorted(decisions, key=lambda each: each.decided)}
-    return list(latest.values()), skipped
+    return sorted(decisions, key=lambda each: each.decided), skipped

@@ -1,13 +1,17 @@
 """What bisections add to detection: they measured again, side by side, what it had only seen."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
 
 from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.detect.comparisons import ends_of
 from stepwatch.analysis.detect.track import Track
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.model.culprits import Bisection, Culprit
-from stepwatch.model.records import Lock
+from stepwatch.model.records import Lock, Round
+from stepwatch.stats.robust import median
 from stepwatch.store.history import History
 
 
@@ -57,17 +61,39 @@ def _tests(bisection: Bisection, change: Change, timeline: Timeline) -> bool:
     return change.after.id in tested and tested.issubset(span)
 
 
-def blamed_packages(track: Track, locks: Mapping[str, Lock]) -> Iterator[tuple[int, Culprit]]:
-    """Packages that made one revision differ from itself, each with the first point that had it."""
+class Arrival(NamedTuple):
+    """Of packages that made one revision differ from itself."""
 
-    def has(index: int, culprit: Culprit) -> bool:
-        lock = locks.get(track.lock_at(index) or "")
-        return bool(lock and all(lock.packages.get(p.name) == p.after for p in culprit.packages))
+    culprit: Culprit
+    first: int
+    """The index of the first point that had them."""
+    locks: tuple[str | None, str | None]
+    value: float
+
+
+def blamed_packages(track: Track, locks: Mapping[str, Lock]) -> Iterator[Arrival]:
+    def rounds(index: int) -> list[Round]:
+        # Not only those that stand: newer packages may have replaced them with no new commit.
+        revision = track.revision(index).id
+        own = [each for each in track.series.rounds(revision) if each.samples and not each.anchor]
+        return own or track.series.standing(revision)
+
+    def having(index: int, culprit: Culprit) -> list[Round]:
+        found = ((each, locks.get(each.lock or "")) for each in rounds(index))
+        return [
+            each
+            for each, lock in found
+            if lock and all(lock.packages.get(p.name) == p.after for p in culprit.packages)
+        ]
 
     for culprit in track.series.culprits:
         if culprit.packages and not (culprit.revision or culprit.failure):
-            first = index = track.index_of(culprit.after) or 0
-            while first >= 0 and has(first, culprit):
+            first = (index := track.index_of(culprit.after) or 0) + 1
+            while first and having(first - 1, culprit):
                 first -= 1
-            if 0 <= first < index:
-                yield first + 1, culprit
+            if 0 < first <= index:
+                with_them = having(first, culprit)
+                earlier = [x.lock for x in rounds(first) if x.started < with_them[0].started]
+                ends = earlier[-1] if earlier else track.lock_at(first - 1), with_them[-1].lock
+                value = median(np.array([each.value for each in with_them]))
+                yield Arrival(culprit, first, ends, value)

@@ -36,6 +36,10 @@ class Standing(NamedTuple):
     measured: bool
     """Whether these two were measured side by side. If not, the changes since were added up."""
     in_doubt: bool = False
+    across_edit: bool = False
+    """Whether its benchmark was edited since, and nothing was measured across that."""
+    regressed_again: bool = False
+    """Whether another regression has followed its fix."""
 
 
 @dataclass(eq=False)
@@ -63,6 +67,7 @@ class Change:
     exponents: tuple[float, float] | None = None
     """Only for a growth change, whose series is the largest size's and ratio of 2**exponent."""
     failure: Failure | None = None
+    only_in_raw_values: bool = False
     gradual: bool = False
     """Whether it is spread over its range, with no single step to account for it."""
     parts: tuple[Part, ...] = ()

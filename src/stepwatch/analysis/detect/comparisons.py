@@ -38,15 +38,16 @@ class Comparison:
 class Comparisons:
     def __init__(self, history: History) -> None:
         self._by_row: dict[tuple[Setting, str], list[Comparison]] = defaultdict(list)
-        self._at_culprits: dict[str, list[Comparison]] = defaultdict(list)
+        self._at_culprits: dict[str, list[tuple[Setting, Comparison]]] = defaultdict(list)
         for setting, each in (*_of_checks(history), *_of_bisections(history)):
             self._by_row[setting, each.row.label].append(each)
-            self._at_culprits[each.row.label] += [each] * (each.question == "culprit")
+            if each.question == "culprit":
+                self._at_culprits[each.row.label].append((setting, each))
 
-    def at_culprits(self, labels: Iterable[str]) -> list[Comparison]:
-        """On whichever machine, as with the bisections that found the culprits."""
+    def at_culprits(self, labels: Iterable[str]) -> list[tuple[Setting, Comparison]]:
+        """Oldest first, on whichever machine, as with the bisections that found the culprits."""
         found = (each for label in labels for each in self._at_culprits.get(label, ()))
-        return sorted(found, key=lambda each: each.finished)
+        return sorted(found, key=lambda each: each[1].finished)
 
     def of(self, setting: Setting, labels: Iterable[str]) -> list[Comparison]:
         """Oldest first, in all versions of these rows."""

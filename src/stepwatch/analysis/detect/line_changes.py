@@ -105,7 +105,7 @@ class LineJudge:
                 )
                 # Most doubts are noise. One that could have undone it is worth a word.
                 undoing = (x for x in later if -x.difference.size * now.size > now.size**2 / 2)
-                change.now = now._replace(in_doubt=any(undoing))
+                change.now = now._replace(in_doubt=now.in_doubt or any(undoing))
 
     def _detected(
         self, runner: Runner, workers: int

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
@@ -18,6 +18,12 @@ from stepwatch.stats.robust import Values
 _LONGEST_SEAM = 50
 _SIMILAR_TEXT = 0.7
 _SIMILAR_LEVEL = 1.3
+_HASH = re.compile("[0-9a-f]{16,}")
+
+
+def _signed_size(change: Change) -> float:
+    assert change.difference
+    return change.difference.size
 
 
 @dataclass(eq=False)
@@ -43,14 +49,15 @@ class RowHistory:
     def at(self, revision: Revision) -> int:
         return self.newest.line.position_of(revision) or 0
 
-    def levels(self, changes: Iterable[Change]) -> Values:
+    def levels(
+        self, changes: Iterable[Change], size_of: Callable[[Change], float] = _signed_size
+    ) -> Values:
         """What these changes add up to at each position. A gradual one is spread over its range."""
         rises = np.zeros(len(self.newest.line.revisions))
         for change in changes:
-            assert change.difference
             last = self.at(change.after)
             first = self.at(change.before) + 1 if change.gradual else last
-            rises[first : last + 1] += change.difference.size / (last + 1 - first)
+            rises[first : last + 1] += size_of(change) / (last + 1 - first)
         return rises.cumsum()
 
     def confirms(self, change: Change) -> bool:
@@ -106,7 +113,7 @@ def across_renames(
 
 def _shape(history: RowHistory) -> object:
     series = history.newest.series
-    return series.row.params, series.benchmark.type
+    return series.row.params, series.benchmark.type, series.benchmark.unit
 
 
 def _end(history: RowHistory) -> tuple[int, int]:
@@ -123,9 +130,10 @@ def _renamed(
     for new, first in newcomers.items():
         ends = before.series.benchmark, new.tracks[0].series.benchmark
         codes, names = [_code(each) for each in ends], [each.name for each in ends]
-        if before.series.row.version == new.tracks[0].series.row.version != "" or (
-            codes[0] and codes[0] == codes[1]
-        ):
+        versions = before.series.row.version, new.tracks[0].series.row.version
+        # A version that was set by hand, such as "1", may be any number of benchmarks'.
+        same_hash = versions[0] == versions[1] and _HASH.fullmatch(versions[0])
+        if same_hash or (codes[0] and codes[0] == codes[1]):
             same.append((_likeness(*names), new))
         elif _likeness(*(codes if all(codes) else names)) >= _SIMILAR_TEXT:
             last = float(before.points.values[-1])

@@ -1,7 +1,8 @@
 """Where each regression stands. It is open while the newest revision is worse than before it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from stepwatch.analysis.detect.changes import Change, Standing
 from stepwatch.analysis.detect.comparisons import Comparison
@@ -29,6 +30,61 @@ def _counts(change: Change) -> bool:
     return bool(change.difference) and not change.is_artefact
 
 
+def _scale_of(change: Change, is_positive: bool) -> Callable[[Change | Comparison], float]:
+    """Sizes that add up. Logs of ratios do, and with values of zero or less only differences do."""
+
+    def rise(event: Change | Comparison) -> float:
+        assert event.difference and change.difference
+        ends = event.levels if isinstance(event, Change) else event.difference.levels
+        if is_positive or not (ends and change.levels and change.levels[0] != change.levels[1]):
+            return event.difference.size
+        return change.difference.size * (ends[1] - ends[0]) / (change.levels[1] - change.levels[0])
+
+    return rise
+
+
+@dataclass
+class _Mending:
+    """Marks a regression as eased or fixed, from what is `left` of it after each event."""
+
+    change: Change
+    doubt: float
+    """The margin of `left`."""
+    relief: Change | None = None
+    """The latest improvement that no check has found wanting."""
+    returned: bool = False
+
+    def after_change(self, event: Change, left: float) -> None:
+        assert event.difference
+        if event is not self.change:
+            self.doubt = math.hypot(self.doubt, event.difference.margin)
+        if event.kind == "improvement":
+            self.relief = event
+        if self.change.fixed_at:
+            self.returned |= event.kind == "regression" and event.matters
+        else:
+            self._judge(left, self.relief.after if self.relief else None)
+
+    def after_check(self, check: Comparison, left: float) -> None:
+        change, self.doubt = self.change, 0.0
+        if not change.fixed_at:
+            self._judge(left, (self.relief or check).after)
+        elif not (change.fix_checked or self.returned):
+            # The fix rested on a noisy step, and this is the first look at it.
+            change.fix_checked = left < max(math.log1p(change.threshold), check.difference.margin)
+            if not change.fix_checked:
+                change.fixed_at, change.eased_at = None, change.eased_at or change.fixed_at
+        if not change.fixed_at:
+            self.relief = None
+
+    def _judge(self, left: float, place: Revision | None) -> None:
+        change, matters = self.change, math.log1p(self.change.threshold)
+        if place and left < min(max(matters, self.doubt), change.size / 2):
+            change.fixed_at, change.fix_checked = place, not self.doubt
+        began = change.eased_at or (self.relief.after if self.relief else None)
+        change.eased_at = began if left < change.size - matters else None
+
+
 class _Course:
     """How a row has moved, as one of its versions and those after it show."""
 
@@ -48,44 +104,27 @@ class _Course:
             key=lambda change: row.at(change.after),
         )
         self._levels = row.levels(self._changes)
+        self._is_positive = all(track.points.values.min() > 0 for track in row.tracks)
 
     def follow(self, change: Change) -> None:
-        row, levels = self._row, self._levels
+        row, rise = self._row, _scale_of(change, self._is_positive)
+        levels = self._levels if self._is_positive else row.levels(self._changes, rise)
         assert change.difference
-        sign, matters = math.copysign(1, change.difference.size), math.log1p(change.threshold)
+        sign, start = math.copysign(1, change.difference.size), levels[row.at(change.before)]
         # What is left of it is `levels` plus this, until a check knows better.
-        offset, doubt = -float(levels[row.at(change.before)]), change.difference.margin
+        offset, mending = -start, _Mending(change, change.difference.margin)
         check: Comparison | None = None
-        relief: Change | None = None
-        returned = False
         for position, event in self._events(change):
             if isinstance(event, Comparison):
-                check, doubt = event, 0.0
-                size = event.difference.size + levels[row.at(event.before)]
-                offset = size - levels[row.at(change.before)] - levels[position]
+                check = event
+                offset = rise(event) + levels[row.at(event.before)] - start - levels[position]
+                mending.after_check(event, sign * (levels[position] + offset))
             else:
-                assert event.difference
-                doubt = math.hypot(doubt, event.difference.margin) if event is not change else doubt
-                relief = event if event.kind == "improvement" else relief
-                returned |= bool(change.fixed_at and event.kind == "regression" and event.matters)
-            left = sign * (levels[position] + offset)
-            is_check = event is check
-            if not change.fixed_at:
-                if left < min(max(matters, doubt), change.size / 2) and (is_check or relief):
-                    change.fixed_at = relief.after if relief else event.after
-                    change.fix_checked = is_check or not doubt
-                eased = left < change.size - matters
-                began = change.eased_at or (relief.after if relief else None)
-                change.eased_at = began if eased else None
-            elif check and is_check and not (change.fix_checked or returned):
-                # The fix rested on a noisy step, and this is the first look at it.
-                change.fix_checked = left < max(matters, check.difference.margin)
-                if not change.fix_checked:
-                    change.fixed_at, change.eased_at = None, change.eased_at or change.fixed_at
-            if is_check and not change.fixed_at:
-                relief = None
-        change.fix_checked |= returned
-        self._stand(change, float(levels[-1] + offset), check)
+                mending.after_change(event, sign * (levels[position] + offset))
+        change.fix_checked |= mending.returned
+        now = self._stand(change, float(levels[-1] + offset), check)
+        is_worse = sign * now.size >= math.log1p(change.threshold)
+        change.now = now._replace(regressed_again=mending.returned and is_worse)
 
     def _events(self, change: Change) -> Iterator[tuple[int, Change | Comparison]]:
         """By position. A check comes after the changes that it spans."""
@@ -104,11 +143,13 @@ class _Course:
             return False
         if check.old_packages != (change.cause == "dependencies"):
             return False
-        if row.at(check.after) <= row.at(change.after) or first >= row.at(change.after):
+        # Packages can be mended with no new commit.
+        earliest = row.at(change.after) + (0 if check.old_packages else 1)
+        if row.at(check.after) < earliest or first >= row.at(change.after):
             return False
         return not any(c.matters and first < row.at(c.after) <= last for c in self._changes)
 
-    def _stand(self, change: Change, size: float, check: Comparison | None) -> None:
+    def _stand(self, change: Change, size: float, check: Comparison | None) -> Standing:
         row, newest = self._row, self._row.newest
         revision = newest.revision(len(newest))
         change.checked_at = check.after if check else None
@@ -120,11 +161,13 @@ class _Course:
         values = newest.points.values[newest.points.positions >= since][-_POINTS_FOR_TODAY:]
         value = median(values if len(values) else newest.points.values[-1:])
         measured = bool(check and check.after.id == revision.id)
+        if check and check.old_packages:
+            measured &= bool(check.finished >= newest.points.started[-1])
         if check and measured:
             value = (check.difference.levels or (0, value))[1]
-        has_ratio = change.difference and change.difference.interval and abs(size) < 700
-        ratio = math.exp(size) if has_ratio and value > 0 else None
-        change.now = Standing(newest.series, revision, size, ratio, value, measured)
+        ratio = math.exp(size) if self._is_positive and abs(size) < 700 else None
+        unseen = row.at(change.last) < row.at(revision) and not change.fixed_at
+        return Standing(newest.series, revision, size, ratio, value, measured, unseen, unseen)
 
     def _known_up_to(self, change: Change, check: Comparison | None) -> Revision:
         """Its fix may have come with an edit, unless something was measured across that."""

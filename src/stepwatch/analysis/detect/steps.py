@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from stepwatch.analysis.detect.bisection_feedback import blamed_packages
+from stepwatch.analysis.detect.bisection_feedback import Arrival, blamed_packages
 from stepwatch.analysis.detect.changes import Change, NoChange, Span
 from stepwatch.analysis.detect.runner_or_code import ARTEFACTS, Blame, Cause, Runner
 from stepwatch.analysis.detect.suite_changes import inputs_differ, method_differs
@@ -79,15 +79,13 @@ def find_changes(
     track, steps, striking = verdicts.track, detected.steps, verdicts.striking()
     changes = {i: _paired_change(track, VALUE, i, d) for i, d in striking.items() if d.changed}
     bounds = [0, *(step.index for step in steps), len(track)]
-    blamed = {
-        i: _change_by(track, i, culprit) for i, culprit in blamed_packages(track, history.locks)
-    }
+    blamed = [(x.first, _change_by(track, x)) for x in blamed_packages(track, history.locks)]
     for step, start, end in zip(steps, bounds, bounds[2:], strict=False):
-        if any(step.earliest <= index <= step.latest for index in blamed):
+        if any(step.earliest <= index <= step.latest for index, _ in blamed):
             continue
         if found := _unpaired_change(track, runner, verdicts, step, start, end):
             changes.setdefault(*found)
-    ordered = [c for _, c in sorted([*blamed.items(), *changes.items()], key=lambda each: each[0])]
+    ordered = [c for _, c in sorted([*blamed, *changes.items()], key=lambda each: each[0])]
     return [*ordered, *_counter_changes(track, verdicts.partners)]
 
 
@@ -121,10 +119,11 @@ def confirmed_difference(culprit: Culprit) -> Difference:
     return Difference(verdict, *numbers, error=culprit.margin / ERRORS_IN_A_MARGIN)
 
 
-def _change_by(track: Track, index: int, packages: Culprit) -> Change:
-    change = track.change(index, packages.kind, "dependencies")
-    change.difference, after = confirmed_difference(packages), float(track.points.values[index])
-    change.levels = (after / packages.ratio, after) if packages.ratio else None
+def _change_by(track: Track, arrival: Arrival) -> Change:
+    packages = arrival.culprit
+    change = track.change(arrival.first, packages.kind, "dependencies")
+    change.difference, change.locks = confirmed_difference(packages), arrival.locks
+    change.levels = (arrival.value / packages.ratio, arrival.value) if packages.ratio else None
     return change
 
 
@@ -191,6 +190,7 @@ def _unpaired_change(
     if blame.cause == "dependencies":
         change.locks = track.lock_at(step.earliest - 1), track.lock_at(step.latest)
     change.difference, change.levels = as_difference(step), (step.before, step.after)
+    change.only_in_raw_values = step.only_in_raw_values
     return index, change
 
 

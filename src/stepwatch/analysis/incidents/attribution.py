@@ -13,7 +13,8 @@ from stepwatch.analysis.timeline import Timeline
 from stepwatch.model.culprits import Bisection, Culprit
 from stepwatch.model.records import VALUE
 from stepwatch.stats.growth.exponents import GROWTH
-from stepwatch.store.history import History
+from stepwatch.store.history import Setting
+from stepwatch.store.series import Table
 
 
 class Evidence(NamedTuple):
@@ -43,11 +44,11 @@ def is_same_culprit(one: Culprit, other: Culprit) -> bool:
 
 
 class Attribution:
-    def __init__(self, history: History, timeline: Timeline, comparisons: Comparisons) -> None:
-        self._timeline, self._comparisons = timeline, comparisons
+    def __init__(self, table: Table, timeline: Timeline, comparisons: Comparisons) -> None:
+        self._table, self._timeline, self._comparisons = table, timeline, comparisons
         self._by_benchmark: dict[str, list[Bisection]] = defaultdict(list)
         self._by_ends: dict[tuple[object, ...], Culprit] = {}
-        for _, each in history.bisections:
+        for _, each in table.history.bisections:
             if each.culprits and each.metric in (VALUE, GROWTH):
                 self._by_benchmark[each.row.benchmark].append(each)
                 self._by_ends |= {(c.before.id, c.after.id, c.packages): c for c in each.culprits}
@@ -61,7 +62,7 @@ class Attribution:
         if culprit := self._latest(own, change):
             return Evidence(culprit)
         checked: dict[tuple[object, ...], tuple[Culprit, Comparison]] = {}
-        for each in self._comparisons.at_culprits(labels):
+        for each in self._checks_of(change.series.setting, labels):
             culprit = self._by_ends.get(key := (each.before.id, each.after.id, each.packages))
             if culprit and self._fits(culprit, change):
                 checked[key] = culprit, each
@@ -70,6 +71,17 @@ class Attribution:
         if explaining:
             return Evidence(max(explaining, key=lambda each: each[0] or 0)[1])
         return Evidence(cleared=tuple(culprit for share, culprit in shares if share is not None))
+
+    def _checks_of(self, own: Setting, labels: Sequence[str]) -> list[Comparison]:
+        """Its own setting's, after those of a stand-in such as the laptop that bisected it."""
+
+        def stands_in(setting: Setting) -> bool:
+            # One with a history of the row speaks for that, and may never have been slower.
+            return all(x.row.label not in labels for x in self._table.series.get(setting, ()))
+
+        found = self._comparisons.at_culprits(labels)
+        others = [each for setting, each in found if setting != own and stands_in(setting)]
+        return others + [each for setting, each in found if setting == own]
 
     def of_siblings(self, changes: Sequence[Change]) -> Culprit | None:
         """What a bisection of another row of their benchmarks found in their range."""

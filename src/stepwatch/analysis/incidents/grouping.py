@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.analysis.incidents.attribution import Attribution, Evidence
@@ -50,7 +51,9 @@ def group_incidents(
     siblings: dict[tuple[object, ...], list[NoChange]] = defaultdict(list)
     for each in unchanged:
         siblings[_family(each)].append(each)
-    newest = max((each.date for each in timeline.revisions.values()), default=0)
+    by_date = attrgetter("date")
+    # Commits retire commits, and not a release that is still the latest.
+    newest = {each.package: each.date for each in sorted(timeline.revisions.values(), key=by_date)}
 
     incidents = []
     evidence = {c: attribution.about(c) for c in changes if c.matters and not c.is_counter}
@@ -89,7 +92,8 @@ def group_incidents(
                     if culprit and not evidence[change].culprit and _could_be_other(change, culprit)
                 ],
                 current=any(
-                    not c.retired and newest - c.last.date < _RETIRED_AFTER for c in members
+                    not c.retired and newest[c.last.package] - c.last.date < _RETIRED_AFTER
+                    for c in members
                 ),
             )
         )
@@ -127,7 +131,8 @@ def _groups(evidence: Mapping[Change, Evidence], timeline: Timeline) -> list[_Gr
             continue
         group = max(fitting, key=lambda g: _affinity(g, change, known, likely))
         group.changes.append(change)
-        group.evidence += [known] * any(known)
+        if any(known):
+            group.evidence.append(known)
         group.possible = [name for name in group.possible if name in possible]
         group.likely = [name for name in group.likely if name in possible]
         group.likely = [name for name in group.likely if name in likely] or group.likely

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from stepwatch.analysis.detect.changes import Change
@@ -15,8 +15,11 @@ _MOST_DAYS = 3
 """An alarm that so many later nights could not settle is told as it is."""
 
 
-def hold_back_unconfirmed(incidents: Sequence[Incident], history: History) -> None:
-    for incident in (each for each in incidents if each.alarms and not _is_sure(each)):
+def hold_back_unconfirmed(
+    incidents: Sequence[Incident], history: History, announced: Collection[str]
+) -> None:
+    untold = (each for each in incidents if each.alarms and each.id not in announced)
+    for incident in (each for each in untold if not _is_sure(each)):
         nights = [
             watch.started
             for machine, watch in history.watches

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from stepwatch.analysis.incidents.decisions import apply_decisions
 from stepwatch.analysis.incidents.incident import Incident
-from stepwatch.analysis.incidents.matching import TWICE, Match, growth, matches
+from stepwatch.analysis.incidents.matching import Match, matches
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.model.records import digest
 from stepwatch.store.identities import Fate, Identity
@@ -30,7 +31,7 @@ def identify(
     decisions: Sequence[Decision],
     timeline: Timeline,
 ) -> list[Former]:
-    """`decisions` holds the latest one for each id, and `known` has all their ids."""
+    """`decisions` are the oldest first, and `known` has all their ids."""
     found = matches(incidents, known, timeline)
     named: dict[str, Incident] = {}
     for each, incident, _ in found:
@@ -47,7 +48,7 @@ def identify(
             incident.id = next(each for each in ids if each not in taken)
             taken.add(incident.id)
             named[incident.id] = incident
-    _apply(decisions, named, timeline)
+    apply_decisions(decisions, incidents, timeline)
     return _former(known, found, named, timeline)
 
 
@@ -59,9 +60,16 @@ def _names(incidents: Sequence[Incident]) -> Iterator[tuple[Incident, tuple[str,
         first = [c for c in incident.changes if c.seen < incident.seen + _SEEN_TOGETHER]
         largest = max(change.size for change in first)
         names = {c.series.row.benchmark for c in first if c.size >= largest / 2}
-        kind = f"gradual {incident.kind}" if incident.gradual else incident.kind
+        kind = _sort_of(incident)
         yield incident, (kind, min(names), counts[kind, min(names)])
         counts.update((kind, name) for name in names)
+
+
+def _sort_of(incident: Incident) -> str:
+    """Each is counted apart, so that finding a new sort leaves the others' ids as they were."""
+    if all(change.only_in_raw_values for change in incident.changes):
+        return f"plain {incident.kind}"
+    return f"gradual {incident.kind}" if incident.gradual else incident.kind
 
 
 def _former(
@@ -82,23 +90,3 @@ def _former(
         fate: Fate = "merged" if successors else "removed" if removed else "withdrawn"
         former.append(Former(name, fate, successors))
     return former
-
-
-def _apply(
-    decisions: Sequence[Decision], named: Mapping[str, Incident], timeline: Timeline
-) -> None:
-    for decision in decisions:
-        if incident := named.get(decision.id):
-            outgrown = growth(incident, decision.size) > TWICE
-            incident.outgrown, incident.decision = (
-                (decision, None) if outgrown else (None, decision)
-            )
-    # A range that was decided on as a whole may since have turned out to hold several incidents.
-    undecided = [each for each in named.values() if not (each.decision or each.outgrown)]
-    for decision in sorted(decisions, key=lambda each: each.decided):
-        decided = set(timeline.between(*decision.span))
-        for incident in (each for each in undecided if each.after.id in decided):
-            alike = incident.kind == decision.kind and growth(incident, decision.size) <= TWICE
-            is_new = not 0 < incident.given <= decision.decided
-            if alike and is_new and set(incident.benchmarks) <= set(decision.benchmarks):
-                incident.decision = decision

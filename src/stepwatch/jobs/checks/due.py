@@ -96,8 +96,11 @@ def _standing(findings: Findings, setting: Setting) -> Iterator[CheckRequest]:
 
 def _needs_a_look(change: Change, incident: Incident) -> bool:
     standing = change.now
-    if not standing or standing.measured or change.retired or standing.revision == change.after:
+    if not standing or standing.measured or change.retired:
         return False
+    if standing.revision == change.after:
+        locks = {each.lock for each in standing.series.standing(change.after.id)}
+        return incident.alarms and change.cause == "dependencies" and change.locks[1] not in locks
     if change.fixed_at:
         return not change.fix_checked and _is_recent(standing.series, change.fixed_at)
     is_bridged = change.last == standing.revision

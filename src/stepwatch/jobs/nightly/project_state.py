@@ -28,6 +28,7 @@ class ProjectState:
     store: Store
     visit: Visit
     clone: Path | None = None
+    site: Path | None = None
     unmatched: NoMatchError | None = None
     _findings: Findings | None = None
     _stale: bool = True
@@ -39,17 +40,18 @@ class ProjectState:
             self._stale = False
             with self.reporting_trouble(), suppress(NoResultsError):
                 self.store.refresh()
-                self._findings = detect(Results(self.store, self.project, self.clone))
+                self._findings = detect(Results(self.store, self.project, self.clone, self.site))
         return self._findings
 
     def take_stock(self) -> None:
         """Before measuring: note what was known, and keep the ids that people may have seen."""
         if findings := self.findings():
-            known = dict(findings.identities)
+            self._known = dict(findings.identities)
             keep_ids(findings, self.store.folder)
-            # A store that had no ids yet has its old incidents all the same.
-            old = (each.id for each in findings.alarms if now() - each.seen > SAME_NIGHT)
-            self._known = known or {name: findings.identities[name] for name in old}
+            if not any(each.recorded for each in self._known.values()):
+                # A store that had no record of ids yet has its old incidents all the same.
+                old = (each.id for each in findings.alarms if now() - each.seen > SAME_NIGHT)
+                self._known |= {name: findings.identities[name] for name in old}
 
     def sum_up(self) -> None:
         if findings := self.findings():

@@ -14,7 +14,7 @@ from stepwatch.report.formats.incident_markdown import (
     culprit_as_markdown,
     revision_link,
 )
-from stepwatch.report.news import news_in_words, sections_of
+from stepwatch.report.news import endings, news_in_words, sections_of
 from stepwatch.report.notify import notified_lines
 
 _TABLE_LIMIT = 50_000
@@ -48,6 +48,7 @@ def _tables(origin: Origin, found: Findings, news: News | None) -> Iterator[str]
     heading = ["Incident", "Benchmark", "Change", "Today", "Where", "Cause"]
     if news:
         yield news_in_words(news)
+        yield "\n".join(f"- {code(name)} {why}" for name, why in endings(found, news))
     for title, incidents in sections_of(found, news):
         yield f"#### {title}" if title else ""
         yield table(heading, [_row(incident, origin) for incident in incidents], _TABLE_LIMIT)
@@ -55,7 +56,8 @@ def _tables(origin: Origin, found: Findings, news: News | None) -> Iterator[str]
 
 def _row(incident: Incident, origin: Origin) -> list[str]:
     cause: str = "the runner cannot be ruled out" if incident.cause == "unknown" else incident.cause
-    cause += ", gradually" * incident.gradual
+    if incident.gradual:
+        cause += ", gradually"
     return [
         link(code(incident.id), origin.page(incident)),
         code(incident.lead.series.row.label),

@@ -85,7 +85,7 @@ class Pages:
             counts=Counter(tile.status for _, tiles in grids for tile in tiles),
         )
         self._render("badge.svg", **summary)
-        news = [each for each in newest_first if not each[1].is_artefact]
+        news = [each for each in newest_first if not (each[1].is_artefact or each[1].unconfirmed)]
         self._render("feed.xml", filed=news[:_FEED_LENGTH])
         self._render("runners.html", runners=runners)
         for page in ("benchmark.html", "compare.html", "releases.html"):

@@ -25,3 +25,5 @@ class Step:
     """Half the interval's width on that scale. Zero for an exact series."""
     is_noise: bool = False
     """Whether it is the runner's or flicker, and listed only because it is plain to see."""
+    only_in_raw_values: bool = False
+    """Whether taking out the runner hides it."""

@@ -92,7 +92,8 @@ def _plain_steps(logs: Values, level: Values, found: Sequence[Step]) -> Iterator
         margin = max(_ERRORS_IN_A_MARGIN * math.hypot(*errors), 1e-9)
         interval = math.exp(size - margin), math.exp(size + margin)
         levels = math.exp(low), math.exp(high)
-        yield Step(index, math.exp(size), interval, *levels, index, index, size, margin, is_noise)
+        numbers = math.exp(size), interval, *levels, index, index, size, margin
+        yield Step(index, *numbers, is_noise=is_noise, only_in_raw_values=True)
 
 
 def _covers(step: Step, index: int, size: float) -> bool:
