@@ -68,6 +68,7 @@ class Change:
     """Only for a growth change, whose series is the largest size's and ratio of 2**exponent."""
     failure: Failure | None = None
     only_in_raw_values: bool = False
+    """Whether it would go unseen if all the runner's ups and downs were taken out."""
     gradual: bool = False
     """Whether it is spread over its range, with no single step to account for it."""
     parts: tuple[Part, ...] = ()

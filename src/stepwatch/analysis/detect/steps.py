@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from stepwatch.analysis.detect.bisection_feedback import Arrival, blamed_packages
@@ -60,6 +61,7 @@ class Verdicts:
     def among(self, indices: Iterable[int]) -> dict[int, Difference]:
         return {i: self._amended(i, seen) for i, seen in self._judged.among(indices).items()}
 
+    @cached_property
     def striking(self) -> dict[int, Difference]:
         return self.among([*self._judged.striking(), *self._culprits])
 
@@ -76,7 +78,7 @@ class Verdicts:
 def find_changes(
     verdicts: Verdicts, runner: Runner, detected: Detected, history: History
 ) -> list[Change]:
-    track, steps, striking = verdicts.track, detected.steps, verdicts.striking()
+    track, steps, striking = verdicts.track, detected.steps, verdicts.striking
     changes = {i: _paired_change(track, VALUE, i, d) for i, d in striking.items() if d.changed}
     bounds = [0, *(step.index for step in steps), len(track)]
     blamed = [(x.first, _change_by(track, x)) for x in blamed_packages(track, history.locks)]
@@ -96,7 +98,7 @@ def find_unchanged(
     track = verdicts.track
     own = (c for c in changes if c.series is track.series and c.metric == VALUE and c.difference)
     changed = track.indices_of((c.before, c.after) for c in own)
-    doubted = (i for i, each in verdicts.striking().items() if _in_doubt(track, each))
+    doubted = (i for i, each in verdicts.striking.items() if _in_doubt(track, each))
     found = verdicts.among({*doubted, *track.indices_of(beside)}.difference(changed))
     if suspect and not verdicts.among([suspect.index]):
         doubt = dataclasses.replace(as_difference(suspect), verdict="inconclusive")
@@ -160,28 +162,33 @@ def _unpaired_change(
     track: Track, runner: Runner, verdicts: Verdicts, step: Step, start: int, end: int
 ) -> tuple[int, Change] | None:
     """What the history shows, checked against the partners that were measured there."""
-    sign = math.copysign(1, step.size)
-    nearby = verdicts.among(range(step.earliest - 1, step.latest + 2))
-    if any(each.changed and each.size * sign > 0 for each in nearby.values()):
+    around, sides = range(step.earliest - 1, step.latest + 2), (step.earliest - 1, step.latest)
+    striking = verdicts.striking
+    if any(
+        striking[i].changed and striking[i].size * step.size > 0 for i in striking.keys() & around
+    ):
         return None
     index, plausible = step.index, (step.earliest, step.latest)
-    support = {i: support_for(each, step.size) for i, each in nearby.items()}
-    best = max(support, key=support.__getitem__, default=None)
-    paired = all(i in nearby for i in range(step.earliest, step.latest + 1))
     blame = runner.blame(track.series, track.points, step, start, end)
-    sides = step.earliest - 1, step.latest
-    suite_differs = method_differs(track, *sides) or inputs_differ(track, verdicts.history, *sides)
-    enough = (blame.cause != "code") * _TELLING_SUPPORT
-    if suite_differs and blame.cause == "code":
-        blame = Blame("unknown")
-    refuted = paired and best is not None and support[best] < enough
-    if best is not None and support[best] > _TELLING_SUPPORT and blame.cause not in ARTEFACTS:
-        index, plausible = best, (min(best, step.earliest), max(best, step.latest))
-        blame = Blame("code" if len(set(partners_locks(track, best))) == 1 else "unknown")
-    elif blame.follows_the_day:
-        blame = Blame(_cause_without_code(verdicts, runner, step, start, end, blame.cause))
-    elif (refuted and not step.is_noise) or (nearby and method_differs(track, *sides)):
-        blame = Blame(_cause_without_code(verdicts, runner, step, start, end, "runner"))
+    without_code = _cause_without_code(verdicts, runner, step, start, end)
+    # Judging partners takes time, and they cannot change what nothing else could have caused.
+    if blame.cause != "runner" or without_code not in (None, "runner"):
+        nearby = verdicts.among(around)
+        support = {i: support_for(each, step.size) for i, each in nearby.items()}
+        best = max(support, key=support.__getitem__, default=None)
+        paired = all(i in nearby for i in range(step.earliest, step.latest + 1))
+        new_method = method_differs(track, *sides)
+        enough = 0 if blame.cause == "code" else _TELLING_SUPPORT
+        if blame.cause == "code" and (new_method or inputs_differ(track, verdicts.history, *sides)):
+            blame = Blame("unknown")
+        refuted = paired and best is not None and support[best] < enough
+        if best is not None and support[best] > _TELLING_SUPPORT and blame.cause not in ARTEFACTS:
+            index, plausible = best, (min(best, step.earliest), max(best, step.latest))
+            blame = Blame("code" if len(set(partners_locks(track, best))) == 1 else "unknown")
+        elif blame.follows_the_day:
+            blame = Blame(without_code or blame.cause)
+        elif (refuted and not step.is_noise) or (nearby and new_method):
+            blame = Blame(without_code or "runner")
     if blame.runners_part:
         step = _without(step, blame.runners_part)
     change = track.change(
@@ -190,7 +197,8 @@ def _unpaired_change(
     if blame.cause == "dependencies":
         change.locks = track.lock_at(step.earliest - 1), track.lock_at(step.latest)
     change.difference, change.levels = as_difference(step), (step.before, step.after)
-    change.only_in_raw_values = step.only_in_raw_values
+    with_the_batch = runner.speed.moved_with_the_batch(*track.points.positions[[*sides]])
+    change.only_in_raw_values = step.only_in_raw_values or (with_the_batch and change.is_artefact)
     return index, change
 
 
@@ -201,9 +209,9 @@ def support_for(pairs: Difference, size: float) -> float:
 
 
 def _cause_without_code(
-    verdicts: Verdicts, runner: Runner, step: Step, start: int, end: int, otherwise: Cause
-) -> Cause:
-    """The revisions are level when measured together, so something moved beneath them both."""
+    verdicts: Verdicts, runner: Runner, step: Step, start: int, end: int
+) -> Cause | None:
+    """What is known to have moved beneath both revisions, in case they are level side by side."""
     track, before, after = verdicts.track, step.earliest - 1, step.latest
     locks = track.lock_at(before), track.lock_at(after)
     if runner.hardware_differs(track.points.positions[[before]], track.points.positions[[after]]):
@@ -215,7 +223,7 @@ def _cause_without_code(
     if inputs_differ(track, verdicts.history, before, after):
         alike = runner.moved_the_others(track.series, track.points, step, start, end)
         return "runner" if alike else "suite"
-    return otherwise
+    return None
 
 
 def _without(step: Step, part: float) -> Step:

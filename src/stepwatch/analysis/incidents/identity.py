@@ -67,7 +67,7 @@ def _names(incidents: Sequence[Incident]) -> Iterator[tuple[Incident, tuple[str,
 
 def _sort_of(incident: Incident) -> str:
     """Each is counted apart, so that finding a new sort leaves the others' ids as they were."""
-    if all(change.only_in_raw_values for change in incident.changes):
+    if 2 * sum(change.only_in_raw_values for change in incident.changes) > len(incident.changes):
         return f"plain {incident.kind}"
     return f"gradual {incident.kind}" if incident.gradual else incident.kind
 
