@@ -68,12 +68,16 @@ class Runner:
         one_batch = batches[step.index - 1] == batches[step.index] != 0
         if points.values.min() <= 0 or (not step.margin and not is_timed(series)):
             return Blame(self._cause_of_untimed(points, step, before, after, one_batch))
+        others = self.speed.shifts_of_others(series, before, after)
+        common = median(others) if len(others) else step.size
+        ends = points.positions[[step.earliest - 1, step.latest]]
+        with_the_batch = is_timed(series) and self.speed.moved_with_the_batch(*ends)
+        if with_the_batch and _beside_a_runner_change(step, common, 0.0).cause == "runner":
+            return Blame("runner")
         level = self.speed.passing_level(series, points)
         logs = np.log(points.values) - (0 if level is None else level)
         if step.margin and batches_explain(logs, batches, step):
             return Blame(_runner_or_suite(step))
-
-        others = self.speed.shifts_of_others(series, before, after)
         if not is_timed(series):
             # It may be a time under another unit, or a throughput, and then it follows the runner.
             follows = len(others) and abs(median(others)) > abs(step.size) / 2
@@ -83,7 +87,6 @@ class Runner:
             ):
                 return Blame(self._cause_of_untimed(points, step, before, after, one_batch))
             return Blame("code" if one_batch else "unknown")
-        common = median(others) if len(others) else step.size
         build, build_error = _shift(self._builds[before.positions], self._builds[after.positions])
         build_moved = abs(common) > LEAST_STEP and 0.5 < build / common < 2
         if (build_moved and abs(build) > 2 * build_error) or self._hardware_explains(
@@ -92,7 +95,7 @@ class Runner:
             # Another processor suits some benchmarks better than others.
             spread = MAD_TO_SIGMA * median(np.abs(others - common)) if len(others) else 0.0
             return _beside_a_runner_change(step, common, spread)
-        if self.speed.moved_with_the_batch(*points.positions[[step.earliest - 1, step.latest]]):
+        if with_the_batch:
             return _beside_a_runner_change(step, common, 0.0)
         if len(others) and abs(common) > BEYOND_ANY_RUNNER and not one_batch:
             return Blame("unknown")  # It is no runner, but the harness can do that as well as code.

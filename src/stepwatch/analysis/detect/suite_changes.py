@@ -1,7 +1,6 @@
 """What the logs say of how two points of a series were measured."""
 
 from stepwatch.analysis.detect.track import Track
-from stepwatch.model.records import Round
 from stepwatch.store.history import History
 from stepwatch.store.in_force import attempt_behind
 
@@ -10,7 +9,7 @@ def method_differs(track: Track, before: int, after: int) -> bool:
     """Slices read lower than whole turns on a busy runner, and a fork unlike a fresh process."""
 
     def method(index: int) -> tuple[str | None, bool]:
-        rounds = _standing(track, index)
+        rounds = track.standing(index)
         return rounds[-1].launch if rounds else "asv", any(r.method == "slices" for r in rounds)
 
     return method(before) != method(after)
@@ -18,11 +17,7 @@ def method_differs(track: Track, before: int, after: int) -> bool:
 
 def inputs_differ(track: Track, history: History, before: int, after: int) -> bool:
     """Whether the suite's files or settings differ, as when a helper was edited."""
-    rounds = (r for index in (before, after) for r in _standing(track, index)[-1:])
+    rounds = (r for index in (before, after) for r in track.standing(index)[-1:])
     setting = track.series.setting
     attempts = (attempt_behind(history, setting, r.revision, r.started) for r in rounds)
     return len({attempt.inputs for attempt in attempts if attempt}) > 1
-
-
-def _standing(track: Track, index: int) -> list[Round]:
-    return track.series.standing(track.revision(index).id)

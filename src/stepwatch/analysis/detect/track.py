@@ -9,7 +9,7 @@ import numpy as np
 from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.detect.runner_or_code import Cause
 from stepwatch.analysis.timeline import Line, Points
-from stepwatch.model.records import VALUE, Kind, Revision
+from stepwatch.model.records import VALUE, Kind, Revision, Round
 from stepwatch.store.activity import Times
 from stepwatch.store.series import Numbers, Series
 
@@ -50,8 +50,17 @@ class Track:
     def owns(self, index: int) -> bool:
         return bool(self.points.positions[index] >= self.line.own_from)
 
+    def standing(self, index: int) -> list[Round]:
+        if index not in self._standing:
+            self._standing[index] = self.series.standing(self.revision(index).id)
+        return self._standing[index]
+
+    @cached_property
+    def _standing(self) -> dict[int, list[Round]]:
+        return {}
+
     def lock_at(self, index: int) -> str | None:
-        standing = self.series.standing(self.revision(index).id)
+        standing = self.standing(index)
         return standing[-1].lock if standing else None
 
     @cached_property
