@@ -71,6 +71,8 @@ def _news(news: News, findings: Findings) -> Iterator[Text]:
 def _in_brief(incident: Incident) -> list[str]:
     lead = incident.lead
     standing = wording.standing_in_words(incident) or wording.change_in_words(lead)
+    if incident.culprit:
+        standing += f". Bisection found {wording.culprit_in_words(incident.culprit)}."
     start = incident.before if incident.gradual else incident.after
     return [f"[{incident.id}]", wording.row_label(lead), f"since {start.label}", standing]
 

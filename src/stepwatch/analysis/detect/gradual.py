@@ -58,7 +58,7 @@ def _was_searched_in_vain(row: RowHistory, change: Change) -> bool:
 def _is_refuted(row: RowHistory, change: Change, rests: Sequence[Rest]) -> bool:
     """Whether the latest comparison of much the same range found next to nothing."""
     width, sign = row.width(change.span), 1 if change.kind == "regression" else -1
-    for each, size, margin in reversed(rests):
+    for each, size, margin, _ in reversed(rests):
         shared = row.overlap((each.before, each.after), change.span)
         beyond = row.at(each.after) - row.at(change.after)
         # A later revision may hold its repair.

@@ -27,6 +27,8 @@ class Rest(NamedTuple):
     comparison: Comparison
     size: float
     margin: float
+    seen: int
+    """When these two revisions first showed it."""
 
 
 def rests_of(row: RowHistory) -> list[Rest]:
@@ -58,7 +60,7 @@ def rests_of(row: RowHistory) -> list[Rest]:
         size = each.difference.size - sum(step.size for step in known)
         margin = math.hypot(each.difference.margin, *(step.margin for step in known))
         margin += _SLACK * sum(abs(step.size) for step in known)
-        rests.append(Rest(each, sign * size, margin))
+        rests.append(Rest(each, sign * size, margin, each.finished))
     return rests
 
 
@@ -85,9 +87,12 @@ def unexplained_changes(row: RowHistory, rests: Sequence[Rest]) -> Iterator[Chan
         each = rest.comparison
         if each.question == "edit":
             if each.difference.changed and abs(rest.size) > max(rest.margin, _matters(row)):
-                yield _change(row, each.before, rest, rest.size, each.finished)
+                yield _change(row, each.before, rest, rest.size, rest.seen)
         elif not (each.bisection and each.bisection.culprits):
-            from_base[each.before.id][each.after.id] = rest
+            ends = from_base[each.before.id]
+            earlier = ends.get(each.after.id)
+            shown = earlier if earlier and earlier.size >= _matters(row) else rest
+            ends[each.after.id] = rest._replace(seen=shown.seen)
     for chain in from_base.values():
         yield from _climbs(row, sorted(chain.values(), key=lambda r: row.at(r.comparison.after)))
 
@@ -107,7 +112,7 @@ def _climbs(row: RowHistory, chain: Sequence[Rest]) -> Iterator[Change]:
             elif rise > climb.size + max(rest.margin / 2, matters / 3):
                 climb = _change(row, start, rest, rise, climb.seen)
         elif rise >= matters and _stands_out(rest, rise):
-            climb = _change(row, start, rest, rise, each.finished)
+            climb = _change(row, start, rest, rise, rest.seen)
         elif rise + rest.margin / 2 < matters / 2:
             start, level = each.after, max(min(level, rest.size), 0)
     if climb:
