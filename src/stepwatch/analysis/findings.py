@@ -71,7 +71,7 @@ def analyse(
     benchmarks = (next(reversed(each.values())) for each in history.benchmarks.values())
     for flaw in filter(None, map(flaw_in_sizes, benchmarks)):
         log.warning("%s", flaw)
-    comparisons = Comparisons(history)
+    comparisons = Comparisons(history, timeline.removed)
     found = _on_all_lines(table, timeline, Rules(project, timeline), comparisons, workers)
     attribution = Attribution(table, timeline, comparisons)
     incidents = group_incidents(found.changes, found.unchanged, timeline, history, attribution)

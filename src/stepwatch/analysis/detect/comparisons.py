@@ -2,10 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from stepwatch.analysis.timeline import Line
 from stepwatch.model.checks import Question
 from stepwatch.model.culprits import Bisection, PackageChange
 from stepwatch.model.records import VALUE, Revision, Row
@@ -27,6 +28,8 @@ class Comparison:
     old_packages: bool = False
     packages: tuple[PackageChange, ...] = ()
     bisection: Bisection | None = None
+    carried_over: bool = False
+    """Whether `after` has taken the place of the commit that was measured."""
 
     def tells(self, threshold: float) -> bool:
         """Whether it is sharp enough to go by."""
@@ -36,7 +39,8 @@ class Comparison:
 
 
 class Comparisons:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, removed: Collection[str]) -> None:
+        self._removed = removed
         self._by_row: dict[tuple[Setting, str], list[Comparison]] = defaultdict(list)
         self._at_culprits: dict[str, list[tuple[Setting, Comparison]]] = defaultdict(list)
         for setting, each in (*_of_checks(history), *_of_bisections(history)):
@@ -49,10 +53,23 @@ class Comparisons:
         found = (each for label in labels for each in self._at_culprits.get(label, ()))
         return sorted(found, key=lambda each: each[1].finished)
 
-    def of(self, setting: Setting, labels: Iterable[str]) -> list[Comparison]:
-        """Oldest first, in all versions of these rows."""
-        found = (each for label in labels for each in self._by_row.get((setting, label), ()))
-        return sorted(found, key=lambda each: each.finished)
+    def along(self, line: Line, labels: Iterable[str]) -> list[Comparison]:
+        """Those whose two revisions are on a line, oldest first, in all versions of these rows."""
+        found = (each for label in labels for each in self._by_row.get((line.setting, label), ()))
+        placed = (self._carried_over(each, line) for each in found)
+        kept = (x for x in placed if None not in map(line.position_of, (x.before, x.after)))
+        return sorted(kept, key=lambda each: each.finished)
+
+    def _carried_over(self, check: Comparison, line: Line) -> Comparison:
+        """A force-push must not undo a fix that only a check of the old tip has seen."""
+        old = check.after
+        if check.question != "standing" or check.difference.changed or old.id not in self._removed:
+            return check
+        later = (x for x in line.revisions if x.date > old.date)
+        heir = next(
+            (x for x in later if (x.authored or x.date) >= (old.authored or old.date)), None
+        )
+        return replace(check, after=heir, carried_over=True) if heir else check
 
 
 def is_gradual(bisection: Bisection) -> bool:

@@ -143,12 +143,7 @@ class LineJudge:
         return bool(row.newest.points.positions[-1] < len(self.line.revisions) - 1)
 
     def _follow(self, row: RowHistory, runner: Runner) -> None:
-        line = self.line
-        row.comparisons = [
-            each
-            for each in self.comparisons.of(line.setting, row.labels)
-            if None not in (line.position_of(each.before), line.position_of(each.after))
-        ]
+        row.comparisons = self.comparisons.along(self.line, row.labels)
         if row.newest.owns(-1):
             add_gradual_changes(row, runner)
             settle(row)

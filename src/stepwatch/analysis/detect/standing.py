@@ -69,7 +69,8 @@ class _Mending:
         change, self.doubt = self.change, 0.0
         if not change.fixed_at:
             self._judge(left, (self.relief or check).after)
-        elif not (change.fix_checked or self.returned):
+            change.fix_checked &= not check.carried_over
+        elif not (change.fix_checked or self.returned or check.carried_over):
             # The fix rested on a noisy step, and this is the first look at it.
             change.fix_checked = left < max(math.log1p(change.threshold), check.difference.margin)
             if not change.fix_checked:
@@ -160,7 +161,7 @@ class _Course:
         since = max((row.at(c.after) for c in row.changes), default=0)
         values = newest.points.values[newest.points.positions >= since][-_POINTS_FOR_TODAY:]
         value = median(values if len(values) else newest.points.values[-1:])
-        measured = bool(check and check.after.id == revision.id)
+        measured = bool(check and check.after.id == revision.id and not check.carried_over)
         if check and check.old_packages:
             measured &= bool(check.finished >= newest.points.started[-1])
         if check and measured:
