@@ -51,7 +51,9 @@ def _describing(incident: Incident, host: Incident, old: Identity | None) -> Ide
     if incident.is_artefact and old and old.artefact:
         # These come and go with the noise, and an id that followed them would wander.
         return replace(old, fate=None, successors=())
-    names = [incident.lead.series.row.benchmark] if incident.is_artefact else incident.benchmarks
+    names = incident.benchmarks
+    if incident.is_artefact:
+        names = ([name for name in names if old and name in old.benchmarks] or names)[:1]
     about_the_same = old and abs(growth(incident, old.size)) < _RESIZED
     return Identity(
         format=FORMAT,

@@ -64,6 +64,11 @@ def _is_refuted(row: RowHistory, change: Change, rests: Sequence[Rest]) -> bool:
         # A later revision may hold its repair.
         if shared >= (1 - _ROOM) * width and beyond <= (0 if change.is_paired else _ROOM * width):
             expected = change.size * shared / width
+            if not each.tells(change.threshold):
+                # Too blunt for the threshold, it may still rule out a change of this size.
+                if sign * size + margin < expected:
+                    return True
+                continue
             small = sign * size < _REFUTED_BELOW * min(math.log1p(change.threshold), expected)
             return small and (change.is_paired or sign * size + margin / 2 < expected)
     return False
@@ -92,6 +97,11 @@ def _both(row: RowHistory, first: Change, second: Change) -> Change:
         kept = second if better else first
     else:
         rest = second.difference.size * min(beyond / row.width(second.span), 1)
+        if first.is_paired and second.is_paired and row.overlap(first.span, second.span):
+            # Two comparisons do not say where it lies, and it may all be in what they share.
+            if second.size < first.size + second.difference.margin:
+                return first
+            rest = 0
         size = max(first.difference.size + rest, second.difference.size, key=abs)
         margin = math.hypot(first.difference.margin, second.difference.margin)
         found, span = resized(second.difference, size, margin), (first.before, second.after)

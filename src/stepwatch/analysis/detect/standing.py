@@ -126,6 +126,8 @@ class _Course:
         now = self._stand(change, float(levels[-1] + offset), check)
         is_worse = sign * now.size >= math.log1p(change.threshold)
         change.now = now._replace(regressed_again=mending.returned and is_worse)
+        if change.fixed_at and is_worse and not (mending.returned or now.measured):
+            change.now = now._replace(in_doubt=True)  # What is left is within the steps' noise.
 
     def _events(self, change: Change) -> Iterator[tuple[int, Change | Comparison]]:
         """By position. A check comes after the changes that it spans."""

@@ -35,7 +35,7 @@ def rests_of(row: RowHistory) -> list[Rest]:
     comparisons = [
         each
         for each in row.comparisons
-        if each.question in ("baseline", "edit", "ends") and each.tells(row.newest.threshold)
+        if each.question in ("baseline", "edit", "ends") and each.difference.pairs
     ]
     # An improvement that may be the runner's must not make the rest look like a loss.
     steps = [
@@ -83,7 +83,7 @@ def _episodes(row: RowHistory, steps: Sequence[Change]) -> list[Span]:
 
 def unexplained_changes(row: RowHistory, rests: Sequence[Rest]) -> Iterator[Change]:
     from_base: dict[str, dict[str, Rest]] = defaultdict(dict)
-    for rest in rests:
+    for rest in (x for x in rests if x.comparison.tells(row.newest.threshold)):
         each = rest.comparison
         if each.question == "edit":
             if each.difference.changed and abs(rest.size) > max(rest.margin, _matters(row)):
@@ -102,21 +102,31 @@ def _climbs(row: RowHistory, chain: Sequence[Rest]) -> Iterator[Change]:
     matters = _matters(row)
     start, level = chain[0].comparison.before, 0.0
     climb: Change | None = None
+    since: list[Rest] = []
     for rest in chain:
         each, rise = rest.comparison, rest.size - level
         if climb:
             has_fallen = rise + rest.margin / 2 < climb.size / 2
             if has_fallen or not goes_on(row, climb, each.after):
                 yield climb
-                start, level, climb = each.after, max(rest.size, 0), None
+                start, level, climb, since = each.after, max(rest.size, 0), None, []
             elif rise > climb.size + max(rest.margin / 2, matters / 3):
                 climb = _change(row, start, rest, rise, climb.seen)
         elif rise >= matters and _stands_out(rest, rise):
+            start = _last_before(since, level + rise / 4) or start
             climb = _change(row, start, rest, rise, rest.seen)
         elif rise + rest.margin / 2 < matters / 2:
-            start, level = each.after, max(min(level, rest.size), 0)
+            start, level, since = each.after, max(min(level, rest.size), 0), []
+        else:
+            since.append(rest)
     if climb:
         yield climb
+
+
+def _last_before(rests: Sequence[Rest], size: float) -> Revision | None:
+    """The last revision that was surely below this. The errors of earlier steps cancel here."""
+    below = (x for x in reversed(rests) if x.size + x.comparison.difference.margin / 2 < size)
+    return next((each.comparison.after for each in below), None)
 
 
 def goes_on(row: RowHistory, change: Change, revision: Revision) -> bool:

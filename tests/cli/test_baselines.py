@@ -1,0 +1,51 @@
+"""What checks against old revisions say of a row whose own history shows nothing."""
+
+import math
+
+import pytest
+from support.stores import EPOCH, HOUR, commit_id, write_nights
+
+from stepwatch.model.checks import Check, CheckedRow
+from stepwatch.model.records import Revision, Row
+from stepwatch.store.log import BatchLog, Entry
+
+
+@pytest.fixture
+def creeps(toy):
+    """The range and size of each gradual change, given checks as (base, tip, ratio, margin)."""
+
+    def revision(index):
+        return Revision(commit_id(index), EPOCH + index * 24 * HOUR)
+
+    def found(*checks, cost=lambda commit: 1):
+        write_nights(toy.results, 50, lambda _, commit, night: cost(commit), lambda night: 1)
+        log = BatchLog(toy.results, "box", "toy", {})
+        for order, (base, tip, ratio, margin) in enumerate(checks):
+            size, ends = math.log(ratio), (revision(base), revision(tip))
+            interval = math.exp(size - margin), math.exp(size + margin)
+            verdict = "higher" if size > margin else "same" if margin < 0.05 else "inconclusive"
+            row = CheckedRow(Row("time_0", "", ()), verdict, 8, size, margin, ratio, interval)
+            log.append(Entry(check=Check("baseline", "e", *ends, ends[1].date + order, (row,))))
+        index = {commit_id(each): each for each in range(50)}
+        changes = toy.json("detect", "--results", toy.results)["changes"]
+        return [
+            (index[each["before"]], index[each["after"]], round(each["ratio"], 1))
+            for each in changes
+            if each["gradual"]
+        ]
+
+    return found
+
+
+def test_a_creep_that_two_bases_have_seen_is_counted_once(creeps):
+    assert creeps((0, 30, 1.3, 0.02), (20, 45, 1.3, 0.02)) == [(0, 30, 1.3)]
+
+
+def test_a_creep_begins_at_the_last_check_that_was_level_despite_earlier_steps(creeps):
+    checks = (0, 20, 2, 0.02), (0, 30, 2, 0.02), (0, 45, 4, 0.02)
+    assert creeps(*checks, cost=lambda commit: 1 + (commit >= 10)) == [(30, 45, 2.0)]
+
+
+@pytest.mark.parametrize(("margin", "left"), [(0.08, []), (0.4, [(0, 30, 1.2)])])
+def test_a_blunt_second_look_withdraws_a_creep_if_it_rules_out_that_size(creeps, margin, left):
+    assert creeps((0, 30, 1.2, 0.03), (0, 30, 1.0, margin)) == left
