@@ -51,15 +51,17 @@ def _describing(incident: Incident, host: Incident, old: Identity | None) -> Ide
     if incident.is_artefact and old and old.artefact:
         # These come and go with the noise, and an id that followed them would wander.
         return replace(old, fate=None, successors=())
-    names = incident.benchmarks
+    names, span = incident.benchmarks, incident.span
     if incident.is_artefact:
+        # Its range may be wide enough to hold several of them.
+        span = span if old else (incident.before, incident.after)
         names = ([name for name in names if old and name in old.benchmarks] or names)[:1]
     about_the_same = old and abs(growth(incident, old.size)) < _RESIZED
     return Identity(
         format=FORMAT,
         id=incident.id,
         kind=incident.kind,
-        span=(incident.span[0].id, incident.span[1].id),
+        span=(span[0].id, span[1].id),
         benchmarks=tuple(sorted(names)),
         size=old.size if old and about_the_same else incident.size,
         lead=incident.lead.series.row.label,
