@@ -6,16 +6,18 @@ import pytest
 from support.stores import EPOCH, HOUR, commit_id, write_nights
 
 from stepwatch.model.checks import Check, CheckedRow
-from stepwatch.model.records import Revision, Row
+from stepwatch.model.culprits import Bisection, Culprit
+from stepwatch.model.records import Benchmark, Revision, Row
 from stepwatch.store.log import BatchLog, Entry
+
+
+def revision(index):
+    return Revision(commit_id(index), EPOCH + index * 24 * HOUR)
 
 
 @pytest.fixture
 def creeps(toy):
     """The range and size of each gradual change, given checks as (base, tip, ratio, margin)."""
-
-    def revision(index):
-        return Revision(commit_id(index), EPOCH + index * 24 * HOUR)
 
     def found(*checks, cost=lambda commit: 1):
         write_nights(toy.results, 50, lambda _, commit, night: cost(commit), lambda night: 1)
@@ -35,6 +37,25 @@ def creeps(toy):
         ]
 
     return found
+
+
+@pytest.mark.parametrize(
+    ("step", "at", "whole"), [(1.055, 30, 1.6), (1.055, 10, 1.5), (1.2, 30, 1.3)]
+)
+def test_a_creep_takes_in_a_step_that_is_new_and_grazes_the_threshold(toy, creeps, step, at, whole):
+    before, after = revision(at - 1), revision(at)
+    found = {
+        "size": math.log(step),
+        "ratio": step,
+        "kind": "regression",
+        "margin": 0.03,
+        "pairs": 9,
+    }
+    culprit = Culprit(before, after, **found, candidates=(after.id,))
+    asked = "b", "e", Row("time_0", "", ()), Benchmark("time_0"), "value", before, after
+    bisection = Bisection(*asked, "found", 1, True, 10, culprits=(culprit,))
+    BatchLog(toy.results, "box", "toy", {}).append(Entry(bisection=bisection))
+    assert creeps((0, 30, 1.6, 0.02)) == [(0, 30, whole)]
 
 
 def test_a_creep_that_two_bases_have_seen_is_counted_once(creeps):

@@ -23,6 +23,7 @@ from stepwatch.analysis.detect.unexplained import (
 _AS_GOOD = 0.7
 _ROOM = 0.3
 _REFUTED_BELOW = 0.8
+_SAME_NIGHT = 12 * 3_600_000
 
 
 def add_gradual_changes(row: RowHistory, runner: Runner) -> None:
@@ -37,6 +38,7 @@ def add_gradual_changes(row: RowHistory, runner: Runner) -> None:
     steps = [c for c in found if not c.gradual]
     gradual = _joined(row, [c for c in found if c.gradual and not _is_refuted(row, c, rests)])
     for change in gradual:
+        _take_in_slight_steps(row, change)
         change.parts = _parts(row, change)
     kept = [*(c for c in row.changes if not c.gradual), *steps, *gradual]
     row.changes = sorted(kept, key=lambda change: row.at(change.after))
@@ -111,6 +113,27 @@ def _both(row: RowHistory, first: Change, second: Change) -> Change:
     kept.seen = min(first.seen, second.seen)
     kept.cause = "code" if "code" in (first.cause, second.cause) else kept.cause
     return kept
+
+
+def _take_in_slight_steps(row: RowHistory, change: Change) -> None:
+    """Its largest part may graze the threshold. One that was known before it stays apart."""
+    for step in [c for c in row.changes if c.matters and not (c.gradual or c.is_artefact)]:
+        assert step.difference and change.difference
+        inside = row.overlap(step.span, change.span) == row.width(step.span)
+        slight = step.size - step.difference.margin < math.log1p(step.threshold)
+        is_new = step.seen > change.seen - _SAME_NIGHT
+        if (
+            inside
+            and slight
+            and is_new
+            and step.kind == change.kind
+            and step.size < change.size / 2
+        ):
+            size = change.difference.size + step.difference.size
+            change.difference = resized(change.difference, size, change.difference.margin)
+            if change.levels and change.ratio:
+                change.levels = change.levels[1] / change.ratio, change.levels[1]
+            row.changes.remove(step)
 
 
 def _parts(row: RowHistory, change: Change) -> tuple[Part, ...]:
