@@ -58,6 +58,12 @@ def test_a_creep_takes_in_a_step_that_is_new_and_grazes_the_threshold(toy, creep
     assert creeps((0, 30, 1.6, 0.02)) == [(0, 30, whole)]
 
 
+def test_a_creep_does_not_start_within_a_regression_that_was_fixed_since(toy, creeps):
+    checks = (0, 20, 2, 0.02), (0, 45, 1.8, 0.02)
+    assert creeps(*checks, cost=lambda commit: 1 + (10 <= commit < 25)) == [(9, 45, 1.8)]
+    toy.stepwatch("detect", "--results", toy.results, "--check", status=1)
+
+
 def test_a_creep_that_two_bases_have_seen_is_counted_once(creeps):
     assert creeps((0, 30, 1.3, 0.02), (20, 45, 1.3, 0.02)) == [(0, 30, 1.3)]
 

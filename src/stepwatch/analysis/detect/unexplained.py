@@ -114,6 +114,7 @@ def _climbs(row: RowHistory, chain: Sequence[Rest]) -> Iterator[Change]:
                 climb = _change(row, start, rest, rise, climb.seen)
         elif rise >= matters and _stands_out(rest, rise):
             start = _last_before(since, level + rise / 4) or start
+            start = _fair_start(row, start, each, rise)
             climb = _change(row, start, rest, rise, rest.seen)
         elif rise + rest.margin / 2 < matters / 2:
             start, level, since = each.after, max(min(level, rest.size), 0), []
@@ -127,6 +128,22 @@ def _last_before(rests: Sequence[Rest], size: float) -> Revision | None:
     """The last revision that was surely below this. The errors of earlier steps cancel here."""
     below = (x for x in reversed(rests) if x.size + x.comparison.difference.margin / 2 < size)
     return next((each.comparison.after for each in below), None)
+
+
+def _fair_start(row: RowHistory, start: Revision, check: Comparison, rise: float) -> Revision:
+    """One that had a regression which was fixed since would hide the loss, so go back before it."""
+    steps = (
+        c for c in row.once_each(row.changes) if c.matters and not (c.gradual or c.is_artefact)
+    )
+    inside = (c for c in steps if row.overlap(c.span, (check.before, check.after)))
+    worse_by, earliest = 0.0, start
+    for step in sorted(inside, key=lambda each: -row.at(each.after)):
+        if row.at(step.after) <= row.at(start):
+            if worse_by > -rise / 2:
+                break
+            earliest = step.span[0]
+        worse_by += step.size if step.kind == "regression" else -step.size
+    return earliest if worse_by > -rise / 2 else start
 
 
 def goes_on(row: RowHistory, change: Change, revision: Revision) -> bool:
