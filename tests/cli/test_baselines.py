@@ -40,7 +40,7 @@ def creeps(toy):
 
 
 @pytest.mark.parametrize(
-    ("step", "at", "whole"), [(1.055, 30, 1.6), (1.055, 10, 1.5), (1.2, 30, 1.3)]
+    ("step", "at", "whole"), [(1.055, 27, 1.6), (1.055, 10, 1.5), (1.2, 30, 1.3)]
 )
 def test_a_creep_takes_in_a_step_that_is_new_and_grazes_the_threshold(toy, creeps, step, at, whole):
     before, after = revision(at - 1), revision(at)
@@ -55,7 +55,12 @@ def test_a_creep_takes_in_a_step_that_is_new_and_grazes_the_threshold(toy, creep
     asked = "b", "e", Row("time_0", "", ()), Benchmark("time_0"), "value", before, after
     bisection = Bisection(*asked, "found", 1, True, 10, culprits=(culprit,))
     BatchLog(toy.results, "box", "toy", {}).append(Entry(bisection=bisection))
+    creeps()
+    toy.stepwatch("publish")
+    (first,) = toy.json("detect")["incidents"]
     assert creeps((0, 30, 1.6, 0.02)) == [(0, 30, whole)]
+    gradual = {each["id"]: each["gradual"] for each in toy.json("detect")["incidents"]}
+    assert gradual[first["id"]] == (whole == 1.6)
 
 
 def test_a_creep_does_not_start_within_a_regression_that_was_fixed_since(toy, creeps):

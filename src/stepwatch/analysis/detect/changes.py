@@ -73,6 +73,8 @@ class Change:
     """Whether it is spread over its range, with no single step to account for it."""
     parts: tuple[Part, ...] = ()
     """The largest contributors to a gradual change, of those that stand out from the noise."""
+    taken_in: tuple[str, ...] = ()
+    """The revisions at which a part of a gradual change would pass for a step."""
     other_names: tuple[str, ...] = ()
     """Of its benchmark, before or after a rename."""
     confirmed: bool = False

@@ -23,7 +23,7 @@ from stepwatch.analysis.detect.unexplained import (
 _AS_GOOD = 0.7
 _ROOM = 0.3
 _REFUTED_BELOW = 0.8
-_SAME_NIGHT = 12 * 3_600_000
+_WEEK = 7 * 86_400_000
 
 
 def add_gradual_changes(row: RowHistory, runner: Runner) -> None:
@@ -116,24 +116,28 @@ def _both(row: RowHistory, first: Change, second: Change) -> Change:
 
 
 def _take_in_slight_steps(row: RowHistory, change: Change) -> None:
-    """Its largest part may graze the threshold. One that was known before it stays apart."""
-    for step in [c for c in row.changes if c.matters and not (c.gradual or c.is_artefact)]:
+    """With luck, one of its parts passes for a step, shortly before the rest is seen."""
+    for step in [c for c in row.changes if _may_be_a_part(row, c, change)]:
         assert step.difference and change.difference
-        inside = row.overlap(step.span, change.span) == row.width(step.span)
-        slight = step.size - step.difference.margin < math.log1p(step.threshold)
-        is_new = step.seen > change.seen - _SAME_NIGHT
-        if (
-            inside
-            and slight
-            and is_new
-            and step.kind == change.kind
-            and step.size < change.size / 2
-        ):
-            size = change.difference.size + step.difference.size
-            change.difference = resized(change.difference, size, change.difference.margin)
-            if change.levels and change.ratio:
-                change.levels = change.levels[1] / change.ratio, change.levels[1]
-            row.changes.remove(step)
+        size = change.difference.size + step.difference.size
+        change.difference = resized(change.difference, size, change.difference.margin)
+        if change.levels and change.ratio:
+            change.levels = change.levels[1] / change.ratio, change.levels[1]
+        change.before = min(change.before, step.span[0], key=row.at)
+        change.span = change.reach = change.before, change.after
+        change.taken_in += (step.after.id,)
+        row.changes.remove(step)
+
+
+def _may_be_a_part(row: RowHistory, step: Change, whole: Change) -> bool:
+    if step.gradual or step.is_artefact or not step.difference or step.kind != whole.kind:
+        return False
+    grazes = step.matters and step.size - step.difference.margin < math.log1p(step.threshold)
+    near = row.at(step.after) <= row.at(whole.after) and whole.before.date - step.after.date < _WEEK
+    if not (grazes and near and step.size < whole.size and whole.seen - step.seen < _WEEK):
+        return False
+    since = (c for c in row.changes if row.at(step.after) < row.at(c.after) <= row.at(whole.before))
+    return not any(c.matters and not c.is_artefact for c in since)
 
 
 def _parts(row: RowHistory, change: Change) -> tuple[Part, ...]:

@@ -51,8 +51,9 @@ def _ranked(
         loose = (c for c in rows if c.difference and c.difference.margin and not c.is_paired)
         reach = (timeline.between(c.reach[0].id, c.reach[1].id) for c in loose)
         if incident.gradual and not known.gradual:
-            # A step at a single commit never turns into a gradual change around it.
-            plausible = overlaps and not known.fate and (len(then) > 1 or incident.after.id in then)
+            # A step at a single commit is no gradual change around it, unless that took it in.
+            places = {incident.after.id, *(name for c in rows for name in c.taken_in)}
+            plausible = overlaps and not known.fate and (len(then) > 1 or bool(places & then))
         elif known.fate == "withdrawn" or known.gradual != incident.gradual:
             plausible = overlaps and mismatch < TWICE
         else:
