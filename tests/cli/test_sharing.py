@@ -147,9 +147,7 @@ def test_no_wait_is_lost_in_whole_turns(measured, benchmark):
 def test_a_nap_as_long_as_a_slice_counts(measured):
     # The median, since a nap that starts in the instant of a stop does go on in the pause.
     samples = [x for each in measured.rounds("time_naps") for x in each["samples"]]
-    assert (
-        statistics.median(samples) >= 0.27
-    )  # It is 0.26 without the nap, and 0.28 with all of it.
+    assert statistics.median(samples) >= 0.276
 
 
 def test_each_revision_is_charged_its_own_work_alone(measured):
