@@ -2,8 +2,12 @@
 
 import random
 
+import generated_nights
 import pytest
 from support.stores import EPOCH, HOUR, commit_id, write_nights
+
+from stepwatch.jobs.detect import Results, detect
+from stepwatch.store.store import Store
 
 MINUTE = 60_000
 
@@ -112,3 +116,12 @@ def test_anchors_blame_the_dependencies_when_only_they_differ(store):
     (incident,) = store.alarms()
     assert summary([incident]) == [("regression", "dependencies", commit_id(25))]
     assert incident["dependencies"] == {"numpy": ["1", "2"]}
+
+
+def test_nights_of_any_speed_accuse_only_the_planted_commits(tmp_path):
+    plan = generated_nights.Plan(nights=120, commits=5, rows=12, rounds=2, start=EPOCH)
+    generated_nights.write_project(tmp_path, plan)
+    changes = detect(Results(Store(tmp_path / "results", may_fork=False))).changes
+    accused = {c.series.row.benchmark for c in changes if c.cause == "code" and c.matters}
+    assert accused == {generated_nights.name_of(step.row) for step in plan.steps}
+    assert not any(c.is_artefact and not c.only_in_raw_values for c in changes)

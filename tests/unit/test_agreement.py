@@ -1,10 +1,13 @@
 """Verdicts agree with the raw values, where the runner's level could make or hide a step."""
 
 import agreement
+import numpy as np
+import pytest
 from support.stores import EPOCH, HOUR, commit_id
 
 from stepwatch.jobs.detect import Results, detect
 from stepwatch.report.formats.json_report import detect_report
+from stepwatch.stats.changepoints.runner_level import lasting_part
 from stepwatch.store.store import Store
 
 MINUTE, DAY = 60_000, 24 * HOUR
@@ -36,6 +39,17 @@ def test_two_suites_measured_in_alternation_do_not_correct_each_other(store):
         values = {f"time_{i}": store.noisy(speed) for i in range(6)}
         store.write(index, values, version="new" if new else "old")
     assert report(store)["changes"] == []
+
+
+@pytest.mark.parametrize("shift", [0, -0.4])
+def test_nights_of_any_speed_leave_a_lasting_level_only_where_their_mean_moves(shift):
+    batches = np.repeat(np.arange(1, 301), 5)
+    for seed in range(5):
+        chance = np.random.default_rng(seed)
+        logs = chance.normal(0, 0.1, 301)[batches] + chance.normal(0, 0.001, len(batches))
+        level = lasting_part(logs + shift * (batches > 150), batches).level
+        assert level[-100:].mean() - level[:100].mean() == pytest.approx(shift, abs=0.06)
+        assert np.count_nonzero(np.diff(level)) <= 4
 
 
 def test_a_step_from_one_long_batch_into_many_is_reported_where_it_is(store):

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from stepwatch.analysis.detect.bisection_feedback import Arrival, blamed_packages
 from stepwatch.analysis.detect.changes import Change, NoChange, Span
 from stepwatch.analysis.detect.runner_or_code import ARTEFACTS, Blame, Cause, Runner
@@ -181,7 +183,7 @@ def _unpaired_change(
         enough = 0 if blame.cause == "code" else _TELLING_SUPPORT
         if blame.cause == "code" and (new_method or inputs_differ(track, verdicts.history, *sides)):
             blame = Blame("unknown")
-        refuted = paired and best is not None and support[best] < enough
+        refuted = paired and _support_anywhere([*support.values()], step) < enough
         if best is not None and support[best] > _TELLING_SUPPORT and blame.cause not in ARTEFACTS:
             index, plausible = best, (min(best, step.earliest), max(best, step.latest))
             blame = Blame("code" if len(set(partners_locks(track, best))) == 1 else "unknown")
@@ -206,6 +208,11 @@ def support_for(pairs: Difference, size: float) -> float:
     """The log of how much likelier the pairs are under a step of this size than under none."""
     error = max(pairs.error, 1e-9)
     return (pairs.size**2 - (pairs.size - size) ** 2) / (2 * error**2)
+
+
+def _support_anywhere(supports: Sequence[float], step: Step) -> float:
+    """For a step at one of these links. In a wide range, some link leans its way by chance."""
+    return float(np.logaddexp.reduce(supports)) - math.log(step.latest - step.earliest + 1)
 
 
 def _cause_without_code(

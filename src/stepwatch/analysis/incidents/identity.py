@@ -58,6 +58,7 @@ def _names(incidents: Sequence[Incident]) -> Iterator[tuple[Incident, tuple[str,
     for incident in sorted(incidents, key=lambda each: (each.seen, each.after.date)):
         # Faint changes come and go with new data, and other benchmarks may join later.
         first = [c for c in incident.changes if c.seen < incident.seen + _SEEN_TOGETHER]
+        first = [c for c in first if not c.only_in_raw_values] or first
         largest = max(change.size for change in first)
         names = {c.series.row.benchmark for c in first if c.size >= largest / 2}
         kind = _sort_of(incident)
@@ -67,7 +68,7 @@ def _names(incidents: Sequence[Incident]) -> Iterator[tuple[Incident, tuple[str,
 
 def _sort_of(incident: Incident) -> str:
     """Each is counted apart, so that finding a new sort leaves the others' ids as they were."""
-    if 2 * sum(change.only_in_raw_values for change in incident.changes) > len(incident.changes):
+    if all(change.only_in_raw_values for change in incident.changes):
         return f"plain {incident.kind}"
     return f"gradual {incident.kind}" if incident.gradual else incident.kind
 

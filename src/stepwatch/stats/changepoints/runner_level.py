@@ -101,17 +101,31 @@ def lasting_part(logs: Values, batches: NDArray[np.intp]) -> Lasting:
         )
 
     jumps, with_the_batch = np.zeros(len(logs)), np.zeros(len(logs), np.bool_)
-    owed, has_lasted = 0.0, False
-    for step, (brief_before, brief_after) in zip(steps, pairwise(brief), strict=True):
-        if not comes_with_the_batch(step, brief_before or brief_after):
-            jumps[step.index], has_lasted = step.size, True
-        elif has_lasted := has_lasted or not brief_before:
-            # Steps through brief stays add up to one, at the next stay that lasts.
-            owed += step.size
-            if not brief_after:
-                jumps[step.index], with_the_batch[step.index], owed = owed, True, 0.0
+    passing = np.zeros(len(logs), np.bool_)
+    for step, stays in zip(steps, pairwise(brief), strict=True):
+        if comes_with_the_batch(step, any(stays)):
+            passing[step.index] = True
+        else:
+            jumps[step.index] = step.size
+    for index, size in _steps_of_batches(logs - jumps.cumsum(), batches):
+        if passing[index] or jumps[index]:
+            jumps[index] += size
+            with_the_batch[index] = passing[index]
     lasting = np.cumsum(jumps)
     return Lasting(lasting + median(logs - lasting), with_the_batch)
+
+
+def _steps_of_batches(logs: Values, batches: NDArray[np.intp]) -> list[tuple[int, float]]:
+    """Where the ups and downs go on around another level. A usual batch counts as one point."""
+    starts = np.flatnonzero(np.diff(batches, prepend=-1))
+    ends = np.append(starts[1:], len(logs))
+    usual = round(median((ends - starts).astype(float)))
+    pieces = np.concatenate(
+        [np.arange(a, max(b - usual, a) + 1, usual) for a, b in zip(starts, ends, strict=True)]
+    )
+    levels = np.array([median(each) for each in np.split(logs, pieces[1:])])
+    lasts = range(_FEWEST_BATCHES, len(levels) - _FEWEST_BATCHES + 1)
+    return [(int(pieces[s.index]), s.size) for s in find_steps(np.exp(levels)) if s.index in lasts]
 
 
 def batches_explain(logs: Values, batches: NDArray[np.intp], step: Step) -> bool:

@@ -5,6 +5,7 @@ The runner's level is an estimate, so taking it out can make a step as well as h
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ def true_to_the_values(
 ) -> list[Step]:
     """Without the steps that taking out the runner made, and with the plain ones that it hid."""
     logs, kept = np.log(values), []
+    raw_steps = cache(lambda: find_steps(values, None, least_step))
     bounds = [0, *(step.index for step in steps), len(logs)]
     for step, start, end in zip(steps, bounds, bounds[2:], strict=False):
         shared = abs(run.lasting[step.latest] - run.lasting[step.earliest - 1]) > 0
@@ -42,7 +44,7 @@ def true_to_the_values(
             kept.append(step)
         elif shared and abs(step.size) >= _PLAIN:
             # It has the place and size of the level's own step, which are far less sure.
-            own = (s for s in find_steps(values, None, least_step) if s.size * step.size > 0)
+            own = (s for s in raw_steps() if s.size * step.size > 0)
             kept += (s for s in own if start < s.earliest and s.latest < end)
         elif not _is_contradicted(logs, run, step, start, end):
             kept.append(step)
