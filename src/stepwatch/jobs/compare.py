@@ -9,7 +9,7 @@ from pathlib import Path
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.job_results.compare import CompareResult
-from stepwatch.jobs.explain import explain_row
+from stepwatch.jobs.explain import Change, Explainer
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.comparing import Sides, glance_at, sample_until_decided
 from stepwatch.measure.deadline import Budget, OutOfTime
@@ -61,7 +61,7 @@ def compare(project: Project, request: CompareRequest) -> CompareResult:
                 seconds_left -= share - budget.left
                 budget.ends = math.inf
                 if request.explain:
-                    _explain(sampler, result, comparisons, request.profiles or project.profiles_dir)
+                    _explain(sampler, result, comparisons, bench.explainer(request.profiles))
                 result.measurements += sampler.rounds
     _check_anything_was_measured(result, request.metric)
     return result
@@ -109,7 +109,7 @@ def _sides(result: CompareResult) -> Sides:
 
 
 def _explain(
-    sampler: Sampler, result: CompareResult, comparisons: list[RowComparison], folder: Path
+    sampler: Sampler, result: CompareResult, comparisons: list[RowComparison], explainer: Explainer
 ) -> None:
     """Profile the rows that changed, then the undecided ones whose call counts moved."""
     ours = [each for each in result.worst_first() if each in comparisons and not any(each.failures)]
@@ -120,10 +120,10 @@ def _explain(
         if comparison.verdict == "inconclusive" and (calls := comparison.moved_calls):
             costlier[comparison] = calls[1] > calls[0]
     for comparison in list(costlier)[:_MOST_EXPLAINED]:
-        explanation = explain_row(
-            sampler, _sides(result), comparison.row, costlier[comparison], folder
-        )
-        result.explanations[comparison] = explanation
+        found = comparison.difference
+        levels = found.levels if found and comparison.verdict != "inconclusive" else None
+        change = Change(comparison.row, comparison.metric, costlier[comparison], levels)
+        result.explanations[comparison] = explainer.explain(sampler, _sides(result), change)
 
 
 def _check_anything_was_measured(result: CompareResult, metric: str) -> None:

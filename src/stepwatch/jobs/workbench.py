@@ -12,6 +12,7 @@ from stepwatch.config.matrix import configured_environments
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.fleet.shards import Share
+from stepwatch.jobs.explain import Explainer
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.executor import Executor
 from stepwatch.measure.machine import fingerprint, machine_name
@@ -68,6 +69,9 @@ class Workbench:
         log = BatchLog(*header, share.shard, share.split)
         log.begin()  # A shard with nothing to do must not look missing.
         return log
+
+    def explainer(self, folder: Path | None) -> Explainer:
+        return Explainer(self.uv, self.project.cache_dir, folder or self.project.profiles_dir)
 
     def releases(self, environment: Environment, *specs: str) -> list[Revision]:
         return select_releases(self.package, self.uv, environment.python, Selection(specs), {}, ())

@@ -23,6 +23,7 @@ from stepwatch.store.log import now
 log = logging.getLogger(__name__)
 
 _PROFILING_SLOWDOWN = 8
+_PROFILERS_SECONDS = 30
 _LINUX_COUNTERS = ("peak_memory", "bytes_read", "bytes_written")
 _CUDA_PARAMETER = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
 
@@ -116,11 +117,11 @@ class Executor:
             self._fresh_rows.add(row)
         return shows
 
-    def profile(self, opened: OpenRevision, row: Row, pstats_file: Path, lane: int) -> Message:
+    def profile(self, opened: OpenRevision, row: Row, view: Message) -> Message:
         benchmark = opened.benchmarks[row.benchmark]
         timeout = self._timeout(benchmark) * _PROFILING_SLOWDOWN
-        job = {"job": "profile", "pstats_file": str(pstats_file), "timeout": timeout}
-        return self._run(opened, self._message(Task(opened, row, job)), lane)
+        job = {"job": "profile", "timeout": timeout + _PROFILERS_SECONDS, **view}
+        return self._run(opened, self._message(Task(opened, row, job)), 0)
 
     def as_round(self, task: Task, reply: Message) -> Round:
         opened, benchmark = task.opened, task.benchmark

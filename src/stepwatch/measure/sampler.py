@@ -6,11 +6,10 @@ import math
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise, permutations
 from operator import mul
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -189,19 +188,13 @@ class Sampler:
             return [{} for _ in subjects]
         return self._inspector.glance(tasks)
 
-    def profile(self, row: Row, files: Mapping[Path, Subject]) -> list[Message]:
-        """Profile a row at each subject, writing to the file that is its key."""
-        tasks = list(zip(self.open(*files.values()), files, strict=True))
-        for opened, _ in tasks:
-            if (unsampled := self._failed_or_skipped(opened, row)) is not None:
-                failure = unsampled.failure
-                return [{"skipped": failure.message if failure else unsampled.skipped}] * len(tasks)
-
-        def work(task: tuple[OpenRevision, Path], lane: int) -> Message:
-            return self._executor.profile(task[0], row, task[1], lane)
-
-        replies = dict(in_lanes(work, tasks, self.lanes_for(row), self.budget))
-        return [replies[task] for task in tasks]
+    def profile(self, row: Row, subject: Subject, view: Message) -> Message:
+        """Take one view of a call, alone, since profilers need a core too."""
+        (opened,) = self.open(subject)
+        if (unsampled := self._failed_or_skipped(opened, row)) is not None:
+            failure = unsampled.failure
+            return {"skipped": failure.message if failure else unsampled.skipped}
+        return self._executor.profile(opened, row, view)
 
     def _runs_side_by_side(self, row: Row) -> bool:
         looks = self._inspector.looks(row)

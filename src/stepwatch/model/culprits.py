@@ -1,12 +1,20 @@
 """Private. What a bisection measured and found, as frozen records. They are stored as they are."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+import msgspec
 
 from stepwatch.model.records import Benchmark, Failure, Kind, Moment, Record, Revision, Round, Row
 
 Purpose = Literal["ends", "count", "locate", "confirm"]
 Outcome = Literal["found", "range", "none", "inconclusive"]
 Edit = Literal["added", "removed", "changed", ""]
+Lane = Literal["calling", "thread", "process"]
+"""The thread that makes the call, another of its process, or any of a child process."""
+Bytes = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+
+OPERATORS = "torch operator"
+"""The `file` of a suspect that is one of torch's operators."""
 
 
 class Trial(Record, frozen=True):
@@ -25,6 +33,18 @@ class Frame(Record, frozen=True):
     function: str
     file: str
     edit: Edit = ""
+    line: int = 0
+    """Where it makes the call, if that is known."""
+    code: str = ""
+
+
+class Inner(Record, frozen=True):
+    """A function further down, be it built-in or native, that holds most of a suspect's part."""
+
+    function: str
+    file: str
+    calls_before: int = 0
+    calls_after: int = 0
 
 
 class Hunk(Record, frozen=True):
@@ -44,11 +64,32 @@ class Suspect(Record, frozen=True):
     calls_before: int
     calls_after: int
     seconds: float
-    """How much more it takes in one call of the benchmark, under the profiler."""
+    """Its part of the difference in one call of the benchmark."""
     edit: Edit = ""
     callers: tuple[Frame, ...] = ()
     """The nearest first."""
     diff: tuple[Hunk, ...] = ()
+    line: int = 0
+    """The line that costs most."""
+    code: str = ""
+    runs_in: Lane = "calling"
+    waiting: bool = False
+    inside: tuple[Inner, ...] = ()
+    modules: tuple[str, ...] = ()
+    """For an import: all that came in with it."""
+    bytes_before: Bytes | None = None
+    bytes_after: Bytes | None = None
+    kept: bool = False
+    """Whether more of what it allocates is alive at the peak, in no more calls."""
+    edited_beside: tuple[Frame, ...] = ()
+    """For what is kept: the edited functions that ran, and may be holding on to it."""
+
+    @property
+    def part(self) -> float:
+        """In its explanation's unit."""
+        if self.bytes_before is None or self.bytes_after is None:
+            return self.seconds
+        return self.bytes_after - self.bytes_before
 
 
 class Call(Record, frozen=True):
@@ -58,13 +99,31 @@ class Call(Record, frozen=True):
     file: str
     seconds: tuple[float, float]
     calls: tuple[int, int]
+    """Of the function, wherever it is called."""
     callees: tuple["Call", ...] = ()
+    bytes: tuple[int, int] | None = None
+
+    @property
+    def amounts(self) -> tuple[float, float]:
+        return self.bytes or self.seconds
 
 
 class Explanation(Record, frozen=True):
     suspects: tuple[Suspect, ...] = ()
     profiles: tuple[str, ...] = ()
     tree: Call | None = None
+    unit: Literal["seconds", "bytes"] = "seconds"
+    whole: float | None = None
+    """By how much a call differs without a profiler, if that is known."""
+    unseen: tuple[str, ...] = ()
+    stacks: tuple[str, ...] = ()
+
+    @property
+    def unexplained(self) -> float | None:
+        if self.whole is None:
+            return None
+        # An operator's time lies within that of the functions.
+        return self.whole - sum(each.part for each in self.suspects if each.file != OPERATORS)
 
 
 class PackageChange(Record, frozen=True):

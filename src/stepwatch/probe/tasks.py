@@ -15,7 +15,7 @@ import sys
 import time
 from typing import Any, Callable, Optional, Tuple
 
-from . import counters, failures, gpu, heap, looking, profiles
+from . import counters, failures, gpu, heap, looking
 from .channel import Message, read_message, write_message
 from .preloading import preloaded
 from .proof import WrongCodeError, activate, prove
@@ -204,18 +204,14 @@ def _count(benchmark: Benchmark, task: Message) -> Message:
 
 
 def _profile(benchmark: Benchmark, task: Message) -> _Done:
+    from .profiling import views
+
     _select(benchmark, task)
-    with benchmark.prepared():
-        if benchmark.timeraw:
+    if benchmark.timeraw:
+        with benchmark.prepared():
             return _observe_raw(benchmark, task), None
-        benchmark.call()  # Warm up: one-off costs were not part of the timing.
-    with benchmark.prepared():
-        result = profiles.profile(benchmark.call, task["pstats_file"])
-    if "torch" in sys.modules:
-        # A benchmark that runs torch's profiler itself must not lose its explanation for it.
-        with contextlib.suppress(Exception), benchmark.prepared():
-            result["operators"] = profiles.torch_operators(benchmark.call)
-    return result, None
+    result = views.take(views.Subject(benchmark.call, benchmark.prepared, task), task)
+    return {**result, "first_is_measured": benchmark.measures_first_call}, None
 
 
 def _observe_raw(benchmark: Benchmark, task: Message) -> Message:

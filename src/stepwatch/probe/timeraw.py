@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import timeit
 
 from .channel import read_message, write_message
 from .counters import call_counter, count
-from .profiles import profile
 from .proof import WrongCodeError, prove
 
 
@@ -18,7 +18,10 @@ def count_statement(path: str) -> None:
     exec(request["setup"], namespace)
     timer = timeit.Timer(request["statement"], globals=namespace)
     if request["job"] == "profile":
-        answer = profile(lambda: timer.timeit(1), request["pstats_file"])
+        from .profiling import views
+
+        subject = views.Subject(lambda: timer.timeit(1), contextlib.nullcontext, request)
+        answer = views.take(subject, request)
     else:
         answer = count(lambda: timer.timeit(1), call_counter())
     try:

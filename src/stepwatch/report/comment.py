@@ -28,6 +28,11 @@ _LARGEST_RATIO = 1e9
 _UNITS = {"seconds": r"time(raw)?_|Time", "bytes": r"(peak)?mem_|(Peak)?Mem"}
 
 
+class _Explained(msgspec.Struct):
+    unit: Literal["seconds", "bytes"] = "seconds"
+    whole: float | None = None
+
+
 class _Row(msgspec.Struct):
     benchmark: str
     verdict: Judgement
@@ -40,6 +45,13 @@ class _Row(msgspec.Struct):
     exponents: tuple[float, float] | None = None
     failure: Failure | None = None
     explanation: tuple[Suspect, ...] = ()
+    explained: _Explained | None = None
+    unseen: tuple[str, ...] = ()
+
+    @property
+    def why(self) -> Explanation:
+        said = self.explained or _Explained()
+        return Explanation(self.explanation, unit=said.unit, whole=said.whole, unseen=self.unseen)
 
     @property
     def unit(self) -> str:
@@ -116,7 +128,7 @@ def _parts(report: CompareReport, head: str) -> Iterator[str]:
     if report.notes:
         yield block(report.notes)
     for row in (row for row in rows if row.explanation):
-        lines = (text for text, _ in details(Explanation(row.explanation), _short(report.after)))
+        lines = (text for text, _ in details(row.why, _short(report.after)))
         yield f"Why {code(row.label(several))} changed:\n\n{block(lines)}"
     if undecided:
         yield folded(f"{len(undecided):,} inconclusive", table_of(undecided))

@@ -1,52 +1,133 @@
 """An explanation in plain words."""
 
+import textwrap
+from collections import Counter
 from collections.abc import Iterator
 
 from rich.text import Text
 
-from stepwatch.model.culprits import Explanation, Suspect
+from stepwatch.model.culprits import OPERATORS, Explanation, Frame, Hunk, Inner, Suspect
 from stepwatch.report import wording
 from stepwatch.report.formats.terminal import line
 
 _CALLERS_SHOWN = 5
+_MOST_LINES = 14
+_FEWEST_OF_A_HUNK = 3
+_WORTH_A_WORD = 0.1
+_LANES = {"calling": "", "thread": " in another thread", "process": " in a child process"}
+
+
+def cost_in_words(suspect: Suspect) -> str:
+    if suspect.bytes_before is not None and suspect.bytes_after is not None:
+        return f"{wording.from_to(suspect.bytes_before, suspect.bytes_after, 'bytes')} at the peak"
+    more = "more" if suspect.seconds > 0 else "less"
+    amount = f"{wording.quantity(abs(suspect.seconds), 'seconds')} {more}"
+    return amount + " waiting" * suspect.waiting + _LANES[suspect.runs_in]
+
+
+def calls_in_words(suspect: Suspect) -> str:
+    """Empty if it was not counted."""
+    if suspect.modules:
+        return wording.counted(len(suspect.modules), "module")
+    if suspect.calls_before != suspect.calls_after:
+        return f"{suspect.calls_before:,} → {suspect.calls_after:,} calls"
+    return f"the same {wording.counted(suspect.calls_after, 'call')}" * bool(suspect.calls_after)
 
 
 def sentence(suspect: Suspect, by: str) -> str:
     """Describe a suspect in one line. `by` names what made the edits, such as "this commit"."""
-    name = suspect.function + (f" ({suspect.file})" if suspect.file else "")
-    if suspect.calls_before != suspect.calls_after:
-        cost = f"{suspect.calls_before:,} → {suspect.calls_after:,} calls"
-    else:
-        more = "more" if suspect.seconds > 0 else "less"
-        seconds = wording.quantity(abs(suspect.seconds), "seconds")
-        cost = f"{seconds} {more} in the same {wording.counted(suspect.calls_after, 'call')}"
-    parts = [f"{name}: {cost}" + (f", {suspect.edit} by {by}" if suspect.edit else "")]
+    in_bytes = suspect.bytes_after is not None
+    place = suspect.file + (f":{suspect.line}" if in_bytes and suspect.line else "")
+    parts = [calls_in_words(suspect), f"{suspect.edit} by {by}" * bool(suspect.edit)]
     edited = next((frame for frame in suspect.callers if frame.edit), None)
-    if caller := (None if suspect.edit else edited) or next(iter(suspect.callers), None):
-        parts.append(f"from {caller.function}")
-        parts += [f"which {by} {caller.edit}"] if caller.edit else []
-    return ", ".join(parts)
+    nearest = next(iter(suspect.callers), None)
+    if caller := nearest if suspect.edit or suspect.modules else edited or nearest:
+        parts.append(f"from {_place(caller) if suspect.modules else caller.function}")
+        parts.append(f"which {by} {caller.edit}" * bool(caller.edit))
+    name = suspect.function + (f" ({place})" if place else "")
+    return f"{name}: " + "; ".join(
+        filter(None, [", ".join(filter(None, parts)), cost_in_words(suspect)])
+    )
+
+
+def remarks(suspect: Suspect) -> Iterator[str]:
+    """What else is known of a suspect, the most telling first."""
+    if suspect.modules:
+        packages = Counter(module.partition(".")[0] for module in suspect.modules)
+        names = (
+            [name for name, _ in packages.most_common()] if len(packages) > 1 else suspect.modules
+        )
+        importer = next((f"`{each.code}`" for each in suspect.callers[:1] if each.code), "It")
+        yield f"{importer} brings in {wording.some_of(names)}"
+    if suspect.bytes_after is not None and suspect.code:
+        kept = ", and no longer freed" if suspect.part > 0 else ", and now freed"
+        yield f"allocated by `{suspect.code}`" + kept * suspect.kept
+    if suspect.edited_beside:
+        names = [f"{each.function} ({each.file})" for each in suspect.edited_beside]
+        yield f"the only edits that ran are in {', '.join(names)}"
+    if suspect.inside:
+        yield "mostly in " + " → ".join(map(_inner, suspect.inside))
+
+
+def balance(explanation: Explanation) -> str:
+    """How much of the whole the suspects account for. Empty if the whole is not known."""
+    whole, rest, unit = explanation.whole, explanation.unexplained, explanation.unit
+    if not whole or rest is None:
+        return ""
+    size = f"{wording.quantity(abs(whole), unit)} {'more' if whole > 0 else 'less'}"
+    text = f"The row has {size}" if unit == "bytes" else f"A call takes {size}"
+    if rest / whole >= _WORTH_A_WORD:
+        return f"{text}, of which {wording.quantity(abs(rest), unit)} are unexplained."
+    if rest / whole <= -_WORTH_A_WORD:
+        return f"{text}: other bytes went, or these are not all resident."
+    return f"{text}, which this accounts for."
 
 
 def details(explanation: Explanation, by: str) -> Iterator[tuple[str, bool]]:
-    """Lines of text, each with whether it is a main one. A piece of the diff is shown once."""
-    shown = set()
+    """Lines of text, each with whether it is a main one. The diff gets the room that is left."""
+    functions = [each for each in explanation.suspects if each.file != OPERATORS]
+    lines: list[tuple[str, bool]] = []
     for suspect in explanation.suspects:
-        yield sentence(suspect, by), True
-        if len(suspect.callers) > 1:
+        lines.append((sentence(suspect, by), True))
+        lines += [(f"  {text}", False) for text in remarks(suspect)][: 3 if len(lines) == 1 else 1]
+        if suspect is explanation.suspects[0] and len(suspect.callers) > 1:
             names = [frame.function for frame in suspect.callers[:_CALLERS_SHOWN]]
             more = ["..."] if suspect.callers[_CALLERS_SHOWN:] else []
-            yield "  " + " ← ".join([suspect.function, *names, *more]), False
-        for hunk in (each for each in suspect.diff if each not in shown):
-            shown.add(hunk)
-            yield f"  {hunk.file}:{hunk.line}", False
-            yield from ((f"    {text}", False) for text in hunk.lines)
+            lines.append(("  " + " ← ".join([suspect.function, *names, *more]), False))
     if explanation.profiles and not explanation.suspects:
-        yield "No function stands out in the profiles.", True
+        lines.append(("No function stands out from the noise.", True))
+    closing = [(text, False) for text in (balance(explanation), *explanation.unseen) if text]
+    yield from lines
+    room = _MOST_LINES - len(lines) - len(closing)
+    for hunk in dict.fromkeys(hunk for each in functions for hunk in each.diff[:1]):
+        if room > _FEWEST_OF_A_HUNK:
+            shown = _hunk_lines(hunk, room - 1)
+            yield from ((text, False) for text in (f"{hunk.file}:{hunk.line}", *shown))
+            room -= 1 + len(shown)
+    yield from closing
 
 
 def explanation_lines(explanation: Explanation, by: str, indent: str) -> Iterator[Text]:
     for text, main in details(explanation, by):
         yield line(indent + text, "" if main else "dim")
-    for side, path in zip(("before", "after"), explanation.profiles, strict=False):
-        yield line(f"{indent}Profile {side}: {path}", "dim")
+    if explanation.profiles:
+        stem = explanation.profiles[0].removesuffix("before.prof")
+        kinds = "{prof,speedscope.json}" if explanation.stacks else "prof"
+        yield line(f"{indent}Profiles: {stem}{{before,after}}.{kinds}", "dim")
+
+
+def _hunk_lines(hunk: Hunk, most: int) -> list[str]:
+    texts = [each for each in hunk.lines if each[1:].strip() and each != "..."]
+    code = textwrap.dedent("\n".join(each[1:] for each in texts)).split("\n")
+    lines = [f"  {each[0]} {text}" for each, text in zip(texts, code, strict=False)]
+    return lines if len(lines) <= most else [*lines[: most - 1], "  ..."]
+
+
+def _place(frame: Frame) -> str:
+    return f"{frame.file}:{frame.line}" if frame.line else frame.file
+
+
+def _inner(inner: Inner) -> str:
+    if inner.calls_before != inner.calls_after:
+        return f"{inner.function} ({inner.calls_before:,} → {inner.calls_after:,} calls)"
+    return inner.function + (f" ({inner.file})" if inner.file else "")

@@ -1,92 +1,84 @@
-"""Two profiles as one tree of calls, for a differential flame graph.
-
-A profile knows who called whom and no whole stacks, so a function that has several callers is
-shared out among them by their time.
-"""
+"""Two sets of stacks as one tree of calls, for a differential flame graph."""
 
 import heapq
 import itertools
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from stepwatch.analysis.profiles.profile import Cost, Function, Profile
+from stepwatch.analysis.profiles.profile import Function, Profile
+from stepwatch.analysis.profiles.stacks import LANE_NAMES, Stack, Stacks
 from stepwatch.model.culprits import Call
 
-_MOST_CALLS = 200
-_DEEPEST = 48
-_OF_THE_WHOLE = 0.004
-_TOP = Function("", "all")
+_MOST_CALLS = 400
+_OUTER, _INNER = 45, 45
+_OF_THE_WHOLE = 0.005
+_NAMED_FIRST = 20
+_LEFT_OUT = Function("", "…")
 
-_Callees = dict[Function, dict[Function, Cost]]
 
-
-@dataclass
+@dataclass(eq=False)
 class _Node:
-    path: tuple[Function, ...]
-    sides: tuple[Cost, ...]
-    children: list["_Node"] = field(default_factory=list)
+    function: Function
+    amounts: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    children: dict[Function, "_Node"] = field(default_factory=dict)
+    leads_to_a_name: bool = False
+    shown: bool = False
 
-    @property
-    def seconds(self) -> float:
-        return max(side.total for side in self.sides)
 
-    def frozen(self) -> Call:
-        before, after = self.sides
+def call_tree(
+    sides: Sequence[Stacks], profiles: Sequence[Profile], named: Collection[Function], unit: str
+) -> Call | None:
+    """The costliest calls, and before them those that lead to the functions that are `named`."""
+    top = _Node(Function("", "all"))
+    for side, stacks in enumerate(sides):
+        for stack, amount in zip(stacks.stacks, stacks.amounts.tolist(), strict=True):
+            if amount:
+                _add(top, _path(stack), side, amount, named)
+    _choose(top)
+
+    def frozen(node: _Node) -> Call:
+        before, after = node.amounts
+        was, now = (profile.calls(node.function) for profile in profiles)
+        children = sorted(node.children.values(), key=lambda each: -max(each.amounts))
         return Call(
-            self.path[-1].name,
-            self.path[-1].file,
-            seconds=(round(before.total, 7), round(after.total, 7)),
-            calls=(before.calls, after.calls),
-            callees=tuple(child.frozen() for child in self.children),
+            node.function.name,
+            node.function.file,
+            seconds=(0, 0) if unit == "bytes" else (round(before, 9), round(after, 9)),
+            calls=(was, now),
+            callees=tuple(frozen(child) for child in children if child.shown),
+            bytes=(round(before), round(after)) if unit == "bytes" else None,
         )
 
+    return frozen(top) if top.children else None
 
-def call_tree(before: Profile, after: Profile) -> Call | None:
-    """Build a tree of the calls that cost most in either profile."""
-    sides = [(profile, _callees(profile)) for profile in (before, after)]
-    totals = (sum(edge.total for edge in callees[_TOP].values()) for _, callees in sides)
-    top = _Node((_TOP,), tuple(Cost(1, 0, total) for total in totals))
-    order = itertools.count()
-    waiting: list[tuple[float, int, _Node, _Node]] = []
-    node = top
+
+def _path(stack: Stack) -> list[Function]:
+    path = [*stack.functions]
+    if len(path) > _OUTER + _INNER + 1:
+        path[_OUTER:-_INNER] = [_LEFT_OUT]
+    return [Function("", LANE_NAMES[stack.lane])] * (stack.lane != "calling") + path
+
+
+def _add(
+    node: _Node, path: Sequence[Function], side: int, amount: float, named: Collection[Function]
+) -> None:
+    last_named = max((i for i, each in enumerate(path) if each in named), default=-1)
+    node.amounts[side] += amount
+    for depth, function in enumerate(path):
+        node = node.children.setdefault(function, _Node(function))
+        node.amounts[side] += amount
+        node.leads_to_a_name |= depth <= last_named
+
+
+def _choose(top: _Node) -> None:
+    order, node = itertools.count(), top
+    waiting: list[tuple[float, int, _Node]] = []
     for _ in range(_MOST_CALLS):
-        shares = [
-            dict(_shares(node.path, cost, *side))
-            for cost, side in zip(node.sides, sides, strict=True)
-        ]
-        for callee in sorted({callee for each in shares for callee in each}):
-            child = _Node((*node.path, callee), tuple(each.get(callee, Cost()) for each in shares))
-            if child.seconds > top.seconds * _OF_THE_WHOLE and len(child.path) <= _DEEPEST:
-                heapq.heappush(waiting, (-child.seconds, next(order), node, child))
+        for child in node.children.values():
+            weight = max(child.amounts) * (_NAMED_FIRST if child.leads_to_a_name else 1)
+            if weight > max(top.amounts) * _OF_THE_WHOLE:
+                heapq.heappush(waiting, (-weight, next(order), child))
         if not waiting:
             break
-        *_, parent, node = heapq.heappop(waiting)
-        parent.children.append(node)
-    return top.frozen() if top.children else None
-
-
-def _callees(profile: Profile) -> _Callees:
-    """Map each function to its callees. Those that only the harness calls are under `_TOP`."""
-    callees: _Callees = defaultdict(dict)
-    for function, cost in profile.costs.items():
-        if function.is_harness:
-            continue
-        callers = profile.callers.get(function, {})
-        for caller, edge in callers.items():
-            callees[caller][function] = edge
-        if function.is_python and all(each.is_harness or each == function for each in callers):
-            callees[_TOP][function] = cost
-    return callees
-
-
-def _shares(
-    path: tuple[Function, ...], cost: Cost, profile: Profile, callees: _Callees
-) -> Iterator[tuple[Function, Cost]]:
-    """Yield the callees of the path's last function, each with this path's share of its cost."""
-    edges = {callee: edge for callee, edge in callees[path[-1]].items() if callee not in path}
-    everywhere = profile.cost(path[-1])
-    whole = max(everywhere.total, sum(edge.total for edge in edges.values()))
-    of_calls = min(1, cost.calls / everywhere.calls) if everywhere.calls else 1
-    for callee, edge in edges.items() if whole and cost.total else ():
-        yield callee, Cost(max(1, round(edge.calls * of_calls)), 0, edge.total * cost.total / whole)
+        *_, node = heapq.heappop(waiting)
+        node.shown = True

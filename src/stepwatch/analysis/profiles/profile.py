@@ -1,4 +1,4 @@
-"""A benchmark's profile, by function. Line numbers are no part of a function's identity."""
+"""A call's exact counts, by function. Line numbers are no part of a function's identity."""
 
 import os
 import re
@@ -7,10 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-OPERATORS = "torch operator"
-"""The `file` of a `Function` that is a torch operator."""
+from stepwatch.model.culprits import OPERATORS, Lane
 
-_HARNESS = re.compile(r"stepwatch_probe/|asv_runner/|<timeit-src>|timeit\.py")
+Reply = Mapping[str, Any]
+
+IMPORT = "import "
+"""With a module's name, it stands for running that module."""
+
+_HARNESS = re.compile(r"stepwatch_probe/|asv_runner/|<timeit-src>|timeit\.py|sitecustomize\.py")
+_COMPREHENSION = re.compile(r"(\.(<locals>\.)?<(listcomp|dictcomp|setcomp|genexpr)>)+$")
 
 
 class Function(NamedTuple):
@@ -26,6 +31,26 @@ class Function(NamedTuple):
     def is_harness(self) -> bool:
         return bool(_HARNESS.match(self.file))
 
+    @property
+    def is_import(self) -> bool:
+        return self.name.startswith(IMPORT)
+
+    @property
+    def is_import_machinery(self) -> bool:
+        return self.file.startswith(("<frozen importlib", "<frozen zipimport", "importlib/__init_"))
+
+    @property
+    def package(self) -> str:
+        return self.file.partition("/")[0]
+
+
+class Import(NamedTuple):
+    module: str
+    path: str
+    importer: str
+    """The path of the file that asked for it."""
+    line: int
+
 
 @dataclass
 class Cost:
@@ -33,59 +58,92 @@ class Cost:
     own: float = 0.0
     total: float = 0.0
 
+    def add(self, calls: int, own: float, total: float) -> None:
+        self.calls += calls
+        self.own += own
+        self.total += total
+
 
 @dataclass
-class Profile:
+class Table:
     costs: dict[Function, Cost] = field(default_factory=lambda: defaultdict(Cost))
     callers: dict[Function, dict[Function, Cost]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(Cost))
     )
-    places: dict[Function, tuple[str, int]] = field(default_factory=dict)
-    """Each function's full file path and first line."""
-    search_path: Sequence[str] = ()
 
     def cost(self, function: Function) -> Cost:
         return self.costs.get(function) or Cost()
 
-
-def read_profile(reply: Mapping[str, Any], renamed: Mapping[Function, Function] = {}) -> Profile:
-    folders = sorted(
-        (os.path.join(each, "") for each in reply["path"] if each), key=len, reverse=True
-    )
-    profile, functions = Profile(search_path=folders), []
-    for path, line, name, calls, own, total in reply["functions"]:
-        folder = next((each for each in folders if path.startswith(each)), "")
-        function = Function(path[len(folder) :], name)
-        function = renamed.get(function, function)
-        functions.append(function)
-        profile.places.setdefault(function, (path, line))
-        _add(profile.costs[function], calls, own, total)
-    for caller, callee, calls, total in reply["calls"]:
-        _add(profile.callers[functions[callee]][functions[caller]], calls, 0, total)
-    for name, calls, own in reply.get("operators", ()):
-        _add(profile.costs[Function(OPERATORS, name)], calls, own, own)
-    return profile
+    def edge(self, caller: Function, callee: Function) -> Cost:
+        return self.callers.get(callee, {}).get(caller) or Cost()
 
 
-def moved_functions(before: Profile, after: Profile) -> dict[Function, Function]:
-    """Map each function that only moved to another file to its new identity."""
+class Profile:
+    """What cProfile saw of one revision. It also names the functions of the other profilers."""
+
+    def __init__(self, reply: Reply, renamed: Mapping[Function, Function] = {}) -> None:
+        self.search_path: Sequence[str] = sorted(
+            (os.path.join(each, "") for each in reply["path"] if each), key=len, reverse=True
+        )
+        self.imports = [Import(*each) for each in reply["imports"]]
+        self.places: dict[Function, tuple[str, int]] = {}
+        """Each function's full file path, and its first line if it was counted."""
+        self.whole = Table()
+        self.lanes: dict[Lane, Table] = defaultdict(Table)
+        self._renamed = renamed
+        self._modules = {each.path: each.module for each in self.imports}
+        self._named: dict[tuple[str, str], Function] = {}
+        for table in reply["tables"]:
+            self._add(table)
+
+    def calls(self, function: Function) -> int:
+        return self.whole.cost(function).calls or int(
+            function.is_import and any(IMPORT + x.module == function.name for x in self.imports)
+        )
+
+    def function(self, path: str, name: str) -> Function:
+        """A comprehension counts as the function that it stands in."""
+        if (path, name) not in self._named:
+            folder = next((each for each in self.search_path if path.startswith(each)), "")
+            plain = _COMPREHENSION.sub("", name)
+            if plain == "<module>" and path in self._modules:
+                plain = IMPORT + self._modules[path]
+            function = Function(path[len(folder) :], plain)
+            self._named[path, name] = function = self._renamed.get(function, function)
+            self.places.setdefault(function, (path, 0))
+        return self._named[path, name]
+
+    def function_at(self, path: str, line: int, bare_name: str) -> Function:
+        """For profilers that leave a method's class out of its name."""
+        alike = (
+            (first, function)
+            for function, (file, first) in self.places.items()
+            if file == path and 0 < first <= line
+            if bare_name in (function.name.rpartition(".")[2], "<listcomp>", "<dictcomp>")
+        )
+        return max(alike, default=(0, self.function(path, bare_name)))[1]
+
+    def _add(self, table: Reply) -> None:
+        tables, functions = (self.whole, self.lanes[table["lane"]]), []
+        for path, line, name, calls, own, total in table["functions"]:
+            functions.append(function := self.function(path, name))
+            is_part = bool(_COMPREHENSION.search(name))
+            if not is_part:
+                self.places[function] = path, line
+            for each in tables:
+                each.costs[function].add(calls * (not is_part), own, total * (not is_part))
+        for caller, callee, calls, total in table["calls"]:
+            if not _COMPREHENSION.search(table["functions"][callee][2]):
+                for each in tables:
+                    each.callers[functions[callee]][functions[caller]].add(calls, 0, total)
+
+
+def read_profiles(before: Reply, after: Reply) -> tuple[Profile, Profile]:
+    """A function that only moved to another file has its new identity in both."""
+    old, new = Profile(before).whole.costs.keys(), (later := Profile(after)).whole.costs.keys()
     arrived: dict[str, list[Function]] = defaultdict(list)
-    for function in after.costs.keys() - before.costs.keys():
+    for function in new - old:
         arrived[function.name].append(function)
-    left = (each for each in before.costs.keys() - after.costs.keys() if each.name[:1] != "<")
-    return {each: arrived[each.name][0] for each in left if len(arrived[each.name]) == 1}
-
-
-def with_least_times(profiles: Sequence[Profile]) -> Profile:
-    """The first profile, with each function's minimum time over all: noise only adds time."""
-    first = profiles[0]
-    for function, cost in first.costs.items():
-        others = [each.costs[function] for each in profiles if function in each.costs]
-        cost.own, cost.total = min(each.own for each in others), min(each.total for each in others)
-    return first
-
-
-def _add(cost: Cost, calls: int, own: float, total: float) -> None:
-    cost.calls += calls
-    cost.own += own
-    cost.total += total
+    left = (each for each in old - new if each.name[:1] != "<")
+    moved = {each: arrived[each.name][0] for each in left if len(arrived[each.name]) == 1}
+    return Profile(before, moved), later

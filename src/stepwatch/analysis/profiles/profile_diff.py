@@ -1,142 +1,173 @@
-"""The few functions that account for one profile costing more than another."""
+"""The few functions that account for one set of stacks costing more than another.
+
+Counts say where a difference enters, and stacks how large it is. The stacks of a function that is
+named are set aside, so no second is counted twice.
+"""
 
 import math
-import statistics
 from collections import defaultdict
-from functools import cache
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
-from stepwatch.analysis.profiles.profile import OPERATORS, Cost, Function, Profile
+import numpy as np
+from numpy.typing import NDArray
 
+from stepwatch.analysis.profiles.profile import Function, Profile
+from stepwatch.analysis.profiles.stacks import Mask, Stack, Stacks
+from stepwatch.stats.robust import Values
+
+Numbers = NDArray[np.intp]
+
+_NONE = np.zeros(0, np.intp)
 _MORE_CALLS = 1.05
-_MORE_TIME = 1.5
-_TIMER_NOISE = 2e-4
-_OF_THE_LARGEST = 0.15
-_OF_THE_WHOLE = 0.01
-_MOST_NAMED = 4
-_MOST_OPERATORS = 2
+_ERRORS = 2.5
+_DEARER_CALLS = 1.5
+"""How much more than its other calls the extra ones may cost, and still all be put down to it."""
+_FIRMER = 1.4
+_AS_GOOD = 0.93
+
+
+class Evidence(NamedTuple):
+    profile: Profile
+    stacks: Stacks
+    drift: float
+    """By what share a function's time may differ for no reason."""
+    adds_up: bool = False
+    """Whether the calling thread's total is known, so that only its division is in doubt."""
+
+
+@dataclass(frozen=True)
+class Part:
+    function: Function
+    amount: float
+    noise: float
+    rank: float
+    by_count: bool
+    cheap: Numbers
+    costly: Numbers
+    """The stacks that it stands for on each side."""
 
 
 class ProfileDiff:
-    """What the `costly` side spends beyond the `cheap` one, in the costly side's seconds."""
-
-    def __init__(self, cheap: Profile, costly: Profile) -> None:
+    def __init__(self, cheap: Evidence, costly: Evidence) -> None:
         self._cheap, self._costly = cheap, costly
-        self._callees: dict[Function, dict[Function, Cost]] = defaultdict(dict)
-        for callee, callers in costly.callers.items():
-            for caller, cost in callers.items():
-                self._callees[caller][callee] = cost
-        self._speed = _relative_speed(cheap, costly)
+        self._shares: dict[tuple[Function | None, Function], float] = {}
 
-    def suspects(self) -> list[tuple[Function, float]]:
-        """The outermost functions that account for the extra time, each with its seconds."""
-        scores = {function: self._score(function) for function in self._costly.costs}
-        whole = max(cost.total for cost in self._costly.costs.values())
-        ranked = sorted(scores, key=lambda f: (-scores[f], -self._costly.cost(f).total))
-        functions = [each for each in ranked if each.file != OPERATORS]
-        least = max(scores[functions[0]] * _OF_THE_LARGEST, whole * _OF_THE_WHOLE)
-        candidates = [function for function in functions if scores[function] > least]
-        named = [
-            each for each in candidates if self._share_from(each, set(candidates) - {each}) < 0.7
-        ]
-        # Extra calls are firmer evidence than extra time, so they rank first unless far smaller.
-        named.sort(key=lambda each: -scores[each] * (3 if self._is_new_or_called_more(each) else 1))
-        operators = [each for each in ranked if each.file == OPERATORS and scores[each] > least]
-        chosen = [*(named or candidates)[:_MOST_NAMED], *operators[:_MOST_OPERATORS]]
-        return [(function, scores[function]) for function in chosen]
+    def parts(self, cheap: Mask, costly: Mask) -> Iterator[Part]:
+        """Among these stacks, the best first."""
+        cheap, costly = cheap.copy(), costly.copy()
+        while candidates := [*self._by_count(cheap, costly), *self._by_own_time(cheap, costly)]:
+            best = self._outermost(max(candidates, key=lambda each: each.rank), candidates)
+            yield best
+            cheap[best.cheap], costly[best.costly] = False, False
 
-    def path_to(self, function: Function) -> list[Function]:
-        """Its callers, the nearest first, along the calls that grew most.
+    def _by_count(self, cheap: Mask, costly: Mask) -> Iterator[Part]:
+        """The functions that are new, or called more often."""
+        old, new = self._cheap.stacks, self._costly.stacks
+        for function, (numbers, shares) in self._extra_work.items():
+            implied = float((new.amounts[numbers] * shares)[costly[numbers]].sum())
+            sides = _among(old.holding, function, cheap), _among(new.holding, function, costly)
+            difference, noise = self._difference(*sides)
+            is_new = self._is_new(function)
+            amount = min(difference, implied * (1 if is_new else _DEARER_CALLS))
+            if amount <= _ERRORS * noise:
+                continue
+            if is_new:
+                amount = min(amount, self._growth_around(function, sides[1], cheap, costly))
+            if amount > _ERRORS * noise:
+                firm = self._enters_a_package(function, sides[1]) if is_new else True
+                rank = self._rank(amount, sides[1]) * (_FIRMER if firm else 1)
+                yield Part(function, amount, noise, rank, True, *sides)
 
-        A profile holds no whole stacks, so the path ends at a function that many others share.
-        """
-        path = [function]
-        while callers := sorted(self._costly.callers.get(path[-1], {}).keys() - set(path)):
-            callee, edges = path[-1], self._costly.callers[path[-1]]
-            best = max(callers, key=lambda c: (self._extra_calls(c, callee), edges[c].total))
-            if self._extra_calls(best, callee) <= 0:
-                best = max(callers, key=lambda c: edges[c].total)
-                if path[1:] and edges[best].total < 0.8 * sum(edges[c].total for c in callers):
-                    break
-            path.append(best)
-        return path[1:]
+    def _by_own_time(self, cheap: Mask, costly: Mask) -> Iterator[Part]:
+        old, new = self._cheap.stacks.ending_in, self._costly.stacks.ending_in
+        for function in (each for each in new if not self._is_new(each)):
+            sides = _among(old, function, cheap), _among(new, function, costly)
+            amount, noise = self._difference(*sides)
+            if amount > _ERRORS * noise:
+                yield Part(function, amount, noise, self._rank(amount, sides[1]), False, *sides)
 
-    def _extra_calls(self, caller: Function, callee: Function) -> int:
-        before = self._cheap.callers.get(callee, {}).get(caller)
-        return self._costly.callers[callee][caller].calls - (before.calls if before else 0)
+    def _rank(self, amount: float, costly: Numbers) -> float:
+        """A wrapper holds the difference too, but among much else."""
+        return amount * math.sqrt(amount / self._costly.stacks.amounts[costly].sum())
 
-    def _score(self, function: Function) -> float:
-        before, after = self._cheap.cost(function), self._costly.cost(function)
-        if not before.calls and function.is_python:
-            return self._new_work(function, {function})
-        if after.calls > before.calls * _MORE_CALLS:
-            # From the counts, which noise does not touch. Each caller's calls have their own cost.
-            edges = self._costly.callers.get(function, {}).items()
-            by_caller = sum(
-                e.total * max(0, self._extra_calls(c, function)) / e.calls for c, e in edges
-            )
-            return min(
-                after.total * (1 - before.calls / after.calls), by_caller if edges else math.inf
-            )
-        if not function.is_python and function.file != OPERATORS:
-            return 0  # A built-in's time is charged to its callers.
-        was, now = (self._own_time(side, function) for side in (self._cheap, self._costly))
-        expected = was * self._speed
-        return now - expected if now > expected * _MORE_TIME + _TIMER_NOISE else 0
+    def _outermost(self, best: Part, candidates: list[Part]) -> Part:
+        """Of a chain of functions that say the same, the first is the one that a reader knows."""
+        stack = self._heaviest(best.costly)
+        alike = {
+            each.function: each
+            for each in candidates
+            if each.by_count and each.rank >= _AS_GOOD * best.rank
+        }
+        above = stack.functions[: stack.functions.index(best.function) + 1]
+        return next((alike[function] for function in above if function in alike), best)
 
-    def _own_time(self, profile: Profile, function: Function) -> float:
-        """A function's own time, plus that of the built-ins it calls as often as before."""
-        steady = (
-            callee
-            for callee in self._callees[function]
-            if not callee.is_python and self._extra_calls(function, callee) == 0
-        )
-        return profile.cost(function).own + sum(profile.callers[c][function].total for c in steady)
+    def _difference(self, cheap: Numbers, costly: Numbers) -> tuple[float, float]:
+        """With its standard error."""
+        amounts, errors = [], []
+        for side, numbers in ((self._cheap, cheap), (self._costly, costly)):
+            amounts.append(amount := float(side.stacks.amounts[numbers].sum()))
+            drift = side.drift * amount * (side is self._cheap)
+            errors.append(math.hypot(side.stacks.noise(numbers), drift) * _doubt(side, numbers))
+        return amounts[1] - amounts[0], math.hypot(*errors)
 
-    def _new_work(self, function: Function, seen: set[Function]) -> float:
-        """A new function's time outside old functions, so that a renamed wrapper is not blamed."""
-        work = self._costly.cost(function).own
-        for callee, edge in self._callees[function].items():
-            if not callee.is_python:
-                cost = self._costly.cost(callee)
-                grown = max(0, cost.calls - self._cheap.cost(callee).calls)
-                work += edge.total * min(1, grown / edge.calls)
-            elif callee not in seen and not self._cheap.cost(callee).calls and len(seen) < 200:
-                seen.add(callee)
-                work += self._new_work(callee, seen) * edge.calls / self._costly.cost(callee).calls
-        return work
+    def _growth_around(self, new: Function, own: Numbers, cheap: Mask, costly: Mask) -> float:
+        """At most, of its nearest old caller. A new function may only have replaced another."""
+        functions = self._heaviest(own).functions
+        callers = (f for f in reversed(functions[: functions.index(new)]) if not self._is_new(f))
+        sides = np.flatnonzero(cheap), np.flatnonzero(costly)
+        if caller := next(callers, None):
+            old, now = self._cheap.stacks.holding, self._costly.stacks.holding
+            sides = _among(old, caller, cheap), _among(now, caller, costly)
+        return sum(self._difference(*sides))
 
-    def _share_from(self, function: Function, causes: set[Function]) -> float:
-        """The share of a function's extra calls that come, even indirectly, from `causes`."""
-        open_ones: set[Function] = set()
+    def _enters_a_package(self, function: Function, own: Numbers) -> bool:
+        functions = self._heaviest(own).functions
+        above = functions[: functions.index(function)]
+        return function.is_import and all(each.package != function.package for each in above)
 
-        @cache
-        def share(callee: Function) -> float:
-            if callee in causes and self._is_new_or_called_more(callee):
-                return 1.0
-            if callee in open_ones or len(open_ones) > 100:
-                return 0.0
-            open_ones.add(callee)
-            callers = self._costly.callers.get(callee, {})
-            extra = {c: n for c in callers if (n := self._extra_calls(c, callee)) > 0}
-            found = sum(n * share(c) for c, n in extra.items()) / (sum(extra.values()) or 1)
-            open_ones.remove(callee)
-            return found
+    def _heaviest(self, costly: Numbers) -> Stack:
+        stacks = self._costly.stacks
+        return stacks.stacks[int(costly[stacks.amounts[costly].argmax()])]
 
-        if not self._is_new_or_called_more(function):
-            return 0.0
-        # An old function that costs more than the new one that calls it is the better name.
-        causes = {c for c in causes if self._score(c) >= 0.7 * self._score(function)}
-        return share(function)
+    @cached_property
+    def _extra_work(self) -> dict[Function, tuple[Numbers, Values]]:
+        """For each function, its stacks and the share of each that the counts show to be extra."""
+        found: dict[Function, dict[int, float]] = defaultdict(dict)
+        for number, stack in enumerate(self._costly.stacks.stacks):
+            beneath = 1.0
+            callers = (None, *stack.functions[:-1])
+            for caller, function in reversed([*zip(callers, stack.functions, strict=True)]):
+                if not self._is_new(function):
+                    beneath = self._extra_share(caller, function)
+                if beneath:
+                    found[function][number] = max(beneath, found[function].get(number, 0))
+        return {f: (np.array([*x]), np.array([*x.values()])) for f, x in found.items()}
 
-    def _is_new_or_called_more(self, function: Function) -> bool:
-        return self._costly.cost(function).calls > self._cheap.cost(function).calls * _MORE_CALLS
+    def _is_new(self, function: Function) -> bool:
+        return not (function in self._cheap.stacks.holding or self._cheap.profile.calls(function))
+
+    def _extra_share(self, caller: Function | None, callee: Function) -> float:
+        if (caller, callee) not in self._shares:
+            old, new = self._cheap.profile, self._costly.profile
+            before, after, share = old.calls(callee), new.calls(callee), 0.0
+            if after > before * _MORE_CALLS:
+                was, now = (x.whole.edge(caller or callee, callee).calls for x in (old, new))
+                share = min(max(now - was, 0), after - before) / now if now else 1 - before / after
+            self._shares[caller, callee] = share
+        return self._shares[caller, callee]
 
 
-def _relative_speed(cheap: Profile, costly: Profile) -> float:
-    """The runner's speed ratio, from the functions with equal call counts on both sides."""
-    ratios = [
-        cost.own / before.own
-        for function, cost in costly.costs.items()
-        if (before := cheap.cost(function)).calls == cost.calls and before.own > 2e-5
-    ]
-    return statistics.median(ratios) if len(ratios) >= 20 else 1.0
+def _among(stacks: dict[Function, Numbers], function: Function, kept: Mask) -> Numbers:
+    numbers = stacks.get(function, _NONE)
+    return numbers[kept[numbers]]
+
+
+def _doubt(side: Evidence, numbers: Numbers) -> float:
+    """What holds nearly all of a known total is nearly known."""
+    stacks = side.stacks
+    if not (side.adds_up and len(numbers) and stacks.stacks[numbers[0]].lane == "calling"):
+        return 1
+    return math.sqrt(max(1 - stacks.amounts[numbers].sum() / stacks.calling, 0.01))

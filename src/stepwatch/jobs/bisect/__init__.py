@@ -176,9 +176,8 @@ class _Bisect:
                 earlier,
                 sweep,
             )
-            tracer = Tracer(
-                bisector, self.repository, request.profiles or project.profiles_dir, notes
-            )
+            explainer = self.bench.explainer(request.profiles)
+            tracer = Tracer(bisector, self.repository, explainer, notes)
             try:
                 by_package = tracer.packages(ends[1].revision, *locks) if locks else None
                 searched = by_package or bisector.search(line)

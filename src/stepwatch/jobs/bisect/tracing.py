@@ -4,15 +4,14 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from stepwatch.errors import CannotMeasureError
-from stepwatch.jobs.explain import explain_row
+from stepwatch.jobs.explain import Change, Explainer
 from stepwatch.measure.bisector import Bisector, SearchResult
 from stepwatch.measure.opening import Subject
-from stepwatch.model.culprits import Culprit, Explanation
+from stepwatch.model.culprits import Culprit
 from stepwatch.model.package_diff import package_changes
 from stepwatch.model.records import Kind, Lock, Revision, Round
 from stepwatch.report.wording import growth_in_words
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 class Tracer:
     bisector: Bisector
     repository: Repository | None
-    profiles: Path
+    explainer: Explainer
     notes: list[str]
     inner: list[SearchResult] = field(default_factory=list)
     """All searches within a release, a merge or a change of packages."""
@@ -52,7 +51,10 @@ class Tracer:
             self._keep_proof(searched, link)
             culprit = self._culprit(searched, link, difference)
             sides = searched.line[link[0]], searched.line[link[1]]
-            found += self._culprits_within(culprit, sides) or [self._explained(culprit, sides)]
+            within, is_left = self._culprits_within(culprit, sides)
+            found += within
+            if is_left:
+                found.append(self._explained(culprit, sides, difference))
         return sorted(found, key=lambda culprit: -abs(culprit.size))
 
     def packages(self, revision: Revision, old: Lock, new: Lock) -> SearchResult | None:
@@ -81,10 +83,12 @@ class Tracer:
         self.notes.append(f"{words}." if real else f"{words}, but a fixed overhead explains that.")
         return real
 
-    def _culprits_within(self, culprit: Culprit, sides: tuple[Subject, Subject]) -> list[Culprit]:
-        """The culprits within this one, and itself too if they leave much of it unexplained."""
+    def _culprits_within(
+        self, culprit: Culprit, sides: tuple[Subject, Subject]
+    ) -> tuple[list[Culprit], bool]:
+        """The culprits within this one, and whether they leave much of it unexplained."""
         if len(culprit.candidates) > 1 or culprit.packages:
-            return []
+            return [], True
         matters = math.log1p(self.bisector.threshold)
         found: list[Culprit] = []
         left, doubt = abs(culprit.size), culprit.margin
@@ -111,10 +115,10 @@ class Tracer:
                 left -= abs(net) * _share_of_size(new, inner)
                 doubt = math.hypot(doubt, *(step.margin for step in steps))
                 if left <= max(matters, doubt):
-                    return found
+                    return found, False
         except CannotMeasureError as error:
             self.notes.append(f"The search could not go on within {culprit.after.label}. {error}")
-        return [*found, self._explained(culprit, sides)] if found else []
+        return found, True
 
     def _searches_within(self, sides: tuple[Subject, Subject]) -> Iterator[SearchResult]:
         before, after = (side.revision for side in sides)
@@ -168,14 +172,16 @@ class Tracer:
             return "broke" if difference.size > 0 else "repaired"
         return kind_of(self.bisector.benchmark, self.bisector.metric, difference.size)
 
-    def _explained(self, culprit: Culprit, sides: tuple[Subject, Subject]) -> Culprit:
-        explanation = Explanation()
-        if not culprit.failure:
-            sampler, row = self.bisector.sampler, self.bisector.row
-            explanation = explain_row(
-                sampler, sides, row, culprit.kind == "regression", self.profiles
-            )
-        return replace(culprit, explanation=explanation)
+    def _explained(
+        self, culprit: Culprit, sides: tuple[Subject, Subject], difference: Difference
+    ) -> Culprit:
+        if culprit.failure:
+            return culprit
+        bisector = self.bisector
+        change = Change(
+            bisector.row, bisector.metric, culprit.kind == "regression", difference.levels
+        )
+        return replace(culprit, explanation=self.explainer.explain(bisector.sampler, sides, change))
 
     def _keep_proof(self, searched: SearchResult, link: Link) -> None:
         sides: Sequence[Subject] = [searched.line[position] for position in link]

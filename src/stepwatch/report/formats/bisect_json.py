@@ -4,7 +4,7 @@ from msgspec.structs import asdict
 
 from stepwatch.analysis.detect.comparisons import is_gradual
 from stepwatch.model.culprits import Bisection, Culprit, Explanation, Stretch
-from stepwatch.model.records import JsonObject, Revision
+from stepwatch.model.records import JsonObject, Record, Revision
 
 
 def bisect_report(bisection: Bisection) -> JsonObject:
@@ -59,7 +59,21 @@ def _stretch(stretch: Stretch) -> JsonObject:
 
 def explanation_report(explanation: Explanation) -> JsonObject:
     suspects = [
-        asdict(each) | {"callers": [*map(asdict, each.callers)], "diff": [*map(asdict, each.diff)]}
-        for each in explanation.suspects
+        {key: _plain(value) for key, value in asdict(each).items()} for each in explanation.suspects
     ]
-    return {"explanation": suspects, "profiles": explanation.profiles}
+    balance = {"unit": explanation.unit, "whole": explanation.whole}
+    balance |= {"unexplained": explanation.unexplained}
+    return {
+        "explanation": suspects,
+        "explained": balance if explanation.profiles else None,
+        "unseen": explanation.unseen,
+        "profiles": explanation.profiles,
+        "stacks": explanation.stacks,
+    }
+
+
+def _plain(value: object) -> object:
+    """With every key, also those that have their default."""
+    if isinstance(value, tuple):
+        return [asdict(each) if isinstance(each, Record) else each for each in value]
+    return value

@@ -1,0 +1,157 @@
+"""Profile one row on both sides, for `compare` and `bisect`."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from stepwatch.analysis.profiles.call_tree import call_tree
+from stepwatch.analysis.profiles.memory_diff import MemoryDiff, Peak
+from stepwatch.analysis.profiles.profile import Function, Profile, read_profiles
+from stepwatch.analysis.profiles.seconds import Side
+from stepwatch.analysis.profiles.stacks import Stacks
+from stepwatch.errors import BuildError, CannotMeasureError
+from stepwatch.jobs.explain.timing import plain_calls, time_diff
+from stepwatch.jobs.explain.views import NotSeen, Views
+from stepwatch.measure.executor import has_cuda_param
+from stepwatch.measure.opening import Subject
+from stepwatch.measure.replies import clean
+from stepwatch.measure.sampler import Sampler
+from stepwatch.model.culprits import Explanation
+from stepwatch.model.records import VALUE, Row, counter_unit, digest
+from stepwatch.report.formats.speedscope import speedscope
+from stepwatch.sources.environments.profilers import memray_for
+from stepwatch.sources.environments.uv import Uv
+
+log = logging.getLogger(__name__)
+
+_BYTES_THAT_ARE_NO_MEMORY = ("bytes_read", "bytes_written")
+_TELLING_PEAK = 0.25
+
+
+class Change(NamedTuple):
+    """What is to be explained."""
+
+    row: Row
+    metric: str
+    costlier_after: bool
+    levels: tuple[float, float] | None = None
+    """Of the metric, if the two sides were measured to differ."""
+
+
+class _Result(NamedTuple):
+    explanation: Explanation
+    stacks: Sequence[Stacks] | None
+    profiles: Sequence[Profile]
+
+
+@dataclass(frozen=True)
+class Explainer:
+    uv: Uv
+    cache_dir: Path
+    folder: Path
+    """Where the profiles go."""
+
+    def explain(
+        self, sampler: Sampler, subjects: tuple[Subject, Subject], change: Change
+    ) -> Explanation:
+        """If the row cannot be profiled, this warns, and the explanation only says why."""
+        log.info("Profiling %s and %s", *(side.revision.label for side in subjects))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        name = re.sub(r"[^\w.]+", "_", change.row.label)[:80].strip("_.")
+        name += "-" + digest((change.row, sampler.env, [side.key for side in subjects]))[:8]
+        stems = [f"{self.folder.resolve() / name}-{side}" for side in ("before", "after")]
+        views = Views(sampler, subjects, change.row)
+        try:
+            found = self._of_memory(views, change, stems) if _is_memory(views, change) else None
+            explanation, stacks, profiles = found or _of_time(views, change, stems)
+        except NotSeen as reason:
+            log.warning("%s cannot be profiled: %s", change.row.label, reason)
+            return Explanation(unseen=(f"It could not be profiled: {reason}.",))
+        if stacks:
+            files = [f"{stem}.speedscope.json" for stem in stems]
+            for file, each, subject in zip(files, stacks, subjects, strict=True):
+                title = f"{change.row.label} at {subject.revision.label}"
+                content = speedscope(each, explanation.unit, title)
+                Path(file).write_bytes(msgspec.json.encode(content))
+            named = {Function(each.file, each.function) for each in explanation.suspects}
+            tree = call_tree(stacks, profiles, named, explanation.unit)
+            explanation = replace(explanation, tree=tree, stacks=tuple(files))
+        files = [f"{stem}.prof" for stem in stems]
+        return replace(explanation, profiles=tuple(files), unseen=tuple(views.unseen))
+
+    def _of_memory(self, views: Views, change: Change, stems: Sequence[str]) -> _Result | None:
+        """None if the peaks cannot be seen, or have little to do with the row's bytes."""
+        benchmark, is_value = views.benchmark, change.metric == VALUE
+        views.cold = benchmark.type != "time" or benchmark.timeraw
+        profiles, _ = _counted(views, stems)
+        gain = _gain(change) if not benchmark.higher_is_better else None
+        on_cuda = [change.metric.startswith("gpu_")]
+        on_cuda[:0] = [True] * (
+            is_value and benchmark.type == "track" and has_cuda_param(change.row)
+        )
+        for each in on_cuda:
+            try:
+                peaks = [self._peak(views, i, profiles[i], each, is_value) for i in (0, 1)]
+            except (NotSeen, BuildError, CannotMeasureError) as reason:
+                views.unseen.append(f"Memory was not seen ({clean(str(reason))}).")
+                continue
+            diff = MemoryDiff(peaks[0], peaks[1], change.costlier_after)
+            is_about_the_peak = benchmark.type == "peakmemory" or not is_value
+            suspects = diff.suspects()
+            if is_about_the_peak or (suspects and diff.gain > _TELLING_PEAK * (gain or 0)):
+                whole = _signed(change, gain or diff.gain)
+                explanation = Explanation(tuple(suspects), unit="bytes", whole=whole)
+                return _Result(explanation, [peak.stacks for peak in peaks], profiles)
+        if not views.unseen:
+            views.unseen.append("The peaks of memory hardly differ, so this is about time.")
+        return None
+
+    def _peak(
+        self, views: Views, side: int, profile: Profile, on_cuda: bool, is_value: bool
+    ) -> Peak:
+        runnable = views.sampler.open(views.subjects[side])[0].runnable
+        assert runnable
+        tools = "" if on_cuda else str(memray_for(runnable.python, self.uv, self.cache_dir))
+        with_setup = on_cuda or (is_value and views.benchmark.type == "peakmemory")
+        reply = views.one(side, "memory", on_cuda=on_cuda, tools=tools, with_setup=with_setup)
+        return Peak(reply, profile, str(runnable.root))
+
+
+def _is_memory(views: Views, change: Change) -> bool:
+    if change.metric == VALUE:
+        return views.benchmark.unit == "bytes"
+    return counter_unit(change.metric) == "bytes" and change.metric not in _BYTES_THAT_ARE_NO_MEMORY
+
+
+def _counted(views: Views, stems: Sequence[str]) -> tuple[tuple[Profile, Profile], bool]:
+    """And whether torch is loaded."""
+    replies = [views.one(i, "counts", pstats_file=f"{stem}.prof") for i, stem in enumerate(stems)]
+    return read_profiles(*replies), all(each["torch"] for each in replies)
+
+
+def _of_time(views: Views, change: Change, stems: Sequence[str]) -> _Result:
+    plain = plain_calls(views)
+    profiles, uses_torch = _counted(views, stems)
+    before, after = (Side(profile, [call]) for profile, call in zip(profiles, plain, strict=True))
+    is_timing = change.metric == VALUE and views.benchmark.type == "time"
+    if is_timing and change.levels and min(change.levels) > 0 and _gain(change):
+        before.level, after.level = change.levels
+    diff = time_diff(views, (before, after), change.costlier_after, uses_torch)
+    explanation = Explanation(tuple(diff.suspects()), whole=_signed(change, diff.whole))
+    return _Result(explanation, diff.shown_stacks(), profiles)
+
+
+def _gain(change: Change) -> float | None:
+    before, after = change.levels or (0, 0)
+    gain = after - before if change.costlier_after else before - after
+    return gain if gain > 0 else None
+
+
+def _signed(change: Change, gain: float | None) -> float | None:
+    return gain if gain is None or change.costlier_after else -gain

@@ -1,0 +1,38 @@
+"""Ask the probe for one view of a row's call at two revisions."""
+
+from dataclasses import dataclass, field
+
+from stepwatch.measure.opening import Subject
+from stepwatch.measure.processes import Message
+from stepwatch.measure.replies import clean
+from stepwatch.measure.sampler import Sampler
+from stepwatch.model.records import Benchmark, Row
+
+
+class NotSeen(Exception):
+    """A view could not be taken. The message says why."""
+
+
+@dataclass
+class Views:
+    sampler: Sampler
+    subjects: tuple[Subject, Subject]
+    row: Row
+    cold: bool = True
+    """Whether only the first call of a process stands for the row."""
+    unseen: list[str] = field(default_factory=list)
+
+    @property
+    def benchmark(self) -> Benchmark:
+        return self.sampler.benchmarks[self.row.benchmark]
+
+    def one(self, side: int, view: str, **settings: object) -> Message:
+        asked = {"view": view, "cold": self.cold, "timed": self.benchmark.type == "time"}
+        reply = self.sampler.profile(self.row, self.subjects[side], asked | settings)
+        if "path" not in reply or "unseen" in reply:
+            reason = reply.get("failure", {}).get("message") or reply.get("skipped")
+            raise NotSeen(clean(reason or reply.get("unseen", "")).rstrip("."))
+        return reply
+
+    def both(self, view: str, **settings: object) -> tuple[Message, Message]:
+        return self.one(0, view, **settings), self.one(1, view, **settings)

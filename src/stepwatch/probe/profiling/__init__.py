@@ -1,0 +1,1 @@
+"""The views of a call that explanations are made of. No timed round imports this package."""

@@ -1,0 +1,76 @@
+"""What was allocated at the peak, and where: by memray, or on CUDA by torch's allocator.
+
+An allocation is its bytes, its number of blocks, and its frames as (file, line, function), the
+outermost first.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import sys
+from typing import Any, Iterator
+
+_MOST_CUDA_EVENTS = 1_000_000
+
+
+def load_memray(tools: str) -> Any:
+    """Import it from a folder of stepwatch's, and leave the benchmark nothing else from there."""
+    if tools in sys.path:
+        return importlib.import_module("memray")
+    known = set(sys.modules)
+    sys.path.append(tools)
+    try:
+        return importlib.import_module("memray")
+    finally:
+        sys.path.remove(tools)
+        for name in sys.modules.keys() - known:
+            file = getattr(sys.modules[name], "__dict__", {}).get("__file__") or ""
+            if file.startswith(tools) and not name.startswith("memray"):
+                del sys.modules[name]
+
+
+@contextlib.contextmanager
+def on_the_host(memray: Any, folder: str) -> Iterator[list[Any]]:
+    """The list is filled when the block ends."""
+    found: list[Any] = []
+    path, brief = os.path.join(folder, "memray.bin"), memray.FileFormat.AGGREGATED_ALLOCATIONS
+    with memray.Tracker(path, trace_python_allocators=True, file_format=brief):
+        yield found
+    for record in memray.FileReader(path).get_high_watermark_allocation_records():
+        frames = [(file, line, name) for name, file, line in reversed(record.stack_trace())]
+        found.append((record.size, record.n_allocations, frames))
+
+
+@contextlib.contextmanager
+def on_cuda() -> Iterator[list[Any]]:
+    found: list[Any] = []
+    memory = importlib.import_module("torch").cuda.memory
+    memory._record_memory_history(context="alloc", stacks="python", max_entries=_MOST_CUDA_EVENTS)
+    yield found
+    traces = memory._snapshot()["device_traces"]
+    for event in max(map(_alive_at_the_peak, traces), key=_bytes_of, default=[]):
+        frames = [(x["filename"], x["line"], x["name"]) for x in reversed(event["frames"])]
+        found.append((event["size"], 1, frames))
+
+
+def _alive_at_the_peak(events: list[Any]) -> list[Any]:
+    def replay(until: int) -> tuple[dict[int, Any], int]:
+        alive: dict[int, Any] = {}
+        held = peak = peak_at = 0
+        for number, event in enumerate(events[:until], 1):
+            if event["action"] == "alloc":
+                alive[event["addr"]] = event
+                held += event["size"]
+            elif event["action"] == "free_requested" and event["addr"] in alive:
+                held -= alive.pop(event["addr"])["size"]
+            if held > peak:
+                peak, peak_at = held, number
+        return alive, peak_at
+
+    return list(replay(replay(len(events))[1])[0].values())
+
+
+def _bytes_of(events: list[Any]) -> int:
+    return sum(event["size"] for event in events)

@@ -1,0 +1,173 @@
+"""Run a call under the one instrument that a task asks for."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import sys
+import time
+from typing import Any, Callable, ContextManager, Iterator
+
+from .. import gpu
+from ..channel import Message
+from . import allocations, family
+from .counting import Counter, ImportWatcher
+from .sampling import CannotSample, Sampler
+
+_PLAIN_SECONDS = 0.1
+_BRIEF_CALL = 0.02
+_SETUPS_PER_CALL = 3
+
+
+class Subject:
+    """A call, and what must surround it. With `cold`, only a process's first call counts."""
+
+    def __init__(
+        self,
+        function: Callable[[], object],
+        prepared: Callable[[], ContextManager[None]],
+        task: Message,
+    ) -> None:
+        self.prepared = prepared
+        self.cold: bool = task["cold"]
+        self._function = function
+        self._is_timed: bool = task["timed"]
+        self._clock = gpu.synchronised(time.perf_counter)
+
+    def observed_call(self) -> float:
+        """Returns its seconds. Stacks are cut at this function's name."""
+        start = time.perf_counter()
+        self._function()
+        return self._clock() - start
+
+    def call(self) -> float:
+        pauses = self._is_timed and gc.isenabled()  # As timeit does.
+        if pauses:
+            gc.disable()
+        try:
+            return self.observed_call()
+        finally:
+            if pauses:
+                gc.enable()
+
+    def warm_up(self) -> None:
+        if not self.cold:
+            with self.prepared():
+                self.call()
+
+
+def take(subject: Subject, task: Message) -> Message:
+    return {**_VIEWS[task["view"]](subject, task), "path": sys.path}
+
+
+def _plain(subject: Subject, task: Message) -> Message:
+    """The seconds of the first call and of a later one, and the share of each spent working."""
+    calls = [_watched_call(subject)]
+    ends = time.monotonic() + _PLAIN_SECONDS
+    while not subject.cold and (len(calls) < 2 or time.monotonic() < ends):
+        calls.append(_watched_call(subject))
+    later = sorted(calls[1:] or calls)
+    return {"first": calls[0], "later": later[(len(later) - 1) // 2]}
+
+
+def _watched_call(subject: Subject) -> tuple[float, float]:
+    with subject.prepared():
+        queued, cpu = _queued(), time.thread_time()
+        seconds = subject.call()
+        cpu = time.thread_time() - cpu
+        own = max(seconds - (_queued() - queued), min(cpu, seconds), 1e-9)
+    return own, min(cpu / own, 1)
+
+
+def _queued() -> float:
+    with contextlib.suppress(OSError), open("/proc/thread-self/schedstat") as file:
+        return int(file.read().split()[1]) / 1e9
+    return 0
+
+
+def _counts(subject: Subject, task: Message) -> Message:
+    counter, watcher = Counter({"folder": task["folder"]}), ImportWatcher()
+    family.lead(counter)
+    subject.warm_up()
+    with subject.prepared(), watcher.watching(), counter.observing():
+        subject.call()
+    return {
+        "tables": counter.tables(task["pstats_file"]),
+        "imports": watcher.imports(),
+        "torch": "torch" in sys.modules,
+    }
+
+
+def _operators(subject: Subject, task: Message) -> Message:
+    """Python's profilers see neither `a @ b` nor the backward pass."""
+    subject.warm_up()
+    with subject.prepared():
+        if "torch" not in sys.modules:
+            return {"operators": []}
+        device = {"use_device": "cuda"} if gpu.in_use() else {}
+        with sys.modules["torch"].autograd.profiler.profile(**device) as profiler:
+            subject.call()
+
+    def seconds(event: Any) -> float:
+        return float(max(event.self_cpu_time_total, getattr(event, "self_device_time_total", 0)))
+
+    events = (each for each in profiler.key_averages() if "::" in each.key)
+    return {"operators": [[each.key, each.count, seconds(each) / 1e6] for each in events]}
+
+
+def _stacks(subject: Subject, task: Message) -> Message:
+    settings = {name: task[name] for name in ("folder", "py_spy", "flags")}
+    family.lead(sampler := Sampler({**settings, "first": os.getpid()}))
+    subject.warm_up()
+    calls, seconds, start = 0, 0.0, time.monotonic()
+
+    def is_enough() -> bool:
+        overdue = time.monotonic() - start > _SETUPS_PER_CALL * task["seconds"]
+        return bool(calls and (subject.cold or seconds >= task["seconds"] or overdue))
+
+    try:
+        while not is_enough():
+            for each in _burst(subject, sampler, is_enough):
+                calls, seconds = calls + 1, seconds + each
+    except CannotSample as error:
+        return {"unseen": str(error)}
+    return {**sampler.folded(), "calls": calls, "seconds": seconds}
+
+
+def _burst(subject: Subject, sampler: Sampler, is_enough: Callable[[], bool]) -> Iterator[float]:
+    """Calls under one attachment. Other threads' work in a setup would pass for the call's."""
+    with contextlib.ExitStack() as around:
+        start = time.monotonic()
+        around.enter_context(subject.prepared())
+        setup = time.monotonic() - start
+        with sampler.observing():
+            yield (seconds := subject.call())
+            while (seconds < _BRIEF_CALL or setup < seconds / 20) and not is_enough():
+                around.close()
+                around.enter_context(subject.prepared())
+                yield subject.call()
+
+
+def _memory(subject: Subject, task: Message) -> Message:
+    if task["on_cuda"]:
+        tracking = allocations.on_cuda()
+    else:
+        tracking = allocations.on_the_host(allocations.load_memray(task["tools"]), task["folder"])
+    subject.warm_up()
+    if task["with_setup"]:
+        with tracking as found, subject.prepared():
+            subject.call()
+    else:
+        with subject.prepared(), tracking as found:
+            subject.call()
+    return {"allocations": found}
+
+
+_VIEWS = {
+    "counts": _counts,
+    "memory": _memory,
+    "operators": _operators,
+    "plain": _plain,
+    "stacks": _stacks,
+}
