@@ -94,3 +94,15 @@ def test_an_old_revision_shows_small_losses_that_the_runners_hide(toy):
     assert incident["ratio"] == pytest.approx(1.012**12, rel=0.04)
     baseline = night["projects"][0]["checks"][0]
     assert [baseline[x] for x in ("question", "before", "after")] == ["baseline", *commits[::12]]
+
+
+@pytest.mark.parametrize(("length", "incidents"), [(34, 1), (80, 2)])
+def test_creeps_that_begin_together_are_one_incident_only_if_they_end_together(
+    store, length, incidents
+):
+    for index in range(120):
+        values = {f"time_{i}": store.noisy(1, 0.004) for i in range(8)}
+        values["time_0"] *= creep(index)
+        values["time_1"] *= creep(index, length=length)
+        store.write(index, values)
+    assert [each["gradual"] for each in store.alarms()] == [True] * incidents

@@ -73,7 +73,8 @@ class Suspect(Record, frozen=True):
     """The line that costs most."""
     code: str = ""
     runs_in: Lane = "calling"
-    waiting: bool = False
+    waiting: float = 0.0
+    """Those of its `seconds` in which its thread could not run."""
     inside: tuple[Inner, ...] = ()
     modules: tuple[str, ...] = ()
     """For an import: all that came in with it."""

@@ -211,7 +211,8 @@ def _profile(benchmark: Benchmark, task: Message) -> _Done:
         with benchmark.prepared():
             return _observe_raw(benchmark, task), None
     result = views.take(views.Subject(benchmark.call, benchmark.prepared, task), task)
-    return {**result, "first_is_measured": benchmark.measures_first_call}, None
+    facts = {"first_is_measured": benchmark.measures_first_call}
+    return {**result, **facts, "own_clock": benchmark.has_own_clock}, None
 
 
 def _observe_raw(benchmark: Benchmark, task: Message) -> Message:

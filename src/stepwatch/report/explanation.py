@@ -3,15 +3,18 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from rich.text import Text
 
-from stepwatch.model.culprits import OPERATORS, Explanation, Frame, Hunk, Inner, Suspect
+from stepwatch.model.culprits import Explanation, Frame, Hunk, Inner, Suspect
 from stepwatch.report import wording
 from stepwatch.report.formats.terminal import line
 
 _CALLERS_SHOWN = 5
 _MOST_LINES = 14
+_REMARKS = (3, 1)
+"""How many the first suspects get."""
 _FEWEST_OF_A_HUNK = 3
 _WORTH_A_WORD = 0.1
 _LANES = {"calling": "", "thread": " in another thread", "process": " in a child process"}
@@ -22,7 +25,9 @@ def cost_in_words(suspect: Suspect) -> str:
         return f"{wording.from_to(suspect.bytes_before, suspect.bytes_after, 'bytes')} at the peak"
     more = "more" if suspect.seconds > 0 else "less"
     amount = f"{wording.quantity(abs(suspect.seconds), 'seconds')} {more}"
-    return amount + " waiting" * suspect.waiting + _LANES[suspect.runs_in]
+    waiting = wording.quantity(abs(suspect.waiting), "seconds")
+    share = "all" if suspect.waiting == suspect.seconds else waiting
+    return amount + _LANES[suspect.runs_in] + f", {share} of it waiting" * bool(suspect.waiting)
 
 
 def calls_in_words(suspect: Suspect) -> str:
@@ -34,10 +39,14 @@ def calls_in_words(suspect: Suspect) -> str:
     return f"the same {wording.counted(suspect.calls_after, 'call')}" * bool(suspect.calls_after)
 
 
+def place_of(suspect: Suspect) -> str:
+    in_bytes = suspect.bytes_after is not None
+    return suspect.file + (f":{suspect.line}" if in_bytes and suspect.line else "")
+
+
 def sentence(suspect: Suspect, by: str) -> str:
     """Describe a suspect in one line. `by` names what made the edits, such as "this commit"."""
-    in_bytes = suspect.bytes_after is not None
-    place = suspect.file + (f":{suspect.line}" if in_bytes and suspect.line else "")
+    place = place_of(suspect)
     parts = [calls_in_words(suspect), f"{suspect.edit} by {by}" * bool(suspect.edit)]
     edited = next((frame for frame in suspect.callers if frame.edit), None)
     nearest = next(iter(suspect.callers), None)
@@ -85,11 +94,10 @@ def balance(explanation: Explanation) -> str:
 
 def details(explanation: Explanation, by: str) -> Iterator[tuple[str, bool]]:
     """Lines of text, each with whether it is a main one. The diff gets the room that is left."""
-    functions = [each for each in explanation.suspects if each.file != OPERATORS]
     lines: list[tuple[str, bool]] = []
-    for suspect in explanation.suspects:
+    for suspect, most in zip_longest(explanation.suspects, _REMARKS[: len(explanation.suspects)]):
         lines.append((sentence(suspect, by), True))
-        lines += [(f"  {text}", False) for text in remarks(suspect)][: 3 if len(lines) == 1 else 1]
+        lines += [(f"  {text}", False) for text in remarks(suspect)][: most or 0]
         if suspect is explanation.suspects[0] and len(suspect.callers) > 1:
             names = [frame.function for frame in suspect.callers[:_CALLERS_SHOWN]]
             more = ["..."] if suspect.callers[_CALLERS_SHOWN:] else []
@@ -99,12 +107,20 @@ def details(explanation: Explanation, by: str) -> Iterator[tuple[str, bool]]:
     closing = [(text, False) for text in (balance(explanation), *explanation.unseen) if text]
     yield from lines
     room = _MOST_LINES - len(lines) - len(closing)
-    for hunk in dict.fromkeys(hunk for each in functions for hunk in each.diff[:1]):
+    for hunk, suspect in nearest_hunks(explanation).items():
         if room > _FEWEST_OF_A_HUNK:
-            shown = _hunk_lines(hunk, room - 1)
+            shown = _hunk_lines(hunk, suspect, room - 1)
             yield from ((text, False) for text in (f"{hunk.file}:{hunk.line}", *shown))
             room -= 1 + len(shown)
     yield from closing
+
+
+def nearest_hunks(explanation: Explanation) -> dict[Hunk, Suspect]:
+    """The edit that is closest to each suspect, once."""
+    found: dict[Hunk, Suspect] = {}
+    for suspect in (each for each in explanation.suspects if each.diff):
+        found.setdefault(suspect.diff[0], suspect)
+    return found
 
 
 def explanation_lines(explanation: Explanation, by: str, indent: str) -> Iterator[Text]:
@@ -116,11 +132,14 @@ def explanation_lines(explanation: Explanation, by: str, indent: str) -> Iterato
         yield line(f"{indent}Profiles: {stem}{{before,after}}.{kinds}", "dim")
 
 
-def _hunk_lines(hunk: Hunk, most: int) -> list[str]:
+def _hunk_lines(hunk: Hunk, suspect: Suspect, most: int) -> list[str]:
+    """Up to the line that ran, if not all of them fit."""
     texts = [each for each in hunk.lines if each[1:].strip() and each != "..."]
+    ran = {suspect.code, *(each.code for each in suspect.callers)}
+    end = 1 + max((i for i, each in enumerate(texts) if each[1:].strip() in ran), default=0)
+    texts = texts[max(end - most, 0) :][:most]
     code = textwrap.dedent("\n".join(each[1:] for each in texts)).split("\n")
-    lines = [f"  {each[0]} {text}" for each, text in zip(texts, code, strict=False)]
-    return lines if len(lines) <= most else [*lines[: most - 1], "  ..."]
+    return [f"  {each[0]} {text}" for each, text in zip(texts, code, strict=False)]
 
 
 def _place(frame: Frame) -> str:

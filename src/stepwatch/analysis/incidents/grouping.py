@@ -153,7 +153,10 @@ def _gradual_groups(changes: Sequence[Change], timeline: Timeline) -> list[_Grou
     for change in sorted(changes, key=lambda each: -_sure_size(each)):
         span = timeline.between(change.before.id, change.after.id)
         for group in (each for each in groups if each.changes[0].kind == change.kind):
-            if 2 * len({*span} & {*group.likely}) >= min(len(span), len(group.likely)):
+            # Checks share their base, so two that only begin together may have nothing in common.
+            alike = 2 * len({*span} & {*group.likely}) >= max(len(span), len(group.likely))
+            fixes = {each.fixed_at.id for each in (change, group.changes[0]) if each.fixed_at}
+            if alike and fixes.isdisjoint([*span, *group.likely]):
                 group.changes.append(change)
                 break
         else:

@@ -50,6 +50,8 @@ class Import(NamedTuple):
     importer: str
     """The path of the file that asked for it."""
     line: int
+    within: str
+    """The function that holds that line."""
 
 
 @dataclass
@@ -91,15 +93,15 @@ class Profile:
         self.whole = Table()
         self.lanes: dict[Lane, Table] = defaultdict(Table)
         self._renamed = renamed
-        self._modules = {each.path: each.module for each in self.imports}
+        self._modules = {each.path: each.module for each in self.imports if each.path}
         self._named: dict[tuple[str, str], Function] = {}
         for table in reply["tables"]:
             self._add(table)
+        for each in self.imports:
+            self._link(each)
 
     def calls(self, function: Function) -> int:
-        return self.whole.cost(function).calls or int(
-            function.is_import and any(IMPORT + x.module == function.name for x in self.imports)
-        )
+        return self.whole.cost(function).calls
 
     def function(self, path: str, name: str) -> Function:
         """A comprehension counts as the function that it stands in."""
@@ -121,7 +123,20 @@ class Profile:
             if file == path and 0 < first <= line
             if bare_name in (function.name.rpartition(".")[2], "<listcomp>", "<dictcomp>")
         )
-        return max(alike, default=(0, self.function(path, bare_name)))[1]
+        nearest = max(alike, default=None)
+        return nearest[1] if nearest else self.function(path, bare_name)
+
+    def importing(self, each: Import) -> Function:
+        file = self.function(each.path, "<module>").file if each.path else each.module
+        return Function(file, IMPORT + each.module)
+
+    def _link(self, each: Import) -> None:
+        """Make the line that asks for a module its caller, and not the machinery between them."""
+        function, importer = self.importing(each), self.function(each.importer, each.within)
+        for table in (self.whole, self.lanes["calling"]):
+            table.costs[function].calls = 1
+            table.callers[function].clear()
+            table.callers[function][importer].add(1, 0, table.cost(function).total)
 
     def _add(self, table: Reply) -> None:
         tables, functions = (self.whole, self.lanes[table["lane"]]), []

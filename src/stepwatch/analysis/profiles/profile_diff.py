@@ -20,13 +20,16 @@ from stepwatch.stats.robust import Values
 
 Numbers = NDArray[np.intp]
 
+FIRMER = 1.4
+"""More calls are firmer evidence than more time, and rank as if so much larger."""
+
 _NONE = np.zeros(0, np.intp)
 _MORE_CALLS = 1.05
 _ERRORS = 2.5
 _DEARER_CALLS = 1.5
 """How much more than its other calls the extra ones may cost, and still all be put down to it."""
-_FIRMER = 1.4
 _AS_GOOD = 0.93
+_MOST_OF_IT = 0.6
 
 
 class Evidence(NamedTuple):
@@ -59,7 +62,8 @@ class ProfileDiff:
         """Among these stacks, the best first."""
         cheap, costly = cheap.copy(), costly.copy()
         while candidates := [*self._by_count(cheap, costly), *self._by_own_time(cheap, costly)]:
-            best = self._outermost(max(candidates, key=lambda each: each.rank), candidates)
+            best = max(candidates, key=lambda each: each.rank)
+            best = self._outermost(self._old_beneath(best, candidates), candidates)
             yield best
             cheap[best.cheap], costly[best.costly] = False, False
 
@@ -78,7 +82,7 @@ class ProfileDiff:
                 amount = min(amount, self._growth_around(function, sides[1], cheap, costly))
             if amount > _ERRORS * noise:
                 firm = self._enters_a_package(function, sides[1]) if is_new else True
-                rank = self._rank(amount, sides[1]) * (_FIRMER if firm else 1)
+                rank = self._rank(amount, sides[1]) * (FIRMER if firm else 1)
                 yield Part(function, amount, noise, rank, True, *sides)
 
     def _by_own_time(self, cheap: Mask, costly: Mask) -> Iterator[Part]:
@@ -93,6 +97,23 @@ class ProfileDiff:
         """A wrapper holds the difference too, but among much else."""
         return amount * math.sqrt(amount / self._costly.stacks.amounts[costly].sum())
 
+    def _old_beneath(self, best: Part, candidates: list[Part]) -> Part:
+        """Where a new function only calls an old one more, that one has counts on both sides."""
+        if not self._is_new(best.function) or best.function.is_import:
+            return best
+        amounts = self._costly.stacks.amounts
+        enough = _MOST_OF_IT * amounts[best.costly].sum()
+        functions = self._heaviest(best.costly).functions
+        beneath = (
+            each
+            for each in candidates
+            if each.by_count and not self._is_new(each.function)
+            if each.function in functions[functions.index(best.function) :]
+            if amounts[np.intersect1d(each.costly, best.costly)].sum() > enough
+        )
+        alike = (each for each in beneath if each.amount > _MOST_OF_IT * best.amount)
+        return max(alike, key=lambda each: each.rank, default=best)
+
     def _outermost(self, best: Part, candidates: list[Part]) -> Part:
         """Of a chain of functions that say the same, the first is the one that a reader knows."""
         stack = self._heaviest(best.costly)
@@ -100,6 +121,7 @@ class ProfileDiff:
             each.function: each
             for each in candidates
             if each.by_count and each.rank >= _AS_GOOD * best.rank
+            if self._is_new(each.function) == self._is_new(best.function)
         }
         above = stack.functions[: stack.functions.index(best.function) + 1]
         return next((alike[function] for function in above if function in alike), best)

@@ -80,6 +80,8 @@ class Side:
 
 def sampled_stacks(side: Side) -> Stacks:
     """The calling thread's add up to the call's seconds. The others' keep their proportion."""
+    if not side.samples:
+        return exact_stacks({})
     waits, numbers = _waiting_sites(side), dict[Stack, int]()
     repeats = [each for each in side.sampled if each.calling]
     counts = [

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.analysis.profiles.profile import IMPORT, Function, Profile, Reply
+from stepwatch.analysis.profiles.profile import Function, Profile, Reply
 from stepwatch.model.culprits import Lane
 from stepwatch.stats.robust import Values
 
@@ -71,7 +71,7 @@ class Stacks:
 
     @cached_property
     def calling(self) -> float:
-        return float(self.amounts[[stack.lane == "calling" for stack in self.stacks]].sum())
+        return float(self.amounts @ [stack.lane == "calling" for stack in self.stacks])
 
     @cached_property
     def holding(self) -> dict[Function, NDArray[np.intp]]:
@@ -173,5 +173,4 @@ class _Reader:
         """The module that is being looked for or loaded, and does not run yet."""
         path, _ = self._profile.places[importer[0]]
         if found := self._imported.get((path, importer[1])):
-            file = self._profile.function(found.path, "<module>").file
-            yield Function(file or found.module, IMPORT + found.module), 0
+            yield self._profile.importing(found), 0

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from stepwatch.analysis.profiles import inside
 from stepwatch.analysis.profiles.profile import IMPORT, Function
-from stepwatch.analysis.profiles.profile_diff import Evidence, Part, ProfileDiff
+from stepwatch.analysis.profiles.profile_diff import FIRMER, Evidence, Part, ProfileDiff
 from stepwatch.analysis.profiles.seconds import Side, sampled_stacks, traced_stacks
 from stepwatch.analysis.profiles.source_diff import SourceDiff
 from stepwatch.analysis.profiles.stacks import Stack, Stacks, coordinates
@@ -60,7 +60,12 @@ class _Found(NamedTuple):
     seconds: float
     stacks: dict[Stack, float]
     """The costlier side's, each with what it adds."""
-    own_before: float
+    waiting: float
+
+    def joined(self, later: "_Found") -> "_Found":
+        """A function that works and waits is named once."""
+        seconds, waiting = self.seconds + later.seconds, self.waiting + later.waiting
+        return self._replace(seconds=seconds, stacks=self.stacks | later.stacks, waiting=waiting)
 
 
 @dataclass
@@ -84,8 +89,8 @@ class TimeDiff:
     @property
     def is_sampled(self) -> bool:
         """A side that takes next to no time needs few samples."""
-        needed = FEWEST_SAMPLES * min(self.cheap.seconds / self.costly.seconds, 1)
-        return self.costly.samples >= FEWEST_SAMPLES and self.cheap.samples >= max(needed, 1)
+        needed = int(FEWEST_SAMPLES * min(self.cheap.seconds / self.costly.seconds, 1))
+        return self.costly.samples >= FEWEST_SAMPLES and self.cheap.samples >= needed
 
     @property
     def is_settled(self) -> bool:
@@ -140,7 +145,7 @@ class TimeDiff:
     def _find(
         self, cheap: Stacks, costly: Stacks, drift: float, shrunk: dict[_Claim, float]
     ) -> list[_Found]:
-        found: list[_Found] = []
+        found: dict[tuple[Function, bool], _Found] = {}
         left = self.whole or self.costly.seconds
         least = max(_OF_THE_WHOLE * (self.whole or 0), _OF_THE_CALL * self.costly.seconds)
         claims = [np.array([*map(_claim_of, each.stacks)], int) for each in (cheap, costly)]
@@ -151,7 +156,7 @@ class TimeDiff:
             Evidence(self.costly.profile, costly, drift, adds_up),
         )
         for claim in [*_Claim][: _Claim.IDLE]:
-            if claim == _Claim.WAITING_FOR_OTHERS and any(x.claim in _OTHERS for x in found):
+            if claim == _Claim.WAITING_FOR_OTHERS and any(elsewhere for _, elsewhere in found):
                 break
             parts = islice(diff.parts(claims[0] == claim, claims[1] == claim), _MOST_NAMED)
             large = [part for part in parts if part.amount > least]
@@ -161,19 +166,22 @@ class TimeDiff:
                 shrunk[claim] = factor = min(left / sum(part.amount for part in large), 1)
             for part in large:
                 if (seconds := min(part.amount * factor, left)) > least:
-                    own_before = float(cheap.amounts[part.cheap].sum())
-                    added = _added(part, cheap, costly)
-                    found.append(_Found(part, claim, seconds, added, own_before))
+                    waiting = seconds * (claim >= _Claim.OWN_WAITING)
+                    new = _Found(part, claim, seconds, _added(part, cheap, costly), waiting)
+                    key = part.function, claim in _OTHERS
+                    found[key] = found[key].joined(new) if key in found else new
                     left -= seconds
-        found.sort(key=lambda each: -each.seconds * (1.4 if each.part.by_count else 1))
-        return [x for x in found if x.seconds >= _OF_THE_LARGEST * found[0].seconds][:_MOST_NAMED]
+        ranked = sorted(
+            found.values(), key=lambda x: -x.seconds * (FIRMER if x.part.by_count else 1)
+        )
+        return [x for x in ranked if x.seconds >= _OF_THE_LARGEST * ranked[0].seconds][:_MOST_NAMED]
 
     def _suspect(self, found: _Found) -> Suspect:
         function = found.part.function
         return replace(
             describe(function, found.stacks, self._source),
             seconds=self._signed(found.seconds),
-            waiting=found.claim >= _Claim.OWN_WAITING,
+            waiting=self._signed(found.waiting),
             inside=tuple(self._inside(found)),
             modules=self._modules_with(function),
         )

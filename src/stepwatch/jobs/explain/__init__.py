@@ -139,7 +139,7 @@ def _of_time(views: Views, change: Change, stems: Sequence[str]) -> _Result:
     plain = plain_calls(views)
     profiles, uses_torch = _counted(views, stems)
     before, after = (Side(profile, [call]) for profile, call in zip(profiles, plain, strict=True))
-    is_timing = change.metric == VALUE and views.benchmark.type == "time"
+    is_timing = change.metric == VALUE and views.benchmark.type == "time" and not views.own_clock
     if is_timing and change.levels and min(change.levels) > 0 and _gain(change):
         before.level, after.level = change.levels
     diff = time_diff(views, (before, after), change.costlier_after, uses_torch)

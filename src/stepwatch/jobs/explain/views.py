@@ -20,6 +20,8 @@ class Views:
     row: Row
     cold: bool = True
     """Whether only the first call of a process stands for the row."""
+    own_clock: bool = False
+    """Whether the benchmark has a `timer`, whose seconds need not be those of a profile."""
     unseen: list[str] = field(default_factory=list)
 
     @property
@@ -32,6 +34,7 @@ class Views:
         if "path" not in reply or "unseen" in reply:
             reason = reply.get("failure", {}).get("message") or reply.get("skipped")
             raise NotSeen(clean(reason or reply.get("unseen", "")).rstrip("."))
+        self.own_clock |= reply.get("own_clock", False)
         return reply
 
     def both(self, view: str, **settings: object) -> tuple[Message, Message]:

@@ -15,15 +15,13 @@ from typing import Any, Iterator
 _MOST_CUDA_EVENTS = 1_000_000
 
 
-def load_memray(tools: str) -> Any:
-    """Import it from a folder of stepwatch's, and leave the benchmark nothing else from there."""
-    if tools in sys.path:
-        return importlib.import_module("memray")
-    known = set(sys.modules)
-    sys.path.append(tools)
-    try:
-        return importlib.import_module("memray")
-    finally:
+@contextlib.contextmanager
+def _borrowing_from(tools: str) -> Iterator[None]:
+    """Import from a folder of stepwatch's, and leave the benchmark only memray from there."""
+    known, is_foreign = set(sys.modules), tools not in sys.path
+    sys.path += [tools] * is_foreign
+    yield
+    if is_foreign:
         sys.path.remove(tools)
         for name in sys.modules.keys() - known:
             file = getattr(sys.modules[name], "__dict__", {}).get("__file__") or ""
@@ -32,15 +30,20 @@ def load_memray(tools: str) -> Any:
 
 
 @contextlib.contextmanager
-def on_the_host(memray: Any, folder: str) -> Iterator[list[Any]]:
+def on_the_host(tools: str, folder: str) -> Iterator[list[Any]]:
     """The list is filled when the block ends."""
     found: list[Any] = []
-    path, brief = os.path.join(folder, "memray.bin"), memray.FileFormat.AGGREGATED_ALLOCATIONS
-    with memray.Tracker(path, trace_python_allocators=True, file_format=brief):
+    path = os.path.join(folder, "memray.bin")
+    with _borrowing_from(tools):
+        memray = importlib.import_module("memray")
+        brief = memray.FileFormat.AGGREGATED_ALLOCATIONS
+        tracker = memray.Tracker(path, trace_python_allocators=True, file_format=brief)
+    with tracker:
         yield found
-    for record in memray.FileReader(path).get_high_watermark_allocation_records():
-        frames = [(file, line, name) for name, file, line in reversed(record.stack_trace())]
-        found.append((record.size, record.n_allocations, frames))
+    with _borrowing_from(tools):
+        for record in memray.FileReader(path).get_high_watermark_allocation_records():
+            frames = [(file, line, name) for name, file, line in reversed(record.stack_trace())]
+            found.append((record.size, record.n_allocations, frames))
 
 
 @contextlib.contextmanager

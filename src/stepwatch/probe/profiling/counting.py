@@ -19,6 +19,7 @@ from .family import Observer
 
 _ON = "counting"
 _PATIENCE = 1.0
+_IMPORTLIB = re.compile(r"^<frozen importlib|/importlib/__init__\.py$")
 _ONE_FOR_ALL_THREADS = sys.version_info >= (3, 12)
 
 
@@ -149,7 +150,7 @@ class ImportWatcher:
     """A finder that finds nothing, and notes the line that asks for each module."""
 
     def __init__(self) -> None:
-        self._asked: dict[str, tuple[str, int]] = {}
+        self._asked: dict[str, tuple[str, int, str]] = {}
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -157,15 +158,16 @@ class ImportWatcher:
         yield
         sys.meta_path[:] = [each for each in sys.meta_path if each is not self]
 
-    def find_spec(self, name: str, *_: Any, **__: Any) -> None:
+    def find_spec(self, name: str, *rest: Any, **options: Any) -> None:
         frame: FrameType | None = sys._getframe(1)
-        while frame and "importlib" in frame.f_code.co_filename and frame.f_back:
+        while frame and _IMPORTLIB.search(frame.f_code.co_filename) and frame.f_back:
             frame = frame.f_back
         if frame:
-            self._asked[name] = frame.f_code.co_filename, frame.f_lineno
+            file, _, function = _place(frame.f_code)
+            self._asked[name] = file, frame.f_lineno, function
 
     def imports(self) -> list[list[Any]]:
-        """Each module's name and file, and the file and line that imported it."""
+        """Each module's name and file, and the file, line and function that imported it."""
         found = []
         for name, site in self._asked.items():
             with contextlib.suppress(KeyError, AttributeError):

@@ -88,7 +88,7 @@ class Sampler(Observer):
         write_message(f"{stem}.log.json", {"pid": spy.pid})
         _wait_until(lambda: "Sampling process" in _read(f"{stem}.log") or spy.poll() is not None)
         said = _read(f"{stem}.log").strip()
-        return "" if "Sampling process" in said else said.partition("\n")[0] or "no answer"
+        return "" if "Sampling process" in said else " ".join(said.split())[:200] or "no answer"
 
     def _running(self) -> list[str]:
         return [log for log in self.files(".log") if _is_locked(log)]

@@ -153,7 +153,7 @@ def _memory(subject: Subject, task: Message) -> Message:
     if task["on_cuda"]:
         tracking = allocations.on_cuda()
     else:
-        tracking = allocations.on_the_host(allocations.load_memray(task["tools"]), task["folder"])
+        tracking = allocations.on_the_host(task["tools"], task["folder"])
     subject.warm_up()
     if task["with_setup"]:
         with tracking as found, subject.prepared():

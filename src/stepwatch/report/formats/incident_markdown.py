@@ -10,7 +10,7 @@ from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.records import Revision
 from stepwatch.report import wording
-from stepwatch.report.explanation import sentence
+from stepwatch.report.explanation import balance, nearest_hunks, remarks, sentence
 from stepwatch.report.formats.gfm import block, code, fitted, link, table
 from stepwatch.report.links import incident_path
 
@@ -162,11 +162,15 @@ def _culprit(incident: Incident, culprit: Culprit, commit_url: str) -> Iterator[
     if incident.unchecked:
         rows = wording.some_of(code(wording.row_label(each)) for each in incident.unchecked)
         yield f"Not yet checked against it: {rows}."
-    suspects = culprit.explanation.suspects
+    explanation = culprit.explanation
     by = "the new packages" if culprit.packages else "this change"
-    yield "\n".join(f"- {code(sentence(suspect, by))}" for suspect in suspects)
-    for hunk in dict.fromkeys(hunk for suspect in suspects for hunk in suspect.diff):
+    yield "\n".join(
+        f"- {code(sentence(suspect, by))}" + "".join(f"\n  - {code(x)}" for x in remarks(suspect))
+        for suspect in explanation.suspects
+    )
+    for hunk in nearest_hunks(explanation):
         yield code(f"{hunk.file}:{hunk.line}") + "\n\n" + block(hunk.lines, "diff")
+    yield " ".join(filter(None, [balance(explanation), *map(code, explanation.unseen)]))
 
 
 def _dependencies(incident: Incident) -> Iterator[str]:

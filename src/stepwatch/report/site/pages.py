@@ -14,7 +14,7 @@ from markupsafe import Markup
 from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.model.records import digest
-from stepwatch.report import wording
+from stepwatch.report import explanation, wording
 from stepwatch.report.formats import incident_markdown
 from stepwatch.report.links import file_name, incident_path
 from stepwatch.report.site import trail
@@ -52,6 +52,7 @@ class Pages:
         self._templates.filters.update(day=_day, moment=_moment, file_name=file_name, digest=digest)
         self._templates.globals.update(
             wording=wording,
+            why=explanation,
             markdown=incident_markdown,
             trail=trail,
             shown_params=shown_params,
