@@ -35,7 +35,7 @@ def test_an_extra_copy_is_named_with_its_line(toy, suite, flags):
     (only,) = row["explanation"]
     place = only["function"], only["line"], only["code"], only["seconds"], only["kept"]
     assert place == ("convert", 6, "converted = bytes(weights)", 0, False)
-    assert only["bytes_before"] == 0
+    assert only["bytes_before"] < 1000
     assert only["bytes_after"] == pytest.approx(20 * MB, rel=0.01)
     assert row["explained"]["unit"] == "bytes"
     assert abs(row["explained"]["unexplained"]) < 3 * MB

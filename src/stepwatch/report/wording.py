@@ -269,6 +269,10 @@ def state_in_words(incident: Incident) -> str:
     return ", ".join(parts)
 
 
+def split_in_words(incident: Incident) -> str:
+    return f"It was split from [{incident.split_from}]."
+
+
 def remarks_on(incident: Incident) -> list[str]:
     remarks = []
     if culprit := incident.culprit:
@@ -284,7 +288,7 @@ def remarks_on(incident: Incident) -> list[str]:
         largest = f"The largest parts: {parts}." if parts else "No part stands out from the noise."
         remarks.append(f"No single step accounts for it. {largest}")
     if incident.split_from:
-        remarks.append(f"It was split from [{incident.split_from}].")
+        remarks.append(split_in_words(incident))
     if (first := incident.return_of) and first.fixed_at:
         remarks.append(
             f"It has come back: first seen at {first.after.label} [{first.id}], "
