@@ -1,9 +1,10 @@
 """How changes become incidents, and what people decide about them."""
 
+import random
 import subprocess
 
 import pytest
-from support.stores import commit_id
+from support.stores import commit_id, write_nights
 
 
 def write_levels(store, level, indexes=range(60), benchmark="time_a", **details):
@@ -207,3 +208,17 @@ def test_branches_decide_what_is_still_open(store, toy):
     toy.stepwatch("detect", "--check")
     toy.configure(branches=["main", "release"])
     assert "fixed, but not on release" in toy.stepwatch("detect", "--check", status=1).stdout
+
+
+def test_a_vague_step_in_another_row_does_not_reopen_a_fixed_incident(toy):
+    def cost(name, commit, night):
+        if name == "time_0":
+            return 1.25 if 30 <= commit < 40 else 1
+        # Each night's luck blurs its place, and it is spread over pairs that each show too little.
+        luck = random.Random(night).lognormvariate(0, 0.035) if name == "time_1" else 1
+        return luck * 1.04 ** (name == "time_1" and min(max(commit - 29, 0), 2))
+
+    write_nights(toy.results, 70, cost, lambda night: 1, width=6)
+    found = toy.json("detect", "--results", toy.results)["incidents"]
+    states = [(each["benchmarks"], each["state"]) for each in found if each["kind"] == "regression"]
+    assert states == [(["time_1"], "open"), (["time_0"], "fixed")]

@@ -15,6 +15,7 @@ from stepwatch.model.records import VALUE, Lock
 from stepwatch.store.history import History
 
 _FAINT_BUT_MANY = 3
+_VAGUE = 3
 _RETIRED_AFTER = 90 * 86_400_000
 
 
@@ -123,6 +124,7 @@ def _groups(evidence: Mapping[Change, Evidence], timeline: Timeline) -> list[_Gr
             if not possible.isdisjoint(group.likely)
             and known.admits(group.culprit)
             and group.admits(known.culprit)
+            and not _would_reopen(group, change, len(possible))
         ]
         if not fitting:
             groups.append(_Group([change], own, spans[change], [known]))
@@ -137,6 +139,12 @@ def _groups(evidence: Mapping[Change, Evidence], timeline: Timeline) -> list[_Gr
         group.likely = [name for name in group.likely if name in possible]
         group.likely = [name for name in group.likely if name in likely] or group.likely
     return groups
+
+
+def _would_reopen(group: _Group, change: Change, width: int) -> bool:
+    """Where pairs could have placed a step, a vague one is no part of an incident that is over."""
+    is_vague = change.series.logged and not change.is_paired and width > _VAGUE
+    return bool(is_vague and not change.fixed_at and all(c.fixed_at for c in group.changes))
 
 
 def _affinity(

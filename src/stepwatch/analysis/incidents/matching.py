@@ -46,7 +46,8 @@ def _ranked(
             continue
         mismatch = abs(growth(incident, known.size))
         rows = [c for c in incident.changes if not c.benchmarks.isdisjoint(known.benchmarks)]
-        overlaps = not then.isdisjoint(now) or timeline.was_rebased(known.span, incident.span)
+        rebased = then.isdisjoint(now) and timeline.was_rebased(known.span, incident.span)
+        overlaps = rebased or not then.isdisjoint(now)
         # Only a step that was placed from noisy history moves when more of it comes.
         loose = (c for c in rows if c.difference and c.difference.margin and not c.is_paired)
         reach = (timeline.between(c.reach[0].id, c.reach[1].id) for c in loose)
@@ -54,6 +55,7 @@ def _ranked(
             # A step at a single commit is no gradual change around it, unless that took it in.
             places = {incident.after.id, *(name for c in rows for name in c.taken_in)}
             plausible = overlaps and not known.fate and (len(then) > 1 or bool(places & then))
+            plausible |= rebased and mismatch < TWICE  # Its copy was not found as a step yet.
         elif known.fate == "withdrawn" or known.gradual != incident.gradual:
             plausible = overlaps and mismatch < TWICE
         else:
