@@ -12,7 +12,8 @@ from stepwatch.analysis.profiles.stacks import Stack
 _MOST = 0.5
 _SYSTEM = re.compile(r"lib(c|m|pthread|gcc_s|stdc\+\+|python[\d.]*|ffi)[.-]|ld-|python[\d.]*$|\[")
 _BUILT_IN = re.compile(r"<(?:built-in (?:method|function) (.*)|method '(.*)' of '(.*)' objects)>")
-_ARGUMENTS = re.compile(r"<[^<>]*>|\([^()]*\)")
+_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\{[^{}]*\}")
+_RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 
 
 def busiest_leaf(stacks: Mapping[Stack, float]) -> Function | None:
@@ -69,10 +70,13 @@ def native_frame(
 
 
 def _native(frame: Function) -> Function:
-    name = "" if frame.name.startswith("0x") else frame.name
-    while (shorter := _ARGUMENTS.sub("", name)) != name and shorter.strip(":"):
+    """Without arguments, templates, hashes and the platform's tag."""
+    name = _RUST_HASH.sub("", frame.name).replace("$LT$", "<").replace("$GT$", ">")
+    while (shorter := _BRACKETS.sub("", name)) != name:
         name = shorter
-    return Function(PurePath(frame.file).name, name.strip(": "))
+    parts = [each for each in map(str.strip, name.split("::")) if each.strip("_")]
+    file = re.sub(r"\.cpython-.*\.", ".", PurePath(frame.file).name)
+    return Function(file, "" if name.startswith("0x") else "::".join(parts))
 
 
 def _holding_most(amounts: Mapping[Function, float], whole: float) -> Function | None:

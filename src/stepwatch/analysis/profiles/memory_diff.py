@@ -1,9 +1,9 @@
 """Say what one revision holds at its peak beyond another, by function and line."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -24,8 +24,8 @@ _MORE_BLOCKS = 1.5
 class Peak:
     """What was alive when one revision held most."""
 
-    def __init__(self, reply: Reply, profile: Profile, root: str) -> None:
-        self.profile, self._root = profile, root
+    def __init__(self, reply: Reply, profile: Profile) -> None:
+        self.profile = profile
         self.bytes: dict[Stack, float] = defaultdict(float)
         self.blocks: Counter[Stack] = Counter()
         function_at = cache(profile.function_at)
@@ -33,12 +33,8 @@ class Peak:
             places = [(function_at(path, line, name), line) for path, line, name in frames]
             harness = (i for i, (function, _) in enumerate(places) if function.is_harness)
             own = places[max(harness, default=-1) + 1 :]
-            own = [
-                x
-                for i, x in enumerate(own)
-                if not (x[0].is_import_machinery or x in own[i - 1 : i])
-            ]
-            if own:
+            # A comprehension is at the place of its function.
+            if own := [x for x, _ in groupby(own) if not x[0].is_import_machinery]:
                 stack = stack_of("calling", own)
                 self.bytes[stack] += size
                 self.blocks[stack] += blocks
@@ -50,9 +46,6 @@ class Peak:
     @property
     def stacks(self) -> Stacks:
         return exact_stacks(self.bytes)
-
-    def is_watched(self, function: Function) -> bool:
-        return self.profile.places.get(function, ("", 0))[0].startswith(self._root)
 
     def beneath(self, function: Function) -> float:
         return sum(size for stack, size in self.bytes.items() if function in stack.functions)
@@ -90,7 +83,7 @@ class MemoryDiff:
         owned: dict[Function, dict[Stack, float]] = defaultdict(dict)
         for stack, size in peak.bytes.items():
             outwards = stack.functions[::-1]
-            own = [f for f in outwards if peak.is_watched(f)]
+            own = [f for f in outwards if peak.profile.is_watched(f)]
             edited = (f for f in own if size >= _LEAST_BYTES and self._edit(f))
             owned[next(edited, (own or outwards)[0])][stack] = size
         return owned
@@ -110,9 +103,8 @@ class MemoryDiff:
         sizes = round(sum(cheap.values())), round(sum(costly.values()))
         before, after = sizes if self.costlier_after else sizes[::-1]
         kept = self._is_kept(function, cheap, added)
-        on_the_path = bool(suspect.diff)
-        beside = [*self._edited_and_run()] if kept and not on_the_path else []
-        beside *= len(beside) <= _MOST_BESIDE
+        beside = self._edited_and_run() if kept and not suspect.diff else []
+        beside = beside if len(beside) <= _MOST_BESIDE else []
         return replace(
             suspect,
             bytes_before=before,
@@ -127,17 +119,18 @@ class MemoryDiff:
         self, function: Function, cheap: dict[Stack, float], costly: dict[Stack, float]
     ) -> dict[Stack, float]:
         """Each stack, less its share of what the same text of a line held. Numbers may move."""
-        other = self._source._replace(costlier_after=not self.costlier_after)
+        sources = self._source._replace(costlier_after=not self.costlier_after), self._source
+        code = cache(SourceDiff.code)
 
         def text(stack: Stack, source: SourceDiff) -> str:
-            return _code(source, function, dict(zip(*stack[1:3], strict=True))[function])
+            lines = dict(zip(stack.functions, stack.lines, strict=True))
+            return code(source, function, lines[function])
 
-        _code = cache(SourceDiff.code)
-        held: tuple[dict[str, float], ...] = defaultdict(float), defaultdict(float)
-        for sums, stacks, source in zip(held, (cheap, costly), (other, self._source), strict=True):
+        before, after = defaultdict[str, float](float), defaultdict[str, float](float)
+        for held, stacks, source in zip((before, after), (cheap, costly), sources, strict=True):
             for stack, size in stacks.items():
-                sums[text(stack, source)] += size
-        extra = {line: 1 - held[0][line] / (size or 1) for line, size in held[1].items()}
+                held[text(stack, source)] += size
+        extra = {line: 1 - before[line] / (size or 1) for line, size in after.items()}
         return {s: size * max(extra[text(s, self._source)], 1e-3) for s, size in costly.items()}
 
     def _is_kept(
@@ -153,9 +146,7 @@ class MemoryDiff:
         was, now = (peak.profile.calls(path[-1]) for peak in (self._cheap, self._costly))
         return 1 < now <= was and after > max(_MORE_BLOCKS * before, before + 2)
 
-    def _edited_and_run(self) -> Iterator[Function]:
-        functions = {**self._cheap.profile.whole.costs, **self._costly.profile.whole.costs}
-        for function in functions:
-            is_watched = self._cheap.is_watched(function) or self._costly.is_watched(function)
-            if is_watched and self._edit(function):
-                yield function
+    def _edited_and_run(self) -> list[Function]:
+        profiles = self._cheap.profile, self._costly.profile
+        ran = (f for each in profiles for f in each.whole.costs if each.is_watched(f))
+        return [function for function in dict.fromkeys(ran) if self._edit(function)]

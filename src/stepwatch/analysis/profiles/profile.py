@@ -87,6 +87,7 @@ class Profile:
         self.search_path: Sequence[str] = sorted(
             (os.path.join(each, "") for each in reply["path"] if each), key=len, reverse=True
         )
+        self._root = os.path.join(reply["root"], "")
         self.imports = [Import(*each) for each in reply["imports"]]
         self.places: dict[Function, tuple[str, int]] = {}
         """Each function's full file path, and its first line if it was counted."""
@@ -102,6 +103,10 @@ class Profile:
 
     def calls(self, function: Function) -> int:
         return self.whole.cost(function).calls
+
+    def is_watched(self, function: Function) -> bool:
+        """Whether it is the revision's own."""
+        return self.places.get(function, ("", 0))[0].startswith(self._root)
 
     def function(self, path: str, name: str) -> Function:
         """A comprehension counts as the function that it stands in."""

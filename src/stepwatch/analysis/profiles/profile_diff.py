@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,7 @@ class ProfileDiff:
         cheap, costly = cheap.copy(), costly.copy()
         while candidates := [*self._by_count(cheap, costly), *self._by_own_time(cheap, costly)]:
             best = max(candidates, key=lambda each: each.rank)
-            best = self._outermost(self._old_beneath(best, candidates), candidates)
+            best = self._most_telling(self._old_beneath(best, candidates), candidates)
             yield best
             cheap[best.cheap], costly[best.costly] = False, False
 
@@ -114,8 +115,11 @@ class ProfileDiff:
         alike = (each for each in beneath if each.amount > _MOST_OF_IT * best.amount)
         return max(alike, key=lambda each: each.rank, default=best)
 
-    def _outermost(self, best: Part, candidates: list[Part]) -> Part:
-        """Of a chain of functions that say the same, the first is the one that a reader knows."""
+    def _most_telling(self, best: Part, candidates: list[Part]) -> Part:
+        """Of a chain of functions that say the same, the first is the one that a reader knows.
+
+        In the project's new code it is the last, which does what the others only pass on.
+        """
         stack = self._heaviest(best.costly)
         alike = {
             each.function: each
@@ -124,7 +128,12 @@ class ProfileDiff:
             if self._is_new(each.function) == self._is_new(best.function)
         }
         above = stack.functions[: stack.functions.index(best.function) + 1]
-        return next((alike[function] for function in above if function in alike), best)
+        chosen = next((alike[function] for function in above if function in alike), best)
+        if self._is_new(chosen.function) and not chosen.function.is_import:
+            below = stack.functions[stack.functions.index(chosen.function) :]
+            for function in takewhile(self._costly.profile.is_watched, below):
+                chosen = alike.get(function, chosen)
+        return chosen
 
     def _difference(self, cheap: Numbers, costly: Numbers) -> tuple[float, float]:
         """With its standard error."""

@@ -1,7 +1,9 @@
 """What can be said of any function that is named: its counts, its callers and their edits."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
+from itertools import groupby
+from operator import itemgetter
 
 from stepwatch.analysis.profiles.profile import Function
 from stepwatch.analysis.profiles.source_diff import SourceDiff
@@ -16,13 +18,9 @@ def describe(function: Function, stacks: Mapping[Stack, float], source: SourceDi
     """`stacks` are the costlier side's that hold it, each with what it adds to the difference."""
     (_, line), *callers = places = _path_to(function, stacks)
     edits = {each: source.edit(each) for each, _ in places}
-    edited = {each: at for each, at in reversed(places) if edits[each]}
-    # A module that is new says nothing of why it is imported.
-    nearest = [
-        each
-        for each in edits
-        if each in edited and not (each == function and each.is_import and edits[each] != "changed")
-    ]
+    # The text of a module that is new says nothing of why it is imported.
+    is_new_module = function.is_import and edits[function] != "changed"
+    edited = {each: at for each, at in places[is_new_module:] if edits[each]}
     return Suspect(
         function=function.name,
         file=function.file,
@@ -34,7 +32,7 @@ def describe(function: Function, stacks: Mapping[Stack, float], source: SourceDi
             Frame(each.name, each.file, edits[each], at, source.code(each, at))
             for each, at in callers
         ),
-        diff=tuple(source.hunk(each, edited[each]) for each in nearest[:_MOST_HUNKS]),
+        diff=tuple(source.hunk(*place) for place in [*edited.items()][:_MOST_HUNKS]),
         line=line,
         code=source.code(function, line),
         runs_in=max(stacks, key=stacks.__getitem__).lane,
@@ -48,21 +46,18 @@ def inner(function: Function, source: SourceDiff) -> Inner:
 
 def _path_to(function: Function, stacks: Mapping[Stack, float]) -> list[Place]:
     """From the function outwards, along the frames that add most. Recursion is shown once."""
-    paths: Counter[tuple[Place, ...]] = Counter()
+    paths: list[tuple[list[Place], float]] = []
     for stack, amount in stacks.items():
         places = [*zip(stack.functions, stack.lines, strict=True)]
-        first = stack.functions.index(function)
-        last = max(i for i, each in enumerate(stack.functions) if each == function)
-        paths[places[last], *reversed(places[:first])] += amount  # type: ignore[assignment]
+        own = [i for i, each in enumerate(stack.functions) if each == function]
+        paths.append(([places[own[-1]], *reversed(places[: own[0]])], amount))
     found: list[Place] = []
-    for depth in range(max(map(len, paths))):
-        weights: dict[Place, float] = {}
-        for path, amount in ((p, a) for p, a in paths.items() if len(p) > depth):
-            weights[path[depth]] = weights.get(path[depth], 0) + amount
-        if not weights:
-            break
-        found.append(best := max(weights, key=weights.__getitem__))
-        if depth:
-            paths = Counter({p: a for p, a in paths.items() if p[depth : depth + 1] == (best,)})
-    once = [each for i, each in enumerate(found) if not i or each[0] != found[i - 1][0]]
-    return once[: 1 + _MOST_CALLERS]
+    while paths := [(path, amount) for path, amount in paths if path]:
+        weights: dict[Place, float] = defaultdict(float)
+        for path, amount in paths:
+            weights[path[0]] += amount
+        best = max(weights, key=weights.__getitem__)
+        # Its callers are those of all its lines.
+        paths = [(path[1:], amount) for path, amount in paths if path[0] == best or not found]
+        found.append(best)
+    return [next(same) for _, same in groupby(found, key=itemgetter(0))][: 1 + _MOST_CALLERS]

@@ -24,7 +24,6 @@ FEWEST_SAMPLES = 30
 
 _MOST_NAMED = 4
 _MOST_OPERATORS = 2
-_MOST_MODULES = 500
 _OF_THE_LARGEST, _OF_THE_WHOLE, _OF_THE_CALL = 0.15, 0.08, 0.005
 _DRIFT, _DRIFT_IF_UNMEASURED, _DRIFT_IF_TRACED = 0.08, 0.12, 0.25
 _CLEARLY_LONGER = 1.3
@@ -224,7 +223,7 @@ class TimeDiff:
             if each.importer in paths and each.path not in paths - {""}:
                 beneath.append(each)
                 paths.add(each.path)
-        return tuple([each.module for each in beneath if each.module not in known][:_MOST_MODULES])
+        return tuple(each.module for each in beneath if each.module not in known)
 
     def _operators(self) -> Iterator[Suspect]:
         """They take no part of their own, since they run within the functions."""

@@ -120,7 +120,7 @@ class Explainer:
         tools = "" if on_cuda else str(memray_for(runnable.python, self.uv, self.cache_dir))
         with_setup = on_cuda or (is_value and views.benchmark.type == "peakmemory")
         reply = views.one(side, "memory", on_cuda=on_cuda, tools=tools, with_setup=with_setup)
-        return Peak(reply, profile, str(runnable.root))
+        return Peak(reply, profile)
 
 
 def _is_memory(views: Views, change: Change) -> bool:

@@ -58,7 +58,11 @@ class Subject:
 
 
 def take(subject: Subject, task: Message) -> Message:
-    return {**_VIEWS[task["view"]](subject, task), "path": sys.path}
+    return {
+        **_VIEWS[task["view"]](subject, task),
+        "path": sys.path,
+        "root": task["revision"]["root"],
+    }
 
 
 def _plain(subject: Subject, task: Message) -> Message:
