@@ -82,8 +82,8 @@ class Suspect(Record, frozen=True):
     bytes_after: Bytes | None = None
     kept: bool = False
     """Whether more of what it allocates is alive at the peak, in no more calls."""
-    edited_beside: tuple[Frame, ...] = ()
-    """For what is kept: the edited functions that ran, and may be holding on to it."""
+    may_keep: bool = False
+    """Whether it is named only as one of the few edits that ran, which may hold what is kept."""
 
     @property
     def part(self) -> float:

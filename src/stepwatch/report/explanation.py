@@ -21,6 +21,8 @@ _LANES = {"calling": "", "thread": " in another thread", "process": " in a child
 
 
 def cost_in_words(suspect: Suspect) -> str:
+    if suspect.may_keep:
+        return "allocates no more, but may decide what is kept"
     if suspect.bytes_before is not None and suspect.bytes_after is not None:
         return f"{wording.from_to(suspect.bytes_before, suspect.bytes_after, 'bytes')} at the peak"
     more = "more" if suspect.seconds > 0 else "less"
@@ -71,9 +73,6 @@ def remarks(suspect: Suspect) -> Iterator[str]:
     if suspect.bytes_after is not None and suspect.code:
         kept = ", and no longer freed" if suspect.part > 0 else ", and now freed"
         yield f"allocated by `{suspect.code}`" + kept * suspect.kept
-    if suspect.edited_beside:
-        names = [f"{each.function} ({each.file})" for each in suspect.edited_beside]
-        yield f"the only edits that ran are in {', '.join(names)}"
     if suspect.inside:
         yield "mostly in " + " → ".join(map(_inner, suspect.inside))
 

@@ -12,10 +12,10 @@ from stepwatch.analysis.profiles.profile import Function, Profile, Reply
 from stepwatch.analysis.profiles.source_diff import SourceDiff
 from stepwatch.analysis.profiles.stacks import Stack, Stacks, exact_stacks, stack_of
 from stepwatch.analysis.profiles.suspects import describe, inner
-from stepwatch.model.culprits import Frame, Suspect
+from stepwatch.model.culprits import Suspect
 
 _MOST_NAMED = 4
-_MOST_BESIDE = 3
+_MOST_KEEPERS = 3
 _OF_THE_LARGEST, _OF_THE_PEAK = 0.1, 0.01
 _LEAST_BYTES = 4096
 _MORE_BLOCKS = 1.5
@@ -76,7 +76,16 @@ class MemoryDiff:
         )
         large = (f for f in sorted(gains, key=lambda f: -gains[f]) if gains[f] > least)
         named = [f for f in large if not self._only_moved(f, costly[f], gains[f])]
-        return [self._suspect(f, cheap[f], costly[f]) for f in named[:_MOST_NAMED]]
+        found = [self._suspect(f, cheap[f], costly[f]) for f in named[:_MOST_NAMED]]
+        if found and found[0].kept and not found[0].diff:
+            edited = [each for each in self._edited_and_run() if each not in named]
+            found[1:1] = map(self._keeper, edited if len(edited) <= _MOST_KEEPERS else ())
+        return found
+
+    def _keeper(self, function: Function) -> Suspect:
+        """A profiler sees who allocates, and not who holds on."""
+        alone = describe(function, {stack_of("calling", [(function, 0)]): 1}, self._source)
+        return replace(alone, bytes_before=0, bytes_after=0, may_keep=True)
 
     def _by_owner(self, peak: Peak) -> dict[Function, dict[Stack, float]]:
         """A library allocates for its caller: the innermost edited function, or the project's."""
@@ -102,17 +111,12 @@ class MemoryDiff:
         suspect, leaf = describe(function, added, self._source), busiest_leaf(added)
         sizes = round(sum(cheap.values())), round(sum(costly.values()))
         before, after = sizes if self.costlier_after else sizes[::-1]
-        kept = self._is_kept(function, cheap, added)
-        beside = self._edited_and_run() if kept and not suspect.diff else []
-        beside = beside if len(beside) <= _MOST_BESIDE else []
         return replace(
             suspect,
             bytes_before=before,
             bytes_after=after,
             inside=(inner(leaf, self._source),) if leaf and leaf != function else (),
-            kept=kept,
-            edited_beside=tuple(Frame(f.name, f.file, self._edit(f)) for f in beside),
-            diff=suspect.diff or tuple(self._source.hunk(each, 0) for each in beside),
+            kept=self._is_kept(function, cheap, added),
         )
 
     def _added(

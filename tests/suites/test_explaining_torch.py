@@ -1,0 +1,59 @@
+"""Explanations with the real torch: its workers, its operators and its tensors."""
+
+import json5
+import pytest
+from support.explaining import explained, names
+from support.suites import ROOT
+
+SOURCE = """
+import copy, torch
+torch.set_num_threads(1)
+
+class Corpus(torch.utils.data.Dataset):
+    def __len__(self):
+        return 8
+    def __getitem__(self, index):
+        return len(dict({"ids": list(range(30_000))}))
+
+loader = torch.utils.data.DataLoader(Corpus(), num_workers=1, persistent_workers=True)
+def load():
+    list(loader)
+
+def multiply():
+    matrix = torch.ones(64, 64)
+    matrix @ matrix
+
+def convert():
+    weights = torch.ones(5_000_000)
+    return weights.float()
+"""
+
+
+@pytest.fixture
+def explain(toy):
+    # Lightning's packages, whose environment other tests build anyway.
+    matrix = json5.loads((ROOT / "asv.conf.json").read_text())["matrix"]
+    ours = {"source_dirs": ["src"], "preload": ["torch"]}
+    toy.configure(matrix=matrix, env_dir=str(ROOT / ".asv/env"), stepwatch=ours)
+
+    def row(function, old, new, prefix="track"):
+        suite = f"import toy\ndef {prefix}_it():\n    toy.{function}()\n    return toy.COST"
+        return explained(toy, SOURCE, old, new, suite=suite)
+
+    return row
+
+
+def test_a_slower_worker_of_a_data_loader(explain):
+    first = explain("load", "len(dict(", "len(copy.deepcopy(")["explanation"][0]
+    assert (first["function"], first["runs_in"]) == ("deepcopy", "process")
+    assert first["callers"][0]["function"] == "Corpus.__getitem__"
+
+
+def test_an_operator_with_larger_inputs(explain):
+    assert names(explain("multiply", "64, 64", "900, 900")) == ["multiply", "aten::mm"]
+
+
+def test_a_copy_of_a_tensor(explain):
+    (only,) = explain("convert", ".float()", ".double()", "peakmem")["explanation"]
+    assert (only["function"], only["code"]) == ("convert", "return weights.double()")
+    assert only["bytes_after"] - only["bytes_before"] == pytest.approx(40e6, rel=0.01)
