@@ -4,7 +4,7 @@ import signal
 import pytest
 from support.index import Index
 from support.stores import AsvStore
-from support.toy import Toy
+from support.toy import Bare, Toy
 
 # No test may write the real job summary, or hold a real token.
 for name in [name for name in os.environ if name.startswith(("GITHUB_", "GH_", "STEPWATCH_WEB"))]:
@@ -44,3 +44,9 @@ def index(toy, tmp_path):
 @pytest.fixture
 def store(toy):
     return AsvStore(toy.results, toy)
+
+
+@pytest.fixture
+def bare(tmp_path):
+    (tmp_path / "bare").mkdir()
+    return Bare(tmp_path / "bare")

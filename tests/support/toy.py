@@ -51,6 +51,7 @@ class Toy:
             "TRACE": str(self.trace),
             "STEPWATCH_LOCK_FILE": str(root / "measuring.lock"),
             "XDG_STATE_HOME": str(root / "state"),
+            "XDG_DATA_HOME": str(root / "data"),
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_AUTHOR_NAME": "test",
             "GIT_AUTHOR_EMAIL": "test@example.invalid",
@@ -161,3 +162,46 @@ def write_files(folder, files):
         path = Path(folder, name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(content))
+
+
+PYPROJECT = """
+[build-system]
+requires = []
+build-backend = "must_not_be_built"
+[project]
+name = "toy"
+version = "1.0"
+dependencies = {dependencies}
+[project.scripts]
+toy-cli = "toy:work"
+"""
+
+
+def sleeping(seconds, more=""):
+    """The files of a project in the flat layout whose `work` takes this long."""
+    source = f"import time\nSECONDS = {seconds}\ndef work():\n    time.sleep(SECONDS)\n{more}"
+    return {"toy/__init__.py": source, "pyproject.toml": PYPROJECT.format(dependencies=[])}
+
+
+class Bare(Toy):
+    """A clone with no config, in which the commands are run."""
+
+    def __init__(self, root):
+        super().__init__(root)
+        self.folder = self.repo
+        self.variables["XDG_CACHE_HOME"] = str(root / "cache")
+
+    def commit(self, files, message=None, day=None):
+        write_files(self.repo, files)
+        self.git("add", "--", *files)
+        if day:
+            self.variables["GIT_COMMITTER_DATE"] = f"{day}T12:00:00Z"
+        self.git("commit", "-q", "--allow-empty", "-m", message or "Change")
+        return self.git("rev-parse", "HEAD")
+
+    def logged(self, kind):
+        (self.results,) = self.root.glob("data/stepwatch/*/results")
+        return super().logged(kind)
+
+    def files(self):
+        return {x for x in self.repo.rglob("*") if ".git" not in x.parts}

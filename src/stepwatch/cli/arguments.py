@@ -40,6 +40,21 @@ Profiles = Annotated[
 ShardName = Annotated[
     str | None, Option("--shard", metavar="I/N", help="Only this machine's share, from 1/N to N/N.")
 ]
+Script = Annotated[
+    list[str] | None, Option(metavar="FILE", help="Time this script, in place of a suite.")
+]
+Command = Annotated[
+    list[str] | None, Option(metavar="TEXT", help="Time this command line, in place of a suite.")
+]
+Pytest = Annotated[
+    list[str] | None, Option(metavar="PATH", help="Time these tests, in place of a suite.")
+]
+With = Annotated[
+    list[str] | None, Option("--with", metavar="REQUIREMENT", help="Add or pin a package.")
+]
+Env = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Only the environments whose names match.")
+]
 
 
 def seconds(budget: str) -> float:

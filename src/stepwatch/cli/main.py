@@ -10,7 +10,7 @@ import traceback
 
 # They add their commands to the app, and `--help` lists them in this order.
 from stepwatch.cli import measuring, adopting, fleet, reading  # noqa: F401  # isort: skip
-from stepwatch.cli import growth, nights, notifying  # noqa: F401
+from stepwatch.cli import growth, importing, nights, notifying  # noqa: F401
 from stepwatch.cli.app import app
 from stepwatch.cli.progress import show_progress
 from stepwatch.errors import ExitStatus, StepwatchError, as_problem

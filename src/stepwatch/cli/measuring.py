@@ -1,7 +1,8 @@
 """The commands that measure."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -11,19 +12,32 @@ from stepwatch.cli.arguments import (
     Attribute,
     Bench,
     Budget,
+    Command,
+    Env,
     Machine,
     Package,
     Profiles,
+    Pytest,
     Python,
     Releases,
     Repo,
+    Script,
     ShardName,
     ShareCore,
+    With,
     seconds,
 )
 from stepwatch.errors import CannotMeasureError, ExitStatus, UsageError
 
+if TYPE_CHECKING:
+    from stepwatch.config.project import Project
+
 _RESUMES = "Interrupted. What was measured is stored; the same command resumes."
+
+
+def _say_where(project: "Project") -> None:
+    if project.is_inferred:
+        print(f"The results are in {project.results_dir}.", file=sys.stderr)
 
 
 @app.command()
@@ -37,6 +51,10 @@ def run(
         ),
     ] = None,
     bench: Bench = None,
+    script: Script = None,
+    command: Command = None,
+    pytest: Pytest = None,
+    with_: With = None,
     new: Annotated[bool, Option("--new", help="Only what follows the last one measured.")] = False,
     last: Annotated[int | None, Option(min=1, metavar="N", help="Only the last N.")] = None,
     steps: Annotated[int | None, Option(min=1, metavar="N", help="N, evenly spaced.")] = None,
@@ -44,6 +62,7 @@ def run(
     package: Package = None,
     repo: Repo = None,
     python: Python = None,
+    env: Env = None,
     machine: Machine = None,
     attribute: Attribute = None,
     share_core: ShareCore = True,
@@ -55,18 +74,21 @@ def run(
     installed: Annotated[
         bool, Option("--installed", help="Measure the release that --python holds, offline.")
     ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Say what would be measured, and what will not resolve.")
+    ] = False,
     config: Config = None,
     project: ProjectName = None,
     json: Json = False,
 ) -> None:
     """Measure revisions and store the results."""
-    from stepwatch.config.project import load_project
+    from stepwatch.config.given import Given, project_with
     from stepwatch.fleet.shards import parse_shard
     from stepwatch.jobs import run as job
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
     from stepwatch.report.formats import json_report
-    from stepwatch.report.run import run_summary
+    from stepwatch.report.run import rehearsal_summary, run_summary
     from stepwatch.sources.git.selection import Selection
 
     selection = Selection(tuple(revisions or ()), new, last, steps)
@@ -75,11 +97,27 @@ def run(
     )
     if installed and not selection.tips_only:
         raise UsageError("--installed is the revision to measure. Name no other.")
-    where = Where(machine, repo, releases or installed, package, python, installed=installed)
+    where = Where(
+        machine,
+        repo,
+        releases or installed,
+        package,
+        python,
+        installed=installed,
+        cells=tuple(env or ()),
+    )
+    given = Given(script or (), command or (), pytest or (), with_ or ())
+    watched = project_with(given, config, project, repo, package, python)
+    if dry_run:
+        with interruptible("Interrupted."):
+            cells = job.rehearse(watched, selection, where)
+        show(rehearsal_summary(cells), json_report.rehearsal_report(cells) if json else None)
+        raise typer.Exit(ExitStatus.CANNOT_MEASURE if any(x.obstacles for x in cells) else 0)
     with interruptible(_RESUMES):
         share = None if shard is None else parse_shard(shard)
-        recorder = job.run(load_project(config, project), selection, options, where, share)
+        recorder = job.run(watched, selection, options, where, share)
     show(run_summary(recorder), json_report.run_report(recorder) if json else None)
+    _say_where(watched)
     if recorder.tally.obstacles:
         raise CannotMeasureError("\nerror: ".join(dict.fromkeys(recorder.tally.obstacles)))
     if not recorder.tally.complete:
@@ -91,6 +129,10 @@ def compare(
     before: Annotated[str, Argument(metavar="A", help="A commit, tag, branch or version.")],
     after: Annotated[str | None, Argument(metavar="[B]", help="Default: the work tree.")] = None,
     bench: Bench = None,
+    script: Script = None,
+    command: Command = None,
+    pytest: Pytest = None,
+    with_: With = None,
     metric: Annotated[
         str, Option(metavar="NAME", help="Judge by a counter, such as calls.")
     ] = "value",
@@ -108,6 +150,7 @@ def compare(
     package: Package = None,
     repo: Repo = None,
     python: Python = None,
+    env: Env = None,
     machine: Machine = None,
     attribute: Attribute = None,
     share_core: ShareCore = True,
@@ -116,7 +159,7 @@ def compare(
     json: Json = False,
 ) -> None:
     """Measure two revisions side by side. Exit 1 if B is slower, and 4 if that is unclear."""
-    from stepwatch.config.project import load_project
+    from stepwatch.config.given import Given, project_with
     from stepwatch.jobs import compare as job
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
@@ -131,12 +174,14 @@ def compare(
     for file in (each for each in (markdown, junit) if each and each.is_dir()):
         raise UsageError(f"{file} is a folder. Name a file.")
     options = Options.parse(bench or (), attribute or (), share_core=share_core)
-    where = Where(machine, repo, releases, package, python)
+    where = Where(machine, repo, releases, package, python, cells=tuple(env or ()))
     request = job.CompareRequest(
         before, after, options, where, seconds(budget), merge_base, explain, profiles, metric
     )
+    given = Given(script or (), command or (), pytest or (), with_ or ())
+    watched = project_with(given, config, project, repo, package, python)
     with interruptible("Interrupted."):
-        comparison = job.compare(load_project(config, project), request)
+        comparison = job.compare(watched, request)
     show(compare_summary(comparison), compare_json.compare_report(comparison) if json else None)
     for path, view in ((markdown, comparison_as_markdown), (junit, comparison_as_junit)):
         if path:
@@ -151,6 +196,10 @@ def bisect(
         str, Argument(metavar="GOOD..BAD | ID", help="A range, or an incident's id.")
     ],
     bench: Bench = None,
+    script: Script = None,
+    command: Command = None,
+    pytest: Pytest = None,
+    with_: With = None,
     metric: Annotated[
         str, Option(metavar="NAME", help="growth, or a counter such as peak_memory.")
     ] = "value",
@@ -161,6 +210,7 @@ def bisect(
     package: Package = None,
     repo: Repo = None,
     python: Python = None,
+    env: Env = None,
     machine: Machine = None,
     attribute: Attribute = None,
     share_core: ShareCore = True,
@@ -169,7 +219,7 @@ def bisect(
     json: Json = False,
 ) -> None:
     """Find the commit that changed a benchmark, and the functions behind it."""
-    from stepwatch.config.project import load_project
+    from stepwatch.config.given import Given, project_with
     from stepwatch.jobs import bisect as job
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
@@ -177,10 +227,13 @@ def bisect(
     from stepwatch.report.formats import bisect_json
 
     options = Options.parse(bench or (), attribute or (), again, share_core=share_core)
-    where = Where(machine, repo, releases, package, python)
+    where = Where(machine, repo, releases, package, python, cells=tuple(env or ()))
     request = job.BisectRequest(target, options, where, seconds(budget), metric, profiles)
+    given = Given(script or (), command or (), pytest or (), with_ or ())
+    watched = project_with(given, config, project, repo, package, python)
     with interruptible(_RESUMES):
-        bisection = job.bisect_and_check(load_project(config, project), request)
+        bisection = job.bisect_and_check(watched, request)
     show(bisect_summary(bisection), bisect_json.bisect_report(bisection) if json else None)
+    _say_where(watched)
     if bisection.verdict == "inconclusive":
         raise typer.Exit(ExitStatus.INCONCLUSIVE)

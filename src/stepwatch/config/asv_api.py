@@ -1,7 +1,7 @@
 """The controlling process's only door to asv, so that both tools name and expand things alike."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,15 +29,19 @@ def expand_matrix(
     matrix: Mapping[str, Any],
     include: Sequence[Mapping[str, Any]],
     exclude: Sequence[Mapping[str, Any]],
+    is_explicit: bool,
+    adjust: Callable[[dict[str, str]], dict[str, str]],
 ) -> Iterator[Environment]:
+    """`is_explicit` leaves out `include`. `adjust` has the last word on each cell's packages."""
     environment, util = _module("environment"), _module("util")
     rules = SimpleNamespace(matrix=matrix, include=include, exclude=exclude)
     try:
-        cells = list(environment.iter_matrix(environment_type, pythons, rules))
+        cells = list(environment.iter_matrix(environment_type, pythons, rules, is_explicit))
     except util.UserError as error:
         raise UsageError(f"{error}. Correct `matrix`, `include` or `exclude`.") from None
     for cell in cells:
         python, requirements, tagged = environment._parse_matrix_entries(cell)
+        requirements = adjust(requirements)
         yield Environment(
             name=environment.get_env_name(name_prefix, python, requirements, tagged),
             python=python,

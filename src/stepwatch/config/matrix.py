@@ -8,11 +8,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from stepwatch.config import asv_api
+from stepwatch.config.environment_file import environment_file
 from stepwatch.config.project import Project
 from stepwatch.errors import UsageError
 from stepwatch.model.records import Environment
-
-USE_PYTHON = "Create that environment yourself and pass its interpreter with --python PATH."
 
 _CONDA_TYPES = {"conda", "mamba", "rattler"}
 _CONDA_RENAMES = {
@@ -29,39 +28,99 @@ _CONDA_ONLY = re.compile(
 )
 
 
+def environment_type(project: Project) -> str:
+    return (project.settings.environment_type or "").partition(":")[0] or "virtualenv"
+
+
 def wants_conda(project: Project) -> bool:
-    return project.settings.environment_type in _CONDA_TYPES
+    return environment_type(project) in _CONDA_TYPES
 
 
-def configured_environments(project: Project) -> list[Environment]:
-    settings = project.settings
-    kind = settings.environment_type or "virtualenv"
-    if wants_conda(project):
-        _refuse_environment_file(project)
-    environments = list(
-        asv_api.expand_matrix(
-            environment_type=kind,
-            # Wheels are not conda's builds, so their results must not continue its series.
-            name_prefix="uv" if wants_conda(project) else kind,
-            pythons=settings.pythons,
-            matrix=settings.matrix,
-            include=settings.include,
-            exclude=settings.exclude,
-        )
-    )
-    if not environments:
+def is_conda(environment: Environment) -> bool:
+    return environment.name.partition("-")[0] in _CONDA_TYPES
+
+
+def existing_python(project: Project) -> str | None:
+    """The interpreter that the config names in place of a matrix."""
+    named = _named_python(project)
+    if environment_type(project) == "existing":
+        return named or "same"
+    return "same" if [named] == ["same"] or project.settings.pythons == ["same"] else None
+
+
+def configured_environments(project: Project, *, on_wheels: bool = True) -> list[Environment]:
+    """A conda config's cells are served by wheels, unless they name what only conda has."""
+    real = _cells(project, environment_type(project))
+    if not real:
         raise UsageError("`pythons`, `matrix` and `exclude` leave no environment. Allow one.")
+    environments = real
+    if wants_conda(project) and on_wheels and not _needs_conda(project, real):
+        # Wheels are not conda's builds, so their results must not continue its series.
+        environments = _cells(project, "uv")
     for environment in environments:
-        requirement_lines(project, environment.requirements)
+        pins_of(project, environment)
     return environments
 
 
-def _refuse_environment_file(project: Project) -> None:
-    file = project.settings.conda_environment_file
-    if file is None and project.path("environment.yml").exists():
-        file = "environment.yml"
-    if file and file != "IGNORE":
-        raise UsageError(f"The config needs conda to install {file}; uv cannot. {USE_PYTHON}")
+def _named_python(project: Project) -> str:
+    return (project.settings.environment_type or "").partition(":")[2]
+
+
+def _cells(project: Project, name_prefix: str) -> list[Environment]:
+    settings, named = project.settings, _named_python(project)
+    added = dict(_matrix_entry(project, each) for each in settings.stepwatch.with_)
+    replaced = set(map(_package_of, added))
+
+    def with_added(entries: dict[str, str]) -> dict[str, str]:
+        return {k: v for k, v in entries.items() if _package_of(k) not in replaced} | added
+
+    cells = asv_api.expand_matrix(
+        environment_type=environment_type(project),
+        name_prefix=name_prefix,
+        pythons=[named] if named else settings.pythons,
+        matrix=settings.matrix,
+        include=settings.include,
+        exclude=settings.exclude,
+        is_explicit=bool(named),
+        adjust=with_added,
+    )
+    return list({cell.name: cell for cell in cells}.values())
+
+
+def _matrix_entry(project: Project, line: str) -> tuple[str, str]:
+    prefix = "pip+" if wants_conda(project) else ""
+    try:
+        requirement = Requirement(line)
+    except InvalidRequirement:
+        return prefix + line, ""  # A path or an address.
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    version = requirement.url or re.sub(r"^==(?=\d)", "", str(requirement.specifier))
+    return prefix + canonicalize_name(requirement.name) + extras, version
+
+
+def _package_of(key: str) -> str:
+    name = re.split(r"[\[<>=!~ ]", key.removeprefix("pip+"))[0] or key
+    return canonicalize_name(_CONDA_RENAMES.get(name, name))
+
+
+def _needs_conda(project: Project, cells: list[Environment]) -> bool:
+    entries = (entry for cell in cells for entry in conda_entries(cell).items())
+    only_conda = any(_CONDA_ONLY.fullmatch(k) or re.search(r"\w[= ]\w", v) for k, v in entries)
+    return only_conda or project.settings.stepwatch.conda or bool(environment_file(project))
+
+
+def conda_entries(environment: Environment) -> dict[str, str]:
+    return {k: v.strip() for k, v in environment.requirements.items() if not k.startswith("pip+")}
+
+
+def pins_of(project: Project, environment: Environment) -> dict[str, str]:
+    """What uv is to install into the environment."""
+    entries = environment.requirements
+    if is_conda(environment):
+        file = environment_file(project)
+        entries = {key: version for key, version in entries.items() if key.startswith("pip+")}
+        entries = {f"pip+{line}": "" for line in (file.pip if file else ())} | entries
+    return requirement_lines(project, entries)
 
 
 def requirement_lines(project: Project, matrix: Mapping[str, str | None]) -> dict[str, str]:
@@ -76,8 +135,6 @@ def requirement_lines(project: Project, matrix: Mapping[str, str | None]) -> dic
 def _requirement(project: Project, key: str, version: str) -> tuple[str, str]:
     name = key.removeprefix("pip+")
     if wants_conda(project) and name == key:
-        if _CONDA_ONLY.fullmatch(name) or re.search(r"\w[= ]\w", version):
-            raise UsageError(f"Only conda can install {key!r} from the matrix. {USE_PYTHON}")
         name = _CONDA_RENAMES.get(name, name)
         if re.fullmatch(r"[\d.]+", version):
             version += ".*"

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, get_args
 import json5
 from pydantic import BaseModel, ValidationError
 
+from stepwatch.config.locating import CONFIG_NAMES, clone_around, find_config
 from stepwatch.config.settings import UNUSED_ASV_KEYS, Settings
 from stepwatch.errors import UsageError
 
@@ -20,7 +21,6 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 DEFAULT_THRESHOLD = 0.05
-CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class Project:
 
     settings: Settings
     folder: Path
+    is_inferred: bool = False
+    """Whether it has no config, so that each commit must say how it runs."""
+    given_in: Path | None = None
+    """Where flags named the benchmarks, which then replace the config's."""
 
     def path(self, setting: str) -> Path:
         # The config is UTF-8, and so are the names on disk, whatever the locale says.
@@ -44,9 +48,11 @@ class Project:
         return self.path(self.settings.benchmark_dir)
 
     @property
-    def suite_dirs(self) -> list[Path]:
-        """The suite's own folder, then the others that it takes files from."""
-        return [self.benchmark_dir, *map(self.path, self.settings.stepwatch.suite_dirs)]
+    def work_tree(self) -> Path:
+        """Where the user has the project's packaging files, as far as that is known."""
+        clone = self.path(self.settings.repo or ".")
+        top = clone if clone.is_dir() else clone_around(self.folder) or self.folder
+        return top / self.settings.repo_subdir
 
     @property
     def cache_dir(self) -> Path:
@@ -80,7 +86,7 @@ def _matching(rules: Mapping[str, _T], label: str, branch: str | None) -> list[_
 
 
 def load_project(config: Path | None, name: str | None = None) -> Project:
-    project = _read(config or _default_config())
+    project = _read(config or find_config() or Path(CONFIG_NAMES[0]))
     listed = project.settings.stepwatch.projects
     if name in listed:
         return _read(project.path(listed[name]))
@@ -97,13 +103,6 @@ def load_projects(config: Path | None, name: str | None = None) -> dict[str, Pro
     root = load_project(config)
     listed = root.settings.stepwatch.projects
     return {root.settings.project: root} | {n: _read(root.path(p)) for n, p in listed.items()}
-
-
-def _default_config() -> Path:
-    found = [Path(name) for name in CONFIG_NAMES if Path(name).exists()]
-    if len(found) > 1:
-        raise UsageError(f"Both {found[0]} and {found[1]} exist. Choose one with --config FILE.")
-    return found[0] if found else Path(CONFIG_NAMES[0])
 
 
 def _read(path: Path) -> Project:
@@ -126,7 +125,8 @@ def _parse(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise UsageError(
             f"Cannot read the config {path}: {error.strerror}. "
-            "Run stepwatch beside an asv.conf.json, or name one with --config FILE."
+            "Name one with --config FILE, or write one with `stepwatch init`. "
+            "Measuring needs none with --script, --command or --pytest."
         ) from None
     encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     try:
@@ -160,4 +160,4 @@ def _keys_at(location: Iterable[str | int]) -> list[str]:
     for part in location:
         model = get_args(model)[0] if isinstance(part, int) else model.model_fields[part].annotation
     assert issubclass(model, BaseModel)
-    return list(model.model_fields)
+    return [field.alias or name for name, field in model.model_fields.items()]

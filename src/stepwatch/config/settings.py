@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeFloat
 
@@ -21,6 +22,15 @@ def _inside_repository(folder: str) -> str:
 
 def _specifier(text: str) -> str:
     SpecifierSet(text)
+    return text
+
+
+def _requirement(text: str) -> str:
+    if not (text.startswith((".", "/", "~")) or re.match(r"[\w+]+://", text)):
+        try:
+            Requirement(text)
+        except InvalidRequirement:
+            raise ValueError("is no requirement, such as rich or rich==13.9.4") from None
     return text
 
 
@@ -51,6 +61,10 @@ def _strings_only(value: object) -> object:
 RepositoryPath = Annotated[str, AfterValidator(_inside_repository)]
 Commands = Annotated[list[str] | None, BeforeValidator(_as_list)]
 Matrix = Annotated[dict[str, Any], AfterValidator(_strings_only)]
+Texts = Annotated[list[Annotated[str, Field(pattern=r"\S")]], BeforeValidator(_as_list)]
+Requirements = Annotated[
+    list[Annotated[str, AfterValidator(_requirement)]], BeforeValidator(_as_list)
+]
 
 
 class _Ours(BaseModel):
@@ -87,6 +101,12 @@ class StepwatchSettings(_Ours):
     source_dirs: list[RepositoryPath] = []
     sparse: list[RepositoryPath] = []
     preload: list[str] = []
+    script: Texts = []
+    command: Texts = []
+    pytest: Texts = []
+    with_: Requirements = Field(default=[], alias="with")
+    conda: bool = False
+    """Build real conda environments even where wheels would do."""
     projects: dict[str, str] = {}
     releases: ReleaseSettings = ReleaseSettings()
     site_dir: str = "stepwatch-site"
@@ -115,6 +135,7 @@ class Settings(BaseModel):
     matrix: Matrix = {}
     include: list[Matrix] = []
     exclude: list[Matrix] = []
+    conda_channels: list[str] = []
     conda_environment_file: str | None = None
     build_command: Commands = None
     install_command: Commands = None
@@ -131,12 +152,5 @@ class Settings(BaseModel):
 
 
 UNUSED_ASV_KEYS = frozenset(
-    {
-        "conda_channels",
-        "hash_length",
-        "html_dir",
-        "plugins",
-        "uninstall_command",
-        "wheel_cache_size",
-    }
+    {"hash_length", "html_dir", "plugins", "uninstall_command", "wheel_cache_size"}
 )

@@ -1,5 +1,6 @@
 """`stepwatch compare`: measure two revisions side by side, and judge."""
 
+import dataclasses
 import logging
 import math
 import time
@@ -53,8 +54,10 @@ def compare(project: Project, request: CompareRequest) -> CompareResult:
         branch_of = bench.branch_finder(repository)
         branch = branch_of(result.after.id) or branch_of(result.before.id)
         seconds_left = request.budget
-        for done, environment in enumerate(bench.environments):
-            share = seconds_left / (len(bench.environments) - done)
+        environments = bench.usable_environments(result.notes)
+        bench = dataclasses.replace(bench, environments=environments)
+        for done, environment in enumerate(environments):
+            share = seconds_left / (len(environments) - done)
             budget = Budget(time.monotonic() + share)
             with bench.sampler(environment, repository, request.options, budget) as sampler:
                 comparisons = _compare_in(bench, sampler, request, result, branch)

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from stepwatch.config.locating import find_config
 from stepwatch.config.project import Project, load_project
+from stepwatch.config.suite import SuiteSources
 from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError
 from stepwatch.job_results.doctor import Diagnosis
 from stepwatch.jobs.compare import comparisons_of, one_release
@@ -23,12 +25,12 @@ from stepwatch.measure.options import Options
 from stepwatch.measure.self_comparison import SelfComparison, sample_noise
 from stepwatch.model.records import Revision
 from stepwatch.report import wording
-from stepwatch.scaffold.survey import compilers_for
 from stepwatch.sources.git.checkout import Checkout
 from stepwatch.sources.git.clones import open_repository, repository_at_hand
 from stepwatch.sources.git.repository import UNSHALLOW, Repository
 from stepwatch.sources.git.selection import Selection, select_commits
 from stepwatch.sources.sample_project import write_workload
+from stepwatch.sources.survey import compilers_for
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +54,7 @@ def doctor(request: DoctorRequest) -> Diagnosis:
     checks = diagnosis.checks
     checks.append(health.tool("git", "git", "Install git."))
     checks.append(_check_uv())
-    if request.config or request.project or any(Path().glob("asv.conf.json*")):
+    if request.config or request.project or _finds_config():
         try:
             project = load_project(request.config, request.project)
             checks.extend(_check_project(project, request.where))
@@ -77,6 +79,13 @@ def doctor(request: DoctorRequest) -> Diagnosis:
     diagnosis.workload = name if project else "a built-in workload"
     checks.extend(_check_noise(diagnosis))
     return diagnosis
+
+
+def _finds_config() -> bool:
+    try:
+        return bool(find_config())
+    except UsageError:
+        return True  # Loading it says what is wrong.
 
 
 def _from_error(name: str, error: StepwatchError) -> Check:
@@ -105,7 +114,9 @@ def _folders(project: Project | None) -> dict[str, Path]:
 
 def _check_project(project: Project, where: Where) -> Iterator[Check]:
     settings = project.settings
-    yield Check("config", "ok", f"{settings.project}, with the suite {project.benchmark_dir}")
+    suite = SuiteSources.of(project)
+    parts = map(str, (*suite.folders[:1], *suite.scripts.values(), *suite.commands, *suite.tests))
+    yield Check("config", "ok", f"{settings.project}, with the suite {', '.join(parts)}")
     repository = None if where.repo or where.releases else repository_at_hand(project)
     if repository is None:
         return

@@ -1,25 +1,31 @@
 """`stepwatch init`: write what a project lacks, and leave alone what it has."""
 
 import dataclasses
+import json
 import os
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from stepwatch.config.locating import find_config, project_root
 from stepwatch.config.matrix import configured_environments
-from stepwatch.config.project import CONFIG_NAMES, Project, load_project
+from stepwatch.config.packaging_files import read_metadata, text_of
+from stepwatch.config.project import Project, load_project
 from stepwatch.errors import UsageError
 from stepwatch.job_results.init import InitResult
 from stepwatch.scaffold import starter, workflows
 from stepwatch.scaffold.own_source import INSTALL_CURE, as_package, own_source
-from stepwatch.scaffold.survey import PACKAGING_FILES, Survey, declared_name, survey
 from stepwatch.sources.git.checkout import Checkout, web_address
+from stepwatch.sources.survey import Survey, survey
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _BENCHMARK = re.compile(rb"def (time|timeraw|mem|peakmem|track)_")
+_TEST_FILE = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$")
+_PYTEST_BENCHMARK = re.compile(r"def test\w*\([^)]*\b(codspeed_)?benchmark\b|mark\.benchmark\b")
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,8 @@ class InitRequest:
 def init(request: InitRequest) -> InitResult:
     checkout = Checkout.around(Path.cwd())
     source = own_source(request.install) if request.workflows else None
-    root = _project_root(checkout)
-    config = request.config or _existing_config(checkout, root) or root / "asv.conf.json"
+    root = project_root()
+    config = request.config or find_config() or root / "asv.conf.json"
     config = config.absolute().parent.resolve() / config.name
     if not config.is_relative_to(checkout.top):
         raise UsageError(f"{config} lies outside {checkout.top}. Run init in the clone it is in.")
@@ -48,25 +54,6 @@ def init(request: InitRequest) -> InitResult:
     if not checkout.ask("rev-parse", "--verify", "HEAD"):
         initialiser.result.advice.append("Commit the project first: stepwatch measures commits.")
     return initialiser.result
-
-
-def _project_root(checkout: Checkout) -> Path:
-    here = Path.cwd().resolve()
-    inside = (folder for folder in (here, *here.parents) if folder.is_relative_to(checkout.top))
-    packaged = (f for f in inside if any((f / name).is_file() for name in PACKAGING_FILES))
-    return next(packaged, checkout.top)
-
-
-def _existing_config(checkout: Checkout, root: Path) -> Path | None:
-    found = [Path(name) for name in CONFIG_NAMES if Path(name).exists()]
-    found = found or [
-        root / file for file in checkout.files(root) if Path(file).name in CONFIG_NAMES
-    ]
-    highest = [path for path in found if len(path.parts) == min(len(p.parts) for p in found)]
-    if len(highest) > 1:
-        listed = ", ".join(os.path.relpath(path) for path in highest)
-        raise UsageError(f"There are several asv configs. Give --config one of: {listed}.")
-    return next(iter(highest), None)
 
 
 def _holds_benchmarks(folder: Path) -> bool:
@@ -93,7 +80,22 @@ class _Initialiser:
         self.result.written.append(os.path.relpath(path))
 
     def _survey(self) -> Survey:
-        return survey(self._checkout, self._root, self._request.module)
+        root, files = self._root, self._checkout.files(self._root)
+
+        def code_in(paths: Sequence[str]) -> str:
+            own = (x for x in files if any(f"{x}/".startswith(f"{path}/") for path in paths))
+            return "\n".join(text_of(root / file) for file in own if file.endswith(".py"))
+
+        return survey(read_metadata(root), files, code_in, self._request.module, root.name)
+
+    def _pytest_benchmarks(self) -> list[str]:
+        """The folders that hold them, or their files where other tests lie beside them."""
+        files = [Path(x) for x in self._checkout.files(self._root) if _TEST_FILE.search(x)]
+        ours = {x for x in files if _PYTEST_BENCHMARK.search(text_of(self._root / x))}
+        mixed = {folder for file in set(files) - ours for folder in file.parents} | {Path()}
+        places = {file if file.parent in mixed else file.parent for file in ours}
+        highest = (each for each in places if places.isdisjoint(each.parents))
+        return sorted(os.path.relpath(self._root / x, self._config.parent) for x in highest)
 
     def add_config(self) -> Project:
         if os.path.lexists(self._config):
@@ -112,6 +114,7 @@ class _Initialiser:
             address=checkout.address,
             suite=os.path.relpath(suite, folder),
             python=_PYTHON,
+            tests=(tests := self._pytest_benchmarks()),
         )
         self._write(self._config, text)
         how = f"Each commit is built, since {found.why_built}" if found.why_built else None
@@ -119,6 +122,7 @@ class _Initialiser:
         self.result.found = (
             f"Adopted {found.name} (import {found.module}), on {checkout.default_branch}. "
             f"{how or 'It is pure Python, so nothing is built'}."
+            + (f" Its pytest benchmarks are in {', '.join(tests)}." if tests else "")
         )
         return load_project(self._config)
 
@@ -126,6 +130,9 @@ class _Initialiser:
         project, result = load_project(self._config, self._request.project), self.result
         result.kept.append(result.config)
         result.found = f"Adopted {project.settings.project}, with the asv config that it has."
+        if not project.settings.stepwatch.pytest and (tests := self._pytest_benchmarks()):
+            key = f'"pytest": {json.dumps(tests)}'
+            result.advice.append(f'To measure its pytest benchmarks, add {key} under "stepwatch".')
         try:
             configured_environments(project)
         except UsageError as error:
@@ -207,6 +214,6 @@ class _Initialiser:
         repo, settings = project.settings.repo or ".", project.settings
         if not (address := web_address(repo)):
             return project.path(repo) == self._checkout.top
-        name = declared_name(self._root) or ""
+        name = read_metadata(self._root).name or ""
         same_name = canonicalize_name(name) == canonicalize_name(settings.project)
         return same_name or address == self._checkout.address

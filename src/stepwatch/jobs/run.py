@@ -5,8 +5,9 @@ import logging
 from dataclasses import dataclass
 
 from stepwatch.config.project import Project
-from stepwatch.errors import CannotMeasureError
+from stepwatch.errors import BuildError, CannotMeasureError
 from stepwatch.fleet.shards import Share, share_of
+from stepwatch.job_results.rehearsal import Rehearsal
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.batch import BatchMeasurer
 from stepwatch.measure.deadline import OutOfTime, stopping_at
@@ -34,10 +35,7 @@ def run(
     store: Store | None = None,
 ) -> Recorder:
     with workbench(project, where) as bench:
-        repository = None
-        if not where.releases:
-            fresh = selection.new or not selection.specs
-            repository = open_repository(project, where.repo, must_be_fresh=fresh)
+        repository = _repository(project, selection, where)
         store = store or Store(project.results_dir, bench.machine)
         share = share_in(bench, repository, store, shard)
         recorder = Recorder(bench.new_log(share), store)
@@ -51,6 +49,53 @@ def run(
         finally:
             derive_asv_files(store, recorder.log, recorder.tally.suite.values())
     return recorder
+
+
+def rehearse(project: Project, selection: Selection, where: Where) -> list[Rehearsal]:
+    """Resolve what `run` would install. Nothing is built, measured or stored."""
+    with workbench(project, where, measuring=False) as bench:
+        repository, rehearsals = _repository(project, selection, where), []
+        store = Store(project.results_dir, bench.machine)
+        for environment in bench.environments:
+            rehearsals.append(rehearsal := Rehearsal(environment.name))
+            measured = store.measured(Setting(bench.machine, environment.name))
+            preparer = bench.preparer(environment, repository)
+            try:
+                preparer.dependencies.check_matrix()
+                rehearsal.revisions = _select(
+                    bench, repository, store, selection, environment, measured
+                )
+            except CannotMeasureError as error:
+                rehearsal.obstacles.append(str(error))
+            # Commits seldom differ in their dependencies, and may be thousands.
+            tried = rehearsal.revisions[:1] + rehearsal.revisions[-1:]
+            for revision in rehearsal.revisions if where.releases else dict.fromkeys(tried):
+                try:
+                    preparer.rehearse(revision)
+                except BuildError as error:
+                    rehearsal.obstacles.append(f"{revision.label}: {error}")
+    return rehearsals
+
+
+def _repository(project: Project, selection: Selection, where: Where) -> Repository | None:
+    fresh = selection.new or not selection.specs
+    return None if where.releases else open_repository(project, where.repo, must_be_fresh=fresh)
+
+
+def _select(
+    bench: Workbench,
+    repository: Repository | None,
+    store: Store,
+    selection: Selection,
+    environment: Environment,
+    measured: set[str],
+) -> list[Revision]:
+    if repository:
+        return select_commits(repository, bench.project.branches, selection, measured)
+    if bench.installed:
+        return [store.history.revisions.get(bench.installed.id, bench.installed)]
+    stored = {name: each for name, each in store.history.revisions.items() if each.package}
+    return select_releases(bench.package, bench.uv, environment.python, selection, stored, measured)
 
 
 def share_in(
@@ -86,7 +131,7 @@ class _Run:
     def _measure_in(self, environment: Environment) -> None:
         store, setting = self.recorder.store, self.recorder.setting(environment.name)
         measured = self.share.measured(store, setting) if self.share else store.measured(setting)
-        wanted = self._select(environment, measured)
+        wanted = _select(self.bench, self.repository, store, self.selection, environment, measured)
         known = {each.id: each for each in (*self._possible_anchors(setting, wanted), *wanted)}
         lineage = Lineage(known.values(), self.repository)
         with self.bench.sampler(environment, self.repository, self.options) as sampler:
@@ -95,19 +140,6 @@ class _Run:
                 project, environment, sampler, self.options, self.recorder, branch_of
             )
             measurer.measure(wanted, known, lineage)
-
-    def _select(self, environment: Environment, measured: set[str]) -> list[Revision]:
-        bench, selection = self.bench, self.selection
-        if self.repository:
-            return select_commits(self.repository, bench.project.branches, selection, measured)
-        if bench.installed:
-            return [self.recorder.store.history.revisions.get(bench.installed.id, bench.installed)]
-        stored = {
-            k: each for k, each in self.recorder.store.history.revisions.items() if each.package
-        }
-        return select_releases(
-            bench.package, bench.uv, environment.python, selection, stored, measured
-        )
 
     def _possible_anchors(self, setting: Setting, wanted: list[Revision]) -> list[Revision]:
         """What was measured here before and can still be had."""

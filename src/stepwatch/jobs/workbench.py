@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from stepwatch.config import asv_api
-from stepwatch.config.matrix import configured_environments
+from stepwatch.config import asv_api, matrix
 from stepwatch.config.project import Project
+from stepwatch.config.suite import SuiteSources
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.fleet.shards import Share
 from stepwatch.jobs.explain import Explainer
@@ -22,6 +22,8 @@ from stepwatch.measure.options import Options
 from stepwatch.measure.sampler import Sampler
 from stepwatch.model.records import Environment, Revision
 from stepwatch.sources.cache import scratch_folder
+from stepwatch.sources.cells import picked, with_a_python, with_conda_where_needed
+from stepwatch.sources.environments.cache import remove_unused_environments
 from stepwatch.sources.environments.interpreters import Interpreter, existing_interpreter
 from stepwatch.sources.environments.uv import Uv
 from stepwatch.sources.git.repository import Repository
@@ -44,6 +46,8 @@ class Where:
     """Only the environment of this name."""
     installed: bool = False
     """Whether to measure, in place, the release that the existing environment holds."""
+    cells: tuple[str, ...] = ()
+    """Only the environments that match one of these, as `--env` gives them."""
 
     def __post_init__(self) -> None:
         if self.package and not self.releases:
@@ -76,6 +80,17 @@ class Workbench:
     def releases(self, environment: Environment, *specs: str) -> list[Revision]:
         return select_releases(self.package, self.uv, environment.python, Selection(specs), {}, ())
 
+    def usable_environments(self, notes: list[str]) -> list[Environment]:
+        """Without those whose Python this machine lacks, which `notes` then name."""
+        return (
+            self.environments if self.existing else with_a_python(self.environments, self.uv, notes)
+        )
+
+    def preparer(self, environment: Environment, repository: Repository | None) -> Preparer:
+        return Preparer(
+            self.project, environment, self.uv, repository, self.existing, self.installed
+        )
+
     @contextmanager
     def sampler(
         self,
@@ -85,10 +100,10 @@ class Workbench:
         budget: Budget | None = None,
     ) -> Iterator[Sampler]:
         project, budget = self.project, budget or Budget()
-        preparer = Preparer(
-            project, environment, self.uv, repository, self.existing, self.installed
-        )
-        with closing(Opener(project, environment, preparer, self.scratch, budget)) as opener:
+        preparer = self.preparer(environment, repository)
+        timeout = options.attributes.get("timeout", project.settings.default_benchmark_timeout)
+        opener = Opener(project, environment, preparer, self.scratch, budget, float(timeout))
+        with closing(opener):
             executor = Executor(project, environment.name, opener, options, budget)
             yield Sampler(opener, executor, options, environment.name, budget)
 
@@ -108,13 +123,16 @@ class Workbench:
 
 @contextmanager
 def workbench(project: Project, where: Where, *, measuring: bool = True) -> Iterator[Workbench]:
-    _check_can_measure(project)
+    if not hasattr(os, "fork"):
+        raise CannotMeasureError("Measuring needs Linux or macOS. On Windows, use WSL.")
+    SuiteSources.of(project).check()
     settings = project.settings
     machine = machine_name(where.machine)
-    python = where.python or _python_named_in_config(project)
+    python = where.python or matrix.existing_python(project)
     existing = existing_interpreter(python) if python else None
-    environments = [_as_environment(existing)] if existing else configured_environments(project)
-    environments = [each for each in environments if where.env in (None, each.name)]
+    configured = (
+        [_as_environment(existing)] if existing else matrix.configured_environments(project)
+    )
     package = where.package or settings.stepwatch.releases.package or settings.project
     installed = installed_release(package, existing) if where.installed else None
     with (
@@ -122,27 +140,13 @@ def workbench(project: Project, where: Where, *, measuring: bool = True) -> Iter
         scratch_folder(project.cache_dir) as scratch,
     ):
         uv = Uv(scratch)
+        served = with_conda_where_needed(project, configured, uv)
+        environments = [
+            each for each in picked(served, where.cells) if where.env in (None, each.name)
+        ]
+        if project.is_inferred:
+            remove_unused_environments(project)
         yield Workbench(project, machine, package, environments, existing, uv, scratch, installed)
-
-
-def _check_can_measure(project: Project) -> None:
-    if not hasattr(os, "fork"):
-        raise CannotMeasureError("Measuring needs Linux or macOS. On Windows, use WSL.")
-    if not (project.benchmark_dir / "__init__.py").is_file():
-        raise UsageError(
-            f"No asv suite in {project.benchmark_dir}: it has no __init__.py. "
-            "Add an empty one, or correct `benchmark_dir`."
-        )
-    for folder in project.suite_dirs:
-        if not folder.is_dir():
-            raise UsageError(f"{folder} is not a folder. Correct `suite_dirs`.")
-
-
-def _python_named_in_config(project: Project) -> str | None:
-    settings = project.settings
-    return (
-        "same" if settings.environment_type == "existing" or settings.pythons == ["same"] else None
-    )
 
 
 def _as_environment(existing: Interpreter) -> Environment:

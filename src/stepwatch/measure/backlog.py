@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 
 from stepwatch.config.project import Project
+from stepwatch.config.suite import SuiteSources
 from stepwatch.measure.options import Options
 from stepwatch.model.records import Attempt, Benchmark, Failure, Row, digest, own_rounds
 from stepwatch.store.history import Setting
@@ -15,14 +16,15 @@ _BESIDE_THE_SUITE = {"nightly", "notify", "results_branch"}
 
 def suite_inputs(project: Project) -> str:
     """While this stays the same, a revision offers the benchmarks that it offered before."""
+    suite = SuiteSources.of(project)
+    in_folders = (path for folder in suite.folders for path in folder.rglob("*"))
     files = {
         os.path.relpath(path, project.benchmark_dir): (
             hashlib.sha256(path.read_bytes()).hexdigest()
-            if path.suffix == ".py"
+            if path.suffix == ".py" or path in suite.scripts.values()
             else path.stat().st_size
         )
-        for folder in project.suite_dirs
-        for path in folder.rglob("*")
+        for path in (*in_folders, *suite.other_files())
         if path.is_file() and path.suffix != ".pyc"
     }
     ours = project.settings.stepwatch

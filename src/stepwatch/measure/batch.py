@@ -91,6 +91,8 @@ class BatchMeasurer:
         if any(map(answers, group)) or answers(self._open(newest)[0]):
             return
         names = list(self._open(newest)[0].benchmarks)
+        if not names and self._project.settings.stepwatch.pytest:
+            raise self._options.no_match(names)
         if not names:
             raise UsageError(
                 f"No benchmark in {self._project.benchmark_dir}. Their names must begin with "

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _PROFILING_SLOWDOWN = 8
 _PROFILERS_SECONDS = 30
+_TOO_SHORT_ALONE = 20e-6  # Timing one call costs 3 to 5 µs.
 _LINUX_COUNTERS = ("peak_memory", "bytes_read", "bytes_written")
 _CUDA_PARAMETER = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
 
@@ -132,6 +133,8 @@ class Executor:
             log.warning("%s has no counters: the extra call failed (%s)", task.row.label, reason)
         elif reply.get("counts"):
             _note_missing(tuple(name for name in _LINUX_COUNTERS if name not in reply["counters"]))
+        if reply.get("timed_singly") and min(reply.get("samples", [1])) < _TOO_SHORT_ALONE:
+            _warn_of_single_calls(benchmark.name)
         return Round(
             revision=opened.revision.id,
             env=self._env,
@@ -207,6 +210,16 @@ def _with_folder(opened: OpenRevision, message: Message) -> Message:
     folder = Path(tempfile.mkdtemp(dir=opened.work))
     (folder / "work").mkdir()
     return {"cwd": str(folder / "work"), **message, "folder": str(folder)}
+
+
+@functools.cache
+def _warn_of_single_calls(name: str) -> None:
+    log.warning(
+        "%s has a `setup`, so asv_runner times it one call at a time, which costs as much as so "
+        "short a call. Loop inside the benchmark, prepare in `setup_cache`, or pin asv_runner to "
+        "0.2.1 in the matrix.",
+        name,
+    )
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Makes revisions runnable, imports the suite for each, and keeps their processes."""
 
 import logging
+import re
 import secrets
 import shutil
 import sys
@@ -16,6 +17,7 @@ from stepwatch.config.project import Project
 from stepwatch.errors import BuildError
 from stepwatch.measure import replies
 from stepwatch.measure.deadline import Budget
+from stepwatch.measure.layer import Layer, make_layer
 from stepwatch.measure.processes import Child, Message, Parent, link_probe
 from stepwatch.model.records import Benchmark, Environment, Failure, Revision, digest
 from stepwatch.sources.cache import temporary_folder
@@ -26,6 +28,7 @@ from stepwatch.store.log import now
 log = logging.getLogger(__name__)
 
 TRANSIENT = {"transient": True}
+_WRONG_VERSIONS = re.compile(r"ImportError|ModuleNotFoundError: .*'\w+\.|AttributeError: module")
 
 
 class Subject(NamedTuple):
@@ -52,6 +55,7 @@ class OpenRevision:
     duration: float = 0.0
     """The seconds that building and the first import took."""
     runnable: Runnable | None = None
+    layer: Layer | None = None
     benchmarks: dict[str, Benchmark] = field(default_factory=dict)
     failures: dict[str, Failure] = field(default_factory=dict)
     imported: bool = False
@@ -86,17 +90,19 @@ class Opener:
         preparer: Preparer,
         scratch: Path,
         budget: Budget,
+        timeout: float,
     ) -> None:
+        """`timeout` is for the trial run of a script."""
+        self._timeout = timeout
         self._project = project
         self._settings = project.settings
         self._environment = environment
         self._preparer = preparer
         self._budget = budget
         self._scratch = Path(tempfile.mkdtemp(dir=scratch))
-        self._probe_folder = link_probe(self._scratch / "probe")
         # Benchmarks work in the system's temporary folder, as they do under asv.
         self._work = temporary_folder(scratch)
-        self._parents: dict[Path, Parent] = {}
+        self._parents: dict[tuple[Path, tuple[str, ...]], Parent] = {}
         self._seed = secrets.token_hex(8)
         self._fail_alone: set[str] = set()
         self.opened: dict[str, OpenRevision] = {}
@@ -132,6 +138,10 @@ class Opener:
                 opened.own_seed = secrets.token_hex(8)
                 self._fail_alone |= self._finish_import(opened, self._start_import(opened))
         self.load_seconds += time.monotonic() - began - (self._budget.building - building)
+        if again := [s for s in lacking.values() if self._may_import_with_others(s)]:
+            log.info("Trying other dependencies for %s", again[0].revision.label)
+            self.keep_only(self.opened.keys() - {subject.key for subject in again})
+            self.open(again, at_once)
         return [self.opened[subject.key] for subject in subjects]
 
     def keep_only(self, keys: Collection[str]) -> None:
@@ -142,9 +152,9 @@ class Opener:
             for folder in (opened.folder, opened.work):
                 shutil.rmtree(folder, ignore_errors=True)
         in_use = {o.runnable.python.executable for o in self.opened.values() if o.runnable}
-        for python in self._parents.keys() - in_use:
+        for python, preload in [each for each in self._parents if each[0] not in in_use]:
             if len(self._parents) > 1 or not python.exists():
-                self._parents.pop(python).close()
+                self._parents.pop((python, preload)).close()
 
     def close(self) -> None:
         for opened in self.opened.values():
@@ -153,6 +163,14 @@ class Opener:
         for parent in self._parents.values():
             parent.close()
         shutil.rmtree(self._work, ignore_errors=True)
+
+    def _may_import_with_others(self, subject: Subject) -> bool:
+        failures = self.opened[subject.key].failures.values()
+        return (
+            subject.packages is None
+            and any(_WRONG_VERSIONS.match(each.message) for each in failures)
+            and self._preparer.dependencies.try_another_day(subject.revision)
+        )
 
     def _is_ready(self, key: str) -> bool:
         opened = self.opened.get(key)
@@ -166,9 +184,10 @@ class Opener:
         opened = OpenRevision(subject.revision, self._scratch / key, self._work / key, now())
         self.opened[key] = opened
         try:
-            opened.runnable = self._preparer.prepare(
-                subject.revision, opened.folder, subject.packages
-            )
+            runnable = self._preparer.prepare(subject.revision, opened.folder, subject.packages)
+            probe, suite = link_probe(self._scratch, runnable.python), self._preparer.suite
+            opened.layer = make_layer(opened.folder / ".env", runnable, self._project, suite, probe)
+            opened.runnable = runnable
         except BuildError as error:
             reply = {"cause": "build", "message": str(error), "output": error.output}
             opened.failures = {"": replies.failure_from(reply)}
@@ -188,22 +207,33 @@ class Opener:
         return start
 
     def _start_process(self, opened: OpenRevision, *, load: bool) -> None:
-        runnable = opened.runnable
+        runnable, layer, suite = opened.runnable, opened.layer, self._preparer.suite
         assert runnable
+        assert layer
         opened.work.mkdir(exist_ok=True)
         described = {
             "root": str(runnable.root.resolve()),
             "paths": [str(path) for path in runnable.paths],
             "modules": sorted(runnable.modules),
-            "variables": runnable.variables,
-            "suite_dirs": [str(folder) for folder in self._project.suite_dirs],
+            "variables": runnable.variables | {"ASV_ENV_DIR": str(layer.folder)},
+            "python": str(layer.python),
+            "pinning": layer.pinning,
+            "suite": {
+                "folders": [*map(str, suite.folders)],
+                "scripts": {name: str(path) for name, path in suite.scripts.items()},
+                "commands": suite.commands,
+                "tests": suite.tests,
+                "workplace": [str(suite.workplace), layer.stand_ins],
+            },
+            "suite_packages": [*suite.packages()],
+            "notes": str(layer.folder),
+            "timeout": self._timeout,
             "cwd": str(opened.work),
             "seed": f"{opened.own_seed or self._seed}.{self.load}",
             "is_renewed": bool(self.load),
         }
         request = {"revision": described, "load": load}
-        parent = self._parent(runnable.python.executable)
-        opened.process = Child(parent, request, opened.work / "output.txt")
+        opened.process = Child(self._parent(runnable), request, opened.work / "output.txt")
 
     def _finish_import(self, opened: OpenRevision, start: float) -> set[str]:
         """Wait for an import. Returns the modules that failed, other than by a timeout."""
@@ -213,6 +243,9 @@ class Opener:
         opened.load = self.load
         if "failures" not in greeting:
             return set()
+        for failure in greeting["failures"].values() if self._project.given_in else ():
+            if re.fullmatch(r"ModuleNotFoundError: No module named '\w+'", failure["message"]):
+                failure["message"] += ". If it is another package, add that with --with."
         opened.benchmarks, opened.failures = replies.suite_from(greeting)
         opened.imported |= bool(greeting.get("imported"))
         self._check_forking(opened, greeting)
@@ -224,23 +257,25 @@ class Opener:
 
     def _greeting(self, opened: OpenRevision) -> Message:
         assert opened.process
-        reply = opened.process.receive(self._settings.install_timeout, self._budget)
+        trials = self._timeout * len(self._preparer.suite.scripts)
+        reply = opened.process.receive(self._settings.install_timeout + trials, self._budget)
         return {"failures": {"": reply["failure"]}} if "failure" in reply else reply
 
-    def _parent(self, python: Path) -> Parent:
-        if python not in self._parents:
+    def _parent(self, runnable: Runnable) -> Parent:
+        python = runnable.python
+        if (key := (python.executable, runnable.preload)) not in self._parents:
             start = time.monotonic()
-            self._parents[python] = Parent(
-                python,
-                self._settings.stepwatch.preload if self.forks else [],
-                self._environment.variables,
-                self._probe_folder,
+            self._parents[key] = Parent(
+                python.executable,
+                [*self._settings.stepwatch.preload, *runnable.preload] if self.forks else [],
+                python.variables | self._environment.variables,
+                link_probe(self._scratch, python),
                 Path(tempfile.mkdtemp(dir=self._scratch), "parent.txt"),
                 self._settings.install_timeout,
                 self._budget,
             )
             self.load_seconds -= time.monotonic() - start  # No later load pays for it.
-        return self._parents[python]
+        return self._parents[key]
 
     def _check_forking(self, opened: OpenRevision, greeting: Message) -> None:
         """If one revision is unsafe to fork, fork none: the launch method shifts results."""

@@ -69,7 +69,10 @@ class Options:
 
     def no_match(self, names: Sequence[str]) -> UsageError:
         if not names:
-            return UsageError("The suite has no benchmark. Check `benchmark_dir`.")
+            return UsageError(
+                "The suite has no benchmark. Check `benchmark_dir`. "
+                "A pytest test must use the `benchmark` fixture or marker."
+            )
         if self.row:
             return NoMatchError(
                 f"The suite no longer has {self.row.label}. Name another with --bench."

@@ -17,21 +17,26 @@ from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.measure.deadline import Budget
 from stepwatch.model.records import OUTPUT_LIMIT
 from stepwatch.sources.commands import inherited_variables
+from stepwatch.sources.environments.interpreters import Interpreter
 
 Message = dict[str, Any]
 
-_PROBE = "stepwatch_probe"
+PROBE = "stepwatch_probe"
 _SHUTDOWN_SECONDS = 10
 _OUTPUT_BYTES = 1 << 20
 _CHECKING_SECONDS = 0.05
 
 
-def link_probe(folder: Path) -> Path:
-    """A folder that gives any environment the probe and asv_runner, with nothing installed."""
-    folder.mkdir()
-    (folder / _PROBE).symlink_to(Path(__file__).parent.parent / "probe")
-    for package in asv_api.runner_packages():
-        (folder / package.name).symlink_to(package)
+def link_probe(parent: Path, python: Interpreter) -> Path:
+    """A folder that gives an environment the probe, and asv_runner unless it has its own."""
+    has_runner = "asv-runner" in python.lock.packages
+    folder = parent / ("probe" if has_runner else "probe-and-runner")
+    if not folder.exists():
+        folder.mkdir()
+        (folder / PROBE).symlink_to(Path(__file__).parent.parent / "probe")
+        for package in asv_api.runner_packages():
+            if not (has_runner and package.name == "asv_runner"):
+                (folder / package.name).symlink_to(package)
     return folder
 
 
@@ -100,7 +105,7 @@ class Parent:
         descriptor = self._connection.far_end.fileno()
         with output.open("ab") as file:
             self._process = subprocess.Popen(
-                [python, "-m", _PROBE, "parent", str(descriptor), *preload],
+                [python, "-m", PROBE, "parent", str(descriptor), *preload],
                 cwd=probe_folder,
                 env=_variables(python, probe_folder, variables),
                 stdin=subprocess.DEVNULL,
@@ -217,7 +222,6 @@ def _variables(python: Path, probe_folder: Path, own: Mapping[str, str]) -> dict
     return variables | {
         "PATH": os.pathsep.join([str(python.parent), variables.get("PATH", os.defpath)]),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(probe_folder), asked])),
-        "ASV_ENV_DIR": str(python.parent.parent),
     }
 
 

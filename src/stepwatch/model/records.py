@@ -120,6 +120,8 @@ class Benchmark(Record, frozen=True):
     fresh_process: bool = False
     share_core: bool = True
     timeraw: bool = False
+    once: bool = False
+    """Whether a process can make only one call that counts."""
     expected_failure: bool | str = False
     size_param: str | None = None
     """The parameter that growth is measured against."""

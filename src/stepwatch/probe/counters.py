@@ -55,6 +55,11 @@ def peak_memory() -> int | None:
     return None
 
 
+def peak_memory_of_children() -> int:
+    """That of the largest which has ended. Linux gives it in kilobytes."""
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
+
+
 def reset_peak_memory() -> int | None:
     """Start a new peak from the present resident size, and return that."""
     # Freed memory that malloc keeps would otherwise hide the next allocations.

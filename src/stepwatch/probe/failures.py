@@ -13,7 +13,17 @@ from .proof import WrongCodeError
 _OUT_OF_MEMORY = re.compile(r"out of memory|can('t|not) allocate memory|std::bad_alloc", re.I)
 
 
+class Failed(Exception):
+    """Carries a failure that is already described."""
+
+    def __init__(self, failure: Message) -> None:
+        super().__init__(failure["message"])
+        self.failure = failure
+
+
 def from_exception(error: BaseException, cause: str) -> Message:
+    if isinstance(error, Failed):
+        return error.failure
     message = "".join(traceback.format_exception_only(type(error), error)).strip()
     if isinstance(error, SyntaxError):  # It would begin with a path and an excerpt.
         message = f"{type(error).__name__}: {error}"

@@ -1,10 +1,45 @@
-"""Whether a forked copy of this process can be trusted to work."""
+"""Whether a forked copy of this process can be trusted to work, and work that is done in one."""
 
 from __future__ import annotations
 
+import json
 import os
 import sys
+import tempfile
 import threading
+from typing import Callable
+
+from . import failures, processes
+from .channel import Message
+
+
+def is_safe() -> bool:
+    return not (uses_cuda() or runs_threads())
+
+
+def in_a_copy(work: Callable[[], Message]) -> Message:
+    """Do `work` and leave this process as it was. Its failure is raised here."""
+    oom_kills = failures.oom_kills()
+    with tempfile.TemporaryFile("w+") as file:
+
+        def answer() -> None:
+            own_process = os.getpid()
+            try:
+                message = work()
+            except BaseException as error:
+                message = {"failure": failures.from_exception(error, "exception")}
+            if os.getpid() == own_process:
+                json.dump(message, file)
+                file.flush()
+
+        _, status = os.waitpid(processes.fork(answer, 1), 0)
+        file.seek(0)
+        message: Message = json.loads(file.read() or "null") or {
+            "failure": failures.from_status(status, oom_kills)
+        }
+    if "failure" in message:
+        raise failures.Failed(message["failure"])
+    return message
 
 
 def uses_cuda() -> bool:

@@ -1,7 +1,8 @@
-"""CUDA timing and memory through the benchmark's own torch, which is never imported here."""
+"""Queued work and CUDA's memory, through the benchmark's own torch or JAX, never imported here."""
 
 from __future__ import annotations
 
+import functools
 import re
 import sys
 from typing import Any, Callable, Iterable
@@ -26,6 +27,24 @@ def in_use() -> bool:
     return _cuda() is not None
 
 
+def may_queue_work() -> bool:
+    return in_use() or "jax" in sys.modules
+
+
+def wait_for_jax() -> None:
+    """A device runs its work in order, so one more step ends after all that is queued."""
+    if getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
+        jax = sys.modules["jax"]
+        step, tokens = _last_step(jax)
+        jax.block_until_ready([step(each) for each in tokens])
+
+
+@functools.lru_cache(maxsize=None)
+def _last_step(jax: Any) -> tuple[Any, list[Any]]:
+    tokens = [jax.device_put(0.0, device) for device in jax.local_devices()]
+    return jax.jit(lambda token: token + 1), tokens
+
+
 def synchronised(timer: Callable[[], float]) -> Callable[[], float]:
     """A clock that waits for queued kernels, so that the timed call pays for what it started."""
 
@@ -33,6 +52,7 @@ def synchronised(timer: Callable[[], float]) -> Callable[[], float]:
         cuda = _cuda()
         if cuda:
             cuda.synchronize(*_card)
+        wait_for_jax()
         return timer()
 
     return read

@@ -12,11 +12,11 @@ import time
 from types import CodeType
 from typing import Any, Callable, Iterator
 
-from . import counters, gpu
+from . import counters, forking, gpu
 from .channel import Message
 from .claims import Claims
 from .stopwatch import blocked_count
-from .suite import Benchmark
+from .suites.asv import Benchmark
 
 _CLOCK = re.compile(
     r"<built-in method (time\.(time|perf_counter|monotonic|clock_gettime)|(utc)?now)"
@@ -33,7 +33,18 @@ class Look:
         self._task = task
         self._claims = Claims(task["folder"])
         self._inherited = _inherited_memory(task)
-        self._peak = 0
+        self._first: Message = {}
+
+    def apart(self, work: Callable[[], Message]) -> Message:
+        """Do `work`, in a copy of this process if the benchmark can be called only once."""
+
+        def watched() -> Message:
+            return {**work(), "claims": self._claims.found(), "peak": counters.peak_memory() or 0}
+
+        is_copied = self._benchmark.once and forking.is_safe()
+        answer = forking.in_a_copy(watched) if is_copied else watched()
+        self._first = self._first or answer
+        return answer
 
     def first_call(self) -> Message:
         """Make the plain call. Runs between the first setup and teardown."""
@@ -41,26 +52,32 @@ class Look:
         with _watching() as seen:
             self._benchmark.call()
         self._claims.note_open_files()
-        self._peak = counters.peak_memory() or 0
         return {"first": seen, "own_clock": self._benchmark.has_own_clock, "gpu": gpu.in_use()}
 
     def count(self) -> Message:
+        facts = self.apart(self._counted_call)
+        reads, seconds = facts["clock_reads"], facts["again"]["seconds"]
+        # Revisions that read the clock about as often as one that was tried need no trial.
+        tried = any(each / 3 <= reads <= each * 3 for each in self._task["harmless_reads"])
+        if reads and not tried and seconds > _STALLS * _SHORTEST_STALL:
+            stalled = self.apart(lambda: {"calls": self._calls_when_stalled(seconds)})
+            facts["stalled_calls"] = stalled["calls"]
+        return {
+            **facts,
+            "claims": sorted({*self._first["claims"], *facts["claims"], *self._claims.found()}),
+            "memory": max(self._first["peak"], facts["peak"]) - self._inherited,
+        }
+
+    def _counted_call(self) -> Message:
         profile = counters.call_counter()
-        with self._benchmark.prepared():
-            with _watching() as watched:
-                counted = counters.count(self._benchmark.call, profile)
-            memory = max(self._peak, counters.peak_memory() or 0) - self._inherited
+        with self._benchmark.prepared(), _watching() as watched:
+            counted = counters.count(self._benchmark.call, profile)
         reads = sum(
             entry.callcount
             for entry in profile.getstats()
             if isinstance(entry.code, str) and _CLOCK.match(entry.code)
         )
-        facts = {"again": watched, "memory": memory, "clock_reads": reads}
-        # Revisions that read the clock about as often as one that was tried need no trial.
-        tried = any(each / 3 <= reads <= each * 3 for each in self._task["harmless_reads"])
-        if reads and not tried and watched["seconds"] > _STALLS * _SHORTEST_STALL:
-            facts["stalled_calls"] = self._calls_when_stalled(watched["seconds"])
-        return {**counted, **facts, "claims": self._claims.found()}
+        return {**counted, "again": watched, "clock_reads": reads}
 
     def _calls_when_stalled(self, seconds: float) -> int:
         """Count calls while pausing as a partner would. Loops that watch the clock then do less."""

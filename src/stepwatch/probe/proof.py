@@ -25,14 +25,20 @@ def activate(revision: dict[str, Any]) -> None:
     sys.path[position:position] = paths
     os.environ.update(revision["variables"])
     os.environ["PYTHONPATH"] = os.pathsep.join([*paths, os.environ["PYTHONPATH"]])
+    sys.executable = revision["python"]
+    os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    if "multiprocessing.spawn" in sys.modules:  # It took the name when it was preloaded.
+        sys.modules["multiprocessing.spawn"].set_executable(sys.executable)
     importlib.invalidate_caches()
 
 
 def prove(revision: dict[str, Any]) -> bool:
     """Raise if the project was imported from elsewhere. True if it was imported at all."""
     root = os.path.join(revision["root"], "")
-    imported = False
+    imported, of_the_suite = False, tuple(f"{name}." for name in revision["suite_packages"])
     for name, file in _imported_files(revision["modules"]):
+        if f"{name}.".startswith(of_the_suite):
+            continue
         if not file.startswith(root) and not os.path.realpath(file).startswith(root):
             raise WrongCodeError(
                 f"{name} was imported from {file}, which is not the revision to measure. "

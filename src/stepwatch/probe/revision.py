@@ -12,7 +12,7 @@ from .preloading import preloaded
 from .proof import activate, prove
 from .seeding import Seeding
 from .serving import serve_children
-from .suite import Suite
+from .suites import Suite
 from .worker import Worker
 
 
@@ -29,6 +29,7 @@ class _Launcher:
         self._revision = revision
         self._suite: Suite | None = None
         self._seeding = Seeding(revision["seed"])
+        self._python = sys.executable
         self._first_folder = os.getcwd()
         self._first_variables = dict(os.environ)
 
@@ -39,7 +40,7 @@ class _Launcher:
         try:
             activate(self._revision)
             with self._seeding:
-                self._suite = Suite(self._revision["suite_dirs"])
+                self._suite = Suite(self._revision)
             imported = prove(self._revision)
             benchmarks = [found.describe() for found in self._suite.benchmarks.values()]
         except BaseException as error:
@@ -68,5 +69,5 @@ class _Launcher:
         os.chdir(self._first_folder)
         if "sharing" in task:
             os.set_inheritable(task["sharing"]["descriptor"], True)
-        command = [sys.executable, "-X", "faulthandler", "-m", str(__package__), "task", path]
-        os.execve(sys.executable, command, self._first_variables)
+        command = [self._python, "-X", "faulthandler", "-m", str(__package__), "task", path]
+        os.execve(self._python, command, self._first_variables)

@@ -15,13 +15,14 @@ import sys
 import time
 from typing import Any, Callable, Optional, Tuple
 
-from . import counters, failures, gpu, heap, looking
+from . import counters, failures, forking, gpu, heap, looking
 from .channel import Message, read_message, write_message
 from .preloading import preloaded
 from .proof import WrongCodeError, activate, prove
 from .seeding import Seeding
 from .stopwatch import Stopwatch
-from .suite import Benchmark, Skip, Suite
+from .suites import Suite
+from .suites.asv import Benchmark, Skip
 
 RESULT = "result.json"
 COUNTERS = "counters.json"
@@ -38,7 +39,7 @@ def perform_fresh(path: str) -> None:
     activate(task["revision"])
     seeding = Seeding(task["revision"]["seed"])
     with seeding:
-        suite = Suite(task["revision"]["suite_dirs"], task["benchmark"])
+        suite = Suite(task["revision"], task["benchmark"])
     seeding.resume()
     perform(task, suite)
     sys.stdout.flush()
@@ -54,23 +55,31 @@ def perform(task: Message, suite: Suite) -> None:
             os._exit(0)  # A benchmark forked, and its child came back here.
         write_message(os.path.join(task["folder"], name), message)
 
-    try:
-        benchmark = suite.benchmarks[task["benchmark"]]
+    def work(benchmark: Benchmark, task: Message) -> None:
         start = time.perf_counter()
         result, count = _JOBS[task["job"]](benchmark, task)
         result["sampling"] = time.perf_counter() - start
-        result["imported"] = prove(task["revision"])
+        result["imported"] = prove(task["revision"]) or benchmark.works_in_children
+        answer(RESULT, {**result, "counts": bool(count)})
+        if count:
+            answer(COUNTERS, _counted(count))
+
+    try:
+        suite.benchmark(task["benchmark"]).host(task, work)
+    except Skip as skip:
+        answer(RESULT, {"skipped": str(skip)})
     except BaseException as error:
-        result, count = {"failure": failures.from_exception(error, "exception")}, None
-    answer(RESULT, {**result, "counts": bool(count)})
-    if count:
-        try:
-            start = time.perf_counter()
-            answer(COUNTERS, {**count(), "counting": time.perf_counter() - start})
-        except WrongCodeError as error:
-            answer(RESULT, {"failure": failures.from_exception(error, "import")})
-        except BaseException as error:
-            answer(COUNTERS, {"uncounted": failures.from_exception(error, "exception")["message"]})
+        answer(RESULT, {"failure": failures.from_exception(error, "exception")})
+
+
+def _counted(count: Callable[[], Message]) -> Message:
+    try:
+        start = time.perf_counter()
+        return {**count(), "counting": time.perf_counter() - start}
+    except WrongCodeError:
+        raise
+    except BaseException as error:
+        return {"uncounted": failures.from_exception(error, "exception")["message"]}
 
 
 def _make_cache(benchmark: Benchmark, task: Message) -> _Done:
@@ -91,8 +100,12 @@ def _select(benchmark: Benchmark, task: Message) -> None:
 
 
 def _sample(benchmark: Benchmark, task: Message) -> _Done:
-    stopwatch = Stopwatch(task["sharing"]) if "sharing" in task else None
     _select(benchmark, task)
+    count: Callable[[], Message] = functools.partial(_count, benchmark, task)
+    if task["count"] and benchmark.counts_apart and forking.is_safe():
+        counted = forking.in_a_copy(functools.partial(_counted, count))
+        count = functools.partial(dict, counted)
+    stopwatch = Stopwatch(task["sharing"]) if "sharing" in task else None
     if benchmark.type == "time":  # Other kinds may measure the memory that this takes.
         heap.shuffle()
     if task["collects"] and task["launch"] == "fork":
@@ -101,7 +114,7 @@ def _sample(benchmark: Benchmark, task: Message) -> _Done:
         benchmark.time_in_slices(stopwatch)
 
     def measure() -> Message:
-        if task["cuda"] or gpu.in_use():
+        if task["cuda"] or gpu.may_queue_work():
             benchmark.wait_for_gpu()
         gpu.reset_peaks()
         if benchmark.type == "peakmemory":
@@ -118,15 +131,17 @@ def _sample(benchmark: Benchmark, task: Message) -> _Done:
 
     result = _after_setup(benchmark, measure)
     counts = task["count"] and "samples" in result and benchmark.type == "time"
-    return result, functools.partial(_count, benchmark, task) if counts else None
+    return {**result, "timed_singly": benchmark.is_timed_singly}, count if counts else None
 
 
 def _look(benchmark: Benchmark, task: Message) -> _Done:
     _select(benchmark, task)
     look = looking.Look(benchmark, task)
-    result = _after_setup(
-        benchmark, lambda: {**look.first_call(), "own_counters": list(_own_counters(benchmark))}
-    )
+
+    def first_call() -> Message:
+        return {**look.first_call(), "own_counters": list(_own_counters(benchmark))}
+
+    result = look.apart(lambda: _after_setup(benchmark, first_call))
     return result, None if "skipped" in result else look.count
 
 
@@ -200,7 +215,21 @@ def _count(benchmark: Benchmark, task: Message) -> Message:
     with benchmark.prepared():
         if benchmark.timeraw:
             return _observe_raw(benchmark, task)
-        return counters.count(benchmark.call, counters.call_counter())
+        counted = counters.count(benchmark.call, counters.call_counter())
+    if benchmark.works_in_children:
+        counted["counters"].update(_count_in_children(benchmark, task, counted["counters"]))
+    return counted
+
+
+def _count_in_children(benchmark: Benchmark, task: Message, own: Message) -> Message:
+    from .profiling import views
+
+    # A child begins with its parent's peak, so one below that cannot be told.
+    peak = counters.peak_memory_of_children()
+    own.pop("peak_memory", None)
+    memory = {"peak_memory": peak} if peak > 1.1 * (counters.peak_memory() or math.inf) else {}
+    with benchmark.prepared():
+        return {**memory, "calls": views.calls_in_children(benchmark.call, task["folder"])}
 
 
 def _profile(benchmark: Benchmark, task: Message) -> _Done:
@@ -210,6 +239,7 @@ def _profile(benchmark: Benchmark, task: Message) -> _Done:
     if benchmark.timeraw:
         with benchmark.prepared():
             return _observe_raw(benchmark, task), None
+    task = {**task, "cold": task["cold"] or benchmark.once}
     result = views.take(views.Subject(benchmark.call, benchmark.prepared, task), task)
     facts = {"first_is_measured": benchmark.measures_first_call}
     return {**result, **facts, "own_clock": benchmark.has_own_clock}, None

@@ -61,8 +61,8 @@ class Worker:
         if "failure" in result:
             result["failure"]["output"] = output + result["failure"].get("output", "")
         return {
-            **reply,
             **result,
+            **({} if "failure" in result else reply),
             "counters": {**result.get("counters", {}), **reply.get("counters", {})},
             "imported": reply.get("imported") or result.get("imported"),
         }

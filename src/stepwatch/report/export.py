@@ -15,11 +15,11 @@ from stepwatch.analysis.timeline import Timeline
 from stepwatch.model.records import VALUE
 from stepwatch.report import wording
 from stepwatch.stats.growth.exponents import GROWTH
+from stepwatch.store.csv_text import marked
 from stepwatch.store.files import drafted, remove_abandoned_drafts
 from stepwatch.store.series import Series, Table
 
 _OF_A_SERIES = ["machine", "env", "benchmark", "params", "version", "metric", "unit"]
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 _Cells = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The revisions' places in the table, the values, and when they were measured."""
@@ -30,6 +30,7 @@ def tidy_table(table: Table, timeline: Timeline) -> pd.DataFrame:
     ordered = dict.fromkeys(timeline.in_order())
     rank = np.argsort([table.numbers[name] for name in ordered if name in table.numbers])
     labels, parts = [], [(np.zeros(0, np.int32), np.zeros(0), np.zeros(0, np.int64))]
+    directions = []
     for series, params, metric, cells in _everything(table):
         kept = np.flatnonzero(np.isfinite(cells[1]))
         kept = kept[np.argsort(rank[cells[0][kept]])]
@@ -37,6 +38,7 @@ def tidy_table(table: Table, timeline: Timeline) -> pd.DataFrame:
         row, unit = series.row, wording.unit_of(series, metric)
         text = msgspec.json.encode(params).decode()
         labels.append((*series.setting, row.benchmark, text, row.version, metric, unit))
+        directions.append(metric in (VALUE, GROWTH) and series.benchmark.higher_is_better)
     owners = np.repeat(np.arange(len(labels), dtype=np.int32), [len(p[0]) for p in parts[1:]])
     revisions, values, started = (np.concatenate(column) for column in zip(*parts, strict=True))
     described = [timeline.revisions[name] for name in table.revisions]
@@ -49,6 +51,8 @@ def tidy_table(table: Table, timeline: Timeline) -> pd.DataFrame:
             "date": _times(np.array([each.date for each in described], np.int64)[revisions]),
             "measured": _times(started),
             "value": values,
+            "higher_is_better": np.array(directions, np.bool_)[owners],
+            "package": pd.Categorical([each.package or "" for each in described]).take(revisions),
         },
         copy=False,
     )
@@ -56,7 +60,7 @@ def tidy_table(table: Table, timeline: Timeline) -> pd.DataFrame:
 
 def write_csv(frame: pd.DataFrame, path: Path | None) -> str | None:
     """Returns the text if there is no path."""
-    texts = {name: frame[name].map(_as_text) for name in (*_OF_A_SERIES, "revision")}
+    texts = {name: frame[name].map(marked) for name in (*_OF_A_SERIES, "revision", "package")}
     # Older Pythons leave a carriage return unquoted, and what follows it would begin a cell.
     risky = any("\r" in cell for column in texts.values() for cell in column.unique())
     options = {"index": False, "lineterminator": "\n"}
@@ -99,8 +103,3 @@ def _times(milliseconds: np.ndarray) -> pd.DatetimeIndex:
     moments = milliseconds.astype("datetime64[ms]")
     moments[milliseconds == 0] = np.datetime64("NaT")
     return pd.DatetimeIndex(moments, tz="UTC")
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run it as a formula."""
-    return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell

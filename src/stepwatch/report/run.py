@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from stepwatch.job_results.rehearsal import Rehearsal
 from stepwatch.model.records import Failure, Revision, Row
 from stepwatch.report import wording
 from stepwatch.report.formats.terminal import columns, line
@@ -31,6 +32,18 @@ def run_summary(recorder: Recorder) -> Iterator[Text]:
     if done := tally.already_measured.keys() - tally.measured.keys():
         parts.append(f"Already measured: {wording.counted(len(done), 'revision')}.")
     yield line(" ".join(parts) or "Nothing to measure.", "bold")
+
+
+def rehearsal_summary(rehearsals: Sequence[Rehearsal]) -> Iterator[Text]:
+    for each in rehearsals:
+        yield line(each.env, "bold")
+        if each.revisions:
+            names = wording.some_of(revision.label for revision in each.revisions)
+            yield line(f"  Measure {wording.counted(len(each.revisions), 'revision')}: {names}.")
+        for obstacle in each.obstacles:
+            yield line(textwrap.indent(obstacle, "  "), "red")
+        if not each.obstacles:
+            yield line("  Its packages resolve." if each.revisions else "  Nothing to measure.")
 
 
 def _values(recorder: Recorder, revisions: Sequence[Revision]) -> Iterator[Text]:

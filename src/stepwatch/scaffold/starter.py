@@ -7,8 +7,8 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from stepwatch.scaffold.survey import Survey
 from stepwatch.sources.git.checkout import commit_url
+from stepwatch.sources.survey import Survey
 
 OUTPUT_FOLDER = ".asv"
 
@@ -48,6 +48,7 @@ def first_config(
     address: str | None,
     suite: str,
     python: str,
+    tests: list[str],
 ) -> str:
     ours: dict[str, Any] = {}
     matrix = {}
@@ -57,6 +58,7 @@ def first_config(
         ours["sparse"] = list(survey.paths) if survey.source_dir == "." else None
     ours |= {
         "preload": list(survey.heavy_imports),
+        "pytest": tests,
         "site_dir": f"{OUTPUT_FOLDER}/site",
     }
     config = {

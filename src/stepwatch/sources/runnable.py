@@ -19,6 +19,10 @@ class Runnable:
     modules: frozenset[str]
     """Importing any of these from outside `root` would measure the wrong code."""
     variables: dict[str, str] = field(default_factory=dict)
+    scripts: dict[str, bytes] = field(default_factory=dict)
+    """The text of each of its programs that is not beside its interpreter."""
+    checkout: Path | None = None
+    preload: tuple[str, ...] = ()
 
 
 def modules_in(folders: Iterable[Path], depth: int = 0) -> Iterator[str]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from stepwatch.model.records import Batch
 from stepwatch.store.asv.file_cells import FileCells
 
-_LONGEST_PAUSE = 10 * 60_000  # Within one asv command, in milliseconds, preparations aside.
+LONGEST_PAUSE = 10 * 60_000  # Within one asv command, in milliseconds, preparations aside.
 _HARDWARE_KEYS = ("arch", "cpu", "num_cpu", "gpu")  # `os` and `ram` vary on the same hardware.
 
 Times = NDArray[np.int64]
@@ -56,6 +56,12 @@ class Activity:
         later = bisect.bisect_right(self._logged, started, key=lambda batch: batch.started)
         return hardware_in(self._logged[later - 1].fingerprint) if later else ""
 
+    def imported_hardware(self, started: int) -> str:
+        """An imported run is a batch that begins at the very moment of its values."""
+        at = bisect.bisect_left(self._logged, started, key=lambda batch: batch.started)
+        batches = (batch for batch in self._logged[at : at + 1] if batch.started == started)
+        return next((hardware_in(batch.fingerprint) for batch in batches), "")
+
     @cached_property
     def _beginnings(self) -> Times:
         beginnings = [batch.started for batch in self._logged]
@@ -63,6 +69,6 @@ class Activity:
         if len(starts):
             order = np.argsort(starts, kind="stable")
             starts, ends = starts[order], np.maximum.accumulate(np.concatenate(self._ends)[order])
-            after_pause = starts[1:] > ends[:-1] + _LONGEST_PAUSE
+            after_pause = starts[1:] > ends[:-1] + LONGEST_PAUSE
             beginnings += [starts[0], *starts[1:][after_pause]]
         return np.unique(np.maximum(np.array(beginnings, dtype=np.int64), 1))

@@ -130,13 +130,18 @@ def _from_logs(table: Table, setting: Setting, index: SegmentIndex) -> dict[Row,
     # later night's hardware, so it counts only where there is nothing else.
     ours = columns.detail_is("launch", "fork") | columns.detail_is("launch", "fresh")
     latest = np.zeros((2, len(table.revisions)), np.int64)
+    of_any = np.zeros(len(table.revisions), np.int64)
     for cells in found.values():
         details = fields["details"][cells.last]
         at = columns.detail("anchor")[details], cells.keys
         latest[at] = np.maximum(latest[at], cells.started() * ours[details])
+        of_any[cells.keys] = np.maximum(of_any[cells.keys], cells.started())
+    activity = table.activity[setting.machine]
     for number in (table.numbers[revision] for revision in revisions):
-        started = int(latest[0, number] or latest[1, number])
-        hardware = table.activity[setting.machine].logged_hardware(started) if started else ""
+        if started := int(latest[0, number] or latest[1, number]):
+            hardware = activity.logged_hardware(started)
+        else:
+            hardware = activity.imported_hardware(int(of_any[number]))
         table.runs[setting][number] = Run(hardware, None)
     return found
 

@@ -85,9 +85,10 @@ def bisect(project: Project, request: BisectRequest, store: Store | None = None)
         job = _Bisect(bench, request, repository, recorder)
         env = target.env if isinstance(target, Target) else None
         named = [each for each in bench.environments if each.name == env]
+        notes: list[str] = []
         try:
-            for environment in named or bench.environments:
-                bisection = job.bisect_in(environment)
+            for environment in named or bench.usable_environments(notes):
+                bisection = job.bisect_in(environment, [*notes])
                 if bisection.verdict != "none":
                     break
         finally:
@@ -133,9 +134,8 @@ class _Bisect:
     repository: Repository | None
     recorder: Recorder
 
-    def bisect_in(self, environment: Environment) -> Bisection:
+    def bisect_in(self, environment: Environment, notes: list[str]) -> Bisection:
         request, project = self.request, self.bench.project
-        notes: list[str] = []
         line = self._line(environment, notes)
         ends = line[0], line[-1]
         wanted = request.options.row or [pattern.pattern for pattern in request.options.patterns]

@@ -88,7 +88,7 @@ class Explainer:
     def _of_memory(self, views: Views, change: Change, stems: Sequence[str]) -> _Result | None:
         """None if the peaks cannot be seen, or have little to do with the row's bytes."""
         benchmark, is_value = views.benchmark, change.metric == VALUE
-        views.cold = benchmark.type != "time" or benchmark.timeraw
+        views.cold = benchmark.type != "time" or benchmark.timeraw or benchmark.once
         profiles, _ = _counted(views, stems)
         gain = _gain(change) if not benchmark.higher_is_better else None
         on_cuda = [change.metric.startswith("gpu_")]

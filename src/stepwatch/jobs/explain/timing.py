@@ -21,7 +21,7 @@ _RATE, _NATIVE_RATE = "--rate=500", "--rate=150"
 
 def plain_calls(views: Views) -> list[Plain]:
     """Also finds out whether later calls can stand for a first one that is measured."""
-    views.cold = views.benchmark.timeraw
+    views.cold = views.benchmark.timeraw or views.benchmark.once
     replies = views.both("plain")
     views.cold |= any(
         each["first_is_measured"]

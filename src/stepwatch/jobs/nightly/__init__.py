@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import get_args
 
 from stepwatch.config.project import Project
-from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError, as_problem
+from stepwatch.errors import CannotMeasureError, ExitStatus, StepwatchError, UsageError, as_problem
 from stepwatch.fleet.merging import missing_shards
 from stepwatch.fleet.shards import SAME_NIGHT
 from stepwatch.job_results.night import Night, Planned, Visit
@@ -23,6 +23,7 @@ from stepwatch.jobs.nightly.scheduler import NEW_SHARE, NightScheduler, affordab
 from stepwatch.jobs.nightly.work_queue import WorkQueue, survey
 from stepwatch.jobs.notify import notify
 from stepwatch.jobs.publish import publish_findings, site_folder
+from stepwatch.jobs.run import rehearse
 from stepwatch.jobs.workbench import Where, workbench
 from stepwatch.measure.deadline import OutOfTime, stopping_at
 from stepwatch.measure.machine_lock import machine_to_ourselves
@@ -30,6 +31,7 @@ from stepwatch.measure.options import Options
 from stepwatch.model.checks import Question
 from stepwatch.model.records import Shard
 from stepwatch.sources.environments.cache import renew_locks
+from stepwatch.sources.git.selection import Selection
 from stepwatch.store.log import Entry, now
 from stepwatch.store.store import Store
 
@@ -94,6 +96,12 @@ def plan(root: Project, projects: Mapping[str, Project], request: NightRequest) 
     seconds = request.budget * (1 if request.shard else NEW_SHARE)
     seconds /= max(1, sum(bool(queue.new) for queue in queues))
     night.plan = [_planned(queue, states[queue.name], seconds) for queue in queues]
+    for queue in queues:
+        with states[queue.name].reporting_trouble():
+            tips = Selection(tuple(queue.tips))
+            for rehearsal in rehearse(queue.project, tips, queue.where):
+                problems = dict.fromkeys(rehearsal.obstacles, ExitStatus.CANNOT_MEASURE)
+                states[queue.name].visit.problems |= problems
     return night
 
 

@@ -103,6 +103,14 @@ def _counts(subject: Subject, task: Message) -> Message:
     }
 
 
+def calls_in_children(call: Callable[[], object], folder: str) -> int:
+    family.lead(counter := Counter({"folder": folder}))
+    with counter.observing():
+        call()
+    tables = (each for each in counter.tables(os.devnull) if each["lane"] == "process")
+    return sum(function[3] for table in tables for function in table["functions"])
+
+
 def _operators(subject: Subject, task: Message) -> Message:
     """Python's profilers see neither `a @ b` nor the backward pass."""
     subject.warm_up()

@@ -1,10 +1,13 @@
 """The `--json` objects. Programs rely on these keys: add freely, never rename or remove."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.job_results.rehearsal import Rehearsal
 from stepwatch.model.records import JsonObject
 from stepwatch.report.formats.bisect_json import culprit_report
 from stepwatch.store.recorder import Failed, Recorder
@@ -16,6 +19,15 @@ FORMAT = 1
 
 def encode(report: JsonObject) -> str:
     return msgspec.json.format(msgspec.json.encode({"format": FORMAT, **report})).decode()
+
+
+def rehearsal_report(rehearsals: Sequence[Rehearsal]) -> JsonObject:
+    return {
+        "plan": [
+            {"env": x.env, "revisions": [r.name for r in x.revisions], "obstacles": x.obstacles}
+            for x in rehearsals
+        ]
+    }
 
 
 def run_report(recorder: Recorder) -> JsonObject:

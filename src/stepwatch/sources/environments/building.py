@@ -1,5 +1,6 @@
 """Build and install a commit with the config's commands, or with uv where it has none."""
 
+import dataclasses
 import email
 import os
 import re
@@ -9,9 +10,12 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from stepwatch.config import asv_api
 from stepwatch.config.settings import Settings
 from stepwatch.errors import BuildError
+from stepwatch.model.records import Lock
 from stepwatch.sources.commands import run_tool
 from stepwatch.sources.environments.cache import create_venv
 from stepwatch.sources.environments.interpreters import Interpreter, inspect
@@ -38,14 +42,28 @@ def wheels_are_whole(folder: Path) -> bool:
     return all(map(zipfile.is_zipfile, folder.glob("*.whl")))
 
 
-def only_wheel(folder: Path) -> Path | None:
+def package_in(requirement: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])
+
+
+def package_of(wheel: Path) -> str:
+    return canonicalize_name(wheel.name.partition("-")[0])
+
+
+def own_wheel(folder: Path, project: str) -> Path | None:
+    """The project's. `pip wheel` also leaves those of its dependencies."""
     wheels = sorted(folder.glob("*.whl"))
-    if len(wheels) > 1:
+    if len(wheels) <= 1:
+        return next(iter(wheels), None)
+    needed = {package_in(x) for each in wheels for x in declared_requirements(wheel_metadata(each))}
+    own = [each for each in wheels if package_of(each) == canonicalize_name(project)]
+    own = own or [each for each in wheels if package_of(each) not in needed]
+    if len(own) != 1:
         raise BuildError(
             f"the build left several wheels ({', '.join(wheel.name for wheel in wheels)}); "
             "add --no-deps to build_command"
         )
-    return wheels[0] if wheels else None
+    return own[0]
 
 
 class Builder:
@@ -84,16 +102,18 @@ class Builder:
         held = {"PIP_CONSTRAINT": " ".join(f if "://" in f else Path(f).as_uri() for f in files)}
         self._run(self._settings.install_command or [], python, layer, wheels, held)
         try:
-            return inspect(layer / "bin" / "python")
+            installed = inspect(layer / "bin" / "python")
         except ValueError as error:
             raise BuildError(f"install_command broke the environment: {error}") from None
+        lock = Lock(installed.lock.python, python.lock.packages | installed.lock.packages)
+        return dataclasses.replace(installed, lock=lock, variables=python.variables)
 
     def _build_with_uv(self, python: Interpreter, wheels: Path, *flags: str) -> None:
         self._uv.run_with_index(
             "the wheel does not build",
             *("build", "--wheel", "--python", python.executable, "--out-dir", wheels, self._source),
             *flags,
-            variables=self._variables,
+            variables=python.variables | self._variables,
             timeout=self._settings.install_timeout,
         )
 
@@ -106,8 +126,10 @@ class Builder:
         extra: Mapping[str, str],
     ) -> None:
         self._create_layer(python, layer)
-        search = [str(layer / "bin"), str(python.executable.parent), os.environ.get("PATH", "")]
+        inherited = python.variables.get("PATH") or os.environ.get("PATH", "")
+        search = [str(layer / "bin"), str(python.executable.parent), inherited]
         variables = {
+            **python.variables,
             **self._variables,
             **extra,
             **({"PIP_NO_INDEX": "1", "UV_OFFLINE": "1"} if self._offline else {}),
@@ -118,7 +140,7 @@ class Builder:
             "PATH": os.pathsep.join(search),
         }
         fields = {k[4:].lower(): value for k, value in variables.items() if k.startswith("ASV_")}
-        if wheel := only_wheel(wheels):
+        if wheel := own_wheel(wheels, self._settings.project):
             fields["wheel_file"] = str(wheel)
         for template in templates:
             if "{wheel_file}" in template and not wheel:
@@ -139,7 +161,7 @@ class Builder:
         """A venv that sees `python`'s packages, so that commands cannot alter the shared one."""
         shutil.rmtree(layer, ignore_errors=True)
         create_venv(self._uv, python, layer)
-        shared = [str(p) for p in python.path if p.name in ("site-packages", "dist-packages")]
+        shared = map(str, python.site_folders)
         (site_packages,) = layer.glob("lib/*/site-packages")
         # Named to be read last: whatever the commands install must come first on the path.
         (site_packages / "~shared.pth").write_text(

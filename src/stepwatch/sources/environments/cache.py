@@ -1,19 +1,26 @@
 """One environment per set of dependencies: resolved once, built once, and never changed."""
 
+import dataclasses
 import logging
 import os
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
+from stepwatch.config import matrix
+from stepwatch.config.packaging_files import strict
 from stepwatch.config.project import Project
 from stepwatch.errors import BuildError, CannotMeasureError
 from stepwatch.model.records import Environment, Lock, digest
 from stepwatch.sources.cache import make_once, remove_unused
+from stepwatch.sources.environments.conda import LOCK_PREFIX, CondaEnvironment
+from stepwatch.sources.environments.dating import DatedNeeds, resolve_as_of
 from stepwatch.sources.environments.interpreters import Interpreter, find_interpreter, inspect
 from stepwatch.sources.environments.resolving import Needs, Resolution, Resolver, has_gpu
 from stepwatch.sources.environments.uv import Uv
@@ -32,13 +39,28 @@ class EnvironmentCache:
         self._locks = max(_renewed_locks(project).glob("*"), default=self._cache_dir / "locks")
         self._uv = uv
         self._variables = environment.build_variables
-        self.base_python = find_interpreter(environment.python, uv)
-        self._identity = (
-            str(self.base_python.executable),
-            self.base_python.lock.python,
-            self._variables,
-        )
         self._built: dict[Resolution, Interpreter] = {}
+        self._conda = None
+        if matrix.is_conda(environment):
+            self._conda = CondaEnvironment(project, environment, self._locks)
+        self._python = environment.python
+
+    @cached_property
+    def base_python(self) -> Interpreter:
+        return (
+            self._conda.interpreter() if self._conda else find_interpreter(self._python, self._uv)
+        )
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        return str(self.base_python.executable), self.base_python.lock.python, self._variables
+
+    def check(self, needs: Needs) -> None:
+        """Raise if these cannot be resolved. Nothing is installed, so conda's pip part is left."""
+        if self._conda:
+            self._conda.lock()
+        else:
+            self._resolution(needs)
 
     def interpreter_for(self, needs: Needs) -> Interpreter:
         interpreter = self._interpreter(self._resolution(needs))
@@ -47,9 +69,11 @@ class EnvironmentCache:
 
     def interpreter_with(self, packages: Mapping[str, str]) -> Interpreter:
         """An interpreter with exactly these packages, whether or not they fit together."""
-        return self._interpreter(
-            Resolution(tuple(f"{n}=={v}" for n, v in sorted(packages.items())))
-        )
+        given = self.base_python.lock.packages if self._conda else {}
+        others = {name: v for name, v in sorted(packages.items()) if given.get(name) != v}
+        if any(name.startswith(LOCK_PREFIX) for name in others):
+            raise CannotMeasureError("conda's packages cannot be tried one at a time.")
+        return self._interpreter(Resolution(tuple(f"{n}=={v}" for n, v in others.items())))
 
     def _interpreter(self, resolution: Resolution) -> Interpreter:
         if resolution not in self._built:
@@ -60,18 +84,25 @@ class EnvironmentCache:
                 lambda folder: _is_whole(folder, resolution),
             )
             try:
-                self._built[resolution] = inspect(folder / "bin" / "python")
+                self._built[resolution] = self._with_conda(inspect(folder / "bin" / "python"))
             except ValueError as error:
                 raise CannotMeasureError(f"{folder} is broken ({error}). Delete it.") from None
         return self._built[resolution]
 
+    def _with_conda(self, python: Interpreter) -> Interpreter:
+        if not self._conda:
+            return python
+        lock = Lock(python.lock.python, self.base_python.lock.packages | python.lock.packages)
+        return dataclasses.replace(python, lock=lock, variables=self.base_python.variables)
+
     def _resolution(self, needs: Needs) -> Resolution:
         def resolve(folder: Path) -> None:
-            pins_alone = msgspec.structs.replace(needs, declared=())
-            preferred = self._resolution(pins_alone).lines if needs.declared else ()
-            resolution = Resolver(self._uv, self.base_python, self._variables).resolve(
-                needs, preferred
-            )
+            if isinstance(needs, DatedNeeds):
+                resolution = resolve_as_of(needs, self._resolve, self.base_python, self._uv.pip)
+            else:
+                pins_alone = msgspec.structs.replace(needs, declared=())
+                preferred = self._resolution(pins_alone).lines if needs.declared else ()
+                resolution = self._resolve(needs, preferred, False)
             (folder / "lock.json").write_bytes(msgspec.json.encode(resolution))
 
         name = digest((self._identity, needs, has_gpu()))
@@ -81,12 +112,24 @@ class EnvironmentCache:
         assert resolution
         return resolution
 
+    def _resolve(self, needs: Needs, preferred: Sequence[str], lowest: bool) -> Resolution:
+        options = ["--resolution=lowest-direct"] if lowest else []
+        if self._conda:  # As pip would, leave alone what is installed and fits.
+            installed, file = self.base_python.lock.packages, self._uv.folder / "installed.txt"
+            asked = (*needs.pins.values(), *needs.declared)
+            unfit = {name for line in asked if (name := _unmet(line, installed))}
+            file.write_text("\n".join(self.base_python.metadata.keys() - unfit))
+            options.append(f"--excludes={file}")
+        resolver = Resolver(self._uv, self.base_python, self._variables, options)
+        return resolver.resolve(needs, preferred)
+
     def _build(self, folder: Path, resolution: Resolution) -> None:
         count = len(resolution.lines)
         log.info(
             "Building an environment: Python %s, %d packages", self.base_python.lock.python, count
         )
-        create_venv(self._uv, self.base_python, folder)
+        sees_conda = ["--system-site-packages"] if self._conda else []
+        create_venv(self._uv, self.base_python, folder, *sees_conda)
         if resolution.lines:
             requirements = folder / "lock.txt"
             requirements.write_text("\n".join(resolution.lines) + "\n")
@@ -95,7 +138,7 @@ class EnvironmentCache:
                 *("pip", "install", "--quiet", "--no-deps", "--compile-bytecode"),
                 *("--python", folder / "bin" / "python", "--requirements", requirements),
                 *resolution.flags,
-                variables=self._variables,
+                variables=self.base_python.variables | self._variables,
             )
 
 
@@ -120,25 +163,36 @@ def renew_locks(project: Project) -> None:
     for old in sorted(_renewed_locks(project).glob("*"))[:-_KEPT_RENEWALS]:
         shutil.rmtree(old, ignore_errors=True)
     (_renewed_locks(project) / str(time.time_ns())).mkdir(parents=True, exist_ok=True)
-    remove_unused(project.cache_dir / "environments", _KEPT_SECONDS)
+    remove_unused_environments(project)
+
+
+def remove_unused_environments(project: Project) -> None:
+    for kind in ("environments", "conda"):
+        remove_unused(project.cache_dir / kind, _KEPT_SECONDS)
 
 
 def _renewed_locks(project: Project) -> Path:
     return project.cache_dir / "renewed-locks" / digest(project.settings.project)
 
 
-def create_venv(uv: Uv, python: Interpreter, folder: Path) -> None:
-    done = uv.run("venv", "--quiet", "--no-project", "--python", python.executable, folder)
+def create_venv(uv: Uv, python: Interpreter, folder: Path, *flags: str) -> None:
+    done = uv.run("venv", "--quiet", "--no-project", "--python", python.executable, *flags, folder)
     if done.status:
         raise CannotMeasureError(f"uv cannot create an environment in {folder}:\n{done.output}")
 
 
 def check_pins(pins: Mapping[str, str], lock: Lock) -> None:
     for name, line in pins.items():
-        try:
-            requirement = Requirement(line)
-        except InvalidRequirement:
-            continue  # A path or an address, which names no version.
-        installed = lock.packages.get(name)
-        if installed and not requirement.specifier.contains(installed, prereleases=True):
-            raise BuildError(f"the config pins {line}, but {installed} was installed")
+        if _unmet(line, lock.packages):
+            raise BuildError(f"the config pins {line}, but {lock.packages[name]} was installed")
+
+
+def _unmet(line: str, installed: Mapping[str, str]) -> str | None:
+    """The package that a requirement names, if it is installed in a version that does not fit."""
+    try:
+        requirement = Requirement(strict(line))
+    except InvalidRequirement:
+        return None  # A path or an address, which names no version.
+    name = canonicalize_name(requirement.name)
+    fits = name not in installed or requirement.specifier.contains(installed[name], True)
+    return None if fits else name

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -20,7 +20,14 @@ from stepwatch.sources.environments.uv import Uv
 
 _OLDEST = (3, 8)
 # It imports nothing, which makes it several times quicker.
-_QUESTION = "import sys; print('\\n' + ascii((sys.version.split()[0], sys.path[1:])))"
+_QUESTION = (
+    "import sys; "
+    "print('\\n' + ascii((sys.version.split()[0], sys.path[1:], sys.executable, sys.prefix)))"
+)
+
+
+class MissingPythonError(CannotMeasureError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,15 @@ class Interpreter:
     path: tuple[Path, ...]
     metadata: dict[str, Path]
     """Each package's dist-info folder."""
+    program: Path
+    """The file that runs, behind any link or wrapper."""
+    prefix: Path
+    variables: dict[str, str] = field(default_factory=dict)
+    """What activating a conda environment sets."""
+
+    @property
+    def site_folders(self) -> list[Path]:
+        return [each for each in self.path if each.name in ("site-packages", "dist-packages")]
 
     @property
     def minor_version(self) -> str:
@@ -46,7 +62,7 @@ def inspect(executable: Path) -> Interpreter:
             capture_output=True,
             timeout=120,
         )
-        version, path = ast.literal_eval(done.stdout.splitlines()[-1].decode())
+        version, path, program, prefix = ast.literal_eval(done.stdout.splitlines()[-1].decode())
         minor = tuple(int(part) for part in version.split(".")[:2])
     except (OSError, subprocess.TimeoutExpired, ValueError, SyntaxError, LookupError, TypeError):
         raise ValueError("it does not run as a Python interpreter") from None
@@ -59,6 +75,8 @@ def inspect(executable: Path) -> Interpreter:
         Lock(version, {name: found[name][0] for name in sorted(found)}),
         tuple(map(Path, path)),
         {name: folder for name, (_, folder) in found.items()},
+        Path(program).resolve(),
+        Path(prefix),
     )
 
 
@@ -67,8 +85,8 @@ def _packages(path: list[str]) -> Iterator[tuple[str, str, Path]]:
         # Parsing all the metadata, with its long description, would take most of the time.
         text = package.read_text("METADATA") or package.read_text("PKG-INFO")
         name, version = (
-            re.search(rf"(?im)^{field}: *(.*\S)", text or package.read_text("") or "")
-            for field in ("Name", "Version")
+            re.search(rf"(?im)^{key}: *(.*\S)", text or package.read_text("") or "")
+            for key in ("Name", "Version")
         )
         if name and version:
             yield canonicalize_name(name[1]), version[1], Path(str(getattr(package, "_path", "")))
@@ -94,7 +112,7 @@ def find_interpreter(version: str, uv: Uv) -> Interpreter:
     found = uv.run("python", "find", "--system", "--no-project", "--", request)
     executable = _from_pyenv(version) if found.status else Path(found.last_line)
     if executable is None:
-        raise CannotMeasureError(
+        raise MissingPythonError(
             f"The config asks for Python {version}, which this machine does not have. Install it "
             f"(`uv python install {version}`), change `pythons`, or use --python PATH."
         )

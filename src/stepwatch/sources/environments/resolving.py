@@ -41,7 +41,10 @@ def has_gpu() -> bool:
 
 
 class Resolver:
-    def __init__(self, uv: Uv, python: Interpreter, variables: dict[str, str]) -> None:
+    def __init__(
+        self, uv: Uv, python: Interpreter, variables: dict[str, str], options: Sequence[str] = ()
+    ) -> None:
+        self._options = options
         self._uv = uv
         self._python = python
         self._variables = variables
@@ -132,10 +135,11 @@ class Resolver:
                 exact = (name for name, line in needs.pins.items() if re.search(r"==[^*]+$", line))
                 arguments += [f"--exclude-newer-package={name}=false" for name in exact]
             self._uv.run_with_index(
-                "its dependencies cannot be resolved together with the config's pins",
+                "its dependencies cannot be resolved",
                 *("pip", "compile", "--quiet", "--no-header", "--no-annotate", wanted),
                 *("--python", self._python.executable, "--output-file", locked),
                 *arguments,
+                *self._options,
                 *flags,
                 variables=self._variables,
             )

@@ -1,5 +1,6 @@
 """uv, set to look where the user's pip looks."""
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -41,7 +42,7 @@ class Uv:
         done = self.run(*arguments, variables=variables, timeout=timeout)
         if done.status:
             blame_the_machine(done.output)
-            raise BuildError(failure, done.output)
+            raise BuildError(failure + _cause_in(done.output), done.output)
 
     def run_with_index(
         self,
@@ -75,6 +76,12 @@ class Uv:
             "HTTPS_PROXY": pip.proxy,
         }
         return {name: value for name, value in variables.items() if value}
+
+
+def _cause_in(output: str) -> str:
+    """The solver's reasoning, for the views that show a failure's message alone."""
+    reasoning = re.search(r"(?s)\bBecause .*?(?=\n\s*\n|\n\s*hint:|\Z)", output)
+    return f": b{' '.join(reasoning[0].split())[1:]}" if reasoning else ""
 
 
 def _may_exist(link: str) -> bool:

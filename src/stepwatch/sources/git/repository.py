@@ -124,6 +124,9 @@ class Repository:
         names = (version, f"v{version}", f"{package}-{version}", f"{package}-v{version}")
         return next(filter(None, (self.find(f"refs/tags/{name}") for name in names)), None)
 
+    def tags_holding(self, commit: str) -> list[str]:
+        return self._text("tag", "--contains", commit)
+
     def merge_base(self, one: str, other: str) -> str | None:
         try:
             return self._text("merge-base", "--end-of-options", one, other)[0]

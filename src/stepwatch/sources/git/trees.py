@@ -2,7 +2,9 @@
 
 import io
 import os
-from collections.abc import Sequence
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +16,7 @@ from stepwatch.sources.infrastructure_errors import blame_the_machine
 
 # Python trusts bytecode whose source has the size and date that it recorded. Any date will do.
 _SOURCE_DATE = 1_000_000_000
+_SUBMODULE = b"160000"
 _CURE = "If it is a partial clone, check its remote and the network. Or else clone it anew."
 
 
@@ -29,49 +32,74 @@ class Exporter:
     Neighbouring commits share most files, so each takes over the bytecode of the one before.
     """
 
-    def __init__(self, repository: Repository, paths: Sequence[str]) -> None:
+    def __init__(self, repository: Repository) -> None:
         self._repository = repository
-        self._paths = paths
         self._previous: tuple[Path, set[_File]] | None = None
 
-    def export(self, commit: str, folder: Path) -> None:
-        repository = home_of(self._repository, commit)
-        try:
-            files = self._list(repository, commit)
-            fetch_missing(repository, commit, {file.blob for file in files})
-            wanted = b"".join(file.blob + b"\n" for file in files)
-            contents = git(repository.path, "cat-file", "--batch", stdin=wanted)
-        except GitError as error:
-            raise _unreadable(repository, commit, error) from None
-        _write(files, io.BytesIO(contents), folder)
+    def names(self, commit: str, folder: str) -> list[str]:
+        """The files under `folder`, relative to it."""
+        files = self._list(commit, [folder])
+        return [os.path.relpath(file.path, folder) for file in files if file.mode != _SUBMODULE]
+
+    def read(self, commit: str, folder: str, names: Sequence[str]) -> dict[str, bytes]:
+        """Those of the named files that the commit has."""
+        paths = {os.path.normpath(f"{folder}/{name}"): name for name in names}
+        files = [x for x in self._list(commit, [*paths]) if x.path in paths] if paths else []
+        return {paths[file.path]: content for file, content in self._contents(commit, files)}
+
+    def export(self, commit: str, paths: Sequence[str], folder: Path) -> None:
+        listed = self._list(commit, paths)
+        files = [file for file in listed if file.mode != _SUBMODULE]
+        _write(self._contents(commit, files), folder)
+        if submodules := [file.path for file in listed if file.mode == _SUBMODULE]:
+            with tempfile.TemporaryDirectory(dir=folder) as temporary:
+                check_out(self._repository, commit, Path(temporary), submodules)
+                for path in submodules:
+                    (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.move(Path(temporary, path), folder / path)
         if self._previous:
             _carry_bytecode(self._previous[1].intersection(files), self._previous[0], folder)
         self._previous = folder, set(files)
 
-    def _list(self, repository: Repository, commit: str) -> list[_File]:
-        listing = git(repository.path, "ls-tree", "-r", "-z", commit, "--", *self._paths)
-        files = []
+    def _list(self, commit: str, paths: Sequence[str]) -> list[_File]:
+        repository, files = home_of(self._repository, commit), []
+        try:
+            listing = git(repository.path, "ls-tree", "-r", "-z", commit, "--", *paths)
+        except GitError as error:
+            raise _unreadable(repository, commit, error) from None
         for entry in listing.split(b"\0")[:-1]:
             details, _, name = entry.partition(b"\t")
-            mode, kind, blob = details.split()
+            mode, _, blob = details.split()
             if not {b"", b".."}.isdisjoint(name.split(b"/")):
                 raise BuildError(f"the commit holds a path that leaves its folder: {name!r}")
-            if kind == b"blob":
-                files.append(_File(os.fsdecode(name), mode, blob))
+            files.append(_File(os.fsdecode(name), mode, blob))
         return files
 
-
-def _write(files: Sequence[_File], contents: io.BytesIO, folder: Path) -> None:
-    for parent in {os.path.dirname(file.path) for file in files}:
-        (folder / parent).mkdir(parents=True, exist_ok=True)
-    links = {}
-    for file in files:
-        size = contents.readline().split()[-1]
-        if size == b"missing":  # Filtered clones leave out large files, which are seldom code.
-            if file.path.endswith(".py"):
+    def _contents(self, commit: str, files: Sequence[_File]) -> Iterator[tuple[_File, bytes]]:
+        if not files:
+            return
+        repository = home_of(self._repository, commit)
+        try:
+            fetch_missing(repository, commit, {file.blob for file in files})
+            wanted = b"".join(file.blob + b"\n" for file in files)
+            contents = io.BytesIO(git(repository.path, "cat-file", "--batch", stdin=wanted))
+        except GitError as error:
+            raise _unreadable(repository, commit, error) from None
+        for file in files:
+            size = contents.readline().split()[-1]
+            if size != b"missing":  # Filtered clones leave out large files, which are seldom code.
+                yield file, contents.read(int(size) + 1)[:-1]
+            elif file.path.endswith(".py"):
                 raise CannotMeasureError(f"The clone lacks the contents of {file.path}. {_CURE}")
-            continue
-        content, target = contents.read(int(size) + 1)[:-1], folder / file.path
+
+
+def _write(files: Iterable[tuple[_File, bytes]], folder: Path) -> None:
+    links, made = {}, set()
+    for file, content in files:
+        target = folder / file.path
+        if target.parent not in made:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            made.add(target.parent)
         if file.mode == b"120000":
             links[target] = os.fsdecode(content)
             continue
@@ -97,8 +125,10 @@ def _carry_bytecode(unchanged: set[_File], old: Path, new: Path) -> None:
                     )
 
 
-def check_out(repository: Repository, commit: str, folder: Path) -> None:
-    """A real clone with its submodules, for builds that ask git for their version."""
+def check_out(
+    repository: Repository, commit: str, folder: Path, submodules: Sequence[str] = ()
+) -> None:
+    """A real clone, for builds that ask git for their version. With all submodules, or these."""
     home = home_of(repository, commit)
     try:
         fetch_missing(home, commit)
@@ -109,7 +139,7 @@ def check_out(repository: Repository, commit: str, folder: Path) -> None:
         git(folder, "checkout", "--force", "--detach", commit)
         if (folder / ".gitmodules").exists():
             _take_over_origin(repository.lender or repository, folder)
-            update = ("submodule", "update", "--init", "--recursive")
+            update = ("submodule", "update", "--init", "--recursive", "--", *submodules)
             git(folder, "-c", "protocol.file.allow=always", *update)
     except GitError as error:
         blame_the_machine(str(error))

@@ -91,8 +91,8 @@ def read_object(path: Path) -> dict[str, Any]:
     return decode_object(limits.read_bounded(path))
 
 
-def decode_object(content: bytes) -> dict[str, Any]:
-    limits.check_size(len(content))
+def decode_object(content: bytes, largest: int = limits.LARGEST_FILE) -> dict[str, Any]:
+    limits.check_size(len(content), largest)
     try:
         # The standard decoder, since asv writes a bare NaN for a skip.
         document = json.loads(content)

@@ -7,16 +7,19 @@ import importlib
 import importlib.machinery as machinery
 import os
 import pkgutil
+import re
 import sys
 import textwrap
 import timeit
-from typing import Any, Iterator
+from types import SimpleNamespace
+from typing import Any, Callable, Iterator
 
-from . import failures, gpu
-from .channel import Message
-from .sizing import lazy_pympler
-from .sliced_timing import SlicedTiming
-from .stopwatch import Stopwatch
+from .. import failures, gpu
+from ..channel import Message
+from ..sizing import lazy_pympler
+from ..sliced_timing import SlicedTiming
+from ..stopwatch import Stopwatch
+from .awaiting import awaited
 
 with lazy_pympler():
     from asv_runner._aux import update_sys_path
@@ -30,17 +33,35 @@ Skip = SkipNotImplemented
 
 # These also go into benchmarks.json, since they decide how stored results are read.
 _FOR_READERS = ("higher_is_better", "size_param", "size_bytes")
-_OUR_ATTRIBUTES = (*_FOR_READERS, "max_rounds", "fresh_process", "share_core", "expected_failure")
+_OUR_ATTRIBUTES = (
+    *_FOR_READERS,
+    *("max_rounds", "fresh_process", "share_core", "expected_failure"),
+)
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}| id='\d{8,}'")
 
 
 class Benchmark:
-    """One of asv_runner's benchmark objects."""
+    """One of asv_runner's benchmark objects. The other kinds of suite make theirs with `timed`."""
+
+    once = False
+    """Whether a process can make only one call that counts."""
+    counts_apart = False
+    """Whether the counted call must leave no trace in the process."""
+    works_in_children = False
 
     def __init__(self, asv: Any) -> None:
         self._asv = asv
         self.name: str = asv.name
         self.type: str = asv.type
         self.timeraw = isinstance(asv, TimerawBenchmark)
+        asv.params = [_without_addresses(*axis) for axis in zip(asv.params, asv._params)]
+        asv.func, asv._setup_cache = awaited(asv.func), awaited(asv._setup_cache)
+        asv._setups = [awaited(each) for each in asv._setups]
+        asv._teardowns = [awaited(each) for each in asv._teardowns]
+
+    def host(self, task: Message, work: Callable[[Benchmark, Message], None]) -> None:
+        """Do `work` where the row can be called. A pytest test can be only while it runs."""
+        work(self, task)
 
     def describe(self) -> Message:
         entry = {
@@ -48,7 +69,7 @@ class Benchmark:
             for key, value in vars(self._asv).items()
             if not key.startswith("_") and _is_plain(value)
         }
-        description = {**entry, "timeraw": self.timeraw}
+        description = {**entry, "timeraw": self.timeraw, "once": self.once}
         for name in _OUR_ATTRIBUTES:
             value = _get_first_attr(self._asv._attr_sources, name, None)
             if value is not None:
@@ -63,12 +84,25 @@ class Benchmark:
 
     def select(self, row_index: int, attributes: dict[str, Any], cache: object) -> None:
         self._asv.set_param_idx(row_index)
-        self._asv.set_cache(cache)
+        if hasattr(self._asv, "set_cache"):
+            self._asv.set_cache(cache)
+        elif cache is not None:  # Before asv_runner 0.3.
+            self._asv.insert_param(cache)
         self._asv._attr_sources.insert(0, type("Overrides", (), attributes))
 
     @property
     def params(self) -> tuple[object, ...]:
         return tuple(self._asv._current_params)
+
+    @property
+    def _arguments(self) -> tuple[object, ...]:
+        return self._asv._build_params() if hasattr(self._asv, "set_cache") else self.params
+
+    @property
+    def is_timed_singly(self) -> bool:
+        """Whether asv_runner runs `setup` before each call, and reads the clock around each."""
+        isolates = getattr(self._asv, "_setup_isolates_timed_calls", False)
+        return bool(isolates and self._asv._setups and not self.has_own_clock)
 
     @property
     def has_own_clock(self) -> bool:
@@ -116,48 +150,73 @@ class Benchmark:
 
     def own_counters(self) -> Any:
         report = _get_first_attr(self._asv._attr_sources, "own_counters", None)
-        return report(*self._asv._build_params()) if report else {}
+        return report(*self._arguments) if report else {}
 
     def call(self) -> Any:
-        return self._asv.func(*self._asv._build_params())
+        result = self._asv.func(*self._arguments)
+        gpu.wait_for_jax()
+        return result
 
     def raw_source(self) -> tuple[str, str, dict[str, str]]:
         """A `timeraw_` benchmark's statement, setup and environment variables."""
         source = self.call()
         statement, setup = source if isinstance(source, tuple) else (source, "")
-        return textwrap.dedent(statement), textwrap.dedent(setup), self._asv._timeraw_env or {}
+        variables = getattr(self._asv, "_timeraw_env", None) or {}
+        return textwrap.dedent(statement), textwrap.dedent(setup), variables
 
 
-class Suite:
-    """Every benchmark that can be imported, and the failure of each module that cannot."""
+def timed(name: str, function: Callable[..., object], code: str, **attributes: Any) -> Any:
+    """asv_runner's object for a `time_` benchmark with these attributes."""
+    asv = asv_timing.TimeBenchmark(name, _placeholder, [SimpleNamespace(**attributes)])
+    asv.func, asv.code = function, code
+    return asv
 
-    def __init__(self, folders: list[str], wanted: str | None = None) -> None:
-        """Import the suite, or only the module of the `wanted` benchmark if that will do."""
-        self.failures: dict[str, Message] = {}
-        self.benchmarks: dict[str, Benchmark] = {}
-        for each in folders:
-            _write_no_bytecode_in(each)
-        folder = folders[0]  # The others only hold files that it uses.
-        update_sys_path(folder)
-        if wanted:
-            with contextlib.suppress(Exception, SystemExit):
-                found = get_benchmark_from_name(folder, wanted)
-                if found.name == wanted:
-                    self.benchmarks[wanted] = Benchmark(found)
-                    return
-        self._import(os.path.basename(folder))
-        if "" not in self.failures:
-            for found in disc_benchmarks(folder, ignore_import_errors=True):
-                self.benchmarks[found.name] = Benchmark(found)
 
-    def _import(self, name: str) -> None:
-        try:
-            module = importlib.import_module(name)
-        except BaseException as error:
-            self.failures[name.partition(".")[2]] = failures.from_exception(error, "import")
+def _placeholder() -> None:
+    """asv_runner reads a function's source, which a built-in one has not."""
+
+
+def discover(
+    folders: list[str], wanted: str | None, failed: dict[str, Message]
+) -> Iterator[Benchmark]:
+    """Import the suite, or only the module of the `wanted` benchmark if that will do."""
+    for each in folders:
+        _load_no_bytecode_in(each)
+    folder = folders[0]  # The others only hold files that it uses.
+    update_sys_path(folder)
+    if wanted:
+        found = None
+        with contextlib.suppress(Exception, SystemExit):
+            found = get_benchmark_from_name(folder, wanted)
+        if found and found.name == wanted:
+            yield Benchmark(found)
             return
-        for child in pkgutil.iter_modules(getattr(module, "__path__", []), name + "."):
-            self._import(child.name)
+    _import(os.path.basename(folder), failed)
+    if "" not in failed:
+        yield from map(Benchmark, disc_benchmarks(folder, ignore_import_errors=True))
+
+
+def _import(name: str, failed: dict[str, Message]) -> None:
+    try:
+        module = importlib.import_module(name)
+    except BaseException as error:
+        failed[name.partition(".")[2]] = failures.from_exception(error, "import")
+        return
+    for child in pkgutil.iter_modules(getattr(module, "__path__", []), name + "."):
+        _import(child.name, failed)
+
+
+def _without_addresses(labels: list[str], values: list[object]) -> list[str]:
+    """asv drops only an address that ends a repr. Twins are numbered as it numbers them."""
+    plain = [x if isinstance(v, str) else _ADDRESS.sub("", x) for x, v in zip(labels, values)]
+    return (
+        [
+            f"{label} ({plain[:i].count(label)})" if plain.count(label) > 1 else label
+            for i, label in enumerate(plain)
+        ]
+        if plain != labels
+        else labels
+    )
 
 
 def _is_plain(value: object) -> bool:
@@ -177,8 +236,8 @@ class _SourceOnlyLoader(machinery.SourceFileLoader):
         return self.source_to_code(self.get_data(self.path), self.path)
 
 
-def _write_no_bytecode_in(folder: str) -> None:
-    """Keep `__pycache__` out of the suite, which may lie in the user's work tree."""
+def _load_no_bytecode_in(folder: str) -> None:
+    """Bytecode in the work tree may be of an edit in the same second, and none is put there."""
     parent = os.path.dirname(folder)
     finder = machinery.FileFinder.path_hook(
         (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),

@@ -1,0 +1,68 @@
+"""Benchmarks and packages that flags name, in place of a config's."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from stepwatch.config.inferring import inferred_project, is_named
+from stepwatch.config.locating import find_config
+from stepwatch.config.project import Project, load_project
+from stepwatch.config.settings import Requirements
+from stepwatch.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Given:
+    scripts: Sequence[str] = ()
+    commands: Sequence[str] = ()
+    tests: Sequence[str] = ()
+    requirements: Sequence[str] = ()
+
+    @property
+    def names_benchmarks(self) -> bool:
+        return bool(self.scripts or self.commands or self.tests)
+
+
+def project_with(
+    given: Given,
+    config: Path | None,
+    name: str | None,
+    repo: str | None,
+    package: str | None,
+    python: str | None,
+) -> Project:
+    """The config's project with what is given. Given benchmarks need no config."""
+    if given.requirements and python:
+        raise UsageError("--python installs nothing, so --with cannot add to it. Leave one out.")
+    project = None
+    if config or not given.names_benchmarks or find_config():
+        project = load_project(config, name)
+    # A config that was only found must not lend its packages to another project.
+    elsewhere = given.names_benchmarks and package and not (config or name)
+    if project is None or (elsewhere and package and not is_named(project, package)):
+        project = inferred_project(repo, package or name)
+    if given.commands and not all(map(str.strip, given.commands)):
+        raise UsageError("--command is empty. Give it a command line.")
+    ours = project.settings.stepwatch
+    changes: dict[str, object] = {"with_": [*ours.with_, *map(_checked, given.requirements)]}
+    if given.names_benchmarks:
+        project = dataclasses.replace(project, given_in=Path.cwd().resolve())
+        changes["script"] = [os.path.abspath(each) for each in given.scripts]
+        changes["pytest"] = [os.path.join(os.getcwd(), each) for each in given.tests]
+        changes["command"] = list(given.commands)
+    settings = project.settings.model_copy(update={"stepwatch": ours.model_copy(update=changes)})
+    return dataclasses.replace(project, settings=settings)
+
+
+def _checked(requirement: str) -> str:
+    try:
+        TypeAdapter(Requirements).validate_python(requirement)
+    except ValidationError:
+        raise UsageError(
+            f"--with {requirement!r} is no requirement. Write rich, or rich==13.9.4."
+        ) from None
+    return os.path.abspath(requirement) if requirement.startswith(".") else requirement

@@ -1,0 +1,142 @@
+"""What a project's packaging files say. Nothing of the project is run."""
+
+import ast
+import configparser
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from stepwatch.errors import UsageError
+
+PACKAGING_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
+METADATA_FILES = (*PACKAGING_FILES, "requirements.txt")
+
+_ENTRY_POINT = re.compile(r"""(?m)(?:^|["'])\s*([\w.-]+) *= *([\w.]+:[\w.]+)""")
+
+
+@dataclass(frozen=True)
+class Metadata:
+    name: str | None
+    requirements: tuple[Requirement, ...] | None
+    """None if only a build can tell."""
+    optional: tuple[Requirement, ...]
+    """Those of its extras and dependency groups."""
+    source_dirs: tuple[str, ...]
+    scripts: dict[str, str]
+    """Each console script's `module:function`."""
+    script_files: tuple[str, ...]
+    text: str
+    """The text of the packaging files. Empty if they describe no build."""
+
+
+def read_metadata(folder: Path) -> Metadata:
+    return parse_metadata({name: text_of(folder / name) for name in METADATA_FILES}, str(folder))
+
+
+def text_of(path: Path) -> str:
+    return path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""
+
+
+def strict(requirement: str) -> str:
+    """Old metadata has `>=1.7.*`, which today's rules refuse."""
+    return re.sub(r"([<>]=?\s*[\d.]*\d)\.\*", r"\1", requirement)
+
+
+def parse_metadata(files: Mapping[str, str], place: str) -> Metadata:
+    texts = [files.get(name, "") for name in PACKAGING_FILES]
+    try:
+        pyproject = tomllib.loads(texts[0])
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{place}/pyproject.toml is not valid: {error}. Correct it.") from None
+    project, tool = pyproject.get("project", {}), pyproject.get("tool", {})
+    setup = _setup_cfg(texts[1]) | _setup_py(texts[2])
+    name = project.get("name") or tool.get("poetry", {}).get("name") or setup.get("name")
+    can_be_built = bool(name or texts[2] or "build-system" in pyproject)
+    lines = setup["install_requires"]
+    if project:
+        dynamic = "dependencies" in project.get("dynamic", ())
+        lines = None if dynamic else project.get("dependencies", [])
+    elif {"poetry", "flit"} & tool.keys() or "pbr" in setup or None in setup:
+        lines = None
+    elif not can_be_built:
+        lines = files.get("requirements.txt", "")
+    setuptools = tool.get("setuptools", {})
+    package_dirs = setuptools.get("package-dir") or setup.get("package_dir")
+    source_dirs = [package_dirs.get("", ".")] if isinstance(package_dirs, dict) else []
+    if isinstance(packages := setuptools.get("packages"), dict):
+        source_dirs += packages.get("find", {}).get("where", [])
+    places = tuple(os.path.normpath(place) for place in source_dirs if place not in ("", "."))
+    return Metadata(
+        name,
+        _requirements(lines),
+        _optional(pyproject, setup),
+        places,
+        _scripts(pyproject, "\n".join(texts[1:])),
+        tuple(setuptools.get("script-files") or setup.get("scripts") or ()),
+        "".join(texts) if can_be_built else "",
+    )
+
+
+def _requirements(lines: str | Sequence[str] | None) -> tuple[Requirement, ...] | None:
+    """Parse the requirements that apply here. None if one does not fit into a matrix."""
+    if lines is None:
+        return None
+    listed = lines.splitlines() if isinstance(lines, str) else lines
+    bare = (re.sub(r"(^|\s)#.*", "", line).strip() for line in listed)
+    try:
+        parsed = [Requirement(strict(line)) for line in bare if line]
+    except InvalidRequirement:
+        return None
+    applying = tuple(each for each in parsed if not each.marker or each.marker.evaluate())
+    return None if any(each.url for each in applying) else applying
+
+
+def _setup_cfg(text: str) -> dict[str | None, Any]:
+    parser = configparser.ConfigParser(interpolation=None)
+    with suppress(configparser.Error):
+        parser.read_string(text)
+    return {
+        "name": parser.get("metadata", "name", fallback=None),
+        "install_requires": parser.get("options", "install_requires", fallback=""),
+    }
+
+
+def _setup_py(text: str) -> dict[str | None, Any]:
+    """The keywords of `setup()`. One that is computed has the value None, and `**` the key None."""
+    try:
+        nodes = list(ast.walk(ast.parse(text)))
+    except SyntaxError:
+        return {None: None}
+    keywords: dict[str | None, Any] = {}
+    for call in (node for node in nodes if isinstance(node, ast.Call)):
+        if ast.unparse(call.func).rpartition(".")[2] == "setup":
+            for keyword in call.keywords:
+                keywords[keyword.arg] = None
+                with suppress(ValueError, TypeError):
+                    keywords[keyword.arg] = ast.literal_eval(keyword.value)
+    return keywords
+
+
+def _optional(pyproject: Mapping[str, Any], setup: Mapping[Any, Any]) -> tuple[Requirement, ...]:
+    groups: Iterable[Any] = (
+        *pyproject.get("project", {}).get("optional-dependencies", {}).values(),
+        *pyproject.get("dependency-groups", {}).values(),
+        *(setup.get("extras_require") or {}).values(),
+    )
+    lines = (line for group in groups for line in group if isinstance(line, str))
+    return tuple(each for line in lines for each in _requirements([line]) or ())
+
+
+def _scripts(pyproject: Mapping[str, Any], older_files: str) -> dict[str, str]:
+    """setup.py often builds its entry points in variables, so its text is searched."""
+    older = _ENTRY_POINT.findall(older_files) if "console_scripts" in older_files else []
+    tool, project = pyproject.get("tool", {}), pyproject.get("project", {})
+    named = dict(older) | tool.get("poetry", {}).get("scripts", {}) | project.get("scripts", {})
+    return {name: target for name, target in named.items() if ":" in str(target)}

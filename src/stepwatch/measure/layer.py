@@ -1,0 +1,123 @@
+"""A revision's own Python and programs, for every process that its benchmarks start.
+
+It is a venv of links over the shared environment. A child finds the revision and the suite through
+it, whatever variables it was started with.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from stepwatch.config.packaging_files import text_of
+from stepwatch.config.project import Project
+from stepwatch.config.suite import SuiteSources
+from stepwatch.measure.processes import PROBE
+from stepwatch.sources.environments.interpreters import Interpreter
+from stepwatch.sources.runnable import Runnable, modules_in
+
+# The second is what installers write where the path is too long for the first.
+_STARTS_PYTHON = re.compile(rb"#![^\n]*python[\d.]*( -\w+)?\r?\n|#!/bin/sh\n'''exec'.*\n' '''\n")
+_LONGEST_SHEBANG = 127
+_USUAL_SOURCE_DIRS = (".", "src", "lib", "python")
+
+
+@dataclass(frozen=True)
+class Layer:
+    folder: Path
+    pinning: tuple[dict[str, list[str]], list[str], str]
+    """The arguments of the probe's `pin`."""
+    stand_ins: dict[str, str]
+    """The revision's file or folder for each of the project's in the user's work tree."""
+
+    @property
+    def python(self) -> Path:
+        return self.folder / "bin" / "python"
+
+
+def make_layer(
+    folder: Path, runnable: Runnable, project: Project, suite: SuiteSources, probe_folder: Path
+) -> Layer:
+    python, places = runnable.python, dict(_places(runnable))
+    theirs = (*suite.folders, *suite.packages().values(), *(x.parent for x in suite.other_files()))
+    work_trees = {*theirs, *([] if suite.folders else [suite.workplace, project.work_tree])}
+    pinned = {name: [str(place)] for name, place in (places | suite.packages()).items()}
+    pinning = pinned, sorted(map(str, work_trees)), str(runnable.root.resolve())
+    layer = Layer(folder, pinning, dict(_stand_ins(project, places)))
+
+    site = folder / "lib" / _library_name(python) / "site-packages"
+    site.mkdir(parents=True)
+    (folder / "bin").mkdir()
+    home = re.search(r"(?m)^home *=.*", text_of(python.prefix / "pyvenv.cfg"))
+    (folder / "pyvenv.cfg").write_text(
+        f"{home[0] if home else f'home = {python.program.parent}'}\n"
+        "include-system-site-packages = false\n",
+        "utf-8",
+    )
+    for name in ("python", "python3", f"python{python.minor_version}"):
+        (folder / "bin" / name).symlink_to(python.program)
+    shared = map(str, (*runnable.paths, *python.site_folders, probe_folder))
+    (site / "revision.pth").write_text(
+        "".join(f"import site; site.addsitedir({each!a})\n" for each in shared)
+        + f"import {PROBE}.pinning; {PROBE}.pinning.pin(*{pinning!a})\n"
+    )
+    _add_programs(layer, python, runnable.scripts)
+    for entry in python.prefix.iterdir():
+        if entry.name not in ("bin", "lib", "lib64", "pyvenv.cfg", "project"):
+            (folder / entry.name).symlink_to(entry)
+    if runnable.checkout:
+        (folder / "project").symlink_to(runnable.checkout)
+    return layer
+
+
+def _library_name(python: Interpreter) -> str:
+    """Such as python3.13t or pypy3.10: the name of the standard library's folder."""
+    names = (each.name for each in python.path if re.fullmatch(r"py\w+\.\d+t?", each.name))
+    return next(names, f"python{python.minor_version}")
+
+
+def _places(runnable: Runnable) -> Iterator[tuple[str, Path]]:
+    own = (each for each in runnable.python.path if each.is_relative_to(runnable.root))
+    for folder in reversed(runnable.paths or [*filter(Path.is_dir, own)]):
+        for name in runnable.modules.intersection(modules_in([folder])):
+            yield name, folder.joinpath(*name.split(".")[:-1])
+
+
+def _stand_ins(project: Project, places: Mapping[str, Path]) -> Iterator[tuple[str, str]]:
+    for source_dir in (*project.settings.stepwatch.source_dirs, *_USUAL_SOURCE_DIRS):
+        for name, place in places.items():
+            for suffix in ("", ".py"):
+                theirs = project.work_tree / source_dir / (name.replace(".", "/") + suffix)
+                if theirs.exists() and (place / theirs.name).exists():
+                    yield str(theirs), str(place / theirs.name)
+
+
+def _add_programs(layer: Layer, python: Interpreter, own: Mapping[str, bytes]) -> None:
+    """The revision's scripts, and the environment's, all started by the layer's Python."""
+    programs = layer.python.parent
+    for name, text in own.items():
+        _write_program(programs / name, text, layer.python)
+    if not (python.prefix / "pyvenv.cfg").exists():
+        return  # Its programs are the whole system's, and stay on the PATH.
+    for file in (python.prefix / "bin").iterdir():
+        if (programs / file.name).exists() or not file.is_file():
+            continue
+        with file.open("rb") as opened:
+            is_script = _STARTS_PYTHON.match(opened.read(2048))
+        if is_script:
+            _write_program(programs / file.name, file.read_bytes(), layer.python)
+        else:
+            (programs / file.name).symlink_to(file)
+
+
+def _write_program(path: Path, text: bytes, python: Path) -> None:
+    if old := _STARTS_PYTHON.match(text):
+        first = f"#!{python}\n"
+        if " " in first or len(os.fsencode(first)) > _LONGEST_SHEBANG:
+            first = f"#!/bin/sh\n'''exec' {shlex.quote(str(python))} \"$0\" \"$@\"\n' '''\n"
+        text = os.fsencode(first) + text[old.end() :]
+    if not path.is_symlink():  # Never write through the links to the interpreter.
+        path.write_bytes(text)
+        path.chmod(0o755)

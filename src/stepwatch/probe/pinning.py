@@ -1,0 +1,31 @@
+"""Make the project's modules come from the revision, whatever lies first on the path.
+
+Every Python that a benchmark starts runs this, so it imports only what is there from the start.
+"""
+
+import sys
+
+# The frozen original of importlib.machinery, which would bring the importlib package with it.
+_machinery = sys.modules["_frozen_importlib_external"]
+
+
+class _Finder:
+    def __init__(self, places: "dict[str, list[str]]") -> None:
+        self._places = places
+
+    def find_spec(self, name: str, *_: object, **__: object) -> object:
+        places = self._places.get(name)
+        spec = places and _machinery.PathFinder.find_spec(name, places)
+        return spec if spec and spec.origin else None
+
+
+def pin(places: "dict[str, list[str]]", work_trees: "list[str]", root: str) -> None:
+    """Look for each module in its `places`, and write no bytecode into the user's folders."""
+    sys.meta_path.insert(0, _Finder(places))  # type: ignore[arg-type]
+    write, theirs = _machinery.SourceFileLoader.set_data, tuple(f"{x}/" for x in work_trees)
+
+    def write_elsewhere(loader: object, path: str, data: bytes, **options: object) -> None:
+        if path.startswith(f"{root}/") or "/site-packages/" in path or not path.startswith(theirs):
+            write(loader, path, data, **options)
+
+    _machinery.SourceFileLoader.set_data = write_elsewhere

@@ -1,0 +1,47 @@
+"""A new folder to run in, which shows the user's files and keeps what is written out of them."""
+
+from __future__ import annotations
+
+import os
+import shutil
+
+_PARENTS_SHOWN = 2
+
+
+class Workplace:
+    def __init__(self, original: str, stand_ins: dict[str, str]) -> None:
+        """`stand_ins` are the revision's files for the project's own."""
+        self._original = original
+        self._stand_ins = stand_ins
+        self._top = ""
+
+    def enter(self, within: str) -> None:
+        """Link to all that the original and its nearest parents hold, and go there."""
+        source = self._original
+        for _ in range(_PARENTS_SHOWN):
+            source = os.path.dirname(source)
+        self._top = os.path.join(within, f"workplace-{os.urandom(4).hex()}")
+        self._show(source, self._top)
+        os.chdir(os.path.join(self._top, os.path.relpath(self._original, source)))
+        os.environ["PWD"] = os.getcwd()
+
+    def _show(self, source: str, here: str) -> None:
+        os.mkdir(here)
+        entries = set(os.listdir(source)) if os.access(source, os.R_OK) else set()
+        inside = os.path.join(source, "")
+        below = [
+            x[len(inside) :]
+            for x in (f"{self._original}/", *self._stand_ins)
+            if x.startswith(inside)
+        ]
+        opened = {each.partition("/")[0] for each in below if "/" in each}
+        for entry in (entries | opened) - {"__pycache__"}:
+            path, link = os.path.join(source, entry), os.path.join(here, entry)
+            if entry in opened:
+                self._show(path, link)
+            else:
+                os.symlink(self._stand_ins.get(path, path), link)
+
+    def leave(self) -> None:
+        os.chdir(os.path.dirname(self._top))
+        shutil.rmtree(self._top, ignore_errors=True)

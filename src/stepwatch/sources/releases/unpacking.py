@@ -1,0 +1,60 @@
+"""Install a release or a wheel into a folder of its own, without its dependencies."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from packaging.version import Version
+
+from stepwatch.errors import BuildError
+from stepwatch.sources.environments.building import declared_requirements
+from stepwatch.sources.environments.interpreters import Interpreter
+from stepwatch.sources.environments.uv import Uv
+from stepwatch.sources.runnable import Runnable, modules_in
+
+
+class Unpacker:
+    def __init__(self, uv: Uv, variables: Mapping[str, str], timeout: float) -> None:
+        self._uv = uv
+        self._variables = variables
+        self._timeout = timeout
+        self._pure: dict[str, Sequence[str] | None] = {}
+
+    def release(
+        self, package: str, version: str, python: Interpreter, folder: Path
+    ) -> tuple[Runnable, Sequence[str]]:
+        """With the requirements that it declares."""
+        runnable = self._unpack(f"{package}=={version}", python, folder)
+        metadata = next(runnable.paths[0].glob("*.dist-info/METADATA")).read_bytes()
+        return runnable, declared_requirements(metadata)
+
+    def wheel(self, wheel: Path, python: Interpreter, folder: Path) -> Runnable:
+        return self._unpack(wheel, python, folder)
+
+    def of_first_pure(
+        self, package: str, versions: Sequence[str], python: Interpreter
+    ) -> Sequence[str] | None:
+        """What the lowest of these versions declares. None unless it is published and pure."""
+        version = min(versions, key=Version, default="")
+        if version and version not in self._pure:
+            self._pure[version] = None
+            with tempfile.TemporaryDirectory(dir=self._uv.folder) as folder, suppress(BuildError):
+                runnable, declared = self.release(package, version, python, Path(folder))
+                if not any(runnable.paths[0].rglob("*.so")):
+                    self._pure[version] = declared
+        return self._pure.get(version)
+
+    def _unpack(self, what: str | Path, python: Interpreter, folder: Path) -> Runnable:
+        target, is_here = folder / "packages", isinstance(what, Path)
+        run = self._uv.run_or_raise if is_here else self._uv.run_with_index
+        run(
+            f"{Path(what).name} cannot be installed",
+            *("pip", "install", "--quiet", "--no-deps", "--python", python.executable),
+            *("--target", target, what),
+            *(["--offline"] if is_here else []),
+            variables=self._variables,
+            timeout=self._timeout,
+        )
+        scripts = {file.name: file.read_bytes() for file in target.glob("bin/*") if file.is_file()}
+        return Runnable(python, folder, (target,), frozenset(modules_in([target])), scripts=scripts)

@@ -1,0 +1,34 @@
+"""The packages that scripts and tests need besides the project's own dependencies."""
+
+from packaging.utils import canonicalize_name
+
+from stepwatch.config.packaging_files import read_metadata
+from stepwatch.config.project import Project
+from stepwatch.config.suite import SuiteSources
+
+_PLUGINS = {
+    "pytest-asyncio": r"mark\.asyncio|pytest_asyncio",
+    "pytest-benchmark": r"(import|from) pytest_benchmark",
+    "pytest-codspeed": r"(import|from) pytest_codspeed",
+    "pytest-mock": r"\bmocker\b",
+}
+_IMPORTED_AS = {"pillow": "PIL", "pyyaml": "yaml", "scikit-learn": "sklearn"}
+
+
+def suite_requirements(project: Project) -> dict[str, str]:
+    """Requirement lines by name. No name is guessed: a stranger may have published it."""
+    suite = SuiteSources.of(project)
+    if not (suite.scripts or suite.tests):
+        return {}
+    metadata, imported = read_metadata(project.work_tree), set(map(_spelled, suite.imports()))
+    known = {canonicalize_name(each.name) for each in metadata.optional}
+    known -= {canonicalize_name(metadata.name or "")}
+    lines = {str(x): str(x) for x in sorted(known) if _spelled(_IMPORTED_AS.get(x, x)) in imported}
+    if suite.tests:
+        lines |= {name: name for name, sign in _PLUGINS.items() if suite.mentions(sign)}
+        lines["pytest"] = "pytest>=8"
+    return lines
+
+
+def _spelled(name: str) -> str:
+    return canonicalize_name(name)

@@ -1,0 +1,1 @@
+"""History from other tools and from exports, turned into logs."""
