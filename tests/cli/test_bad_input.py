@@ -4,6 +4,7 @@ import json
 import sys
 
 import pytest
+from support.toy import write_files
 
 
 @pytest.mark.parametrize(
@@ -32,8 +33,7 @@ import pytest
         ([], {"benchmark_dir": "nowhere"}, 2, "correct `benchmark_dir`"),
         ([], {"pythons": ["3.99"]}, 3, "Python 3.99, which this machine does not have"),
         ([], {"repo": "file:///no/such/repo.git"}, 3, "Cannot fetch file:///no/such/repo.git"),
-        ([], {"environment_type": "conda", "matrix": {"cudatoolkit": "11"}}, 2, "--python PATH"),
-        ([], {"environment_type": "conda", "conda_environment_file": "e.yml"}, 2, "--python PATH"),
+        ([], {"environment_type": "conda", "conda_environment_file": "e.yml"}, 2, "e.yml: No such"),
     ],
 )
 def test_run_refuses(toy, arguments, settings, status, words):
@@ -43,10 +43,14 @@ def test_run_refuses(toy, arguments, settings, status, words):
     assert not toy.results.exists()
 
 
-def test_a_conda_package_that_no_index_has_points_to_python(toy, index):
+@pytest.mark.parametrize("package", ["only-on-conda", "cudatoolkit"])
+def test_what_wheels_cannot_serve_is_asked_of_the_conda_channels(toy, index, package):
     toy.commit()
-    toy.configure(environment_type="conda", matrix={"only-on-conda": ""})
-    assert "--python PATH" in toy.error("run", status=3)
+    write_files(toy.folder, {"channel/noarch/repodata.json": '{"packages": {}}'})
+    toy.configure(environment_type="conda", matrix={package: ""}, conda_channels=["./channel"])
+    assert f"conda cannot make the environment conda-py3.{sys.version_info.minor}" in toy.error(
+        "run", status=3
+    )
     toy.stepwatch("run", "--python", sys.executable)
 
 

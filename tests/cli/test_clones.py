@@ -34,7 +34,7 @@ def test_a_partial_clone_fetches_what_a_commit_needs(toy, without):
     partial = clone(toy, f"--filter={without}")
     scratch, _ = snapshot(partial, toy.root / "scratch.git")
     for cost, repository in (0, partial), (2, scratch):
-        trees.Exporter(repository, ["src"]).export(commits[cost], toy.root / f"{cost}")
+        trees.Exporter(repository).export(commits[cost], ["src"], toy.root / f"{cost}")
         trees.check_out(repository, commits[cost + 1], toy.root / f"{cost + 1}")
     assert [cost_in(toy.root / name) for name in "0123"] == list("0123")
 

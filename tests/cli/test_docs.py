@@ -12,12 +12,16 @@ def test_the_readmes_commands_work_in_order_on_a_new_project(toy):
     suite = (toy.root / "watch/benchmarks/suite.py").read_text()
     toy.suite(suite.replace("time_work", "time_fit"))
 
+    (toy.repo / "repro.py").write_text("import time, toy\ntime.sleep(toy.COST / 500)")
+
     said = {}
     for name, *arguments in commands_in((TOP / "README.md").read_text())[0]:
         # init would otherwise build a wheel of this checkout for the workflows.
         more = ["--no-workflows"] if name == "init" else []
         machine = [] if name in ("init", "detect", "publish") else ["--machine", "box"]
-        said[name] = toy.stepwatch(name, *arguments, *more, *machine).stdout
+        key = "script" if "--script" in arguments else name
+        said[key] = toy.stepwatch(name, *arguments, *more, *machine).stdout
+    assert culprit[:10] in said["script"]
     assert "1 open regression" in said["detect"]
     assert f"{culprit[:10]}: 2.0× slower" in said["bisect"]
     assert f"Bisection found {culprit[:10]}" in said["nightly"]

@@ -7,6 +7,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 # The suite's clock only moves when the project works, so "times" are the same on any machine.
 PACKAGE = """
 __version__ = "1.0.dev0"
@@ -52,6 +54,9 @@ class Toy:
             "STEPWATCH_LOCK_FILE": str(root / "measuring.lock"),
             "XDG_STATE_HOME": str(root / "state"),
             "XDG_DATA_HOME": str(root / "data"),
+            "XDG_CACHE_HOME": str(root / "cache"),
+            "UV_CACHE_DIR": os.environ.get("UV_CACHE_DIR", str(user_cache_path("uv"))),
+            "RATTLER_CACHE_DIR": str(user_cache_path("rattler") / "cache"),
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_AUTHOR_NAME": "test",
             "GIT_AUTHOR_EMAIL": "test@example.invalid",
@@ -189,7 +194,6 @@ class Bare(Toy):
     def __init__(self, root):
         super().__init__(root)
         self.folder = self.repo
-        self.variables["XDG_CACHE_HOME"] = str(root / "cache")
 
     def commit(self, files, message=None, day=None):
         write_files(self.repo, files)

@@ -12,6 +12,7 @@ from stepwatch.config.settings import NightlySettings, StepwatchSettings
 PAGES = [TOP / "README.md", *sorted((TOP / "docs").rglob("*.md"))]
 
 COMMANDS = typer.main.get_command(app).commands
+SETTINGS = StepwatchSettings, NightlySettings
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -31,7 +32,7 @@ def test_every_command_flag_and_config_key_is_documented():
     options = (each for command in COMMANDS.values() for each in command.params)
     flags = {(*each.opts, *each.secondary_opts) for each in options if each.opts[0][0] == "-"}
     assert [names for names in flags if not any(name in manual for name in names)] == []
-    keys = [*StepwatchSettings.model_fields, *NightlySettings.model_fields]
+    keys = [x.alias or key for each in SETTINGS for key, x in each.model_fields.items()]
     assert [key for key in keys if f"`{key}" not in manual] == []
 
 

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import stepwatch
 
+BORROWED = {"suites": {"pytest"}, "profiling": {"memray"}, "startup": {"stepwatch_probe"}}
+
 
 def test_the_probe_is_python_3_8_and_imports_nothing_foreign():
-    allowed = sys.stdlib_module_names | {"asv_runner"}
-    for path in Path(stepwatch.__file__).with_name("probe").glob("*.py"):
+    for path in Path(stepwatch.__file__).with_name("probe").rglob("*.py"):
+        allowed = sys.stdlib_module_names | {"asv_runner"} | BORROWED.get(path.parent.name, set())
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 8))):
             if isinstance(node, ast.Import):
                 assert {alias.name.partition(".")[0] for alias in node.names} <= allowed

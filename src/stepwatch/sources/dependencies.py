@@ -102,12 +102,12 @@ class Dependencies:
                 as_of = rule.as_of or as_of
         pins = {name: line for name, line in pins.items() if line}
         overruled = set(map(package_in, settings.with_))
-        kept = [] if no_deps else [x for x in declared if _stands(x, overruled, pins)]
+        kept = [] if no_deps else [strict(x) for x in declared if _stands(x, overruled, pins)]
         if not (self._project.is_inferred and revision.date):
             cutoff = _upload_day(revision) if as_of == "release" else as_of
             return Needs(pins, tuple(kept), f"{cutoff}T23:59:59Z" if cutoff else None, package)
         # A pin of setuptools keeps out a bug of its day, and would keep out today's torch.
-        lines = ("setuptools" if package_in(x) == "setuptools" else strict(x) for x in kept)
+        lines = ("setuptools" if package_in(x) == "setuptools" else x for x in kept)
         return DatedNeeds(pins, tuple(lines), None, package, self._day_for(revision))
 
     def try_another_day(self, revision: Revision) -> bool:

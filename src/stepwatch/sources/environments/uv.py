@@ -79,9 +79,10 @@ class Uv:
 
 
 def _cause_in(output: str) -> str:
-    """The solver's reasoning, for the views that show a failure's message alone."""
-    reasoning = re.search(r"(?s)\bBecause .*?(?=\n\s*\n|\n\s*hint:|\Z)", output)
-    return f": b{' '.join(reasoning[0].split())[1:]}" if reasoning else ""
+    """The solver's reasoning or uv's own error, for the views that show only a message."""
+    found = re.search(r"(?s)\bBecause .*?(?=\n\s*\n|\n\s*hint:|\Z)", output)
+    found = found or re.search(r"(?s)(?<=^error: )Couldn't parse.*", output)
+    return f". {' '.join(found[0].split())}" if found else ""
 
 
 def _may_exist(link: str) -> bool:
