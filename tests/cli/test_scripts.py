@@ -23,7 +23,8 @@ def verdicts(report):
 
 
 def test_a_script_leads_to_the_commit_and_the_function_and_leaves_the_clone_alone(bare):
-    slow = "def linger():\n    time.sleep(0.08)\nquick = work\ndef work():\n    quick()\n    linger()\n"
+    slow = "def linger():\n    time.sleep(0.08)\n"
+    slow += "quick = work\ndef work():\n    quick()\n    linger()\n"
     commits = [bare.commit(sleeping(0.02, f"# {i}\n" + slow * (i >= 3))) for i in range(6)]
     write_files(bare.repo, {"repro.py": SCRIPT, "input.txt": "x"})
     before = bare.files()
@@ -48,7 +49,7 @@ def test_imports_are_timed_apart_from_the_work(bare):
 
 
 def test_a_script_that_fails_finds_where_it_broke(bare):
-    more = ["", "#", "def work():\n    raise ValueError('torn')", "work = None"]
+    more = ["", "#", *(f"def work():\n    raise ValueError('torn {i}')" for i in (2, 3))]
     commits = [bare.commit(sleeping(0.001, each)) for each in more]
     write_files(bare.repo, {"my repro.py": "import toy\ntoy.work()\n"})
     report = bare.json("bisect", f"{commits[0]}..main", "--script", "my repro.py")
@@ -124,8 +125,8 @@ def test_an_old_release_gets_the_dependencies_of_its_day_unless_one_is_given(bar
         assert set(bare.traced()) == {"1.1 2024 2021"}
 
         assert "dep>2030" in bare.stepwatch(*run, "1.3", "--dry-run", status=3).stdout
+        index.publish("toy", "1.4", source, ["dep>2030"], day="2021-05-01")
         for command in (("bisect", "1.3..1.4"), ("compare", "1.3", "1.4")):
-            index.publish("toy", "1.4", source, ["dep"], day="2021-05-01")
             assert "dep>2030" in bare.error(*command, *run[1:], status=3)
 
 

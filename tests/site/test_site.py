@@ -64,7 +64,7 @@ def test_the_front_page_tells_all_without_javascript(site, browser):
         page.goto(f"{site.url}/index.html")
         assert page.inner_text("h1") == "3 open regressions in 2 projects."
         card = page.locator("article", has_text="time_work")
-        for text in ("2.0× slower", "10 ms → 20 ms", site.commits[5][:10], HOSTILE, "redraw"):
+        for text in ("2.0× slower", "10 ms → 20 ms", site.commits[5][:10], HOSTILE, "render"):
             assert text in card.inner_text()
         assert card.locator("svg .after").count() == 1
         assert "--project" not in card.inner_text()
@@ -109,7 +109,7 @@ def test_an_incident_shows_the_culprit_the_trail_and_the_flame_graph(site, page)
     assert page.inner_text(".guilty .rev") == site.commits[5][:10]
     assert page.inner_text(".diff .added").split() == ["+", "redraw()"]
 
-    frame = page.locator(".flame").get_by_role("button", name="redraw")
+    frame = page.locator(".flame").get_by_role("button", name="render")
     expect(frame).to_have_class("more suspect")
     assert "0 → 10 calls" in frame.get_attribute("title")
     assert frame.bounding_box()["width"] > 100

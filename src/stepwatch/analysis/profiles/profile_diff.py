@@ -68,6 +68,17 @@ class ProfileDiff:
             yield best
             cheap[best.cheap], costly[best.costly] = False, False
 
+    def most_added_by_calls(self) -> Part | None:
+        """By the exact counts alone, with each extra call at the price of the others."""
+        old, new, parts = self._cheap.stacks, self._costly.stacks, []
+        for function, (numbers, shares) in self._extra_work.items():
+            amount = float((new.amounts[numbers] * shares).sum())
+            sides = old.holding.get(function, _NONE), new.holding[function]
+            if amount > 0:
+                parts.append(Part(function, amount, 0, self._rank(amount, sides[1]), True, *sides))
+        best = max(parts, key=lambda each: each.rank, default=None)
+        return best and self._most_telling(self._old_beneath(best, parts), parts)
+
     def _by_count(self, cheap: Mask, costly: Mask) -> Iterator[Part]:
         """The functions that are new, or called more often."""
         old, new = self._cheap.stacks, self._costly.stacks

@@ -28,6 +28,7 @@ _OF_THE_LARGEST, _OF_THE_WHOLE, _OF_THE_CALL = 0.15, 0.08, 0.005
 _DRIFT, _DRIFT_IF_UNMEASURED, _DRIFT_IF_TRACED = 0.08, 0.12, 0.25
 _CLEARLY_LONGER = 1.3
 _BEYOND_DOUBT = 4
+_TELLING_CALLS = 0.2
 
 
 class _Claim(IntEnum):
@@ -133,13 +134,33 @@ class TimeDiff:
 
     @cached_property
     def _found(self) -> list[_Found]:
-        if self._found_in_samples:
-            return self._found_in_samples
-        found = self._find(
-            traced_stacks(self.cheap), traced_stacks(self.costly), _DRIFT_IF_TRACED, {}
-        )
-        # Where samples saw no difference in time, only one in the counts is beyond their noise.
-        return [each for each in found if each.part.by_count or not self._sampled]
+        traced = traced_stacks(self.cheap), traced_stacks(self.costly)
+        found = self._found_in_samples or [
+            each
+            for each in self._find(*traced, _DRIFT_IF_TRACED, {})
+            # Where samples saw no difference in time, only one in the counts is beyond their noise.
+            if each.part.by_count or not self._sampled
+        ]
+        return found if found and found[0].part.by_count else self._with_counts(found, *traced)
+
+    def _with_counts(self, found: list[_Found], cheap: Stacks, costly: Stacks) -> list[_Found]:
+        """Extra calls come first where time shows nothing, or only the loop that makes them."""
+        sides = Evidence(self.cheap.profile, cheap, 0), Evidence(self.costly.profile, costly, 0)
+        part = ProfileDiff(*sides).most_added_by_calls()
+        needed = max(_TELLING_CALLS * (self.whole or 0), _OF_THE_CALL * self.costly.seconds)
+        if part is None or part.amount < needed:
+            return found
+        if found and found[0].part.function not in self.costly.profile.whole.callers.get(
+            part.function, ()
+        ):
+            return found
+        others = [each for each in found if each.part.function != part.function]
+        left = (self.whole or self.costly.seconds) - sum(each.seconds for each in others)
+        stacks = _added(part, cheap, costly)
+        claim = _claim_of(max(stacks, key=stacks.__getitem__))
+        new = _Found(part, claim, min(part.amount, left), stacks, 0.0)
+        first = next((each for each in found if each not in others), new)
+        return [first, *others] if first.seconds > needed / 2 else found
 
     def _find(
         self, cheap: Stacks, costly: Stacks, drift: float, shrunk: dict[_Claim, float]

@@ -36,7 +36,7 @@ def discover(revision: Message, failed: dict[str, Message]) -> Iterator[Benchmar
 class _Test(Benchmark):
     def __init__(self, name: str, items: list[Any], revision: Message, root: str) -> None:
         self._workplace, self._root = Workplace(*revision["suite"]["workplace"]), root
-        self._nodes = [(item.nodeid, str(item.fspath)) for item in items]
+        self._nodes = [(item.nodeid, str(item.path)) for item in items]
         cases = [item.callspec.id for item in items if hasattr(item, "callspec")]
         params = {"params": [cases], "param_names": ["case"]} if cases else {}
         code = _source(items[0])
