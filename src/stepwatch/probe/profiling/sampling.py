@@ -78,12 +78,16 @@ class Sampler(Observer):
             return "too many processes"
         command = [self.settings["py_spy"], "record", f"--pid={pid}", f"--output={stem}.folded"]
         command += ["--format=raw", "--full-filenames", *self.settings["flags"]]
+        # multiprocessing starts its tracker with this blocked, and py-spy would never stop.
+        blocked = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         try:
             with open(f"{stem}.log", "xb") as log:
                 fcntl.flock(log, fcntl.LOCK_EX)
                 spy = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         except OSError as error:
             return str(error)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         self._started.append(spy)
         write_message(f"{stem}.log.json", {"pid": spy.pid})
         _wait_until(lambda: "Sampling process" in _read(f"{stem}.log") or spy.poll() is not None)
