@@ -12,7 +12,7 @@ import toy
 
 if __name__ == "__main__":
     assert len(sys.argv) == 1
-    with open("written.txt", "w") as file:
+    with open("logs/written.txt", "w") as file:
         file.write(open("input.txt").read())
     toy.work()
 """
@@ -26,7 +26,7 @@ def test_a_script_leads_to_the_commit_and_the_function_and_leaves_the_clone_alon
     slow = "def linger():\n    time.sleep(0.08)\n"
     slow += "quick = work\ndef work():\n    quick()\n    linger()\n"
     commits = [bare.commit(sleeping(0.02, f"# {i}\n" + slow * (i >= 3))) for i in range(6)]
-    write_files(bare.repo, {"repro.py": SCRIPT, "input.txt": "x"})
+    write_files(bare.repo, {"repro.py": SCRIPT, "input.txt": "x", "logs/earlier.txt": ""})
     before = bare.files()
 
     report = bare.json("bisect", f"{commits[0]}..{commits[-1]}", "--script", "repro.py")
@@ -46,6 +46,13 @@ def test_imports_are_timed_apart_from_the_work(bare):
     levels = {x["benchmark"]: x["levels"] for x in report["rows"] if x["metric"] == "value"}
     assert verdicts(report)["repro.time_imports"] == "slower"
     assert levels["repro.time_imports"][1] > 0.3 > levels["repro.time_work"][1]
+
+
+def test_a_script_that_computes_shares_a_core(bare):
+    bare.commit(sleeping(0))
+    write_files(bare.repo, {"repro.py": "import toy\nsum(range(2_000_000))"})
+    flags = ("--script=repro.py", "-b", "work", "-a", "max_rounds=2")
+    assert bare.json("compare", "main", *flags, status=4)["rows"][0]["method"] == "slices"
 
 
 def test_a_script_that_fails_finds_where_it_broke(bare):

@@ -11,12 +11,10 @@ from typing import Any
 
 _WRITING = os.O_WRONLY | os.O_RDWR
 _PATHS_IN_EVENT = {
-    "os.remove": 1,
     "os.rmdir": 1,
     "os.truncate": 1,
     "os.rename": 2,
     "os.link": 2,
-    "os.symlink": 2,
     "shutil.rmtree": 1,
     "sqlite3.connect": 1,
     "fcntl.flock": 1,
@@ -62,6 +60,8 @@ class Claims:
             name = address[1] if isinstance(address, tuple) else address
             if name:
                 self._found.add(f"socket {name!r}")
+        elif event in ("os.symlink", "os.remove"):  # Neither touches what a link points to.
+            self._claim(arguments[event == "os.symlink"], follows_link=False)
         elif event in _PATHS_IN_EVENT:
             for path in arguments[: _PATHS_IN_EVENT[event]]:
                 self._claim(f"/proc/self/fd/{path}" if isinstance(path, int) else path)
@@ -72,9 +72,11 @@ class Claims:
         except (OSError, TypeError):
             return False
 
-    def _claim(self, path: Any) -> None:
+    def _claim(self, path: Any, follows_link: bool = True) -> None:
         with contextlib.suppress(OSError, TypeError, ValueError):
-            real = os.path.realpath(os.fsdecode(path))
+            folder, name = os.path.split(os.fsdecode(path))
+            real = os.path.join(os.path.realpath(folder), name)
+            real = os.path.realpath(real) if follows_link else real
             if not (real.startswith(self._private) or _SHAREABLE.match(real)):
                 self._found.add(real)
 

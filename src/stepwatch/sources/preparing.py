@@ -136,8 +136,9 @@ class Preparer:
         python, preload = self.dependencies.interpreter(needs), []
         torch = python.metadata.get("torch")
         if self._project.is_inferred and torch and "torch" in map(building.package_in, declared):
-            # The first optimizer imports the second, which takes as long again.
-            preload = ["torch", *(["torch._dynamo"] * (torch.parent / "torch/_dynamo").is_dir())]
+            # The first optimizer imports it, which takes as long again. Unused, it would slow `gc`.
+            trains = (torch.parent / "torch/_dynamo").is_dir() and self.suite.mentions(r"\boptim\b")
+            preload = ["torch", *(["torch._dynamo"] if trains else [])]
         return dataclasses.replace(runnable, python=python, preload=tuple(preload))
 
     def _release(self, revision: Revision, package: str, folder: Path) -> Runnable:

@@ -21,6 +21,7 @@ from stepwatch.verdicts.size_families import by_size, family_row, flaw_in_sizes
 log = logging.getLogger(__name__)
 
 _PAIRS_FOR_A_FAMILY = 3
+_PAIRS_BEFORE_IMPORTS = 12
 
 
 def resumed_row(earlier: Sequence[Trial], rows: Sequence[Row]) -> Row | None:
@@ -42,14 +43,19 @@ def choose_row(
     deadline = time.monotonic() + seconds
     for comparison in comparisons if metric != VALUE else ():
         comparison.limits = PairLimits(most=2)
-    glance_at(sampler, ends, comparisons, seconds)
-    sample_until_decided(
-        sampler,
-        ends,
-        comparisons,
-        deadline=deadline,
-        enough=lambda: any(each.verdict == "slower" for each in comparisons),
-    )
+    # A script's imports cost many times its work, and are seldom what it was written to show.
+    first = [x for x in comparisons if not (x.benchmark.once and x.benchmark.fresh_process)]
+    first = first or comparisons
+
+    def has_found_one() -> bool:
+        return any(each.verdict == "slower" for each in comparisons)
+
+    glance_at(sampler, ends, first, seconds)
+    for comparison in first if first != comparisons else ():
+        comparison.limits = PairLimits(most=min(comparison.limits.most, _PAIRS_BEFORE_IMPORTS))
+    for stage in (first, [each for each in comparisons if each not in first]):
+        if stage:
+            sample_until_decided(sampler, ends, stage, deadline=deadline, enough=has_found_one)
     usable = [each for each in comparisons if each.skipped is None and not all(each.failures)]
     if not usable:
         raise CannotMeasureError(

@@ -16,7 +16,8 @@ _MOST_COLD_CALLS = 8
 _PATIENCE = 15
 _SHORTEST_SAMPLED = 2e-5
 _FIRST_CALL_DIFFERS = 1.3
-_RATE, _NATIVE_RATE = "--rate=500", "--rate=150"
+_RATE, _NATIVE_RATE = 500, 150
+_LONG_CALL = 1.0
 
 
 def plain_calls(views: Views) -> list[Plain]:
@@ -65,12 +66,17 @@ def _sample_until_settled(views: Views, sides: tuple[Side, Side], costlier_after
         for number, side in enumerate(sides):
             if repeat and not side.level:
                 side.plain.append(_plain(views, views.one(number, "plain")))
-            side.sampled.append(side.read(_stacks(views, number, seconds, _RATE, "--idle")))
+            side.sampled.append(side.read(_stacks(views, number, seconds, _rate(side), "--idle")))
         if any(side.may_wait for side in sides) and len(sides[0].working) < 2:
             for number, side in enumerate(sides):
-                side.working.append(side.read(_stacks(views, number, seconds, _RATE)))
+                side.working.append(side.read(_stacks(views, number, seconds, _rate(side))))
         if TimeDiff(*sides, costlier_after).is_settled or time.monotonic() > start + _PATIENCE:
             return
+
+
+def _rate(side: Side, usual: int = _RATE) -> str:
+    """Each sample stops the process, and a long call needs no more of them than a short one."""
+    return f"--rate={max(round(usual * min(_LONG_CALL / side.quickest.seconds, 1)), 20)}"
 
 
 def _stacks(views: Views, side: int, seconds: float, *flags: str) -> Message:
@@ -84,7 +90,9 @@ def _sample_native_frames(views: Views, sides: Sequence[Side], diff: TimeDiff) -
     try:
         for side in (diff.costly, diff.cheap):
             number = int(side is sides[1])
-            side.native.append(side.read(_stacks(views, number, 0.4, _NATIVE_RATE, "--native")))
+            side.native.append(
+                side.read(_stacks(views, number, 0.4, _rate(side, _NATIVE_RATE), "--native"))
+            )
             if not any(native_shares(leaf, side) for leaf in diff.leaves):
                 return
     except NotSeen as reason:

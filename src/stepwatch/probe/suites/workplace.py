@@ -6,6 +6,7 @@ import os
 import shutil
 
 _PARENTS_SHOWN = 2
+_MOST_IN_OUTPUT = 200
 
 
 class Workplace:
@@ -37,7 +38,7 @@ class Workplace:
         opened = {each.partition("/")[0] for each in below if "/" in each}
         for entry in (entries | opened) - {"__pycache__"}:
             path, link = os.path.join(source, entry), os.path.join(here, entry)
-            if entry in opened:
+            if entry in opened or (inside.startswith(f"{self._original}/") and _holds_output(path)):
                 self._show(path, link)
             else:
                 os.symlink(self._stand_ins.get(path, path), link)
@@ -45,3 +46,15 @@ class Workplace:
     def leave(self) -> None:
         os.chdir(os.path.dirname(self._top))
         shutil.rmtree(self._top, ignore_errors=True)
+
+
+def _holds_output(path: str) -> bool:
+    """Whether it is a small folder without code, as the user's own run may have left for logs."""
+    if os.path.islink(path) or os.path.basename(path).startswith("."):
+        return False
+    count = 0
+    for _, folders, files in os.walk(path):
+        count += 1 + len(folders) + len(files)
+        if count > _MOST_IN_OUTPUT or any(name.endswith(".py") for name in files):
+            return False
+    return count > 0

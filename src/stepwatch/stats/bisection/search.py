@@ -29,6 +29,7 @@ _REST_FACTOR = 10
 _SURELY_LEVEL = 0.98
 _WORTH_CONFIRMING = 0.35
 _WORTH_SEEKING = 1.5  # Times the threshold: ruling out any smaller second step costs too much.
+_DWARFING = math.log(5)
 _MOST_SCREENING_PAIRS = 12
 _MOST_COUNTED_PAIRS = 8
 _MOST_CONFIRMING_PAIRS = 40
@@ -164,6 +165,9 @@ class _Planner:
         rest = ends.size - sum(step.size for step in cuts.values())
         error = math.hypot(ends.error, *(step.error for step in cuts.values()))
         accounted = abs(rest) + 1.3 * error < _WORTH_SEEKING * self._seen.matters
+        # Beside so large a step, a few per cent that do not show at once are not worth its rounds.
+        found = abs(ends.size - rest)
+        accounted |= found > _DWARFING and abs(rest) < found / 10
         edges = [0, *(position for link in sorted(cuts) for position in link), self._whole[1]]
         stretches = [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
         for stretch in self._examine(stretches, accounted):
