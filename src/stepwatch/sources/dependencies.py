@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from stepwatch.config import matrix
 from stepwatch.config.packaging_files import strict
@@ -122,7 +123,9 @@ class Dependencies:
 
     def _day_for(self, revision: Revision) -> date:
         """Revisions of about the same age share a day, so that they differ in their code alone."""
-        own = _upload_day(revision)
+        # A patch may be published years after the releases that follow it.
+        later = (x for x in self._days if x.package and revision.package and _follows(x, revision))
+        own = min(map(_upload_day, (revision, *later)))
         near = (day for day in self._days.values() if abs(day - own) <= _SHARED_FOR)
         return self._days.setdefault(revision, next(near, own))
 
@@ -134,6 +137,10 @@ class Dependencies:
         return CannotMeasureError(
             f"uv cannot make the environment {self._environment.name}. {cure}\n{reason}"
         )
+
+
+def _follows(one: Revision, other: Revision) -> bool:
+    return Version(one.name) > Version(other.name)
 
 
 def _stands(line: str, overruled: set[str], pins: Mapping[str, str]) -> bool:

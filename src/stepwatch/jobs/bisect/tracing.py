@@ -122,10 +122,17 @@ class Tracer:
 
     def _searches_within(self, sides: tuple[Subject, Subject]) -> Iterator[SearchResult]:
         before, after = (side.revision for side in sides)
+        # A release's commits go first, since each step among packages builds an environment.
+        if after.package:
+            yield from self._searches_in_commits(before, after)
         runnables = [each.runnable for each in self.bisector.sampler.open(*sides)]
         old, new = (runnable.python.lock if runnable else None for runnable in runnables)
         if old and new and (searched := self.packages(after, old, new)):
             yield searched
+        if not after.package:
+            yield from self._searches_in_commits(before, after)
+
+    def _searches_in_commits(self, before: Revision, after: Revision) -> Iterator[SearchResult]:
         if not self.repository:
             return
         if after.package:

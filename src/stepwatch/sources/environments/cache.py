@@ -19,6 +19,7 @@ from stepwatch.config.project import Project
 from stepwatch.errors import BuildError, CannotMeasureError
 from stepwatch.model.records import Environment, Lock, digest
 from stepwatch.sources.cache import make_once, remove_unused
+from stepwatch.sources.environments.bytecode import compile_bytecode
 from stepwatch.sources.environments.conda import LOCK_PREFIX, CondaEnvironment
 from stepwatch.sources.environments.dating import DatedNeeds, resolve_as_of
 from stepwatch.sources.environments.interpreters import Interpreter, find_interpreter, inspect
@@ -135,11 +136,12 @@ class EnvironmentCache:
             requirements.write_text("\n".join(resolution.lines) + "\n")
             self._uv.run_with_index(
                 "its dependencies cannot be installed",
-                *("pip", "install", "--quiet", "--no-deps", "--compile-bytecode"),
+                *("pip", "install", "--quiet", "--no-deps"),
                 *("--python", folder / "bin" / "python", "--requirements", requirements),
                 *resolution.flags,
                 variables=self.base_python.variables | self._variables,
             )
+            compile_bytecode(folder)
 
 
 def _stored_resolution(folder: Path) -> Resolution | None:

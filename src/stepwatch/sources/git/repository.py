@@ -121,7 +121,9 @@ class Repository:
 
     def tag_of(self, package: str, version: str) -> str | None:
         """The commit of a release, by the usual ways of naming its tag."""
-        names = (version, f"v{version}", f"{package}-{version}", f"{package}-v{version}")
+        # A post-release has its release's code, and seldom a tag.
+        versions = dict.fromkeys((version, version.partition(".post")[0]))
+        names = (x + each for each in versions for x in ("", "v", f"{package}-", f"{package}-v"))
         return next(filter(None, (self.find(f"refs/tags/{name}") for name in names)), None)
 
     def tags_holding(self, commit: str) -> list[str]:
