@@ -37,6 +37,7 @@ class TestPedantic:
 def test_marked():
     toy.work()
 
+@pytest.mark.of_a_plugin
 def test_awaits(benchmark):
     async def serve():
         toy.work()
@@ -50,6 +51,7 @@ def test_no_benchmark():
     raise AssertionError
 """
 INI = "[pytest]\naddopts = --benchmark-disable --benchmark-columns=min --strict-markers\n"
+INI += "filterwarnings = error\nof_a_plugin = 1\n"
 
 
 def project(bare, tests=TESTS):

@@ -69,7 +69,7 @@ class SuiteSources:
         return any(re.search(pattern, text) for text in (*self._texts, *self.commands))
 
     def imports(self) -> set[str]:
-        """The packages that the scripts and tests cannot do without."""
+        """The packages that the scripts and tests import, other than in a `try`."""
         texts = map(text_of, self.other_files())
         return {name.partition(".")[0] for text in texts for name in _imported(text)}
 
@@ -96,8 +96,11 @@ class SuiteSources:
 
 def _imported(text: str) -> Iterator[str]:
     with suppress(SyntaxError, ValueError):  # Running it will say so.
-        for node in ast.parse(text).body:
+        nodes: list[ast.AST] = [ast.parse(text)]
+        for node in nodes:
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
                 yield node.module
+            elif not (isinstance(node, ast.Try) and node.handlers):
+                nodes += ast.iter_child_nodes(node)

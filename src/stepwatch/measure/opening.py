@@ -18,7 +18,7 @@ from stepwatch.errors import BuildError
 from stepwatch.measure import replies
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.layer import Layer, make_layer
-from stepwatch.measure.processes import Child, Message, Parent, link_probe
+from stepwatch.measure.processes import Child, Message, Parent, link_probe, tail
 from stepwatch.model.records import Benchmark, Environment, Failure, Revision, digest
 from stepwatch.sources.cache import temporary_folder
 from stepwatch.sources.preparing import Preparer
@@ -28,6 +28,7 @@ from stepwatch.store.log import now
 log = logging.getLogger(__name__)
 
 TRANSIENT = {"transient": True}
+_LACKS_A_PACKAGE = re.compile(r"ModuleNotFoundError: No module named '\w+'")
 _WRONG_VERSIONS = re.compile(r"ImportError|ModuleNotFoundError: .*'\w+\.|AttributeError: module")
 
 
@@ -243,8 +244,9 @@ class Opener:
         opened.load = self.load
         if "failures" not in greeting:
             return set()
-        for failure in greeting["failures"].values() if self._project.given_in else ():
-            if re.fullmatch(r"ModuleNotFoundError: No module named '\w+'", failure["message"]):
+        for failure in greeting["failures"].values():
+            failure["output"] = failure.get("output") or tail(opened.work / "output.txt")
+            if self._project.given_in and _LACKS_A_PACKAGE.fullmatch(failure["message"]):
                 failure["message"] += ". If it is another package, add that with --with."
         opened.benchmarks, opened.failures = replies.suite_from(greeting)
         opened.imported |= bool(greeting.get("imported"))

@@ -141,7 +141,7 @@ class Parent:
         except OSError:
             raise CannotMeasureError(
                 "The process that holds the `preload` imports stopped answering. Check `preload` "
-                f"and the free memory, then run again to resume.\n{_tail(self._output)}".strip()
+                f"and the free memory, then run again to resume.\n{tail(self._output)}".strip()
             ) from None
 
     def close(self) -> None:
@@ -197,7 +197,7 @@ class Child:
             failure = self.close() or {"cause": "signal", "message": "its revision's process died"}
             if isinstance(error, TimeoutError):
                 failure = {"cause": "timeout", "message": f"gave no answer in {timeout:g} s"}
-            return {"failure": {**failure, "output": _tail(self._output)}}
+            return {"failure": {**failure, "output": tail(self._output)}}
 
     def close(self) -> Message:
         """End the process, and return how it ended."""
@@ -228,10 +228,10 @@ def _variables(python: Path, probe_folder: Path, own: Mapping[str, str]) -> dict
 def _trim(path: Path) -> None:
     """Cut a long output file to its tail. Its writers append, so they go on from there."""
     if path.stat().st_size > _OUTPUT_BYTES:
-        path.write_bytes(_tail(path).encode())
+        path.write_bytes(tail(path).encode())
 
 
-def _tail(path: Path) -> str:
+def tail(path: Path) -> str:
     with path.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - OUTPUT_LIMIT))
         return file.read().decode(errors="replace")

@@ -17,6 +17,7 @@ from stepwatch.store.store import Store
 
 _OUTPUT_LINES = 12
 _REVISIONS_SHOWN = 4
+_NAMES_SHOWN = 12
 
 
 def run_summary(recorder: Recorder) -> Iterator[Text]:
@@ -74,7 +75,8 @@ def failures_summary(failures: Sequence[Failed]) -> Iterator[Text]:
     for each in failures:
         groups[each.failure.cause, each.failure.message, each.failure.expected].append(each)
     for (cause, message, expected), group in groups.items():
-        what = ", ".join(dict.fromkeys(each.what or "Every benchmark" for each in group))
+        names = dict.fromkeys(each.what or "Every benchmark" for each in group)
+        what = ", ".join(names) if len(names) <= _NAMES_SHOWN else wording.some_of(names)
         where = wording.some_of(each.revision.label for each in group)
         failure = group[0].failure
         verb = "failed, as expected," if expected else "failed"

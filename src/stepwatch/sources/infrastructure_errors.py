@@ -18,6 +18,7 @@ _PIP_OFFLINE = re.compile(
     r"|(HTTPS?ConnectionPool\(.*(?:Max retries exceeded|Read timed out))"
 )
 _GIT_OFFLINE = re.compile(r"fatal: unable to access .*(?:Could not resolve|Failed to connect).*")
+_CARGO_OFFLINE = re.compile(r"Could not resolve host: [\w.-]+")
 
 
 def blame_the_machine(output: str) -> None:
@@ -26,6 +27,8 @@ def blame_the_machine(output: str) -> None:
         raise CannotMeasureError(f"The disk is full ({found[0].strip()}). Free some space.")
     if found := _GIT_OFFLINE.search(output):
         raise CannotMeasureError(f"git cannot fetch ({found[0]}). Check the network.")
+    if found := _CARGO_OFFLINE.search(output):
+        raise CannotMeasureError(f"The build cannot download ({found[0]}). Check the network.")
     if found := _PIP_OFFLINE.search(output):
         reason = found[1] or found[2]
     elif _UV_OFFLINE.search(output):

@@ -21,6 +21,7 @@ from stepwatch.jobs.compare import comparisons_of, one_release
 from stepwatch.jobs.detect import keep_ids
 from stepwatch.jobs.triage import find_incident
 from stepwatch.jobs.workbench import Where, Workbench, workbench
+from stepwatch.measure.backlog import suite_inputs
 from stepwatch.measure.bisector import Bisector
 from stepwatch.measure.comparing import Sides
 from stepwatch.measure.deadline import Budget
@@ -147,7 +148,9 @@ class _Bisect:
                 Subject(ends[1].revision, locks[1].packages),
             )
         asked = (wanted, request.options.attributes, request.metric, [side.key for side in sides])
-        name = digest((self.bench.machine, environment.name, asked))
+        # Flags name other benchmarks from one command to the next.
+        given = [suite_inputs(project)] if project.given_in else []
+        name = digest((self.bench.machine, environment.name, asked, *given))
         earlier = (
             [] if request.options.again else self.recorder.store.history.unfinished.get(name, [])[:]
         )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-from types import SimpleNamespace
 from typing import Any, Generator
 
 import pytest
@@ -20,6 +19,9 @@ _OPTIONS = (
     *(f"-pno:{name}" for name in _BLOCKED),
     *("--capture=no", "--assert=plain", "--quiet", "--tb=short", "--no-header"),
     *("--continue-on-collection-errors", "--override-ini=required_plugins="),
+    # The markers and settings of plugins that are not installed must do no harm.
+    *("--override-ini=strict_markers=false", "--override-ini=strict_config=false"),
+    *("-Wignore::pytest.PytestUnknownMarkWarning", "-Wignore::pytest.PytestConfigWarning"),
 )
 _NAMES = {"benchmark", "codspeed_benchmark"}
 _SWITCHES = ("--benchmark-enable", "--benchmark-only", "--benchmark-disable", "--benchmark-skip")
@@ -64,7 +66,7 @@ class Session:
         plugins = early_config.pluginmanager
         plugins.check_pending = lambda: None  # A conftest.py may have the blocked plugins' hooks.
         del plugins._name2plugin["benchmark"]
-        plugins.register(SimpleNamespace(), "benchmark")
+        plugins.register(object(), "benchmark")
         outcome = yield
         if outcome.excinfo:
             error = outcome.excinfo[1]
@@ -79,6 +81,7 @@ class Session:
         for name in _NAMES:
             config.addinivalue_line("markers", f"{name}: a benchmark")
         option = config.option
+        option.strict_markers = option.strict_config = False  # Before pytest 9.
         option.benchmark_enable, option.benchmark_disable, option.benchmark_skip = (
             True,
             False,
