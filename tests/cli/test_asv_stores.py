@@ -187,6 +187,8 @@ def test_the_table_has_a_row_for_each_value_in_order(store, tmp_path):
         "date": pd.Timestamp(EPOCH, unit="ms", tz="UTC"),
         "measured": pd.Timestamp(EPOCH, unit="ms", tz="UTC"),
         "value": 0.5,
+        "higher_is_better": False,
+        "package": "",
     }
     out = tmp_path / "new" / "all.parquet"
     assert store.toy.json("export", "--results", store.folder, "--out", out)["rows"] == 3

@@ -208,3 +208,10 @@ def test_the_installed_release_is_measured_in_place_with_no_index(toy):
     assert {round["samples"][0] for round in toy.rounds("track_length")} == {3}
     assert "has no absent installed" in toy.error(*installed, "absent", status=2)
     assert "--python PATH" in toy.error("run", "--installed", status=2)
+
+
+def test_a_late_patch_of_an_old_release_retires_no_alarm(toy, index):
+    for version, cost, year in ("1.0", 10, 2020), ("1.0.1", 10, 2024), ("2.0", 30, 2021):
+        index.publish("toy", version, f"COST = {cost}", day=f"{year}-01-01")
+    toy.stepwatch("run", "--releases", ">=1")
+    toy.stepwatch("detect", "--check", status=1)

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
+
+from packaging.version import Version
 
 from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.analysis.incidents.attribution import Attribution, Evidence
@@ -11,7 +12,7 @@ from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.package_diff import package_changes
-from stepwatch.model.records import VALUE, Lock
+from stepwatch.model.records import VALUE, Lock, Revision
 from stepwatch.store.history import History
 
 _FAINT_BUT_MANY = 3
@@ -52,9 +53,8 @@ def group_incidents(
     siblings: dict[tuple[object, ...], list[NoChange]] = defaultdict(list)
     for each in unchanged:
         siblings[_family(each)].append(each)
-    by_date = attrgetter("date")
     # Commits retire commits, and not a release that is still the latest.
-    newest = {each.package: each.date for each in sorted(timeline.revisions.values(), key=by_date)}
+    newest = {x.package: x.date for x in sorted(timeline.revisions.values(), key=_succession)}
 
     incidents = []
     evidence = {c: attribution.about(c) for c in changes if c.matters and not c.is_counter}
@@ -207,3 +207,8 @@ def _link_returns(incidents: Sequence[Incident]) -> None:
         first = max(earlier, key=earlier.count, default=None)
         if first and first.fixed_at and 2 * earlier.count(first) > len(incident.changes):
             incident.return_of, first.came_back = first, incident
+
+
+def _succession(revision: Revision) -> tuple[Version, int]:
+    """A late patch of an old release does not follow the newer ones."""
+    return Version(revision.version or "0"), revision.date

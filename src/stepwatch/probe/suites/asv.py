@@ -53,6 +53,8 @@ class Benchmark:
         self._asv = asv
         self.name: str = asv.name
         self.type: str = asv.type
+        # Chosen here, since every further call within `call` would show in the counts.
+        self._arguments = getattr(asv, "_build_params", lambda: asv._current_params)
         self.timeraw = isinstance(asv, TimerawBenchmark)
         asv.params = [_without_addresses(*axis) for axis in zip(asv.params, asv._params)]
         asv.func, asv._setup_cache = awaited(asv.func), awaited(asv._setup_cache)
@@ -93,10 +95,6 @@ class Benchmark:
     @property
     def params(self) -> tuple[object, ...]:
         return tuple(self._asv._current_params)
-
-    @property
-    def _arguments(self) -> tuple[object, ...]:
-        return self._asv._build_params() if hasattr(self._asv, "set_cache") else self.params
 
     @property
     def is_timed_singly(self) -> bool:
@@ -150,12 +148,10 @@ class Benchmark:
 
     def own_counters(self) -> Any:
         report = _get_first_attr(self._asv._attr_sources, "own_counters", None)
-        return report(*self._arguments) if report else {}
+        return report(*self._arguments()) if report else {}
 
     def call(self) -> Any:
-        result = self._asv.func(*self._arguments)
-        gpu.wait_for_jax()
-        return result
+        return self._asv.func(*self._arguments())
 
     def raw_source(self) -> tuple[str, str, dict[str, str]]:
         """A `timeraw_` benchmark's statement, setup and environment variables."""
