@@ -3,6 +3,7 @@
 import json
 import sys
 
+import pytest
 from support.index import Index
 from support.toy import PYPROJECT, sleeping, write_files
 
@@ -51,8 +52,32 @@ def test_imports_are_timed_apart_from_the_work(bare):
 def test_a_script_that_computes_shares_a_core(bare):
     bare.commit(sleeping(0))
     write_files(bare.repo, {"repro.py": "import toy\nsum(range(2_000_000))"})
-    flags = ("--script=repro.py", "-b", "work", "-a", "max_rounds=2")
+    flags = ("--script=repro.py", "-b", "work", "-a", "max_rounds=1")
     assert bare.json("compare", "main", *flags, status=4)["rows"][0]["method"] == "slices"
+
+
+@pytest.mark.parametrize("package", ["toy", "src/toy"])
+def test_all_of_a_commits_code_is_its_own_and_a_scripts_files_stay_out(bare, package):
+    def version(number):
+        modules = (f"{package}/__init__.py", "loose.py", "plugins/one.py", "tools/__init__.py")
+        return dict.fromkeys(modules, f"N = {number}")
+
+    bare.commit(version(1) | {"pyproject.toml": PYPROJECT.format(dependencies=[])})
+    script = f"""
+        import atexit, os, loose, plugins.one, tools, {package.replace("/", ".")} as toy
+        os.mkdir(os.path.join(os.path.dirname(__file__), "made"))
+        @atexit.register
+        def note():
+            with open(os.environ["TRACE"], "a") as file:
+                print(toy.N, loose.N, plugins.one.N, tools.N, file=file)
+    """
+    write_files(bare.repo, version(2) | {"repro.py": script, "other.py": "pass"})
+    before = bare.files()
+    bare.stepwatch("run", "--script=repro.py", "-a", "rounds=1")
+    assert set(bare.traced()) == {"1 1 1 1"}
+    assert bare.files() == before
+    flags = ("--script=other.py", "-b", "work", "-a", "max_rounds=1")
+    assert "import the project" in bare.stepwatch("compare", "main", *flags, status=4).stdout
 
 
 def test_a_script_that_fails_finds_where_it_broke(bare):

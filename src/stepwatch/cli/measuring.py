@@ -1,5 +1,6 @@
 """The commands that measure."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -37,7 +38,8 @@ _RESUMES = "Interrupted. What was measured is stored; the same command resumes."
 
 def _say_where(project: "Project") -> None:
     if project.is_inferred:
-        print(f"The results are in {project.results_dir}.", file=sys.stderr)
+        where = shlex.quote(str(project.results_dir))
+        print(f"For `detect`, `publish` and `export`: --results {where}", file=sys.stderr)
 
 
 @app.command()

@@ -53,7 +53,7 @@ class SuiteSources:
         for folder in (each for each in self.folders if not each.is_dir()):
             raise UsageError(f"{folder} is not a folder. Correct `suite_dirs`.")
         for script in (each for each in self.scripts.values() if not each.is_file()):
-            raise UsageError(f"The script {script} is no file. Correct its path.")
+            raise UsageError(f"The script {script} is no file. Correct its path, or use --command.")
         for path in (each for each in self._test_paths() if not each.exists()):
             raise UsageError(f"There are no tests at {path}. Correct the path.")
 

@@ -99,6 +99,10 @@ def _compare_in(
         comparison.among = len(comparisons) * len(bench.environments)
     glance_at(sampler, sides, comparisons, sampler.budget.left)
     sample_until_decided(sampler, sides, comparisons)
+    if bench.project.given_in and not (before.imported or after.imported):
+        result.notes.append(
+            "No benchmark was seen to import the project, so both ran the same code."
+        )
     result.rows += [
         *comparisons,
         *(growth_comparisons(comparisons) if request.metric == VALUE else ()),

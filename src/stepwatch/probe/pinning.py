@@ -3,6 +3,7 @@
 Every Python that a benchmark starts runs this, so it imports only what is there from the start.
 """
 
+import os
 import sys
 
 # The frozen original of importlib.machinery, which would bring the importlib package with it.
@@ -25,7 +26,8 @@ def pin(places: "dict[str, list[str]]", work_trees: "list[str]", root: str) -> N
     write, theirs = _machinery.SourceFileLoader.set_data, tuple(f"{x}/" for x in work_trees)
 
     def write_elsewhere(loader: object, path: str, data: bytes, **options: object) -> None:
-        if path.startswith(f"{root}/") or "/site-packages/" in path or not path.startswith(theirs):
+        real = os.path.realpath(path)
+        if real.startswith(f"{root}/") or "/site-packages/" in real or not real.startswith(theirs):
             write(loader, path, data, **options)
 
     _machinery.SourceFileLoader.set_data = write_elsewhere

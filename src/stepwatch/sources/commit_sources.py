@@ -1,5 +1,6 @@
 """A commit that runs as it is, with nothing built."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -10,6 +11,7 @@ from stepwatch.errors import BuildError, UsageError
 from stepwatch.sources.git.trees import Exporter
 from stepwatch.sources.survey import Survey, survey
 
+_USERS_OWN = re.compile(r"\..*|tests?|docs?|bench(es|marks?)|(setup|conftest)\.py")
 _LAUNCHER = """\
 #!python
 import sys
@@ -45,10 +47,14 @@ class CommitSources:
         files = self._exporter.names(self._commit, self._subdir)
         # Packages read a VERSION or README beside them.
         loose = [name for name in files if "/" not in name and not name.endswith(".py")]
+        # A script finds all the code at the top of a clone, and must not get the work tree's.
+        tops = {name.partition("/")[0] for name in files if name.endswith(".py")}
+        others = sorted(each for each in tops if not _USERS_OWN.fullmatch(each))
 
         def code_in(paths: Sequence[str]) -> str:
-            self.export([*paths, *loose])
-            return "\n".join(map(text_of, self.top.rglob("*.py")))
+            self.export([*paths, *loose, *others])
+            own = (x for path in paths for x in (self.top / path, *(self.top / path).rglob("*.py")))
+            return "\n".join(map(text_of, own))
 
         try:
             return survey(self.metadata, files, code_in, None, project)

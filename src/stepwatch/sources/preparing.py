@@ -170,7 +170,9 @@ class Preparer:
             shutil.rmtree(folder)
             folder.mkdir()
             return None
-        runnable = _as_it_is(commit, [found.source_dir if found else "."], python, folder)
+        runnable = _as_it_is(
+            commit, [*dict.fromkeys((found.source_dir if found else ".", "."))], python, folder
+        )
         name = metadata.name or self._settings.project
         return self._with_dependencies(runnable, revision, name, declared)
 

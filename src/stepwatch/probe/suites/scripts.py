@@ -6,6 +6,7 @@ in a new interpreter. The other runs the script in a process that has made them 
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import gc
@@ -40,7 +41,7 @@ def discover(
                 revision["suite"]["folders"] or revision["suite"]["tests"]
             )
             if is_alone or wanted:
-                script.workplace.enter(revision["cwd"])
+                script.enter(revision["cwd"])
                 script.make_imports()
             yield _Row(script, "work", script.run, fresh_process=not is_alone, rounds=4)
         except (Exception, SystemExit) as error:
@@ -53,25 +54,32 @@ class _Script:
         self.workplace = Workplace(*revision["suite"]["workplace"])
         with tokenize.open(path) as file:
             self.source = file.read()
-        self._path = path
+        self._path = self._shown = path
         self._code = compile(self.source, path, "exec", dont_inherit=True)
         notes = os.path.join(revision["notes"], f"script-{name}.json")
         if not os.path.exists(notes):
             write_message(notes, forking.in_a_copy(functools.partial(self._try, revision)))
         self._imports = read_message(notes)
 
+    def enter(self, folder: str) -> None:
+        """What it writes beside `__file__` is to land in the workplace too."""
+        self._shown = self.workplace.enter(folder, self._path)
+
     def run(self) -> None:
         module = sys.modules["__main__"] = ModuleType("__main__")
-        module.__file__ = self._path
+        module.__file__ = self._shown
         self._pose()
         gc.enable()  # As in a plain process. timeit turns it off.
+        atexit._clear()  # Only its own handlers are a part of its work.
         try:
             exec(self._code, vars(module))
         except SystemExit as ending:
             if ending.code not in (None, 0):
                 raise
         threading._shutdown()  # type: ignore[attr-defined]  # Python would wait for them too.
-        sys.stdout.flush()
+        atexit._run_exitfuncs()
+        if not sys.stdout.closed:
+            sys.stdout.flush()
 
     def make_imports(self) -> None:
         self._pose()
@@ -83,7 +91,7 @@ class _Script:
                     importlib.import_module(name)
 
     def _pose(self) -> None:
-        sys.argv = [self._path]
+        sys.argv = [self._shown]
         sys.path[0] = os.path.dirname(self._path)
 
     def _try(self, revision: Message) -> Message:
@@ -93,7 +101,7 @@ class _Script:
             message = f"took longer than its timeout of {seconds:g} s"
             raise _TimedOut({"cause": "timeout", "message": message})
 
-        self.workplace.enter(revision["cwd"])
+        self.enter(revision["cwd"])
         self._pose()
         sys.meta_path.insert(0, watcher := _ImportWatcher())
         signal.signal(signal.SIGALRM, give_up)
@@ -147,14 +155,14 @@ class _Row(Benchmark):
     once = counts_apart = True
 
     def __init__(self, script: _Script, part: str, call: Callable[[], None], **more: Any) -> None:
-        self._workplace, self._folder = script.workplace, ""
+        self._folder = ""
         super().__init__(
             timed(
                 f"{script.name}.time_{part}",
                 call,
                 script.source,
                 version=hashlib.sha256(script.source.encode()).hexdigest(),
-                setup=lambda: self._workplace.enter(self._folder),
+                setup=lambda: script.enter(self._folder),
                 number=1,
                 repeat=1,
                 min_run_count=1,

@@ -14,17 +14,22 @@ class Workplace:
         """`stand_ins` are the revision's files for the project's own."""
         self._original = original
         self._stand_ins = stand_ins
-        self._top = ""
+        self._top = self._file = ""
 
-    def enter(self, within: str) -> None:
-        """Link to all that the original and its nearest parents hold, and go there."""
+    def enter(self, within: str, file: str = "") -> str:
+        """Link to all that the original and its nearest parents hold, and go there.
+
+        Returns the path of `file` among the links, if it is there.
+        """
         source = self._original
         for _ in range(_PARENTS_SHOWN):
             source = os.path.dirname(source)
         self._top = os.path.join(within, f"workplace-{os.urandom(4).hex()}")
+        self._file = file if file.startswith(os.path.join(source, "")) else ""
         self._show(source, self._top)
         os.chdir(os.path.join(self._top, os.path.relpath(self._original, source)))
         os.environ["PWD"] = os.getcwd()
+        return os.path.join(self._top, os.path.relpath(file, source)) if self._file else file
 
     def _show(self, source: str, here: str) -> None:
         os.mkdir(here)
@@ -32,16 +37,21 @@ class Workplace:
         inside = os.path.join(source, "")
         below = [
             x[len(inside) :]
-            for x in (f"{self._original}/", *self._stand_ins)
+            for x in (f"{self._original}/", self._file, *self._stand_ins)
             if x.startswith(inside)
         ]
         opened = {each.partition("/")[0] for each in below if "/" in each}
         for entry in (entries | opened) - {"__pycache__"}:
             path, link = os.path.join(source, entry), os.path.join(here, entry)
-            if entry in opened or (inside.startswith(f"{self._original}/") and _holds_output(path)):
+            is_users = any(x.startswith(f"{path}/") for x in (f"{self._original}/", self._file))
+            if path in self._stand_ins and not is_users:
+                os.symlink(self._stand_ins[path], link)
+            elif entry in opened or (
+                inside.startswith(f"{self._original}/") and _holds_output(path)
+            ):
                 self._show(path, link)
             else:
-                os.symlink(self._stand_ins.get(path, path), link)
+                os.symlink(path, link)
 
     def leave(self) -> None:
         os.chdir(os.path.dirname(self._top))
