@@ -28,7 +28,7 @@ _OF_THE_LARGEST, _OF_THE_WHOLE, _OF_THE_CALL = 0.15, 0.08, 0.005
 _DRIFT, _DRIFT_IF_UNMEASURED, _DRIFT_IF_TRACED = 0.08, 0.12, 0.25
 _CLEARLY_LONGER = 1.3
 _BEYOND_DOUBT = 4
-_TELLING_CALLS = 0.2
+_TELLING_CALLS, _TELLING_IN_A_CALL = 0.2, 0.02
 
 
 class _Claim(IntEnum):
@@ -147,20 +147,25 @@ class TimeDiff:
         """Extra calls come first where time shows nothing, or only the loop that makes them."""
         sides = Evidence(self.cheap.profile, cheap, 0), Evidence(self.costly.profile, costly, 0)
         part = ProfileDiff(*sides).most_added_by_calls()
-        needed = max(_TELLING_CALLS * (self.whole or 0), _OF_THE_CALL * self.costly.seconds)
-        if part is None or part.amount < needed:
+        # Unless the whole was measured in pairs, it is too rough to hold the counts against.
+        least = _TELLING_CALLS * (self.whole or 0) if self.costly.level else 0
+        if part is None or part.amount < max(least, _TELLING_IN_A_CALL * self.costly.seconds):
             return found
-        if found and found[0].part.function not in self.costly.profile.whole.callers.get(
-            part.function, ()
-        ):
+        callers = self.costly.profile.whole.callers.get(part.function, ())
+        if self._found_in_samples and found[0].part.function not in callers:
             return found
-        others = [each for each in found if each.part.function != part.function]
-        left = (self.whole or self.costly.seconds) - sum(each.seconds for each in others)
+        # Beside an exact count, cProfile's times of a single call are mostly noise.
+        found = [each for each in found if self._found_in_samples or each.part.by_count]
+        if any(each.part.function == part.function for each in found):
+            return sorted(found, key=lambda each: each.part.function != part.function)
         stacks = _added(part, cheap, costly)
         claim = _claim_of(max(stacks, key=stacks.__getitem__))
-        new = _Found(part, claim, min(part.amount, left), stacks, 0.0)
-        first = next((each for each in found if each not in others), new)
-        return [first, *others] if first.seconds > needed / 2 else found
+        whole = self.whole or self.costly.seconds
+        first = _Found(part, claim, min(part.amount, whole), stacks, 0.0)
+        # The others give way, so that the parts stay within the whole.
+        share = min((whole - first.seconds) / (sum(each.seconds for each in found) or 1), 1)
+        rest = (x._replace(seconds=x.seconds * share, waiting=x.waiting * share) for x in found)
+        return [first, *(x for x in rest if x.seconds >= _OF_THE_LARGEST * first.seconds)]
 
     def _find(
         self, cheap: Stacks, costly: Stacks, drift: float, shrunk: dict[_Claim, float]
