@@ -14,6 +14,7 @@ from stepwatch.sources.environments.profilers import py_spy
 _SECONDS_OF_CALLS = (0.3, 0.6, 1.2, 2.0)
 _MOST_COLD_CALLS = 8
 _PATIENCE = 15
+_FOR_WIDTHS = 250
 _SHORTEST_SAMPLED = 2e-5
 _FIRST_CALL_DIFFERS = 1.3
 _RATE, _NATIVE_RATE = 500, 150
@@ -70,7 +71,10 @@ def _sample_until_settled(views: Views, sides: tuple[Side, Side], costlier_after
         if any(side.may_wait for side in sides) and len(sides[0].working) < 2:
             for number, side in enumerate(sides):
                 side.working.append(side.read(_stacks(views, number, seconds, _rate(side))))
-        if TimeDiff(*sides, costlier_after).is_settled or time.monotonic() > start + _PATIENCE:
+        diff = TimeDiff(*sides, costlier_after)
+        # A few samples name the function, but the flame graph's widths need more.
+        has_widths = views.cold or not diff.costly.level or diff.costly.samples >= _FOR_WIDTHS
+        if (has_widths and diff.is_settled) or time.monotonic() > start + _PATIENCE:
             return
 
 
