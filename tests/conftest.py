@@ -50,3 +50,8 @@ def store(toy):
 def bare(tmp_path):
     (tmp_path / "bare").mkdir()
     return Bare(tmp_path / "bare")
+
+
+def pytest_collection_modifyitems(items):
+    """The year takes minutes in one process, so it must not be left until last."""
+    items.sort(key=lambda item: item.path.name != "test_year.py")
