@@ -124,7 +124,7 @@ CASES = {
     ),
     "csv": Case(
         lightning("1.8.6", "1.9.0", r"track_bytes_written\(8\)"),
-        ("_ExperimentWriter.save", "CSVLogger.save"),
+        ("ExperimentWriter.save", "CSVLogger.save"),
     ),
     "construction": Case(lightning("1.6.0", "1.7.7", "time_trainer"), ("num_cuda_devices",)),
     "import": Case(
