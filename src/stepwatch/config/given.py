@@ -42,10 +42,10 @@ def project_with(
     if config or not given.names_benchmarks or find_config():
         project = load_project(config, name)
     # A config that was only found must not lend its packages to another project.
-    elsewhere = given.names_benchmarks and package and not (config or name)
+    elsewhere = given.names_benchmarks and not (config or name)
     if project is None or (elsewhere and package and not is_named(project, package)):
         project = inferred_project(repo, package or name)
-    if given.commands and not all(map(str.strip, given.commands)):
+    if not all(map(str.strip, given.commands)):
         raise UsageError("--command is empty. Give it a command line.")
     ours = project.settings.stepwatch
     changes: dict[str, object] = {"with_": [*ours.with_, *map(_checked, given.requirements)]}

@@ -45,7 +45,7 @@ def existing_python(project: Project) -> str | None:
     named = _named_python(project)
     if environment_type(project) == "existing":
         return named or "same"
-    return "same" if [named] == ["same"] or project.settings.pythons == ["same"] else None
+    return "same" if named == "same" or project.settings.pythons == ["same"] else None
 
 
 def configured_environments(project: Project, *, on_wheels: bool = True) -> list[Environment]:

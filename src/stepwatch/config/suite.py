@@ -57,6 +57,7 @@ class SuiteSources:
         for path in (each for each in self._test_paths() if not each.exists()):
             raise UsageError(f"There are no tests at {path}. Correct the path.")
 
+    @cached_property
     def other_files(self) -> list[Path]:
         """The Python files of the scripts and tests, with each conftest.py above them."""
         files = list(self.scripts.values())
@@ -70,13 +71,14 @@ class SuiteSources:
 
     def imports(self) -> set[str]:
         """The packages that the scripts and tests import, other than in a `try`."""
-        texts = map(text_of, self.other_files())
+        texts = map(text_of, self.other_files)
         return {name.partition(".")[0] for text in texts for name in _imported(text)}
 
+    @cached_property
     def packages(self) -> dict[str, Path]:
         """The modules that are the user's and not the revision's, and the folder of each."""
         found = {folder.name: folder.parent for folder in self.folders[:1]}
-        for file in set(self.other_files()) - set(self.scripts.values()):
+        for file in set(self.other_files) - set(self.scripts.values()):
             line = [file.with_suffix("")]
             while (line[0].parent / "__init__.py").is_file():
                 line.insert(0, line[0].parent)
@@ -88,7 +90,7 @@ class SuiteSources:
     @cached_property
     def _texts(self) -> list[str]:
         in_folders = (file for folder in self.folders for file in folder.rglob("*.py"))
-        return [*map(text_of, (*in_folders, *self.other_files()))]
+        return [*map(text_of, (*in_folders, *self.other_files))]
 
     def _test_paths(self) -> list[Path]:
         return [Path(each.partition("::")[0]) for each in self.tests]

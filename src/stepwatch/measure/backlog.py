@@ -24,7 +24,7 @@ def suite_inputs(project: Project) -> str:
             if path.suffix == ".py" or path in suite.scripts.values()
             else path.stat().st_size
         )
-        for path in (*in_folders, *suite.other_files())
+        for path in (*in_folders, *suite.other_files)
         if path.is_file() and path.suffix != ".pyc"
     }
     ours = project.settings.stepwatch

@@ -41,9 +41,9 @@ def make_layer(
     folder: Path, runnable: Runnable, project: Project, suite: SuiteSources, probe_folder: Path
 ) -> Layer:
     python, places = runnable.python, dict(_places(runnable))
-    theirs = (*suite.folders, *suite.packages().values(), *(x.parent for x in suite.other_files()))
+    theirs = (*suite.folders, *suite.packages.values(), *(x.parent for x in suite.other_files))
     work_trees = {*theirs, *([] if suite.folders else [suite.workplace, project.work_tree])}
-    pinned = {name: [str(place)] for name, place in (places | suite.packages()).items()}
+    pinned = {name: [str(place)] for name, place in (places | suite.packages).items()}
     pinning = pinned, sorted(map(str, work_trees)), str(runnable.root.resolve())
     layer = Layer(folder, pinning, dict(_stand_ins(project, places)))
 

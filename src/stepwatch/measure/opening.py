@@ -226,7 +226,7 @@ class Opener:
                 "tests": suite.tests,
                 "workplace": [str(suite.workplace), layer.stand_ins],
             },
-            "suite_packages": [*suite.packages()],
+            "suite_packages": [*suite.packages],
             "notes": str(layer.folder),
             "timeout": self._timeout,
             "cwd": str(opened.work),

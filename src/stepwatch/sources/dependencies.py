@@ -1,6 +1,5 @@
 """Which packages each revision gets in one cell of the matrix."""
 
-import logging
 import textwrap
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -22,8 +21,6 @@ from stepwatch.sources.environments.interpreters import Interpreter
 from stepwatch.sources.environments.resolving import Needs
 from stepwatch.sources.environments.uv import Uv
 from stepwatch.sources.suite_requirements import suite_requirements
-
-log = logging.getLogger(__name__)
 
 _SHARED_FOR = timedelta(days=365)
 

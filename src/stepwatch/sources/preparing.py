@@ -242,7 +242,7 @@ class Preparer:
         if metadata := runnable.python.metadata.get(name):
             modules |= installed_modules(metadata)
         # The suite is the one in the work tree, whichever the revision brings along.
-        users = {*self.suite.packages(), "conftest"}
+        users = {*self.suite.packages, "conftest"}
         return frozenset(m for m in modules if m.partition(".")[0] not in users)
 
     def _asv_variables(self, revision: Revision) -> dict[str, str]:

@@ -20,15 +20,18 @@ def suite_requirements(project: Project) -> dict[str, str]:
     suite = SuiteSources.of(project)
     if not (suite.scripts or suite.tests):
         return {}
-    metadata, imported = read_metadata(project.work_tree), set(map(_spelled, suite.imports()))
+    metadata, imported = (
+        read_metadata(project.work_tree),
+        set(map(canonicalize_name, suite.imports())),
+    )
     known = {canonicalize_name(each.name) for each in metadata.optional}
     known -= {canonicalize_name(metadata.name or "")}
-    lines = {str(x): str(x) for x in sorted(known) if _spelled(_IMPORTED_AS.get(x, x)) in imported}
+    lines = {
+        str(x): str(x)
+        for x in sorted(known)
+        if canonicalize_name(_IMPORTED_AS.get(x, x)) in imported
+    }
     if suite.tests:
         lines |= {name: name for name, sign in _PLUGINS.items() if suite.mentions(sign)}
         lines["pytest"] = "pytest>=8"
     return lines
-
-
-def _spelled(name: str) -> str:
-    return canonicalize_name(name)
