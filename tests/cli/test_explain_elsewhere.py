@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import textwrap
 
 import pytest
 from support.explaining import TIMED, TRACKED, claimed, commit_both, explained, names, stacks_in
@@ -73,6 +74,27 @@ def test_a_longer_sleep_is_told_from_work(toy, way):
     assert (first["function"], first["code"]) == ("nap", "time.sleep(0.1)")
     assert first["waiting"] == first["seconds"]
     assert [each["function"] for each in first["inside"]] == ["time.sleep"]
+
+
+def test_a_pools_own_threads_are_not_blamed_for_the_function_that_starts_it(toy):
+    source = WORKERS.format("square_up()") + textwrap.dedent("""
+        def is_available():
+            return count_devices() > 0
+        def count_devices():
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                return pool.apply(abs, [1])
+    """)
+    new = "def work():\n    [is_available() for _ in range(8)]"
+    row = explained(toy, source, "def work():", new)
+    assert names(row) == ["count_devices"]
+
+
+def test_a_row_that_leans_one_way_is_explained_before_it_is_decided(toy):
+    source = WORKERS.format(WAYS["fork"])
+    toy.suite(TIMED)
+    commits = commit_both(toy, source, source.replace("range(1)", "range(40)"))
+    report = toy.json("compare", *commits, "--explain", "-a", "max_rounds=1", status=4)
+    assert names(report["rows"][0])[0] == "square_up"
 
 
 def test_a_wait_for_a_program_that_is_not_python_is_charged_to_its_caller(toy):

@@ -118,14 +118,16 @@ def _sides(result: CompareResult) -> Sides:
 def _explain(
     sampler: Sampler, result: CompareResult, comparisons: list[RowComparison], explainer: Explainer
 ) -> None:
-    """Profile the rows that changed, then the undecided ones whose call counts moved."""
+    """Profile the rows that changed, then the undecided ones whose counts or times lean one way."""
     ours = [each for each in result.worst_first() if each in comparisons and not any(each.failures)]
     costlier = {
         each: each.verdict == "slower" for each in ours if each.verdict in ("slower", "faster")
     }
-    for comparison in ours:
-        if comparison.verdict == "inconclusive" and (calls := comparison.moved_calls):
+    for comparison in (each for each in ours if each.verdict == "inconclusive"):
+        if calls := comparison.moved_calls:
             costlier[comparison] = calls[1] > calls[0]
+        elif (found := comparison.difference) and found.reaches(comparison.threshold):
+            costlier[comparison] = (found.size > 0) != comparison.benchmark.higher_is_better
     for comparison in list(costlier)[:_MOST_EXPLAINED]:
         found = comparison.difference
         levels = found.levels if found and comparison.verdict != "inconclusive" else None

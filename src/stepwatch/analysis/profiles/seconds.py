@@ -144,8 +144,6 @@ def traced_stacks(side: Side) -> Stacks:
             }
             for caller, share in edges.items() if sum(edges.values()) else [(function, 1)]:
                 path = _path_to(caller, table, [function] * (caller != function))
-                if lane == "calling" and path[0].file.endswith("contextlib.py"):
-                    continue  # The harness, as it turns the profiler off.
                 amounts[_guessed(lane, path)] += seconds * share / (sum(edges.values()) or 1)
     calling = sum(seconds for stack, seconds in amounts.items() if stack.lane == "calling")
     scale = side.seconds / (calling or 1)

@@ -28,7 +28,7 @@ _MARKER = "observed_call"
 _FRAME = re.compile(r"(.*?) \(([/<].*?|[^()]*?)(?::(\d+))?\)")
 _THREAD_START = re.compile(r"(Thread|BaseProcess)\.(_bootstrap\w*|run)|_bootstrap(_inner)?")
 _COORDINATING = re.compile(
-    r"(threading|queue|selectors|subprocess)\.py|(multiprocessing|concurrent|asyncio)/"
+    r"(threading|queue|selectors|subprocess)\.py|(multiprocessing|concurrent|asyncio)/(?!reduction)"
 )
 _UNNAMED_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 

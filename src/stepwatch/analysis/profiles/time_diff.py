@@ -44,6 +44,8 @@ class _Claim(IntEnum):
 
 def _claim_of(stack: Stack) -> _Claim:
     calling = stack.lane == "calling"
+    if not calling and all(map(coordinates, stack.functions)):
+        return _Claim.IDLE  # A pool's housekeeping lasts as long as the work, and is not its cause.
     if not stack.waiting:
         return _Claim.OWN_WORK if calling else _Claim.OTHERS_WORK
     if coordinates(stack.functions[-1]):

@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from types import FrameType
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 from ..channel import Message, read_message, write_message
 from .family import Observer
@@ -34,16 +34,12 @@ class Counter(Observer):
         if not _ONE_FOR_ALL_THREADS:
             threading.setprofile(self._enter_thread)
 
-    @contextlib.contextmanager
-    def observing(self) -> Iterator[None]:
+    def count(self, call: Callable[[], object]) -> None:
+        """In the first process: count the whole family while it makes the call."""
         self.touch(_ON)
         self._tell_children()
         self._forget()
-        self._own.enable()
-        try:
-            yield
-        finally:
-            self._own.disable()
+        self._own.runcall(call)
         self._write("calling", "thread")
         self.remove(_ON)
         self._tell_children()

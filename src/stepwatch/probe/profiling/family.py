@@ -6,7 +6,7 @@ import contextlib
 import importlib
 import json
 import os
-from typing import Any, ContextManager
+from typing import Any
 
 _VARIABLE = "STEPWATCH_PROFILING"
 _ALIVE = ".alive"
@@ -17,10 +17,6 @@ class Observer:
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings = settings
-
-    def observing(self) -> ContextManager[None]:
-        """In the first process: observe the whole family while this lasts."""
-        raise NotImplementedError
 
     def enter_child(self) -> None:
         """Runs in a new process, before its own code."""

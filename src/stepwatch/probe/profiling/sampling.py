@@ -39,6 +39,7 @@ class Sampler(Observer):
 
     @contextlib.contextmanager
     def observing(self) -> Iterator[None]:
+        """In the first process: sample the whole family while this lasts."""
         self._allow_tracing()
         self._bursts += 1
         try:

@@ -94,8 +94,8 @@ def _counts(subject: Subject, task: Message) -> Message:
     counter, watcher = Counter({"folder": task["folder"]}), ImportWatcher()
     family.lead(counter)
     subject.warm_up()
-    with subject.prepared(), watcher.watching(), counter.observing():
-        subject.call()
+    with subject.prepared(), watcher.watching():
+        counter.count(subject.call)
     return {
         "tables": counter.tables(task["pstats_file"]),
         "imports": watcher.imports(),
@@ -105,8 +105,7 @@ def _counts(subject: Subject, task: Message) -> Message:
 
 def calls_in_children(call: Callable[[], object], folder: str) -> int:
     family.lead(counter := Counter({"folder": folder}))
-    with counter.observing():
-        call()
+    counter.count(call)
     tables = (each for each in counter.tables(os.devnull) if each["lane"] == "process")
     return sum(function[3] for table in tables for function in table["functions"])
 
