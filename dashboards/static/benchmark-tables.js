@@ -1,9 +1,7 @@
 // The lower half of a benchmark's page: its series, changes and failures, and the CSV.
 "use strict";
 
-const lastColumn = (trace) => trace.cells.findLastIndex((value) => !Number.isNaN(value));
-const allChanges = (trace) => [...trace.changes, ...trace.growthChanges];
-const onlyThese = (trace) => Object.fromEntries(trace.params.map(([name, value]) => [`p.${name}`, value]));
+const onlyThese = (trace) => ({ ...noFilters(), shape: shapeOf(trace), ...Object.fromEntries(trace.params.map(([name, value]) => [`p.${name}`, value])) });
 
 function changeLabel(change) {
   const good = change.kind === "improvement" || change.kind === "repaired";
@@ -24,11 +22,11 @@ function seriesTable(project, lines, traces) {
     const line = lines.find(({ id }) => id === trace.line);
     const x = lastColumn(trace);
     const change = allChanges(trace).findLast((each) => each.open) ?? trace.changes.findLast((each) => each.matters && !each.runner);
-    const show = () => changeView({ ...onlyThese(trace), machine: line.machine }).then(() => scrollTo(0, 0));
-    const name = el("button", { class: "plain", type: "button", "data-control": key, click: show }, paramsText(trace.params) || line.machine);
+    const show = () => changeView({ ...onlyThese(trace), machine: line.machine, env: line.env }).then(() => scrollTo(0, 0));
+    const name = el("button", { class: "plain", type: "button", "data-control": key, click: show }, paramsText(trace.params) || "no parameters");
     return el("tr", {},
       el("th", { scope: "row" }, name, lines.length > 1 && el("small", {}, `${line.machine} · ${line.env}`)),
-      el("td", {}, cellLabel(trace.cells[x], trace.unit), " ", el("span", { class: "note" }, `at ${line.revisions[x].label}`)),
+      el("td", {}, cellLabel(trace.cells[x], trace.unit), " ", el("span", { class: "note" }, `at ${line.revisions[x].label}`), el("small", {}, day(line.revisions[x].date))),
       el("td", {}, change ? [change.open && statusLabel("regressed", "Open"), " ", changeLabel(change), " at ", revisionLink(project, line, change.x)] : el("span", { class: "note" }, "none found")),
     );
   });
@@ -44,7 +42,7 @@ function changesTable(project, panels) {
   changes.sort((a, b) => b.line.revisions[b.change.x].date - a.line.revisions[a.change.x].date || b.change.x - a.change.x);
   const rows = changes.slice(0, 100).map(({ line, trace, change }) =>
     el("tr", {},
-      el("td", {}, changeLabel(change), el("small", {}, paramsText(trace.params))),
+      el("td", {}, changeLabel(change), el("small", {}, [paramsText(trace.params), panels.length > 1 && line.machine, change.course].filter(Boolean).join(" · "))),
       el("td", {}, revisionLink(project, line, change.since), " → ", revisionLink(project, line, change.x), el("small", {}, line.revisions[change.x].subject)),
       el("td", { class: "note" }, day(line.revisions[change.x].date)),
     ),
@@ -76,21 +74,23 @@ function csvField(value) {
   return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-function downloadCsv(benchmark, panels) {
-  const rows = [["benchmark", "params", "version", "machine", "env", "revision", "date", "metric", "value", "unit", "status"]];
-  for (const { line, traces, options } of panels) {
-    for (const trace of traces) {
-      const series = [benchmark.name, exactParams(trace.params), trace.version, line.machine, line.env];
-      for (const { name, cells, unit } of [{ ...trace, name: "value" }, ...trace.counters]) {
-        for (let x = options.from; x <= options.to; x++) {
-          if (Number.isNaN(cells[x])) continue;
+/** What the charts draw: the values, the chosen counters and the phases. */
+function downloadCsv(benchmark, charts) {
+  const rows = [["benchmark", "params", "version", "machine", "env", "revision", "date", "metric", "value", "unit", "status", "values"]];
+  for (const { line, series, counters, columns } of charts) {
+    for (const { trace, cells: drawn } of series) {
+      const names = [benchmark.name, exactParams(trace.params), trace.version, line.machine, line.env];
+      const shown = trace.counters.filter(({ name }) => counters.includes(name) || name.startsWith(PHASE));
+      for (const { name, cells, unit } of [{ name: "value", cells: drawn, unit: trace.unit }, ...shown]) {
+        const values = cells === drawn && drawn !== trace.cells ? "corrected" : "raw";
+        for (const x of columns.filter((x) => !Number.isNaN(cells[x]))) {
           const value = cells instanceof Float32Array ? Number(cells[x].toPrecision(7)) : cells[x];
           const { name: revision, date } = line.revisions[x];
-          rows.push([...series, revision, day(date), name, value, unit, Number.isFinite(value) ? "ok" : quantity(value)]);
+          rows.push([...names, revision, day(date), name, value, unit, Number.isFinite(value) ? "ok" : quantity(value), values]);
         }
       }
     }
   }
   const file = new Blob(rows.map((row) => `${row.map(csvField).join(",")}\r\n`), { type: "text/csv" });
-  el("a", { href: URL.createObjectURL(file), download: `${view.get("name")}.csv` }).click();
+  el("a", { href: URL.createObjectURL(file), download: `${view.get("name")}${charts[0].options.corrected ? "-corrected" : ""}.csv` }).click();
 }

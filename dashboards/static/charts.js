@@ -2,7 +2,7 @@
 "use strict";
 
 // plotly is large, so it loads while the page's data do.
-const plotlyLoaded = loadScript("static/plotly.min.js");
+const plotlyLoaded = loadScript("static/plotly.min.js").then(() => Boolean(window.Plotly), () => false);
 
 const SERIES_STYLES = [
   ["circle", "●"], ["square", "■"], ["diamond", "◆"], ["star", "★"],
@@ -68,15 +68,12 @@ function valueAxis(values, unit, { log = false, zero = false, ticks = 6 } = {}) 
   return { ...axis, ticktext: axis.tickvals.map((tick) => briefly(tick, unit)) };
 }
 
-function revisionTicks(line, columns, width) {
-  const longest = Math.max(...columns.map((x) => line.revisions[x].label.length));
-  const stride = Math.ceil(columns.length / Math.max(2, Math.floor(width / (Math.min(longest, 16) * 7 + 24))));
-  const tickvals = columns.filter((_, i) => i % stride === Math.floor(stride / 2));
-  return { tickvals, ticktext: tickvals.map((x) => asText(line.revisions[x].label.slice(0, 16))), tickangle: 0 };
-}
-
 async function drawPlot(plot, traces, layout) {
-  await plotlyLoaded;
+  if (!(await plotlyLoaded)) {
+    plot.style.height = "auto";
+    fill(plot, el("p", { class: "notice", role: "alert" }, "The chart cannot be drawn, since static/plotly.min.js did not load. The data are there: try reloading."));
+    return;
+  }
   if (!plot.isConnected) return;
   const common = {
     paper_bgcolor: "#0000",

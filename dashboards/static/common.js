@@ -32,13 +32,35 @@ function showFailure(error) {
 
 const view = new URLSearchParams(location.search);
 
-function setView(changes) {
+let lastChanged;
+
+/** Back undoes a change that is `undoable`. All the letters of one search are one change. */
+function setView(changes, { undoable = false } = {}) {
+  const before = String(view);
   for (const [name, values] of Object.entries(changes)) {
-    view.delete(name);
-    for (const value of [values ?? []].flat()) view.append(name, value);
+    if (Array.isArray(values) || values === null) view.delete(name);
+    if (Array.isArray(values)) values.forEach((value) => view.append(name, value));
+    else if (values !== null) view.set(name, values);
   }
-  history.replaceState(null, "", `?${view}${location.hash}`);
+  if (String(view) === before) return;
+  const changed = Object.keys(changes).join();
+  const isNew = undoable && !(changed === "q" && lastChanged === "q");
+  if (undoable) lastChanged = changed;
+  history[isNew ? "pushState" : "replaceState"](null, "", `?${view}${location.hash}`);
 }
+
+addEventListener("popstate", () => {
+  const restored = new URLSearchParams(location.search);
+  if (String(restored) === String(view)) return;
+  for (const name of unique(view.keys())) view.delete(name);
+  restored.forEach((value, name) => view.append(name, value));
+  lastChanged = null;
+  dispatchEvent(new Event("view"));
+});
+
+const wordsOf = (query) => (query ?? "").toLowerCase().replaceAll("'", "").split(/\s+/).filter(Boolean);
+const hasWords = (text, query) => wordsOf(query).every((word) => text.toLowerCase().replaceAll("'", "").includes(word));
+const searchedText = ({ name, label, date, subject }) => `${name} ${label} ${day(date)} ${subject}`;
 
 const pageUrl = (page, query) => `${ROOT}${page}.html?${new URLSearchParams(query)}`;
 
@@ -194,6 +216,9 @@ function readTheClock() {
   }
   for (const each of document.querySelectorAll("[data-quiet-from]")) {
     each.hidden = Date.now() < Number(each.dataset.quietFrom);
+  }
+  for (const each of document.querySelectorAll("[data-new-until]")) {
+    each.hidden = Date.now() > Number(each.dataset.newUntil);
   }
   const quiet = document.querySelector("[data-quiet-from]:not([hidden])");
   document.querySelector(".verdict")?.classList.toggle("stale", Boolean(quiet));

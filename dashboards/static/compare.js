@@ -31,11 +31,23 @@ function chooseEnds(lines) {
   const last = first.revisions.length - 1;
   const usual = [first.releases.findLast((x) => x < last) ?? 0, last];
   const names = ["a", "b"].map((key, i) => view.get(key) ?? first.revisions[usual[i]].name);
-  const shared = lines.find((line) => names.every((name) => columnOf(line, name) >= 0));
+  // A release and the commit that is tagged with its version stand for each other.
+  const labels = names.map((name) => lines.map((line) => line.revisions[columnOf(line, name)]).find(Boolean)?.label.replace(/^v(?=\d)/, ""));
+  const columnIn = (line, i) => [names[i], labels[i], `v${labels[i]}`].map((name) => columnOf(line, name)).find((x) => x >= 0) ?? -1;
+  const shared = lines.find((line) => names.every((name) => columnOf(line, name) >= 0)) ?? lines.find((line) => names.every((_, i) => columnIn(line, i) >= 0));
   return names.map((name, i) => {
     const line = shared ?? lines.find((each) => columnOf(each, name) >= 0);
-    return line ? { line, x: columnOf(line, name) } : { line: first, x: usual[i], unknown: name };
+    return line ? { line, x: columnIn(line, i) } : { line: first, x: usual[i], unknown: name };
   });
+}
+
+/** The levels that a verdict rests on, with the stored values where they say something else. */
+function valuesCell(cells, { levels }, unit) {
+  const stored = [cellLabel(cells[0].value, unit), " → ", cellLabel(cells[1].value, unit)];
+  if (!levels) return el("td", { class: "values" }, stored);
+  const [was, now] = levels.map((level) => quantity(level, unit));
+  const differ = stored[0] !== was || stored[2] !== now;
+  return el("td", { class: "values" }, el("span", { class: "levels" }, `${was} → ${now}`), differ && el("small", {}, "stored: ", stored));
 }
 
 function verdictCell(verdict, row) {
@@ -55,7 +67,7 @@ function effectBar({ kind, size, margin, proportional }, largest) {
 async function comparePage() {
   const chosen = await chooseLine(() => true);
   if (!chosen) return { content: [el("h1", {}, "Compare"), el("p", { class: "empty" }, "Nothing has been measured yet.")] };
-  const { project, line, controls } = chosen;
+  const { project, line, controls, notice } = chosen;
   const others = project.lines.filter((each) => each.id !== line.id && each.machine === line.machine && each.env === line.env);
   const lines = [line, ...(await Promise.all(others.map(({ id }) => loadLine(project, id))))];
   const ends = chooseEnds(lines);
@@ -78,27 +90,31 @@ async function comparePage() {
   const rows = firstRows(shown).map(({ row, cells, verdict }) =>
     el("tr", {},
       rowHeading(project, ends[1].line, row, together ? { from: a.name, to: b.name } : {}),
-      el("td", { class: "values" }, cellLabel(cells[0].value, row.unit), " → ", cellLabel(cells[1].value, row.unit)),
+      valuesCell(cells, verdict, row.unit),
       verdictCell(verdict, row),
       effectBar(verdict, largest),
     ),
   );
 
-  const options = lines.length > 1 ? lines.map((each) => [each.branch, revisionOptions(each)]) : revisionOptions(line);
+  // Releases are compared with releases, and commits with commits.
+  const offered = (end) => [end.line, ...lines.filter((each) => each !== end.line && each.package === end.line.package)];
+  const shownEnds = { a: a.name, b: b.name };
   const totals = [["bad", count("worse", "broke"), "worse"], ["good", count("better", "repaired"), "better"], ["", count("same", "runner"), "unchanged"]];
   totals.push(["", results.length - totals.reduce((sum, [, number]) => sum + number, 0), "without a verdict"]);
   const alike = ends[0].line.package === ends[1].line.package;
+  const given = unique(results.map(({ row }) => JSON.stringify(row.flags)));
   const content = [
     el("h1", {}, "Compare ", revisionLink(project, ends[0].line, ends[0].x), " with ", revisionLink(project, ends[1].line, ends[1].x)),
-    el("p", { class: "note" }, "Values are as stored, perhaps on different days. Verdicts come from the changes found between the two, so a runner's slow day does not count."),
+    el("p", { class: "note" }, "Verdicts and levels come from the changes found between the two, so a runner's slow day does not count. The stored values may be from different days."),
+    notice,
     ends.map(({ unknown }) => unknown && el("p", { class: "notice" }, `${unknown} was not measured here, so another revision stands in.`)),
-    el("div", { class: "controls" }, controls, menu("Before", "a", options, a.name), chip("swap", "⇄ Swap", null, { a: b.name, b: a.name }), menu("After", "b", options, b.name)),
+    el("div", { class: "controls" }, controls, revisionMenu("Before", "a", offered(ends[0]), a.name, shownEnds), chip("swap", "⇄ Swap", null, { a: b.name, b: a.name }), revisionMenu("After", "b", offered(ends[1]), b.name, shownEnds)),
     !together && el("p", { class: "notice" }, "No line of history holds both, so nothing is judged.", alike && " The command below measures them side by side."),
     el("ul", { class: "totals" }, totals.map(([tone, number, words]) => el("li", { class: `card ${number ? tone : ""}` }, el("strong", {}, String(number)), " ", words))),
     el("div", { class: "controls" }, searchField(), choice("Show", "show", [["notable", "What differs"], ["all", "Everything"]], show)),
-    rows.length ? el("div", { class: "card" }, table("stacked comparison", ["Series", "Stored values", "Verdict", "Better | worse"], rows)) : el("p", { class: "empty" }, "No series to show."),
+    rows.length ? el("div", { class: "card" }, table("stacked comparison", ["Series", "Before → after", "Verdict", "Better | worse"], rows)) : el("p", { class: "empty" }, "No series to show."),
     moreRows(shown),
-    alike && [heading("Measure them side by side"), commandBox(project, "compare", a.name, b.name, ...(ends[0].line.package ? ["--releases"] : []))],
+    alike && a !== b && [heading("Measure them side by side"), given.map((flags) => commandBox(project, "compare", a.name, b.name, ...ends[1].line.flags, ...JSON.parse(flags)))],
   ];
   return { content };
 }

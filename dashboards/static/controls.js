@@ -22,11 +22,12 @@ function startPage(build) {
     scrollTo(scrollX, top);
     await placed?.();
   };
+  addEventListener("view", () => changeView({}));
   changeView({});
 }
 
 function changeView(changes) {
-  setView(changes);
+  setView(changes, { undoable: true });
   return drawPage().catch(showFailure);
 }
 
@@ -74,9 +75,6 @@ function searchField() {
   const attributes = { type: "search", "aria-label": "Search", "data-control": "q", placeholder: "Benchmark or parameter" };
   return field("Search", el("input", { ...attributes, value: view.get("q"), input }));
 }
-
-const revisionOptions = (line) =>
-  line.revisions.map(({ name, label, subject }) => [name, `${label}${subject && " · "}${subject.slice(0, 48)}`]).reverse();
 
 const table = (classes, titles, rows) =>
   el("table", { class: classes }, el("thead", {}, el("tr", {}, titles.map((title) => el("th", {}, title)))), el("tbody", {}, rows));

@@ -41,6 +41,8 @@ function fittedLevels(cells, changes, fewest) {
 const changeColour = (change) => themed(change.runner ? "faint" : change.kind === "regression" ? "bad" : "good");
 const changeText = (change) => change.text + (change.gradual ? ", gradually" : "") + (change.runner ? `, by the ${change.cause}` : "");
 
+const weightiestOf = (marks) => marks.filter((mark) => !mark.runner).sort((a, b) => b.open - a.open || Math.abs(b.size ?? 1) - Math.abs(a.size ?? 1));
+
 class HistoryChart {
   /** `options`: from and to (columns), focus, dates, log, corrected, counters, nameOf, styleOf, onRange. */
   constructor(project, line, traces, title, options) {
@@ -55,6 +57,7 @@ class HistoryChart {
     this.counters = options.counters.filter((name) => traces.some((trace) => trace.counters.some((c) => c.name === name)));
     this.events = this.findEvents().filter(({ x }) => this.shows(x));
     this.measured = this.columns.filter((x) => traces.some((trace) => !Number.isNaN(trace.cells[x])));
+    this.inOrder = options.dates ? inDateOrder(line, this.columns) : new Set(this.columns);
     this.tags = line.package ? [] : line.releases.filter((x) => this.shows(x));
     this.headroom = (this.events.length ? HEIGHTS.events : 0) + (this.tags.length ? HEIGHTS.tags : 0);
     this.build(title);
@@ -169,15 +172,17 @@ class HistoryChart {
   }
 
   valueTraces({ cells, style }, yaxis, spread) {
-    const columns = this.columns.filter((x) => Number.isFinite(cells[x]));
+    const valued = this.columns.filter((x) => Number.isFinite(cells[x]));
+    const [columns, late] = [true, false].map((wanted) => valued.filter((x) => this.inOrder.has(x) === wanted));
     const sparse = columns.length <= MOST_MARKERS;
     const points = (kept) => ({ yaxis, cliponaxis: false, x: kept.map((x) => this.place(x)), y: kept.map((x) => cells[x]) });
     const marker = { symbol: style.symbol, color: style.colour, size: sparse && this.plot.clientWidth / columns.length < 28 ? 4.5 : 7 };
     const line = { color: faded(style.colour, sparse ? 0.75 : 0.6), width: sparse ? 1.5 : 1 };
-    if (!sparse) return [{ ...points(columns), mode: "lines", line }, { ...points(columns.slice(-1)), mode: "markers", marker }];
+    const apart = late.length ? [{ ...points(late), mode: "markers", marker: { ...marker, size: sparse ? marker.size : 4 } }] : [];
+    if (!sparse) return [{ ...points(columns), mode: "lines", line }, { ...points(columns.slice(-1)), mode: "markers", marker }, ...apart];
     const reach = (end) => columns.map((x) => Math.abs(spread[2 * x + end] - cells[x]) || 0);
     const bars = spread && { array: reach(1), arrayminus: reach(0), color: line.color, thickness: 1.2, width: 0 };
-    return [{ ...points(columns), mode: "lines+markers", line, marker, ...(bars && { error_y: bars }) }];
+    return [{ ...points(columns), mode: "lines+markers", line, marker, ...(bars && { error_y: bars }) }, ...apart];
   }
 
   levelTraces({ cells, changes, style }) {
@@ -186,8 +191,9 @@ class HistoryChart {
     // Among several short series, levels would be clutter.
     const fewest = this.series.length > 2 ? FEWEST_FOR_A_BAND : 3;
     for (const { first, last, level, noise } of fittedLevels(cells, changes, fewest)) {
-      if (last < this.options.from || first > this.options.to) continue;
-      const [a, b] = [Math.max(first, this.options.from), Math.min(last, this.options.to)].map((x) => this.place(x));
+      const spanned = this.columns.filter((x) => x >= first && x <= last && this.inOrder.has(x));
+      if (!spanned.length) continue;
+      const [a, b] = [spanned[0], spanned.at(-1)].map((x) => this.place(x));
       const [low, high] = [this.options.log ? Math.max(level - noise, level / 10) : level - noise, level + noise];
       band.x.push(a, b, b, a, null);
       band.y.push(low, low, high, high, null);
@@ -227,13 +233,12 @@ class HistoryChart {
 
   markLabels(marks, axis) {
     const [low, high] = this.range;
-    const weightiest = marks.filter((mark) => !mark.runner).sort((a, b) => b.open - a.open || Math.abs(b.size) - Math.abs(a.size));
-    return this.spaced(weightiest, 110).map((mark) => {
+    return this.spaced(weightiestOf(marks), 110).map((mark) => {
       const share = (this.place(mark.x) - low) / (high - low);
       return {
         x: this.place(mark.x),
         y: axis.type === "log" ? Math.log10(mark.y) : mark.y,
-        text: `<b>${asText(mark.text.split(" (")[0])}${mark.gradual ? ", gradually" : ""}</b>`,
+        text: `<b>${asText(mark.text.split(" (")[0])}${mark.gradual ? ", gradually" : ""}</b>${this.options.dates ? ` at ${asText(this.line.revisions[mark.x].label)}` : ""}`,
         font: { color: changeColour(mark) },
         bgcolor: faded(themed("card"), 0.85),
         showarrow: false,
@@ -255,13 +260,15 @@ class HistoryChart {
       this.markTrace(marks, "y"),
       ...this.eventTraces(),
     ];
-    const width = this.plot.clientWidth - MARGIN.l;
+    const width = this.plot.clientWidth - MARGIN.l - MARGIN.r;
+    const changes = this.series.flatMap(({ trace }) => [...trace.changes, ...trace.growthChanges]);
+    const marked = weightiestOf(changes.filter(({ x, matters }) => matters && this.shows(x))).map(({ x }) => x);
     const layout = {
       margin: MARGIN,
       hovermode: false,
       dragmode: onRange && matchMedia("(pointer: fine)").matches ? "zoom" : false,
       xaxis: {
-        ...(dates ? { type: "date", tickformat: "%Y-%m-%d", tickangle: 0, nticks: Math.floor(width / 90) } : { type: "linear", ...revisionTicks(this.line, this.columns, width) }),
+        ...(dates ? { type: "date", tickformat: "%Y-%m-%d", tickangle: 0, nticks: Math.floor(width / 90) } : { type: "linear", ...revisionTicks(this.line, this.columns, width, marked) }),
         range: this.range, anchor: "free", position: 0, showgrid: false, zeroline: false, ticks: "outside", tickcolor: themed("line"),
       },
       yaxis: { ...valueAxis(visible(this.series), this.series[0].trace.unit, { log }), domain: domain(this.headroom, HEIGHTS.values) },
@@ -297,8 +304,8 @@ class HistoryChart {
     if (ends[0] === undefined) return;
     const moment = (text) => Date.parse(`${text.replace(" ", "T")}${text.includes(" ") ? "Z" : ""}`);
     const [low, high] = this.options.dates ? ends.map(moment) : ends;
-    const inside = this.columns.filter((x) => this.place(x) >= low && this.place(x) <= high);
-    const [first, last] = inside.length > 1 ? [inside[0], inside.at(-1)] : [this.options.from, this.options.to];
+    const columns = this.measured.filter((x) => this.inOrder.has(x));
+    const [first, last] = draggedColumns(columns, (x) => this.place(x), low, high) ?? [this.options.from, this.options.to];
     this.options.onRange(this.line, first, last);
   }
 }

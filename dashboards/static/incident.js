@@ -1,4 +1,4 @@
-// An incident's chart, and zooming in its flame graph.
+// An incident's chart.
 "use strict";
 
 const POINTS_AROUND = 40;
@@ -8,7 +8,7 @@ async function drawIncident() {
   const asked = JSON.parse(holder.dataset.view);
   const project = await loadProject(asked.project);
   const [benchmark, line] = await Promise.all([loadBenchmark(project, asked.name), loadLine(project, asked.line)]);
-  const wanted = (trace) => asked.params.some((params) => trace.params.every(([name, value]) => params[name] === value));
+  const wanted = (trace) => asked.params.some((params) => trace.params.length === Object.keys(params).length && trace.params.every(([name, value]) => params[name] === value));
   const traces = benchmark.traces.filter((trace) => trace.line === line.id && wanted(trace));
   const nameOf = (trace, without) => paramsText(trace.params.filter(([name]) => name !== without));
   const names = unique(traces.map((trace) => nameOf(trace)));
@@ -32,28 +32,6 @@ async function drawIncident() {
   for (const each of figures) await each.draw();
 }
 
-function enliven(flame) {
-  const frames = [...flame.querySelectorAll("li > button")];
-  const sides = [...flame.querySelectorAll(".chips button")];
-  const readout = flame.querySelector("[role=status]");
-  const show = (changes) => {
-    setView(changes);
-    const chosen = frames[Number(view.get("frame"))] ?? frames[0];
-    for (const { parentElement: item } of frames) item.classList.toggle("zoomed", item.contains(chosen));
-    if (sides.some(({ value }) => value === view.get("widths"))) flame.dataset.side = view.get("widths");
-    for (const side of sides) side.setAttribute("aria-pressed", side.value === flame.dataset.side);
-    // A function that this side never called has no width.
-    for (const frame of frames) frame.tabIndex = frame.offsetWidth > 8 ? 0 : -1;
-  };
-  frames.forEach((frame, number) => {
-    frame.addEventListener("click", () => show({ frame: number || null }));
-    for (const event of ["pointerenter", "focus"]) frame.addEventListener(event, () => (readout.textContent = frame.title));
-  });
-  for (const side of sides) side.addEventListener("click", () => show({ widths: side.value }));
-  show({});
-}
-
-document.querySelectorAll(".flame").forEach(enliven);
 const redrawIncident = () => drawIncident().catch(showFailure);
 redrawIncident();
 onRestyle(redrawIncident);

@@ -21,19 +21,32 @@ function judge(before, after, together) {
   // The small steps of an exact series are already part of a gradual change around them.
   const all = within
     .filter(({ matters, x }) => matters || !within.some((other) => other.gradual && x > other.since && x <= other.x))
-    .map((change) => ({ ...change, size: change.size * share(change) }));
+    .map((change) => ({ ...change, whole: change.size, size: change.size * share(change) }));
   const changes = all.filter((change) => !change.runner);
   const sign = Math.sign(after.x - before.x);
   const size = sign * changes.reduce((sum, change) => sum + change.size, 0);
   const reach = ({ interval }) => (interval?.[0] > 0 ? Math.log(interval[1] / interval[0]) / 2 : 0);
   const margin = Math.hypot(...changes.map(reach));
   const undone = (changes.length > 1 || changes.some(({ gradual }) => gradual)) && Math.abs(size) <= Math.max(margin, LEAST_NET);
-  if (undone || !changes.some((change) => change.matters)) {
-    return { kind: row.doubts.some(between) ? "unsure" : all.length > changes.length ? "runner" : "same" };
-  }
   const proportional = changes.every((change) => change.ratio > 0);
+  const levels = changes.length && changes.every((change) => change.levels) ? levelsAcross(changes, before.x, after.x, proportional) : [before, after].map(({ x }) => levelAt(row, x));
+  if (undone || !changes.some((change) => change.matters)) {
+    return row.doubts.some(between) ? { kind: "unsure" } : { kind: all.length > changes.length ? "runner" : "same", levels };
+  }
   const largest = changes.reduce((a, b) => (Math.abs(b.size) > Math.abs(a.size) ? b : a));
-  return { kind: size > 0 === row.higher ? "better" : "worse", size, margin, proportional, incident: largest.incident };
+  return { kind: size > 0 === row.higher ? "better" : "worse", size, margin, proportional, levels, incident: largest.incident };
+}
+
+const levelAt = (row, x) => (row.levels.findLast(([start]) => start <= x) ?? row.levels[0])[1];
+
+/** The level before the first change, and where the changes lead from there on the same runner. */
+function levelsAcross(changes, a, b, proportional) {
+  const ordered = [...changes].sort((p, q) => p.x - q.x);
+  const [first] = ordered;
+  const passed = first.gradual ? Math.max(0, Math.min(a, b) - first.since) / (first.x - first.since) : 0;
+  const start = first.levels[0] * (proportional ? Math.exp(first.whole * passed) : 1);
+  const end = proportional ? start * Math.exp(changes.reduce((sum, { size }) => sum + size, 0)) : ordered.at(-1).levels[1];
+  return a < b ? [start, end] : [end, start];
 }
 
 function amountInWords({ size, margin, proportional }) {
@@ -58,13 +71,11 @@ function cellsByLabel(rows, x, valueAt) {
   return found;
 }
 
-function matchesSearch(label) {
-  return (view.get("q") ?? "").toLowerCase().split(/\s+/).every((word) => label.toLowerCase().includes(word));
-}
+const matchesSearch = (label) => hasWords(label, view.get("q"));
 
 function rowHeading(project, line, row, range = {}) {
   const params = Object.fromEntries(row.params.map(([name, value]) => [`p.${name}`, value]));
-  const href = pageUrl("benchmark", { project: project.key, name: row.key, line: line.id, ...params, ...range });
+  const href = pageUrl("benchmark", { project: project.key, name: row.key, line: line.id, ...(row.params.length ? params : { shape: "" }), ...range });
   return el("th", { scope: "row" }, el("a", { href }, row.benchmark, " ", el("span", { class: "params" }, paramsText(row.params))));
 }
 
@@ -75,12 +86,14 @@ async function chooseLine(suit) {
   if (!project) return null;
   const offered = project.lines.filter(suit);
   const line = await loadLine(project, (offered.find(({ id }) => id === view.get("line")) ?? offered[0]).id);
-  const title = ({ branch, machine, env }) => `${branch} on ${machine} · ${env}`;
+  const title = ({ branch, machine, env, watched }) => `${branch}${watched ? "" : " that a bisection visited,"} on ${machine} · ${env}`;
+  const isKnown = (key, found) => [null, found].includes(view.get(key));
+  const notice = !(isKnown("project", project.key) && isKnown("line", line.id)) && el("p", { class: "notice" }, `What the link names is not here. This is ${project.name}: ${title(line)}.`);
   const controls = [
     projects.length > 1 && menu("Project", "project", projects.map(({ key, name }) => [key, name]), project.key, { line: null, a: null, b: null }),
     offered.length > 1 && menu("Measured", "line", offered.map((each) => [each.id, title(each)]), line.id, { a: null, b: null }),
   ];
-  return { project, line, controls };
+  return { project, line, controls, notice };
 }
 
 const MOST_ROWS = 200;

@@ -1,21 +1,23 @@
 <?xml version="1.0" encoding="utf-8"?>
 {% set home = site_url.rstrip("/") ~ "/" if site_url else "" %}
 <feed xmlns="http://www.w3.org/2005/Atom">
-  <id>urn:stepwatch:{{ (site_url or projects[0].name) | digest }}</id>
-  <title>Performance incidents: {{ projects | map(attribute="name") | join(", ") }}</title>
+  <id>urn:stepwatch:{{ (site_url or projects[0].identity) | digest }}</id>
+  <title>Performance incidents: {{ projects | map(attribute="title") | join(", ") }}</title>
   <author><name>stepwatch</name></author>
   <updated>{{ built | moment }}</updated>
   <link href="{{ home }}index.html"/>
   <link rel="self" href="{{ home }}feed.xml"/>
-  {% for project, incident in filed %}
+  {% for listing in listings %}
+  {% set project, view, incident = listing.project, listing.view, listing.incident %}
   <entry>
     <id>urn:stepwatch:{{ project.key }}:{{ incident.id }}</id>
-    <title>{{ "[%s] " % incident.state if incident.state != "open" }}{{ markdown.incident_title(incident, project.name) }}</title>
+    <title>{{ "[%s] " % view.status_in_words | lower if incident.is_bad and not incident.alarms }}{{ markdown.incident_title(incident, project.title) }}</title>
     <link href="{{ home }}{{ project.incident_page(incident) }}"/>
-    <published>{{ first_seen(incident) | moment }}</published>
-    <updated>{{ [first_seen(incident), incident.fixed_at.date if incident.fixed_at else 0] | max | moment }}</updated>
+    <published>{{ listing.seen | moment }}</published>
+    <updated>{{ [listing.seen, incident.fixed_at.date if incident.fixed_at else 0] | max | moment }}</updated>
     <category term="{{ incident.kind }}"/>
-    <summary type="text">{{ incident.lead.series.row.label }}, {{ wording.span(*incident.span) }}: {{ wording.change_in_words(incident.lead) }}. {% if wording.standing_in_words(incident) %}Today: {{ wording.standing_in_words(incident) }}. {% endif %}{{ wording.remarks_on(incident) | join(" ") }}</summary>
+    <category term="{{ view.status }}" scheme="urn:stepwatch:status"/>
+    <summary type="text">{{ wording.row_label(incident.lead) }}, {{ wording.span(*incident.span) }}: {{ wording.change_in_words(incident.lead) }}. {{ "%s: %s. " % (view.today_title, view.today) if view.today }}{{ "It was fixed at %s. " % incident.fixed_at.label if incident.fixed_at }}{{ ([view.finding()] + view.remarks() | list) | select | join(" ") }}</summary>
   </entry>
   {% endfor %}
 </feed>

@@ -1,6 +1,5 @@
 """The published site, in a real browser."""
 
-import csv
 import re
 import shlex
 import time
@@ -11,14 +10,12 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 from support import observatory
-from support.browser import chromium, plotted, strict_page
+from support.browser import downloaded_csv, drag, plotted, strict_page
 from support.observatory import BROKE_AT, FIXED_AT, HOSTILE, SLOW_NIGHT, SLOWER_AT
 from support.stores import commit_id
 from support.toy import Toy
 
 from stepwatch.report.links import file_name, incident_path
-
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -30,19 +27,6 @@ def site(tmp_path_factory):
     (incident,) = toy.json("detect")["incidents"]
     facts = {"commits": commits, "incident": incident, "trials": toy.logged("trial")}
     return SimpleNamespace(toy=toy, folder=folder, url=folder.as_uri(), **facts)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with strict_page(browser) as page:
-        yield page
-        assert page.locator("main img").count() == 0
 
 
 def benchmark_url(site, name, view=""):
@@ -67,7 +51,6 @@ def test_the_front_page_tells_all_without_javascript(site, browser):
         for text in ("2.0× slower", "10 ms → 20 ms", site.commits[5][:10], HOSTILE, "render"):
             assert text in card.inner_text()
         assert card.locator("svg .after").count() == 1
-        assert "--project" not in card.inner_text()
         assert "--project loader" in page.locator("article", has_text="time_odd").inner_text()
         assert "Fixed" in page.inner_text(".rows")
 
@@ -85,11 +68,16 @@ def test_the_front_page_tells_all_without_javascript(site, browser):
 def test_a_search_is_restored_and_a_quiet_runner_is_called_out_later(site, page):
     page.goto(f"{site.url}/index.html")
     assert page.locator(".notice:visible").count() == 0
+    page.get_by_role("searchbox").fill("RENDER")
+    assert page.locator("article:visible h3").all_inner_texts() == ["suite.time_work"]
+    page.get_by_role("searchbox").clear()
+    page.get_by_role("searchbox").blur()
     page.keyboard.press("/")
     page.keyboard.type("gpu stream")
     page.clock.set_fixed_time(time.time() + 5 * 86_400)
     page.reload()
     assert page.locator(".grid li:visible b").all_inner_texts() == ["time_stream"]
+    page.get_by_role("searchbox").clear()
     assert "gpu-1 has gone quiet. It last measured loader 5 days ago" in page.inner_text("main")
     page.get_by_role("link", name="Runners").click()
     runner = page.locator(".runner", has_text="gpu-1")
@@ -104,6 +92,7 @@ def test_an_incident_shows_the_culprit_the_trail_and_the_flame_graph(site, page)
     assert page.url == f"{site.url}/{incident_path('toy', site.incident['id'])}"
     assert plotted(page)[0][0]["y"] == pytest.approx([0.01, 0.01, 0.02, 0.02])
 
+    assert "--project" not in page.inner_text(".actions")
     visited = {r["revision"][:10] for t in site.trials for r in t["rounds"].values()}
     assert set(page.locator(".trail .rev").all_inner_texts()) == visited
     assert page.inner_text(".guilty .rev") == site.commits[5][:10]
@@ -115,6 +104,13 @@ def test_an_incident_shows_the_culprit_the_trail_and_the_flame_graph(site, page)
     assert frame.bounding_box()["width"] > 100
     page.get_by_role("button", name="Before").click()
     assert frame.bounding_box()["width"] == 0
+    page.go_back()
+    expect(frame).to_be_visible()
+    page.get_by_role("button", name="After").press("Tab")
+    page.keyboard.press("ArrowDown")
+    expect(page.locator(".flame li li > button").first).to_be_focused()
+    page.keyboard.press("Tab")
+    assert page.locator(".flame :focus").count() == 0
 
     page.get_by_role("button", name="Copy report").click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
@@ -150,12 +146,7 @@ def test_the_correction_removes_a_slow_night_and_keeps_the_regression(site, page
 
 def test_a_dragged_range_gives_a_bisect_command_that_works(site, page):
     page.goto(f"{site.url}/benchmark.html?project=toy&name={file_name('suite.time_work')}")
-    plotted(page)
-    box = page.locator(".nsewdrag").first.bounding_box()
-    page.mouse.move(box["x"] + box["width"] * 0.3, box["y"] + 100)
-    page.mouse.down()
-    page.mouse.move(box["x"] + box["width"] * 0.7, box["y"] + 100, steps=3)
-    page.mouse.up()
+    drag(page, 0.8, 2.2)
     command = shlex.split(page.inner_text(".range code"))
     assert command[:3] == ["stepwatch", "bisect", f"{site.commits[4]}..{site.commits[5]}"]
     page.reload()
@@ -188,10 +179,7 @@ def test_many_parameters_are_narrowed_and_download_as_csv(site, page):
     expect(page.locator(".legend:has(+ .stage) li")).to_have_count(4)
     page.get_by_role("button", name="all", exact=True).click()
     expect(page.locator(".legend:has(+ .stage) li")).to_have_count(12)
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download CSV").click()
-    with open(download.value.path(), newline="") as file:
-        rows = [row for row in csv.DictReader(file) if row["metric"] == "value"]
+    rows = [row for row in downloaded_csv(page) if row["metric"] == "value"]
     assert len(rows) == 12 * observatory.NIGHTS
     assert "shards=8, kind='=1+1'" in {row["params"] for row in rows}
     assert all(0.005 < float(row["value"]) < 0.1 for row in rows)

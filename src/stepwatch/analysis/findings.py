@@ -77,6 +77,10 @@ def analyse(
     incidents = group_incidents(found.changes, found.unchanged, timeline, history, attribution)
     former = identify(incidents, [*identities.values()], remembered.decisions, timeline)
     incidents, former = nested(incidents, former)
+    for incident in incidents:
+        # Published releases go before the tags of a commit within them.
+        part = max((incident, *incident.absorbed), key=lambda each: bool(each.after.package))
+        incident.releases = timeline.releases_around(part.lead.series.setting, *part.span)
     hold_back_unconfirmed(incidents, history, remembered.announced)
     doubts = [each for each in found.unchanged if each.suspect]
     return Findings(
@@ -110,6 +114,7 @@ def _on_all_lines(
         found.breaks += own.breaks
         found.seams += own.seams
     for change in found.changes:
+        change.retired |= timeline.is_left_behind(change.last)
         if change.fixed_at and _key(change) in lingering:
             change.lingers_on, there = lingering[_key(change)]
             change.fixed_at, change.now = None, there.now

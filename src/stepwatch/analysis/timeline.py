@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from packaging.version import Version
 
 from stepwatch.model.records import Revision
 from stepwatch.sources.git.repository import Repository
@@ -17,6 +18,7 @@ from stepwatch.store.series import Series, Table
 
 log = logging.getLogger(__name__)
 
+RETIRED_AFTER_TIME = 90 * 86_400_000
 _CONTEXT = 500
 
 
@@ -70,6 +72,11 @@ class Line:
         return self._position_by_id.get(revision.id)
 
     @cached_property
+    def releases(self) -> list[int]:
+        """The positions of published releases and tagged commits."""
+        return [x for x, each in enumerate(self.revisions) if each.package or each.tags]
+
+    @cached_property
     def _position_by_id(self) -> dict[str, int]:
         return {revision.id: position for position, revision in enumerate(self.revisions)}
 
@@ -100,6 +107,30 @@ class Timeline:
         while (earlier := self._lineage.before(found[-1])) and self._depths[earlier] > limit:
             found.append(earlier)
         return found
+
+    @cached_property
+    def watched(self) -> set[str]:
+        """The revisions that were measured for their own sake, and not only by a bisection."""
+        return {name for setting in self._table.series for name in self._table.watched(setting)}
+
+    def is_left_behind(self, revision: Revision) -> bool:
+        """Commits retire commits, and not a release that is still the latest."""
+        return self._newest[revision.package] - revision.date >= RETIRED_AFTER_TIME
+
+    @cached_property
+    def _newest(self) -> dict[str | None, int]:
+        return {x.package: x.date for x in sorted(self.revisions.values(), key=_succession)}
+
+    def releases_around(
+        self, setting: Setting, before: Revision, after: Revision
+    ) -> tuple[Revision | None, Revision | None]:
+        for line in (each for each in self.lines if each.setting == setting):
+            first, last = line.position_of(before), line.position_of(after)
+            if first is not None and last is not None:
+                earlier = [line.revisions[x] for x in line.releases if x <= first and x != last]
+                later = (line.revisions[x] for x in line.releases if x >= last)
+                return next(reversed(earlier), None), next(later, None)
+        return None, None
 
     def left_of(self, span: Sequence[str]) -> set[str]:
         """The part of a range that a force-push has left, if it took the range's end."""
@@ -280,3 +311,8 @@ def _is_copy(commit: Revision, first: Revision, last: Revision) -> bool:
     if authored == latest and commit.subject == last.subject:
         return True
     return (earliest < authored <= latest or authored == latest) and commit.date > authored
+
+
+def _succession(revision: Revision) -> tuple[Version, int]:
+    """A late patch of an old release does not follow the newer ones."""
+    return Version(revision.version or "0"), revision.date

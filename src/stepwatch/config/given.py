@@ -26,6 +26,14 @@ class Given:
     def names_benchmarks(self) -> bool:
         return bool(self.scripts or self.commands or self.tests)
 
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """To repeat them. A requirement's address is left out, since it may hold a password."""
+        packages = [each for each in self.requirements if "://" not in each]
+        named = {"--script": self.scripts, "--command": self.commands, "--pytest": self.tests}
+        pairs = ((flag, x) for flag, each in (named | {"--with": packages}).items() for x in each)
+        return tuple(word for pair in pairs for word in pair)
+
 
 def project_with(
     given: Given,
@@ -50,7 +58,9 @@ def project_with(
     ours = project.settings.stepwatch
     changes: dict[str, object] = {"with_": [*ours.with_, *map(_checked, given.requirements)]}
     if given.names_benchmarks:
-        project = dataclasses.replace(project, given_in=Path.cwd().resolve())
+        project = dataclasses.replace(
+            project, given_in=Path.cwd().resolve(), given_flags=given.flags
+        )
         changes["script"] = [os.path.abspath(each) for each in given.scripts]
         changes["pytest"] = [os.path.join(os.getcwd(), each) for each in given.tests]
         changes["command"] = list(given.commands)

@@ -33,6 +33,7 @@ class Project:
     """Whether it has no config, so that each commit must say how it runs."""
     given_in: Path | None = None
     """Where flags named the benchmarks, which then replace the config's."""
+    given_flags: tuple[str, ...] = ()
 
     def path(self, setting: str) -> Path:
         # The config is UTF-8, and so are the names on disk, whatever the locale says.

@@ -12,8 +12,8 @@ from stepwatch.errors import StepwatchError
 from stepwatch.job_results.notified import Notified
 from stepwatch.jobs.detect import keep_ids
 from stepwatch.notify.dispatch import GITHUB, WEBHOOK, Dispatch
-from stepwatch.report.formats.incident_markdown import Origin
 from stepwatch.report.formats.night_markdown import job_summary
+from stepwatch.report.origin import Origin
 from stepwatch.store.files import locked
 from stepwatch.store.notices import FOLDER, Ledger
 
@@ -90,7 +90,13 @@ def _by_origin(
     ours = root.settings.stepwatch
     site_url = ours.notify.site_url or ""
     return {
-        Origin(name, projects[name].settings.show_commit_url, site_url, name in ours.projects): each
+        Origin(
+            name,
+            each.table,
+            projects[name].settings.show_commit_url,
+            site_url,
+            name in ours.projects,
+        ): each
         for name, each in findings.items()
     }
 

@@ -13,8 +13,12 @@ from stepwatch.config.settings import StepwatchSettings
 from stepwatch.errors import UsageError
 from stepwatch.jobs.detect import Results, detect, detect_each, keep_ids, warn_of_skipped_files
 from stepwatch.parallel import usable_cores
+from stepwatch.report.origin import Origin
 from stepwatch.report.site.building import publish_site
 from stepwatch.report.site.project import SiteProject
+from stepwatch.store.files import as_text
+
+_PLAIN_FOLDERS = ("results", ".asv", "asv", "asv_bench", "benchmarks")
 
 
 def site_folder(project: Project | None, out: Path | None) -> Path:
@@ -31,10 +35,17 @@ def publish_folder(results: Results, out: Path | None) -> Path:
     if project := results.project:
         name = project.settings.project
         return publish_findings({name: project}, {name: findings}, out)
-    name = next((batch.project for batch in findings.table.history.batches), "Benchmarks")
+    name = next((batch.project for batch in findings.table.history.batches), "")
     warn_of_skipped_files(findings.table.history)
-    watched = SiteProject(name, findings, commit_url="", listed=False)
+    title = "" if name else _title_of(results.store.folder)
+    watched = SiteProject(Origin(name or "Benchmarks", findings.table), findings, title)
     return publish_site([watched], site_folder(None, out), "", results.store.workers)
+
+
+def _title_of(folder: Path) -> str:
+    """The nearest folder whose name says more than that it holds results."""
+    names = reversed(folder.resolve().parts[1:])
+    return next((as_text(x) for x in names if x.lower() not in _PLAIN_FOLDERS), "Benchmarks")
 
 
 def publish(projects: Mapping[str, Project], repo: Path | None, out: Path | None) -> Path:
@@ -50,6 +61,7 @@ def publish_findings(
 ) -> Path:
     """The first of `projects` says where the site goes, whether or not it has findings."""
     first, watched = next(iter(projects.values())), []
+    site_url = first.settings.stepwatch.notify.site_url or ""
     for name in (name for name in projects if name in findings):
         project = projects[name]
         warn_of_skipped_files(findings[name].table.history)
@@ -58,10 +70,9 @@ def publish_findings(
             Path.cwd(),
             name,
         )
-        watched.append(
-            SiteProject(name, findings[name], project.settings.show_commit_url, not is_own)
-        )
-    site_url = first.settings.stepwatch.notify.site_url or ""
+        commit_url = project.settings.show_commit_url
+        origin = Origin(name, findings[name].table, commit_url, site_url, listed=not is_own)
+        watched.append(SiteProject(origin, findings[name]))
     return publish_site(watched, site_folder(first, out), site_url, usable_cores())
 
 

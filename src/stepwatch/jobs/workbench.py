@@ -69,8 +69,8 @@ class Workbench:
         project = self.project
         header = project.results_dir, self.machine, project.settings.project, fingerprint()
         if share is None:
-            return BatchLog(*header)
-        log = BatchLog(*header, share.shard, share.split)
+            return BatchLog(*header, given=project.given_flags)
+        log = BatchLog(*header, share.shard, share.split, project.given_flags)
         log.begin()  # A shard with nothing to do must not look missing.
         return log
 

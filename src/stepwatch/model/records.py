@@ -255,3 +255,5 @@ class Batch(Record, frozen=True):
     fingerprint: dict[str, str]
     shard: Shard | None = None
     split: Split | None = None
+    given: tuple[str, ...] = ()
+    """The flags that named its benchmarks, in place of a config's."""

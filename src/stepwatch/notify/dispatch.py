@@ -13,7 +13,7 @@ from stepwatch.notify.http import DeliveryError
 from stepwatch.notify.issues import Issues
 from stepwatch.notify.messages import news_for_slack
 from stepwatch.notify.webhook import Webhook
-from stepwatch.report.formats.incident_markdown import Origin
+from stepwatch.report.origin import Origin
 from stepwatch.store.notices import Ledger, Notice
 
 GITHUB = "github"

@@ -14,7 +14,8 @@ from stepwatch.analysis.incidents.matching import matches
 from stepwatch.analysis.recording import identity_in
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.records import digest
-from stepwatch.report.formats.incident_markdown import Origin, incident_title
+from stepwatch.report.formats.incident_markdown import incident_as_markdown, incident_title
+from stepwatch.report.origin import Origin
 from stepwatch.store.identities import Fate
 from stepwatch.store.notices import Notice
 
@@ -160,7 +161,7 @@ def _describe(origin: Origin, incident: Incident, previous: Notice | None) -> No
         machine=incident.lead.series.setting.machine,
         seen_between=(incident.lead.before.id, incident.lead.after.id),
         title=incident_title(incident, origin.project),
-        report=digest(origin.report(incident)),
+        report=digest(incident_as_markdown(incident, origin)),
         culprit=_name_of(culprit, known) if culprit else known,
         size=incident.size,
         issue=previous.issue if previous else None,

@@ -13,6 +13,7 @@ from stepwatch.notify.github import GitHub, Post
 from stepwatch.notify.http import DeliveryError
 from stepwatch.notify.messages import news_as_markdown
 from stepwatch.report.formats.gfm import code
+from stepwatch.report.formats.incident_markdown import incident_as_markdown
 from stepwatch.store.notices import FORMAT, Notice
 
 _MARKER = re.compile(r"<!-- stepwatch incident (\d{1,9}) ([A-Za-z0-9+/=]+) -->\s*")
@@ -107,7 +108,7 @@ def _body(news: News, old: str) -> str:
         for action in ("accept", "dismiss")
     )
     return (
-        f"{marker}\n\n{news.origin.report(news.incident)}\n"
+        f"{marker}\n\n{incident_as_markdown(news.incident, news.origin)}\n"
         f"stepwatch rewrites this text, and closes the issue once it measures a fix. "
         f"To live with the change, run {accept}. For a false alarm, run {dismiss}.\n"
     )

@@ -10,7 +10,6 @@ from stepwatch.notify.due import News
 from stepwatch.report import wording
 from stepwatch.report.explanation import sentence
 from stepwatch.report.formats import gfm
-from stepwatch.report.formats.incident_markdown import revision_url
 from stepwatch.report.notify import held_in_words
 
 _SLACK_LIMIT = 4000  # Slack splits a longer message, wherever that may fall.
@@ -48,7 +47,7 @@ def _lines(news: News, markup: _Markup) -> Iterator[str]:
     incident, code = news.incident, markup.code
 
     def linked(revision: Revision) -> str:
-        return markup.link(code(revision.label), revision_url(revision, news.origin.commit_url))
+        return markup.link(code(revision.label), news.origin.revision_url(revision))
 
     if incident is None:
         assert news.former

@@ -9,6 +9,7 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.report import wording
 from stepwatch.report.formats.terminal import columns, line
+from stepwatch.report.incident_view import IncidentView
 from stepwatch.store.series import Series
 
 _ALARMS_SHOWN = 20
@@ -50,27 +51,28 @@ def incident_summary(
     subject = "" if incident.gradual else incident.after.subject
     yield title + line(f"  [{incident.id}]  {subject}".rstrip(), "not bold dim")
 
-    changes = incident.changes[: None if everything else wording.CHANGES_SHOWN]
+    view = IncidentView(incident)
+    changes = view.rows[: None if everything else wording.CHANGES_SHOWN]
     spared = incident.unchanged[: None if everything else wording.UNCHANGED_SHOWN]
     rows = []
-    for change in changes:
-        words, today = wording.change_in_words(change), wording.state_of_row(change, incident)
-        where = _where(change.series, name_settings)
-        rows.append([wording.row_label(change), words, wording.levels(change), today, where])
+    for row in changes:
+        change, where = row.change, _where(row.change.series, name_settings)
+        words = wording.change_in_words(change), wording.levels(change), row.course
+        rows.append([wording.row_label(change), *words, where])
     for each in spared:
         where = _where(each.series, name_settings)
         rows.append([each.series.row.label, wording.no_change_in_words(each), "", "", where])
     for moved, text in zip_longest(changes, columns(rows)):
         yield line(text)
-        if moved and (counters := wording.counters_in_words(incident, moved)):
-            yield line(f"      {counters}", "dim")
+        if moved and moved.counters:
+            yield line(f"      {moved.counters}", "dim")
     if hidden := len(incident.changes) - len(changes):
         yield line(f"  and {hidden} more that changed", "dim")
     if hidden := len(incident.unchanged) - len(spared):
-        yield line(f"  and {hidden} more with no change found", "dim")
-    if standing := wording.standing_in_words(incident):
-        yield line(f"  Today: {standing}.")
-    yield from (line(f"  {remark}") for remark in wording.remarks_on(incident))
+        yield line(f"  and {hidden} more that are level, or too noisy to tell", "dim")
+    if view.today:
+        yield line(f"  {view.today_title}: {view.today}.")
+    yield from (line(f"  {remark}") for remark in (view.finding(), *view.remarks()) if remark)
 
 
 def _where(series: Series, wanted: bool) -> str:

@@ -163,7 +163,7 @@ def standing_in_words(incident: Incident) -> str:
     # What came back is another incident, and so is today's value.
     if not (change and change.now) or incident.came_back or incident.is_artefact:
         return ""
-    row = "" if change is incident.lead else f"{row_label(change)} "
+    row = f"{row_label(change)} " * (row_label(change) != row_label(incident.lead))
     how = ""
     if change.now.measured and change.now.ratio:
         # Today's runner may be another than the step's, so give both of today's values.
@@ -177,12 +177,6 @@ def standing_in_words(incident: Incident) -> str:
     if incident.fixed_at and change.now.regressed_again:
         course = f"fixed, and after a later regression {now_in_words(change)}"
     return f"{row}{course}: {value_now(change)}{name}{how}"
-
-
-def state_of_row(change: Change, incident: Incident) -> str:
-    if incident.fixed_at:
-        return ""
-    return f"fixed at {change.fixed_at.label}" if change.fixed_at else now_in_words(change)
 
 
 def part_in_words(part: Part, change: Change) -> str:
@@ -269,58 +263,8 @@ def state_in_words(incident: Incident) -> str:
     return ", ".join(parts)
 
 
-def split_in_words(incident: Incident) -> str:
-    return f"It was split from [{incident.split_from}]."
-
-
-def remarks_on(incident: Incident) -> list[str]:
-    remarks = []
-    if culprit := incident.culprit:
-        names = ", ".join(suspect.function for suspect in culprit.explanation.suspects[:2])
-        remarks.append(
-            f"Bisection found {culprit_in_words(culprit)}{f': see {names}' if names else ''}."
-        )
-    if incident.unchecked:
-        rows = some_of(map(row_label, incident.unchecked))
-        remarks.append(f"Not yet checked against this culprit: {rows}.")
-    if incident.gradual:
-        parts = parts_in_words(incident.lead)
-        largest = f"The largest parts: {parts}." if parts else "No part stands out from the noise."
-        remarks.append(f"No single step accounts for it. {largest}")
-    if incident.split_from:
-        remarks.append(split_in_words(incident))
-    if (first := incident.return_of) and first.fixed_at:
-        remarks.append(
-            f"It has come back: first seen at {first.after.label} [{first.id}], "
-            f"and fixed at {first.fixed_at.label}."
-        )
-    if incident.eased_at and not incident.lead.lingers_on:
-        remarks.append(f"A part of it was taken back at {incident.eased_at.label}.")
-    if incident.span != (incident.before, incident.after):
-        remarks.append(f"Noise blurs its place: it lies within {span(*incident.span)}.")
-    if incident.dependencies:
-        alone = incident.cause == "dependencies"
-        opening = "The dependencies did it" if alone else "Dependencies differ too"
-        remarks.append(f"{opening}: {dependencies_in_words(incident)}.")
-    elif incident.cause == "unknown" and incident.lead.difference:
-        remarks.append(
-            f"The runner cannot be ruled out. `stepwatch bisect {incident.id}` settles it."
-        )
-    if branches := [change.lingers_on for change in incident.changes if change.lingers_on]:
-        remarks.append(f"It was fixed, but not on {some_of(branches)}.")
-    if incident.is_bad and incident.state == "open" and not incident.current:
-        remarks.append(NO_LONGER_MEASURED)
-    if incident.unconfirmed:
-        remarks.append("It is not announced until a second measurement confirms it.")
-    if incident.outgrown and incident.outgrown.state != "open":
-        remarks.append(f"It was {incident.outgrown.state} when it seemed far smaller.")
-    if incident.decision and incident.decision.note:
-        remarks.append(f"Note: {incident.decision.note}")
-    return remarks
-
-
 def headline(findings: Findings) -> str:
-    scope = counted(len(findings.timeline.revisions), "revision")
+    scope = counted(len(findings.timeline.watched or findings.timeline.revisions), "revision")
     if findings.alarms:
         return f"{counted(len(findings.alarms), 'open regression')} in {scope}."
     if not any(series.points > 1 for series in findings.table.all_series()):

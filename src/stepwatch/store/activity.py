@@ -26,6 +26,8 @@ class Run(NamedTuple):
     build_seconds: float | None
     file: FileCells | None = None
     """Where stock asv measured it."""
+    as_anchor: bool = False
+    """Whether it was only ever a partner, or a stop of a bisection."""
 
 
 def hardware_in(details: Mapping[str, Any]) -> str:
@@ -52,9 +54,12 @@ class Activity:
         """A number for the batch of each moment. Zero where the moment is not known."""
         return np.searchsorted(self._beginnings, started, side="right")
 
-    def logged_hardware(self, started: int) -> str:
+    def logged_batch(self, started: int) -> Batch | None:
         later = bisect.bisect_right(self._logged, started, key=lambda batch: batch.started)
-        return hardware_in(self._logged[later - 1].fingerprint) if later else ""
+        return self._logged[later - 1] if later else None
+
+    def logged_hardware(self, started: int) -> str:
+        return hardware_in(batch.fingerprint) if (batch := self.logged_batch(started)) else ""
 
     def imported_hardware(self, started: int) -> str:
         """An imported run is a batch that begins at the very moment of its values."""

@@ -131,6 +131,14 @@ class History:
             return _known_by_name(row)
         return versions.get(row.version) or next(reversed(versions.values()))
 
+    def offered(self, setting: Setting, revision: str) -> set[str] | None:
+        """The labels of the rows that the suite had there. None if that is unknown."""
+        attempts = self.attempts.get(setting, {}).get(revision)
+        if not attempts or attempts[-1].failures:
+            return None
+        suite = self.suites.get(attempts[-1].suite or "")
+        return {row.label for benchmark in suite for row in benchmark.rows()} if suite else None
+
     def skip(self, path: Path, reason: str) -> None:
         """A file is named once, with its first fault."""
         if not self.skipped_files or self.skipped_files[-1].path != as_text(path):

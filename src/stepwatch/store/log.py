@@ -93,9 +93,12 @@ class BatchLog:
         fingerprint: dict[str, str],
         shard: Shard | None = None,
         split: Split | None = None,
+        given: tuple[str, ...] = (),
     ) -> None:
         name = unique_name()
-        self.batch = Batch(name, machine, now(), project, __version__, fingerprint, shard, split)
+        self.batch = Batch(
+            name, machine, now(), project, __version__, fingerprint, shard, split, given
+        )
         self.path = results_dir / machine / "batches" / f"{name}.jsonl"
         self._parts, self._size = [self.path], 0
         self._declared: set[str] = set()

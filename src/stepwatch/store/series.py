@@ -100,6 +100,10 @@ class Table:
         for each in self.series.values():
             yield from each
 
+    def watched(self, setting: Setting) -> list[str]:
+        """Its revisions, without those that have only anchors' rounds, as a bisection leaves."""
+        return [self.revisions[i] for i, run in self.runs[setting].items() if not run.as_anchor]
+
     @cached_property
     def numbers(self) -> dict[str, int]:
         """Of the revisions, by their ids."""

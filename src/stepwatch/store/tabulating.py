@@ -131,10 +131,13 @@ def _from_logs(table: Table, setting: Setting, index: SegmentIndex) -> dict[Row,
     ours = columns.detail_is("launch", "fork") | columns.detail_is("launch", "fresh")
     latest = np.zeros((2, len(table.revisions)), np.int64)
     of_any = np.zeros(len(table.revisions), np.int64)
+    own = np.zeros(len(table.revisions), np.bool_)
+    own[[*table.runs[setting]]] = True  # Stock asv's.
     for cells in found.values():
         details = fields["details"][cells.last]
         at = columns.detail("anchor")[details], cells.keys
         latest[at] = np.maximum(latest[at], cells.started() * ours[details])
+        own[cells.keys] |= columns.detail_is("anchor", False)[details]
         of_any[cells.keys] = np.maximum(of_any[cells.keys], cells.started())
     activity = table.activity[setting.machine]
     for number in (table.numbers[revision] for revision in revisions):
@@ -142,7 +145,7 @@ def _from_logs(table: Table, setting: Setting, index: SegmentIndex) -> dict[Row,
             hardware = activity.logged_hardware(started)
         else:
             hardware = activity.imported_hardware(int(of_any[number]))
-        table.runs[setting][number] = Run(hardware, None)
+        table.runs[setting][number] = Run(hardware, None, as_anchor=not own[number])
     return found
 
 

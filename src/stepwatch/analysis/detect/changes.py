@@ -57,7 +57,7 @@ class Change:
     last: Revision
     """The last revision at which the series was measured or checked."""
     retired: bool
-    """Whether it has left the suite, or many later revisions were measured without it."""
+    """Whether it has left the suite, or was left behind by many or far later revisions."""
     seen: int
     """The time at which both sides had first been measured."""
     threshold: float
@@ -94,6 +94,12 @@ class Change:
     @property
     def benchmarks(self) -> set[str]:
         return {self.series.row.benchmark, *self.other_names}
+
+    @property
+    def is_watched(self) -> bool:
+        """False if only a bisection went there, so that its last value is not today's."""
+        rounds = self.series.standing(self.last.id)
+        return not rounds or not all(each.anchor for each in rounds)
 
     @property
     def is_counter(self) -> bool:

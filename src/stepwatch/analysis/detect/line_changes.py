@@ -62,7 +62,7 @@ class LineJudge:
         found, runner = LineFindings(), Runner(self.line, self.table)
         judged: list[tuple[Verdicts, Detected, list[Change]]] = []
         rows: list[RowHistory] = []
-        offered = self._offered()
+        offered = self.table.history.offered(self.line.setting, self.line.revisions[-1].id)
         for label, versions in self._detected(runner, workers).items():
             changes: list[Change] = []
             for track, detected in versions:
@@ -127,15 +127,6 @@ class LineJudge:
         ):
             by_label[series.row.label].append((track_of(series), detected))
         return by_label
-
-    def _offered(self) -> set[str] | None:
-        """The labels of the rows that the suite has at the newest revision. None if unknown."""
-        history = self.table.history
-        attempts = history.attempts.get(self.line.setting, {}).get(self.line.revisions[-1].id)
-        if not attempts or attempts[-1].failures:
-            return None
-        suite = history.suites.get(attempts[-1].suite or "")
-        return {row.label for benchmark in suite for row in benchmark.rows()} if suite else None
 
     def _has_ended(self, row: RowHistory, offered: set[str] | None) -> bool:
         if offered is not None:

@@ -4,20 +4,17 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from packaging.version import Version
-
 from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.analysis.incidents.attribution import Attribution, Evidence
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.package_diff import package_changes
-from stepwatch.model.records import VALUE, Lock, Revision
+from stepwatch.model.records import VALUE, Lock
 from stepwatch.store.history import History
 
 _FAINT_BUT_MANY = 3
 _VAGUE = 3
-_RETIRED_AFTER = 90 * 86_400_000
 
 
 @dataclass(eq=False)
@@ -53,8 +50,6 @@ def group_incidents(
     siblings: dict[tuple[object, ...], list[NoChange]] = defaultdict(list)
     for each in unchanged:
         siblings[_family(each)].append(each)
-    # Commits retire commits, and not a release that is still the latest.
-    newest = {x.package: x.date for x in sorted(timeline.revisions.values(), key=_succession)}
 
     incidents = []
     evidence = {c: attribution.about(c) for c in changes if c.matters and not c.is_counter}
@@ -92,10 +87,7 @@ def group_incidents(
                     for change in members
                     if culprit and not evidence[change].culprit and _could_be_other(change, culprit)
                 ],
-                current=any(
-                    not c.retired and newest[c.last.package] - c.last.date < _RETIRED_AFTER
-                    for c in members
-                ),
+                current=not all(change.retired for change in members),
             )
         )
     _link_returns(incidents)
@@ -207,8 +199,3 @@ def _link_returns(incidents: Sequence[Incident]) -> None:
         first = max(earlier, key=earlier.count, default=None)
         if first and first.fixed_at and 2 * earlier.count(first) > len(incident.changes):
             incident.return_of, first.came_back = first, incident
-
-
-def _succession(revision: Revision) -> tuple[Version, int]:
-    """A late patch of an old release does not follow the newer ones."""
-    return Version(revision.version or "0"), revision.date

@@ -53,6 +53,8 @@ class Incident:
     came_back: "Incident | None" = None
     unconfirmed: bool = False
     """Whether it waits for a night to measure it again, and is not announced until then."""
+    releases: tuple[Revision | None, Revision | None] = (None, None)
+    """The last measured release or tag without it, and the first with it."""
 
     @property
     def lead(self) -> Change:
@@ -74,18 +76,20 @@ class Incident:
     def watched(self) -> list[Change]:
         """Its changes, with those on another line unless only a bisection went there."""
         others = (change for each in self.absorbed for change in each.changes)
-        return [*self.changes, *filter(_is_watched, others)]
+        return [*self.changes, *(each for each in others if each.is_watched)]
 
     @property
     def worst_now(self) -> Change | None:
         """The change that says where it stands: the lead, or else the largest that is left."""
         known = [each for each in self.watched if each.now]
-        left = [each for each in known if not each.fixed_at and not self.fixed_at] or known
+        known = [each for each in known if each.is_watched and not each.retired] or known
+        is_fixed = bool(self.fixed_at)
+        left = [each for each in known if bool(each.fixed_at) == is_fixed] or known
         return self.lead if self.lead in left else max(left, key=_size_now, default=None)
 
     def absorb(self, other: "Incident") -> None:
         self.absorbed += [other, *other.absorbed]
-        self.current |= other.current and any(map(_is_watched, other.changes))
+        self.current |= other.current and any(each.is_watched for each in other.changes)
         self.decision = self.decision or other.decision
 
     @property
@@ -168,11 +172,6 @@ def ranked(incidents: Sequence[Incident]) -> list[Incident]:
             -i.weight,
         ),
     )
-
-
-def _is_watched(change: Change) -> bool:
-    rounds = change.series.standing(change.last.id)
-    return not rounds or not all(each.anchor for each in rounds)
 
 
 def _size_now(change: Change) -> float:

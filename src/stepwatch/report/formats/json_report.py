@@ -8,8 +8,9 @@ from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.job_results.rehearsal import Rehearsal
-from stepwatch.model.records import JsonObject
+from stepwatch.model.records import JsonObject, Revision
 from stepwatch.report.formats.bisect_json import culprit_report
+from stepwatch.report.incident_view import IncidentView
 from stepwatch.store.recorder import Failed, Recorder
 from stepwatch.store.series import Series
 from stepwatch.verdicts.size_families import other_params
@@ -102,7 +103,13 @@ def _change(change: Change) -> JsonObject:
         "failure": msgspec.structs.asdict(change.failure) if change.failure else None,
         **_course(change),
         "now": _now(change),
+        "fixed_at": _name(change.fixed_at),
+        "eased_at": None if change.fixed_at else _name(change.eased_at),
     }
+
+
+def _name(revision: Revision | None) -> str | None:
+    return revision.name if revision else None
 
 
 def _course(change: Change) -> JsonObject:
@@ -118,7 +125,7 @@ def _now(change: Change | None) -> JsonObject | None:
     if not (change and (now := change.now)):
         return None
     numbers = {"ratio": now.ratio, "value": now.value, "measured": now.measured}
-    numbers |= {"in_doubt": now.in_doubt}
+    numbers |= {"in_doubt": now.in_doubt, "regressed_again": now.regressed_again}
     return {**_series(now.series), "revision": now.revision.name, **numbers}
 
 
@@ -129,6 +136,7 @@ def _no_change(level: NoChange) -> JsonObject:
         "after": level.after.name,
         "ratio": level.difference.ratio,
         "interval": level.difference.interval,
+        "too_noisy": level.suspect,
     }
 
 
@@ -139,6 +147,7 @@ def incident_report(incident: Incident) -> JsonObject:
         "kind": incident.kind,
         "cause": incident.cause,
         "state": incident.state,
+        "status": IncidentView(incident).status,
         "before": incident.before.name,
         "after": incident.after.name,
         "range": [revision.name for revision in incident.span],
@@ -148,7 +157,9 @@ def incident_report(incident: Incident) -> JsonObject:
         "interval": lead.difference.interval if lead.difference else None,
         "benchmarks": incident.benchmarks,
         "unchanged": [_no_change(each) for each in incident.unchanged],
-        "fixed_at": incident.fixed_at.name if incident.fixed_at else None,
+        "releases": [each and each.label for each in incident.releases],
+        "fixed_at": _name(incident.fixed_at),
+        "eased_at": _name(incident.eased_at),
         "came_back_at": incident.came_back.after.name if incident.came_back else None,
         "return_of": incident.return_of.id if incident.return_of else None,
         "note": incident.decision.note if incident.decision else "",

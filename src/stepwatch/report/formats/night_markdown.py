@@ -9,13 +9,14 @@ from stepwatch.job_results.notified import Notified
 from stepwatch.report import wording
 from stepwatch.report.formats.gfm import block, code, fitted, folded, link, table
 from stepwatch.report.formats.incident_markdown import (
-    Origin,
     change_as_markdown,
     culprit_as_markdown,
+    incident_as_markdown,
     revision_link,
 )
 from stepwatch.report.news import endings, news_in_words, sections_of
 from stepwatch.report.notify import notified_lines
+from stepwatch.report.origin import Origin
 
 _TABLE_LIMIT = 50_000
 
@@ -39,7 +40,7 @@ def job_summary(
             yield "### Notifications\n\n" + block(lines)
         for origin, found in findings.items():
             for incident in found.alarms:
-                yield folded(f"Incident {incident.id}", origin.report(incident))
+                yield folded(f"Incident {incident.id}", incident_as_markdown(incident, origin))
 
     return fitted(parts(), limit)
 
@@ -63,6 +64,6 @@ def _row(incident: Incident, origin: Origin) -> list[str]:
         code(incident.lead.series.row.label),
         change_as_markdown(incident.lead),
         wording.now_in_words(incident.worst_now or incident.lead),
-        " → ".join(revision_link(each, origin.commit_url) for each in incident.span),
-        culprit_as_markdown(incident.culprit, origin.commit_url) if incident.culprit else cause,
+        " → ".join(revision_link(each, origin) for each in incident.span),
+        culprit_as_markdown(incident.culprit, origin) if incident.culprit else cause,
     ]

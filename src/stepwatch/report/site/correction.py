@@ -5,6 +5,7 @@ revision to the next, so the correction cannot wander.
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from stepwatch.stats.robust import MAD_TO_SIGMA, Values, median, row_medians
 from stepwatch.store.activity import Activity
 from stepwatch.store.series import Series
 
+RECENT = 30
 _MOST_WITNESSES = 40
 _ROWS_PER_WITNESS = 3
 
@@ -28,14 +30,17 @@ class Correction:
         started, jumps = np.full_like(logs, np.nan), []
         for number, rows in enumerate(witnesses):
             residuals = [_residuals(sheet, series) for series in rows]
-            jumps.append(np.abs(np.diff(residuals[0][np.isfinite(residuals[0])])))
+            known = residuals[0][np.isfinite(residuals[0]) & sheet.watched]
+            is_current = len(sheet.revisions) - sheet.ends[rows[0]] <= RECENT
+            jumps.append((np.abs(np.diff(known)), is_current))
             if not is_on_gpu(rows[0]):
                 logs[:, number] = row_medians(np.column_stack(residuals))
                 points = sheet.points(rows[0])
                 started[points.positions, number] = points.started
-        scatters = [median(each) * MAD_TO_SIGMA / math.sqrt(2) for each in jumps if len(each) > 3]
-        self.noise = median(np.array(scatters)) if scatters else None
-        """The relative scatter of one stored time, in the median benchmark."""
+        self.noise = _scatter(each[-RECENT:] for each, is_current in jumps if is_current)
+        """The relative scatter of one stored time of late, in the median benchmark."""
+        self.usual_noise = _scatter(each for each, _ in jumps)
+        """The same over all of the sheet."""
         enough = np.isfinite(logs).sum(axis=1) > FEWEST_WITNESSES
         self.level = np.where(enough, row_medians(logs), np.nan)
         """A logarithm for each column, and NaN where too few benchmarks tell."""
@@ -66,6 +71,11 @@ class Correction:
         far = points.where(np.flatnonzero(distant))
         apart = self._activity.batch_at(far.started) != self._batches[far.positions]
         return far.where(apart).positions
+
+
+def _scatter(jumps: Iterable[Values]) -> float | None:
+    scatters = [median(each) * MAD_TO_SIGMA / math.sqrt(2) for each in jumps if len(each) > 3]
+    return median(np.array(scatters)) if scatters else None
 
 
 def _witnesses(sheet: Sheet) -> list[list[Series]]:

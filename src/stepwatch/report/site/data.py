@@ -15,6 +15,7 @@ from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.model.package_diff import package_changes
 from stepwatch.model.records import VALUE, JsonObject, Lock, Row, counter_unit
 from stepwatch.report import wording
+from stepwatch.report.incident_view import RowView
 from stepwatch.report.links import file_name
 from stepwatch.report.site.folder import write
 from stepwatch.report.site.growth import growth_of
@@ -38,11 +39,8 @@ def write_data(projects: Sequence[SiteProject], folder: Path) -> None:
             provide(f"{project.key}/{name}", content)
 
 
-def release_columns(sheet: Sheet) -> list[int]:
-    return [x for x, revision in enumerate(sheet.revisions) if revision.package or revision.tags]
-
-
 def _project(project: SiteProject) -> JsonObject:
+    origin = project.origin
     lines = [
         {
             "id": sheet.address,
@@ -51,15 +49,18 @@ def _project(project: SiteProject) -> JsonObject:
             "branch": sheet.title,
             "package": sheet.revisions[-1].package,
             "revisions": len(sheet.revisions),
-            "releases": len(release_columns(sheet)),
+            "releases": len(sheet.releases),
+            "watched": sheet.is_watched,
+            "retired": project.findings.timeline.is_left_behind(sheet.revisions[-1]),
+            "flags": origin.flags_of_line(sheet.line.setting, sheet.revisions[-1].package),
         }
         for sheet in project.sheets
     ]
     return {
         "key": project.key,
-        "name": project.name,
-        "commitUrl": project.commit_url,
-        "listed": project.listed,
+        "name": project.title,
+        "commitUrl": origin.commit_url,
+        "listed": origin.listed,
         "lines": lines,
     }
 
@@ -82,7 +83,7 @@ class _Files:
             for start in range(0, len(sheet.revisions), _COLUMNS_IN_A_FILE):
                 part = sheet.cells[:, start : start + _COLUMNS_IN_A_FILE]
                 yield f"columns/{sheet.address}-{start}", _encoded(part)
-            releases = release_columns(sheet)
+            releases = sheet.releases
             table: JsonObject = {"rows": [*rows.values()], "width": _COLUMNS_IN_A_FILE}
             table |= {"releases": releases, "releaseCells": _encoded(sheet.cells[:, releases])}
             yield f"rows/{sheet.address}", table
@@ -93,7 +94,7 @@ class _Files:
         correction = self._project.corrections[sheet]
         return {
             "revisions": [[r.name, r.label, r.date, r.subject] for r in sheet.revisions],
-            "releases": release_columns(sheet),
+            "releases": sheet.releases,
             "runner": _encoded(correction.level) if correction.known else None,
             "events": [*self._hardware_events(sheet), *self._lock_events(sheet)],
         }
@@ -127,6 +128,8 @@ class _Files:
             "changes": self._changes(sheet, series, VALUE),
             "growthChanges": self._changes(sheet, series, GROWTH),
             "doubts": [x for x in doubts if x],
+            "levels": sheet.levels(series),
+            "flags": self._project.origin.flags_of_series(series),
         }
 
     def _changes(self, sheet: Sheet, series: Series, metric: str) -> list[JsonObject]:
@@ -146,7 +149,9 @@ class _Files:
             "size": change.difference and change.difference.size,
             "ratio": change.ratio,
             "interval": change.difference and change.difference.interval,
+            "levels": change.levels,
             "text": wording.change_in_words(change),
+            "course": incident and RowView(change, incident).course,
             "incident": incident and self._project.incident_page(incident),
         }
 

@@ -1,15 +1,17 @@
 """One project as the site shows it: its sheets, its addresses and its commands."""
 
 from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
 from urllib.parse import quote, urlencode
 
 from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.model.records import Revision
-from stepwatch.report.formats import incident_markdown
 from stepwatch.report.formats.gfm import is_web
 from stepwatch.report.links import file_name, incident_path
+from stepwatch.report.origin import Origin
 from stepwatch.report.site.correction import Correction
 from stepwatch.report.site.sheets import Sheet
 from stepwatch.store.series import Series
@@ -17,11 +19,12 @@ from stepwatch.verdicts.size_families import other_params
 
 
 class SiteProject:
-    def __init__(self, name: str, findings: Findings, commit_url: str, listed: bool) -> None:
-        """`listed` says that commands reach the project with --project."""
-        self.name, self.findings, self.listed = name, findings, listed
-        self.key = file_name(name)
-        self.commit_url = commit_url if is_web(commit_url) else ""
+    def __init__(self, origin: Origin, findings: Findings, title: str = "") -> None:
+        """A `title` is for a store that names no project. Its addresses do not depend on it."""
+        self.findings, self.name, self.is_named = findings, origin.project, not title
+        self.title, self.key = title or self.name, file_name(self.name)
+        commit_url = origin.commit_url if is_web(origin.commit_url) else ""
+        self.origin = replace(origin, project=self.title, commit_url=commit_url)
         table = findings.table
         self.history = table.history
         sheets = (
@@ -64,7 +67,17 @@ class SiteProject:
     def series_page(self, series: Series, sheet: Sheet | None, all_sizes: bool = False) -> str:
         own = other_params(series.benchmark, series.row) if all_sizes else series.params
         params = {f"p.{name}": value for name, value in own.items()}
+        if len(self._shapes[series.row.benchmark]) > 1:
+            params["shape"] = ", ".join(series.params)
         return self.benchmark_page(series.row.benchmark, sheet, **params)
+
+    @cached_property
+    def _shapes(self) -> dict[str, set[tuple[str, ...]]]:
+        """The names of each benchmark's parameters, as they have been over time."""
+        shapes: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+        for series in self.findings.table.all_series():
+            shapes[series.row.benchmark].add(tuple(series.params))
+        return shapes
 
     def compare_page(self, incident: Incident) -> str:
         before, after = incident.span
@@ -72,20 +85,27 @@ class SiteProject:
         query = {"project": self.key, "line": line, "a": before.name, "b": after.name}
         return "compare.html?" + urlencode(query)
 
-    def revision_url(self, revision: Revision) -> str:
-        return incident_markdown.revision_url(revision, self.commit_url)
-
     def diff_url(self, before: Revision, after: Revision) -> str:
         """The address of the diff, as on GitHub, GitLab and Gitea. Empty if it is unknown."""
-        if before.package or after.package or not self.commit_url.endswith("/commit/"):
+        url = self.origin.commit_url
+        if before.package or after.package or not url.endswith("/commit/"):
             return ""
-        return f"{self.commit_url.removesuffix('commit/')}compare/{before.id}...{after.id}"
+        return f"{url.removesuffix('commit/')}compare/{before.id}...{after.id}"
 
-    def command(self, *arguments: str) -> str:
-        return incident_markdown.Origin(self.name, listed=self.listed).command(*arguments)
+    @property
+    def identity(self) -> object:
+        """What tells it from other projects, now and as results are added."""
+        if self.is_named:
+            return self.name
+        table = self.findings.table
+        firsts = ((series, int(series.started.argmin())) for series in table.all_series())
+        cells = (
+            (int(x.started[i]), table.revisions[x.revisions[i]], *x.setting) for x, i in firsts
+        )
+        return min(cells, default=None)
 
 
-def _prominence(sheet: Sheet) -> tuple[bool, bool, bool, int]:
+def _prominence(sheet: Sheet) -> tuple[bool, bool, bool, bool, int]:
     """Sort key: lines that are still measured first, and a trunk before its branches."""
-    line = sheet.line
-    return line.removed, line.merged, bool(line.own_from), -sheet.last_started
+    line, is_visited = sheet.line, not sheet.is_watched
+    return line.removed, is_visited, line.merged, bool(line.own_from), -sheet.last_started

@@ -3,12 +3,13 @@
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 from markupsafe import Markup
 
+from stepwatch.analysis.timeline import RETIRED_AFTER_TIME
 from stepwatch.report import wording
 from stepwatch.report.site.project import SiteProject
 from stepwatch.report.site.sparkline import sparkline
@@ -42,6 +43,8 @@ class MachineStatus:
     revisions: int
     environments: int
     noise: float | None
+    """Of late."""
+    usual_noise: float | None
     swing: float | None
     """By how much the runner's own speed differs between its fast and its slow runs."""
     speed: Markup
@@ -50,12 +53,27 @@ class MachineStatus:
     """With how many revisions each kind measured."""
     shared_gpu: int
     """How many rounds found another process on the card."""
+    is_retired: bool = False
+    """Whether other runners have gone on without it for so long that its silence is no news."""
+    is_replaced: bool = False
+    """Whether it is retired, and one of those measures its project."""
 
 
 def machine_statuses(projects: Sequence[SiteProject]) -> list[MachineStatus]:
-    return [
-        _machine_status(project, machine) for project in projects for machine in project.machines
-    ]
+    """Those that were replaced come last."""
+    found = [_machine_status(project, name) for project in projects for name in project.machines]
+    newest = max((each.last for each in found), default=0)
+    found = [replace(each, is_retired=_is_retired(each, newest)) for each in found]
+    measured = {each.project for each in found if not each.is_retired}
+    found = [replace(x, is_replaced=x.is_retired and x.project in measured) for x in found]
+    return sorted(found, key=lambda each: each.is_replaced)
+
+
+def _is_retired(runner: MachineStatus, newest: int) -> bool:
+    if runner.last:
+        return newest - runner.last >= RETIRED_AFTER_TIME
+    sheets, timeline = runner.project.machines[runner.machine], runner.project.findings.timeline
+    return all(timeline.is_left_behind(sheet.revisions[-1]) for sheet in sheets)
 
 
 def _machine_status(project: SiteProject, machine: str) -> MachineStatus:
@@ -68,7 +86,8 @@ def _machine_status(project: SiteProject, machine: str) -> MachineStatus:
     last = max(*(sheet.last_started for sheet in sheets), *(b.started for b in batches), 0)
     fullest = max(sheets[0].rows, key=lambda series: len(series.started))
     moments = [last, *fullest.started.tolist(), *(batch.started for batch in batches)]
-    correction = project.corrections[sheets[0]]
+    corrections = [project.corrections[sheet] for sheet in sheets]
+    correction = next((each for each in corrections if each.noise is not None), corrections[0])
     levels = correction.level[np.isfinite(correction.level)]
     swing = float(np.expm1(np.ptp(np.quantile(levels, (0.05, 0.95))))) if len(levels) else 0
     runs = [run for setting in settings for run in table.runs[setting].values()]
@@ -78,9 +97,10 @@ def _machine_status(project: SiteProject, machine: str) -> MachineStatus:
         machine,
         last,
         quiet_from=last + _allowed_silence(moments),
-        revisions=len({number for setting in settings for number in table.runs[setting]}),
+        revisions=len({name for setting in settings for name in table.watched(setting)}),
         environments=len(settings),
         noise=correction.noise,
+        usual_noise=correction.usual_noise,
         swing=swing or None,
         speed=sparkline(np.exp(correction.level)) if swing else Markup(),
         details=_details(batches[-1].fingerprint) if batches else {},

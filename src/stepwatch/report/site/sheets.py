@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.timeline import Line, Points
 from stepwatch.model.records import VALUE, Revision, digest
-from stepwatch.stats.robust import Values
+from stepwatch.stats.robust import Values, median
 from stepwatch.store.series import Series, Table
 
 FAILED, SKIPPED = np.inf, -np.inf
@@ -30,6 +31,11 @@ class Sheet:
         self.rows: dict[Series, int] = {}
         self.ends: dict[Series, int] = {}
         """The column of each series' last cell."""
+        runs = table.runs[line.setting]
+        self.watched = np.array(
+            [not runs[i].as_anchor for i in line.numbers[self.start :].tolist()]
+        )
+        """Which columns were measured for their own sake, and not only by a bisection."""
         self.last_started = 0
         series = table.series[line.setting]
         cells = np.empty((len(series), len(self.revisions)), np.float32)
@@ -38,12 +44,21 @@ class Sheet:
             if (end := int(points.positions.max(initial=-1))) >= line.own_from - self.start:
                 cells[len(self.rows)] = self._spread(points)
                 self.rows[each], self.ends[each] = len(self.rows), end
-                self.last_started = max(self.last_started, int(points.started.max()))
+                own = points.started[self.watched[points.positions]]
+                self.last_started = max(self.last_started, int(own.max(initial=0)))
         self.cells = cells[: len(self.rows)]
         self.changes: dict[tuple[Series, str], list[Change]] = defaultdict(list)
         for change in changes:
             if change.series in self.rows and self.column_of(change.after):
                 self.changes[change.series, change.metric].append(change)
+
+    @property
+    def is_watched(self) -> bool:
+        return bool(self.watched[self.line.own_from - self.start :].any())
+
+    @property
+    def releases(self) -> list[int]:
+        return [x - self.start for x in self.line.releases if x >= self.start]
 
     @property
     def title(self) -> str:
@@ -90,6 +105,17 @@ class Sheet:
         """The changes in its own value that are not the runner's."""
         changes = self.changes.get((series, VALUE), ())
         return [change for change in changes if change.difference and not change.is_artefact]
+
+    def levels(self, series: Series) -> list[tuple[int, float]]:
+        """The first column and the median of each stretch between two changes."""
+        cells = self.cells[self.rows[series]]
+        usable, starts = np.isfinite(cells), {0}
+        for change in self.changes.get((series, VALUE), ()):
+            if change.difference and (column := self.column_of(change.after)):
+                starts.add(column)
+                usable[(self.column_of(change.before) or 0) + 1 : column] = False
+        parts = ((a, cells[a:b][usable[a:b]]) for a, b in pairwise([*sorted(starts), len(cells)]))
+        return [(start, float(f"{median(values):.7g}")) for start, values in parts if len(values)]
 
     def _spread(self, points: Points) -> Values:
         cells = np.full(len(self.revisions), np.nan)

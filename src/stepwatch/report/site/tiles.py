@@ -1,11 +1,13 @@
 """How each benchmark stands on each machine, for the front page's grid."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
 
+from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.detect.track import RETIRED_AFTER
 from stepwatch.model.records import VALUE
 from stepwatch.report import wording
@@ -41,78 +43,107 @@ class Tile(NamedTuple):
     status: str
     page: str = ""
     value: str = ""
+    drawn: Series | None = None
     series: int = 0
+    params: Sequence[tuple[str, str]] = ()
+    """Each name and value that a series of it has."""
     sparkline: Markup = Markup()
 
 
+class _Standing(NamedTuple):
+    status: str
+    sheet: Sheet
+    series: Series
+    change: Change | None
+    """The one that its status rests on."""
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        change = self.change
+        size = (abs(change.now.size) if change.now else change.size) if change else 0
+        return _RANKS[self.status], -size
+
+
 def tiles_of(watched: SiteProject, machine: str) -> list[Tile]:
-    sheets = watched.machines[machine]
     names = {name for sheet in watched.sheets for name in sheet.by_benchmark}
-    doubted = {
-        each.series
-        for each in watched.findings.doubts
-        if any(each.after in sheet.revisions[-_RECENT:] for sheet in sheets)
-    }
-    tiles = [
-        _tile(watched, name, sheets, doubted) for name in names | {*watched.history.benchmarks}
-    ]
+    tiles = map(_Tiler(watched, machine).tile, names | {*watched.history.benchmarks})
     return sorted(tiles, key=lambda tile: (_PLACES.get(tile.status, 2), tile.benchmark))
 
 
-def _tile(watched: SiteProject, name: str, sheets: Sequence[Sheet], doubted: set[Series]) -> Tile:
-    """A benchmark's tile, for the most prominent line unless another raises an alarm."""
-    having = [sheet for sheet in sheets if name in sheet.by_benchmark]
-    found = [
-        (status, sheet, series)
-        for sheet in having
-        for series, status, alarming in _standing(watched, sheet, name, doubted)
-        if alarming or sheet is having[0]
-    ]
-    if not found:
-        return Tile(name, "never")
-    status, sheet, series = min(found, key=lambda each: _RANKS[each[0]])
-    cells = watched.corrections[sheet].corrected(series)
-    last = float(sheet.cells[sheet.rows[series], sheet.ends[series]])
-    steps = [change for change in sheet.steps(series) if change.matters]
-    stressed = ([change for change in steps if watched.is_alarming(change)] or steps)[-1:]
-    return Tile(
-        name,
-        status,
-        watched.benchmark_page(name, sheet if len(watched.machines) > _SIDE_BY_SIDE else None),
-        wording.quantity(last, series.benchmark.unit) if np.isfinite(last) else "",
-        len({each.row.params for each in sheet.by_benchmark[name]}),
-        sparkline(cells, sheet.column_of(stressed[0].after) if stressed else None),
-    )
+class _Tiler:
+    def __init__(self, watched: SiteProject, machine: str) -> None:
+        self._watched, self._sheets = watched, watched.machines[machine]
+        recent = {each for sheet in self._sheets for each in sheet.revisions[-_RECENT:]}
+        self._doubted = {each.series for each in watched.findings.doubts if each.after in recent}
+        self._offered = {
+            sheet: watched.history.offered(sheet.line.setting, sheet.revisions[-1].id)
+            for sheet in self._sheets
+        }
+
+    def tile(self, name: str) -> Tile:
+        """For the most prominent line that has it, unless another raises an alarm."""
+        watched = self._watched
+        having = [sheet for sheet in self._sheets if name in sheet.by_benchmark]
+        if not having:
+            return Tile(name, "never")
+        alarms = [each for sheet in having for each in self._alarms(sheet, name)]
+        found = alarms or self._newest(having[0], name)
+        status, sheet, series, change = min(found, key=lambda each: each.rank)
+        rows = sheet.by_benchmark[name]
+        last = float(sheet.cells[sheet.rows[series], sheet.ends[series]])
+        shows_it = len(watched.machines) <= _SIDE_BY_SIDE and sheet is having[0]
+        return Tile(
+            name,
+            status,
+            watched.benchmark_page(name, None if shows_it else sheet),
+            wording.quantity(last, series.benchmark.unit) if np.isfinite(last) else "",
+            series,
+            len({each.row.params for each in rows}),
+            [*dict.fromkeys(param for each in rows for param in each.params.items())],
+            sparkline(
+                watched.corrections[sheet].corrected(series),
+                sheet.column_of(change.after) if change else None,
+            ),
+        )
+
+    def _alarms(self, sheet: Sheet, name: str) -> Iterator[_Standing]:
+        for series, metric in product(sheet.by_benchmark[name], (VALUE, GROWTH)):
+            for change in filter(
+                self._watched.is_alarming, sheet.changes.get((series, metric), ())
+            ):
+                yield _Standing(
+                    "regressed" if change.difference else "failing", sheet, series, change
+                )
+
+    def _newest(self, sheet: Sheet, name: str) -> Iterator[_Standing]:
+        """The newest version of each row."""
+        rows = sorted(sheet.by_benchmark[name], key=sheet.ends.__getitem__)
+        for series in {each.row.params: each for each in rows}.values():
+            change = next((each for each in reversed(sheet.steps(series)) if each.matters), None)
+            is_retired = self._is_retired(sheet, series)
+            status = "retired" if is_retired else _status(sheet, series, change, self._doubted)
+            yield _Standing(status, sheet, series, change)
+
+    def _is_retired(self, sheet: Sheet, series: Series) -> bool:
+        """By the rules that retire an incident."""
+        end, offered = sheet.ends[series], self._offered[sheet]
+        return (
+            len(sheet.revisions) - end > RETIRED_AFTER
+            or self._watched.findings.timeline.is_left_behind(sheet.revisions[end])
+            or (offered is not None and series.row.label not in offered)
+        )
 
 
-def _standing(
-    watched: SiteProject, sheet: Sheet, name: str, doubted: set[Series]
-) -> Iterator[tuple[Series, str, bool]]:
-    """The newest version of each row with its status, and any other that raises an alarm."""
-    rows = sheet.by_benchmark[name]
-    newest = {series.row.params: series for series in sorted(rows, key=sheet.ends.__getitem__)}
-    for series in rows:
-        changes = (c for metric in (VALUE, GROWTH) for c in sheet.changes.get((series, metric), ()))
-        alarms = [change for change in changes if watched.is_alarming(change)]
-        if alarms:
-            yield series, "regressed" if any(c.difference for c in alarms) else "failing", True
-        elif newest[series.row.params] is series:
-            yield series, _status(sheet, series, series in doubted), False
-
-
-def _status(sheet: Sheet, series: Series, doubted: bool) -> str:
+def _status(sheet: Sheet, series: Series, change: Change | None, doubted: set[Series]) -> str:
     cells, end = sheet.cells[sheet.rows[series]], sheet.ends[series]
-    if len(cells) - end > RETIRED_AFTER:
-        return "retired"
     if cells[end] == FAILED:
         return "expected" if series.failure(sheet.revisions[end].id).expected else "failing"
     if cells[end] == SKIPPED:
         return "skipped"
     if np.isfinite(cells).sum() < 2:
         return "single"
-    if doubted:
+    if series in doubted:
         return "unsure"
-    steps = [change for change in sheet.steps(series) if change.matters]
-    if not steps:
+    if not change:
         return "steady"
-    return "improved" if steps[-1].kind == "improvement" else "changed"
+    return "improved" if change.kind == "improvement" else "changed"

@@ -1,0 +1,228 @@
+"""All that is said of an incident. Terminal, JSON, Markdown, feed and site only lay it out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from stepwatch.analysis.detect.changes import Change
+from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.model.records import Revision
+from stepwatch.report import wording
+
+Status = Literal[
+    "open", "back", "retired", "accepted", "dismissed", "fixed", "improved", "repaired", "artefact"
+]
+
+_STATUSES: dict[Status, str] = {
+    "open": "Open",
+    "back": "Came back",
+    "retired": "No longer measured",
+    "accepted": "Accepted",
+    "dismissed": "Dismissed",
+    "fixed": "Fixed",
+    "improved": "Improved",
+    "repaired": "Repaired",
+}
+_CAUSES = {
+    "code": "The code",
+    "dependencies": "Dependencies",
+    "runner": "The runner",
+    "suite": "The suite or its harness",
+    "unknown": "Not known yet",
+}
+
+
+class Quoting(NamedTuple):
+    """How a view sets off users' text and revisions."""
+
+    text: Callable[[str], str] = str
+    revision: Callable[[Revision], str] = lambda revision: revision.label
+
+
+PLAIN = Quoting()
+
+
+@dataclass(frozen=True)
+class RowView:
+    change: Change
+    incident: Incident
+
+    @property
+    def size(self) -> str:
+        """As in "18 % slower"."""
+        change = self.change
+        if not change.difference:
+            return "Fails" if change.kind == "broke" else "Works again"
+        if change.exponents:
+            return "Grows faster" if change.difference.size > 0 else "Grows more slowly"
+        return wording.change_in_words(change).partition(" (")[0]
+
+    @property
+    def levels(self) -> str:
+        if self.change.exponents:
+            return wording.change_in_words(self.change).removeprefix("growth ")
+        return wording.levels(self.change)
+
+    @property
+    def detail(self) -> str:
+        """How sure the size is, or why it failed."""
+        change = self.change
+        if failure := change.failure:
+            known = failure.cause != "unknown"
+            return failure.message.partition("\n")[0] if known else "asv stored no cause"
+        if change.exponents:
+            return wording.levels(change)
+        ends = wording.change_in_words(change).partition(" (")[2][:-1]
+        is_exact = bool(change.difference and change.difference.exact)
+        return f"interval {ends}" if ends else "exact" * is_exact
+
+    @property
+    def course(self) -> str:
+        """What became of it, as in "partly fixed at v2, now 20 % slower"."""
+        change, now = self.change, wording.now_in_words(self.change)
+        if change.retired or not (change.is_watched or change is self.incident.worst_now):
+            now = now.replace("now", "last seen", 1)
+        if change.fixed_at:
+            again = "regressed again" * bool(change.now and change.now.regressed_again)
+            doubt = now * bool(again or (change.now and change.now.in_doubt))
+            return ", ".join(filter(None, [f"fixed at {change.fixed_at.label}", again, doubt]))
+        eased = f"partly fixed at {change.eased_at.label}" if change.eased_at else ""
+        return ", ".join(filter(None, [eased * (not change.lingers_on), now]))
+
+    @property
+    def counters(self) -> str:
+        return wording.counters_in_words(self.incident, self.change)
+
+
+@dataclass(frozen=True)
+class IncidentView:
+    incident: Incident
+
+    @cached_property
+    def rows(self) -> list[RowView]:
+        return [RowView(change, self.incident) for change in self.incident.changes]
+
+    @property
+    def lead(self) -> RowView:
+        return RowView(self.incident.lead, self.incident)
+
+    @property
+    def status(self) -> Status:
+        incident = self.incident
+        if incident.is_artefact:
+            return "artefact"
+        if not incident.is_bad:
+            return "improved" if incident.kind == "improvement" else "repaired"
+        if incident.state != "open":
+            return incident.state
+        return ("back" if incident.return_of else "open") if incident.alarms else "retired"
+
+    @property
+    def status_in_words(self) -> str:
+        return _STATUSES.get(self.status) or wording.kind_in_words(self.incident)
+
+    @property
+    def cause(self) -> str:
+        incident = self.incident
+        if incident.culprit:
+            return _CAUSES["dependencies" if incident.culprit.packages else "code"]
+        lead = incident.lead
+        if incident.cause == "code" and not (lead.is_paired or all(lead.locks)):
+            return "The code or its dependencies"  # Nothing says which packages it ran with.
+        return _CAUSES[incident.cause]
+
+    @property
+    def today_title(self) -> str:
+        return "Today" if self.incident.current else "Last seen"
+
+    @property
+    def today(self) -> str:
+        """The answer to "is it still slow?". Empty where nothing is known, or the question moot."""
+        incident = self.incident
+        if standing := wording.standing_in_words(incident):
+            return standing
+        left = [each for each in incident.changes if not each.fixed_at]
+        if not (incident.is_bad and left) or incident.fixed_at:
+            return ""
+        return f"{'not undone' if left[0].difference else 'still fails'} at {left[0].last.label}"
+
+    @property
+    def has_regressed_again(self) -> bool:
+        """Whether a row that was fixed is worse again, through a later regression."""
+        return any(each.now and each.now.regressed_again for each in self.incident.changes)
+
+    @property
+    def measured(self) -> int:
+        """When the value behind `today` was taken. Zero if the results do not say."""
+        change = self.incident.worst_now or self.incident.lead
+        series = (change.now or change).series
+        revision = change.now.revision if change.now else change.last
+        return int(series.started[series.revisions == series.numbers[revision.id]].max(initial=0))
+
+    def releases(self, quoting: Quoting = PLAIN) -> str:
+        """As in "1.5.10 → 1.6.0". Empty if no release was measured on its line."""
+        last, first = (each and quoting.revision(each) for each in self.incident.releases)
+        if last and first:
+            return f"{last} → {first}"
+        return f"after {last}" if last else f"up to {first}" if first else ""
+
+    def spared(self, quoting: Quoting = PLAIN) -> Iterator[str]:
+        """Of the other rows of its benchmarks."""
+        for opening, doubted in (("No change found in", False), ("Too noisy to tell:", True)):
+            rows = [x.series.row.label for x in self.incident.unchanged if x.suspect == doubted]
+            if rows:
+                yield f"{opening} {wording.some_of(map(quoting.text, rows))}."
+
+    def finding(self) -> str:
+        """Empty before a bisection."""
+        if not (culprit := self.incident.culprit):
+            return ""
+        names = ", ".join(suspect.function for suspect in culprit.explanation.suspects[:2])
+        return (
+            f"Bisection found {wording.culprit_in_words(culprit)}{f': see {names}' * bool(names)}."
+        )
+
+    def remarks(self, quoting: Quoting = PLAIN) -> Iterator[str]:
+        incident, (text, named) = self.incident, quoting
+        if incident.unchecked:
+            rows = wording.some_of(text(wording.row_label(each)) for each in incident.unchecked)
+            yield f"Not yet checked against this culprit: {rows}."
+        if incident.gradual:
+            parts = text(wording.parts_in_words(incident.lead))
+            yield "No single step accounts for it."
+            yield f"The largest parts: {parts}." if parts else "No part stands out from the noise."
+        if incident.split_from:
+            yield f"It was split from [{text(incident.split_from)}]."
+        yield from self._course(quoting)
+        if incident.span != (incident.before, incident.after):
+            yield f"Noise blurs its place: it lies within {' → '.join(map(named, incident.span))}."
+        if incident.dependencies:
+            alone = incident.cause == "dependencies"
+            opening = "The dependencies did it" if alone else "Dependencies differ too"
+            yield f"{opening}: {text(wording.dependencies_in_words(incident))}."
+        elif incident.cause == "unknown" and incident.lead.difference and not incident.culprit:
+            yield f"The runner cannot be ruled out. `stepwatch bisect {incident.id}` settles it."
+        if self.status == "retired":
+            yield wording.NO_LONGER_MEASURED
+        if incident.unconfirmed:
+            yield "It is not announced until a second measurement confirms it."
+        if incident.outgrown and incident.outgrown.state != "open":
+            yield f"It was {incident.outgrown.state} when it seemed far smaller."
+        if incident.decision and incident.decision.note:
+            yield f"Note: {text(incident.decision.note)}"
+
+    def _course(self, quoting: Quoting) -> Iterator[str]:
+        incident, (text, named) = self.incident, quoting
+        if (first := incident.return_of) and first.fixed_at:
+            yield (
+                f"It has come back: first seen at {named(first.after)} [{text(first.id)}], "
+                f"and fixed at {named(first.fixed_at)}."
+            )
+        if incident.eased_at and not incident.lead.lingers_on:
+            yield f"A part of it was taken back at {named(incident.eased_at)}."
+        fixed = sum(bool(change.fixed_at) for change in incident.changes)
+        if fixed and not incident.fixed_at:
+            yield f"It is fixed in {fixed:,} of its {len(incident.changes):,} series."
+        if branches := [change.lingers_on for change in incident.changes if change.lingers_on]:
+            yield f"It was fixed, but not on {wording.some_of(map(text, branches))}."
