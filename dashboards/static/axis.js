@@ -7,15 +7,16 @@ const CHARACTER_WIDTH = 7;
 /** The `marked` columns get their labels first, and others fill the room that is left. */
 function revisionTicks(line, columns, width, marked = []) {
   const labelOf = (x) => line.revisions[x].label.slice(0, LONGEST_LABEL);
-  const half = (Math.max(...columns.map((x) => labelOf(x).length)) * CHARACTER_WIDTH) / 2;
+  const half = (x) => (labelOf(x).length * CHARACTER_WIDTH) / 2;
   const pixel = (x) => ((columns.indexOf(x) + 0.5) / columns.length) * width;
-  const overflows = (x) => pixel(x) + half > width + 14;
-  const centre = (x) => pixel(x) - overflows(x) * half;
-  const stride = Math.ceil(columns.length / Math.max(2, Math.floor(width / (2 * half + 24))));
+  const overflows = (x) => pixel(x) + half(x) > width + 14;
+  const centre = (x) => pixel(x) - overflows(x) * half(x);
+  const usual = columns.reduce((sum, x) => sum + 2 * half(x), 0) / columns.length;
+  const stride = Math.ceil(columns.length / Math.max(2, Math.floor(width / (usual + 24))));
   const regular = columns.filter((_, i) => i % stride === Math.floor(stride / 2));
   const ticks = [];
   for (const x of unique([...marked, ...regular])) {
-    if (ticks.every((other) => Math.abs(centre(x) - centre(other)) >= 2 * half + 10)) ticks.push(x);
+    if (ticks.every((other) => Math.abs(centre(x) - centre(other)) >= half(x) + half(other) + 10)) ticks.push(x);
   }
   ticks.sort((a, b) => a - b);
   const text = (x) => {

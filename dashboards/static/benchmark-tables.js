@@ -25,8 +25,8 @@ function seriesTable(project, lines, traces) {
     const show = () => changeView({ ...onlyThese(trace), machine: line.machine, env: line.env }).then(() => scrollTo(0, 0));
     const name = el("button", { class: "plain", type: "button", "data-control": key, click: show }, paramsText(trace.params) || "no parameters");
     return el("tr", {},
-      el("th", { scope: "row" }, name, lines.length > 1 && el("small", {}, `${line.machine} · ${line.env}`)),
-      el("td", {}, cellLabel(trace.cells[x], trace.unit), " ", el("span", { class: "note" }, `at ${line.revisions[x].label}`), el("small", {}, day(line.revisions[x].date))),
+      el("th", { scope: "row" }, name, lines.length > 1 && el("small", {}, `${line.machine} · ${line.envName}`)),
+      el("td", {}, cellLabel(trace.cells[x], trace.unit), el("small", { class: "day" }, `${line.revisions[x].label} · ${day(line.revisions[x].date)}`)),
       el("td", {}, change ? [change.open && statusLabel("regressed", "Open"), " ", changeLabel(change), " at ", revisionLink(project, line, change.x)] : el("span", { class: "note" }, "none found")),
     );
   });

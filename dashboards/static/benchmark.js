@@ -8,13 +8,14 @@ function chosenOr(name, offered, otherwise) {
 
 const noFilters = () => ({ shape: null, ...Object.fromEntries(askedNames().map((name) => [`p.${name}`, null])) });
 
-function filtersOf({ branches, branch, machines, chosenMachines, envs, env, shapes, shape, params }) {
+function filtersOf(selection) {
+  const { branches, branch, machines, chosenMachines, envs, env, shapes, shape, params } = selection;
   const pairs = (list) => list.map((value) => [value, value]);
   const ownEnvs = env === "" ? [["", "Each machine's own"]] : [];
   return [
     branches.length > 1 && menu("Branch", "branch", pairs(branches), branch, { from: null, to: null, on: null, line: null, machine: null, env: null }),
     machines.length > 1 && several("Machine", "machine", machines, chosenMachines),
-    envs.length > 1 && menu("Environment", "env", [...ownEnvs, ...pairs(envs), [EVERY, "All, side by side"]], env),
+    envs.length > 1 && menu("Environment", "env", [...ownEnvs, ...envs.map((each) => [each, selection.nameOfEnv(each)]), [EVERY, "All, side by side"]], env),
     shapes.length > 1 && menu("Parameters", "shape", shapes.map((each) => [each, each || "none"]), shape, noFilters()),
     ...params.map((p) => (p.values.length > 1 || !p.chosen.length) && several(p.name, `p.${p.name}`, p.values, p.chosen, p.shortOf)),
   ];

@@ -46,7 +46,7 @@ function valuesCell(cells, { levels }, unit) {
   const stored = [cellLabel(cells[0].value, unit), " → ", cellLabel(cells[1].value, unit)];
   if (!levels) return el("td", { class: "values" }, stored);
   const [was, now] = levels.map((level) => quantity(level, unit));
-  const differ = stored[0] !== was || stored[2] !== now;
+  const differ = levels.some((level, i) => Math.abs(cells[i].value - level) > 0.025 * Math.abs(level));
   return el("td", { class: "values" }, el("span", { class: "levels" }, `${was} → ${now}`), differ && el("small", {}, "stored: ", stored));
 }
 

@@ -31,6 +31,7 @@ function judge(before, after, together) {
   const proportional = changes.every((change) => change.ratio > 0);
   const levels = changes.length && changes.every((change) => change.levels) ? levelsAcross(changes, before.x, after.x, proportional) : [before, after].map(({ x }) => levelAt(row, x));
   if (undone || !changes.some((change) => change.matters)) {
+    if (undone && Math.abs(size) >= Math.log1p(changes[0].threshold)) return { kind: "unsure", levels };
     return row.doubts.some(between) ? { kind: "unsure" } : { kind: all.length > changes.length ? "runner" : "same", levels };
   }
   const largest = changes.reduce((a, b) => (Math.abs(b.size) > Math.abs(a.size) ? b : a));
@@ -86,7 +87,7 @@ async function chooseLine(suit) {
   if (!project) return null;
   const offered = project.lines.filter(suit);
   const line = await loadLine(project, (offered.find(({ id }) => id === view.get("line")) ?? offered[0]).id);
-  const title = ({ branch, machine, env, watched }) => `${branch}${watched ? "" : " that a bisection visited,"} on ${machine} · ${env}`;
+  const title = ({ branch, machine, envName, watched }) => `${branch}${watched ? "" : " that a bisection visited,"} on ${machine} · ${envName}`;
   const isKnown = (key, found) => [null, found].includes(view.get(key));
   const notice = !(isKnown("project", project.key) && isKnown("line", line.id)) && el("p", { class: "notice" }, `What the link names is not here. This is ${project.name}: ${title(line)}.`);
   const controls = [

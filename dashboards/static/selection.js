@@ -79,7 +79,7 @@ class PageSelection {
       const here = onMachines.filter((line) => line.machine === machine);
       if (!env) return [here.find((line) => line.env === onMachines[0].env) ?? here[0]];
       const fitting = here.filter((line) => [line.env, EVERY].includes(env));
-      if (!fitting.length) this.notices.push(`${machine} has measured nothing in ${env}.`);
+      if (!fitting.length) this.notices.push(`${machine} has measured nothing in ${this.nameOfEnv(env)}.`);
       return fitting;
     });
     this.env = env ?? (lines.every((line) => line.env === lines[0].env) ? lines[0].env : "");
@@ -190,8 +190,12 @@ class PageSelection {
     this.panels = wanted.slice(0, MOST_PANELS);
   }
 
+  nameOfEnv(env) {
+    return this.project.lines.find((line) => line.env === env).envName;
+  }
+
   titleOf(line) {
-    return this.envs.length > 1 ? `${line.machine} · ${line.env}` : line.machine;
+    return this.envs.length > 1 ? `${line.machine} · ${line.envName}` : line.machine;
   }
 
   /** The line that the range was chosen on, with all that its panels show. */

@@ -1,10 +1,11 @@
 """An incident is open while the newest revision is worse than before it."""
 
+import itertools
 import time
 
 import pytest
 from support.notifying import github  # noqa: F401
-from support.stores import commit_id
+from support.stores import commit_id, write_nights
 
 # ruff: noqa: F811
 
@@ -42,6 +43,19 @@ def test_every_view_says_what_is_left_of_a_large_step(store, toy):
     files.append(site / f"incidents/toy/{incident['id']}.html")
     for text in (toy.stepwatch("detect").stdout, *(each.read_text() for each in files)):
         assert "× slower, now 2.5× slower" in text
+
+
+def test_wide_intervals_do_not_make_a_fix_of_what_is_plainly_still_slow(store):
+    scatter = itertools.cycle([1, 0.88, 1, 1, 1, 1.14])
+
+    def cost(name, commit, night):
+        level = 1 if commit < 4 else 6 if commit < 8 else 1.8
+        return level * (next(scatter) if night in (4, 8) else 1)
+
+    write_nights(store.folder, 12, cost, runner=lambda night: 1, width=1)
+    (incident,) = regressions(store.detect())
+    assert incident["interval"][1] / incident["ratio"] > 1.6
+    assert (incident["state"], incident["eased_at"]) == ("open", commit_id(8))
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,15 @@ SECONDS = {"s": 1, "ms": 1e-3}
 def test_a_bisection_changes_neither_the_headline_nor_what_the_pages_open_on(fleet, page):
     page.goto(f"{fleet.url}/index.html")
     assert page.inner_text("h1") == fleet.headline_before
+    assert "of 3 series" in page.inner_text(".group:has-text('on laptop') li:has-text('time_fit')")
     page.get_by_role("link", name="Releases").click()
-    expect(page.locator(".heat thead th")).to_contain_text(["Series", *RELEASES])
+    expect(page.locator(".heat thead th")).to_have_text(
+        [re.compile(f"^{x}") for x in ("Series", *RELEASES)]
+    )
     page.get_by_role("link", name="Compare", exact=True).click()
     expect(page.locator("h1")).to_have_text("Compare 2.0 with 2.1")
     options = page.locator("select[aria-label=Before] option").all_inner_texts()
-    assert [text.split()[0] for text in options] == [*RELEASES][::-1]
+    assert [text.split()[0] for text in options] == sorted([*RELEASES, "1.2"], reverse=True)
 
 
 def test_a_release_is_compared_with_the_commit_that_has_another_releases_tag(fleet, page):

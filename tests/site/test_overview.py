@@ -83,7 +83,9 @@ def test_a_report_tells_a_noisy_row_from_a_level_one(toy, page):
     (incident,) = toy.json("detect")["incidents"]
     page.goto((toy.folder / "stepwatch-site" / incident_path("toy", incident["id"])).as_uri())
     level, noisy = (f"`suite.track_it({name!r})`" for name in ("level", "noisy"))
-    assert f"No change found in {level}. Too noisy to tell: {noisy}." in page.text_content(".report pre")
+    assert f"No change found in {level}. Too noisy to tell: {noisy}." in page.text_content(
+        ".report pre"
+    )
 
 
 def test_a_shared_search_opens_on_incidents_tiles_and_commits(fleet, page):

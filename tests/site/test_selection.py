@@ -158,7 +158,7 @@ def test_a_late_patch_release_does_not_turn_the_date_axis_back(fleet, page):
     visit(page, fleet, FIT, branch="toy releases", p_bar="'tqdm'", axis="date")
     traces, _ = plotted(page)
     (line,) = (each for each in traces if each["mode"] == "lines+markers")
-    assert (len(line["x"]), line["x"]) == (4, sorted(line["x"]))
+    assert (len(line["x"]), line["x"]) == (5, sorted(line["x"]))
     assert traces[1]["x"][0] > line["x"][-1]
     assert traces[1]["y"] == pytest.approx(line["y"][:1], rel=0.05)
 

@@ -79,6 +79,9 @@ def visit(toy, history):
     """As a bisection within a release does, which is then the newest measurement."""
     stops = [(number, history.main[number]) for number in (28, 32, 33, 35)]
     _write(toy, "laptop", "py311", stops, at=history.now - 2 * HOUR, only_anchors=True)
+    between = Revision("toy==1.2", history.now - 70 * DAY, package="toy", version="1.2")
+    stops = [(28, history.releases[2]), (28, between)]
+    _write(toy, "laptop", "py311", stops, at=history.now - 3 * HOUR, only_anchors=True)
 
 
 def _commits(toy, branch, dates, fork):

@@ -56,6 +56,8 @@ class Line:
     """Whether its commits have left the repository. They are then shown but not judged."""
     merged: bool
     """Whether it was merged into a watched branch, whose line shows its changes."""
+    watched: NDArray[np.bool_]
+    """Which revisions were measured for their own sake, and not only by a bisection."""
     _positions: NDArray[np.intp]
 
     def points(self, series: Series) -> Points:
@@ -73,8 +75,9 @@ class Line:
 
     @cached_property
     def releases(self) -> list[int]:
-        """The positions of published releases and tagged commits."""
-        return [x for x, each in enumerate(self.revisions) if each.package or each.tags]
+        """The positions of published releases and tags, without a bisection's stops among them."""
+        found = [x for x, each in enumerate(self.revisions) if each.package or each.tags]
+        return [x for x in found if self.watched[x]] if self.watched.any() else found
 
     @cached_property
     def _position_by_id(self) -> dict[str, int]:
@@ -289,6 +292,7 @@ class Timeline:
                 branch,
                 removed,
                 not branch and self._is_merged(names[-1]),
+                np.array([not self._table.runs[setting][i].as_anchor for i in numbers.tolist()]),
                 positions,
             )
 

@@ -14,6 +14,7 @@ from stepwatch.store.series import Series
 
 _ALIKE = 1.6
 _POINTS_FOR_TODAY = 5
+_PLAINLY_WORSE = 1.3
 
 
 def settle(row: RowHistory) -> None:
@@ -78,9 +79,21 @@ class _Mending:
         if not change.fixed_at:
             self.relief = None
 
+    @property
+    def _values_stay_worse(self) -> bool:
+        """Few pairs leave a wide doubt, which must not excuse what the values plainly show."""
+        change, relief = self.change, self.relief
+        if not (change.difference and change.levels and relief and relief.levels):
+            return False
+        better, worse = (change.levels[0], relief.levels[1])[
+            :: 1 if change.difference.size > 0 else -1
+        ]
+        return 0 < better * _PLAINLY_WORSE < worse
+
     def _judge(self, left: float, place: Revision | None) -> None:
         change, matters = self.change, math.log1p(self.change.threshold)
-        if place and left < min(max(matters, self.doubt), change.size / 2):
+        doubt = min(self.doubt, math.log(_PLAINLY_WORSE)) if self._values_stay_worse else self.doubt
+        if place and left < min(max(matters, doubt), change.size / 2):
             change.fixed_at, change.fix_checked = place, not self.doubt
         began = change.eased_at or (self.relief.after if self.relief else None)
         change.eased_at = began if left < change.size - matters else None

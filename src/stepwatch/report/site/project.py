@@ -1,5 +1,6 @@
 """One project as the site shows it: its sheets, its addresses and its commands."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
@@ -16,6 +17,8 @@ from stepwatch.report.site.correction import Correction
 from stepwatch.report.site.sheets import Sheet
 from stepwatch.store.series import Series
 from stepwatch.verdicts.size_families import other_params
+
+_LONG_NAME = 32
 
 
 class SiteProject:
@@ -45,6 +48,22 @@ class SiteProject:
             for part in (incident, *incident.absorbed)
             for change in (*part.changes, *part.counters)
         }
+
+    @cached_property
+    def env_names(self) -> dict[str, str]:
+        """asv names an environment by all its packages. Long ones are cut to what differs."""
+        words = {each.env: each.env.split("-") for each in self.findings.table.series}
+        shared = set.intersection(*map(set, words.values())) if words else set()
+        short = {
+            env: "-".join(x for x in each if x not in shared or re.fullmatch(r"py[\d.]+", x))
+            for env, each in words.items()
+        }
+        is_clear = all(short.values()) and len({*short.values()}) == len(short)
+        return (
+            short
+            if is_clear and max(map(len, words), default=0) > _LONG_NAME
+            else {x: x for x in words}
+        )
 
     def is_alarming(self, change: Change) -> bool:
         incident = self.incident_of.get(change)

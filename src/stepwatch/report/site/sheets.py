@@ -31,11 +31,7 @@ class Sheet:
         self.rows: dict[Series, int] = {}
         self.ends: dict[Series, int] = {}
         """The column of each series' last cell."""
-        runs = table.runs[line.setting]
-        self.watched = np.array(
-            [not runs[i].as_anchor for i in line.numbers[self.start :].tolist()]
-        )
-        """Which columns were measured for their own sake, and not only by a bisection."""
+        self.watched = line.watched[self.start :]
         self.last_started = 0
         series = table.series[line.setting]
         cells = np.empty((len(series), len(self.revisions)), np.float32)

@@ -86,6 +86,7 @@ class _Tiler:
         having = [sheet for sheet in self._sheets if name in sheet.by_benchmark]
         if not having:
             return Tile(name, "never")
+        having = [sheet for sheet in having if sheet.is_watched] or having
         alarms = [each for sheet in having for each in self._alarms(sheet, name)]
         found = alarms or self._newest(having[0], name)
         status, sheet, series, change = min(found, key=lambda each: each.rank)
