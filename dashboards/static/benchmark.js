@@ -6,7 +6,7 @@ function chosenOr(name, offered, otherwise) {
   return chosen.length ? chosen : otherwise;
 }
 
-const noFilters = () => ({ shape: null, ...Object.fromEntries(askedNames().map((name) => [`p.${name}`, null])) });
+const noFilters = () => Object.fromEntries([...view.keys()].filter((key) => /^(shape$|[np]\.)/.test(key)).map((key) => [key, null]));
 
 function filtersOf(selection) {
   const { branches, branch, machines, chosenMachines, envs, env, shapes, shape, params } = selection;
@@ -21,9 +21,10 @@ function filtersOf(selection) {
   ];
 }
 
-function nothingSelected({ traces, lines }) {
+function nothingSelected({ traces, lines, params }) {
   const isFiltered = lines.length > 0 && !traces.length;
-  const asked = askedNames().map((name) => `${name}=${view.getAll(`p.${name}`).join(" or ")}`).join(", ");
+  const shown = (name) => (value) => params.find((p) => p.name === name && p.values.includes(value))?.shortOf(value) ?? value;
+  const asked = askedNames().map((name) => `${name}=${view.getAll(`p.${name}`).map(shown(name)).join(" or ")}`).join(", ");
   const cure = chip("clear", "Clear the filters", null, { ...noFilters(), env: null, from: null, to: null });
   return el("div", { class: "empty" }, el("p", {}, isFiltered ? `No series here has ${asked || "these parameters"}.` : "There is nothing to draw."), cure);
 }

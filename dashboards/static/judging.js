@@ -3,6 +3,7 @@
 "use strict";
 
 const LEAST_NET = Math.log(1.02);
+const PLAIN = Math.log(1.3); // As for an incident, noise excuses no more that the values show too.
 
 /** `before` and `after` are {row, x, value}. `together` says that they lie on one line. */
 function judge(before, after, together) {
@@ -27,13 +28,16 @@ function judge(before, after, together) {
   const size = sign * changes.reduce((sum, change) => sum + change.size, 0);
   const reach = ({ interval }) => (interval?.[0] > 0 ? Math.log(interval[1] / interval[0]) / 2 : 0);
   const margin = Math.hypot(...changes.map(reach));
-  const undone = (changes.length > 1 || changes.some(({ gradual }) => gradual)) && Math.abs(size) <= Math.max(margin, LEAST_NET);
+  const moved = Math.sign(size) * Math.log(now / was);
+  const isPlain = margin > PLAIN && moved > PLAIN;
+  const undone = (changes.length > 1 || changes.some(({ gradual }) => gradual)) && Math.abs(size) <= Math.max(isPlain ? PLAIN : margin, LEAST_NET);
   const proportional = changes.every((change) => change.ratio > 0);
   const levels = changes.length && changes.every((change) => change.levels) ? levelsAcross(changes, before.x, after.x, proportional) : [before, after].map(({ x }) => levelAt(row, x));
   if (undone || !changes.some((change) => change.matters)) {
     if (undone && Math.abs(size) >= Math.log1p(changes[0].threshold)) return { kind: "unsure", levels };
     return row.doubts.some(between) ? { kind: "unsure" } : { kind: all.length > changes.length ? "runner" : "same", levels };
   }
+  if (moved < 0 && row.doubts.some(between)) return { kind: "unsure" };
   const largest = changes.reduce((a, b) => (Math.abs(b.size) > Math.abs(a.size) ? b : a));
   return { kind: size > 0 === row.higher ? "better" : "worse", size, margin, proportional, levels, incident: largest.incident };
 }
@@ -77,7 +81,7 @@ const matchesSearch = (label) => hasWords(label, view.get("q"));
 function rowHeading(project, line, row, range = {}) {
   const params = Object.fromEntries(row.params.map(([name, value]) => [`p.${name}`, value]));
   const href = pageUrl("benchmark", { project: project.key, name: row.key, line: line.id, ...(row.params.length ? params : { shape: "" }), ...range });
-  return el("th", { scope: "row" }, el("a", { href }, row.benchmark, " ", el("span", { class: "params" }, paramsText(row.params))));
+  return el("th", { scope: "row" }, el("a", { href }, row.benchmark.split(/(?<=\.)/).map((part) => [part, el("wbr")]), " ", el("span", { class: "params" }, paramsText(row.params))));
 }
 
 /** Among the lines that `suit`. Null if no project has one. */

@@ -28,6 +28,7 @@ function aimTile({ link, href, params }, query) {
   const found = params.filter(([name, value]) => words.some((word) => `=${value}`.toLowerCase().includes(word) || word === `${name}=${value}`.toLowerCase()));
   const filters = new URLSearchParams(found.map(([name, value]) => [`p.${name}`, value]));
   link.href = found.length ? `${href}&${filters}` : href;
+  link.dataset.opens = found.map(([name, value]) => `${name}=${value}`).join(", ");
 }
 
 async function findRevisions(query) {
@@ -44,7 +45,9 @@ async function findRevisions(query) {
 }
 
 function revisionRow({ project, line, x, revision }) {
-  const ends = x ? { a: line.revisions[x - 1].name, b: revision.name } : { a: revision.name };
+  const isStop = (column) => line.stops.includes(column);
+  const before = line.revisions.findLast((_, column) => column < x && (isStop(x) || !isStop(column)));
+  const ends = before ? { a: before.name, b: revision.name } : { a: revision.name };
   const href = pageUrl("compare", { project: project.key, line: line.id, ...ends });
   return el("li", {}, el("a", { href }, el("span", { class: "rev" }, revision.label), " ", revision.subject), el("small", {}, `${project.name} · ${day(revision.date)}`));
 }
@@ -63,6 +66,7 @@ async function showOverview() {
     holder.hidden = !holder.querySelector("[data-terms]:not([hidden])") && !(holder.matches(":has([name=status])") && status);
     if (holder.matches("details")) holder.open = Boolean(query || (status && holder.querySelector(".group")));
   }
+  document.querySelector("#benchmarks > .note").hidden = Boolean(document.querySelector(".grid li:not([hidden])"));
   document.body.classList.toggle("searching", Boolean(query));
 
   const revisions = query.length < SHORTEST_REVISION_SEARCH ? [] : await findRevisions(query);

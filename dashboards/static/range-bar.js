@@ -32,7 +32,7 @@ function rangeBar(selection) {
       isZoomed && chip("reset", "Show all", null, { from: null, to: null }),
       isUsable && el("a", { href: compare }, "Compare these two"),
     ),
-    hasRange && range.byDate && el("p", { class: "notice" }, `An end of the range was not measured on ${selection.titleOf(line)}, so its nearest revisions by date stand in.`),
+    hasRange && range.byDate && el("p", { class: "notice" }, `An end of the range was not measured on ${selection.titleOf(line)}, so the revisions that enclose it by date stand in.`),
     isUsable
       ? commandBox(project, "bisect", ...command)
       : el("p", { class: "note" }, "Choose two revisions, here or by dragging in a chart, for their bisect command."),

@@ -8,7 +8,8 @@ const MOST_PANELS = 8;
 const EVERY = "*";
 
 const allChanges = (trace) => [...trace.changes, ...trace.growthChanges];
-const lastColumn = (trace) => trace.cells.findLastIndex((value) => !Number.isNaN(value));
+const isMeasured = (value) => !Number.isNaN(value);
+const lastColumn = (trace) => trace.cells.findLastIndex(isMeasured);
 const troubleOf = (trace) =>
   Math.max(0, ...allChanges(trace).filter(({ open }) => open).map(({ size }) => Math.abs(size ?? 1)));
 const valueOf = (trace, name) => trace.params.find(([key]) => key === name)?.[1];
@@ -16,6 +17,9 @@ const valueOf = (trace, name) => trace.params.find(([key]) => key === name)?.[1]
 /** The names of its parameters, which change when a benchmark gains or loses one. */
 const shapeOf = (trace) => trace.params.map(([name]) => name).join(", ");
 const askedNames = () => unique([...view.keys()]).filter((key) => key.startsWith("p.")).map((key) => key.slice(2));
+
+/** By the first score, and then by the next. */
+const bestFirst = (items, ...scores) => [...items].sort((a, b) => scores.reduce((order, score) => order || score(b) - score(a), 0));
 
 function isAsked([name, value, short]) {
   return view.getAll(`p.${name}`).some((asked) => [asked, `'${asked}'`].includes(value) || asked === short);
@@ -55,11 +59,10 @@ class PageSelection {
     const own = (traces, line) => traces.filter((trace) => trace.line === line.id);
     const offered = this.project.lines.filter((line) => own(this.benchmark.traces, line).length);
     const [linked] = this.asked("line", offered.map(({ id }) => id), "line");
-    const worth = (line) => {
-      const traces = own(this.passing, line);
-      return line.id === linked ? 3 : traces.some(troubleOf) && line.watched ? 2 : Math.sign(traces.length);
-    };
-    const ranked = [...offered].sort((a, b) => worth(b) - worth(a));
+    const fits = (line) => ["branch", "machine", "env"].filter((key) => view.getAll(key).includes(line[key])).length;
+    const passes = (line) => own(this.passing, line).length > 0;
+    const trouble = (line) => Math.max(0, ...own(line.watched ? this.passing : [], line).map(troubleOf));
+    const ranked = bestFirst(offered, fits, (line) => line.id === linked, passes, trouble);
     const values = (key, lines) => unique(offered.filter((line) => lines.includes(line)).map((line) => line[key]));
 
     this.branches = values("branch", offered);
@@ -67,7 +70,7 @@ class PageSelection {
     const onBranch = ranked.filter((line) => line.branch === this.branch);
 
     this.machines = values("machine", onBranch);
-    const beside = linked ? [] : onBranch.filter((line) => worth(line) && !line.retired);
+    const beside = linked ? [] : onBranch.filter((line) => passes(line) && !line.retired);
     const usual = unique([onBranch[0], ...beside].map((line) => line.machine)).slice(0, 2);
     const machines = this.asked("machine", this.machines, "machine");
     this.chosenMachines = machines.length ? machines : usual;
@@ -89,9 +92,14 @@ class PageSelection {
   chooseSeries() {
     const { traces } = this.benchmark;
     const here = this.passing.filter((trace) => this.onLines.includes(trace));
-    const exact = here.filter((trace) => askedNames().length && trace.params.length === askedNames().length);
-    const newest = (trace) => trace.cells.findLastIndex(Number.isFinite);
-    const [lead] = [...(exact.length ? exact : here)].sort((a, b) => troubleOf(b) - troubleOf(a) || newest(b) - newest(a));
+    const [lead] = bestFirst(
+      here,
+      (trace) => shapeOf(trace) === view.get("n.shape"),
+      (trace) => askedNames().length > 0 && trace.params.length === askedNames().length,
+      (trace) => trace.params.map(([, value]) => value).join(", ") === view.get("around"),
+      troubleOf,
+      (trace) => trace.cells.findLastIndex(Number.isFinite),
+    );
     const named = traces.find((trace) => shapeOf(trace) === view.get("shape"));
     const filtered = traces.findLast((trace) => askedNames().every((name) => valueOf(trace, name) !== undefined));
     const model = lead ?? named ?? this.passing[0] ?? filtered ?? traces[0];
@@ -118,17 +126,23 @@ class PageSelection {
     this.traces = candidates.filter((trace) => this.params.every(({ name, chosen }) => chosen.includes(valueOf(trace, name))));
   }
 
-  /** Until a chart is easy to read. It goes into the address, so that one filter moves no other. */
+  /** Until a chart is easy to read. The address keeps it as `n.p.NAME`, so that one filter moves no
+   * other. Unlike a filter, it gives way where it would leave nothing to draw. */
   narrowAround(lead, traces) {
     const present = ({ name, chosen }) => chosen.filter((value) => traces.some((trace) => valueOf(trace, name) === value));
-    const free = this.params.filter(({ isFiltered, isDevice }) => !isFiltered && !isDevice);
+    const unfiltered = this.params.filter(({ isFiltered, isDevice }) => !isFiltered && !isDevice);
+    const earlier = ({ name }) => view.getAll(`n.p.${name}`);
+    const kept = unfiltered.filter((param) => earlier(param).length);
+    const holds = traces.some((trace) => kept.every((param) => earlier(param).includes(valueOf(trace, param.name))));
+    const free = unfiltered.filter((param) => !(holds && kept.includes(param)));
+    for (const param of holds ? kept : []) param.chosen = param.values.filter((value) => earlier(param).includes(value));
     free.sort((a, b) => present(a).length - present(b).length);
-    const narrowed = this.shapes.length > 1 ? { shape: this.shape } : {};
+    const narrowed = { "n.shape": this.shapes.length > 1 ? this.shape : null };
     for (const param of free) {
-      if (free.reduce((product, each) => product * present(each).length, 1) <= MOST_AT_FIRST) break;
-      const kept = unique([valueOf(lead, param.name), ...present(param)]).slice(0, param === free.at(-1) ? MOST_AT_FIRST : 1);
-      param.chosen = param.values.filter((value) => kept.includes(value));
-      narrowed[`p.${param.name}`] = param.chosen;
+      const isCrowded = free.reduce((product, each) => product * present(each).length, 1) > MOST_AT_FIRST;
+      const first = unique([valueOf(lead, param.name), ...present(param)]).slice(0, param === free.at(-1) ? MOST_AT_FIRST : 1);
+      if (isCrowded) param.chosen = param.values.filter((value) => first.includes(value));
+      narrowed[`n.p.${param.name}`] = isCrowded ? param.chosen : null;
     }
     setView(narrowed);
   }
@@ -145,18 +159,26 @@ class PageSelection {
     this.hasRange = names.some(Boolean) && !unknown.length;
   }
 
-  /** A line that lacks an end follows it by date. Null if it has nothing from that time. */
-  rangeOn(line) {
+  /** Within what its series measured. Null if they have nothing there. */
+  rangeOn(line, traces) {
+    const range = this.spanOn(line);
+    if (!range || !this.ends.some(Boolean)) return range;
+    const from = Math.max(range.from, Math.min(...traces.map(({ cells }) => cells.findIndex(isMeasured))));
+    const to = Math.min(range.to, Math.max(...traces.map(lastColumn)));
+    return from <= to ? { ...range, from, to } : null;
+  }
+
+  /** A line that lacks an end takes the revisions that enclose the range by date. */
+  spanOn(line) {
     const last = line.revisions.length - 1;
     const exact = this.ends.map((end, i) => (end ? columnOf(line, end.name) : i * last));
     if (Math.min(...exact) >= 0) return { from: Math.min(...exact), to: Math.max(...exact), byDate: false };
     const [start, end] = this.ends.map((each, i) => each?.date ?? (i ? Infinity : -Infinity)).sort((a, b) => a - b);
     const firstFrom = (date) => line.revisions.findIndex((each) => each.date >= date);
     const lastUpTo = (date) => line.revisions.findLastIndex((each) => each.date <= date);
-    const [from, to] = [firstFrom(start), lastUpTo(end)];
-    if (from < 0 || to < 0) return null;
-    if (from < to) return { from, to, byDate: true };
-    const around = [lastUpTo(start), firstFrom(end)].map((x, i) => (x < 0 ? [from, to][i] : x));
+    if (firstFrom(start) < 0 || lastUpTo(end) < 0) return null;
+    const nearest = [Math.max(lastUpTo(start), 0), firstFrom(end) < 0 ? last : firstFrom(end)];
+    const around = nearest.map((x, i) => (exact[i] < 0 ? x : exact[i]));
     return { from: Math.min(...around), to: Math.max(...around), byDate: true };
   }
 
@@ -172,14 +194,15 @@ class PageSelection {
     const sharedBy = (trace) => paramsText(trace.params.filter(([name]) => common.includes(name)));
     const panels = this.lines.flatMap((line) => {
       const own = this.traces.filter((trace) => trace.line === line.id && this.names.indexOf(this.nameOf(trace)) < MOST_IN_A_CHART);
-      const range = this.rangeOn(line);
+      const range = own.length ? this.rangeOn(line, own) : null;
+      const drawn = range ? own.filter(({ cells }) => cells.subarray(range.from, range.to + 1).some(isMeasured)) : [];
       if (!own.length && this.traces.length) this.notices.push(`No series on ${this.titleOf(line)} has these parameters.`);
-      else if (own.length && !range) this.notices.push(`Nothing on ${this.titleOf(line)} lies in this range.`);
-      return unique(range ? own.map(sharedBy) : []).map((shared) => ({
+      else if (own.length && !drawn.length) this.notices.push(`These series have nothing in this range on ${this.titleOf(line)}.`);
+      return unique(drawn.map(sharedBy)).map((shared) => ({
         line,
         range,
         title: [shared, this.titleOf(line)].filter(Boolean).join(" · "),
-        traces: own.filter((trace) => sharedBy(trace) === shared),
+        traces: drawn.filter((trace) => sharedBy(trace) === shared),
       }));
     });
     const telling = panels.filter(({ traces }) => traces.some(({ cells }) => cells.some((value) => value > SKIPPED)));

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 from support import fleet_store
 from support.browser import downloaded_csv, drag, plotted, redrawn, wait_for_charts
-from support.fleet_store import ANCIENT, FIT, OLD_SOLVE, SOLVE, TQDM_AT
+from support.fleet_store import ANCIENT, FIT, OLD_SOLVE, SECOND_PARAMETER_AT, SOLVE, TQDM_AT
 
 from stepwatch.report.links import file_name
 
@@ -121,7 +121,7 @@ def test_a_range_follows_to_another_environment_by_date_and_says_so(fleet, page)
     drag(page, 29.6, 36.4)
     with redrawn(page):
         page.get_by_role("combobox", name="Environment").select_option("py312")
-    assert command(page)[0] == [fleet.main[41].id, fleet.main[45].id]
+    assert command(page)[0] == [fleet.main[39].id, fleet.main[47].id]
     expect(page.locator(".range .notice")).to_contain_text("not measured on fast · py312")
 
 
@@ -146,6 +146,26 @@ def test_rows_from_before_a_second_parameter_are_drawn_only_by_themselves(fleet,
     with redrawn(page):
         page.get_by_role("combobox", name="Parameters").select_option("solver")
     assert rows_in_chart(page, 0, OLD_SOLVE) == {row.label for row in OLD_SOLVE.rows()}
+
+
+def test_rows_that_have_nothing_in_the_range_get_no_command(fleet, page):
+    ends = {"from_": fleet.main[45].id, "to": fleet.main[59].id}
+    visit(page, fleet, SOLVE, machine="fast", env="py311", shape="solver", **ends)
+    assert "nothing in this range" in page.inner_text(".notice")
+    assert (titles(page), page.locator(".range").count()) == ([], 0)
+    visit(page, fleet, SOLVE, machine="fast", env="py311", to=ends["to"])
+    assert command(page)[0] == [fleet.main[SECOND_PARAMETER_AT].id, ends["to"]]
+
+
+def test_a_tile_opens_on_its_series_and_that_narrowing_is_no_filter(fleet, page):
+    page.goto(f"{fleet.url}/index.html")
+    page.locator(".group:has-text('on slow') a:has-text('time_solve')").click()
+    wait_for_charts(page)
+    assert f"{SOLVE.name}('aXb', 'y|z')" in rows_in_chart(page, 0, SOLVE)
+    for machine in ("old", "slow"):
+        with redrawn(page):
+            page.get_by_role("button", name=machine, exact=True).click()
+    assert titles(page) == ["old · py38"]
 
 
 def test_a_machine_that_lacks_the_environment_is_named_and_not_drawn(fleet, page):

@@ -151,10 +151,17 @@ def course_in_words(change: Change) -> str:
 
 
 def value_now(change: Change) -> str:
-    now = change.now
-    return (
-        f"{quantity(now.value, now.series.benchmark.unit)} at {now.revision.label}" if now else ""
-    )
+    """With "about" where it is the level of several revisions, and not the newest one's value."""
+    if not (now := change.now):
+        return ""
+    stored = now.series.values[now.series.revisions == now.series.numbers.get(now.revision.id)]
+    is_level = not now.measured and any(_differ(now.value, each) for each in stored.tolist())
+    value = quantity(now.value, now.series.benchmark.unit)
+    return f"{'about ' * is_level}{value} at {now.revision.label}"
+
+
+def _differ(one: float, other: float) -> bool:
+    return not math.isclose(one, other, rel_tol=0.05)
 
 
 def standing_in_words(incident: Incident) -> str:
@@ -165,12 +172,15 @@ def standing_in_words(incident: Incident) -> str:
         return ""
     row = f"{row_label(change)} " * (row_label(change) != row_label(incident.lead))
     how = ""
-    if change.now.measured and change.now.ratio:
-        # Today's runner may be another than the step's, so give both of today's values.
-        old = quantity(change.now.value / change.now.ratio, change.now.series.benchmark.unit)
-        how = f", beside {old} at {change.before.label}"
+    old = change.now.value / change.now.ratio if change.now.ratio else None
+    # Today's runner may be another than the step's, so give both of today's values.
+    if old and change.now.measured:
+        how = f", beside {quantity(old, change.now.series.benchmark.unit)} at {change.before.label}"
     elif change.now.across_edit:
         how = ", with nothing measured across the benchmark's edit"
+    elif old and change.levels and _differ(old, change.levels[0]):
+        estimate = quantity(old, change.now.series.benchmark.unit)
+        how = f", where {change.before.label} would now give about {estimate}"
     renamed = change.now.series.row.benchmark != change.series.row.benchmark
     name = f", as {change.now.series.row.benchmark}" if renamed else ""
     course = course_in_words(change)

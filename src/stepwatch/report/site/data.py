@@ -96,6 +96,7 @@ class _Files:
         return {
             "revisions": [[r.name, r.label, r.date, r.subject] for r in sheet.revisions],
             "releases": sheet.releases,
+            "stops": np.flatnonzero(~sheet.watched).tolist(),
             "runner": _encoded(correction.level) if correction.known else None,
             "events": [*self._hardware_events(sheet), *self._lock_events(sheet)],
         }

@@ -93,18 +93,21 @@ class Overview:
     @property
     def benchmarks(self) -> int:
         """Each counts once, on however many machines."""
-        return len({(p, tile.benchmark) for p, tile in self._tiles() if tile.status != "never"})
+        return len(
+            {(x.project, tile.benchmark) for x, tile in self._tiles() if tile.status != "never"}
+        )
 
     @property
     def counts(self) -> dict[str, int]:
-        """How many benchmarks have each status on some machine."""
+        """How many benchmarks have each status on some machine that is still in use."""
         names: dict[str, set[object]] = defaultdict(set)
-        for project, tile in self._tiles():
-            names[tile.status].add((project, tile.benchmark))
+        for runner, tile in self._tiles():
+            if not runner.is_replaced:
+                names[tile.status].add((runner.project, tile.benchmark))
         return {status: len(names[status]) for status in STATUSES}
 
-    def _tiles(self) -> Iterator[tuple[SiteProject, Tile]]:
-        return ((runner.project, tile) for runner, tiles in self.grids for tile in tiles)
+    def _tiles(self) -> Iterator[tuple[MachineStatus, Tile]]:
+        return ((runner, tile) for runner, tiles in self.grids for tile in tiles)
 
 
 def _terms(incident: Incident) -> Iterator[str]:

@@ -35,7 +35,7 @@ STATUSES = {
 _RANKS = {status: rank for rank, status in enumerate(STATUSES)}
 _PLACES = {"regressed": 0, "failing": 1, "retired": 3, "skipped": 4, "never": 5}
 _RECENT = 3
-_SIDE_BY_SIDE = 2  # With more machines, a page opens on the tile's own.
+_SIDE_BY_SIDE = 2
 
 
 class Tile(NamedTuple):
@@ -92,14 +92,16 @@ class _Tiler:
         status, sheet, series, change = min(found, key=lambda each: each.rank)
         rows = sheet.by_benchmark[name]
         last = float(sheet.cells[sheet.rows[series], sheet.ends[series]])
-        shows_it = len(watched.machines) <= _SIDE_BY_SIDE and sheet is having[0]
+        # Where each machine has one line, the page shows them side by side.
+        is_plain = len(watched.sheets) == len(watched.machines) <= _SIDE_BY_SIDE
+        around = {"around": ", ".join(series.row.params)} if rows[1:] else {}
         return Tile(
             name,
             status,
-            watched.benchmark_page(name, None if shows_it else sheet),
+            watched.benchmark_page(name, None if is_plain else sheet, **around),
             wording.quantity(last, series.benchmark.unit) if np.isfinite(last) else "",
             series,
-            len({each.row.params for each in rows}),
+            len({each.row.params for each in rows if each.params.keys() == series.params.keys()}),
             [*dict.fromkeys(param for each in rows for param in each.params.items())],
             sparkline(
                 watched.corrections[sheet].corrected(series),

@@ -28,11 +28,11 @@ class SearchTrail(NamedTuple):
 
 
 def bisection_of(incident: Incident, history: History) -> Bisection | None:
-    """The bisection that found an incident's culprit, or else the latest of its range."""
+    """The bisection that found an incident's culprit, or else the latest of its rows and range."""
+    series = (x.series for change in incident.changes for x in (change, change.now) if x)
+    labels, ends = {each.row.label for each in series}, tuple(end.id for end in incident.span)
     for _, each in reversed(history.bisections):
-        tried = each.row.benchmark in incident.benchmarks and (each.good.id, each.bad.id) == tuple(
-            end.id for end in incident.span
-        )
+        tried = each.row.label in labels and (each.good.id, each.bad.id) == ends
         if incident.culprit in each.culprits if incident.culprit else tried:
             return each
     return None
