@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import textwrap
+from pathlib import Path
 
 import pytest
 from support.explaining import TIMED, TRACKED, claimed, commit_both, explained, names, stacks_in
@@ -95,6 +96,56 @@ def test_a_row_that_leans_one_way_is_explained_before_it_is_decided(toy):
     commits = commit_both(toy, source, source.replace("range(1)", "range(40)"))
     report = toy.json("compare", *commits, "--explain", "-a", "max_rounds=1", status=4)
     assert names(report["rows"][0])[0] == "square_up"
+
+
+def test_a_thread_that_takes_the_gil_is_blamed_and_not_the_one_that_waits_for_it(toy):
+    source = """
+        import threading, time
+        def tick(stop):
+            while not stop.is_set():
+                time.sleep(0.005)
+        def crunch():
+            for _ in range(2_000_000):
+                pass
+        def work():
+            stop = threading.Event()
+            (thread := threading.Thread(target=tick, args=[stop])).start()
+            crunch()
+            stop.set()
+            thread.join()
+    """
+    first = explained(toy, source, "time.sleep(0.005)", "pass")["explanation"][0]
+    assert (first["runs_in"], first["diff"][0]["function"]) == ("thread", "tick")
+
+
+def test_an_edit_that_is_on_no_stack_while_it_costs_is_named_second(toy):
+    source = """
+        import asyncio
+        async def fetch():
+            await asyncio.sleep(0.001)
+        def work():
+            asyncio.run(fetch())
+    """
+    _, edit = explained(toy, source, "0.001", "0.1")["explanation"]
+    assert (edit["function"], edit["only_edited"], edit["seconds"]) == ("fetch", True, 0)
+
+
+def test_a_library_function_is_not_taken_for_a_method_of_its_name(toy):
+    source = "import inspect\ndef work():\n    for _ in range(2000):\n        pass\n"
+    first = explained(toy, source, "pass", "inspect.signature(work)")["explanation"][0]
+    assert (first["function"], first["edit"]) == ("signature", "")
+    assert [hunk["function"] for hunk in first["diff"]] == ["work"]
+
+
+def test_an_import_is_profiled_without_the_modules_of_the_profilers(toy):
+    toy.suite("def timeraw_import():\n    return 'import toy'\ntimeraw_import.repeat = 1")
+    sources = "", "import pstats, subprocess\nsum(range(3_000_000))"
+    commits = [toy.commit(files={"src/toy/__init__.py": source}) for source in sources]
+    row = toy.json("compare", *commits, "--explain", status=1)["rows"][0]
+    for profile, wanted in zip(row["profiles"], (False, True), strict=True):
+        ran = {Path(key[0]).stem for key in pstats.Stats(profile).stats if key[2] == "<module>"}
+        assert [name in ran for name in ("subprocess", "dataclasses")] == [wanted, wanted]
+    assert all(x["calls_before"] == 0 for x in row["explanation"] if x["function"] != "import toy")
 
 
 def test_a_wait_for_a_program_that_is_not_python_is_charged_to_its_caller(toy):

@@ -83,7 +83,9 @@ class Suspect(Record, frozen=True):
     kept: bool = False
     """Whether more of what it allocates is alive at the peak, in no more calls."""
     may_keep: bool = False
-    """Whether it is named only as one of the few edits that ran, which may hold what is kept."""
+    """Whether it is `only_edited`, and may hold what another function's allocation has kept."""
+    only_edited: bool = False
+    """Whether it has no part, and is named as one of the few edits that ran."""
 
     @property
     def part(self) -> float:

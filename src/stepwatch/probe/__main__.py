@@ -14,9 +14,10 @@ def main(mode: str, *arguments: str) -> None:
 
         perform_fresh(arguments[0])
     else:
+        at_start = set(sys.modules)
         from .timeraw import count_statement
 
-        count_statement(arguments[0])
+        count_statement(arguments[0], at_start)
 
 
 if __name__ == "__main__":

@@ -4,28 +4,44 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import timeit
+from typing import Callable
 
-from .channel import read_message, write_message
+from .channel import Message, read_message, write_message
 from .counters import call_counter, count
 from .proof import WrongCodeError, prove
 
+_NEVER_TWICE = {"threading", "_ctypes", "_socket", "atexit"}
 
-def count_statement(path: str) -> None:
+
+def count_statement(path: str, modules_at_start: set[str]) -> None:
     """Replace the request at `path` with the answer."""
     request = read_message(path)
-    namespace: dict[str, object] = {}
-    exec(request["setup"], namespace)
-    timer = timeit.Timer(request["statement"], globals=namespace)
     if request["job"] == "profile":
         from .profiling import views
 
-        subject = views.Subject(lambda: timer.timeit(1), contextlib.nullcontext, request)
+        _forget_modules(kept=modules_at_start)
+        subject = views.Subject(_statement(request), contextlib.nullcontext, request)
         answer = views.take(subject, request)
     else:
-        answer = count(lambda: timer.timeit(1), call_counter())
+        answer = count(_statement(request), call_counter())
     try:
         write_message(path, {**answer, "imported": prove(request["revision"])})
     except WrongCodeError as error:
         write_message(path, {"wrong_code": str(error)})
     os._exit(0)
+
+
+def _statement(request: Message) -> Callable[[], float]:
+    namespace: dict[str, object] = {}
+    exec(request["setup"], namespace)
+    timer = timeit.Timer(request["statement"], globals=namespace)
+    return lambda: timer.timeit(1)
+
+
+def _forget_modules(kept: set[str]) -> None:
+    """The profilers keep their copies, and the statement imports its own, as when it is timed."""
+    for name in sys.modules.keys() - kept - _NEVER_TWICE:
+        if not name.startswith(str(__package__)):
+            del sys.modules[name]

@@ -23,6 +23,8 @@ _LANES = {"calling": "", "thread": " in another thread", "process": " in a child
 def cost_in_words(suspect: Suspect) -> str:
     if suspect.may_keep:
         return "allocates no more, but may decide what is kept"
+    if suspect.only_edited:
+        return "no cost falls in it, but little else was edited"
     if suspect.bytes_before is not None and suspect.bytes_after is not None:
         return f"{wording.from_to(suspect.bytes_before, suspect.bytes_after, 'bytes')} at the peak"
     more = "more" if suspect.seconds > 0 else "less"

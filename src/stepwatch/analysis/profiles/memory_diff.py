@@ -11,11 +11,10 @@ from stepwatch.analysis.profiles.inside import busiest_leaf
 from stepwatch.analysis.profiles.profile import Function, Profile, Reply
 from stepwatch.analysis.profiles.source_diff import SourceDiff
 from stepwatch.analysis.profiles.stacks import Stack, Stacks, exact_stacks, stack_of
-from stepwatch.analysis.profiles.suspects import describe, inner
+from stepwatch.analysis.profiles.suspects import describe, inner, with_edits_that_ran
 from stepwatch.model.culprits import Suspect
 
 _MOST_NAMED = 4
-_MOST_KEEPERS = 3
 _OF_THE_LARGEST, _OF_THE_PEAK = 0.1, 0.01
 _LEAST_BYTES = 4096
 _MORE_BLOCKS = 1.5
@@ -77,15 +76,12 @@ class MemoryDiff:
         large = (f for f in sorted(gains, key=lambda f: -gains[f]) if gains[f] > least)
         named = [f for f in large if not self._only_moved(f, costly[f], gains[f])]
         found = [self._suspect(f, cheap[f], costly[f]) for f in named[:_MOST_NAMED]]
-        if found and found[0].kept and not found[0].diff:
-            edited = [each for each in self._edited_and_run() if each not in named]
-            found[1:1] = map(self._keeper, edited if len(edited) <= _MOST_KEEPERS else ())
-        return found
-
-    def _keeper(self, function: Function) -> Suspect:
-        """A profiler sees who allocates, and not who holds on."""
-        alone = describe(function, {stack_of("calling", [(function, 0)]): 1}, self._source)
-        return replace(alone, bytes_before=0, bytes_after=0, may_keep=True)
+        return [
+            replace(x, bytes_before=0, bytes_after=0, may_keep=found[0].kept)
+            if x.only_edited
+            else x
+            for x in with_edits_that_ran(found, self._source)
+        ]
 
     def _by_owner(self, peak: Peak) -> dict[Function, dict[Stack, float]]:
         """A library allocates for its caller: the innermost edited function, or the project's."""
@@ -149,8 +145,3 @@ class MemoryDiff:
         )
         was, now = (peak.profile.calls(path[-1]) for peak in (self._cheap, self._costly))
         return 1 < now <= was and after > max(_MORE_BLOCKS * before, before + 2)
-
-    def _edited_and_run(self) -> list[Function]:
-        profiles = self._cheap.profile, self._costly.profile
-        ran = (f for each in profiles for f in each.whole.costs if each.is_watched(f))
-        return [function for function in dict.fromkeys(ran) if self._edit(function)]

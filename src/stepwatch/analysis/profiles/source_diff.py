@@ -56,7 +56,10 @@ class SourceDiff(NamedTuple):
         return lines[line - 1].strip()[:_LONGEST_LINE] if 0 < line <= len(lines) else ""
 
     def _sources(self, function: Function) -> tuple[_Source | None, _Source | None]:
-        return _source(function, self.before), _source(function, self.after)
+        # Before Python 3.11 a profile has only the last part of a name. The line tells the rest.
+        names = (_name_at_its_line(function, each) for each in (self.after, self.before))
+        name = next(filter(None, names), function.name)
+        return _source(function, name, self.before), _source(function, name, self.after)
 
     def _blocks(self, function: Function, line: int) -> Iterator[_Block]:
         before, after = (each or _Source(0, []) for each in self._sources(function))
@@ -90,19 +93,23 @@ def _path_of(function: Function, profile: Profile) -> str:
     return next((each for each in paths if Path(each).is_file()), "")
 
 
-def _source(function: Function, profile: Profile) -> _Source | None:
+def _name_at_its_line(function: Function, profile: Profile) -> str:
+    path, line = profile.places.get(function, ("", 0))
+    defined = _definitions(path) if line else ()
+    names = (name for name, source in defined if source.first_line == line)
+    return next((name for name in names if f".{name}".endswith(f".{function.name}")), "")
+
+
+def _source(function: Function, name: str, profile: Profile) -> _Source | None:
     if function.is_import:
         lines = _lines(_path_of(function, profile))
         return _Source(1, lines) if lines else None
     if not function.is_python or function.name.endswith(">"):
         return None
     _, line = profile.places.get(function, ("", 0))
-    found = [
-        source
-        for name, source in _definitions(_path_of(function, profile))
-        # Before Python 3.11 a profile has only the last part of the name.
-        if function.name in (name, name.rpartition(".")[2])
-    ]
+    defined = _definitions(_path_of(function, profile))
+    found = [source for each, source in defined if each == name]
+    found = found or [x for each, x in defined if line and each.endswith(f".{function.name}")]
     return min(found, key=lambda source: abs(source.first_line - line), default=None)
 
 

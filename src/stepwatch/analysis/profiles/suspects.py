@@ -1,16 +1,19 @@
 """What can be said of any function that is named: its counts, its callers and their edits."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from itertools import groupby
+from collections.abc import Mapping, Sequence
+from itertools import groupby, islice
 from operator import itemgetter
+
+from msgspec.structs import replace
 
 from stepwatch.analysis.profiles.profile import Function
 from stepwatch.analysis.profiles.source_diff import SourceDiff
-from stepwatch.analysis.profiles.stacks import Place, Stack
+from stepwatch.analysis.profiles.stacks import Place, Stack, stack_of
 from stepwatch.model.culprits import Frame, Inner, Suspect
 
 _MOST_HUNKS = 3
+_FEW_EDITS = 3
 _MOST_CALLERS = 24
 
 
@@ -37,6 +40,18 @@ def describe(function: Function, stacks: Mapping[Stack, float], source: SourceDi
         code=source.code(function, line),
         runs_in=max(stacks, key=stacks.__getitem__).lane,
     )
+
+
+def with_edits_that_ran(found: Sequence[Suspect], source: SourceDiff) -> list[Suspect]:
+    """A profiler sees where the cost falls. With no edit on that path, the few that ran follow."""
+    if not found or found[0].diff:
+        return [*found]
+    profiles, named = (source.before, source.after), {(x.file, x.function) for x in found}
+    ran = dict.fromkeys(f for each in profiles for f in each.whole.costs if each.is_watched(f))
+    edited = list(islice(filter(source.edit, ran), _FEW_EDITS + 1))
+    unnamed = (each for each in edited if each not in named and len(edited) <= _FEW_EDITS)
+    alone = (describe(f, {stack_of("calling", [(f, 0)]): 1}, source) for f in unnamed)
+    return [found[0], *(replace(each, only_edited=True) for each in alone), *found[1:]]
 
 
 def inner(function: Function, source: SourceDiff) -> Inner:

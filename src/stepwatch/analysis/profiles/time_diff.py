@@ -17,7 +17,7 @@ from stepwatch.analysis.profiles.profile_diff import FIRMER, Evidence, Part, Pro
 from stepwatch.analysis.profiles.seconds import Side, sampled_stacks, traced_stacks
 from stepwatch.analysis.profiles.source_diff import SourceDiff
 from stepwatch.analysis.profiles.stacks import Stack, Stacks, coordinates
-from stepwatch.analysis.profiles.suspects import describe, inner
+from stepwatch.analysis.profiles.suspects import describe, inner, with_edits_that_ran
 from stepwatch.model.culprits import OPERATORS, Inner, Suspect
 
 FEWEST_SAMPLES = 30
@@ -109,7 +109,8 @@ class TimeDiff:
         return [leaf for each in working if (leaf := inside.busiest_leaf(each.stacks))]
 
     def suspects(self) -> list[Suspect]:
-        return [*map(self._suspect, self._found), *self._operators()]
+        found = [*map(self._suspect, self._found)]
+        return [*with_edits_that_ran(found, self._source), *self._operators()]
 
     def shown_stacks(self) -> tuple[Stacks, Stacks] | None:
         """Before and after. Idle threads have no width, and busy ones what they cost the call."""
@@ -182,7 +183,11 @@ class TimeDiff:
             Evidence(self.cheap.profile, cheap, drift, adds_up),
             Evidence(self.costly.profile, costly, drift, adds_up),
         )
-        for claim in [*_Claim][: _Claim.IDLE]:
+        order, held_up = [*_Claim][: _Claim.IDLE], self.costly.off_core - self.cheap.off_core
+        if is_held_up := held_up > left / 2:
+            # A thread that waits for the GIL is sampled in its own code, as if that were slower.
+            order[:2] = _Claim.OTHERS_WORK, _Claim.OWN_WORK
+        for claim in order:
             if claim == _Claim.WAITING_FOR_OTHERS and any(elsewhere for _, elsewhere in found):
                 break
             parts = islice(diff.parts(claims[0] == claim, claims[1] == claim), _MOST_NAMED)
@@ -190,7 +195,8 @@ class TimeDiff:
             factor = 1.0
             if claim in _OTHERS and large:
                 # Workers run side by side, and beside the caller.
-                shrunk[claim] = factor = min(left / sum(part.amount for part in large), 1)
+                room = min(left, held_up) if is_held_up and claim == order[0] else left
+                shrunk[claim] = factor = min(room / sum(part.amount for part in large), 1)
             for part in large:
                 if (seconds := min(part.amount * factor, left)) > least:
                     waiting = seconds * (claim >= _Claim.OWN_WAITING)

@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from types import FrameType
-from typing import Any, Callable, Iterator
+from typing import Any, Callable
 
 from ..channel import Message, read_message, write_message
 from .family import Observer
@@ -148,10 +148,9 @@ class ImportWatcher:
     def __init__(self) -> None:
         self._asked: dict[str, tuple[str, int, str]] = {}
 
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
+    def watch(self, call: Callable[[], object]) -> None:
         sys.meta_path.insert(0, self)
-        yield
+        call()
         sys.meta_path[:] = [each for each in sys.meta_path if each is not self]
 
     def find_spec(self, name: str, *rest: Any, **options: Any) -> None:

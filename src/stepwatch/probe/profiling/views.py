@@ -94,8 +94,8 @@ def _counts(subject: Subject, task: Message) -> Message:
     counter, watcher = Counter({"folder": task["folder"]}), ImportWatcher()
     family.lead(counter)
     subject.warm_up()
-    with subject.prepared(), watcher.watching():
-        counter.count(subject.call)
+    with subject.prepared():
+        counter.count(lambda: watcher.watch(subject.call))
     return {
         "tables": counter.tables(task["pstats_file"]),
         "imports": watcher.imports(),
