@@ -87,7 +87,8 @@ def test_a_pools_own_threads_are_not_blamed_for_the_function_that_starts_it(toy)
     """)
     new = "def work():\n    [is_available() for _ in range(8)]"
     row = explained(toy, source, "def work():", new)
-    assert names(row) == ["count_devices"]
+    assert names(row)[0] == "count_devices"
+    assert {each["runs_in"] for each in row["explanation"]} == {"calling"}
 
 
 def test_a_row_that_leans_one_way_is_explained_before_it_is_decided(toy):

@@ -114,7 +114,7 @@ def test_a_shared_search_opens_on_incidents_tiles_and_commits(fleet, page):
 def test_cards_give_the_other_rows_and_can_be_sorted_and_new_ones_stand_out(fleet, page):
     page.goto(f"{fleet.url}/index.html")
     assert "solver='aXb', model='y|z'" in page.inner_text("article:has(h3:has-text('rich'))")
-    assert page.locator("article:has(.new:visible) .rev").all_inner_texts() == ["1.1.1", "2.0"]
+    assert page.locator("article:has(.new:visible) .rev").all_inner_texts() == ["1.2", "2.0"]
     page.get_by_role("button", name="Newest first").click()
     page.reload()
     days = page.locator("article .day").all_inner_texts()

@@ -80,7 +80,7 @@ def visit(toy, history):
     stops = [(number, history.main[number]) for number in (28, 32, 33, 35)]
     _write(toy, "laptop", "py311", stops, at=history.now - 2 * HOUR, only_anchors=True)
     between = Revision("toy==1.2", history.now - 70 * DAY, package="toy", version="1.2")
-    stops = [(28, history.releases[2]), (28, between)]
+    stops = [(28, between), (35, history.releases[3])]
     _write(toy, "laptop", "py311", stops, at=history.now - 3 * HOUR, only_anchors=True)
 
 

@@ -191,7 +191,7 @@ class TimeDiff:
             if claim == _Claim.WAITING_FOR_OTHERS and any(elsewhere for _, elsewhere in found):
                 break
             parts = islice(diff.parts(claims[0] == claim, claims[1] == claim), _MOST_NAMED)
-            large = [part for part in parts if part.amount > least]
+            large = [part for part in parts if part.amount > least and self._is_credible(part)]
             factor = 1.0
             if claim in _OTHERS and large:
                 # Workers run side by side, and beside the caller.
@@ -208,6 +208,10 @@ class TimeDiff:
             found.values(), key=lambda x: -x.seconds * (FIRMER if x.part.by_count else 1)
         )
         return [x for x in ranked if x.seconds >= _OF_THE_LARGEST * ranked[0].seconds][:_MOST_NAMED]
+
+    def _is_credible(self, part: Part) -> bool:
+        """Some function looks slower by chance, so more is asked where the whole seems level."""
+        return part.by_count or bool(self.whole) or part.amount > _BEYOND_DOUBT * part.noise
 
     def _suspect(self, found: _Found) -> Suspect:
         function = found.part.function
