@@ -3,6 +3,7 @@
 import os
 
 from ._common.checks import check
+from ._common.versions import version_with_helpers
 from ._lightning import make_trainer
 from ._models import Transformer, token_batches
 
@@ -50,3 +51,6 @@ class Resume(_Checkpoint):
         self.model.check_work(trained=1)
         state = next(iter(self.trainer.optimizers[0].state.values()))
         check(int(state["step"]) == 2, "the optimizer did not go on from the checkpoint")
+
+
+version_with_helpers(__name__)

@@ -11,6 +11,7 @@ from unittest import mock
 from ._common.checks import check
 from ._common.devices import DEVICES, use, wait_for
 from ._common.size import by_size
+from ._common.versions import version_with_helpers
 from ._lightning import PACKAGE, make_trainer, pl
 from ._models import Linear, small_batches
 
@@ -126,3 +127,6 @@ class Logging:
 def _bytes_written():
     lines = Path("/proc/self/io").read_text().splitlines()
     return int(dict(line.split(":") for line in lines)["wchar"])
+
+
+version_with_helpers(__name__)

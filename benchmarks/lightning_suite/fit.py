@@ -10,6 +10,7 @@ import torch
 import tqdm.std
 
 from ._common.checks import check
+from ._common.versions import version_with_helpers
 from ._lightning import make_trainer
 from ._models import BATCHES, Linear, small_batches
 from ._terminal import Terminal
@@ -118,3 +119,6 @@ def _plain_epoch(model, batches):
                 model.validation_loss(batch)
 
     return epoch
+
+
+version_with_helpers(__name__)

@@ -8,6 +8,7 @@ from ._common.checks import check
 from ._common.devices import DEVICES, use
 from ._common.memory import peak_memory_of, require_peak_memory
 from ._common.size import by_size
+from ._common.versions import version_with_helpers
 from ._corpus import BATCH_SIZE, BYTES_PER_SAMPLE, Classifier, Sentences, corpus
 from ._lightning import make_trainer
 
@@ -89,3 +90,6 @@ class GpuMemory(_Scaling):
         torch.cuda.reset_peak_memory_stats()
         self.fit()
         return torch.cuda.max_memory_allocated()
+
+
+version_with_helpers(__name__)

@@ -1,15 +1,9 @@
 """What every script pays before it trains."""
 
 from ._common.checks import check
+from ._common.imports import AFTER_TORCH, Imports
+from ._common.versions import version_with_helpers
 from ._lightning import IMPORT_PRELUDE, PACKAGE, make_trainer
-
-# Untimed, but paid for each sample: collecting garbage while torch loads, and unloading it.
-_QUICK_TORCH = """
-import atexit, gc, os, sys
-gc.disable()
-import torch
-atexit.register(lambda: (sys.stdout.flush(), os._exit(0)))
-"""
 
 
 class Construction:
@@ -22,13 +16,12 @@ class Construction:
         check(trainer.max_epochs == 3, "the Trainer ignored its arguments")
 
 
-class Import:
-    # Each sample costs an import of torch as well.
-    repeat = 1
-    rounds = 2
+class Import(Imports):
     max_rounds = 2
-    warmup_time = 0
 
     def timeraw_import(self):
         """Lightning and all that it pulls in beyond torch."""
-        return f"import {PACKAGE} as pl; pl.Trainer", _QUICK_TORCH + IMPORT_PRELUDE
+        return f"import {PACKAGE} as pl; pl.Trainer", AFTER_TORCH + IMPORT_PRELUDE
+
+
+version_with_helpers(__name__)

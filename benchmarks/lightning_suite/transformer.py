@@ -1,5 +1,6 @@
 """Training steps that are real work, where the framework's share should be small."""
 
+from ._common.versions import version_with_helpers
 from ._lightning import make_trainer
 from ._models import Transformer, token_batches
 
@@ -18,3 +19,6 @@ class Training:
     def time_steps(self):
         self.trainer.fit(self.model, self.batches)
         self.model.check_work(STEPS)
+
+
+version_with_helpers(__name__)

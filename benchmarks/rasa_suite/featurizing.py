@@ -4,6 +4,7 @@ import tracemalloc
 
 from ._common.checks import check
 from ._common.size import by_size
+from ._common.versions import version_with_helpers
 from ._rasa import Dialogues, ted_policy
 
 _STORIES = by_size([1, 2, 4], [1, 3, 9], [10, 40, 160])
@@ -57,3 +58,6 @@ class Stories(_Featurizing):
 class Turns(_Featurizing):
     params = [_STORIES[:1], _TURNS]
     size_param = "turns"
+
+
+version_with_helpers(__name__)

@@ -10,6 +10,7 @@ from rasa.utils import train_utils
 
 from ._common.checks import check
 from ._common.size import by_size
+from ._common.versions import version_with_helpers
 from ._rasa import Dialogues, ted_policy
 
 EPOCHS, BATCH_SIZE = 4, 32
@@ -66,3 +67,6 @@ class Training:
                 "peak"
             ]
         return counters
+
+
+version_with_helpers(__name__)

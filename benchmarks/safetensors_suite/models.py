@@ -5,6 +5,7 @@ import time
 from ._common.devices import DEVICES
 from ._common.own_checkpoint import OWN
 from ._common.size import by_size
+from ._common.versions import version_with_helpers
 from ._loading import Load, Model, Timed, warm_up
 from ._readers import HOWS
 from ._storage import LOCAL, STORAGES
@@ -70,3 +71,6 @@ class Penalty:
         start = time.perf_counter()
         load.into(model)
         return time.perf_counter() - start
+
+
+version_with_helpers(__name__)

@@ -5,9 +5,11 @@ import torch
 
 from ._common.checks import check
 from ._common.devices import DEVICES
+from ._common.size import by_size
+from ._common.versions import version_with_helpers
 from ._loading import Load, Timed, warm_up
-from ._storage import STORAGES
-from ._weights import LARGE, LARGE_WIDTH, named, sums_of
+from ._storage import LOCAL, STORAGES
+from ._weights import LARGE, LARGE_WIDTH, named, sums_of, uniform
 
 _EIGHTH = slice(LARGE_WIDTH // 8, LARGE_WIDTH // 4)
 PARTS = {"rows": (_EIGHTH, slice(None)), "columns": (slice(None), _EIGHTH)}
@@ -38,3 +40,29 @@ class Slices(Timed):
         with self.load.phase("first use"):
             right = torch.allclose(sums_of(slices), self.expected, atol=1e-2)
         check(right, "the slices are not those of the checkpoint")
+
+
+class ManySlices(Timed):
+    """From a warm cache, so that the time is what each tensor costs the library."""
+
+    params = [by_size([25, 50, 100], [100, 400, 1600], [1000, 4000, 16000])]
+    param_names = ["tensors"]
+    size_param = "tensors"
+
+    def setup(self, tensors):
+        warm_up("mmap", "cpu")
+        wanted = uniform(tensors, 16)
+        whole = torch.load(*wanted.files(".pt"), weights_only=True)
+        self.expected = sums_of(whole[name][2:4] for name in sorted(whole))
+        self.load = Load(wanted, "mmap", LOCAL, "warm", "cpu")
+
+    def time_rows(self, tensors):
+        (path,) = self.load.files
+        with self.load.phase("read"), safetensors.safe_open(str(path), "pt") as file:
+            slices = [file.get_slice(name)[2:4] for name in sorted(file.keys())]
+        with self.load.phase("first use"):
+            right = torch.allclose(sums_of(slices), self.expected, atol=1e-2)
+        check(right, "the slices are not those of the checkpoint")
+
+
+version_with_helpers(__name__)

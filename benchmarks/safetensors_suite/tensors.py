@@ -2,6 +2,7 @@
 
 from ._common.devices import DEVICES
 from ._common.size import by_size
+from ._common.versions import version_with_helpers
 from ._loading import Load, Model, Timed, warm_up
 from ._readers import HOWS
 from ._storage import LOCAL
@@ -26,3 +27,6 @@ class ManySmall(Timed):
 
     def time_load(self, how, tensors, device):
         self.load.into(self.model)
+
+
+version_with_helpers(__name__)

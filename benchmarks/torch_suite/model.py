@@ -7,6 +7,7 @@ from ._common.memory import free_at_once, peak_memory_of, require_peak_memory
 from ._common.own_checkpoint import OWN, own_folder
 from ._common.pretrained import Pretrained
 from ._common.size import SIZE, by_size
+from ._common.versions import version_with_helpers
 from ._common.warm import read_through
 from ._nllb import NllbMoe
 
@@ -50,3 +51,6 @@ class Model:
 
     def own_counters(self, model, format, device):
         return self.checkpoint.phases
+
+
+version_with_helpers(__name__)

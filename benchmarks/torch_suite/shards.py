@@ -10,6 +10,7 @@ from ._common.devices import DEVICES, use, wait_for
 from ._common.memory import free_at_once, peak_memory_of, require_peak_memory
 from ._common.own_checkpoint import OWN
 from ._common.size import SIZE, by_size
+from ._common.versions import version_with_helpers
 from ._common.warm import read_through
 from ._ways import WAYS
 
@@ -117,3 +118,6 @@ if OWN:
         def setup(self, how, checkpoint, device):
             self._warm_up(how, device)
             self._choose(_shards.own(checkpoint))
+
+
+version_with_helpers(__name__)

@@ -11,6 +11,8 @@ from ._common.pretrained import Pretrained
 from ._common.size import by_size
 from ._common.weights import count, seeded, write_bin, write_safetensors
 
+_FILES = {"bin": ("pytorch_model", write_bin), "safetensors": ("model", write_safetensors)}
+
 
 class _Generated:
     """`tied` gives the other names of a tensor, which only a .bin file stores."""
@@ -21,19 +23,30 @@ class _Generated:
         # transformers imports a model's code on first use. Forked rounds should inherit it.
         getattr(transformers, config["architectures"][0])
 
-    def folder(self, format):
+    def folder(self, format, shards):
         config, shapes, tied = self._recipe
+        stem, save = _FILES[format]
 
         def write(folder):
             (folder / "config.json").write_text(json.dumps(config))
             weights = seeded(shapes)
             if format == "bin":
                 weights.update({alias: weights[name] for alias, name in tied.items()})
-                write_bin(weights, folder / "pytorch_model.bin")
-            else:
-                write_safetensors(weights, folder / "model.safetensors")
+            if shards == 1:
+                save(weights, folder / f"{stem}.{format}")
+                return
+            numbers = {name: 1 + i * shards // len(shapes) for i, name in enumerate(shapes)}
+            files = {
+                name: f"{stem}-{numbers[tied.get(name, name)]:05}-of-{shards:05}.{format}"
+                for name in weights
+            }
+            for file in set(files.values()):
+                save({name: x for name, x in weights.items() if files[name] == file}, folder / file)
+            index = {"metadata": {"total_size": 4 * count(shapes)}, "weight_map": files}
+            (folder / f"{stem}.{format}.index.json").write_text(json.dumps(index))
 
-        return fixture(f"{self.name}-{format}", self._recipe, write)
+        name = f"{self.name}-{format}" if shards == 1 else f"shards-{self.name}-{format}"
+        return fixture(name, (self._recipe, shards), write)
 
 
 def _mbart(vocabulary, width, layers):
@@ -102,12 +115,12 @@ MODELS = GENERATED + OWN
 FORMATS = ["bin", "safetensors"]
 
 
-def checkpoint(model, format):
+def checkpoint(model, format, shards=1):
     if format == "safetensors" and not hasattr(transformers.modeling_utils, "SAFE_WEIGHTS_NAME"):
         raise NotImplementedError("this transformers cannot read safetensors")
     if model in OWN:
         return Pretrained(own_folder(model, format), format, generated=False)
-    return Pretrained(_BY_NAME[model].folder(format), format, generated=True)
+    return Pretrained(_BY_NAME[model].folder(format, shards), format, generated=True)
 
 
 def warm_up(format, device):

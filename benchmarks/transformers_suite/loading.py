@@ -12,6 +12,7 @@ from ._common.devices import DEVICES, use, wait_for
 from ._common.memory import free_at_once, peak_memory_of, require_peak_memory
 from ._common.own_checkpoint import OWN
 from ._common.size import SIZE
+from ._common.versions import version_with_helpers
 from ._common.warm import read_through
 from ._models import FORMATS, MODELS, checkpoint, warm_up
 
@@ -124,3 +125,6 @@ class _Draws(TorchDispatchMode):
         if torch.Tag.nondeterministic_seeded in operator.tags and not result.is_meta:
             self.numbers += result.numel()
         return result
+
+
+version_with_helpers(__name__)

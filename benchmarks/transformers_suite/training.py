@@ -7,6 +7,7 @@ import torch
 from ._common.checks import check
 from ._common.devices import DEVICES, use, wait_for
 from ._common.size import by_size
+from ._common.versions import version_with_helpers
 from ._models import GENERATED, checkpoint
 
 STEPS = 3
@@ -66,3 +67,6 @@ class Training:
         wait_for(device)
         start, self._mark = self._mark, time.perf_counter()
         self.phases[f"phase:{name}"] = self.phases.get(f"phase:{name}", 0) + self._mark - start
+
+
+version_with_helpers(__name__)

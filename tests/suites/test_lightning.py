@@ -18,6 +18,8 @@ def test_1_6_refreshes_its_bars_far_more_often_than_1_5(lightning):
     assert 255 <= refreshes["1.6.0"][0] <= 330
     assert refreshes["1.6.0"][1] >= 320 > 5 * refreshes["1.5.10"][1]
 
+    assert {each["launch"] for each in lightning.logged("round")} == {"fork"}
+
     report = lightning.json("detect")
     calls = {c["params"]["bar"]: c["ratio"] for c in report["changes"] if c["metric"] == "calls"}
     assert calls["'rich'"] > 3

@@ -21,9 +21,9 @@ def test_4_28_initialises_more_and_5_4_cannot_load_mbart(toy):
     assert {each["row"][2][0] for each in failed} == {MBART}
     assert all("'scale_embedding' expected int" in each["failure"]["message"] for each in failed)
     assert {each["skipped"] for each in rounds if "'cuda'" in each["row"][2]} == {"no GPU"}
-    assert len({each["row"][0] for each in rounds if "samples" in each}) == 8
+    assert len({each["row"][0] for each in rounds if "samples" in each}) == 11
 
-    loads = measured(toy, "time_first_forward")
+    loads = measured(toy, "Load.time_first_forward")
     assert "samples" in loads["5.4.0", repr(str(own)), "'bin'", "'cpu'"]
     assert "has no model" in loads["5.4.0", repr(str(own)), "'safetensors'", "'cpu'"]["skipped"]
     counters = loads["5.4.0", GPT2, "'safetensors'", "'cpu'"]["counters"]

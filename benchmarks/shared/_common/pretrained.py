@@ -36,9 +36,9 @@ class Pretrained:
             raise NotImplementedError(f"this transformers has no {self.config['architectures']}")
         self._class = getattr(transformers, known[0])
 
-    def load(self, device="cpu"):
+    def load(self, device="cpu", **options):
         start = time.perf_counter()
-        self.model = self._class.from_pretrained(str(self.folder))
+        self.model = self._class.from_pretrained(str(self.folder), **options)
         loaded = time.perf_counter()
         self.phases["phase:from_pretrained"] = loaded - start
         if device != "cpu":
@@ -46,9 +46,9 @@ class Pretrained:
             wait_for(device)
             self.phases["phase:host_to_device"] = time.perf_counter() - loaded
 
-    def load_and_answer(self, device):
+    def load_and_answer(self, device, **options):
         """Lazy loading leaves its cost to the first forward pass."""
-        self.load(device)
+        self.load(device, **options)
         start = time.perf_counter()
         tokens = torch.arange(4, 12, device=device).unsqueeze(0)
         inputs = {"input_ids": tokens}

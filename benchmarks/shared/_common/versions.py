@@ -1,0 +1,47 @@
+"""asv's version of a benchmark covers only its own lines, so an edited helper would pass for a
+change in the project. These versions cover all of the suite's code that it can reach."""
+
+import ast
+import hashlib
+import importlib.util
+import inspect
+import sys
+from pathlib import Path
+
+
+def version_with_helpers(name):
+    """Call it with `__name__`, at the end of each module of benchmarks."""
+    module = sys.modules[name]
+    helpers = "".join(_code(_lines(each)) for each in _imported_by(module, {}).values())
+    lines = _lines(module)
+    classes = [node for node in _tree(module).body if isinstance(node, ast.ClassDef)]
+    for own in (vars(module)[node.name] for node in classes if not node.name.startswith("_")):
+        needed = {base.__name__ for base in inspect.getmro(own)}
+        others = (x for x in classes if x.name not in needed and not x.name.startswith("_"))
+        left_out = {number for x in others for number in range(x.lineno - 1, x.end_lineno)}
+        kept = (line for number, line in enumerate(lines) if number not in left_out)
+        own.version = hashlib.sha256((own.__name__ + _code(kept) + helpers).encode()).hexdigest()
+
+
+def _imported_by(module, found):
+    for node in ast.walk(_tree(module)):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            base = "." * node.level + (node.module or "")
+            base = importlib.util.resolve_name(base, module.__package__)
+            for name in [base] if node.module else [f"{base}.{x.name}" for x in node.names]:
+                if name not in found and name != __name__:
+                    found[name] = importlib.import_module(name)
+                    _imported_by(found[name], found)
+    return found
+
+
+def _lines(module):
+    return Path(module.__file__).read_text("utf-8").splitlines()
+
+
+def _tree(module):
+    return ast.parse("\n".join(_lines(module)))
+
+
+def _code(lines):
+    return "\n".join(line for line in lines if line.strip() and not line.lstrip().startswith("#"))
