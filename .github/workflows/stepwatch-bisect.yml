@@ -77,6 +77,11 @@ jobs:
           TARGET: ${{ inputs.target }}
           BENCH: ${{ inputs.bench }}
           PROJECT: ${{ inputs.project }}
+          # git gets the token from here, and not from a file that benchmarks could read.
+          GITHUB_TOKEN: ${{ github.token }}
+          GIT_CONFIG_COUNT: 1
+          GIT_CONFIG_KEY_0: credential.${{ github.server_url }}.helper
+          GIT_CONFIG_VALUE_0: '!printf "username=x-access-token\npassword=%s\n" "$GITHUB_TOKEN" #'
         run: >-
           stepwatch bisect --budget 1h --machine "$MACHINE" --profiles "$RUNNER_TEMP/profiles"
           ${BENCH:+"--bench=$BENCH"} ${PROJECT:+"--project=$PROJECT"} -- "$TARGET"

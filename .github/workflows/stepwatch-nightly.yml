@@ -72,13 +72,13 @@ jobs:
           overwrite: true
           retention-days: 7
       - name: Save environments, if they changed
-        if: ${{ !cancelled() && !endsWith(steps.environments.outputs.cache-matched-key, hashFiles('**/stepwatch/locks/*/lock.json')) }}
+        if: ${{ !cancelled() && !endsWith(steps.environments.outputs.cache-matched-key, hashFiles('**/stepwatch/environments/*/lock.txt', '**/stepwatch/environments/*/pyvenv.cfg')) }}
         uses: actions/cache/save@v5
         with:
           path: |
             **/stepwatch/locks
             **/stepwatch/environments
-          key: ${{ steps.environments.outputs.cache-primary-key }}-${{ hashFiles('**/stepwatch/locks/*/lock.json') }}
+          key: ${{ steps.environments.outputs.cache-primary-key }}-${{ hashFiles('**/stepwatch/environments/*/lock.txt', '**/stepwatch/environments/*/pyvenv.cfg') }}
 
   report:
     needs: measure
@@ -90,7 +90,8 @@ jobs:
       contents: write # the results branch
       issues: write
     outputs:
-      site: ${{ steps.site.outcome }}
+      # A second attempt keeps the first one's artifact, and Pages refuses two of one name.
+      site: github-pages-${{ github.run_attempt }}
     steps:
       - uses: actions/checkout@v6
         with:
@@ -135,24 +136,24 @@ jobs:
           STEPWATCH_WEBHOOK_URL: ${{ secrets.STEPWATCH_WEBHOOK_URL }}
         run: stepwatch nightly --budget 1h --machine "$MACHINE" --out "$RUNNER_TEMP/site"
       - uses: actions/upload-pages-artifact@v5
-        id: site
         if: ${{ !cancelled() }}
         with:
+          name: github-pages-${{ github.run_attempt }}
           path: ${{ runner.temp }}/site
           retention-days: 7
       - name: Save environments, if they changed
-        if: ${{ !cancelled() && !endsWith(steps.environments.outputs.cache-matched-key, hashFiles('**/stepwatch/locks/*/lock.json')) }}
+        if: ${{ !cancelled() && !endsWith(steps.environments.outputs.cache-matched-key, hashFiles('**/stepwatch/environments/*/lock.txt', '**/stepwatch/environments/*/pyvenv.cfg')) }}
         uses: actions/cache/save@v5
         with:
           path: |
             **/stepwatch/locks
             **/stepwatch/environments
-          key: ${{ steps.environments.outputs.cache-primary-key }}-${{ hashFiles('**/stepwatch/locks/*/lock.json') }}
+          key: ${{ steps.environments.outputs.cache-primary-key }}-${{ hashFiles('**/stepwatch/environments/*/lock.txt', '**/stepwatch/environments/*/pyvenv.cfg') }}
 
   deploy:
     needs: report
     # Only on request, since it replaces whatever this repository has on GitHub Pages.
-    if: ${{ !cancelled() && needs.report.outputs.site == 'success' && vars.STEPWATCH_PAGES == 'true' }}
+    if: ${{ !cancelled() && needs.report.result == 'success' && vars.STEPWATCH_PAGES == 'true' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     permissions:
@@ -164,3 +165,5 @@ jobs:
     steps:
       - uses: actions/deploy-pages@v5
         id: deployment
+        with:
+          artifact_name: ${{ needs.report.outputs.site }}

@@ -59,6 +59,7 @@ jobs:
           TARGET: ${{ inputs.target }}
           BENCH: ${{ inputs.bench }}
           PROJECT: ${{ inputs.project }}
+<< shared.git_access() >>
         run: >-
           stepwatch bisect --budget 1h --machine "$MACHINE" --profiles "$RUNNER_TEMP/profiles"<< config_flag >>
           ${BENCH:+"--bench=$BENCH"} ${PROJECT:+"--project=$PROJECT"} -- "$TARGET"

@@ -63,7 +63,8 @@ jobs:
       contents: write # the results branch
       issues: write
     outputs:
-      site: ${{ steps.site.outcome }}
+      # A second attempt keeps the first one's artifact, and Pages refuses two of one name.
+      site: github-pages-${{ github.run_attempt }}
     steps:
       - uses: actions/checkout@v6
         with:
@@ -87,9 +88,9 @@ jobs:
           STEPWATCH_WEBHOOK_URL: ${{ secrets.STEPWATCH_WEBHOOK_URL }}
         run: stepwatch nightly --budget 1h --machine "$MACHINE" --out "$RUNNER_TEMP/site"<< where >>
       - uses: actions/upload-pages-artifact@v5
-        id: site
         if: ${{ !cancelled() }}
         with:
+          name: github-pages-${{ github.run_attempt }}
           path: ${{ runner.temp }}/site
           retention-days: 7
 << shared.save_environments() >>
@@ -97,7 +98,7 @@ jobs:
   deploy:
     needs: report
     # Only on request, since it replaces whatever this repository has on GitHub Pages.
-    if: ${{ !cancelled() && needs.report.outputs.site == 'success' && vars.STEPWATCH_PAGES == 'true' }}
+    if: ${{ !cancelled() && needs.report.result == 'success' && vars.STEPWATCH_PAGES == 'true' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     permissions:
@@ -109,3 +110,5 @@ jobs:
     steps:
       - uses: actions/deploy-pages@v5
         id: deployment
+        with:
+          artifact_name: ${{ needs.report.outputs.site }}

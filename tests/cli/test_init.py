@@ -73,6 +73,17 @@ def test_pure_python_is_not_built_and_heavy_dependencies_are_preloaded(clone):
     assert ours["preload"] == ["numpy", "sklearn"]
 
 
+def test_torch_is_preloaded_where_dependencies_are_computed_and_it_is_always_imported(clone):
+    files = {
+        "pyproject.toml": PYPROJECT + 'dynamic = ["dependencies"]',
+        "toy/__init__.py": "from .core import loop\ntry:\n    import scipy\nfinally:\n    pass",
+        "toy/core/__init__.py": "",
+        "toy/core/loop.py": "from torch import nn",
+        "toy/plots.py": "import matplotlib",
+    }
+    assert adopt(clone, files)[1]["stepwatch"]["preload"] == ["torch"]
+
+
 @pytest.mark.parametrize(
     ("files", "reason"),
     [

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from support.index import Index, make_wheel
+from support.toy import write_files
 
 VERSIONS = """
 import toy
@@ -139,6 +140,29 @@ def test_a_cpu_runner_takes_a_cpu_build_of_torch(toy, index, wanted, installed):
     assert ("No CPU build of torch fits" in stderr) == (installed == "2.2")
 
 
+def test_a_cpu_runner_takes_the_cpu_build_of_a_release_of_torch(toy, index):
+    index.publish("nvidia_cuda_runtime", "13.0")
+    index.publish("torch", "2.1", requires=["nvidia-cuda-runtime"])
+    make_wheel(toy.root / "links", "torch", "2.1+cpu")
+    toy.variables |= {"PIP_FIND_LINKS": str(toy.root / "links"), "CUDA_VISIBLE_DEVICES": ""}
+    toy.suite("import torch\ndef track_cpu():\n    return 'cpu' in torch.VERSION")
+    toy.stepwatch("run", "--releases", "--package", "torch", "2.1")
+    assert (toy.rounds("track_cpu")[0]["samples"], toy.logged("lock")[0]["packages"]) == ([1], {})
+
+
+def test_the_index_in_uv_toml_is_used_and_its_overrides_are_not(toy, index):
+    for version in ("1.0", "2.0"):
+        index.publish("helper", version)
+    index.publish("toy", "1.0", "COST = 1", ["helper"])
+    toy.use_only(XDG_CONFIG_HOME=str(toy.root / "settings"))
+    settings = f'override-dependencies = ["helper==1.0"]\n[[index]]\nurl = "{index.url}"\n'
+    write_files(toy.root, {"settings/uv/uv.toml": settings + "default = true\n"})
+    toy.stepwatch("run", "--releases")
+    assert helpers(toy) == {"1.0": [2]}
+    write_files(toy.folder, {"uv.toml": "index = 3"})
+    assert "uv.toml (an index is malformed)" in toy.error("run", "--releases", ">0", status=2)
+
+
 def test_find_links_alone_serve_releases(toy):
     for version in ("1.0", "2.0"):
         make_wheel(toy.root / "links", "toy", version, f"COST = {version}")
@@ -172,6 +196,12 @@ def test_pips_config_file_and_certificate_are_honoured(toy):
         toy.use_only()
         toy.variables["PIP_INDEX_URL"] = index.url
         assert "certificate" in toy.error("run", "--releases", status=3)
+
+        # OpenSSL takes this for the system's store.
+        toy.variables["SSL_CERT_FILE"] = str(toy.root / "ca.pem")
+        toy.variables.pop("REQUESTS_CA_BUNDLE", None)
+        assert toy.json("run", "--releases", "--dry-run")["plan"][0]["revisions"] == ["1.0"]
+        del toy.variables["SSL_CERT_FILE"]
 
         settings = toy.root / "pip.conf"
         settings.write_text(f"[global]\ncert = {toy.root / 'ca.pem'}\nextra-index-url =\n")

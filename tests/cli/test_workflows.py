@@ -103,6 +103,6 @@ def test_git_gets_the_token_wherever_results_travel_and_only_for_its_own_host(tm
         return done.stdout.partition("password=")[2].strip()
 
     every = [step for workflow in workflows().values() for step in steps(workflow)]
-    syncing = [s for s in every if re.match("stepwatch (sync|nightly)", s.get("run", ""))]
+    syncing = [s for s in every if re.match("stepwatch (sync|nightly|bisect)", s.get("run", ""))]
     assert {password(step, "ours.invalid") for step in syncing} == {"t0ken"}
     assert password(syncing[0], "other.invalid") == ""

@@ -46,5 +46,5 @@ def test_load_tells_other_processes_from_other_tenants(tmp_path, monkeypatch, ti
 def test_other_processes_on_the_card_are_a_warning(monkeypatch):
     monkeypatch.setattr(health, "describe_gpus", lambda: {"gpu": "A card"})
     for others, status in ((0, "ok"), (2, "warning")):
-        monkeypatch.setattr(health, "processes_on_gpus", lambda others=others: others)
+        monkeypatch.setattr(health, "processes_on_gpu", lambda others=others: others)
         assert health.gpu().status == status

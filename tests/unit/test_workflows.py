@@ -43,3 +43,12 @@ def test_every_job_is_bounded_and_asks_for_its_own_permissions():
         assert workflow["permissions"] == {}
         assert workflow["concurrency"]["group"]
         assert all(j["timeout-minutes"] and j["permissions"] for j in workflow["jobs"].values())
+
+
+def test_only_a_whole_report_is_deployed_and_each_attempt_has_its_own_artifact():
+    report, deploy = (workflows()["nightly"]["jobs"][name] for name in ("report", "deploy"))
+    assert "needs.report.result == 'success'" in deploy["if"]
+    (upload,) = (x for x in report["steps"] if "upload-pages" in x.get("uses", ""))
+    assert upload["with"]["name"] == report["outputs"]["site"]
+    assert "run_attempt" in report["outputs"]["site"]
+    assert deploy["steps"][0]["with"] == {"artifact_name": "${{ needs.report.outputs.site }}"}

@@ -16,7 +16,7 @@ from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.fleet.layout import MARKER, MARKER_TEXT
 from stepwatch.model.records import digest
-from stepwatch.sources.cache import hide_from_git, make_once
+from stepwatch.sources.cache import hide_from_git, is_made, make_once
 from stepwatch.sources.commands import without_credentials
 from stepwatch.sources.git.repository import GitError, git
 from stepwatch.store.files import Signature, locked, signature_of
@@ -87,8 +87,7 @@ class ResultsBranch:
     """On `origin`, the config's own clone does the work, since it has the credentials."""
 
     def __init__(self, root: Project, setting: str) -> None:
-        # A branch's name may have a "#", but never a ":".
-        url, _, name = setting.rpartition("#") if ":" in setting else ("", "", setting)
+        url, name = _address_and_name(root, setting)
         self._remote, self._ref = url or "origin", f"refs/heads/{name}"
         self._private = f"refs/stepwatch/{digest(setting)}"
         self.label = f"the branch {name} of {without_credentials(self._remote)}"
@@ -101,14 +100,28 @@ class ResultsBranch:
                 f"`results_branch` {without_credentials(setting)!r} is no name for a branch. "
                 'Write "stepwatch-results", or "URL#BRANCH" for another repository.'
             )
-        self._folder = _bare_repository(root) if url else _clone_with_origin(root.folder)
+        self._is_ours = bool(url)
+        own = root.cache_dir / "results" / digest(url)
+        self._folder = own if url else _clone_with_origin(root.folder)
 
     @contextmanager
     def held(self) -> Iterator[None]:
         """Commands that share a clone also share its private refs."""
+        if self._is_ours:
+            hide_from_git(self._folder.parent.parent)
+            make_once(self._folder, self._create)
         common = git(self._folder, "rev-parse", "--git-common-dir").decode().rstrip("\n")
         with locked(self._folder / common):
             yield
+
+    def _create(self, folder: Path) -> None:
+        """With the remote's kind of hash. An empty remote tells that only to a clone."""
+        if listed := git(folder, *_IMPATIENT, "ls-remote", "--", self._remote).split():
+            hashing = "sha256" if len(listed[0]) == 64 else "sha1"
+            git(folder, "init", "--bare", f"--object-format={hashing}")
+        else:
+            git(folder, *_IMPATIENT, "clone", "--bare", "--", self._remote, ".")
+            git(folder, "remote", "remove", "origin")  # Its address may hold a token.
 
     def fetch(self) -> Tip:
         listed = git(self._folder, *_IMPATIENT, "ls-remote", "--", self._remote, self._ref)
@@ -119,6 +132,8 @@ class ResultsBranch:
         return self.last_fetched()
 
     def last_fetched(self) -> Tip:
+        if self._is_ours and not is_made(self._folder):
+            return Tip()
         query = ("for-each-ref", "--format=%(objectname)", f"{self._private}/fetched")
         commit = git(self._folder, *query).decode().strip()
         if not commit:
@@ -210,6 +225,10 @@ def _clone_with_origin(folder: Path) -> Path:
         ) from None
 
 
-def _bare_repository(root: Project) -> Path:
-    hide_from_git(root.cache_dir)
-    return make_once(root.cache_dir / "results.git", lambda new: git(new, "init", "--bare"))
+def _address_and_name(root: Project, setting: str) -> tuple[str, str]:
+    """A branch's name may have a "#", but no ":", and it does not begin as a path does."""
+    address, _, name = setting.rpartition("#")
+    if ":" in setting:
+        return address, name
+    is_path = address.startswith(("/", ".", "~")) or (address and root.path(address).is_dir())
+    return (str(root.path(address)), name) if is_path else ("", setting)

@@ -67,7 +67,7 @@ class Cluster:
             from submitit import SlurmExecutor
         except ImportError:
             raise UsageError(
-                "`stepwatch slurm` needs submitit. Install it: pip install 'stepwatch[slurm]'"
+                "`stepwatch slurm` needs submitit. Install it: pip install 'submitit>=1.5.4'"
             ) from None
         for tool in ("sbatch", "srun", "squeue", "scancel"):
             if not shutil.which(tool):

@@ -20,6 +20,7 @@ class Visit:
     anchors: dict[str, Revision] = field(default_factory=dict)
     rounds: int = 0
     failures: list[Failed] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
     bisections: list[Bisection] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     news: News = field(default_factory=News)

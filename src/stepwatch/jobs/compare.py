@@ -14,11 +14,13 @@ from stepwatch.jobs.explain import Change, Explainer
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.comparing import Sides, glance_at, sample_until_decided
 from stepwatch.measure.deadline import Budget, OutOfTime
+from stepwatch.measure.executor import has_cuda_param
 from stepwatch.measure.growth_comparison import growth_comparisons
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.row_comparison import RowComparison
 from stepwatch.measure.sampler import Sampler
+from stepwatch.measure.usable_card import card_problem
 from stepwatch.model.records import VALUE, Environment, Revision
 from stepwatch.sources.git.clones import open_repository
 from stepwatch.sources.git.repository import Repository
@@ -103,6 +105,8 @@ def _compare_in(
         result.notes.append(
             "No benchmark was seen to import the project, so both ran the same code."
         )
+    if any(has_cuda_param(each.row) for each in comparisons) and after.runnable:
+        result.notes += filter(None, [card_problem(after.runnable)])
     result.rows += [
         *comparisons,
         *(growth_comparisons(comparisons) if request.metric == VALUE else ()),

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from uv import find_uv_bin
 
@@ -17,7 +18,8 @@ from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError
 from stepwatch.job_results.doctor import Diagnosis
 from stepwatch.jobs.compare import comparisons_of, one_release
 from stepwatch.jobs.workbench import Where, Workbench, workbench
-from stepwatch.measure import capacity, health
+from stepwatch.measure import capacity, health, usable_card
+from stepwatch.measure.executor import has_cuda_param
 from stepwatch.measure.health import Check
 from stepwatch.measure.machine_lock import machine_to_ourselves
 from stepwatch.measure.opening import Subject
@@ -151,6 +153,10 @@ def _measure_noise(
                 f"Make {revision.label} run, or name another revision. It fails "
                 f"({failure.cause}): {failure.message}{output}"
             )
+        if problem := opened.runnable and usable_card.card_problem(opened.runnable):
+            is_wanted = any(map(has_cuda_param, sampler.rows(sides)))
+            status: Literal["problem", "warning"] = "problem" if is_wanted else "warning"
+            diagnosis.checks.append(Check("torch", status, problem, usable_card.CURE))
         deadline += time.monotonic() - started
         for module, failure in opened.failures.items():
             found = f"{module} does not import: {failure.message}"

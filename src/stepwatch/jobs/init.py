@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -19,6 +20,7 @@ from stepwatch.errors import UsageError
 from stepwatch.job_results.init import InitResult
 from stepwatch.scaffold import starter, workflows
 from stepwatch.scaffold.own_source import INSTALL_CURE, as_package, own_source
+from stepwatch.scaffold.preloads import worth_preloading
 from stepwatch.sources.git.checkout import Checkout, web_address
 from stepwatch.sources.survey import Survey, survey
 
@@ -79,18 +81,21 @@ class _Initialiser:
             file.write(content.encode() if isinstance(content, str) else content)
         self.result.written.append(os.path.relpath(path))
 
+    @cached_property
+    def _files(self) -> list[str]:
+        return self._checkout.files(self._root)
+
+    def _code_in(self, paths: Sequence[str]) -> str:
+        own = (x for x in self._files if any(f"{x}/".startswith(f"{path}/") for path in paths))
+        return "\n".join(text_of(self._root / file) for file in own if file.endswith(".py"))
+
     def _survey(self) -> Survey:
-        root, files = self._root, self._checkout.files(self._root)
-
-        def code_in(paths: Sequence[str]) -> str:
-            own = (x for x in files if any(f"{x}/".startswith(f"{path}/") for path in paths))
-            return "\n".join(text_of(root / file) for file in own if file.endswith(".py"))
-
-        return survey(read_metadata(root), files, code_in, self._request.module, root.name)
+        root, module = self._root, self._request.module
+        return survey(read_metadata(root), self._files, self._code_in, module, root.name)
 
     def _pytest_benchmarks(self) -> list[str]:
         """The folders that hold them, or their files where other tests lie beside them."""
-        files = [Path(x) for x in self._checkout.files(self._root) if _TEST_FILE.search(x)]
+        files = [Path(x) for x in self._files if _TEST_FILE.search(x)]
         ours = {x for x in files if _PYTEST_BENCHMARK.search(text_of(self._root / x))}
         mixed = {folder for file in set(files) - ours for folder in file.parents} | {Path()}
         places = {file if file.parent in mixed else file.parent for file in ours}
@@ -115,6 +120,7 @@ class _Initialiser:
             suite=os.path.relpath(suite, folder),
             python=_PYTHON,
             tests=(tests := self._pytest_benchmarks()),
+            preload=worth_preloading(found, self._code_in),
         )
         self._write(self._config, text)
         how = f"Each commit is built, since {found.why_built}" if found.why_built else None

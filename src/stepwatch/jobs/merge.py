@@ -33,7 +33,7 @@ def pack(root: Project, projects: Mapping[str, Project], folder: Path) -> dict[s
     """Copy the logs that the results branch lacked at the last pull. How many, by project."""
     if any(folder.resolve().is_relative_to(each.results_dir) for each in projects.values()):
         raise UsageError(f"{folder} is inside the results. Pack into another folder.")
-    tip = _last_pulled(root)
+    tip = last_pulled(root)
     # Also with nothing to pack, since CI drops an empty artifact.
     replace_file(folder / MARKER, MARKER_TEXT)
     counts = dict.fromkeys(projects, 0)
@@ -46,12 +46,12 @@ def pack(root: Project, projects: Mapping[str, Project], folder: Path) -> dict[s
     return counts
 
 
-def _last_pulled(root: Project) -> Tip:
+def last_pulled(root: Project) -> Tip:
     try:
         branch = results_branch(root)
         return branch.last_fetched() if branch else Tip()
     except StepwatchError as error:
-        log.warning("All logs are packed. %s", error)
+        log.warning("Nothing is known of the results branch. %s", error)
         return Tip()
 
 

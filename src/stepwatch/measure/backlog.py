@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from stepwatch.config.project import Project
 from stepwatch.config.suite import SuiteSources
 from stepwatch.measure.options import Options
+from stepwatch.measure.usable_card import UNUSABLE
 from stepwatch.model.records import Attempt, Benchmark, Failure, Row, digest, own_rounds
 from stepwatch.store.history import Setting
 from stepwatch.store.store import Store
@@ -66,7 +67,8 @@ class Backlog:
                 last = ours[-1] if ours else None
                 lacking = max(0, planned - len(own_rounds(stored)))
                 outdated = self._options.follow_lock and last and last.lock != attempt.lock
-                if self._options.again or outdated:
+                lacked_its_card = last and (last.skipped or "").startswith(UNUSABLE)
+                if self._options.again or outdated or lacked_its_card:
                     owed[row] = planned
                 elif last and (
                     last.skipped is not None or (last.failure and last.failure.expected)

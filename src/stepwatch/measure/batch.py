@@ -9,6 +9,7 @@ from itertools import product
 
 from stepwatch.config.project import Project
 from stepwatch.errors import UsageError
+from stepwatch.measure import usable_card
 from stepwatch.measure.backlog import Backlog, suite_inputs
 from stepwatch.measure.deadline import OutOfTime
 from stepwatch.measure.opening import TRANSIENT, OpenRevision, Subject
@@ -224,6 +225,11 @@ class BatchMeasurer:
             self._tally.anchors[revision.id] = revision
         if round.failure:
             self._report(revision, round.row.label, round.failure)
+        elif round.skipped is not None and not round.anchor:
+            self._tally.skipped[round.row.label] = round.skipped
+            problem = f"{round.skipped} {usable_card.CURE}"
+            if problem.startswith(usable_card.UNUSABLE) and problem not in self._tally.obstacles:
+                self._tally.obstacles.append(problem)
 
     def _record_attempt(self, opened: OpenRevision, *, anchor: bool) -> Attempt:
         lock = opened.runnable.python.lock if opened.runnable else None

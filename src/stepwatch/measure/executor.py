@@ -11,13 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch.config.project import Project
-from stepwatch.measure import gpus, replies
+from stepwatch.measure import replies
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.opening import Opener, OpenRevision
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Child, Message
 from stepwatch.measure.slicing import SlicedRound, run_in_slices
+from stepwatch.measure.usable_card import card_problem
 from stepwatch.model.records import Benchmark, Failure, Launch, Round, Row
+from stepwatch.sources import gpus
 from stepwatch.store.log import now
 
 log = logging.getLogger(__name__)
@@ -79,15 +81,19 @@ class Executor:
 
     def perform(self, task: Task, lane: int = 0) -> Message:
         message = self._message(task)
-        others_on_gpu = self._others_on_gpu() if message["cuda"] else 0
-        may_skip = message["cuda"] and self._opener.forks and task.row not in self._unskipped
-        if may_skip and not gpus.describe_gpus():
+        if not message["cuda"]:
+            return self._run(task.opened, message, lane)
+        if self._opener.forks and task.row not in self._unskipped and not gpus.has_gpu():
             # With no card in sight the row will most likely skip, which a fork finds out sooner.
             reply = self._run(task.opened, message | {"launch": "fork"}, lane)
             if "skipped" in reply:
                 return reply
             self._unskipped.add(task.row)
-        return self._run(task.opened, message, lane) | {"others_on_gpu": others_on_gpu}
+        reply = {"others_on_gpu": self._others_on_gpu(task)} | self._run(task.opened, message, lane)
+        assert task.opened.runnable
+        if "skipped" in reply and (problem := card_problem(task.opened.runnable)):
+            reply["skipped"] = problem
+        return reply
 
     def perform_in_slices(
         self, tasks: Sequence[Task], lane: int, patience: float
@@ -186,8 +192,11 @@ class Executor:
             worker.abandon()  # It ends its round when we hang up.
             raise
 
-    def _others_on_gpu(self) -> int:
-        others = gpus.processes_on_gpus()
+    def _others_on_gpu(self, task: Task) -> int:
+        assert task.opened.runnable
+        named = next(filter(_CUDA_PARAMETER.fullmatch, task.row.params))
+        index = int(next(iter(re.findall(r"\d+", named)), 0))
+        others = gpus.processes_on_gpu(index, task.opened.runnable.variables)
         if others and not self._warned_of_sharing:
             self._warned_of_sharing = True
             log.warning(

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from stepwatch.measure.capacity import quotas, read_text
-from stepwatch.measure.gpus import describe_gpus, processes_on_gpus
 from stepwatch.sources.commands import run_tool
-from stepwatch.sources.environments.resolving import has_gpu
+from stepwatch.sources.gpus import describe_gpus, has_gpu, processes_on_gpu
 
 _TOO_LITTLE_SPACE, _LITTLE_SPACE = 0.5e9, 5e9
 _LOAD_SECONDS = 0.5
@@ -66,7 +65,7 @@ def gpu() -> Check:
     if not cards:
         return Check("GPU", "ok", "none")
     found = f"{cards['gpu']}, driver {cards.get('gpu_driver')}, CUDA {cards.get('cuda')}"
-    if others := processes_on_gpus():
+    if others := processes_on_gpu():
         cure = "End them (`nvidia-smi` lists them), or pick a free card with CUDA_VISIBLE_DEVICES."
         return Check("GPU", "warning", f"{found}; other processes on it: {others}", cure)
     return Check("GPU", "ok", found)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stepwatch.config import asv_api
 from stepwatch.errors import UsageError
-from stepwatch.measure.gpus import describe_gpus
+from stepwatch.sources.gpus import describe_gpus
 
 
 def machine_name(given: str | None) -> str:

@@ -21,7 +21,7 @@ from stepwatch.report.formats.json_report import detect_report, failure_report
 from stepwatch.report.formats.terminal import columns, line
 from stepwatch.report.news import OPEN_FROM_BEFORE, endings, news_in_words, sections_of
 from stepwatch.report.notify import notified_lines
-from stepwatch.report.run import failures_summary
+from stepwatch.report.run import failures_summary, skips_in_words
 
 _INCIDENTS_SHOWN = 10
 _QUESTIONS = {
@@ -87,6 +87,7 @@ def duration(seconds: float) -> str:
 def _work(visit: Visit) -> str:
     measured = wording.counted(len(visit.measured), "revision")
     parts = [f"Measured {measured}." if visit.measured else "Nothing new to measure."]
+    parts += [skips_in_words(visit.skipped)] if visit.skipped else []
     # A search that was resumed is one suspect, with its last outcome.
     if outcomes := Counter({each.id: _outcome(each) for each in visit.bisections}.values()):
         tally = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
@@ -182,6 +183,7 @@ def _visit_report(visit: Visit) -> JsonObject:
         "anchors": [r.name for r in visit.anchors.values() if r.id not in visit.measured],
         "rounds": visit.rounds,
         "failures": [failure_report(each) for each in visit.failures],
+        "skipped": visit.skipped,
         "bisections": [bisect_report(each) for each in visit.bisections],
         "checks": [_check_report(each) for each in visit.checks],
         "news": vars(visit.news),

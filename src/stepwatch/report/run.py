@@ -2,8 +2,8 @@
 
 import math
 import textwrap
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.text import Text
 
@@ -32,7 +32,18 @@ def run_summary(recorder: Recorder) -> Iterator[Text]:
         parts.append(f"Anchored to {', '.join(each.label for each in tally.anchors.values())}.")
     if done := tally.already_measured.keys() - tally.measured.keys():
         parts.append(f"Already measured: {wording.counted(len(done), 'revision')}.")
+    if tally.skipped:
+        parts.append(skips_in_words(tally.skipped))
     yield line(" ".join(parts) or "Nothing to measure.", "bold")
+
+
+def skips_in_words(skipped: Mapping[str, str]) -> str:
+    reasons = Counter(reason.partition(" (")[0] or "no reason given" for reason in skipped.values())
+    each = (
+        f"{reason} ({count})" if reasons.total() > count else reason
+        for reason, count in reasons.most_common()
+    )
+    return f"Skipped {wording.counted(len(skipped), 'row')}: {wording.some_of(each).rstrip('.')}."
 
 
 def rehearsal_summary(rehearsals: Sequence[Rehearsal]) -> Iterator[Text]:

@@ -49,6 +49,7 @@ def first_config(
     suite: str,
     python: str,
     tests: list[str],
+    preload: list[str],
 ) -> str:
     ours: dict[str, Any] = {}
     matrix = {}
@@ -57,7 +58,7 @@ def first_config(
         ours["source_dirs"] = [survey.source_dir]
         ours["sparse"] = list(survey.paths) if survey.source_dir == "." else None
     ours |= {
-        "preload": list(survey.heavy_imports),
+        "preload": preload,
         "pytest": tests,
         "site_dir": f"{OUTPUT_FOLDER}/site",
     }

@@ -71,6 +71,12 @@ def remove_unused(parent: Path, seconds: float) -> None:
             _unmake(done)
 
 
+def remove_broken(parent: Path, is_whole: _Check) -> None:
+    for done in parent.glob("*.done"):
+        if not is_whole(done.with_suffix("")):
+            _unmake(done)
+
+
 def _last_used(done: Path) -> float:
     try:
         return done.stat().st_mtime

@@ -17,7 +17,10 @@ _PIP_OFFLINE = re.compile(
     r"Retry\(total=0.*connection broken by (.*)(?s:.*)No matching distribution"
     r"|(HTTPS?ConnectionPool\(.*(?:Max retries exceeded|Read timed out))"
 )
-_GIT_OFFLINE = re.compile(r"fatal: unable to access .*(?:Could not resolve|Failed to connect).*")
+_GIT_OFFLINE = re.compile(
+    r"fatal: unable to access (?!.*returned error: 4(?!08|29)).*|error: RPC failed.*|.*early EOF"
+    r"|ssh: (?:Could not resolve hostname|connect to host).*|fatal: unable to (?:connect|look up).*"
+)
 _CARGO_OFFLINE = re.compile(r"Could not resolve host: [\w.-]+")
 
 

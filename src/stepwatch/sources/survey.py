@@ -26,11 +26,6 @@ _COMPILES = re.compile(
 )
 _GENERATES = re.compile(r"write_to\b|version[-_]file\b|versioningit\.write|hatch\.build.*\.hooks")
 _COMPUTES_DEPENDENCIES = "only a build can tell its dependencies"
-# Slow to import, and safe to fork after. By the name that each is published under.
-_HEAVY = {"scikit-learn": "sklearn"} | {
-    name: name
-    for name in ("matplotlib", "networkx", "numpy", "pandas", "scipy", "sympy", "torch", "xarray")
-}
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,6 @@ class Survey:
     why_built: str | None
     """Why each commit must be built. None if the sources run as they are."""
     only_dependencies_are_unknown: bool
-    heavy_imports: tuple[str, ...]
 
 
 def compilers_for(files: Iterable[str]) -> list[str]:
@@ -69,8 +63,6 @@ def survey(
     own = [file for file in files if any(f"{file}/".startswith(f"{path}/") for path in paths)]
     code, name = code_in(paths), metadata.name or module
     requirements = metadata.requirements or ()
-    imported = set(re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE))
-    heavy = {_HEAVY.get(canonicalize_name(each.name), "") for each in requirements}
     why_built = _why_built(metadata, name, own, code) if metadata.text else None
     return Survey(
         name,
@@ -80,7 +72,6 @@ def survey(
         requirements,
         why_built,
         why_built == _COMPUTES_DEPENDENCIES,
-        tuple(sorted(heavy & imported)),
     )
 
 

@@ -27,8 +27,10 @@ class Tally:
     suite: dict[str, Benchmark] = field(default_factory=dict)
     rows: set[tuple[Setting, Row]] = field(default_factory=set)
     failures: list[Failed] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """The reason of each row that skipped itself, by its label."""
     obstacles: list[str] = field(default_factory=list)
-    """Why whole environments could not be measured."""
+    """Why whole environments, or all rows on a card, could not be measured."""
     rounds: int = 0
     out_of_time: bool = False
 

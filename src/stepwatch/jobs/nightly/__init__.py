@@ -17,6 +17,7 @@ from stepwatch.job_results.night import Night, Planned, Visit
 from stepwatch.jobs import sync
 from stepwatch.jobs.checks.due import due
 from stepwatch.jobs.detect import keep_ids
+from stepwatch.jobs.merge import last_pulled
 from stepwatch.jobs.nightly import followups
 from stepwatch.jobs.nightly.project_state import ProjectState
 from stepwatch.jobs.nightly.scheduler import NEW_SHARE, NightScheduler, affordable
@@ -30,7 +31,8 @@ from stepwatch.measure.machine_lock import machine_to_ourselves
 from stepwatch.measure.options import Options
 from stepwatch.model.checks import Question
 from stepwatch.model.records import Shard
-from stepwatch.sources.environments.cache import renew_locks
+from stepwatch.report.run import skips_in_words
+from stepwatch.sources.environments.cache import remove_unused_environments, renew_locks
 from stepwatch.sources.git.selection import Selection
 from stepwatch.store.log import Entry, now
 from stepwatch.store.store import Store
@@ -80,6 +82,8 @@ def nightly(root: Project, projects: Mapping[str, Project], request: NightReques
     for queue in queues:
         states[queue.name].visit.unmeasured += sum(map(len, queue.gaps))
     _report_unmatched(states, request)
+    for state in states.values():
+        remove_unused_environments(state.project, after_a_night=True)
     if not request.shard:
         _close(root, projects, stores, states, request, night)
     night.seconds = time.monotonic() - request.started
@@ -150,10 +154,19 @@ def _pull(root: Project, stores: Mapping[str, Store], night: Night, until: float
         with _fetching(until):
             sync.pull(root, stores)
     except CannotMeasureError as error:
-        # With no history there would be no anchor, and an empty site would replace the real one.
-        if not any(store.folder.is_dir() for store in stores.values()):
+        # With no history there would be no anchor, and one night would replace the whole site.
+        if not _has_history(root, stores):
             raise
         night.problems[str(error)] = error.status
+
+
+def _has_history(root: Project, stores: Mapping[str, Store]) -> bool:
+    """More than what tonight's shards have brought."""
+    histories = [store.history for store in stores.values() if store.folder.is_dir()]
+    if any(now() - batch.started > SAME_NIGHT for each in histories for batch in each.batches):
+        return True
+    has_shards = any(batch.shard for each in histories for batch in each.batches)
+    return bool(histories) and (not has_shards or last_pulled(root).commit is not None)
 
 
 def _survey(
@@ -245,8 +258,10 @@ def _close(
         with _noting_trouble(night):
             night.site = publish_findings(projects, shown, request.out).parent
     news = {visit.project: visit.news for visit in night.visits}
+    skips = [f"{x.project}: {skips_in_words(x.skipped)}" for x in night.visits if x.skipped]
+    remarks = [*night.remarks, *skips]
     night.notified = notify(
-        root, projects, night.findings, send=request.send, remarks=night.remarks, news=news
+        root, projects, night.findings, send=request.send, remarks=remarks, news=news
     )
     if night.notified.sent or night.notified.failed:
         with _noting_trouble(night):

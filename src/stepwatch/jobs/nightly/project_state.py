@@ -10,7 +10,7 @@ from pathlib import Path
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.news import news_since
 from stepwatch.config.project import Project
-from stepwatch.errors import NoMatchError, NoResultsError, StepwatchError, as_problem
+from stepwatch.errors import ExitStatus, NoMatchError, NoResultsError, StepwatchError, as_problem
 from stepwatch.fleet.shards import SAME_NIGHT
 from stepwatch.job_results.night import Visit
 from stepwatch.jobs.detect import Results, detect, keep_ids
@@ -74,6 +74,8 @@ class ProjectState:
         visit.anchors |= tally.anchors
         visit.failures += tally.failures
         visit.rounds += tally.rounds
+        visit.skipped |= tally.skipped
+        visit.problems |= dict.fromkeys(tally.obstacles, ExitStatus.CANNOT_MEASURE)
         if tally.out_of_time:
             visit.notes.append("Time ran out while measuring. The next night goes on.")
         if tally.measured:

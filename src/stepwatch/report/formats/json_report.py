@@ -41,6 +41,7 @@ def run_report(recorder: Recorder) -> JsonObject:
         "anchors": [each.name for each in tally.anchors.values()],
         "rounds": tally.rounds,
         "failures": [failure_report(each) for each in tally.failures],
+        "skipped": tally.skipped,
         "obstacles": tally.obstacles,
     }
 

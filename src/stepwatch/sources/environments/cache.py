@@ -3,7 +3,9 @@
 import dataclasses
 import logging
 import os
+import platform
 import shutil
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -18,17 +20,18 @@ from stepwatch.config.packaging_files import strict
 from stepwatch.config.project import Project
 from stepwatch.errors import BuildError, CannotMeasureError
 from stepwatch.model.records import Environment, Lock, digest
-from stepwatch.sources.cache import make_once, remove_unused
+from stepwatch.sources.cache import make_once, remove_broken, remove_unused
 from stepwatch.sources.environments.bytecode import compile_bytecode
 from stepwatch.sources.environments.conda import LOCK_PREFIX, CondaEnvironment
 from stepwatch.sources.environments.dating import DatedNeeds, resolve_as_of
 from stepwatch.sources.environments.interpreters import Interpreter, find_interpreter, inspect
-from stepwatch.sources.environments.resolving import Needs, Resolution, Resolver, has_gpu
+from stepwatch.sources.environments.resolving import Needs, Resolver
+from stepwatch.sources.environments.torch_builds import Resolution, flags_to_find, hardware
 from stepwatch.sources.environments.uv import Uv
 
 log = logging.getLogger(__name__)
 
-_KEPT_SECONDS = 30 * 86_400
+_KEPT_SECONDS, _KEPT_BY_A_NIGHT = 30 * 86_400, 7 * 86_400
 _KEPT_RENEWALS = 100
 
 
@@ -106,7 +109,9 @@ class EnvironmentCache:
                 resolution = self._resolve(needs, preferred, False)
             (folder / "lock.json").write_bytes(msgspec.json.encode(resolution))
 
-        name = digest((self._identity, needs, has_gpu()))
+        # A patch release of Python needs a new environment, but must not move its packages.
+        kind = self._python, sys.platform, platform.machine(), self._variables
+        name = digest((self._identity if self._conda else kind, needs, hardware()))
         resolution = _stored_resolution(
             make_once(self._locks / name, resolve, lambda each: bool(_stored_resolution(each)))
         )
@@ -138,7 +143,7 @@ class EnvironmentCache:
                 "its dependencies cannot be installed",
                 *("pip", "install", "--quiet", "--no-deps"),
                 *("--python", folder / "bin" / "python", "--requirements", requirements),
-                *resolution.flags,
+                *flags_to_find(resolution, self._uv.pip),
                 variables=self.base_python.variables | self._variables,
             )
             compile_bytecode(folder)
@@ -165,12 +170,16 @@ def renew_locks(project: Project) -> None:
     for old in sorted(_renewed_locks(project).glob("*"))[:-_KEPT_RENEWALS]:
         shutil.rmtree(old, ignore_errors=True)
     (_renewed_locks(project) / str(time.time_ns())).mkdir(parents=True, exist_ok=True)
-    remove_unused_environments(project)
 
 
-def remove_unused_environments(project: Project) -> None:
+def remove_unused_environments(project: Project, *, after_a_night: bool = False) -> None:
+    """A night has used all that is current, and CI saves the rest again with each change."""
     for kind in ("environments", "conda"):
-        remove_unused(project.cache_dir / kind, _KEPT_SECONDS)
+        remove_unused(
+            project.cache_dir / kind, _KEPT_BY_A_NIGHT if after_a_night else _KEPT_SECONDS
+        )
+    if after_a_night:
+        remove_broken(project.cache_dir / "environments", lambda x: (x / "bin/python").exists())
 
 
 def _renewed_locks(project: Project) -> Path:

@@ -19,7 +19,8 @@ from packaging.version import Version
 from stepwatch.errors import BuildError
 from stepwatch.sources.environments.interpreters import Interpreter
 from stepwatch.sources.environments.pip_settings import PipSettings
-from stepwatch.sources.environments.resolving import Needs, Resolution
+from stepwatch.sources.environments.resolving import Needs
+from stepwatch.sources.environments.torch_builds import Resolution
 
 _MOST_PASSES = 6
 _AT_ONCE = 8

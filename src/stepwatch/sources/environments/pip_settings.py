@@ -1,4 +1,4 @@
-"""Where the user's pip looks for packages. uv reads none of this by itself."""
+"""Where the user's pip and uv look for packages. Our uv reads none of this by itself."""
 
 import ast
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from stepwatch.errors import UsageError
 from stepwatch.sources.commands import inherited_variables, without_credentials
+from stepwatch.sources.environments.uv_settings import read_uv_indexes
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class PipSettings:
     cert: str | None = None
     client_cert: str | None = None
     proxy: str | None = None
+
+    @property
+    def has_own_index(self) -> bool:
+        """Whoever has set one does not want others asked."""
+        return bool(self.no_index or self.index_url)
 
 
 def read_pip_settings() -> PipSettings:
@@ -41,12 +47,12 @@ def read_pip_settings() -> PipSettings:
     def file(key: str) -> str | None:
         return _absolute(values[key]) if values.get(key) else None
 
-    uv_index = os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL")
+    uv = read_uv_indexes()
     return PipSettings(
-        index_url=file("index-url") or uv_index,
-        extra_index_urls=locations("extra-index-url"),
+        index_url=file("index-url") or next(iter(uv.defaults), None),
+        extra_index_urls=(*locations("extra-index-url"), *uv.extras),
         no_index=values.get("no-index", "").lower() in {"1", "true", "yes", "on", "y", "t"},
-        find_links=locations("find-links"),
+        find_links=(*locations("find-links"), *uv.links),
         constraints=locations("constraint"),
         trusted_hosts=tuple(values.get("trusted-host", "").split()),
         cert=file("cert") or os.environ.get("REQUESTS_CA_BUNDLE"),

@@ -1,5 +1,6 @@
 """uv, set to look where the user's pip looks."""
 
+import os
 import re
 from collections.abc import Mapping
 from functools import cached_property
@@ -71,6 +72,8 @@ class Uv:
             "UV_DEFAULT_INDEX": None if pip.no_index else pip.index_url,
             "UV_EXTRA_INDEX_URL": None if pip.no_index else " ".join(pip.extra_index_urls),
             "SSL_CERT_FILE": pip.cert,
+            # As pip does. By itself uv trusts only the authorities that it was built with.
+            "UV_SYSTEM_CERTS": os.environ.get("UV_SYSTEM_CERTS", "1"),
             "SSL_CLIENT_CERT": pip.client_cert,
             "HTTP_PROXY": pip.proxy,
             "HTTPS_PROXY": pip.proxy,

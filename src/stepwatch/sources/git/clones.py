@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from stepwatch.config.project import Project
@@ -10,6 +11,7 @@ from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.model.records import digest
 from stepwatch.sources.cache import hide_from_git, holding, is_made
 from stepwatch.sources.commands import without_credentials
+from stepwatch.sources.git.checkout import Checkout, web_address
 from stepwatch.sources.git.repository import GitError, Repository, git
 
 log = logging.getLogger(__name__)
@@ -25,21 +27,22 @@ def open_repository(project: Project, override: str | None, *, must_be_fresh: bo
     if not _URL.match(location):
         return local_repository(Path(override).resolve() if override else project.path(location))
     mirror = _mirror_folder(project, location)
-    shown = without_credentials(location)
+    shown, address = without_credentials(location), _reachable_address(project, location)
     hide_from_git(project.cache_dir)
     cloned = False
 
     def clone(folder: Path) -> None:
         nonlocal cloned
         log.info("Cloning %s", shown)
-        git(folder, "clone", "--bare", "--", location, ".")
+        git(folder, "clone", "--bare", "--", address, ".")
+        git(folder, "config", "--", "remote.origin.url", location)  # The other may hold a token.
         cloned = True
 
     try:
         with holding(mirror, clone, _is_repository):
             if not cloned:
                 log.info("Fetching %s", shown)
-                _update(mirror)
+                _update(mirror, address)
     except GitError as error:
         if must_be_fresh or not is_made(mirror):
             raise CannotMeasureError(
@@ -48,6 +51,15 @@ def open_repository(project: Project, override: str | None, *, must_be_fresh: bo
             ) from None
         log.warning("Cannot fetch %s (%s). Using the copy fetched earlier.", shown, error.reason)
     return Repository(mirror)
+
+
+def _reachable_address(project: Project, location: str) -> str:
+    """If the config lies in a clone of it, that clone's. CI has no key for an SSH address."""
+    with suppress(UsageError):
+        checkout = Checkout.around(project.folder)
+        if checkout.address and checkout.address.lower() == (web_address(location) or "").lower():
+            return checkout.ask("config", f"remote.{checkout.remote}.url")
+    return location
 
 
 def _is_repository(mirror: Path) -> bool:
@@ -59,14 +71,14 @@ def _is_repository(mirror: Path) -> bool:
     return True
 
 
-def _update(mirror: Path) -> None:
+def _update(mirror: Path, address: str) -> None:
     # No other command is fetching, so these are what a killed one left.
     for lock in (*mirror.glob("*.lock"), *mirror.glob("refs/**/*.lock")):
         lock.unlink(missing_ok=True)
     refs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-    git(mirror, "--git-dir=.", "fetch", "--prune", "origin", *refs)
+    git(mirror, "--git-dir=.", "fetch", "--prune", "--", address, *refs)
     if not Repository(mirror).find("HEAD"):  # The default branch has a new name.
-        listing = git(mirror, "ls-remote", "--symref", "origin", "HEAD")
+        listing = git(mirror, "ls-remote", "--symref", "--", address, "HEAD")
         if named := re.match(rb"ref: (refs/heads/\S+)", listing):
             git(mirror, "symbolic-ref", "HEAD", os.fsdecode(named[1]))
 

@@ -13,6 +13,8 @@ from stepwatch.sources.commands import variables_with_secrets, without_credentia
 
 # By itself, git waits for ever on a server that has gone silent.
 _PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
+# A clone takes its remote's hash. An older git cannot where another is the default.
+_FIXED = {"GIT_TERMINAL_PROMPT": "0", "GIT_DEFAULT_HASH": "sha1"}
 UNSHALLOW = "Run `git fetch --unshallow`; in GitHub Actions, check out with `fetch-depth: 0`."
 
 
@@ -23,11 +25,13 @@ class GitError(CannotMeasureError):
 
 
 def git(folder: Path, *arguments: str | Path, stdin: bytes = b"") -> bytes:
+    # This folder is named on purpose, so git's guard against stumbling into a bare one is moot.
+    is_bare = (folder / "HEAD").is_file() and (folder / "objects").is_dir()
     try:
         done = subprocess.run(
-            ["git", *arguments],
+            ["git", *("-c", "safe.bareRepository=all") * is_bare, *arguments],
             cwd=folder,
-            env=_PATIENCE | variables_with_secrets() | {"GIT_TERMINAL_PROMPT": "0"},
+            env=_PATIENCE | variables_with_secrets() | _FIXED,
             input=stdin,
             capture_output=True,
             start_new_session=True,  # With no terminal, ssh cannot prompt either.

@@ -8,6 +8,7 @@ from urllib.request import url2pathname
 
 import pypi_simple
 import requests
+import truststore
 from packaging.utils import canonicalize_name
 from pypi_simple import DistributionPackage, Link, ProjectPage
 
@@ -17,6 +18,8 @@ from stepwatch.sources.environments.pip_settings import PipSettings
 from stepwatch.sources.infrastructure_errors import NETWORK_CURE
 
 _TIMEOUT = (10, 60)
+
+truststore.inject_into_ssl()  # So that the system's authorities count, as they do for pip.
 
 
 def offered_files(package: str, pip: PipSettings) -> list[DistributionPackage]:

@@ -10,6 +10,7 @@ from packaging.version import Version
 from stepwatch.errors import BuildError
 from stepwatch.sources.environments.building import declared_requirements
 from stepwatch.sources.environments.interpreters import Interpreter
+from stepwatch.sources.environments.resolving import Needs, Resolver
 from stepwatch.sources.environments.uv import Uv
 from stepwatch.sources.runnable import Runnable, modules_in
 
@@ -25,7 +26,13 @@ class Unpacker:
         self, package: str, version: str, python: Interpreter, folder: Path
     ) -> tuple[Runnable, Sequence[str]]:
         """With the requirements that it declares."""
-        runnable = self._unpack(f"{package}=={version}", python, folder)
+        wanted, flags = f"{package}=={version}", tuple[str, ...]()
+        if package == "torch":
+            with suppress(BuildError):  # Installing it will say why.
+                resolver = Resolver(self._uv, python, dict(self._variables))
+                found = resolver.resolve(Needs({package: wanted}))
+                wanted, flags = f"torch=={found.torch or version}", found.flags
+        runnable = self._unpack(wanted, python, folder, *flags)
         metadata = next(runnable.paths[0].glob("*.dist-info/METADATA")).read_bytes()
         return runnable, declared_requirements(metadata)
 
@@ -45,13 +52,13 @@ class Unpacker:
                     self._pure[version] = declared
         return self._pure.get(version)
 
-    def _unpack(self, what: str | Path, python: Interpreter, folder: Path) -> Runnable:
+    def _unpack(self, what: str | Path, python: Interpreter, folder: Path, *flags: str) -> Runnable:
         target, is_here = folder / "packages", isinstance(what, Path)
         run = self._uv.run_or_raise if is_here else self._uv.run_with_index
         run(
             f"{Path(what).name} cannot be installed",
             *("pip", "install", "--quiet", "--no-deps", "--python", python.executable),
-            *("--target", target, what),
+            *("--target", target, what, *flags),
             *(["--offline"] if is_here else []),
             variables=self._variables,
             timeout=self._timeout,

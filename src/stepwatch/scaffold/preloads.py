@@ -1,0 +1,53 @@
+"""The heavy packages that every revision's environment is sure to have, and that it imports."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from importlib.util import resolve_name
+from pathlib import PurePosixPath
+
+from packaging.utils import canonicalize_name
+
+from stepwatch.sources.survey import Survey
+
+CodeIn = Callable[[Sequence[str]], str]
+
+# Slow to import, and safe to fork after. By the name that each is published under.
+_HEAVY = {"scikit-learn": "sklearn"} | {
+    name: name
+    for name in ("matplotlib", "networkx", "numpy", "pandas", "scipy", "sympy", "torch", "xarray")
+}
+
+
+def worth_preloading(survey: Survey, code_in: CodeIn) -> list[str]:
+    if not survey.requirements:
+        # They may be computed. What the package cannot be imported without is among them.
+        return sorted({*_HEAVY.values()} & _always_imported(survey, code_in))
+    imported = set(re.findall(r"^(?:import|from) (\w+)", code_in(survey.paths), re.MULTILINE))
+    declared = {_HEAVY.get(canonicalize_name(each.name), "") for each in survey.requirements}
+    return sorted(declared & imported)
+
+
+def _always_imported(survey: Survey, code_in: CodeIn) -> set[str]:
+    top, names = survey.module.partition(".")[0], [survey.module]
+    for name in (each for each in names if each.partition(".")[0] == top):
+        path = PurePosixPath(survey.source_dir, *name.split("."))
+        parent = name.rpartition(".")[0]
+        found = [
+            *_imports(code_in([f"{path}/__init__.py"]), name),
+            *_imports(code_in([f"{path}.py"]), parent),
+        ]
+        names += [each for each in dict.fromkeys([parent, *found]) if each not in names]
+    return {name.partition(".")[0] for name in names}
+
+
+def _imports(code: str, package: str) -> Iterator[str]:
+    """Those at the top of a module, and so outside any `try` or `if`."""
+    with suppress(SyntaxError, ValueError, ImportError):
+        for node in ast.parse(code).body:
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
