@@ -89,11 +89,11 @@ class Side:
         return busy or self.quickest.working < _ALL_WORK
 
 
-def sampled_stacks(side: Side) -> Stacks:
+def sampled_stacks(side: Side, waits: set[Place]) -> Stacks:
     """The calling thread's add up to the call's seconds. The others' keep their proportion."""
     if not side.samples:
         return exact_stacks({})
-    waits, numbers = _waiting_sites(side), dict[Stack, int]()
+    numbers: dict[Stack, int] = {}
     repeats = [each for each in side.sampled if each.calling]
     counts = [
         {
@@ -123,18 +123,21 @@ def sampled_stacks(side: Side) -> Stacks:
     return Stacks([*numbers], samples * worth, weights, variances)
 
 
-def _waiting_sites(side: Side) -> set[Place]:
-    """The lines that were seen far less often among the threads that could run than among all."""
-    everywhere, running = (_by_site(each) for each in (side.sampled, side.working))
-    scale = sum(x.seconds for x in side.working) / sum(x.seconds for x in side.sampled)
+def waiting_sites(*sides: Side) -> set[Place]:
+    """The lines that were seen far less often among the threads that could run than among all.
+
+    Both sides decide together. A line of brief waits could else count as work on one side alone.
+    """
+    running = _by_site([each for side in sides for each in side.working])
+    expected: dict[Place, float] = defaultdict(float)
+    for side in (each for each in sides if each.samples):
+        scale = sum(x.seconds for x in side.working) / sum(x.seconds for x in side.sampled)
+        for site, count in _by_site(side.sampled).items():
+            expected[site] += count * scale
     return {
         site
-        for site, count in everywhere.items()
-        if (
-            running[site] < 0.3 * count * scale
-            if count * scale >= _FEWEST_TO_TELL
-            else coordinates(site[0])
-        )
+        for site, count in expected.items()
+        if (running[site] < 0.3 * count if count >= _FEWEST_TO_TELL else coordinates(site[0]))
     }
 
 

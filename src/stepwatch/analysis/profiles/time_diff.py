@@ -1,4 +1,9 @@
-"""Say where the time went that one revision takes beyond another, in any thread or process."""
+"""Say where the time went that one revision takes beyond another, in any thread or process.
+
+The calling thread's work claims the difference first, then others' work, and then sleeps and I/O.
+Others go first where the calling thread lost time off its core, as it does to the GIL. A wait on a
+lock or pipe is named only if nothing accounts for it, and a pool's threads are charged to its user.
+"""
 
 import statistics
 from collections.abc import Iterator, Sequence
@@ -14,7 +19,7 @@ from msgspec.structs import replace
 from stepwatch.analysis.profiles import inside
 from stepwatch.analysis.profiles.profile import IMPORT, Function
 from stepwatch.analysis.profiles.profile_diff import FIRMER, Evidence, Part, ProfileDiff
-from stepwatch.analysis.profiles.seconds import Side, sampled_stacks, traced_stacks
+from stepwatch.analysis.profiles.seconds import Side, sampled_stacks, traced_stacks, waiting_sites
 from stepwatch.analysis.profiles.source_diff import SourceDiff
 from stepwatch.analysis.profiles.stacks import Stack, Stacks, coordinates
 from stepwatch.analysis.profiles.suspects import describe, inner, with_edits_that_ran
@@ -126,9 +131,10 @@ class TimeDiff:
 
     @cached_property
     def _sampled(self) -> tuple[Stacks, Stacks] | None:
-        return (
-            (sampled_stacks(self.cheap), sampled_stacks(self.costly)) if self.is_sampled else None
-        )
+        if not self.is_sampled:
+            return None
+        waits = waiting_sites(self.cheap, self.costly)
+        return sampled_stacks(self.cheap, waits), sampled_stacks(self.costly, waits)
 
     @cached_property
     def _found_in_samples(self) -> list[_Found]:
