@@ -40,6 +40,8 @@ def prepare(work: Path, clone: Path) -> str:
     config = json5.loads(Path("asv.conf.json").read_text())
     config |= {key: str(Path(config[key]).resolve()) for key in ("benchmark_dir", "env_dir")}
     config |= {"repo": "past.git", "results_dir": "results", "branches": config["branches"][:1]}
+    shared = config["stepwatch"].get("suite_dirs", [])
+    config["stepwatch"]["suite_dirs"] = [str(Path(each).resolve()) for each in shared]
     for key in ("projects", "site_dir", "results_branch", "notify", "nightly"):
         config["stepwatch"].pop(key, None)
     work.mkdir(parents=True, exist_ok=True)

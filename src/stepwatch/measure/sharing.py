@@ -1,4 +1,8 @@
-"""Decide how a row's revisions may share the machine, from what each was seen to do alone."""
+"""Decide how a row's revisions may share the machine, from what each was seen to do alone.
+
+A stopped round's sleeps, I/O, children and clock go on. So a row that waits takes whole turns, and
+one that reads the clock or has a background thread shares with few, to keep its pauses short.
+"""
 
 import math
 from collections import Counter

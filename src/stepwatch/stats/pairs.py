@@ -1,7 +1,8 @@
-"""The one judge of two revisions, from values that were taken in pairs. See docs/method.md.
+"""The one judge of two revisions, from values that were taken in pairs. See docs/deciding.md.
 
-Its evidence is a Bayes factor. With no difference, the chance that this ever reaches F is at most
-1/F, however often one looks.
+A pair's log ratio is the true size, plus the luck of the imports that it came from, plus noise. The
+scales of both are unknown, and are weighed on a grid. The evidence is a Bayes factor. With no
+difference, the chance that this ever reaches F is at most 1/F, however often one looks.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""Find where a series climbs or sinks over many points. See docs/incidents.md."""
+"""Find where a series climbs or sinks over many points.
+
+A ramp is a level, a slope and a level, fitted once the sharp steps are taken out. It must fit
+clearly better than one step, and than the stairs that the detector may have cut it into.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise

@@ -1,4 +1,8 @@
-"""Whether another pair is worth its time. See docs/method.md."""
+"""Whether another pair is worth its time.
+
+One that looks changed goes on until three imports have given a verdict and its size is precise. One
+that looks level goes on if a little more may show it the same, or if noise could hide much.
+"""
 
 import math
 from enum import IntEnum

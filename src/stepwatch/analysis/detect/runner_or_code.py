@@ -1,4 +1,9 @@
-"""Decide whether the runner or the code caused an unpaired step. See docs/detection.md."""
+"""Decide whether the runner or the code caused an unpaired step. See docs/deciding.md.
+
+The witnesses are the other benchmarks, build times, hardware and the day of the run. Stock asv
+records no batches, so there a long pause begins a new one. Where the suite or the method of
+measuring changed, only pairs can blame the code.
+"""
 
 import math
 from typing import Literal, NamedTuple

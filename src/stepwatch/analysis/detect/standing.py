@@ -1,4 +1,8 @@
-"""Where each regression stands. It is open while the newest revision is worse than before it."""
+"""Where each regression stands. It is open while the newest revision is worse than before it.
+
+What is left is its size plus the later changes in its row, apart from the runner's and the suite's.
+A check replaces that sum. A fix that rests on noisy steps is checked once, and then stays.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,9 @@
-"""The bisection search, as a pure function of what has been observed. See docs/bisecting.md."""
+"""The bisection search, as a pure function of what has been observed. See docs/deciding.md.
+
+It compares the ends, follows the largest jump in calls, and then measures the pair whose answer is
+least predictable for its cost. The likeliest revision is held against its parent in new pairs,
+which confirm it or move the probability elsewhere. Both sides of a culprit are searched again.
+"""
 
 import math
 from collections.abc import Collection, Sequence

@@ -1,1 +1,1 @@
-"""Private. Steps in a series of single values. See docs/detection.md."""
+"""Private. Steps in a series of single values. See docs/deciding.md."""

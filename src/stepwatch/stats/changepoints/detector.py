@@ -1,4 +1,10 @@
-"""The detector: steps in a series of single values. See docs/detection.md."""
+"""The detector: steps in a series of single values.
+
+On logarithms, with the runner's level taken out as far as the series follows it, dynamic
+programming finds the likeliest cuts among those that a quick scan proposes. The noise is Student's,
+mixed with the series' own residuals, so that outliers, a skew and a second level cost little. Drift
+and flicker are then set aside. A step has a 99 % interval, and a range that holds it with 95 %.
+"""
 
 import math
 from collections.abc import Iterator

@@ -1,6 +1,6 @@
 """How a series scatters about its levels, and how much of that is the runner's doing.
 
-Values here are logarithms. See docs/detection.md.
+Values here are logarithms. See docs/deciding.md.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""How slow the runner was at each point, as a logarithm. See docs/detection.md."""
+"""How slow the runner was at each point, as a logarithm.
+
+Only its passing ups and downs are taken out, since a lasting step may be a commit that slowed the
+whole suite. Anchors are never chained into a correction, so their errors cannot add up.
+"""
 
 import math
 from itertools import pairwise

@@ -1,6 +1,7 @@
 """Hold the steps that were found with the runner taken out against the values as they are.
 
-The runner's level is an estimate, so taking it out can make a step as well as hide one.
+The runner's level is an estimate, so taking it out can make a step as well as hide one. A step that
+the raw values rule out is dropped. A plain one, between two tight groups, is always listed.
 """
 
 import math

@@ -1,1 +1,1 @@
-"""Private. How a cost grows with a size. See docs/growth.md."""
+"""Private. How a cost grows with a size. See docs/deciding.md."""

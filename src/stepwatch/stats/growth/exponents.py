@@ -1,4 +1,8 @@
-"""How a cost grows with a size, and where that leads. See docs/growth.md."""
+"""How a cost grows with a size, and where that leads.
+
+An exponent's interval comes from the scatter between rounds, or else around the line. A projection
+takes the lowest whole power that fits, and its interval spans the curves up to one power higher.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,7 +1,11 @@
-"""Whether growth has changed between two revisions. See docs/growth.md.
+"""Whether growth has changed between two revisions.
 
 An exponent is judged as 2**exponent, the factor by which the value grows when the size doubles.
 Ratios of that factor are differences of exponents, so the statistics of ratios apply.
+
+An overhead flattens the slope, so the two sides must not be merely a constant apart, and the
+flatter one must grow more slowly even without its overhead. If the steeper one may be linear, it
+must also cost clearly more at the largest size.
 """
 
 import math
