@@ -78,7 +78,7 @@ jobs:
           path: |
             **/stepwatch/locks
             **/stepwatch/environments
-          key: ${{ steps.environments.outputs.cache-primary-key }}-${{ hashFiles('**/stepwatch/environments/*/lock.txt', '**/stepwatch/environments/*/pyvenv.cfg') }}
+          key: ${{ steps.environments.outputs.cache-primary-key }}-${{ github.run_id }}-${{ hashFiles('**/stepwatch/environments/*/lock.txt', '**/stepwatch/environments/*/pyvenv.cfg') }}
 
   report:
     needs: measure
@@ -148,7 +148,7 @@ jobs:
           path: |
             **/stepwatch/locks
             **/stepwatch/environments
-          key: ${{ steps.environments.outputs.cache-primary-key }}-${{ hashFiles('**/stepwatch/environments/*/lock.txt', '**/stepwatch/environments/*/pyvenv.cfg') }}
+          key: ${{ steps.environments.outputs.cache-primary-key }}-${{ github.run_id }}-${{ hashFiles('**/stepwatch/environments/*/lock.txt', '**/stepwatch/environments/*/pyvenv.cfg') }}
 
   deploy:
     needs: report

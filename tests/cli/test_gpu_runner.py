@@ -15,6 +15,7 @@ def nvmlDeviceGetCount(): return 2
 def nvmlSystemGetCudaDriverVersion(): return int(os.environ["DRIVER"])
 def nvmlSystemGetDriverVersion(): return "1.2"
 def nvmlDeviceGetHandleByUUID(name): return {"GPU-0a": "Slow", "GPU-0b": "Fast"}[name[:6]]
+def nvmlDeviceGetCudaComputeCapability(card): return int(os.environ.get("CAPABILITY", 9)), 0
 def nvmlDeviceGetName(card): return card
 def nvmlDeviceGetMemoryInfo(card): return types.SimpleNamespace(total=8)
 def nvmlDeviceGetComputeRunningProcesses(card): return [0] * {"Slow": 3, "Fast": 0}[card]
@@ -89,7 +90,30 @@ def test_a_card_that_torch_cannot_use_is_a_problem_until_it_is_mended(runner):
     checks = runner.json("doctor", "--budget", "2s", status=3)["checks"]
     assert [each["name"] for each in checks if each["status"] == "problem"] == ["torch"]
 
-    runner.variables["DRIVER"] = "13000"
+    source = TORCH.format(version="2.9+cu118", needs=11)
+    make_wheel(runner.root / "links", "torch", "2.9+cu118", source)
     assert runner.json("run")["skipped"] == {}
     measured = {r["row"][2][0] for r in runner.rounds("track_it") if "samples" in r}
     assert measured == {"'cpu'", "'cuda'", "'cuda:1'"}
+
+
+def test_the_usual_build_is_installed_beside_one_for_the_cpu(runner):
+    runner.variables["DRIVER"] = "13000"
+    next(runner.root.glob("links/*cu126*")).unlink()
+    assert runner.json("run")["skipped"] == {}
+    assert runner.logged("lock")[0]["packages"]["torch"] == "2.9"
+
+
+def test_an_old_card_gets_a_build_with_kernels_for_it(runner):
+    runner.variables |= {"DRIVER": "13000", "CAPABILITY": "7"}
+    for wheel in runner.root.glob("links/*rocm*"):
+        wheel.unlink()
+    runner.stepwatch("run")
+    assert runner.logged("lock")[0]["packages"] == {"torch": "2.9+cu126"}
+
+
+def test_a_row_that_fails_for_lack_of_the_card_is_no_failure_of_the_commit(runner):
+    runner.variables["DRIVER"] = "11080"
+    runner.suite(SUITE.replace("NotImplementedError", "RuntimeError"))
+    (visit,) = runner.json("nightly", "--budget", "1m", status=3)["projects"]
+    assert (visit["failures"], len(visit["skipped"])) == ([], 2)

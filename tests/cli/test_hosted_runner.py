@@ -78,6 +78,13 @@ def test_shards_alone_never_replace_the_site_when_the_branch_cannot_be_pulled(to
     assert not (toy.folder / "stepwatch-site").exists()
 
 
+def test_the_reporting_job_counts_what_the_shards_skipped(toy):
+    toy.suite("def setup():\n    raise NotImplementedError('no GPU')\ndef track_it(): pass")
+    toy.commit()
+    toy.stepwatch("nightly", "--shard", "1/1", "--budget", "1m")
+    assert "Skipped 1 row: no GPU" in toy.stepwatch("nightly", "--budget", "1m").stdout
+
+
 def test_another_copy_of_python_keeps_the_packages_and_drops_the_old_environment(toy, index):
     def run_with(name):
         """stepwatch takes its own interpreter for the config's Python."""

@@ -163,6 +163,17 @@ def test_the_index_in_uv_toml_is_used_and_its_overrides_are_not(toy, index):
     assert "uv.toml (an index is malformed)" in toy.error("run", "--releases", ">0", status=2)
 
 
+def test_a_private_index_in_uv_toml_hides_a_higher_version_elsewhere(toy, index):
+    index.publish("helper", "2.0")
+    wheel = make_wheel(toy.root / "private/helper", "helper", "1.0", "")
+    write_files(toy.root, {"private/helper/index.html": f'<a href="{wheel.name}">{wheel.name}</a>'})
+    write_files(toy.folder, {"uv.toml": f'[[index]]\nurl = "{(toy.root / "private").as_uri()}"'})
+    toy.configure(matrix={"helper": [""]})
+    toy.commit()
+    toy.stepwatch("run")
+    assert toy.logged("lock")[0]["packages"] == {"helper": "1.0"}
+
+
 def test_find_links_alone_serve_releases(toy):
     for version in ("1.0", "2.0"):
         make_wheel(toy.root / "links", "toy", version, f"COST = {version}")

@@ -28,7 +28,7 @@ def compile(limits, flags):
 )
 def test_the_driver_decides_among_pytorchs_builds(monkeypatch, caplog, driver, build):
     monkeypatch.setattr(torch_builds, "has_gpu", lambda: True)
-    monkeypatch.setattr(torch_builds, "driver_cuda", lambda: driver)
+    monkeypatch.setattr(torch_builds, "newest_usable_cuda", lambda: driver)
     assert TorchBuilds(compile, PipSettings(), "3.11").resolve().torch.local == build
     assert ("with CUDA 11.8" in caplog.text) == (driver == (11, 8))
     own = PipSettings(index_url="http://127.0.0.1/simple")

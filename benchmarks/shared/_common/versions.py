@@ -28,11 +28,18 @@ def _imported_by(module, found):
         if isinstance(node, ast.ImportFrom) and node.level:
             base = "." * node.level + (node.module or "")
             base = importlib.util.resolve_name(base, module.__package__)
-            for name in [base] if node.module else [f"{base}.{x.name}" for x in node.names]:
-                if name not in found and name != __name__:
-                    found[name] = importlib.import_module(name)
-                    _imported_by(found[name], found)
+            for each in _modules_named(base, node):
+                if each.__name__ not in {*found, __name__} and getattr(each, "__file__", None):
+                    found[each.__name__] = each
+                    _imported_by(each, found)
     return found
+
+
+def _modules_named(base, node):
+    parent = importlib.import_module(base)
+    named = (getattr(parent, each.name, None) for each in node.names)
+    submodules = [x for x in named if inspect.ismodule(x) and x.__name__.startswith(f"{base}.")]
+    return [parent, *submodules]
 
 
 def _lines(module):

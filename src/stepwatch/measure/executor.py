@@ -91,7 +91,10 @@ class Executor:
             self._unskipped.add(task.row)
         reply = {"others_on_gpu": self._others_on_gpu(task)} | self._run(task.opened, message, lane)
         assert task.opened.runnable
-        if "skipped" in reply and (problem := card_problem(task.opened.runnable)):
+        if reply.keys() & {"skipped", "failure"} and (
+            problem := card_problem(task.opened.runnable)
+        ):
+            reply.pop("failure", None)  # It is the machine's, and not the revision's.
             reply["skipped"] = problem
         return reply
 

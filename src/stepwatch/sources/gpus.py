@@ -14,6 +14,7 @@ import pynvml
 from stepwatch.sources.commands import run_tool
 
 _CHOOSING_CARDS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+_TURING, _LAST_BEFORE_TURING = (7, 5), (12, 6)
 _LIST_CARDS = """
 import ctypes
 cuda, count, card = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int()
@@ -29,8 +30,21 @@ if cuda.cuInit(0) == cuda.cuDeviceGetCount(ctypes.byref(count)) == 0:
 def has_gpu() -> bool:
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return False
-    devices = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
-    return any(Path(device).exists() for device in devices) or driver_cuda() is not None
+    return has_nvidia_card() or Path("/dev/kfd").exists()
+
+
+def has_nvidia_card() -> bool:
+    """Also if its driver is too broken for NVML."""
+    return Path("/dev/nvidiactl").exists() or driver_cuda() is not None
+
+
+def newest_usable_cuda() -> tuple[int, int] | None:
+    """For a build of torch. Its newer ones have no kernels for the cards before Turing."""
+    with suppress(pynvml.NVMLError):
+        capabilities = map(pynvml.nvmlDeviceGetCudaComputeCapability, filter(None, _cards({})))
+        if (driver := driver_cuda()) and any(tuple(each) < _TURING for each in capabilities):
+            return min(driver, _LAST_BEFORE_TURING)
+    return driver_cuda()
 
 
 @functools.cache

@@ -20,6 +20,7 @@ _PIP_OFFLINE = re.compile(
 _GIT_OFFLINE = re.compile(
     r"fatal: unable to access (?!.*returned error: 4(?!08|29)).*|error: RPC failed.*|.*early EOF"
     r"|ssh: (?:Could not resolve hostname|connect to host).*|fatal: unable to (?:connect|look up).*"
+    r"|.*Permission denied \(publickey.*|Host key verification failed"
 )
 _CARGO_OFFLINE = re.compile(r"Could not resolve host: [\w.-]+")
 

@@ -163,9 +163,10 @@ def _pull(root: Project, stores: Mapping[str, Store], night: Night, until: float
 def _has_history(root: Project, stores: Mapping[str, Store]) -> bool:
     """More than what tonight's shards have brought."""
     histories = [store.history for store in stores.values() if store.folder.is_dir()]
-    if any(now() - batch.started > SAME_NIGHT for each in histories for batch in each.batches):
+    batches = [batch for each in histories for batch in each.batches]
+    if any(not batch.shard and now() - batch.started > SAME_NIGHT for batch in batches):
         return True
-    has_shards = any(batch.shard for each in histories for batch in each.batches)
+    has_shards = any(batch.shard for batch in batches)
     return bool(histories) and (not has_shards or last_pulled(root).commit is not None)
 
 
@@ -189,6 +190,10 @@ def _survey(
                 where = dataclasses.replace(request.where, repo=repo, releases=releases)
                 with state.reporting_trouble():
                     queues += survey(name, project, state.store, where, options, request.shard)
+            for queue in (x for x in queues if x.name == name and sharded and not request.shard):
+                state.count_skips_of_shards(
+                    queue.setting, [queue.ids.get(x, x) for x in queue.tips]
+                )
     return queues
 
 

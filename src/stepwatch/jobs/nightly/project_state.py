@@ -14,6 +14,7 @@ from stepwatch.errors import ExitStatus, NoMatchError, NoResultsError, Stepwatch
 from stepwatch.fleet.shards import SAME_NIGHT
 from stepwatch.job_results.night import Visit
 from stepwatch.jobs.detect import Results, detect, keep_ids
+from stepwatch.store.history import Setting
 from stepwatch.store.identities import Identity
 from stepwatch.store.log import now
 from stepwatch.store.recorder import Tally
@@ -67,6 +68,12 @@ class ProjectState:
         """They hold every round of the store, and refer to each other in circles."""
         self._findings, self._stale = None, True
         gc.collect()
+
+    def count_skips_of_shards(self, setting: Setting, tips: list[str]) -> None:
+        for tip in tips:
+            for row, (*_, last) in self.store.rounds_at(setting, tip).items():
+                if last.skipped is not None and now() - last.started < SAME_NIGHT:
+                    self.visit.skipped[row.label] = last.skipped
 
     def add(self, tally: Tally) -> None:
         visit = self.visit

@@ -20,14 +20,20 @@ from stepwatch.config.packaging_files import strict
 from stepwatch.config.project import Project
 from stepwatch.errors import BuildError, CannotMeasureError
 from stepwatch.model.records import Environment, Lock, digest
-from stepwatch.sources.cache import make_once, remove_broken, remove_unused
+from stepwatch.sources.cache import holding, make_once, remove_broken, remove_unused
 from stepwatch.sources.environments.bytecode import compile_bytecode
 from stepwatch.sources.environments.conda import LOCK_PREFIX, CondaEnvironment
 from stepwatch.sources.environments.dating import DatedNeeds, resolve_as_of
 from stepwatch.sources.environments.interpreters import Interpreter, find_interpreter, inspect
 from stepwatch.sources.environments.resolving import Needs, Resolver
-from stepwatch.sources.environments.torch_builds import Resolution, flags_to_find, hardware
+from stepwatch.sources.environments.torch_builds import (
+    Resolution,
+    flags_to_find,
+    just_this_build,
+    suits_the_card,
+)
 from stepwatch.sources.environments.uv import Uv
+from stepwatch.sources.gpus import has_gpu
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +54,7 @@ class EnvironmentCache:
         if matrix.is_conda(environment):
             self._conda = CondaEnvironment(project, environment, self._locks)
         self._python = environment.python
+        self._resolved: set[Path] = set()
 
     @cached_property
     def base_python(self) -> Interpreter:
@@ -100,21 +107,24 @@ class EnvironmentCache:
         return dataclasses.replace(python, lock=lock, variables=self.base_python.variables)
 
     def _resolution(self, needs: Needs) -> Resolution:
-        def resolve(folder: Path) -> None:
+        def resolve(folder: Path, earlier: Sequence[str] = ()) -> None:
+            self._resolved.add(folder)
             if isinstance(needs, DatedNeeds):
                 resolution = resolve_as_of(needs, self._resolve, self.base_python, self._uv.pip)
             else:
                 pins_alone = msgspec.structs.replace(needs, declared=())
                 preferred = self._resolution(pins_alone).lines if needs.declared else ()
-                resolution = self._resolve(needs, preferred, False)
+                resolution = self._resolve(needs, earlier or preferred, False)
             (folder / "lock.json").write_bytes(msgspec.json.encode(resolution))
 
         # A patch release of Python needs a new environment, but must not move its packages.
         kind = self._python, sys.platform, platform.machine(), self._variables
-        name = digest((self._identity if self._conda else kind, needs, hardware()))
-        resolution = _stored_resolution(
-            make_once(self._locks / name, resolve, lambda each: bool(_stored_resolution(each)))
-        )
+        folder = self._locks / digest((self._identity if self._conda else kind, needs, has_gpu()))
+        with holding(folder, resolve, lambda each: bool(_stored_resolution(each))):
+            stored = _stored_resolution(folder)
+            if stored and folder not in self._resolved and not suits_the_card(stored):
+                resolve(folder, stored.lines)  # A fitting build may be on offer by now.
+            resolution = _stored_resolution(folder)
         assert resolution
         return resolution
 
@@ -138,7 +148,7 @@ class EnvironmentCache:
         create_venv(self._uv, self.base_python, folder, *sees_conda)
         if resolution.lines:
             requirements = folder / "lock.txt"
-            requirements.write_text("\n".join(resolution.lines) + "\n")
+            requirements.write_text("\n".join(map(just_this_build, resolution.lines)) + "\n")
             self._uv.run_with_index(
                 "its dependencies cannot be installed",
                 *("pip", "install", "--quiet", "--no-deps"),

@@ -24,6 +24,8 @@ class PipSettings:
     cert: str | None = None
     client_cert: str | None = None
     proxy: str | None = None
+    index_strategy: str | None = None
+    """uv's, if its settings name more indexes. By default a private one hides its names' twins."""
 
     @property
     def has_own_index(self) -> bool:
@@ -50,7 +52,7 @@ def read_pip_settings() -> PipSettings:
     uv = read_uv_indexes()
     return PipSettings(
         index_url=file("index-url") or next(iter(uv.defaults), None),
-        extra_index_urls=(*locations("extra-index-url"), *uv.extras),
+        extra_index_urls=(*uv.extras, *locations("extra-index-url")),
         no_index=values.get("no-index", "").lower() in {"1", "true", "yes", "on", "y", "t"},
         find_links=(*locations("find-links"), *uv.links),
         constraints=locations("constraint"),
@@ -58,6 +60,7 @@ def read_pip_settings() -> PipSettings:
         cert=file("cert") or os.environ.get("REQUESTS_CA_BUNDLE"),
         client_cert=file("client-cert"),
         proxy=values.get("proxy"),
+        index_strategy=(uv.strategy or "first-index") if uv.extras else None,
     )
 
 

@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from stepwatch.errors import BuildError, CannotMeasureError
 from stepwatch.sources.environments.pip_settings import PipSettings
-from stepwatch.sources.gpus import driver_cuda, has_gpu
+from stepwatch.sources.gpus import has_gpu, newest_usable_cuda
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +34,14 @@ class Resolution(msgspec.Struct, frozen=True):
         return next((Version(x[7:]) for x in self.lines if x.startswith("torch==")), None)
 
 
-def hardware() -> object:
-    """All that the choice of a build depends on."""
-    return has_gpu() and (driver_cuda() or True)
+def suits_the_card(resolution: Resolution) -> bool:
+    return not (resolution.torch and has_gpu()) or _suits(resolution, newest_usable_cuda())
+
+
+def just_this_build(line: str) -> str:
+    """To an installer, torch==2.9.0 would rather mean 2.9.0+cpu, if that is on offer."""
+    name, _, version = line.partition("==")
+    return f"{name}==={version}" if name in _FAMILY and "+" not in version else line
 
 
 def flags_to_find(resolution: Resolution, pip: PipSettings) -> tuple[str, ...]:
@@ -57,7 +62,7 @@ class TorchBuilds:
 
     def resolve(self) -> Resolution:
         if has_gpu():
-            return self._for_gpu(driver_cuda())
+            return self._for_gpu(newest_usable_cuda())
         # Elsewhere the usual build is the CPU build.
         return self._for_cpu() if sys.platform == "linux" else self.compile((), ())
 
@@ -84,7 +89,8 @@ class TorchBuilds:
             return found
         log.warning(
             "No CPU build of torch fits, so torch %s is installed as the index has it, which may "
-            "take gigabytes. To avoid that, add a source of CPU builds to pip's settings.",
+            "take gigabytes. To avoid that, add a source of CPU builds to pip's settings, and "
+            "delete stepwatch/locks in the folder of environments.",
             plain.torch,
         )
         return plain

@@ -59,7 +59,8 @@ class Uv:
     def _index_flags(self) -> list[str]:
         pip = self.pip
         return [
-            "--index-strategy=unsafe-best-match",  # pip's rule: the best version in any index.
+            # pip's rule is the best version in any index.
+            f"--index-strategy={pip.index_strategy or 'unsafe-best-match'}",
             *(["--no-index"] if pip.no_index else []),
             *(f"--find-links={link}" for link in pip.find_links if _may_exist(link)),
             *(f"--allow-insecure-host={host}" for host in pip.trusted_hosts),

@@ -1,10 +1,12 @@
 """The indexes in the user's uv.toml. uv itself is given no config, since that could move a pin."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -13,9 +15,17 @@ from stepwatch.errors import UsageError
 
 class _Index(BaseModel):
     url: str
+    name: str = ""
     default: bool = False
     explicit: bool = False
     format: str = "simple"
+
+    @property
+    def address(self) -> str:
+        """With the credentials that uv would look up by its name."""
+        prefix = "UV_INDEX_" + re.sub(r"\W", "_", self.name).upper()
+        given = [quote(os.environ.get(f"{prefix}_{x}", ""), "") for x in ("USERNAME", "PASSWORD")]
+        return self.url.replace("://", f"://{':'.join(given)}@", 1) if any(given) else self.url
 
 
 class _Section(BaseModel):
@@ -23,6 +33,7 @@ class _Section(BaseModel):
     index_url: str | None = Field(None, alias="index-url")
     extra_index_url: list[str] = Field([], alias="extra-index-url")
     find_links: list[str] = Field([], alias="find-links")
+    index_strategy: str | None = Field(None, alias="index-strategy")
     pip: "_Section | None" = None
 
 
@@ -32,6 +43,7 @@ class UvIndexes:
     """The first one counts."""
     extras: list[str] = field(default_factory=list)
     links: list[str] = field(default_factory=list)
+    strategy: str | None = None
 
     def add(self, section: _Section, folder: Path) -> None:
         def located(location: str) -> str:
@@ -39,10 +51,11 @@ class UvIndexes:
 
         for index in (each for each in section.index if not each.explicit):
             kind = self.defaults if index.default else self.extras
-            (self.links if index.format == "flat" else kind).append(located(index.url))
+            (self.links if index.format == "flat" else kind).append(located(index.address))
         self.defaults += map(located, filter(None, [section.index_url]))
         self.extras += map(located, section.extra_index_url)
         self.links += map(located, section.find_links)
+        self.strategy = self.strategy or section.index_strategy
 
 
 def read_uv_indexes() -> UvIndexes:

@@ -35,7 +35,8 @@ def open_repository(project: Project, override: str | None, *, must_be_fresh: bo
         nonlocal cloned
         log.info("Cloning %s", shown)
         git(folder, "clone", "--bare", "--", address, ".")
-        git(folder, "config", "--", "remote.origin.url", location)  # The other may hold a token.
+        if without_credentials(address) != address:
+            git(folder, "config", "--", "remote.origin.url", location)
         cloned = True
 
     try:

@@ -11,6 +11,7 @@ from stepwatch.errors import BuildError
 from stepwatch.sources.environments.building import declared_requirements
 from stepwatch.sources.environments.interpreters import Interpreter
 from stepwatch.sources.environments.resolving import Needs, Resolver
+from stepwatch.sources.environments.torch_builds import just_this_build
 from stepwatch.sources.environments.uv import Uv
 from stepwatch.sources.runnable import Runnable, modules_in
 
@@ -31,7 +32,7 @@ class Unpacker:
             with suppress(BuildError):  # Installing it will say why.
                 resolver = Resolver(self._uv, python, dict(self._variables))
                 found = resolver.resolve(Needs({package: wanted}))
-                wanted, flags = f"torch=={found.torch or version}", found.flags
+                wanted, flags = just_this_build(f"torch=={found.torch or version}"), found.flags
         runnable = self._unpack(wanted, python, folder, *flags)
         metadata = next(runnable.paths[0].glob("*.dist-info/METADATA")).read_bytes()
         return runnable, declared_requirements(metadata)
