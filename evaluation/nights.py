@@ -93,18 +93,20 @@ def check_alarms(asked: argparse.Namespace, nights: dict[date, dict]) -> None:
     for day, report in nights.items():
         for incident in (each for each in report["incidents"] if each["alarms"]):
             opened[incident["id"]] = opened.get(incident["id"], (day,))[0], incident
-    states = {each["id"]: each["state"] for each in nights[max(nights)]["incidents"]}
-    print("| Opened | Size | Culprit | Functions | At the end | Measured anew |")
+    last = {each["id"]: each for each in nights[max(nights)]["incidents"]}
+    print("| Opened | Size | Culprit | Functions | At the end | Fixed at | Measured anew |")
     for name, (day, incident) in opened.items():
         culprit = incident["culprit"] or {}
         before, after = (culprit["before"], culprit["after"]) if culprit else incident["range"]
         again = stepwatch(asked.work, "compare", before, after, "-b", asked.bench, "--budget", "1m")
-        worst = max(row["ratio"] or 0 for row in again["rows"])
+        worst = max(row["ratio"] or 0 for row in again["rows"] if row["metric"] == "value")
+        end = last.get(name, {})
         named = (culprit.get("revision") or f"{before[:10]}..{after[:10]}")[:22]
         functions = ", ".join(each["function"] for each in culprit.get("explanation", ())[:2])
         print(
             f"| {day} | {incident['ratio'] or 0:.2f}× | {named} | {functions} "
-            f"| {states.get(name, 'withdrawn')} | {again['verdict']}, {worst:.2f}× |",
+            f"| {end.get('status', 'withdrawn')} | {(end.get('fixed_at') or '')[:10]} "
+            f"| {again['verdict']}, {worst:.2f}× |",
             flush=True,
         )
 

@@ -193,6 +193,31 @@ def test_a_doubt_whose_call_count_rose_is_followed_before_a_larger_one_that_is_o
     assert [each["bad"] for each in bisections] == [commits[2], commits[1]]
 
 
+def test_a_slower_runner_does_not_settle_a_doubt_in_the_same_place(watched):
+    toy, briefly = watched, ("-a", "rounds=1", "-a", "max_rounds=0")
+    others = (f"    def time_other{i}(self):\n        toy.elapsed += 0.1\n" for i in range(3))
+    toy.suite(SUITE + "".join(others))
+    toy.stepwatch("run", *[toy.commit(100) for _ in range(6)], *briefly)
+    toy.trace.write_text("2")
+    slower = [toy.commit(112) for _ in range(6)]
+    toy.stepwatch("run", *slower, *briefly)
+    report = toy.json("detect")
+    assert {each["cause"] for each in report["changes"] if each["metric"] == "value"} == {"runner"}
+    doubts = [(each["benchmark"], each["after"]) for each in report["inconclusive"]]
+    assert doubts == [("suite.Suite.time_work", slower[0])]
+
+
+def test_a_night_names_the_commit_that_fixed_a_regression(watched):
+    toy = watched
+    commits = [toy.commit(cost) for cost in (10, 20, 20, 10, 10, 10)]
+    toy.stepwatch("run", *commits[:2], commits[-1])
+    report = night(toy)
+    (search,) = report["projects"][0]["bisections"]
+    assert [each["revision"] for each in search["culprits"]] == [commits[3]]
+    assert [each["fixed_at"] for each in report["incidents"] if each["fixed_at"]] == [commits[3]]
+    assert night(toy)["projects"][0]["bisections"] == []
+
+
 def test_one_pair_of_an_interrupted_batch_is_a_doubt_and_no_alarm(watched):
     toy = watched
     toy.stepwatch("run", toy.commit(10), toy.commit(200), "-a", "rounds=1", "-a", "max_rounds=0")

@@ -98,10 +98,13 @@ def find_unchanged(
 ) -> Iterator[NoChange]:
     """The doubts, and the level verdicts `beside` the changes of the benchmark's other rows."""
     track = verdicts.track
-    own = (c for c in changes if c.series is track.series and c.metric == VALUE and c.difference)
+    own = [c for c in changes if c.series is track.series and c.metric == VALUE and c.difference]
     changed = track.indices_of((c.before, c.after) for c in own)
-    doubted = (i for i, each in verdicts.striking.items() if _in_doubt(track, each))
-    found = verdicts.among({*doubted, *track.indices_of(beside)}.difference(changed))
+    # Pairs do not feel the runner, so its step in the same place does not settle their doubt.
+    settled = track.indices_of((c.before, c.after) for c in own if not c.is_artefact)
+    doubted = {i for i, each in verdicts.striking.items() if _in_doubt(track, each)}
+    level = set(track.indices_of(beside)).difference(changed)
+    found = verdicts.among(doubted.difference(settled) | level)
     if suspect and not verdicts.among([suspect.index]):
         doubt = dataclasses.replace(as_difference(suspect), verdict="inconclusive")
         found |= {suspect.index: doubt} if _in_doubt(track, doubt) else {}

@@ -105,6 +105,25 @@ def _may_be_a_fix(doubt: NoChange, findings: Findings) -> bool:
     )
 
 
+def fixes(findings: Findings, setting: Setting) -> Iterator[Followup]:
+    """The improvements that have lately ended a regression, somewhere among several revisions."""
+    ended = {
+        (each.now.series, each.fixed_at.id)
+        for incident in findings.incidents
+        for each in incident.changes
+        if incident.is_bad and each.now and each.fixed_at
+    }
+    for incident in (each for each in findings.incidents if not (each.is_bad or each.culprit)):
+        ours = (c for c in incident.changes if c.series.setting == setting and not c.gradual)
+        for change in [c for c in ours if (c.series, c.after.id) in ended][:1]:
+            target = Target.of(incident, change, findings.table.history.locks)
+            tried = _searches(findings, setting, change, target)
+            is_open = len(tried) < _MOST_TRIES_OF_A_DOUBT and not _settled(tried, 0)
+            is_wide = target.bad.depth - target.good.depth > 1
+            if is_open and is_wide and now() - change.seen < _RECENT:
+                yield Followup(setting, target, tries=len(tried))
+
+
 def new_packages(store: Store, setting: Setting, line: Sequence[str]) -> Iterator[Followup]:
     """The last change of lock that no pair shows, since the anchor had the new packages too."""
     history, coverage = store.history, store.logs.coverage.get(setting, {})

@@ -164,6 +164,7 @@ class NightScheduler:
                     self._states[queue.name].store, queue.setting, line
                 )
             yield from followups.doubts(findings, queue.setting)
+            yield from followups.fixes(findings, queue.setting)
 
     def _bisect(self, queue: WorkQueue, followup: Followup, seconds: float) -> bool:
         """False if it was cut short or failed."""
