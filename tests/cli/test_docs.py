@@ -1,5 +1,6 @@
-"""The README's commands work."""
+"""The commands of the README and of the worked examples do what they show."""
 
+from support.example_project import ExampleProject, says_as_shown, shown
 from support.manual import TOP, commands_in
 
 
@@ -26,3 +27,23 @@ def test_the_readmes_commands_work_in_order_on_a_new_project(toy):
     assert f"{culprit[:10]}: 2.0× slower" in said["bisect"]
     assert f"Bisection found {culprit[:10]}" in said["nightly"]
     assert "index.html" in said["publish"]
+
+
+def test_the_pull_request_and_the_night_of_getting_started(toy):
+    project = ExampleProject(toy)
+    said = toy.stepwatch(*shown("init")[0], "--no-workflows").stdout
+    says_as_shown(said, "init", "It is pure Python, so nothing is built", "benchmarks/importing.py")
+    project.add_the_benchmark()
+    # An import of two milliseconds would take a busy machine minutes to call the same.
+    only = "--bench", "collat"
+    toy.stepwatch(*shown("nightly")[0], *only)
+
+    culprit = project.open_the_pull_request()
+    said = toy.stepwatch(*shown("compare")[0], *only, status=1).stdout
+    edit = "+ example = copy.deepcopy(example)"
+    says_as_shown(said, "compare", "work tree is slower than", "deepcopy (copy.py): 0 →", edit)
+
+    project.merge_it_and_go_on()
+    said = toy.stepwatch(*shown("nightly")[0], *only).stdout
+    says_as_shown(said, "nightly", "New tonight:", "Leave the caller's examples", "see deepcopy")
+    assert f"Bisection found {culprit[:10]}" in said

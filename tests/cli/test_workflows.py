@@ -48,12 +48,11 @@ def test_actionlint_accepts_them(tmp_path):
 
 
 def documented_commands():
-    text = (TOP / "docs/ci.md").read_text() + (TOP / "docs/start.md").read_text()
+    text = (TOP / "docs/ci.md").read_text()
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL))
     for job in yaml.safe_load(blocks["yaml"]).values():
         yield from job.get("script", []) + job.get("after_script", [])
     yield "stepwatch" + blocks["crontab"].partition('/stepwatch"')[2]
-    yield from blocks["sh"].splitlines()
 
 
 def test_every_command_in_workflows_and_recipes_is_one_that_stepwatch_takes(tmp_path):
@@ -65,7 +64,7 @@ def test_every_command_in_workflows_and_recipes_is_one_that_stepwatch_takes(tmp_
             (call,), _ = run(script, tmp_path)
             parsed(call)
             used.add(call[0])
-    assert used >= {"nightly", "pack", "merge", "sync", "bisect", "compare", "comment", "doctor"}
+    assert used >= {"nightly", "pack", "merge", "sync", "bisect", "compare", "comment"}
 
 
 def test_what_is_typed_into_the_bisect_form_stays_text(tmp_path):

@@ -1,6 +1,7 @@
 """The project whose story the manual's first page tells."""
 
 import re
+import shlex
 
 from support.manual import TOP
 
@@ -23,6 +24,19 @@ def collate(examples):
 
 def file_on_the_page(name):
     return re.search(rf"```python\n(# {name}\n.*?)```", PAGE.read_text(), re.DOTALL)[1]
+
+
+def shown(command):
+    """Its arguments on the page, and what the page says that it prints."""
+    pattern = rf"```\n\$ stepwatch ({command}[^\n]*)\n(.*?)```"
+    line, output = re.search(pattern, PAGE.read_text(), re.DOTALL).groups()
+    return shlex.split(line), output
+
+
+def says_as_shown(printed, command, *phrases):
+    for phrase in phrases:
+        assert phrase in shown(command)[1]
+        assert phrase in printed
 
 
 class ExampleProject:
