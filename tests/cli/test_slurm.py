@@ -134,4 +134,4 @@ def test_mistakes_show_before_anything_is_submitted(toy):
     assert "--shards N" in toy.error("slurm", "--", "run", "--shard", "1/2", status=2)
     assert "login node" in toy.error("slurm", "--", "run", status=3)
     (toy.folder / "submitit.py").write_text("raise ImportError")
-    assert "stepwatch[slurm]" in toy.error("slurm", "--", "run", status=2)
+    assert "pip install 'submitit" in toy.error("slurm", "--", "run", status=2)

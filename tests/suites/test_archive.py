@@ -13,6 +13,7 @@ from support.toy import write_files
 
 # What each suite's environment has. A suite must not import the shared files that need more.
 PACKAGES = {
+    "accelerate_suite": ["torch", "safetensors", "accelerate"],
     "lightning_suite": ["torch", "pytorch_lightning", "rich", "tqdm"],
     "rasa_suite": ["rasa", "tensorflow"],
     "safetensors_suite": ["torch", "safetensors", "mfusepy"],
