@@ -1,9 +1,8 @@
 """Explanations with the real torch: its workers, its operators and its tensors."""
 
-import json5
 import pytest
 from support.explaining import explained, names
-from support.suites import ROOT
+from support.suites import use_real_torch
 
 SOURCE = """
 import copy, torch
@@ -31,10 +30,7 @@ def convert():
 
 @pytest.fixture
 def explain(toy):
-    # Lightning's packages, whose environment other tests build anyway.
-    matrix = json5.loads((ROOT / "asv.conf.json").read_text())["matrix"]
-    ours = {"source_dirs": ["src"], "preload": ["torch"]}
-    toy.configure(matrix=matrix, env_dir=str(ROOT / ".asv/env"), stepwatch=ours)
+    use_real_torch(toy)
 
     def row(function, old, new, prefix="track"):
         suite = f"import toy\ndef {prefix}_it():\n    toy.{function}()\n    return toy.COST"

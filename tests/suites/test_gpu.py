@@ -1,14 +1,11 @@
-"""What needs a real card. `ci/gpu PYTHON` runs these, and then a missing card is a failure."""
+"""What needs a real card. `ci/gpu` runs these, and then a missing card is a failure."""
 
-import os
 import subprocess
 
 import pytest
-from support.explaining import commit_both
-from support.suites import ONCE, use_suite
+from support.suites import GPU_PYTHON, NEEDS_A_CARD, ONCE, use_suite
 
-PYTHON = os.environ.get("GPU_PYTHON")
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not PYTHON, reason="needs a GPU: run ci/gpu")]
+pytestmark = NEEDS_A_CARD
 
 MB = 1 << 20
 SUITE = """
@@ -42,7 +39,7 @@ class Card:
 def test_a_cuda_row_is_fresh_synchronised_and_counted_and_the_card_is_recorded(toy):
     toy.commit(16)
     toy.suite(SUITE)
-    done = toy.stepwatch("run", "--python", PYTHON, status=3)
+    done = toy.stepwatch("run", "--python", GPU_PYTHON, status=3)
     (round,) = toy.rounds("time_queue")
     counters = round["counters"]
     assert (round["launch"], counters["busy_readings"]) == ("fresh", 0)
@@ -68,68 +65,12 @@ def test_another_process_on_the_card_is_reported(toy):
     toy.suite(SUITE)
     holder = "import torch; x = torch.ones(1, device='cuda'); print(flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([PYTHON, "-c", holder], **pipes) as other:
+    with subprocess.Popen([GPU_PYTHON, "-c", holder], **pipes) as other:
         other.stdout.readline()
-        done = toy.stepwatch("run", "--python", PYTHON, "--bench", "time_queue")
+        done = toy.stepwatch("run", "--python", GPU_PYTHON, "--bench", "time_queue")
         other.kill()
     assert "The GPU is in use by 1 other process" in done.stderr
     assert [round["others_on_gpu"] for round in toy.rounds("time_queue")] == [1]
-
-
-PLANTED = """
-import torch
-
-def attend(x):
-    return (x @ x.T).softmax(-1) @ x
-
-def forward(x):
-    for _ in range(2):
-        x = attend(x)
-    return x
-
-def evaluate(x):
-    outputs = []
-    for _ in range(20):
-        outputs.append(forward(x).sum())
-    return outputs
-"""
-ON_THE_CARD = """
-import torch, toy
-
-class Model:
-    params = ["cuda"]
-
-    def setup(self, device):
-        self.x = torch.ones(4096, 1024, device=device)
-        toy.forward(self.x)
-
-    def time_evaluate(self, device):
-        toy.evaluate(self.x)
-"""
-
-
-def compare_planted(toy, old, new, *flags):
-    toy.suite(ON_THE_CARD)
-    commits = commit_both(toy, PLANTED, PLANTED.replace(old, new))
-    arguments = "--python", PYTHON, "--explain", "--budget", "3m", *flags
-    (row,) = toy.json("compare", *commits, *arguments, status=1)["rows"]
-    return row
-
-
-def test_a_planted_slowdown_on_the_card_is_found_and_explained(toy):
-    row = compare_planted(toy, "range(2)", "range(4)")
-    assert row["ratio"] == pytest.approx(2, rel=0.2)
-    first = row["explanation"][0]
-    assert (first["function"], first["calls_before"], first["calls_after"]) == ("attend", 40, 80)
-
-
-def test_a_planted_growth_of_the_cards_memory_is_found_and_explained(toy):
-    row = compare_planted(toy, "forward(x).sum()", "forward(x)", "--metric", "gpu_allocated_memory")
-    kept = 19 * 16 * MB
-    assert row["levels"][1] - row["levels"][0] == pytest.approx(kept, rel=0.1)
-    first = row["explanation"][0]
-    assert first["function"] == "evaluate"
-    assert first["bytes_after"] - first["bytes_before"] == pytest.approx(kept, rel=0.1)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +85,7 @@ def test_a_planted_growth_of_the_cards_memory_is_found_and_explained(toy):
 )
 def test_every_cuda_row_of_a_suite_runs_on_the_card(toy, config, package):
     use_suite(toy, config)
-    installed = ("--installed", "--package", package, "--python", PYTHON)
+    installed = ("--installed", "--package", package, "--python", GPU_PYTHON)
     report = toy.json("run", *installed, "--bench", "'cuda'", *ONCE)
     assert [each for each in report["failures"] if not each["expected"]] == []
     rounds = toy.logged("round")

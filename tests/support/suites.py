@@ -1,12 +1,26 @@
 """The repository's own configs and suites, run from a toy's folder."""
 
+import os
 import shutil
 from pathlib import Path
 
 import json5
+import pytest
 
 ROOT = Path(__file__).parent.parent.parent
 ONCE = ("-a", "rounds=1", "-a", "repeat=1", "-a", "max_rounds=0")
+GPU_PYTHON = os.environ.get("GPU_PYTHON")
+NEEDS_A_CARD = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not GPU_PYTHON, reason="needs a GPU: run ci/gpu"),
+]
+
+
+def use_real_torch(toy):
+    """With Lightning's packages, whose environment other tests build anyway."""
+    matrix = json5.loads((ROOT / "asv.conf.json").read_text())["matrix"]
+    ours = {"source_dirs": ["src"], "preload": ["torch"]}
+    toy.configure(matrix=matrix, env_dir=str(ROOT / ".asv/env"), stepwatch=ours)
 
 
 def use_suite(toy, config, **variables):
