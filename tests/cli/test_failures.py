@@ -250,3 +250,12 @@ def test_a_fresh_round_imports_only_its_own_module_unless_it_is_renamed(toy):
     """)
     toy.stepwatch("run", "--bench", "track_")
     assert toy.values(commit) == {"track_others": [0], "track_renamed": [5]}
+
+
+def test_a_failure_is_quoted_beyond_a_line_that_ends_in_a_colon(toy):
+    toy.suite(
+        "import toy\ndef track_a():\n    assert toy.COST < 2, 'Bad:\\n  why\\nmore'\n    return 1"
+    )
+    toy.stepwatch("run", toy.commit(1), toy.commit(2), status=3)
+    text = toy.stepwatch("detect").stdout
+    assert "AssertionError: Bad: why" in text and "more" not in text

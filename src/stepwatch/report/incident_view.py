@@ -70,7 +70,7 @@ class RowView:
         change = self.change
         if failure := change.failure:
             known = failure.cause != "unknown"
-            return failure.message.partition("\n")[0] if known else "asv stored no cause"
+            return wording.gist_of(failure) if known else "asv stored no cause"
         if change.exponents:
             return wording.levels(change)
         ends = wording.change_in_words(change).partition(" (")[2][:-1]

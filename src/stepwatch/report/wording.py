@@ -111,8 +111,13 @@ def row_label(change: Change) -> str:
 
 
 def failure_in_words(verb: str, failure: Failure) -> str:
-    first_line = failure.message.partition("\n")[0]
-    return f"{verb} ({failure.cause}): {first_line}"
+    return f"{verb} ({failure.cause}): {gist_of(failure)}"
+
+
+def gist_of(failure: Failure) -> str:
+    """Its first line, and the next where the first only announces it."""
+    first, second, *_ = (*failure.message.split("\n"), "")
+    return f"{first} {second.strip()}".strip() if first.endswith(":") else first
 
 
 def change_in_words(change: Change) -> str:
