@@ -45,6 +45,17 @@ def test_every_view_says_what_is_left_of_a_large_step(store, toy):
         assert "× slower, now 2.5× slower" in text
 
 
+def test_a_sum_of_steps_gives_way_to_rounds_of_the_same_turns(toy):
+    toy.suite(SUITE)
+    # No later step reaches the threshold, and together they undo the first.
+    commits = [toy.commit(cost) for cost in (1000, 1110, 1080, 1050, 1020)]
+    toy.stepwatch("run", *commits, "-a", "rounds=6")
+    (incident,) = regressions(toy.json("detect"))
+    assert incident["now"]["ratio"] == pytest.approx(1.02, abs=0.011)
+    assert incident["now"]["value"] == pytest.approx(1020, rel=0.006)
+    assert "now perhaps level" in toy.stepwatch("detect").stdout
+
+
 def test_wide_intervals_do_not_make_a_fix_of_what_is_plainly_still_slow(store):
     scatter = itertools.cycle([1, 0.88, 1, 1, 1, 1.14])
 

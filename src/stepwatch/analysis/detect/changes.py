@@ -34,7 +34,7 @@ class Standing(NamedTuple):
     ratio: float | None
     value: float
     measured: bool
-    """Whether these two were measured side by side. If not, the changes since were added up."""
+    """Whether a check measured these two side by side. If not, it is an estimate."""
     in_doubt: bool = False
     across_edit: bool = False
     """Whether its benchmark was edited since, and nothing was measured across that."""

@@ -15,7 +15,7 @@ from stepwatch.analysis.detect.growth_changes import growth_changes
 from stepwatch.analysis.detect.row_history import RowHistory, across_renames
 from stepwatch.analysis.detect.rules import Rules
 from stepwatch.analysis.detect.runner_or_code import Runner
-from stepwatch.analysis.detect.standing import settle
+from stepwatch.analysis.detect.standing import against_partners, settle
 from stepwatch.analysis.detect.steps import (
     Detected,
     Verdicts,
@@ -105,7 +105,8 @@ class LineJudge:
                 )
                 # Most doubts are noise. One that could have undone it is worth a word.
                 undoing = (x for x in later if -x.difference.size * now.size > now.size**2 / 2)
-                change.now = now._replace(in_doubt=now.in_doubt or any(undoing))
+                now = now._replace(in_doubt=now.in_doubt or any(undoing))
+                change.now = against_partners(change, now)
 
     def _detected(
         self, runner: Runner, workers: int

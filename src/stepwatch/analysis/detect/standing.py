@@ -12,9 +12,10 @@ from stepwatch.analysis.detect.changes import Change, Standing
 from stepwatch.analysis.detect.comparisons import Comparison
 from stepwatch.analysis.detect.row_history import RowHistory
 from stepwatch.analysis.detect.track import RETIRED_AFTER
-from stepwatch.model.records import Revision
+from stepwatch.model.records import VALUE, Revision
 from stepwatch.stats.robust import median
 from stepwatch.store.series import Series
+from stepwatch.verdicts.pairing import compare_partners, partners
 
 _ALIKE = 1.6
 _POINTS_FOR_TODAY = 5
@@ -29,6 +30,32 @@ def settle(row: RowHistory) -> None:
     for change in regressions:
         courses[change.series].follow(change)
     _link_returns(row, regressions)
+
+
+def against_partners(change: Change, now: Standing) -> Standing:
+    """A sum misses the steps that were too faint to flag. Rounds of the same turns miss none.
+
+    They replace a sum that is in doubt or that they rule out. Only a check decides on a fix.
+    """
+    series = change.series
+    if now.series is not series or now.revision == change.after or not now.ratio:
+        return now
+    ends = (series.standing(each.id) for each in (change.before, now.revision))
+    turns = [pair for pair in partners(*ends) if pair[0].turn]
+    seen = compare_partners(turns, series.benchmark, VALUE, change.threshold, 1, decides=False)
+    if not (seen and seen.pairs > 1 and seen.ratio and change.difference):
+        return now
+    matters = math.log1p(change.threshold)
+    if not now.in_doubt and abs(seen.size - now.size) <= max(seen.margin, matters):
+        return now
+    is_worse = math.copysign(1, change.difference.size) * seen.size >= matters
+    return now._replace(
+        size=seen.size,
+        ratio=seen.ratio,
+        value=float(series.values[series.revisions == series.numbers[now.revision.id]][0]),
+        in_doubt=is_worse or not change.fixed_at,
+        regressed_again=now.regressed_again and is_worse,
+    )
 
 
 def _counts(change: Change) -> bool:
