@@ -45,11 +45,14 @@ def test_every_view_says_what_is_left_of_a_large_step(store, toy):
         assert "× slower, now 2.5× slower" in text
 
 
-def test_a_sum_of_steps_gives_way_to_rounds_of_the_same_turns(toy):
+@pytest.mark.parametrize("bisected", [False, True])
+def test_a_sum_of_steps_gives_way_to_rounds_of_the_same_turns(toy, bisected):
     toy.suite(SUITE)
     # No later step reaches the threshold, and together they undo the first.
-    commits = [toy.commit(cost) for cost in (1000, 1110, 1080, 1050, 1020)]
-    toy.stepwatch("run", *commits, "-a", "rounds=6")
+    commits = [toy.commit(cost) for cost in (1000, 1000, 1110, 1080, 1050, 1020)]
+    toy.stepwatch("run", commits[0], *commits[2:], "-a", "rounds=6")
+    if bisected:
+        toy.stepwatch("bisect", f"{commits[0]}..{commits[2]}", "--machine", "box")
     (incident,) = regressions(toy.json("detect"))
     assert incident["now"]["ratio"] == pytest.approx(1.02, abs=0.011)
     assert incident["now"]["value"] == pytest.approx(1020, rel=0.006)

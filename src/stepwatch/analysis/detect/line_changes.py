@@ -31,6 +31,7 @@ from stepwatch.parallel import map_in_parallel
 from stepwatch.store.series import Series, Table
 
 _SERIES_PER_WORKER = 150  # With fewer, a fork costs more than it saves.
+_REACH_FOR_PARTNERS = 4
 
 
 class Seam(NamedTuple):
@@ -106,7 +107,15 @@ class LineJudge:
                 # Most doubts are noise. One that could have undone it is worth a word.
                 undoing = (x for x in later if -x.difference.size * now.size > now.size**2 / 2)
                 now = now._replace(in_doubt=now.in_doubt or any(undoing))
-                change.now = against_partners(change, now)
+                change.now = against_partners(change, now, self._as_good(change, found.changes))
+
+    def _as_good(self, change: Change, changes: Sequence[Change]) -> Iterator[Revision]:
+        """The last revisions before it. The nearest may be one that only a bisection measured."""
+        end = (self.line.position_of(change.before) or 0) + 1
+        for revision in reversed(self.line.revisions[max(0, end - _REACH_FOR_PARTNERS) : end]):
+            yield revision
+            if any(c.series is change.series and c.after == revision for c in changes):
+                return
 
     def _detected(
         self, runner: Runner, workers: int

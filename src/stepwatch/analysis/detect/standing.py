@@ -5,7 +5,7 @@ A check replaces that sum. A fix that rests on noisy steps is checked once, and 
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from stepwatch.analysis.detect.changes import Change, Standing
@@ -32,16 +32,17 @@ def settle(row: RowHistory) -> None:
     _link_returns(row, regressions)
 
 
-def against_partners(change: Change, now: Standing) -> Standing:
+def against_partners(change: Change, now: Standing, good: Iterable[Revision]) -> Standing:
     """A sum misses the steps that were too faint to flag. Rounds of the same turns miss none.
 
     They replace a sum that is in doubt or that they rule out. Only a check decides on a fix.
+    `good` are revisions as good as the last one before the change, the nearest first.
     """
     series = change.series
     if now.series is not series or now.revision == change.after or not now.ratio:
         return now
-    ends = (series.standing(each.id) for each in (change.before, now.revision))
-    turns = [pair for pair in partners(*ends) if pair[0].turn]
+    newest = [each for each in series.standing(now.revision.id) if each.turn]
+    turns = next(filter(None, (partners(series.standing(x.id), newest) for x in good)), [])
     seen = compare_partners(turns, series.benchmark, VALUE, change.threshold, 1, decides=False)
     if not (seen and seen.pairs > 1 and seen.ratio and change.difference):
         return now
