@@ -115,6 +115,8 @@ def test_sources_that_do_not_run_as_they_are_get_built(clone, files, reason):
         ),
         ({"pyproject.toml": PYPROJECT, "src/team/toy/__init__.py": ""}, "toy", "team.toy", "src"),
         ({"pyproject.toml": "[tool.x]", "a/__init__.py": "", "a/b/__init__.py": ""}, "a", "a", "."),
+        ({"setup.py": "setup(name='x')", "src/__init__.py": "", "src/net.py": ""}, "x", "src", "."),
+        ({"setup.py": "", "src/__init__.py": "", "src/a/__init__.py": ""}, "a", "a", "src"),
     ],
 )
 def test_the_package_is_found_in_each_layout(clone, files, name, module, folder):

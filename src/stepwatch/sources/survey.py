@@ -25,6 +25,7 @@ _COMPILES = re.compile(
     r"ext[-_]modules|cffi_modules|rust_extensions|maturin|mesonpy|scikit_build|skbuild|mypycify"
 )
 _GENERATES = re.compile(r"write_to\b|version[-_]file\b|versioningit\.write|hatch\.build.*\.hooks")
+_HOLDERS = "src", "lib", "python"
 _COMPUTES_DEPENDENCIES = "only a build can tell its dependencies"
 
 
@@ -93,12 +94,16 @@ def _find_code(
     files: Sequence[str], metadata: Metadata, module: str | None, hint: str
 ) -> tuple[str, str, tuple[str, ...]]:
     """The folder that goes on the path, the main module, and all that the folder offers."""
-    places = dict.fromkeys((*metadata.source_dirs, "src", "lib", "python", "."))
+    places = dict.fromkeys((*metadata.source_dirs, *_HOLDERS, "."))
     offers = {place: _modules_in(place, files) for place in places}
     wanted = canonicalize_name(module or metadata.name or hint)
     choices = [(place, name) for place, offered in offers.items() for name in offered]
     packages = [(place, name) for place, name in choices if offers[place][name][-3:] != ".py"]
     named = [choice for choice in choices if canonicalize_name(choice[1]) == wanted]
+    # Some projects import the holder itself, as in `from src.model import Net`.
+    for holder in (each for each in _HOLDERS if f"{each}/__init__.py" in files):
+        if not named and (wanted == holder or (not module and len(packages) != 1)):
+            return ".", holder, (holder,)
     found = named[:1] or ([] if module else packages or choices)
     if len(found) != 1:
         names = ", ".join(name for _, name in found or choices)
@@ -125,12 +130,7 @@ def _modules_in(place: str, files: Sequence[str]) -> dict[str, str]:
             continue
         unit = path.parent if is_package else path
         parts = unit.with_suffix("").parts
-        apart = _NOT_PROJECT_CODE.fullmatch(parts[0]) or parts[0] in (
-            *found,
-            "src",
-            "lib",
-            "python",
-        )
+        apart = _NOT_PROJECT_CODE.fullmatch(parts[0]) or parts[0] in (*found, *_HOLDERS, "__init__")
         if not apart and all(part.isidentifier() for part in parts):
             found[".".join(parts)] = str(PurePosixPath(place) / unit)
     return found
