@@ -125,3 +125,30 @@ def test_nights_of_any_speed_accuse_only_the_planted_commits(tmp_path):
     accused = {c.series.row.benchmark for c in changes if c.cause == "code" and c.matters}
     assert accused == {generated_nights.name_of(step.row) for step in plan.steps}
     assert not any(c.is_artefact and not c.only_in_raw_values for c in changes)
+
+
+TWO_ROWS = """
+import os, toy
+
+clock = [0.0]
+
+def time_work(row):
+    clock[0] += 0.001 * (toy.COST if row == "code" else 10 * float(os.environ["SLOWNESS"]))
+
+time_work.params = ["code", "runner"]
+time_work.timer = lambda: clock[0]
+time_work.number, time_work.repeat, time_work.warmup_time = 1, 3, 0
+"""
+
+
+def test_a_runners_step_does_not_take_another_rows_culprit(toy):
+    toy.suite(TWO_ROWS)
+    commits = [toy.commit(10 if index < 7 else 30) for index in range(14)]
+    toy.variables["SLOWNESS"] = "1"
+    toy.stepwatch("run", *commits[:6])
+    toy.variables["SLOWNESS"] = "2"
+    toy.stepwatch("run", *commits[8:])
+    toy.stepwatch("bisect", f"{commits[5]}..{commits[8]}", "-b", "code", "--machine", "box")
+    found = {each["cause"]: each["culprit"] for each in toy.json("detect")["incidents"]}
+    assert (found["code"]["revision"], found["runner"]) == (commits[7], None)
+    assert toy.logged("check") == [], "It was taken for a suspect, and had to be cleared."

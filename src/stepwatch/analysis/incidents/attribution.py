@@ -85,7 +85,7 @@ class Attribution:
 
     def of_siblings(self, changes: Sequence[Change]) -> Culprit | None:
         """What a bisection of another row of their benchmarks found in their range."""
-        for change in (each for each in changes if not each.gradual):
+        for change in (each for each in changes if not (each.gradual or each.is_artefact)):
             if culprit := self._latest(self._by_benchmark[change.series.row.benchmark], change):
                 return culprit
         return None
