@@ -93,8 +93,8 @@ def test_a_pools_own_threads_are_not_blamed_for_the_function_that_starts_it(toy)
 
 def test_a_row_that_leans_one_way_is_explained_before_it_is_decided(toy):
     source = WORKERS.format(WAYS["fork"])
-    toy.suite(TIMED)
-    commits = commit_both(toy, source, source.replace("range(1)", "range(40)"))
+    toy.suite(TRACKED)
+    commits = commit_both(toy, source, source.replace("range(1)", "range(40)"), costs=(100, 115))
     report = toy.json("compare", *commits, "--explain", "-a", "max_rounds=1", status=4)
     assert names(report["rows"][0])[0] == "square_up"
 

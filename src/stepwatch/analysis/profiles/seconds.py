@@ -52,7 +52,9 @@ class Side:
     """The seconds of a call as they were measured, beside the other revision."""
     sampled: list[Sampled] = field(default_factory=list)
     working: list[Sampled] = field(default_factory=list)
-    """Only of the threads that could run."""
+    """Only of the threads that could run. Nothing was paused, since that wakes a sleeper."""
+    unpaused: list[Sampled] = field(default_factory=list)
+    """Of all threads. It loses the same torn stacks as `working`."""
     native: list[Sampled] = field(default_factory=list)
     operators: list[dict[str, tuple[int, float]]] = field(default_factory=list)
 
@@ -127,18 +129,29 @@ def waiting_sites(*sides: Side) -> set[Place]:
     """The lines that were seen far less often among the threads that could run than among all.
 
     Both sides decide together. A line of brief waits could else count as work on one side alone.
+    Each weighs by the length of its call, since a brief nap is mostly the queue for a core.
     """
-    running = _by_site([each for side in sides for each in side.working])
+    counts: dict[Place, float] = defaultdict(float)
+    running: dict[Place, float] = defaultdict(float)
     expected: dict[Place, float] = defaultdict(float)
     for side in (each for each in sides if each.samples):
-        scale = sum(x.seconds for x in side.working) / sum(x.seconds for x in side.sampled)
+        watched, paused, unpaused = (
+            sum(x.seconds for x in each) for each in (side.working, side.sampled, side.unpaused)
+        )
+        readable = _by_site(side.unpaused)
+        for site, count in _by_site(side.working).items():
+            running[site] += count * side.seconds
         for site, count in _by_site(side.sampled).items():
-            expected[site] += count * scale
-    return {
-        site
-        for site, count in expected.items()
-        if (running[site] < 0.3 * count if count >= _FEWEST_TO_TELL else coordinates(site[0]))
-    }
+            if_running = watched * min(count / paused, readable[site] / (unpaused or 1))
+            counts[site] += if_running
+            expected[site] += if_running * side.seconds
+
+    def waits(site: Place) -> bool:
+        if counts[site] < _FEWEST_TO_TELL:
+            return coordinates(site[0])
+        return running[site] < 0.3 * expected[site]
+
+    return set(filter(waits, counts))
 
 
 def _by_site(repeats: Sequence[Sampled]) -> Counter[Place]:

@@ -70,7 +70,9 @@ def _sample_until_settled(views: Views, sides: tuple[Side, Side], costlier_after
             side.sampled.append(side.read(_stacks(views, number, seconds, _rate(side), "--idle")))
         if any(side.may_wait for side in sides) and len(sides[0].working) < 2:
             for number, side in enumerate(sides):
-                side.working.append(side.read(_stacks(views, number, seconds, _rate(side))))
+                asked = views, number, seconds, _rate(side), "--nonblocking"
+                side.working.append(side.read(_stacks(*asked)))
+                side.unpaused.append(side.read(_stacks(*asked, "--idle")))
         diff = TimeDiff(*sides, costlier_after)
         # A few samples name the function, but the flame graph's widths need more.
         has_widths = views.cold or not diff.costly.level or diff.costly.samples >= _FOR_WIDTHS
