@@ -131,6 +131,14 @@ def test_an_edit_that_is_on_no_stack_while_it_costs_is_named_second(toy):
     assert (edit["function"], edit["only_edited"], edit["seconds"]) == ("fetch", True, 0)
 
 
+def test_a_changed_constant_is_shown_where_no_function_was_edited(toy):
+    source = "ROUNDS = 1\ndef step():\n    sum(range(50_000))\n"
+    source += "def work():\n    for _ in range(ROUNDS):\n        step()\n"
+    first = explained(toy, source, "= 1", "= 40")["explanation"][0]
+    assert (first["function"], first["callers"][0]["edit"]) == ("step", "")
+    assert [hunk["lines"] for hunk in first["diff"]] == [["-ROUNDS = 1", "+ROUNDS = 40"]]
+
+
 def test_a_library_function_is_not_taken_for_a_method_of_its_name(toy):
     source = "import inspect\ndef work():\n    for _ in range(2000):\n        pass\n"
     first = explained(toy, source, "pass", "inspect.signature(work)")["explanation"][0]

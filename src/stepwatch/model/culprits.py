@@ -48,7 +48,7 @@ class Inner(Record, frozen=True):
 
 
 class Hunk(Record, frozen=True):
-    """What differs in the source of one function."""
+    """What differs in the source of one function, or in the constants that it reads."""
 
     file: str
     function: str

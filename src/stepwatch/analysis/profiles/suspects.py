@@ -24,6 +24,8 @@ def describe(function: Function, stacks: Mapping[Stack, float], source: SourceDi
     # The text of a module that is new says nothing of why it is imported.
     is_new_module = function.is_import and edits[function] != "changed"
     edited = {each: at for each, at in places[is_new_module:] if edits[each]}
+    hunks = [source.hunk(*place) for place in [*edited.items()][:_MOST_HUNKS]]
+    settings = (source.settings(each) for each in edits if each.is_python)
     return Suspect(
         function=function.name,
         file=function.file,
@@ -35,7 +37,7 @@ def describe(function: Function, stacks: Mapping[Stack, float], source: SourceDi
             Frame(each.name, each.file, edits[each], at, source.code(each, at))
             for each, at in callers
         ),
-        diff=tuple(source.hunk(*place) for place in [*edited.items()][:_MOST_HUNKS]),
+        diff=tuple(hunks or islice((each for each in settings if each.lines), 1)),
         line=line,
         code=source.code(function, line),
         runs_in=max(stacks, key=stacks.__getitem__).lane,
@@ -44,7 +46,7 @@ def describe(function: Function, stacks: Mapping[Stack, float], source: SourceDi
 
 def with_edits_that_ran(found: Sequence[Suspect], source: SourceDiff) -> list[Suspect]:
     """A profiler sees where the cost falls. With no edit on that path, the few that ran follow."""
-    if not found or found[0].diff:
+    if not found or _has_an_edit(found[0]):
         return [*found]
     profiles, named = (source.before, source.after), {(x.file, x.function) for x in found}
     ran = dict.fromkeys(f for each in profiles for f in each.whole.costs if each.is_watched(f))
@@ -57,6 +59,10 @@ def with_edits_that_ran(found: Sequence[Suspect], source: SourceDiff) -> list[Su
 def inner(function: Function, source: SourceDiff) -> Inner:
     calls = source.before.calls(function), source.after.calls(function)
     return Inner(function.name, function.file, *calls)
+
+
+def _has_an_edit(suspect: Suspect) -> bool:
+    return bool(suspect.diff) and any((suspect.edit, *(each.edit for each in suspect.callers)))
 
 
 def _path_to(function: Function, stacks: Mapping[Stack, float]) -> list[Place]:
