@@ -45,6 +45,13 @@ def test_an_extra_copy_is_named_with_its_line(toy, suite, flags):
     assert held == {"read": 20, "convert": 20}
 
 
+def test_more_memory_is_not_called_slower(toy):
+    toy.suite(TRACKED)
+    commits = commit_both(toy, COPY, COPY)
+    assert ": 1 worse." in toy.stepwatch("compare", *commits, status=1).stdout
+    assert " is better than " in toy.stepwatch("compare", *commits[::-1]).stdout
+
+
 KEEPING = """
 def forward():
     return bytearray(b"x") * 2_000_000

@@ -53,6 +53,12 @@ def test_a_change_of_growth_has_a_row_of_its_own(github, post):
     assert "| `suite.time_work` | **growth n^1.0 → n^2.0** |" in body
 
 
+def test_more_memory_is_not_called_slower(github, post):
+    post(rows=[ROW | {"benchmark": "suite.peakmem_work"}])
+    body = github.comments[0]["body"]
+    assert "is worse than" in body and "1 worse" in body and "slower" not in body
+
+
 def test_our_one_comment_is_updated_in_place(github, post):
     github.add_comment(7, "<!-- stepwatch compare --> Forged", "stranger")
     for _ in range(130):

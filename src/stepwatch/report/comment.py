@@ -16,7 +16,7 @@ from stepwatch.measure.row_comparison import Judgement
 from stepwatch.model.culprits import Explanation, Suspect
 from stepwatch.model.records import VALUE, Failure, counter_unit
 from stepwatch.report import wording
-from stepwatch.report.compare_wording import ALL_SHOWN, VERDICT_IN_WORDS
+from stepwatch.report.compare_wording import ALL_SHOWN, relation, verdict_names
 from stepwatch.report.explanation import details
 from stepwatch.report.formats.compare_markdown import COLUMNS
 from stepwatch.report.formats.gfm import block, code, fitted, folded, table
@@ -96,10 +96,11 @@ def report_as_comment(report: CompareReport, head: str, limit: int) -> str:
 
 def _parts(report: CompareReport, head: str) -> Iterator[str]:
     before, after = (code(_short(name)) for name in (report.before, report.after))
-    yield f"### {after} {VERDICT_IN_WORDS[report.verdict]} {before}"
     judged = (report.metric, GROWTH)
     rows = [row for row in report.rows if row.metric in judged]
-    counts = Counter("the same" if row.verdict == "same" else row.verdict for row in rows)
+    names = verdict_names((row.verdict, row.unit) for row in rows)
+    yield f"### {after} {relation(report.verdict, names)} {before}"
+    counts = Counter(names[row.verdict] for row in rows)
     counts["skipped"] = len(report.skipped)
     tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     source = f"As reported by the job of this pull request, at {code(head[:10])}."

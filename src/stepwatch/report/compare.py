@@ -14,7 +14,7 @@ _STYLES = {"slower": "red", "faster": "green", "inconclusive": "yellow", "same":
 
 def compare_summary(result: CompareResult) -> Iterator[Text]:
     verdict = result.verdict
-    headline = f"{result.after.label} {words.VERDICT_IN_WORDS[verdict]} {result.before.label}"
+    headline = f"{result.after.label} {words.verdict_in_words(result)} {result.before.label}"
     yield line(f"{headline}: {words.tally(result)}.", f"bold {_STYLES[verdict]}")
     comparisons, rest = words.brief(result)
     rows = [

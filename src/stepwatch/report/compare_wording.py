@@ -1,11 +1,12 @@
 """The wording that all formats of `compare` share."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 
 from stepwatch.job_results.compare import WORST_FIRST, CompareResult
 from stepwatch.measure.growth_comparison import GrowthComparison
-from stepwatch.measure.row_comparison import RowComparison, Suspicion
-from stepwatch.model.records import VALUE
+from stepwatch.measure.row_comparison import Judgement, RowComparison, Suspicion
+from stepwatch.model.records import VALUE, counter_unit
 from stepwatch.report import wording
 
 ALL_SHOWN = 12
@@ -17,10 +18,30 @@ def label(result: CompareResult, comparison: RowComparison) -> str:
     return comparison.row.label + (f" in {comparison.env}" if several else "")
 
 
+def verdict_names(rows: Iterable[tuple[Judgement, str]]) -> dict[Judgement, str]:
+    """For rows with these verdicts and units. More memory is not "slower"."""
+    in_bytes = {verdict for verdict, unit in rows if unit == "bytes"}
+    return {
+        "slower": "worse" if "slower" in in_bytes else "slower",
+        "faster": "better" if "faster" in in_bytes else "faster",
+        "same": "the same",
+        "inconclusive": "inconclusive",
+    }
+
+
+def relation(verdict: Judgement, names: Mapping[Judgement, str]) -> str:
+    unchanged = {"same": "is level with", "inconclusive": "cannot be told from"}
+    return unchanged.get(verdict, f"is {names[verdict]} than")
+
+
+def verdict_in_words(result: CompareResult) -> str:
+    return relation(result.verdict, _names(result))
+
+
 def tally(result: CompareResult) -> str:
     verdicts = [each.verdict for each in result.worst_first()]
-    counts = {name: verdicts.count(name) for name in WORST_FIRST}
-    named = {"the same" if k == "same" else k: n for k, n in counts.items()}
+    names = _names(result)
+    named = {names[each]: verdicts.count(each) for each in WORST_FIRST}
     named["skipped"] = len(result.skipped)
     return ", ".join(f"{n} {k}" for k, n in named.items() if n) or "nothing was measured"
 
@@ -36,7 +57,8 @@ def brief(result: CompareResult) -> tuple[list[RowComparison], list[str]]:
     ]
     shown = [*changed[:ALL_SHOWN], *suspects[:_SUSPECTS_SHOWN]]
     shown += (each for each in result.explanations if each not in shown)
-    rest = Counter(_group_in_words(each) for each in comparisons if each not in shown)
+    names = _names(result)
+    rest = Counter(_group_in_words(each, names) for each in comparisons if each not in shown)
     return shown, [f"{count} {group}" for group, count in rest.items()]
 
 
@@ -70,21 +92,20 @@ def _may_have_changed(comparison: RowComparison) -> bool:
     return bool(apart or comparison.moved_calls or any(comparison.failures))
 
 
-def _group_in_words(comparison: RowComparison) -> str:
+def _group_in_words(comparison: RowComparison, names: Mapping[Judgement, str]) -> str:
     if comparison.verdict != "inconclusive":
-        return "the same" if comparison.verdict == "same" else f"more {comparison.verdict}"
+        return "the same" if comparison.verdict == "same" else f"more {names[comparison.verdict]}"
     if comparison.turns:
         return "undecided"
     touched = comparison.suspicion >= Suspicion.FUNCTION
     return "not timed, though they run changed code" if touched else "not timed"
 
 
-VERDICT_IN_WORDS = {
-    "slower": "is slower than",
-    "faster": "is faster than",
-    "same": "is level with",
-    "inconclusive": "cannot be told from",
-}
+def _names(result: CompareResult) -> dict[Judgement, str]:
+    return verdict_names(
+        (each.verdict, each.benchmark.unit if each.metric == VALUE else counter_unit(each.metric))
+        for each in result.worst_first()
+    )
 
 
 def result_in_words(comparison: RowComparison) -> str:

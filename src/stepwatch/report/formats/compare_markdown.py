@@ -13,7 +13,7 @@ def comparison_as_markdown(result: CompareResult) -> str:
     before, after = code(result.before.label), code(result.after.label)
     comparisons = result.worst_first()
     level = [each for each in comparisons if each.verdict == "same"]
-    verdict = words.VERDICT_IN_WORDS[result.verdict]
+    verdict = words.verdict_in_words(result)
     parts = [f"### {after} {verdict} {before}", f"{words.tally(result)}."]
     shown = [each for each in words.brief(result)[0] if each not in level]
     if shown:
