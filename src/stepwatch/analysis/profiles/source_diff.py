@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stepwatch.analysis.profiles.profile import Function, Profile
-from stepwatch.analysis.profiles.source_text import Source, lines_of, parts_of
+from stepwatch.analysis.profiles.source_text import (
+    Source,
+    functions_in,
+    lines_of,
+    names_read,
+    settings_in,
+)
 from stepwatch.model.culprits import Edit, Hunk
 
 _MOST_LINES = 8
@@ -42,10 +48,13 @@ class SourceDiff(NamedTuple):
 
     def settings(self, function: Function) -> Hunk:
         """What changed of the constants and imports of its file that a function reads."""
+        files = [lines_of(_path_of(function, each)) for each in (self.before, self.after)]
+        if files[0] == files[1]:
+            return _hunk(function, ())
         source = self._sources(function)[self.costlier_after] or _NOTHING
-        old, new = (parts_of(_path_of(function, x)).settings for x in (self.before, self.after))
+        old, new = map(settings_in, files)
         blocks: dict[int, list[_Block]] = {}
-        for name in source.reads & old.keys() & new.keys():
+        for name in names_read(files[self.costlier_after], source) & old.keys() & new.keys():
             for was, now in zip(old[name], new[name], strict=False):
                 if was.meaning != now.meaning:
                     blocks[now.source.first_line] = [*self._blocks(was.source, now.source, 0)]
@@ -129,7 +138,7 @@ def _path_of(function: Function, profile: Profile) -> str:
 
 def _name_at_its_line(function: Function, profile: Profile) -> str:
     path, line = profile.places.get(function, ("", 0))
-    defined = parts_of(path).functions if line else ()
+    defined = functions_in(path) if line else ()
     names = (name for name, source in defined if source.first_line == line)
     return next((name for name in names if f".{name}".endswith(f".{function.name}")), "")
 
@@ -141,7 +150,7 @@ def _source(function: Function, name: str, profile: Profile) -> Source | None:
     if not function.is_python or function.name.endswith(">"):
         return None
     _, line = profile.places.get(function, ("", 0))
-    defined = parts_of(_path_of(function, profile)).functions
+    defined = functions_in(_path_of(function, profile))
     found = [source for each, source in defined if each == name]
     found = found or [x for each, x in defined if line and each.endswith(f".{function.name}")]
     return min(found, key=lambda source: abs(source.first_line - line), default=None)

@@ -9,12 +9,12 @@ from importlib.util import decode_source
 from pathlib import Path
 from typing import NamedTuple
 
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
 
 class Source(NamedTuple):
     first_line: int
     lines: list[str]
-    reads: frozenset[str] = frozenset()
-    """The names that a function uses. Those of its own class are qualified."""
 
     @property
     def stripped(self) -> list[str]:
@@ -43,11 +43,6 @@ class Setting(NamedTuple):
     source: Source
 
 
-class Parts(NamedTuple):
-    functions: list[tuple[str, Source]]
-    settings: dict[str, list[Setting]]
-
-
 def lines_of(path: str) -> list[str]:
     try:
         return decode_source(Path(path).read_bytes()).split("\n")
@@ -55,32 +50,58 @@ def lines_of(path: str) -> list[str]:
         return []
 
 
-def parts_of(path: str) -> Parts:
-    return _parts_in("\n".join(lines_of(path)))
+def functions_in(path: str) -> list[tuple[str, Source]]:
+    return _functions_in("\n".join(lines_of(path)))
+
+
+def settings_in(lines: list[str]) -> dict[str, list[Setting]]:
+    found: dict[str, list[Setting]] = {}
+    for prefix, node in _statements("\n".join(lines)):
+        for name, meaning in () if "<locals>" in prefix else _names_set(node):
+            found.setdefault(prefix + name, []).append(Setting(meaning, _source_of(node, lines)))
+    return found
+
+
+def names_read(lines: list[str], function: Source) -> set[str]:
+    """By one of the functions in those lines. Names of its own class are qualified."""
+    for prefix, node in _statements("\n".join(lines)):
+        if isinstance(node, _Function) and _source_of(node, lines) == function:
+            return set(_names_read(node, prefix))
+    return set()
 
 
 @lru_cache(maxsize=256)
-def _parts_in(text: str) -> Parts:
-    parts, lines = Parts([], {}), text.split("\n")
+def _functions_in(text: str) -> list[tuple[str, Source]]:
+    lines = text.split("\n")
+    return [
+        (prefix + node.name, _source_of(node, lines))
+        for prefix, node in _statements(text)
+        if isinstance(node, _Function)
+    ]
 
-    def walk(node: ast.AST, prefix: str) -> None:
+
+def _statements(text: str) -> Iterator[tuple[str, ast.stmt]]:
+    """Each with the start of its qualified name."""
+
+    def walk(node: ast.AST, prefix: str) -> Iterator[tuple[str, ast.stmt]]:
         for child in ast.iter_child_nodes(node):
-            if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
-                first = min([child.lineno, *(each.lineno for each in child.decorator_list)])
-                reads = frozenset(_names_read(child, prefix))
-                source = Source(first, lines[first - 1 : child.end_lineno], reads)
-                parts.functions.append((prefix + child.name, source))
-                walk(child, f"{prefix}{child.name}.<locals>.")
-            elif isinstance(child, ast.Assign | ast.AnnAssign | ast.Import | ast.ImportFrom):
-                source = Source(child.lineno, lines[child.lineno - 1 : child.end_lineno])
-                for name, meaning in () if "<locals>" in prefix else _names_set(child):
-                    parts.settings.setdefault(prefix + name, []).append(Setting(meaning, source))
+            if isinstance(child, ast.stmt):
+                yield prefix, child
+            if isinstance(child, _Function):
+                yield from walk(child, f"{prefix}{child.name}.<locals>.")
+            elif isinstance(child, ast.ClassDef):
+                yield from walk(child, f"{prefix}{child.name}.")
             elif not isinstance(child, ast.expr):
-                walk(child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix)
+                yield from walk(child, prefix)
 
     with suppress(SyntaxError, ValueError, RecursionError):
-        walk(ast.parse(text), "")
-    return parts
+        yield from walk(ast.parse(text), "")
+
+
+def _source_of(node: ast.stmt, lines: list[str]) -> Source:
+    decorators = node.decorator_list if isinstance(node, _Function) else []
+    first = min([node.lineno, *(each.lineno for each in decorators)])
+    return Source(first, lines[first - 1 : node.end_lineno])
 
 
 def _names_read(function: ast.AST, prefix: str) -> Iterator[str]:
