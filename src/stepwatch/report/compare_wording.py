@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from stepwatch.job_results.compare import WORST_FIRST, CompareResult
 from stepwatch.measure.growth_comparison import GrowthComparison
 from stepwatch.measure.row_comparison import Judgement, RowComparison, Suspicion
-from stepwatch.model.records import VALUE, counter_unit
+from stepwatch.model.records import VALUE
 from stepwatch.report import wording
 
 ALL_SHOWN = 12
@@ -103,7 +103,7 @@ def _group_in_words(comparison: RowComparison, names: Mapping[Judgement, str]) -
 
 def _names(result: CompareResult) -> dict[Judgement, str]:
     return verdict_names(
-        (each.verdict, each.benchmark.unit if each.metric == VALUE else counter_unit(each.metric))
+        (each.verdict, wording.unit_of(each.benchmark, each.metric))
         for each in result.worst_first()
     )
 

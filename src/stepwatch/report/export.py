@@ -35,7 +35,7 @@ def tidy_table(table: Table, timeline: Timeline) -> pd.DataFrame:
         kept = np.flatnonzero(np.isfinite(cells[1]))
         kept = kept[np.argsort(rank[cells[0][kept]])]
         parts.append((cells[0][kept], cells[1][kept], cells[2][kept]))
-        row, unit = series.row, wording.unit_of(series, metric)
+        row, unit = series.row, wording.unit_of(series.benchmark, metric)
         text = msgspec.json.encode(params).decode()
         labels.append((*series.setting, row.benchmark, text, row.version, metric, unit))
         directions.append(metric in (VALUE, GROWTH) and series.benchmark.higher_is_better)

@@ -9,10 +9,9 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.identity import Former
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.model.culprits import Culprit, Stretch
-from stepwatch.model.records import VALUE, Failure, Revision, counter_unit
+from stepwatch.model.records import VALUE, Benchmark, Failure, Revision, counter_unit
 from stepwatch.stats.growth.growth_change import DOUBLING
 from stepwatch.stats.pairs import Difference
-from stepwatch.store.series import Series
 from stepwatch.verdicts.size_families import family_row
 
 CHANGES_SHOWN = 8
@@ -25,8 +24,8 @@ _SCALES = {
 }
 
 
-def unit_of(series: Series, metric: str) -> str:
-    return series.benchmark.unit if metric == VALUE else counter_unit(metric)
+def unit_of(benchmark: Benchmark, metric: str) -> str:
+    return benchmark.unit if metric == VALUE else counter_unit(metric)
 
 
 def scale_for(value: float, unit: str) -> tuple[float, str]:
@@ -229,7 +228,8 @@ def from_to(before: float, after: float, unit: str) -> str:
 def levels(change: Change) -> str:
     if change.exponents and change.difference:
         return exponent_change(change.difference)
-    return from_to(*change.levels, unit_of(change.series, change.metric)) if change.levels else ""
+    unit = unit_of(change.series.benchmark, change.metric)
+    return from_to(*change.levels, unit) if change.levels else ""
 
 
 def counter_moved(name: str, before: float, after: float) -> str:
