@@ -85,7 +85,7 @@ class ProfileDiff:
         for function, (numbers, shares) in self._extra_work.items():
             implied = float((new.amounts[numbers] * shares)[costly[numbers]].sum())
             sides = _among(old.holding, function, cheap), _among(new.holding, function, costly)
-            difference, noise = self._difference(*sides)
+            difference, noise = self._difference(*sides, is_counted=True)
             is_new = self._is_new(function)
             amount = min(difference, implied * (1 if is_new else _DEARER_CALLS))
             if amount <= _ERRORS * noise:
@@ -146,13 +146,19 @@ class ProfileDiff:
                 chosen = alike.get(function, chosen)
         return chosen
 
-    def _difference(self, cheap: Numbers, costly: Numbers) -> tuple[float, float]:
-        """With its standard error."""
+    def _difference(
+        self, cheap: Numbers, costly: Numbers, is_counted: bool = False
+    ) -> tuple[float, float]:
+        """With its standard error.
+
+        Where counts show extra work, one slow repeat casts no doubt on what the others show too.
+        """
         amounts, errors = [], []
         for side, numbers in ((self._cheap, cheap), (self._costly, costly)):
             amounts.append(amount := float(side.stacks.amounts[numbers].sum()))
             drift = side.drift * amount * (side is self._cheap)
-            errors.append(math.hypot(side.stacks.noise(numbers), drift) * _doubt(side, numbers))
+            noise = side.stacks.noise(numbers, _ERRORS * (is_counted and side is self._costly))
+            errors.append(math.hypot(noise, drift) * _doubt(side, numbers))
         return amounts[1] - amounts[0], math.hypot(*errors)
 
     def _growth_around(self, new: Function, own: Numbers, cheap: Mask, costly: Mask) -> float:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ from stepwatch.analysis.profiles.stacks import (
 from stepwatch.model.culprits import Lane
 
 _ALL_WORK = 0.9
-_FEWEST_TO_TELL = 4
+_TOO_QUICK = 4
+_FEWEST_TO_TELL, _FEWEST_FOR_A_LINE = 4, 25
 _SAMPLES_IN_A_CLUMP = 2  # A profiler that was held up takes several at once.
 _DEEPEST_GUESS = 30
 
@@ -63,7 +65,9 @@ class Side:
 
     @property
     def quickest(self) -> Plain:
-        return min(self.plain)
+        """Queueing for a core is taken off a call, and now and then a worker's time with it."""
+        usual = median_high(each.seconds for each in self.plain)
+        return min(each for each in self.plain if each.seconds >= usual / _TOO_QUICK)
 
     @property
     def seconds(self) -> float:
@@ -125,33 +129,60 @@ def sampled_stacks(side: Side, waits: set[Place]) -> Stacks:
     return Stacks([*numbers], samples * worth, weights, variances)
 
 
+@dataclass
+class _Running:
+    """How often some code was seen running, and would have been if it never waited."""
+
+    samples: float = 0.0
+    seen: float = 0.0
+    expected: float = 0.0
+
+    def add(self, seen: int, expected: float, weight: float) -> None:
+        self.samples += expected
+        self.seen += seen * weight
+        self.expected += expected * weight
+
+    @property
+    def is_rare(self) -> bool:
+        return self.seen < 0.3 * self.expected
+
+
 def waiting_sites(*sides: Side) -> set[Place]:
     """The lines that were seen far less often among the threads that could run than among all.
 
     Both sides decide together. A line of brief waits could else count as work on one side alone.
     Each weighs by the length of its call, since a brief nap is mostly the queue for a core.
+    A line with few samples goes with its function.
     """
-    counts: dict[Place, float] = defaultdict(float)
-    running: dict[Place, float] = defaultdict(float)
-    expected: dict[Place, float] = defaultdict(float)
+    lines: dict[Place, _Running] = defaultdict(_Running)
+    functions: dict[Function, _Running] = defaultdict(_Running)
     for side in (each for each in sides if each.samples):
         watched, paused, unpaused = (
             sum(x.seconds for x in each) for each in (side.working, side.sampled, side.unpaused)
         )
-        readable = _by_site(side.unpaused)
-        for site, count in _by_site(side.working).items():
-            running[site] += count * side.seconds
-        for site, count in _by_site(side.sampled).items():
-            if_running = watched * min(count / paused, readable[site] / (unpaused or 1))
-            counts[site] += if_running
-            expected[site] += if_running * side.seconds
+        sampled, running, readable = map(_by_site, (side.sampled, side.working, side.unpaused))
+        for site in sampled | running:
+            if_running = watched * min(sampled[site] / paused, readable[site] / (unpaused or 1))
+            for tally in (lines[site], functions[site[0]]):
+                tally.add(running[site], if_running, side.seconds)
 
     def waits(site: Place) -> bool:
-        if counts[site] < _FEWEST_TO_TELL:
-            return coordinates(site[0])
-        return running[site] < 0.3 * expected[site]
+        function, _ = site
+        if coordinates(function) and _calls_nothing(function, sides):
+            return False  # It is only where a busy thread hands over the GIL.
+        if lines[site].samples >= _FEWEST_FOR_A_LINE:
+            return lines[site].is_rare
+        if functions[function].samples >= _FEWEST_TO_TELL:
+            return functions[function].is_rare
+        return coordinates(function)
 
-    return set(filter(waits, counts))
+    return set(filter(waits, lines))
+
+
+def _calls_nothing(function: Function, sides: Sequence[Side]) -> bool:
+    profiles = [side.profile for side in sides if side.profile.calls(function)]
+    callers = (each for profile in profiles for each in profile.whole.callers.values())
+    return bool(profiles) and not any(function in each for each in callers)
 
 
 def _by_site(repeats: Sequence[Sampled]) -> Counter[Place]:

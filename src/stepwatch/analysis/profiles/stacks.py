@@ -30,6 +30,7 @@ _THREAD_START = re.compile(r"(Thread|BaseProcess)\.(_bootstrap\w*|run)|_bootstra
 _COORDINATING = re.compile(
     r"(threading|queue|selectors|subprocess)\.py|(multiprocessing|concurrent|asyncio)/(?!reduction)"
 )
+_LISTENING = Function("socket.py", "socket.accept")
 _UNNAMED_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
 
@@ -53,7 +54,7 @@ def stack_of(lane: Lane, places: Sequence[Place]) -> Stack:
 
 def coordinates(function: Function) -> bool:
     """Whether to wait in it is to wait for another thread or process."""
-    return bool(_COORDINATING.match(function.file))
+    return bool(_COORDINATING.match(function.file)) or function == _LISTENING
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,16 @@ class Stacks:
     def ending_in(self) -> dict[Function, NDArray[np.intp]]:
         return _grouped((stack.functions[-1], i) for i, stack in enumerate(self.stacks))
 
-    def noise(self, numbers: NDArray[np.intp]) -> float:
-        """The standard error of these stacks' sum: by their samples, or by the repeats if more."""
+    def noise(self, numbers: NDArray[np.intp], errors_to_lowest: float = 0) -> float:
+        """The standard error of these stacks' sum: by their samples, or by the repeats if more.
+
+        The repeats' is kept so small that `errors_to_lowest` of it end at the lowest repeat.
+        """
         sums, squares = self.by_repeat[:, numbers].sum(axis=1), self.weights**2
-        scatter = self.weights @ (sums - self.weights @ sums) ** 2
-        between = scatter * squares.sum() / max(1 - squares.sum(), 1e-9)
+        mean = self.weights @ sums
+        between = self.weights @ (sums - mean) ** 2 * squares.sum() / max(1 - squares.sum(), 1e-9)
+        if errors_to_lowest:
+            between = min(between, ((mean - sums.min()) / errors_to_lowest) ** 2)
         return float(np.sqrt(max(self.variances[numbers].sum(), between)))
 
     def scaled(self, factors: Values) -> "Stacks":

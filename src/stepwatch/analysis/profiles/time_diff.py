@@ -104,8 +104,10 @@ class TimeDiff:
         """Whether more samples are unlikely to change what is said."""
         parts = [each.part for each in self._found_in_samples]
         sure = bool(parts) and all(each.amount > _BEYOND_DOUBT * each.noise for each in parts)
+        # Without a count, one repeat cannot tell slower code from a pause of the machine.
+        confirmed = len(self.costly.sampled) > 1 or all(each.by_count for each in parts)
         explained = sum(each.seconds for each in self._found_in_samples)
-        return sure and explained >= 0.7 * (self.whole or 0)
+        return sure and confirmed and explained >= 0.7 * (self.whole or 0)
 
     @property
     def leaves(self) -> list[Function]:
