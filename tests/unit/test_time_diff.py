@@ -3,50 +3,22 @@
 from collections import Counter
 
 import pytest
+from support.profiles import counts, stack
 
 from stepwatch.analysis.profiles.profile import Function, read_profiles
-from stepwatch.analysis.profiles.seconds import Plain, Sampled, Side, waiting_sites
-from stepwatch.analysis.profiles.stacks import stack_of
+from stepwatch.analysis.profiles.seconds import Plain, Sampled, Side
 from stepwatch.analysis.profiles.time_diff import TimeDiff
 
 LOAD, FETCH, COPY, SEED = (Function("toy.py", name) for name in ("load", "fetch", "copy", "seed"))
 SELECT = Function("selectors.py", "_PollLikeSelector.select")
 SERVE = Function("multiprocessing/resource_sharer.py", "_ResourceSharer._serve")
 ACCEPT = Function("socket.py", "socket.accept")
-IS_SET, WAIT = (Function("threading.py", name) for name in ("Event.is_set", "Condition.wait"))
 BLOCK = Function("", "<method 'acquire' of '_thread.lock' objects>")
 
-CALLS = {
-    (LOAD, SELECT): 8,
-    (SELECT, BLOCK): 8,
-    (SERVE, ACCEPT): 8,
-    (FETCH, SEED): 1,
-    (FETCH, IS_SET): 8,
-    (FETCH, WAIT): 8,
-    (WAIT, BLOCK): 8,
-}
-
-
-def stack(lane, *functions, line=1):
-    return stack_of(lane, [(each, line) for each in functions])
-
-
+CALLS = {(LOAD, SELECT): 8, (SELECT, BLOCK): 8, (SERVE, ACCEPT): 8, (FETCH, SEED): 1}
 WAITING = stack("calling", LOAD, SELECT)
 COPYING, SEEDING = (stack("process", FETCH, each) for each in (COPY, SEED))
 LISTENING = stack("process", SERVE, ACCEPT)
-
-
-def counts(calls):
-    functions = [*dict.fromkeys(each for pair in calls for each in pair)]
-    table = {
-        "lane": "calling",
-        "functions": [
-            [f.file, 1, f.name, sum(n for (_, g), n in calls.items() if g == f) or 1, 0, 0]
-            for f in functions
-        ],
-        "calls": [[*map(functions.index, pair), n, 0] for pair, n in calls.items()],
-    }
-    return {"path": [], "root": "/nowhere", "imports": [], "tables": [table]}
 
 
 def sampled(samples):
@@ -104,22 +76,3 @@ def test_a_call_that_lost_its_workers_time_to_the_queue_is_not_the_quickest():
     costly = {WAITING: 320, SEEDING: 40, COPYING: 120}
     diff = loader([USUAL] * 3, [costly] * 3, seconds=(0.24, 0.003, 0.2))
     assert diff.whole == pytest.approx(0.1)
-
-
-def waits(every, running):
-    profile, _ = read_profiles(counts(CALLS), counts(CALLS))
-    views = [sampled({WAITING: 100, **every})], [sampled(running)]
-    one = Side(profile, [Plain(0.1, 0.02)], sampled=views[0], working=views[1], unpaused=views[0])
-    return waiting_sites(one) - {WAITING.site}
-
-
-@pytest.mark.parametrize(("samples", "is_a_wait"), [(8, False), (60, True)])
-def test_a_line_of_a_working_function_waits_only_on_many_samples(samples, is_a_wait):
-    other = stack("process", FETCH, COPY, line=2)
-    found = waits({COPYING: 60, other: samples}, {COPYING: 60, other: 1})
-    assert found == ({other.site} if is_a_wait else set())
-
-
-def test_handing_over_the_gil_is_no_wait_for_another_thread():
-    polling, blocked = (stack("thread", FETCH, each) for each in (IS_SET, WAIT))
-    assert waits({polling: 100, blocked: 100}, {polling: 5, blocked: 5}) == {blocked.site}
