@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 from support.profiles import counts, stack
 
@@ -76,3 +77,30 @@ def test_a_call_that_lost_its_workers_time_to_the_queue_is_not_the_quickest():
     costly = {WAITING: 320, SEEDING: 40, COPYING: 120}
     diff = loader([USUAL] * 3, [costly] * 3, seconds=(0.24, 0.003, 0.2))
     assert diff.whole == pytest.approx(0.1)
+
+
+def explain_parts(random, clump, slowdown):
+    """Twelve equal parts, of which the first may get slower, sampled until that is settled."""
+    parts = [Function("toy.py", f"part_{i}") for i in range(12)]
+    calls = counts({(LOAD, each): 1 for each in parts})
+    costs = np.full(12, 1e-3), np.array([slowdown, *[1] * 11]) * 1e-3
+    profiles = read_profiles(calls, calls)
+    sides = [Side(x, [Plain(cost.sum(), 1)]) for x, cost in zip(profiles, costs, strict=True)]
+    for seconds in (0.3, 0.6, 1.2, 2.0):
+        for one, cost in zip(sides, costs, strict=True):
+            taken = clump * random.multinomial(int(500 * seconds / clump), cost / cost.sum())
+            samples = {stack("calling", LOAD, f): n for f, n in zip(parts, taken, strict=True) if n}
+            one.sampled.append(Sampled(Counter(samples), 10, seconds))
+        if (diff := TimeDiff(*sides, True)).is_settled:
+            break
+    return names(diff)
+
+
+@pytest.mark.parametrize(
+    ("clump", "slowdown", "expected"),
+    [(1, 1, []), (12, 1, []), (1, 3, ["part_0"]), (12, 8, ["part_0"])],
+)
+def test_samples_that_come_in_clumps_name_only_what_is_slower(clump, slowdown, expected):
+    random = np.random.default_rng(0)
+    answers = [explain_parts(random, clump, slowdown) for _ in range(40)]
+    assert answers.count(expected) >= 39

@@ -157,7 +157,8 @@ class ProfileDiff:
         for side, numbers in ((self._cheap, cheap), (self._costly, costly)):
             amounts.append(amount := float(side.stacks.amounts[numbers].sum()))
             drift = side.drift * amount * (side is self._cheap)
-            noise = side.stacks.noise(numbers, _ERRORS * (is_counted and side is self._costly))
+            to_lowest = _ERRORS * (is_counted and side is self._costly)
+            noise = side.stacks.noise(numbers, is_counted, to_lowest)
             errors.append(math.hypot(noise, drift) * _doubt(side, numbers))
         return amounts[1] - amounts[0], math.hypot(*errors)
 

@@ -18,11 +18,11 @@ from stepwatch.analysis.profiles.stacks import (
     read_samples,
 )
 from stepwatch.model.culprits import Lane
+from stepwatch.stats.robust import Values
 
 _ALL_WORK = 0.9
 _TOO_QUICK = 4
 _FEWEST_TO_TELL, _FEWEST_FOR_A_LINE = 4, 25
-_SAMPLES_IN_A_CLUMP = 2  # A profiler that was held up takes several at once.
 _DEEPEST_GUESS = 30
 
 
@@ -125,8 +125,25 @@ def sampled_stacks(side: Side, waits: set[Place]) -> Stacks:
                 side.seconds * working / max(taken[calling & ~waiting].sum(), 1)
             )
     weights = np.array([each.calling for each in repeats]) / side.samples
-    variances = _SAMPLES_IN_A_CLUMP * weights**2 @ (samples * worth**2)
-    return Stacks([*numbers], samples * worth, weights, variances)
+    variances = weights**2 @ (samples * worth**2)
+    return Stacks([*numbers], samples * worth, weights, variances, _clumps([*numbers], samples))
+
+
+def _clumps(stacks: Sequence[Stack], samples: Values) -> Values:
+    """A thread that queues for a core stands on one line, and is sampled there again and again.
+
+    The repeats then divide their samples less alike than chance would, by the size of a clump.
+    """
+    clumps = np.ones(len(stacks))
+    for kind in {(stack.lane, stack.waiting) for stack in stacks}:
+        alike = np.array([(stack.lane, stack.waiting) == kind for stack in stacks])
+        table = samples[:, alike]
+        table = table[np.ix_(table.any(axis=1), table.any(axis=0))]
+        if min(table.shape) > 1:
+            expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+            freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
+            clumps[alike] = ((table - expected) ** 2 / expected).sum() / freedom
+    return clumps
 
 
 @dataclass

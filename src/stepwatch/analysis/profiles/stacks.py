@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import dropwhile
 from typing import NamedTuple
@@ -24,6 +24,7 @@ LANE_NAMES: dict[Lane, str] = {
     "process": "child processes",
 }
 
+_SMALLEST_CLUMP = 2  # A profiler that was held up takes several samples at once.
 _MARKER = "observed_call"
 _FRAME = re.compile(r"(.*?) \(([/<].*?|[^()]*?)(?::(\d+))?\)")
 _THREAD_START = re.compile(r"(Thread|BaseProcess)\.(_bootstrap\w*|run)|_bootstrap(_inner)?")
@@ -65,6 +66,9 @@ class Stacks:
     weights: Values
     """Of the repeats. They add up to one."""
     variances: Values
+    """If each sample had been taken alone."""
+    clumps: Values
+    """For each stack, how many samples the repeats show to be worth only one."""
 
     @cached_property
     def amounts(self) -> Values:
@@ -83,9 +87,10 @@ class Stacks:
     def ending_in(self) -> dict[Function, NDArray[np.intp]]:
         return _grouped((stack.functions[-1], i) for i, stack in enumerate(self.stacks))
 
-    def noise(self, numbers: NDArray[np.intp], errors_to_lowest: float = 0) -> float:
+    def noise(self, numbers: NDArray[np.intp], is_counted: bool, errors_to_lowest: float) -> float:
         """The standard error of these stacks' sum: by their samples, or by the repeats if more.
 
+        Where counts show the difference, samples only size it, and need not rule out chance.
         The repeats' is kept so small that `errors_to_lowest` of it end at the lowest repeat.
         """
         sums, squares = self.by_repeat[:, numbers].sum(axis=1), self.weights**2
@@ -93,16 +98,17 @@ class Stacks:
         between = self.weights @ (sums - mean) ** 2 * squares.sum() / max(1 - squares.sum(), 1e-9)
         if errors_to_lowest:
             between = min(between, ((mean - sums.min()) / errors_to_lowest) ** 2)
-        return float(np.sqrt(max(self.variances[numbers].sum(), between)))
+        clumps = np.maximum(0 if is_counted else self.clumps[numbers], _SMALLEST_CLUMP)
+        return float(np.sqrt(max((self.variances[numbers] * clumps).sum(), between)))
 
     def scaled(self, factors: Values) -> "Stacks":
         variances = self.variances * factors**2
-        return Stacks(self.stacks, self.by_repeat * factors, self.weights, variances)
+        return replace(self, by_repeat=self.by_repeat * factors, variances=variances)
 
 
 def exact_stacks(amounts: dict[Stack, float]) -> Stacks:
     row = np.array([[*amounts.values()]], float)
-    return Stacks([*amounts], row, np.ones(1), np.zeros(len(amounts)))
+    return Stacks([*amounts], row, np.ones(1), np.zeros(len(amounts)), np.ones(len(amounts)))
 
 
 def _grouped(pairs: Iterable[tuple[Function, int]]) -> dict[Function, NDArray[np.intp]]:

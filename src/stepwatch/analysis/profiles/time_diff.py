@@ -5,6 +5,7 @@ Others go first where the calling thread lost time off its core, as it does to t
 lock or pipe is named only if nothing accounts for it, and a pool's threads are charged to its user.
 """
 
+import dataclasses
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -307,7 +308,7 @@ def _up_to_the_waiting_call(stacks: Stacks) -> Stacks:
         functions, lines = stack.functions, stack.lines
         return stack._replace(functions=functions[:end], lines=lines[:end], native=functions[end:])
 
-    return Stacks([*map(cut, stacks.stacks)], stacks.by_repeat, stacks.weights, stacks.variances)
+    return dataclasses.replace(stacks, stacks=[*map(cut, stacks.stacks)])
 
 
 def _added(part: Part, cheap: Stacks, costly: Stacks) -> dict[Stack, float]:
