@@ -63,6 +63,12 @@ def test_extra_calls_that_hold_the_difference_are_settled_by_one_repeat():
     assert (names(diff), diff.is_settled) == (["copy"], True)
 
 
+def test_a_wait_for_a_worker_settles_nothing_while_its_work_is_unclear():
+    diff = loader([USUAL] * 2, [{WAITING: 400, SEEDING: 42}] * 2)
+    assert diff.suspects()[0].waiting == pytest.approx(0.1, rel=0.05)
+    assert not diff.is_settled
+
+
 def test_a_slow_repeat_does_not_hide_work_that_every_repeat_shows():
     costly = [{WAITING: 200 + n, SEEDING: 40, COPYING: n} for n in (80, 500)]
     assert names(loader([USUAL] * 2, costly)) == ["copy"]

@@ -107,8 +107,10 @@ class TimeDiff:
         sure = bool(parts) and all(each.amount > _BEYOND_DOUBT * each.noise for each in parts)
         # Without a count, one repeat cannot tell slower code from a pause of the machine.
         confirmed = len(self.costly.sampled) > 1 or all(each.by_count for each in parts)
-        explained = sum(each.seconds for each in self._found_in_samples)
-        return sure and confirmed and explained >= 0.7 * (self.whole or 0)
+        # A wait for others is plain at once, and what they did takes more samples to see.
+        causes = (x for x in self._found_in_samples if x.claim != _Claim.WAITING_FOR_OTHERS)
+        explained = sum(each.seconds for each in causes)
+        return sure and confirmed and explained > 0.7 * (self.whole or 0)
 
     @property
     def leaves(self) -> list[Function]:
