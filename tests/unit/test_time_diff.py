@@ -99,7 +99,7 @@ def explain_parts(random, clump, slowdown):
             one.sampled.append(Sampled(Counter(samples), 10, seconds))
         if (diff := TimeDiff(*sides, True)).is_settled:
             break
-    return names(diff)
+    return diff
 
 
 @pytest.mark.parametrize(
@@ -108,5 +108,10 @@ def explain_parts(random, clump, slowdown):
 )
 def test_samples_that_come_in_clumps_name_only_what_is_slower(clump, slowdown, expected):
     random = np.random.default_rng(0)
-    answers = [explain_parts(random, clump, slowdown) for _ in range(40)]
+    answers = [names(explain_parts(random, clump, slowdown)) for _ in range(40)]
     assert answers.count(expected) >= 39
+
+
+def test_a_clump_counts_as_one_sample_for_the_flame_graph():
+    diff = explain_parts(np.random.default_rng(0), clump=12, slowdown=1)
+    assert diff.independent_samples == pytest.approx(diff.costly.samples / 12, rel=0.5)

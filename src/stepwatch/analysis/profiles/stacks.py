@@ -78,6 +78,12 @@ class Stacks:
     def calling(self) -> float:
         return float(self.amounts @ [stack.lane == "calling" for stack in self.stacks])
 
+    @property
+    def usual_clump(self) -> float:
+        """In the calling thread."""
+        amounts = self.amounts * [stack.lane == "calling" for stack in self.stacks]
+        return max(float(amounts @ self.clumps) / self.calling, _SMALLEST_CLUMP)
+
     @cached_property
     def holding(self) -> dict[Function, NDArray[np.intp]]:
         """The numbers of the stacks that hold each function."""

@@ -101,6 +101,11 @@ class TimeDiff:
         return self.costly.samples >= FEWEST_SAMPLES and self.cheap.samples >= needed
 
     @property
+    def independent_samples(self) -> float:
+        """Of the costlier side's calling thread, with each clump taken as one."""
+        return self.costly.samples / self._sampled[1].usual_clump if self._sampled else 0
+
+    @property
     def is_settled(self) -> bool:
         """Whether more samples are unlikely to change what is said."""
         parts = [each.part for each in self._found_in_samples]

@@ -14,7 +14,7 @@ from stepwatch.sources.environments.profilers import py_spy
 _SECONDS_OF_CALLS = (0.3, 0.6, 1.2, 2.0)
 _MOST_COLD_CALLS = 8
 _PATIENCE = 15
-_FOR_WIDTHS = 250
+_FOR_WIDTHS = 125
 _SHORTEST_SAMPLED = 2e-5
 _FIRST_CALL_DIFFERS = 1.3
 _RATE, _NATIVE_RATE = 500, 150
@@ -75,7 +75,7 @@ def _sample_until_settled(views: Views, sides: tuple[Side, Side], costlier_after
                 side.unpaused.append(side.read(_stacks(*asked, "--idle")))
         diff = TimeDiff(*sides, costlier_after)
         # A few samples name the function, but the flame graph's widths need more.
-        has_widths = views.cold or not diff.costly.level or diff.costly.samples >= _FOR_WIDTHS
+        has_widths = views.cold or not diff.costly.level or diff.independent_samples >= _FOR_WIDTHS
         if (has_widths and diff.is_settled) or time.monotonic() > start + _PATIENCE:
             return
 
