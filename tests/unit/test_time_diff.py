@@ -69,6 +69,22 @@ def test_a_wait_for_a_worker_settles_nothing_while_its_work_is_unclear():
     assert not diff.is_settled
 
 
+def test_a_workers_extra_calls_come_before_the_wait_for_them_where_a_pause_hides_their_time():
+    def profile(copies):
+        reply = counts({(LOAD, SELECT): 8, (SELECT, BLOCK): 8})
+        (worker,) = counts({(FETCH, COPY): copies})["tables"]
+        reply["tables"][0]["functions"][1][4:] = 0.1, 0.1
+        worker["functions"][1][4:] = [copies / 400] * 2
+        worker["calls"][0][3] = copies / 400
+        reply["tables"].append(worker | {"lane": "process"})
+        return reply
+
+    before, after = read_profiles(profile(1), profile(40))
+    cheap = side(before, [0.1], [{WAITING: 200, COPYING: n} for n in (5, 400)])
+    costly = side(after, [0.2], [{WAITING: 400, COPYING: 200}] * 2)
+    assert names(TimeDiff(cheap, costly, True))[0] == "copy"
+
+
 def test_a_slow_repeat_does_not_hide_work_that_every_repeat_shows():
     costly = [{WAITING: 200 + n, SEEDING: 40, COPYING: n} for n in (80, 500)]
     assert names(loader([USUAL] * 2, costly)) == ["copy"]

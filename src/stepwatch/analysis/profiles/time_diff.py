@@ -163,7 +163,7 @@ class TimeDiff:
         return found if found and found[0].part.by_count else self._with_counts(found, *traced)
 
     def _with_counts(self, found: list[_Found], cheap: Stacks, costly: Stacks) -> list[_Found]:
-        """Extra calls come first where time shows nothing, or only the loop that makes them."""
+        """Extra calls come first where time shows nothing, or only their loop or a wait for it."""
         sides = Evidence(self.cheap.profile, cheap, 0), Evidence(self.costly.profile, costly, 0)
         part = ProfileDiff(*sides).most_added_by_calls()
         # Unless the whole was measured in pairs, it is too rough to hold the counts against.
@@ -171,14 +171,16 @@ class TimeDiff:
         if part is None or part.amount < max(least, _TELLING_IN_A_CALL * self.costly.seconds):
             return found
         callers = self.costly.profile.whole.callers.get(part.function, ())
-        if self._found_in_samples and found[0].part.function not in callers:
-            return found
+        stacks = _added(part, cheap, costly)
+        claim = _claim_of(max(stacks, key=stacks.__getitem__))
+        if self._found_in_samples:
+            is_waited_for = found[0].claim == _Claim.WAITING_FOR_OTHERS and claim in _OTHERS
+            if not (is_waited_for or found[0].part.function in callers):
+                return found
         # Beside an exact count, cProfile's times of a single call are mostly noise.
         found = [each for each in found if self._found_in_samples or each.part.by_count]
         if any(each.part.function == part.function for each in found):
             return sorted(found, key=lambda each: each.part.function != part.function)
-        stacks = _added(part, cheap, costly)
-        claim = _claim_of(max(stacks, key=stacks.__getitem__))
         whole = self.whole or self.costly.seconds
         first = _Found(part, claim, min(part.amount, whole), stacks, 0.0)
         # The others give way, so that the parts stay within the whole.
