@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import json5
+from configs import movable
 from toys import ASV, stepwatch, timed
 
 
@@ -45,8 +45,7 @@ def main() -> None:
     parser.add_argument("--busy", action="store_true")
     parser.add_argument("--asv", action="store_true", help="run asv find instead")
     options = parser.parse_args()
-    settings = json5.loads(Path("asv.conf.json").read_text())
-    settings |= {key: str(Path(settings[key]).resolve()) for key in ("benchmark_dir", "env_dir")}
+    settings = movable(Path("asv.conf.json"))
     settings["repo"] = str(options.repo.resolve())
     arguments = [options.range, "--bench", options.bench, "--machine", "bisecting"]
     neighbour = subprocess.Popen([sys.executable, "-c", "while True: pass" if options.busy else ""])

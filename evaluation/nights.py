@@ -16,7 +16,7 @@ import sys
 from datetime import date, timedelta
 from pathlib import Path
 
-import json5
+from configs import movable
 from toys import VARIABLES
 
 
@@ -37,11 +37,8 @@ def stepwatch(work: Path, *arguments: str) -> dict:
 
 def prepare(work: Path, clone: Path) -> str:
     """A config of its own, and a repository with the clone's objects and none of its future."""
-    config = json5.loads(Path("asv.conf.json").read_text())
-    config |= {key: str(Path(config[key]).resolve()) for key in ("benchmark_dir", "env_dir")}
+    config = movable(Path("asv.conf.json"))
     config |= {"repo": "past.git", "results_dir": "results", "branches": config["branches"][:1]}
-    shared = config["stepwatch"].get("suite_dirs", [])
-    config["stepwatch"]["suite_dirs"] = [str(Path(each).resolve()) for each in shared]
     for key in ("projects", "site_dir", "results_branch", "notify", "nightly"):
         config["stepwatch"].pop(key, None)
     work.mkdir(parents=True, exist_ok=True)

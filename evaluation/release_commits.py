@@ -14,12 +14,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-import json5
+from configs import movable
 
 from stepwatch.sources.environments.building import declared_requirements
 from stepwatch.sources.environments.uv import Uv
 
-KEPT_PATHS = ("benchmark_dir", "env_dir")
 PYPROJECT = """\
 [build-system]
 requires = ["setuptools"]
@@ -65,16 +64,15 @@ def commit_release(repository: Path, package: str, version: str) -> None:
 
 
 def make_project(folder: Path, config: Path, versions: list[str]) -> None:
-    settings = json5.loads(config.read_text())
+    settings = movable(config)
     repository = folder / "repo"
     repository.mkdir(parents=True)
     git(repository, "init", "--quiet", "--initial-branch", "main")
     for version in versions:
         commit_release(repository, settings["project"], version)
-    settings |= {key: str((config.parent / settings[key]).resolve()) for key in KEPT_PATHS}
     settings |= {"repo": "repo", "branches": ["main"], "results_dir": "results", "html_dir": "html"}
     settings.pop("show_commit_url", None)
-    settings.get("stepwatch", {}).pop("site_dir", None)
+    settings["stepwatch"].pop("site_dir", None)
     (folder / "asv.conf.json").write_text(json.dumps(settings, indent=4))
 
 
