@@ -133,6 +133,21 @@ class Repository:
     def tags_holding(self, commit: str) -> list[str]:
         return self._text("tag", "--contains", commit)
 
+    def nearest_tag(self, commit: str, patterns: Sequence[str]) -> tuple[str, int] | None:
+        """The last matching tag that leads to a commit, and the number of commits since."""
+        matching = (f"--match={pattern}" for pattern in patterns)
+        try:
+            (described,) = self._text("describe", "--tags", "--long", *matching, commit)
+        except GitError:
+            return None
+        tag, distance, _ = described.rsplit("-", 2)
+        return tag, int(distance)
+
+    def before_removal(self, commit: str, paths: Sequence[str]) -> str | None:
+        """The last ancestor that had one of these files, none of which the commit has."""
+        removals = self._text("rev-list", "--first-parent", "-1", commit, "--", *paths)
+        return next(iter(self.parents(removals[0])), None) if removals else None
+
     def merge_base(self, one: str, other: str) -> str | None:
         try:
             return self._text("merge-base", "--end-of-options", one, other)[0]

@@ -36,10 +36,11 @@ class Exporter:
         self._repository = repository
         self._previous: tuple[Path, set[_File]] | None = None
 
-    def names(self, commit: str, folder: str) -> list[str]:
-        """The files under `folder`, relative to it."""
-        files = self._list(commit, [folder])
-        return [os.path.relpath(file.path, folder) for file in files if file.mode != _SUBMODULE]
+    def blobs(self, commit: str) -> tuple[dict[str, str], set[str]]:
+        """The id of what each path holds, and the paths that are submodules."""
+        files = self._list(commit, ["."])
+        submodules = {file.path for file in files if file.mode == _SUBMODULE}
+        return {file.path: file.blob.decode() for file in files}, submodules
 
     def read(self, commit: str, folder: str, names: Sequence[str]) -> dict[str, bytes]:
         """Those of the named files that the commit has."""
