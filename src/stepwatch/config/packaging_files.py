@@ -2,7 +2,6 @@
 
 import ast
 import configparser
-import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,21 +18,25 @@ PACKAGING_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 METADATA_FILES = (*PACKAGING_FILES, "requirements.txt")
 
 _ENTRY_POINT = re.compile(r"""(?m)(?:^|["'])\s*([\w.-]+) *= *([\w.]+:[\w.]+)""")
+_NO_PART_OF_A_BUILD = re.compile(
+    r"(tool:)?(bandit|black|codespell|coverage|flake8|isort|mypy|pycodestyle|pydocstyle|pylint"
+    r"|pyright|pytest|ruff|towncrier|tox|ty|typos)\b"
+)
 
 
 @dataclass(frozen=True)
 class Metadata:
     name: str | None
+    version: str | None
     requirements: tuple[Requirement, ...] | None
     """None if only a build can tell."""
     optional: tuple[Requirement, ...]
     """Those of its extras and dependency groups."""
-    source_dirs: tuple[str, ...]
-    scripts: dict[str, str]
-    """Each console script's `module:function`."""
+    entry_points: dict[str, dict[str, str]]
+    """By group and name."""
     script_files: tuple[str, ...]
     text: str
-    """The text of the packaging files. Empty if they describe no build."""
+    """What the packaging files say to a build. Empty if they describe none."""
 
 
 def read_metadata(folder: Path) -> Metadata:
@@ -56,7 +59,13 @@ def parse_metadata(files: Mapping[str, str], place: str) -> Metadata:
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{place}/pyproject.toml is not valid: {error}. Correct it.") from None
     project, tool = pyproject.get("project", {}), pyproject.get("tool", {})
-    setup = _setup_cfg(texts[1]) | _setup_py(texts[2])
+    setup_cfg = _sections(texts[1])
+    setup: dict[str | None, Any] = {
+        "name": setup_cfg.get("metadata", {}).get("name"),
+        "version": re.sub(r"^(attr|file):.*", "", setup_cfg.get("metadata", {}).get("version", "")),
+        "install_requires": setup_cfg.get("options", {}).get("install_requires", ""),
+    }
+    setup |= _setup_py(texts[2])
     name = project.get("name") or tool.get("poetry", {}).get("name") or setup.get("name")
     can_be_built = bool(name or texts[2] or "build-system" in pyproject)
     lines = setup["install_requires"]
@@ -67,25 +76,24 @@ def parse_metadata(files: Mapping[str, str], place: str) -> Metadata:
         lines = None
     elif not can_be_built:
         lines = files.get("requirements.txt", "")
-    setuptools = tool.get("setuptools", {})
-    package_dirs = setuptools.get("package-dir") or setup.get("package_dir")
-    source_dirs = [package_dirs.get("", ".")] if isinstance(package_dirs, dict) else []
-    if isinstance(packages := setuptools.get("packages"), dict):
-        source_dirs += packages.get("find", {}).get("where", [])
-    places = tuple(os.path.normpath(place) for place in source_dirs if place not in ("", "."))
+    tables = (pyproject.get("build-system"), project, *map(_for_a_build, (tool, setup_cfg)))
     return Metadata(
         name,
+        project.get("version") or setup.get("version") or None,
         _requirements(lines),
         _optional(pyproject, setup),
-        places,
-        _scripts(pyproject, "\n".join(texts[1:])),
-        tuple(setuptools.get("script-files") or setup.get("scripts") or ()),
-        "".join(texts) if can_be_built else "",
+        _entry_points(pyproject, "\n".join(texts[1:])),
+        tuple(tool.get("setuptools", {}).get("script-files") or setup.get("scripts") or ()),
+        repr(tables).replace("\\n", " ") + texts[2] if can_be_built else "",
     )
 
 
+def _for_a_build(tables: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: each for name, each in tables.items() if not _NO_PART_OF_A_BUILD.match(name)}
+
+
 def _requirements(lines: str | Sequence[str] | None) -> tuple[Requirement, ...] | None:
-    """Parse the requirements that apply here. None if one does not fit into a matrix."""
+    """None if a line is more than a package's name, versions and marker."""
     if lines is None:
         return None
     listed = lines.splitlines() if isinstance(lines, str) else lines
@@ -94,18 +102,14 @@ def _requirements(lines: str | Sequence[str] | None) -> tuple[Requirement, ...] 
         parsed = [Requirement(strict(line)) for line in bare if line]
     except InvalidRequirement:
         return None
-    applying = tuple(each for each in parsed if not each.marker or each.marker.evaluate())
-    return None if any(each.url for each in applying) else applying
+    return None if any(each.url for each in parsed) else tuple(parsed)
 
 
-def _setup_cfg(text: str) -> dict[str | None, Any]:
+def _sections(setup_cfg: str) -> dict[str, dict[str, str]]:
     parser = configparser.ConfigParser(interpolation=None)
     with suppress(configparser.Error):
-        parser.read_string(text)
-    return {
-        "name": parser.get("metadata", "name", fallback=None),
-        "install_requires": parser.get("options", "install_requires", fallback=""),
-    }
+        parser.read_string(setup_cfg)
+    return {name: dict(parser[name]) for name in parser.sections()}
 
 
 def _setup_py(text: str) -> dict[str | None, Any]:
@@ -134,9 +138,10 @@ def _optional(pyproject: Mapping[str, Any], setup: Mapping[Any, Any]) -> tuple[R
     return tuple(each for line in lines for each in _requirements([line]) or ())
 
 
-def _scripts(pyproject: Mapping[str, Any], older_files: str) -> dict[str, str]:
+def _entry_points(pyproject: Mapping[str, Any], older_files: str) -> dict[str, dict[str, str]]:
     """setup.py often builds its entry points in variables, so its text is searched."""
     older = _ENTRY_POINT.findall(older_files) if "console_scripts" in older_files else []
     tool, project = pyproject.get("tool", {}), pyproject.get("project", {})
     named = dict(older) | tool.get("poetry", {}).get("scripts", {}) | project.get("scripts", {})
-    return {name: target for name, target in named.items() if ":" in str(target)}
+    scripts = {name: target for name, target in named.items() if ":" in str(target)}
+    return {**project.get("entry-points", {}), "console_scripts": scripts}

@@ -27,12 +27,12 @@ from stepwatch.measure.options import Options
 from stepwatch.measure.self_comparison import SelfComparison, sample_noise
 from stepwatch.model.records import Revision
 from stepwatch.report import wording
+from stepwatch.sources.compiled import compilers_for
 from stepwatch.sources.git.checkout import Checkout
 from stepwatch.sources.git.clones import open_repository, repository_at_hand
 from stepwatch.sources.git.repository import UNSHALLOW, Repository
 from stepwatch.sources.git.selection import Selection, select_commits
 from stepwatch.sources.sample_project import write_workload
-from stepwatch.sources.survey import compilers_for
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,5 @@
 """`stepwatch init`: write what a project lacks, and leave alone what it has."""
 
-import dataclasses
 import json
 import os
 import re
@@ -22,7 +21,7 @@ from stepwatch.scaffold import starter, workflows
 from stepwatch.scaffold.own_source import INSTALL_CURE, as_package, own_source
 from stepwatch.scaffold.preloads import worth_preloading
 from stepwatch.sources.git.checkout import Checkout, web_address
-from stepwatch.sources.survey import Survey, survey
+from stepwatch.sources.unbuilt import modules_among
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _BENCHMARK = re.compile(rb"def (time|timeraw|mem|peakmem|track)_")
@@ -89,9 +88,21 @@ class _Initialiser:
         own = (x for x in self._files if any(f"{x}/".startswith(f"{path}/") for path in paths))
         return "\n".join(text_of(self._root / file) for file in own if file.endswith(".py"))
 
-    def _survey(self) -> Survey:
-        root, module = self._root, self._request.module
-        return survey(read_metadata(root), self._files, self._code_in, module, root.name)
+    @cached_property
+    def _module(self) -> tuple[str, str]:
+        """What the first benchmark imports, and its path."""
+        root, given = self._root, self._request.module
+        found = modules_among(self._files, given or read_metadata(root).name or root.name)
+        if given:  # The wheel may install it from a folder of another name.
+            return given, found.get(given, given.replace(".", "/"))
+        if len(found) != 1:
+            raise UsageError(
+                f"Cannot tell which module of {root.name} is the project. "
+                f"Give --module one of: {', '.join(found)}."
+                if found
+                else f"Found no Python package in {root.name}. Run init beside the pyproject.toml."
+            )
+        return found.popitem()
 
     def _pytest_benchmarks(self) -> list[str]:
         """The folders that hold them, or their files where other tests lie beside them."""
@@ -105,14 +116,15 @@ class _Initialiser:
     def add_config(self) -> Project:
         if os.path.lexists(self._config):
             return self._keep_config()
-        checkout, folder, found = self._checkout, self._config.parent, self._survey()
-        found = dataclasses.replace(found, name=self._request.project or found.name)
+        checkout, folder = self._checkout, self._config.parent
+        metadata, (module, source) = read_metadata(self._root), self._module
+        name = self._request.project or metadata.name or module
         suite = folder / "benchmarks"
         if suite.exists() and any(suite.iterdir()) and not _holds_benchmarks(suite):
             # Nest it: setuptools would take another top-level package for the project's.
             suite /= "asv_suite"
         text = starter.first_config(
-            found,
+            name,
             repo=os.path.relpath(checkout.top, folder),
             subdir=os.path.relpath(self._root, checkout.top),
             branch=checkout.default_branch,
@@ -120,16 +132,13 @@ class _Initialiser:
             suite=os.path.relpath(suite, folder),
             python=_PYTHON,
             tests=(tests := self._pytest_benchmarks()),
-            preload=worth_preloading(found, self._code_in),
+            preload=worth_preloading(module, source, metadata.requirements, self._code_in),
         )
         self._write(self._config, text)
-        how = f"Each commit is built, since {found.why_built}" if found.why_built else None
         self.result.project = None
-        self.result.found = (
-            f"Adopted {found.name} (import {found.module}), on {checkout.default_branch}. "
-            f"{how or 'It is pure Python, so nothing is built'}."
-            + (f" Its pytest benchmarks are in {', '.join(tests)}." if tests else "")
-        )
+        self.result.found = f"Adopted {name} (import {module}), on {checkout.default_branch}."
+        if tests:
+            self.result.found += f" Its pytest benchmarks are in {', '.join(tests)}."
         return load_project(self._config)
 
     def _keep_config(self) -> Project:
@@ -150,7 +159,7 @@ class _Initialiser:
         if _holds_benchmarks(suite):
             self.result.kept.append(os.path.relpath(suite) + os.sep)
         else:
-            self._write(suite / "importing.py", starter.first_benchmark(self._survey().module))
+            self._write(suite / "importing.py", starter.first_benchmark(self._module[0]))
         if not (suite / "__init__.py").exists():
             self._write(suite / "__init__.py", "")
 

@@ -7,9 +7,8 @@ from contextlib import suppress
 from importlib.util import resolve_name
 from pathlib import PurePosixPath
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-
-from stepwatch.sources.survey import Survey
 
 CodeIn = Callable[[Sequence[str]], str]
 
@@ -20,19 +19,27 @@ _HEAVY = {"scikit-learn": "sklearn"} | {
 }
 
 
-def worth_preloading(survey: Survey, code_in: CodeIn) -> list[str]:
-    if not survey.requirements:
+def worth_preloading(
+    module: str, source: str, requirements: Sequence[Requirement] | None, code_in: CodeIn
+) -> list[str]:
+    """`source` is the module's file or folder."""
+    if not requirements:
         # They may be computed. What the package cannot be imported without is among them.
-        return sorted({*_HEAVY.values()} & _always_imported(survey, code_in))
-    imported = set(re.findall(r"^(?:import|from) (\w+)", code_in(survey.paths), re.MULTILINE))
-    declared = {_HEAVY.get(canonicalize_name(each.name), "") for each in survey.requirements}
+        return sorted({*_HEAVY.values()} & _always_imported(module, source, code_in))
+    imported = set(re.findall(r"^(?:import|from) (\w+)", code_in([source]), re.MULTILINE))
+    declared = {
+        _HEAVY.get(canonicalize_name(x.name), "")
+        for x in requirements
+        if not x.marker or x.marker.evaluate()
+    }
     return sorted(declared & imported)
 
 
-def _always_imported(survey: Survey, code_in: CodeIn) -> set[str]:
-    top, names = survey.module.partition(".")[0], [survey.module]
+def _always_imported(module: str, source: str, code_in: CodeIn) -> set[str]:
+    top, names = module.partition(".")[0], [module]
+    holder = PurePosixPath(source).parents[module.count(".")]
     for name in (each for each in names if each.partition(".")[0] == top):
-        path = PurePosixPath(survey.source_dir, *name.split("."))
+        path = holder.joinpath(*name.split("."))
         parent = name.rpartition(".")[0]
         found = [
             *_imports(code_in([f"{path}/__init__.py"]), name),

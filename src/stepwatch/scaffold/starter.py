@@ -2,13 +2,8 @@
 
 import json
 import re
-from typing import Any
-
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from stepwatch.sources.git.checkout import commit_url
-from stepwatch.sources.survey import Survey
 
 OUTPUT_FOLDER = ".asv"
 
@@ -40,7 +35,7 @@ def first_benchmark(module: str) -> str:
 
 
 def first_config(
-    survey: Survey,
+    name: str,
     *,
     repo: str,
     subdir: str,
@@ -51,20 +46,14 @@ def first_config(
     tests: list[str],
     preload: list[str],
 ) -> str:
-    ours: dict[str, Any] = {}
-    matrix = {}
-    if not survey.why_built:
-        matrix = {"req": {_matrix_key(each): "" for each in survey.requirements}}
-        ours["source_dirs"] = [survey.source_dir]
-        ours["sparse"] = list(survey.paths) if survey.source_dir == "." else None
-    ours |= {
+    ours = {
         "preload": preload,
         "pytest": tests,
         "site_dir": f"{OUTPUT_FOLDER}/site",
     }
     config = {
         "version": 1,
-        "project": survey.name,
+        "project": name,
         "project_url": address,
         "show_commit_url": address and commit_url(address),
         "repo": repo,
@@ -72,24 +61,9 @@ def first_config(
         "branches": [branch],
         "environment_type": "virtualenv",
         "pythons": [python],
-        "matrix": matrix,
         "benchmark_dir": suite,
         **{f"{name}_dir": f"{OUTPUT_FOLDER}/{name}" for name in ("env", "results", "html")},
         "stepwatch": {key: value for key, value in ours.items() if value},
     }
     text = json.dumps({key: value for key, value in config.items() if value}, indent=4)
     return re.sub(r'\[\n\s+(".*")\n\s+\]', r"[\1]", text) + "\n"
-
-
-def _matrix_key(requirement: Requirement) -> str:
-    """A matrix key that holds the upper limits, as stock asv reads a value as a pin.
-
-    Lower limits are left out: raising one would rename the environment, and so end its series.
-    """
-    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-    limits = sorted(
-        f"~={each.version[:-1]}0" if each.version.endswith("*") else str(each)
-        for each in requirement.specifier
-        if each.operator in ("<", "<=", "==", "~=")
-    )
-    return canonicalize_name(requirement.name) + extras + ",".join(limits)

@@ -59,10 +59,15 @@ def make_once(folder: Path, make: _Make, is_whole: _Check = Path.is_dir) -> Path
         return folder
 
 
+def last_used_first(parent: Path) -> list[Path]:
+    """The folders that `make_once` made."""
+    marks = sorted(parent.glob("*.done"), key=_last_used, reverse=True)
+    return [done.with_suffix("") for done in marks]
+
+
 def keep_last_used(parent: Path, count: int) -> None:
-    """Remove all but the most recently used of the folders that `make_once` made."""
-    for done in sorted(parent.glob("*.done"), key=_last_used, reverse=True)[count:]:
-        _unmake(done)
+    for folder in last_used_first(parent)[count:]:
+        _unmake(_beside(folder, ".done"))
 
 
 def remove_unused(parent: Path, seconds: float) -> None:

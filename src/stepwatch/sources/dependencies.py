@@ -1,5 +1,6 @@
 """Which packages each revision gets in one cell of the matrix."""
 
+import logging
 import textwrap
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -12,15 +13,17 @@ from packaging.version import Version
 from stepwatch.config import matrix
 from stepwatch.config.packaging_files import strict
 from stepwatch.config.project import Project
-from stepwatch.errors import BuildError, CannotMeasureError, UsageError
+from stepwatch.errors import BuildError, CannotMeasureError
 from stepwatch.model.records import Environment, Revision
-from stepwatch.sources.environments.building import package_in
 from stepwatch.sources.environments.cache import EnvironmentCache
 from stepwatch.sources.environments.dating import DatedNeeds
 from stepwatch.sources.environments.interpreters import Interpreter
 from stepwatch.sources.environments.resolving import Needs
 from stepwatch.sources.environments.uv import Uv
+from stepwatch.sources.requirements import needed, package_in
 from stepwatch.sources.suite_requirements import suite_requirements
+
+log = logging.getLogger(__name__)
 
 _SHARED_FOR = timedelta(days=365)
 
@@ -37,9 +40,15 @@ class Dependencies:
         self._cache = EnvironmentCache(project, uv, environment)
         self._days: dict[Revision, date] = {}
         self._moved: set[Revision] = set()
+        self.added: dict[str, str] = {}
+        """The project's optional packages that a benchmark turned out to need."""
+
+    @property
+    def pins(self) -> dict[str, str]:
+        return self.added | self._stated_pins
 
     @cached_property
-    def pins(self) -> dict[str, str]:
+    def _stated_pins(self) -> dict[str, str]:
         given = matrix.pins_of(self._project, self._environment)
         return given if self._existing else suite_requirements(self._project) | given
 
@@ -82,6 +91,16 @@ class Dependencies:
         if not self._existing:
             self._cache.check(needs)
 
+    def add(self, line: str) -> bool:
+        """Give every revision another package from now on. False if it cannot be had."""
+        more = {package_in(line): line}
+        try:
+            self.check(Needs(self.pins | more))
+        except BuildError:
+            return False
+        self.added |= more
+        return True
+
     def check_matrix(self) -> None:
         try:
             self.check(Needs(self.pins))
@@ -100,13 +119,15 @@ class Dependencies:
                 as_of = rule.as_of or as_of
         pins = {name: line for name, line in pins.items() if line}
         overruled = set(map(package_in, settings.with_))
-        kept = [] if no_deps else [strict(x) for x in declared if _stands(x, overruled, pins)]
-        if not (self._project.is_inferred and revision.date):
-            cutoff = _upload_day(revision) if as_of == "release" else as_of
-            return Needs(pins, tuple(kept), f"{cutoff}T23:59:59Z" if cutoff else None, package)
-        # A pin of setuptools keeps out a bug of its day, and would keep out today's torch.
-        lines = ("setuptools" if package_in(x) == "setuptools" else x for x in kept)
-        return DatedNeeds(pins, tuple(lines), None, package, self._day_for(revision))
+        lines = [] if no_deps else needed(declared, self.bare_python)
+        kept = tuple(strict(line) for line in lines if _stands(line, overruled, pins))
+        if self._project.is_inferred and revision.date:
+            return DatedNeeds(pins, kept, None, package, self._day_for(revision))
+        if as_of == "release" and not revision.date:
+            log.warning("The index gives no date for %s, so `as_of` cannot apply.", revision.name)
+            as_of = None
+        cutoff = _upload_day(revision) if as_of == "release" else as_of
+        return Needs(pins, kept, f"{cutoff}T23:59:59Z" if cutoff else None, package)
 
     def try_another_day(self, revision: Revision) -> bool:
         """For a revision that does not import with the packages of a day that it shares."""
@@ -147,9 +168,4 @@ def _stands(line: str, overruled: set[str], pins: Mapping[str, str]) -> bool:
 
 
 def _upload_day(revision: Revision) -> date:
-    if not revision.date:
-        raise UsageError(
-            f'The index gives no upload date for {revision.name}, which `"as_of": "release"` '
-            "needs. Give `as_of` a date."
-        )
     return datetime.fromtimestamp(revision.date / 1000, UTC).date()

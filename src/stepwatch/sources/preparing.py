@@ -5,32 +5,46 @@ import logging
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from stepwatch.config import matrix
+from stepwatch.config.packaging_files import read_metadata
 from stepwatch.config.project import Project
 from stepwatch.config.suite import SuiteSources
 from stepwatch.errors import BuildError, CannotMeasureError
-from stepwatch.model.records import Environment, Revision, digest
+from stepwatch.model.records import Environment, Failure, Revision, digest
+from stepwatch.sources import extras, unbuilt
 from stepwatch.sources.cache import holding, keep_last_used
-from stepwatch.sources.commit_sources import CommitSources
+from stepwatch.sources.commit_sources import CommitSources, joined
 from stepwatch.sources.dependencies import Dependencies
+from stepwatch.sources.distribution import lay_out
 from stepwatch.sources.environments import building
 from stepwatch.sources.environments.cache import check_pins
 from stepwatch.sources.environments.interpreters import Interpreter
 from stepwatch.sources.environments.uv import Uv
 from stepwatch.sources.git import trees
 from stepwatch.sources.git.repository import Repository
+from stepwatch.sources.installing import Installer, with_siblings
 from stepwatch.sources.releases.unpacking import Unpacker
+from stepwatch.sources.requirements import (
+    applies,
+    extras_named,
+    needed,
+    package_in,
+    requires_dist,
+    without_marker,
+)
 from stepwatch.sources.runnable import Runnable, installed_modules, modules_in
 
 log = logging.getLogger(__name__)
 
 _READS_CHECKOUT = r"ASV_(BUILD|ENV)_DIR"
+_WRONG_VERSIONS = re.compile(r"ImportError|ModuleNotFoundError: .*'\w+\.|AttributeError: module")
 
 
 class Preparer:
@@ -53,6 +67,9 @@ class Preparer:
         self._unpacker = Unpacker(uv, environment.build_variables, self._settings.install_timeout)
         self.suite = SuiteSources.of(project)
         self.dependencies = Dependencies(project, environment, uv, existing)
+        self._declared: dict[Revision, Sequence[str]] = {}
+        self._present: dict[Revision, set[str]] = {}
+        self._added_then: dict[Revision, int] = {}
 
     def prepare(
         self, revision: Revision, folder: Path, packages: dict[str, str] | None = None
@@ -65,27 +82,52 @@ class Preparer:
             runnable = Runnable(self._existing, metadata.parent, (), modules)
         elif revision.package:
             runnable = self._release(revision, revision.package, folder)
-        elif self._project.is_inferred:
-            runnable = self._inferred(revision, folder) or self._built(revision, folder)
         elif self._settings.stepwatch.source_dirs:
             runnable = self._sources(revision, folder)
-        else:
+        elif self._needs_its_own_build:
             runnable = self._built(revision, folder)
+        else:
+            runnable = self._laid_out(revision, folder)
         if packages is not None:
             runnable = self._with_packages(runnable, packages)
+        else:
+            self._present[revision] = {*runnable.python.metadata}
+            self._added_then[revision] = len(self.dependencies.added)
         if not revision.package and self._needs_checkout:
             checkout = self._check_out(revision, runnable.checkout or folder / ".checkout")
-            variables = {"ASV_BUILD_DIR": str(checkout / self._settings.repo_subdir)}
+            variables = {"ASV_BUILD_DIR": str(checkout / runnable.project_dir)}
             runnable = dataclasses.replace(
                 runnable, checkout=checkout, variables=runnable.variables | variables
             )
         return dataclasses.replace(
             runnable,
             modules=self._guarded_modules(revision, runnable),
-            variables=self._asv_variables(revision)
+            variables=self._asv_variables
+            | {"ASV_COMMIT": revision.id}
             | self._environment.variables
             | runnable.variables,
         )
+
+    def try_other_packages(self, revision: Revision, failures: Collection[Failure]) -> bool:
+        """Whether a revision that failed would get other packages if it were prepared again.
+
+        A package that is added for one revision is added for all, which `is_outdated` then says.
+        """
+        if self._existing or not failures or revision not in self._present:
+            return False
+        return (
+            self.is_outdated(revision)
+            or self._add_optional_package(revision, failures)
+            or (
+                any(_WRONG_VERSIONS.match(each.message) for each in failures)
+                and self.dependencies.try_another_day(revision)
+            )
+        )
+
+    def is_outdated(self, revision: Revision) -> bool:
+        """Whether a package was added since the revision was last prepared."""
+        added = len(self.dependencies.added)
+        return self._added_then.get(revision, added) < added
 
     def rehearse(self, revision: Revision) -> None:
         """Raise BuildError if its dependencies are known not to resolve. Nothing is built."""
@@ -97,23 +139,64 @@ class Preparer:
                 python = self.dependencies.bare_python
                 declared = self._unpacker.release(name, revision.name, python, folder)[1]
             elif not self._settings.stepwatch.source_dirs:
-                declared = [*map(str, self._commit(revision, folder).metadata.requirements or ())]
+                declared = self._stated_requirements(self._commit(revision))
             else:
                 return
         pins = self.dependencies.pins
         self.dependencies.check(self.dependencies.needs_of(revision, name, declared, pins))
+
+    def _stated_requirements(self, commit: CommitSources) -> list[str]:
+        def stated(folder: str) -> list[str]:
+            return [*map(str, commit.metadata(folder).requirements or ())]
+
+        def sibling(name: str) -> list[str] | None:
+            return stated(commit.projects[name]) if name in commit.projects else None
+
+        folder = commit.project_dir(self._settings.project, self._settings.repo_subdir)
+        return with_siblings(stated(folder), self.dependencies.bare_python, sibling)
+
+    def _add_optional_package(self, revision: Revision, failures: Collection[Failure]) -> bool:
+        """An asv suite gets what its matrix says, and no more."""
+        suite, dependencies = self.suite, self.dependencies
+        if not (suite.scripts or suite.tests or suite.commands):
+            return False
+        own = package_in(revision.package or self._settings.project)
+        present = {own, *self._present[revision], *dependencies.pins}
+        in_work_tree = map(str, read_metadata(self._project.work_tree).optional)
+        lacking = [
+            line
+            for line in (*self._declared.get(revision, ()), *in_work_tree)
+            if package_in(line) not in present
+            and applies(line, dependencies.bare_python, extras_named(line))
+        ]
+        for line in map(without_marker, extras.asked_for(failures, lacking, own)):
+            if dependencies.add(line):
+                log.info("Adding %s, which is among the project's extras", line)
+                return True
+        return False
 
     @cached_property
     def _needs_checkout(self) -> bool:
         return self.suite.mentions(_READS_CHECKOUT)
 
     @cached_property
+    def _needs_its_own_build(self) -> bool:
+        commands = self._settings.build_command, self._settings.install_command
+        return commands != (None, None) or self.suite.mentions("ASV_BUILD_CACHE_DIR")
+
+    @cached_property
     def _exporter(self) -> trees.Exporter:
         assert self._repository
         return trees.Exporter(self._repository)
 
-    def _commit(self, revision: Revision, folder: Path) -> CommitSources:
-        return CommitSources(self._exporter, revision.id, self._settings.repo_subdir, folder)
+    @cached_property
+    def _installer(self) -> Installer:
+        tools = self.dependencies.bare_python, self._uv, self._unpacker
+        return Installer(self._project, *tools, self._build_variables, offline=bool(self._existing))
+
+    def _commit(self, revision: Revision) -> CommitSources:
+        assert self._repository
+        return CommitSources(self._repository, self._exporter, revision.id)
 
     def _check_out(self, revision: Revision, folder: Path) -> Path:
         assert self._repository
@@ -129,13 +212,19 @@ class Preparer:
         return dataclasses.replace(runnable, python=self.dependencies.exactly(packages))
 
     def _with_dependencies(
-        self, runnable: Runnable, revision: Revision, package: str, declared: Sequence[str]
+        self,
+        runnable: Runnable,
+        revision: Revision,
+        package: str,
+        declared: Sequence[str],
+        pins: dict[str, str],
     ) -> Runnable:
-        pins = self.dependencies.pins if revision.package else self.dependencies.build_pins
+        self._declared[revision] = declared
         needs = self.dependencies.needs_of(revision, package, declared, pins)
         python, preload = self.dependencies.interpreter(needs), []
         torch = python.metadata.get("torch")
-        if self._project.is_inferred and torch and "torch" in map(building.package_in, declared):
+        required = map(package_in, needed(declared, python))
+        if self._project.is_inferred and torch and "torch" in required:
             # The first optimizer imports it, which takes as long again. Unused, it would slow `gc`.
             trains = (torch.parent / "torch/_dynamo").is_dir() and self.suite.mentions(r"\boptim\b")
             preload = ["torch", *(["torch._dynamo"] if trains else [])]
@@ -144,58 +233,45 @@ class Preparer:
     def _release(self, revision: Revision, package: str, folder: Path) -> Runnable:
         python = self.dependencies.bare_python
         runnable, declared = self._unpacker.release(package, revision.name, python, folder)
-        return self._with_dependencies(runnable, revision, package, declared)
+        return self._with_dependencies(
+            runnable, revision, package, declared, self.dependencies.pins
+        )
 
     def _sources(self, revision: Revision, folder: Path) -> Runnable:
-        ours, commit = self._settings.stepwatch, self._commit(revision, folder)
-        python = self.dependencies.shared(self.dependencies.pins)
-        commit.export(ours.sparse or ours.source_dirs)
-        runnable = _as_it_is(commit, ours.source_dirs, python, folder)
-        if not runnable.modules:
+        ours, subdir = self._settings.stepwatch, self._settings.repo_subdir
+        commit, python = self._commit(revision), self.dependencies.shared(self.dependencies.pins)
+        commit.export((joined(subdir, path) for path in ours.sparse or ours.source_dirs), folder)
+        paths = tuple(x for name in ours.source_dirs if (x := folder / subdir / name).is_dir())
+        if not (modules := frozenset(modules_in(paths))):
             raise BuildError(f"it has no Python code in source_dirs {ours.source_dirs}")
-        return runnable
+        variables, scripts = {"ASV_BUILD_DIR": str(folder / subdir)}, {}
+        with suppress(BuildError):  # Its sources may run all the same.
+            scripts = unbuilt.scripts_of(commit, subdir)
+        return Runnable(python, folder, paths, modules, variables, scripts, project_dir=subdir)
 
-    def _inferred(self, revision: Revision, folder: Path) -> Runnable | None:
-        """None if the commit must be built."""
-        commit, python = self._commit(revision, folder), self.dependencies.bare_python
-        found, metadata = commit.survey_and_export(self._settings.project), commit.metadata
-        declared: Sequence[str] | None = [*map(str, metadata.requirements or ())]
-        if found is None and not metadata.text:
-            commit.export(["."])
-        elif found and found.only_dependencies_are_unknown:
-            declared = () if self._existing else self._of_next_release(revision)
-        elif found is None or found.why_built:
-            declared = None
-        if declared is None:
-            shutil.rmtree(folder)
-            folder.mkdir()
-            return None
-        runnable = _as_it_is(
-            commit, [*dict.fromkeys((found.source_dir if found else ".", "."))], python, folder
+    def _laid_out(self, revision: Revision, folder: Path) -> Runnable:
+        commit, dependencies = self._commit(revision), self.dependencies
+        pins = dependencies.pins
+        pinned = {name for name, line in pins.items() if line != name} - dependencies.added.keys()
+        parts, lines = self._installer.distributions(revision, commit, pins, pinned)
+        runnable = lay_out(parts, commit, dependencies.bare_python, folder)
+        of_the_commit = {package_in(part.name) for part in parts} - pinned
+        pins = {name: line for name, line in pins.items() if name not in of_the_commit}
+        own = parts[0]
+        runnable = self._with_dependencies(runnable, revision, own.name, lines, pins)
+        self._declared[revision] = (
+            *own.requirements,
+            *map(str, commit.metadata(own.folder).optional),
         )
-        name = metadata.name or self._settings.project
-        return self._with_dependencies(runnable, revision, name, declared)
-
-    def _of_next_release(self, revision: Revision) -> Sequence[str] | None:
-        """What the first release that holds a commit declares, if that is pure Python."""
-        assert self._repository
-        if not (package := self._settings.stepwatch.releases.package):
-            return None
-        name = re.escape(package)
-        tags = self._repository.tags_holding(revision.id)
-        found = (re.fullmatch(rf"(?:{name}-)?v?(\d+(?:\.\d+)+)", tag) for tag in tags)
-        versions = [each[1] for each in found if each]
-        return self._unpacker.of_first_pure(package, versions, self.dependencies.bare_python)
+        return runnable
 
     def _built(self, revision: Revision, folder: Path) -> Runnable:
         settings, dependencies = self._settings, self.dependencies
         pins, commands = dependencies.build_pins, settings.install_command
-        python = (
-            dependencies.bare_python if self._project.is_inferred else dependencies.shared(pins)
-        )
+        python = dependencies.shared(pins)
         checkout, layer = folder / "checkout", folder / "env"
         source = checkout / settings.repo_subdir
-        variables = self._asv_variables(revision) | self._environment.build_variables
+        variables = self._build_variables | {"ASV_COMMIT": revision.id}
         builder = building.Builder(settings, self._uv, source, variables, bool(self._existing))
 
         def build(wheels: Path) -> None:
@@ -221,10 +297,9 @@ class Preparer:
                 raise BuildError("build_command left no wheel in {build_cache_dir}")
             runnable = self._unpacker.wheel(wheel, python, folder)
         if wheel and not any("--no-deps" in command for command in commands or ()):
-            declared = building.declared_requirements(building.wheel_metadata(wheel))
-            runnable = self._with_dependencies(
-                runnable, revision, wheel.name.split("-")[0], declared
-            )
+            declared = requires_dist(building.wheel_metadata(wheel))
+            package = wheel.name.split("-")[0]
+            runnable = self._with_dependencies(runnable, revision, package, declared, pins)
         if commands is not None:
             self._check_out(revision, checkout)
             installed = builder.install(runnable.python, layer, wheels, dependencies.pins)
@@ -233,7 +308,9 @@ class Preparer:
             modules = {*modules_in(linked), *installed_modules(installed.metadata.get(own, layer))}
             runnable = Runnable(installed, folder, (), frozenset(modules))
         places = {"ASV_BUILD_DIR": str(source), "ASV_BUILD_CACHE_DIR": str(wheels)}
-        return dataclasses.replace(runnable, checkout=checkout, variables=places)
+        return dataclasses.replace(
+            runnable, checkout=checkout, variables=places, project_dir=settings.repo_subdir
+        )
 
     def _guarded_modules(self, revision: Revision, runnable: Runnable) -> frozenset[str]:
         """The modules that must come from the revision, including the project's usual names."""
@@ -245,7 +322,12 @@ class Preparer:
         users = {*self.suite.packages, "conftest"}
         return frozenset(m for m in modules if m.partition(".")[0] not in users)
 
-    def _asv_variables(self, revision: Revision) -> dict[str, str]:
+    @property
+    def _build_variables(self) -> dict[str, str]:
+        return self._asv_variables | self._environment.build_variables
+
+    @property
+    def _asv_variables(self) -> dict[str, str]:
         return {
             "ASV": "true",
             "ASV_PROJECT": self._settings.project,
@@ -254,14 +336,4 @@ class Preparer:
             "ASV_ENV_TYPE": "existing"
             if self._existing
             else matrix.environment_type(self._project),
-            "ASV_COMMIT": revision.id,
         }
-
-
-def _as_it_is(
-    commit: CommitSources, source_dirs: Sequence[str], python: Interpreter, folder: Path
-) -> Runnable:
-    paths = tuple(path for name in source_dirs if (path := commit.top / name).is_dir())
-    variables = {"ASV_BUILD_DIR": str(commit.top)}
-    modules = frozenset(modules_in(paths))
-    return Runnable(python, folder, paths, modules, variables, commit.scripts())

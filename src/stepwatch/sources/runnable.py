@@ -23,6 +23,8 @@ class Runnable:
     """The text of each of its programs that is not beside its interpreter."""
     checkout: Path | None = None
     preload: tuple[str, ...] = ()
+    project_dir: str = "."
+    """The project's folder at this revision, relative to the top of the repository."""
 
 
 def modules_in(folders: Iterable[Path], depth: int = 0) -> Iterator[str]:

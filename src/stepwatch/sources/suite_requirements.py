@@ -5,6 +5,7 @@ from packaging.utils import canonicalize_name
 from stepwatch.config.packaging_files import read_metadata
 from stepwatch.config.project import Project
 from stepwatch.config.suite import SuiteSources
+from stepwatch.sources.extras import is_imported_as
 
 _PLUGINS = {
     "pytest-asyncio": r"mark\.asyncio|pytest_asyncio",
@@ -12,7 +13,6 @@ _PLUGINS = {
     "pytest-codspeed": r"(import|from) pytest_codspeed",
     "pytest-mock": r"\bmocker\b",
 }
-_IMPORTED_AS = {"pillow": "PIL", "pyyaml": "yaml", "scikit-learn": "sklearn"}
 
 
 def suite_requirements(project: Project) -> dict[str, str]:
@@ -24,12 +24,13 @@ def suite_requirements(project: Project) -> dict[str, str]:
         read_metadata(project.work_tree),
         set(map(canonicalize_name, suite.imports())),
     )
-    known = {canonicalize_name(each.name) for each in metadata.optional}
+    optional = (each for each in metadata.optional if not each.marker or each.marker.evaluate())
+    known = {canonicalize_name(each.name) for each in optional}
     known -= {canonicalize_name(metadata.name or "")}
     lines = {
         str(x): str(x)
         for x in sorted(known)
-        if canonicalize_name(_IMPORTED_AS.get(x, x)) in imported
+        if any(is_imported_as(x, module) for module in imported)
     }
     if suite.tests:
         lines |= {name: name for name, sign in _PLUGINS.items() if suite.mentions(sign)}

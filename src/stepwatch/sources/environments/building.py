@@ -1,7 +1,6 @@
 """Build and install a commit with the config's commands, or with uv where it has none."""
 
 import dataclasses
-import email
 import os
 import re
 import shlex
@@ -21,12 +20,7 @@ from stepwatch.sources.environments.cache import create_venv
 from stepwatch.sources.environments.interpreters import Interpreter, inspect
 from stepwatch.sources.environments.uv import Uv
 from stepwatch.sources.infrastructure_errors import blame_the_machine
-
-
-def declared_requirements(metadata: bytes) -> tuple[str, ...]:
-    """The Requires-Dist lines, as text for uv, which accepts old releases' loose versions."""
-    lines = email.message_from_bytes(metadata).get_all("Requires-Dist", [])
-    return tuple(sorted(line for line in lines if not re.search(r"\bextra\s*==", line)))
+from stepwatch.sources.requirements import package_in, requires_dist
 
 
 def wheel_metadata(wheel: Path) -> bytes:
@@ -42,10 +36,6 @@ def wheels_are_whole(folder: Path) -> bool:
     return all(map(zipfile.is_zipfile, folder.glob("*.whl")))
 
 
-def package_in(requirement: str) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])
-
-
 def package_of(wheel: Path) -> str:
     return canonicalize_name(wheel.name.partition("-")[0])
 
@@ -55,7 +45,7 @@ def own_wheel(folder: Path, project: str) -> Path | None:
     wheels = sorted(folder.glob("*.whl"))
     if len(wheels) <= 1:
         return next(iter(wheels), None)
-    needed = {package_in(x) for each in wheels for x in declared_requirements(wheel_metadata(each))}
+    needed = {package_in(x) for each in wheels for x in requires_dist(wheel_metadata(each))}
     own = [each for each in wheels if package_of(each) == canonicalize_name(project)]
     own = own or [each for each in wheels if package_of(each) not in needed]
     if len(own) != 1:

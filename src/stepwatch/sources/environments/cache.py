@@ -23,7 +23,7 @@ from stepwatch.model.records import Environment, Lock, digest
 from stepwatch.sources.cache import holding, make_once, remove_broken, remove_unused
 from stepwatch.sources.environments.bytecode import compile_bytecode
 from stepwatch.sources.environments.conda import LOCK_PREFIX, CondaEnvironment
-from stepwatch.sources.environments.dating import DatedNeeds, resolve_as_of
+from stepwatch.sources.environments.dating import DatedNeeds, resolve_as_of, without_dates
 from stepwatch.sources.environments.interpreters import Interpreter, find_interpreter, inspect
 from stepwatch.sources.environments.resolving import Needs, Resolver
 from stepwatch.sources.environments.torch_builds import (
@@ -136,8 +136,19 @@ class EnvironmentCache:
             unfit = {name for line in asked if (name := _unmet(line, installed))}
             file.write_text("\n".join(self.base_python.metadata.keys() - unfit))
             options.append(f"--excludes={file}")
+        if needs.as_of:
+            options += (f"--exclude-newer-package={x}=false" for x in self._undated(needs))
         resolver = Resolver(self._uv, self.base_python, self._variables, options)
         return resolver.resolve(needs, preferred)
+
+    def _undated(self, needs: Needs) -> list[str]:
+        try:
+            newest = self._resolve(msgspec.structs.replace(needs, as_of=None), (), False)
+        except BuildError:
+            return []
+        if names := without_dates(newest, self._uv.pip):
+            log.warning("`as_of` cannot apply to %s: the index gives no dates.", ", ".join(names))
+        return names
 
     def _build(self, folder: Path, resolution: Resolution) -> None:
         count = len(resolution.lines)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
+from itertools import compress
 
 import msgspec
 from packaging import tags
@@ -59,6 +60,19 @@ def resolve_as_of(
         except BuildError:
             break
     return found
+
+
+def without_dates(resolution: Resolution, pip: PipSettings) -> list[str]:
+    """Its packages that have no upload times. `--exclude-newer` would hide all their versions."""
+    from stepwatch.sources.releases.index import offered_files
+
+    def lacks_dates(package: str) -> bool:
+        files = offered_files(package, pip)
+        return bool(files) and not any(file.upload_time for file in files)
+
+    names = sorted(_versions(resolution))
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        return [*compress(names, pool.map(lacks_dates, names))]
 
 
 def _versions(resolution: Resolution) -> dict[str, Version]:

@@ -11,6 +11,8 @@ import requests
 import truststore
 from packaging.utils import canonicalize_name
 from pypi_simple import DistributionPackage, Link, ProjectPage
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
 
 from stepwatch.errors import CannotMeasureError
 from stepwatch.sources.commands import without_credentials
@@ -18,6 +20,16 @@ from stepwatch.sources.environments.pip_settings import PipSettings
 from stepwatch.sources.infrastructure_errors import NETWORK_CURE
 
 _TIMEOUT = (10, 60)
+_RETRIES = Retry(
+    total=4,
+    connect=1,
+    read=1,
+    other=0,
+    status_forcelist=(429, 500, 502, 503, 504),
+    backoff_factor=0.5,
+    respect_retry_after_header=False,
+    raise_on_status=False,
+)
 
 truststore.inject_into_ssl()  # So that the system's authorities count, as they do for pip.
 
@@ -40,8 +52,10 @@ def _files_at(location: str, name: str, pip: PipSettings) -> list[DistributionPa
         path = Path(url2pathname(address.path) if address.scheme == "file" else location)
         return list(_local_files(path, name))
     trusted = {address.hostname, f"{address.hostname}:{address.port}"} & set(pip.trusted_hosts)
+    session = requests.Session()
+    session.mount(f"{address.scheme}://", HTTPAdapter(max_retries=_RETRIES))
     try:
-        response = requests.get(
+        response = session.get(
             location,
             headers={"Accept": pypi_simple.ACCEPT_ANY},
             timeout=_TIMEOUT,
@@ -60,6 +74,8 @@ def _files_at(location: str, name: str, pip: PipSettings) -> list[DistributionPa
                 f"Cannot read the package index {location} ({_root_cause(error)}). {NETWORK_CURE}"
             )
         ) from None
+    finally:
+        session.close()
 
 
 def _local_files(path: Path, name: str) -> Iterator[DistributionPackage]:

@@ -8,11 +8,11 @@ from pathlib import Path
 from packaging.version import Version
 
 from stepwatch.errors import BuildError
-from stepwatch.sources.environments.building import declared_requirements
 from stepwatch.sources.environments.interpreters import Interpreter
 from stepwatch.sources.environments.resolving import Needs, Resolver
 from stepwatch.sources.environments.torch_builds import just_this_build
 from stepwatch.sources.environments.uv import Uv
+from stepwatch.sources.requirements import requires_dist
 from stepwatch.sources.runnable import Runnable, modules_in
 
 
@@ -26,7 +26,7 @@ class Unpacker:
     def release(
         self, package: str, version: str, python: Interpreter, folder: Path
     ) -> tuple[Runnable, Sequence[str]]:
-        """With the requirements that it declares."""
+        """With the requirements that it declares, those of its extras too."""
         wanted, flags = f"{package}=={version}", tuple[str, ...]()
         if package == "torch":
             with suppress(BuildError):  # Installing it will say why.
@@ -35,7 +35,7 @@ class Unpacker:
                 wanted, flags = just_this_build(f"torch=={found.torch or version}"), found.flags
         runnable = self._unpack(wanted, python, folder, *flags)
         metadata = next(runnable.paths[0].glob("*.dist-info/METADATA")).read_bytes()
-        return runnable, declared_requirements(metadata)
+        return runnable, requires_dist(metadata)
 
     def wheel(self, wheel: Path, python: Interpreter, folder: Path) -> Runnable:
         return self._unpack(wheel, python, folder)
