@@ -33,6 +33,11 @@ def is_imported_as(package: str, module: str) -> bool:
     return canonicalize_name(module) in (package, bare, _IMPORTED_AS.get(package))
 
 
+def lacks_a_package(failure: Failure) -> bool:
+    text = f"{failure.message}\n{_errors_in(failure.output)}"
+    return bool(re.search(r"No module named '?\w+('|$)|\bpip3? install\b", text, re.MULTILINE))
+
+
 def asked_for(failures: Iterable[Failure], optional: Sequence[str], project: str) -> Iterator[str]:
     """Yield the lines of `optional` that the failures name, the most certain first."""
     texts = [text for each in failures for text in (each.message, _errors_in(each.output))]

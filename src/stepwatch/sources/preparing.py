@@ -67,9 +67,6 @@ class Preparer:
         self._unpacker = Unpacker(uv, environment.build_variables, self._settings.install_timeout)
         self.suite = SuiteSources.of(project)
         self.dependencies = Dependencies(project, environment, uv, existing)
-        self._declared: dict[Revision, Sequence[str]] = {}
-        self._present: dict[Revision, set[str]] = {}
-        self._added_then: dict[Revision, int] = {}
 
     def prepare(
         self, revision: Revision, folder: Path, packages: dict[str, str] | None = None
@@ -90,9 +87,6 @@ class Preparer:
             runnable = self._laid_out(revision, folder)
         if packages is not None:
             runnable = self._with_packages(runnable, packages)
-        else:
-            self._present[revision] = {*runnable.python.metadata}
-            self._added_then[revision] = len(self.dependencies.added)
         if not revision.package and self._needs_checkout:
             checkout = self._check_out(revision, runnable.checkout or folder / ".checkout")
             variables = {"ASV_BUILD_DIR": str(checkout / runnable.project_dir)}
@@ -101,6 +95,7 @@ class Preparer:
             )
         return dataclasses.replace(
             runnable,
+            added=len(self.dependencies.added) if packages is None else None,
             modules=self._guarded_modules(revision, runnable),
             variables=self._asv_variables
             | {"ASV_COMMIT": revision.id}
@@ -108,26 +103,22 @@ class Preparer:
             | runnable.variables,
         )
 
-    def try_other_packages(self, revision: Revision, failures: Collection[Failure]) -> bool:
+    def try_other_packages(
+        self, revision: Revision, runnable: Runnable, failures: Collection[Failure]
+    ) -> bool:
         """Whether a revision that failed would get other packages if it were prepared again.
 
         A package that is added for one revision is added for all, which `is_outdated` then says.
         """
-        if self._existing or not failures or revision not in self._present:
+        if self._existing or not failures or runnable.added is None:
             return False
-        return (
-            self.is_outdated(revision)
-            or self._add_optional_package(revision, failures)
-            or (
-                any(_WRONG_VERSIONS.match(each.message) for each in failures)
-                and self.dependencies.try_another_day(revision)
-            )
-        )
+        if self.is_outdated(runnable) or self._add_optional_package(revision, runnable, failures):
+            return True
+        is_a_mismatch = any(_WRONG_VERSIONS.match(each.message) for each in failures)
+        return is_a_mismatch and self.dependencies.try_another_day(revision)
 
-    def is_outdated(self, revision: Revision) -> bool:
-        """Whether a package was added since the revision was last prepared."""
-        added = len(self.dependencies.added)
-        return self._added_then.get(revision, added) < added
+    def is_outdated(self, runnable: Runnable) -> bool:
+        return runnable.added not in (None, len(self.dependencies.added))
 
     def rehearse(self, revision: Revision) -> None:
         """Raise BuildError if its dependencies are known not to resolve. Nothing is built."""
@@ -155,17 +146,19 @@ class Preparer:
         folder = commit.project_dir(self._settings.project, self._settings.repo_subdir)
         return with_siblings(stated(folder), self.dependencies.bare_python, sibling)
 
-    def _add_optional_package(self, revision: Revision, failures: Collection[Failure]) -> bool:
+    def _add_optional_package(
+        self, revision: Revision, runnable: Runnable, failures: Collection[Failure]
+    ) -> bool:
         """An asv suite gets what its matrix says, and no more."""
         suite, dependencies = self.suite, self.dependencies
         if not (suite.scripts or suite.tests or suite.commands):
             return False
         own = package_in(revision.package or self._settings.project)
-        present = {own, *self._present[revision], *dependencies.pins}
+        present = {own, *runnable.python.metadata, *dependencies.pins}
         in_work_tree = map(str, read_metadata(self._project.work_tree).optional)
         lacking = [
             line
-            for line in (*self._declared.get(revision, ()), *in_work_tree)
+            for line in (*runnable.declared, *in_work_tree)
             if package_in(line) not in present
             and applies(line, dependencies.bare_python, extras_named(line))
         ]
@@ -219,7 +212,6 @@ class Preparer:
         declared: Sequence[str],
         pins: dict[str, str],
     ) -> Runnable:
-        self._declared[revision] = declared
         needs = self.dependencies.needs_of(revision, package, declared, pins)
         python, preload = self.dependencies.interpreter(needs), []
         torch = python.metadata.get("torch")
@@ -228,7 +220,9 @@ class Preparer:
             # The first optimizer imports it, which takes as long again. Unused, it would slow `gc`.
             trains = (torch.parent / "torch/_dynamo").is_dir() and self.suite.mentions(r"\boptim\b")
             preload = ["torch", *(["torch._dynamo"] if trains else [])]
-        return dataclasses.replace(runnable, python=python, preload=tuple(preload))
+        return dataclasses.replace(
+            runnable, python=python, preload=tuple(preload), declared=tuple(declared)
+        )
 
     def _release(self, revision: Revision, package: str, folder: Path) -> Runnable:
         python = self.dependencies.bare_python
@@ -259,11 +253,8 @@ class Preparer:
         pins = {name: line for name, line in pins.items() if name not in of_the_commit}
         own = parts[0]
         runnable = self._with_dependencies(runnable, revision, own.name, lines, pins)
-        self._declared[revision] = (
-            *own.requirements,
-            *map(str, commit.metadata(own.folder).optional),
-        )
-        return runnable
+        groups = map(str, commit.metadata(own.folder).optional)
+        return dataclasses.replace(runnable, declared=(*own.requirements, *groups))
 
     def _built(self, revision: Revision, folder: Path) -> Runnable:
         settings, dependencies = self._settings, self.dependencies

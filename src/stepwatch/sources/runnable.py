@@ -25,6 +25,10 @@ class Runnable:
     preload: tuple[str, ...] = ()
     project_dir: str = "."
     """The project's folder at this revision, relative to the top of the repository."""
+    declared: tuple[str, ...] = ()
+    """Its requirement lines, the optional ones too."""
+    added: int | None = None
+    """How many optional packages had been added by then. None if its packages were dictated."""
 
 
 def modules_in(folders: Iterable[Path], depth: int = 0) -> Iterator[str]:
