@@ -66,7 +66,10 @@ def parse_metadata(files: Mapping[str, str], place: str) -> Metadata:
         "install_requires": setup_cfg.get("options", {}).get("install_requires", ""),
     }
     setup |= _setup_py(texts[2])
-    name = project.get("name") or tool.get("poetry", {}).get("name") or setup.get("name")
+    poetry = tool.get("poetry", {})
+    name = project.get("name") or poetry.get("name") or setup.get("name")
+    # Poetry wants a version even where a plugin computes it, and is then given zeros.
+    version = project.get("version") or setup["version"] or poetry.get("version", "")
     can_be_built = bool(name or texts[2] or "build-system" in pyproject)
     lines = setup["install_requires"]
     if project:
@@ -79,7 +82,7 @@ def parse_metadata(files: Mapping[str, str], place: str) -> Metadata:
     tables = (pyproject.get("build-system"), project, *map(_for_a_build, (tool, setup_cfg)))
     return Metadata(
         name,
-        project.get("version") or setup.get("version") or None,
+        version if str(version).strip("0.") else None,
         _requirements(lines),
         _optional(pyproject, setup),
         _entry_points(pyproject, "\n".join(texts[1:])),

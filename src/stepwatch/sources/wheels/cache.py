@@ -46,17 +46,22 @@ def _distribution(
 ) -> Distribution:
     files = wheel.info | {path: wheel.files[path] for path in record.generated}
     (metadata,) = (path for path in wheel.info if re.fullmatch(r"[^/]+/METADATA", path))
+    requirements = requires_dist(files[metadata])
     is_computed = commit.id != record.commit and not commit.metadata(folder).version
     if is_computed and (version := versions.version_at(commit, record.name, record.version_file)):
         for path in (metadata, *record.stamps):
             files[path] = versions.restamped(files[path], record.version, version)
+        files = {
+            re.sub(r"^([^/-]+-)[^/]+(?=\.dist-info/)", rf"\g<1>{version}", path): content
+            for path, content in files.items()
+        }
     sources = commit.read(".", [*record.scripts.values()])
     copied = {name: sources[path] for name, path in record.scripts.items() if path in sources}
     return Distribution(
         record.name,
         folder,
         record.links,
-        requires_dist(files[metadata]),
+        requirements,
         files,
         frozenset(wheel.executable),
         wheel.scripts | copied | launchers(console_scripts(wheel.info)),

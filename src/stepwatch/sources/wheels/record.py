@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from stepwatch.config.packaging_files import PACKAGING_FILES
 from stepwatch.model.records import digest
 from stepwatch.sources.commit_sources import CommitSources, inside, joined
 from stepwatch.sources.compiled import SOURCE_SUFFIXES
@@ -19,9 +20,9 @@ Kind = Literal["copied", "compiled", "compiled from Python", "generated"]
 
 _BINARY = re.compile(r".*\.(so(\.\d+)*|dylib|a)")
 _BY_PRODUCT = (*SOURCE_SUFFIXES, ".h", ".hpp", ".pyi", ".pc", "py.typed")
-_PROSE = re.compile(
+_UNREAD = re.compile(
     r"(?i)(.*/)?((readme|licen[cs]e|copying|notice|authors|change(s|log)|history|news)(\.txt)?"
-    r"|.*\.(md|rst))|(docs?|\.github)/.*"
+    r"|.*\.(md|rst))|(docs?|\.github)/.*|\.[^/]*\.ya?ml|tox\.ini|noxfile\.py|uv\.lock"
 )
 _RUNS_LATER = re.compile(r"(.*/)?(tests?|examples?|bench(es|marks?)|asv_\w+)/.*\.py")
 _LISTS_REQUIREMENTS = re.compile(r"(?i)(.*/)?[^/]*(require|reqs|deps|dependenc)[^/]*(/[^/]*\.txt)?")
@@ -166,7 +167,7 @@ class _Inputs:
         record, local = self._record, path.removeprefix(f"{self._folder}/")
         if any(inside(path, each) for each in record.inputs):
             return True
-        if _PROSE.fullmatch(local) or _RUNS_LATER.fullmatch(local):
+        if _UNREAD.fullmatch(local) or _RUNS_LATER.fullmatch(local) or local in PACKAGING_FILES:
             return False
         is_shipped = "./" in self._shipped or f"{path}/".startswith(self._shipped)
         if record.kind != "copied":
@@ -180,8 +181,7 @@ class _Inputs:
         return path.endswith(SOURCE_SUFFIXES) or (not is_shipped and self._is_named(local))
 
     def _is_named(self, path: str) -> bool:
-        """Whether the packaging files may open or import it. They count by what they say."""
+        """Whether the packaging files may open or import it."""
         *folders, name = path.split("/")
         is_mentioned = name in self._words or name.removesuffix(".py") in self._words
-        is_itself = path in ("pyproject.toml", "setup.cfg")
-        return is_mentioned and self._words.issuperset(folders) and not is_itself
+        return is_mentioned and self._words.issuperset(folders)
