@@ -217,6 +217,8 @@ class BatchMeasurer:
                 log.warning("%s cannot serve as an anchor: %s", revision.label, failure.message)
         if round.launch is None and (round.anchor or not round.failure):
             return  # The revision does not offer the row.
+        if lock := self._sampler.locks.get(round.lock or ""):  # It may have gained a package.
+            self._recorder.declare(Entry(lock=lock))
         self._recorder.record(Entry(round=round))
         self._last_rounds[round.row] = round
         self._tally.rounds += 1

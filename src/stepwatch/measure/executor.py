@@ -144,6 +144,7 @@ class Executor:
             _note_missing(tuple(name for name in _LINUX_COUNTERS if name not in reply["counters"]))
         if reply.get("timed_singly") and min(reply.get("samples", [1])) < _TOO_SHORT_ALONE:
             _warn_of_single_calls(benchmark.name)
+        failure = _failure(reply, benchmark)
         return Round(
             revision=opened.revision.id,
             env=self._env,
@@ -158,7 +159,7 @@ class Executor:
             number=reply.get("number"),
             counters={} if "failure" in reply else reply.get("counters", {}),
             skipped=replies.clean(reply["skipped"]) if "skipped" in reply else None,
-            failure=_failure(reply, benchmark),
+            failure=failure and self._opener.with_cure(failure),
             others_on_gpu=reply.get("others_on_gpu", 0),
         )
 

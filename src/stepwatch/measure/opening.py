@@ -1,17 +1,18 @@
 """Makes revisions runnable, imports the suite for each, and keeps their processes."""
 
 import logging
-import re
 import secrets
 import shutil
 import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from stepwatch.config.project import Project
 from stepwatch.errors import BuildError
@@ -21,6 +22,7 @@ from stepwatch.measure.layer import Layer, make_layer
 from stepwatch.measure.processes import Child, Message, Parent, link_probe, tail
 from stepwatch.model.records import Benchmark, Environment, Failure, Revision, digest
 from stepwatch.sources.cache import temporary_folder
+from stepwatch.sources.extras import lacks_a_package
 from stepwatch.sources.preparing import Preparer
 from stepwatch.sources.runnable import Runnable
 from stepwatch.store.log import now
@@ -28,8 +30,6 @@ from stepwatch.store.log import now
 log = logging.getLogger(__name__)
 
 TRANSIENT = {"transient": True}
-_LACKS_A_PACKAGE = re.compile(r"ModuleNotFoundError: No module named '\w+'")
-_WRONG_VERSIONS = re.compile(r"ImportError|ModuleNotFoundError: .*'\w+\.|AttributeError: module")
 
 
 class Subject(NamedTuple):
@@ -124,6 +124,7 @@ class Opener:
                 if self._finish_import(opened, start) and len(self.opened) > 1:
                     doubtful.append(opened)
 
+        self._close({s.key for s in subjects if self._is_outdated(s.key)})
         lacking = {s.key: s for s in subjects if not self._is_ready(s.key)}
         began, building = time.monotonic(), self._budget.building
         for key, subject in lacking.items():
@@ -139,11 +140,28 @@ class Opener:
                 opened.own_seed = secrets.token_hex(8)
                 self._fail_alone |= self._finish_import(opened, self._start_import(opened))
         self.load_seconds += time.monotonic() - began - (self._budget.building - building)
-        if again := [s for s in lacking.values() if self._may_import_with_others(s)]:
-            log.info("Trying other dependencies for %s", again[0].revision.label)
-            self.keep_only(self.opened.keys() - {subject.key for subject in again})
-            self.open(again, at_once)
+        if self.try_other_packages({key: self.opened[key].failures.values() for key in lacking}):
+            return self.open(subjects, at_once)
         return [self.opened[subject.key] for subject in subjects]
+
+    def try_other_packages(self, failures: Mapping[str, Collection[Failure]]) -> bool:
+        """Close those that other packages may mend, by key. True if any should be opened again."""
+        again = {
+            key
+            for key, each in failures.items()
+            if (runnable := (opened := self.opened[key]).runnable)
+            and self._preparer.try_other_packages(opened.revision, runnable, each)
+        }
+        for key in sorted(again)[:1]:
+            log.info("Trying other dependencies for %s", self.opened[key].revision.label)
+        self._close(again)
+        return bool(again)
+
+    def with_cure(self, failure: Failure) -> Failure:
+        if not (self._project.given_in and lacks_a_package(failure)):
+            return failure
+        cure = "If it lacks another package, add that with --with."
+        return msgspec.structs.replace(failure, message=f"{failure.message.rstrip('.')}. {cure}")
 
     def keep_only(self, keys: Collection[str]) -> None:
         """Close all other revisions, and the parent processes that are no longer needed."""
@@ -165,13 +183,13 @@ class Opener:
             parent.close()
         shutil.rmtree(self._work, ignore_errors=True)
 
-    def _may_import_with_others(self, subject: Subject) -> bool:
-        failures = self.opened[subject.key].failures.values()
-        return (
-            subject.packages is None
-            and any(_WRONG_VERSIONS.match(each.message) for each in failures)
-            and self._preparer.dependencies.try_another_day(subject.revision)
-        )
+    def _close(self, keys: set[str]) -> None:
+        if keys:
+            self.keep_only(self.opened.keys() - keys)
+
+    def _is_outdated(self, key: str) -> bool:
+        runnable = self.opened[key].runnable if key in self.opened else None
+        return bool(runnable and self._preparer.is_outdated(runnable))
 
     def _is_ready(self, key: str) -> bool:
         opened = self.opened.get(key)
@@ -246,9 +264,8 @@ class Opener:
             return set()
         for failure in greeting["failures"].values():
             failure["output"] = failure.get("output") or tail(opened.work / "output.txt")
-            if self._project.given_in and _LACKS_A_PACKAGE.fullmatch(failure["message"]):
-                failure["message"] += ". If it is another package, add that with --with."
-        opened.benchmarks, opened.failures = replies.suite_from(greeting)
+        opened.benchmarks, failures = replies.suite_from(greeting)
+        opened.failures = {module: self.with_cure(each) for module, each in failures.items()}
         opened.imported |= bool(greeting.get("imported"))
         self._check_forking(opened, greeting)
         if not self.forks and "" not in opened.failures:

@@ -217,6 +217,8 @@ class Sampler:
                 usable[subject.key] = opened
         reason = self._reason_for_whole_turns(row, usable.values())
         inspected, counted = {} if reason else self._inspector.look_at(turn, usable), {}
+        if self._may_work_with_other_packages({key: x.round for key, x in inspected.items()}):
+            return self._divide(turn, lanes)
         for key, (round, collects) in inspected.items():
             if round.failure or round.skipped is not None:
                 absent |= self._stamp_turn({key: round}, "turns")
@@ -309,7 +311,13 @@ class Sampler:
                 return absent
             replies = [self._executor.perform(self._task(part, key)) for key in part.keys]
             if not self._executor.needs_fresh_process(row, replies):
-                return self._as_rounds(part, replies)
+                rounds = self._as_rounds(part, replies)
+                if not self._may_work_with_other_packages(rounds):
+                    return rounds
+
+    def _may_work_with_other_packages(self, rounds: dict[str, Round]) -> bool:
+        failures = {key: [each.failure] for key, each in rounds.items() if each.failure}
+        return self._opener.try_other_packages(failures)
 
     def _slicing_problem(self, part: _Part, replies: Sequence[Message] | None) -> str:
         if replies is None:
