@@ -59,6 +59,14 @@ def test_each_commit_is_built_once_and_runs_its_own_extension(toy, commands):
     assert toy.git("status", "--porcelain") == ""
 
 
+def test_a_commit_that_changes_only_python_takes_the_extension_that_is_built(toy):
+    toy.suite("import toy.native\ndef track_sum():\n    return toy.COST + toy.native.answer()")
+    commits = [commit(toy, 1), toy.commit(20, {"README.md": "Words."})]
+    toy.stepwatch("run", *commits)
+    assert [toy.values(each)["track_sum"] for each in commits] == [[11], [21]]
+    assert toy.traced() == ["built"]
+
+
 def test_a_failed_build_is_a_result_with_the_compilers_words(toy):
     commits = [commit(toy, 1), commit(toy, "undeclared_name")]
     (failure,) = toy.json("run", *commits, status=3)["failures"]

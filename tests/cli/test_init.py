@@ -54,7 +54,7 @@ def test_a_newcomer_gets_from_init_to_a_site(clone):
     assert contents(clone.repo) == before
 
 
-def test_pure_python_is_not_built_and_heavy_dependencies_are_preloaded(clone):
+def test_heavy_dependencies_are_preloaded_and_the_rest_is_left_to_each_commit(clone):
     dependencies = ["NumPy>=1.2,<3", "scikit-learn", "scipy", "a.b[x]==1.*", "c; os_name=='nt'"]
     files = {
         "pyproject.toml": f"{PYPROJECT}dependencies = {json.dumps(dependencies)}",
@@ -65,12 +65,10 @@ def test_pure_python_is_not_built_and_heavy_dependencies_are_preloaded(clone):
     clone.git("remote", "add", "origin", "git@example.invalid:team/toy.git")
     clone.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/release/2")
     _, config = adopt(clone, files)
-    assert list(config["matrix"]["req"]) == ["numpy<3", "scikit-learn", "scipy", "a-b[x]~=1.0"]
+    assert "matrix" not in config
     assert config["branches"] == ["release/2"]
     assert config["show_commit_url"] == "https://example.invalid/team/toy/commit/"
-    ours = config["stepwatch"]
-    assert (ours["source_dirs"], ours["sparse"]) == (["."], ["toy"])
-    assert ours["preload"] == ["numpy", "sklearn"]
+    assert config["stepwatch"] == {"preload": ["numpy", "sklearn"], "site_dir": ".asv/site"}
 
 
 def test_torch_is_preloaded_where_dependencies_are_computed_and_it_is_always_imported(clone):
@@ -85,43 +83,18 @@ def test_torch_is_preloaded_where_dependencies_are_computed_and_it_is_always_imp
 
 
 @pytest.mark.parametrize(
-    ("files", "reason"),
+    ("files", "name", "module"),
     [
-        ({"src/toy/fast.pyx": ""}, "compiled"),
-        ({"pyproject.toml": PYPROJECT + '[tool.x]\nversion_file = "v.py"'}, "generates"),
-        ({"src/toy/about.py": 'v = metadata.version("toy")'}, "metadata"),
-        ({"pyproject.toml": PYPROJECT + 'dynamic = ["dependencies"]'}, "dependencies"),
-        ({"pyproject.toml": "", "setup.py": "setup(install_requires=read())"}, "dependencies"),
-        ({"pyproject.toml": '[tool.poetry]\nname = "toy"'}, "dependencies"),
+        ({"setup.py": "setup(name='PyToy')", "lib/toy/__init__.py": ""}, "PyToy", "toy"),
+        ({"setup.cfg": "[metadata]\nname = one-file", "one_file.py": ""}, "one-file", "one_file"),
+        ({"pyproject.toml": PYPROJECT, "src/team/toy/__init__.py": ""}, "toy", "team.toy"),
+        ({"pyproject.toml": "[tool.x]", "a/__init__.py": "", "a/b/__init__.py": ""}, "a", "a"),
+        ({"setup.py": "setup(name='x')", "src/__init__.py": "", "src/net.py": ""}, "x", "src"),
+        ({"setup.py": "", "src/__init__.py": "", "src/a/__init__.py": ""}, "a", "a"),
     ],
 )
-def test_sources_that_do_not_run_as_they_are_get_built(clone, files, reason):
-    adoption, config = adopt(
-        clone, {"pyproject.toml": PYPROJECT, "src/toy/__init__.py": ""} | files
-    )
-    assert reason in adoption.found
-    assert "source_dirs" not in config["stepwatch"]
-
-
-@pytest.mark.parametrize(
-    ("files", "name", "module", "folder"),
-    [
-        ({"setup.py": "setup(name='PyToy')", "lib/toy/__init__.py": ""}, "PyToy", "toy", "lib"),
-        (
-            {"setup.cfg": "[metadata]\nname = one-file", "one_file.py": ""},
-            "one-file",
-            "one_file",
-            ".",
-        ),
-        ({"pyproject.toml": PYPROJECT, "src/team/toy/__init__.py": ""}, "toy", "team.toy", "src"),
-        ({"pyproject.toml": "[tool.x]", "a/__init__.py": "", "a/b/__init__.py": ""}, "a", "a", "."),
-        ({"setup.py": "setup(name='x')", "src/__init__.py": "", "src/net.py": ""}, "x", "src", "."),
-        ({"setup.py": "", "src/__init__.py": "", "src/a/__init__.py": ""}, "a", "a", "src"),
-    ],
-)
-def test_the_package_is_found_in_each_layout(clone, files, name, module, folder):
-    _, config = adopt(clone, files)
-    assert (config["project"], config["stepwatch"]["source_dirs"]) == (name, [folder])
+def test_the_package_is_found_in_each_layout(clone, files, name, module):
+    assert adopt(clone, files)[1]["project"] == name
     assert f'"import {module}"' in Path("benchmarks/importing.py").read_text()
 
 

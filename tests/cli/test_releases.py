@@ -85,6 +85,18 @@ def test_dependencies_by_range_and_as_of_a_date(toy, index):
     assert (incident["cause"], incident["dependencies"]) == ("unknown", {"helper": ["1.0", "3.0"]})
 
 
+@pytest.mark.parametrize("as_of", ["2024-02-01", "release"])
+def test_a_busy_index_that_gives_some_packages_no_dates_serves_all_the_same(toy, index, as_of):
+    index.publish("helper", "1.0", requires=["undated"], day="2024-01-01")
+    index.publish("helper", "2.0", requires=["undated"], day="2024-03-01")
+    index.publish("undated", "1.0", day=None)
+    index.publish("toy", "1.0", "COST = 1", ["helper"], day=None)
+    index.busy_for = 2
+    toy.configure(stepwatch={"releases": {"dependencies": [{"as_of": as_of}]}})
+    assert "`as_of` cannot apply" in toy.stepwatch("run", "--releases").stderr
+    assert helpers(toy) == {"1.0": [2 if as_of == "release" else 1]}
+
+
 def test_an_environment_is_built_once_and_its_lock_holds(toy, index):
     index.publish("helper", "1.0")
     for version in ("1.0", "2.0"):

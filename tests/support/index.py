@@ -29,6 +29,7 @@ class Index:
         self.folder = folder
         self.files = {}
         self.requests = []
+        self.busy_for = 0
         index = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -37,6 +38,9 @@ class Index:
 
             def do_GET(self, send_body=True):
                 index.requests.append(self.path)
+                if len(index.requests) <= index.busy_for:
+                    self.send_error(503)
+                    return
                 kind, body = index.answer(self.path.rstrip("/").rpartition("/")[2])
                 self.send_response(200 if body else 404)
                 self.send_header("Content-Type", kind)
@@ -64,7 +68,7 @@ class Index:
                 "url": f"/files/{wheel.name}",
                 "hashes": {},
                 "size": wheel.stat().st_size,
-                "upload-time": f"{day}T12:00:00Z",
+                **({"upload-time": f"{day}T12:00:00Z"} if day else {}),
                 **details,
             }
         )
