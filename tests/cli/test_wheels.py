@@ -78,7 +78,7 @@ def test_a_computed_version_costs_no_builds_and_follows_the_tags(bare, served):
     ]
     bare.git("tag", "v1.0", commits[0])
     bare.git("tag", "v2.0", commits[2])
-    expected = ["0 1.0 1.0", "1 1.0.post1 1.0.post1", "2 2.0 2.0"]
+    expected = ["0 1.0 1.0", "1 1.0 1.0", "2 2.0 2.0"]
     assert seen(bare, commits, "toy.N, toy.V, version('toy')") == (expected, 1)
 
 

@@ -63,6 +63,7 @@ def parse_metadata(files: Mapping[str, str], place: str) -> Metadata:
     setup: dict[str | None, Any] = {
         "name": setup_cfg.get("metadata", {}).get("name"),
         "version": re.sub(r"^(attr|file):.*", "", setup_cfg.get("metadata", {}).get("version", "")),
+        "entry_points": setup_cfg.get("options.entry_points"),
         "install_requires": setup_cfg.get("options", {}).get("install_requires", ""),
     }
     setup |= _setup_py(texts[2])
@@ -85,7 +86,7 @@ def parse_metadata(files: Mapping[str, str], place: str) -> Metadata:
         version if str(version).strip("0.") else None,
         _requirements(lines),
         _optional(pyproject, setup),
-        _entry_points(pyproject, "\n".join(texts[1:])),
+        _groups(setup) | _entry_points(pyproject, "\n".join(texts[1:])),
         tuple(tool.get("setuptools", {}).get("script-files") or setup.get("scripts") or ()),
         repr(tables).replace("\\n", " ") + texts[2] if can_be_built else "",
     )
@@ -139,6 +140,13 @@ def _optional(pyproject: Mapping[str, Any], setup: Mapping[Any, Any]) -> tuple[R
     )
     lines = (line for group in groups for line in group if isinstance(line, str))
     return tuple(each for line in lines for each in _requirements([line]) or ())
+
+
+def _groups(setup: Mapping[Any, Any]) -> dict[str, dict[str, str]]:
+    """The entry points that setuptools is given in so many words."""
+    groups = setup["entry_points"] if isinstance(setup["entry_points"], dict) else {}
+    texts = {name: x if isinstance(x, str) else "\n".join(x) for name, x in groups.items()}
+    return {name: dict(re.findall(r"(\S+) *= *(\S+)", text)) for name, text in texts.items()}
 
 
 def _entry_points(pyproject: Mapping[str, Any], older_files: str) -> dict[str, dict[str, str]]:

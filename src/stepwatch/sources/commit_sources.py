@@ -76,7 +76,14 @@ class CommitSources:
         """Each project's folder by its name, or by the folder's where the name is computed."""
         paths = (PurePosixPath(x) for x in self.blobs if x.endswith(PACKAGING_FILES))
         folders = {path.parent for path in paths if path.name in PACKAGING_FILES}
-        real = (x for x in folders if not any(map(_HOLDS_SPECIMENS.fullmatch, x.parts)))
+        self._read_metadata(["."])
+        named = self._metadata["."].text if "." in self._metadata else ""
+        real = (
+            folder
+            for folder in folders
+            if not any(map(_HOLDS_SPECIMENS.fullmatch, folder.parts))
+            or re.search(rf"'path': '(\./)?{re.escape(str(folder))}/?'", named)
+        )
         deepest_first = sorted(real, key=lambda folder: (-len(folder.parts), folder))
         self._read_metadata([*map(str, deepest_first)])
         return {
@@ -114,7 +121,7 @@ class CommitSources:
         contents = self.read(".", [path for path in paths if path in self.blobs])
         for folder in lacking:
             files = {name: contents.get(joined(folder, name), b"") for name in METADATA_FILES}
-            with suppress(BuildError):
+            with suppress(BuildError, AttributeError, TypeError):
                 self._metadata[folder] = self._parse(files, folder)
 
     def _parse(self, files: dict[str, bytes], folder: str) -> Metadata:

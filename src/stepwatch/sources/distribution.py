@@ -12,7 +12,7 @@ from stepwatch.sources.environments.interpreters import Interpreter
 from stepwatch.sources.runnable import Runnable, modules_in
 from stepwatch.sources.wheels.tracing import source_of
 
-_SITE = ".site"
+_SITE = ".stepwatch-site"
 _LAUNCHER = """\
 #!python
 import sys

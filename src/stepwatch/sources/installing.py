@@ -40,6 +40,7 @@ class Installer:
         offline: bool,
     ) -> None:
         self._settings = settings = project.settings
+        self._is_inferred = project.is_inferred
         self._python = python
         self._uv = uv
         self._unpacker = unpacker
@@ -103,7 +104,9 @@ class Installer:
         try:
             built = self._built(revision, commit, folder)
         except (BuildError, CannotMeasureError) as error:
-            if not (found := as_it_is()):
+            # The machine's trouble must not change what a lasting series measures.
+            is_passing = isinstance(error, CannotMeasureError) and not self._is_inferred
+            if is_passing or not (found := as_it_is()):
                 raise
             if not self._failures:
                 log.warning("%s runs from its sources. %s", name, _why_unbuilt(revision, error))

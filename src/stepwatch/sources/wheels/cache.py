@@ -45,16 +45,9 @@ def _distribution(
     record: WheelRecord, wheel: Wheel, commit: CommitSources, folder: str
 ) -> Distribution:
     files = wheel.info | {path: wheel.files[path] for path in record.generated}
-    (metadata,) = (path for path in wheel.info if re.fullmatch(r"[^/]+/METADATA", path))
-    requirements = requires_dist(files[metadata])
-    is_computed = commit.id != record.commit and not commit.metadata(folder).version
-    if is_computed and (version := versions.version_at(commit, record.name, record.version_file)):
-        for path in (metadata, *record.stamps):
-            files[path] = versions.restamped(files[path], record.version, version)
-        files = {
-            re.sub(r"^([^/-]+-)[^/]+(?=\.dist-info/)", rf"\g<1>{version}", path): content
-            for path, content in files.items()
-        }
+    requirements = requires_dist(wheel.info[wheel.metadata_path])
+    if commit.id != record.commit:
+        files = _restamped(files, wheel.metadata_path, record, commit)
     sources = commit.read(".", [*record.scripts.values()])
     copied = {name: sources[path] for name, path in record.scripts.items() if path in sources}
     return Distribution(
@@ -66,6 +59,24 @@ def _distribution(
         frozenset(wheel.executable),
         wheel.scripts | copied | launchers(console_scripts(wheel.info)),
     )
+
+
+def _restamped(
+    files: dict[str, bytes], metadata: str, record: WheelRecord, commit: CommitSources
+) -> dict[str, bytes]:
+    """What another commit's build made, with this one's version."""
+    version = None
+    if record.version_file:
+        version = versions.version_in(commit, record.version_file)
+    elif record.follows_tags:
+        version = versions.version_by_tags(commit, record.name, record.version)
+    version = version or record.version
+    for path in (metadata, *record.stamps):
+        if version != record.version:
+            files[path] = versions.restamped(files[path], record.version, version)
+        files[path] = versions.with_commit(files[path], record.commit, commit.id)
+    folder = re.compile(r"^([^/-]+-)[^/]+(?=\.dist-info/)")
+    return {folder.sub(rf"\g<1>{version}", path): content for path, content in files.items()}
 
 
 def _wheel_in(place: Path) -> Wheel:

@@ -19,7 +19,7 @@ from stepwatch.sources.wheels.tracing import source_of, trace
 Kind = Literal["copied", "compiled", "compiled from Python", "generated"]
 
 _BINARY = re.compile(r".*\.(so(\.\d+)*|dylib|a)")
-_BY_PRODUCT = (*SOURCE_SUFFIXES, ".h", ".hpp", ".pyi", ".pc", "py.typed")
+_LEFT_BY_A_COMPILER = (*SOURCE_SUFFIXES, ".h", ".hpp", ".pc")
 _UNREAD = re.compile(
     r"(?i)(.*/)?((readme|licen[cs]e|copying|notice|authors|change(s|log)|history|news)(\.txt)?"
     r"|.*\.(md|rst))|(docs?|\.github)/.*|\.[^/]*\.ya?ml|tox\.ini|noxfile\.py|uv\.lock"
@@ -36,12 +36,17 @@ class Wheel(NamedTuple):
     scripts: dict[str, bytes]
     executable: set[str]
 
+    @property
+    def metadata_path(self) -> str:
+        return next(path for path in self.info if re.fullmatch(r"[^/]+/METADATA", path))
+
 
 class WheelRecord(msgspec.Struct, frozen=True):
     commit: str
     name: str
     version: str
     version_file: str | None
+    follows_tags: bool
     links: dict[str, str]
     generated: list[str]
     stamps: list[str]
@@ -76,8 +81,7 @@ def read_wheel(path: Path) -> Wheel:
 
 
 def learn(wheel: Wheel, commit: CommitSources, folder: str) -> WheelRecord:
-    text = next(text for name, text in wheel.info.items() if name.endswith("-info/METADATA"))
-    metadata = email.message_from_bytes(text)
+    metadata = email.message_from_bytes(wheel.info[wheel.metadata_path])
     version = metadata["Version"]
     links, generated, doubtful = trace(wheel.files, commit.blobs, folder)
     edited = {x: source for x in generated if (source := source_of(x, links)) in commit.blobs}
@@ -98,6 +102,7 @@ def learn(wheel: Wheel, commit: CommitSources, folder: str) -> WheelRecord:
         metadata["Name"],
         version,
         None if stated else versions.file_stating(version, commit, near, modules),
+        not stated and versions.follows_tags(version, commit, metadata["Name"]),
         links,
         generated,
         stamps,
@@ -128,7 +133,8 @@ def _kind(
     made: set[str], programs: list[bytes], links: dict[str, str], commit: CommitSources
 ) -> Kind:
     binaries = set(filter(_BINARY.fullmatch, made))
-    others = [path for path in made - binaries if not path.endswith(_BY_PRODUCT)]
+    harmless = (".pyi", "py.typed", *(_LEFT_BY_A_COMPILER if binaries else ()))
+    others = [path for path in made - binaries if not path.endswith(harmless)]
     if others or any(text.startswith(b"#!") for text in programs):
         return "generated"
     twins = (source_of(re.sub(r"\.[^/]*$", ".py", path), links) for path in binaries)

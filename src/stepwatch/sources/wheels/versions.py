@@ -30,21 +30,42 @@ def file_stating(
     return min(stating, key=len, default=None)
 
 
-def version_at(commit: CommitSources, name: str, file: str | None) -> str | None:
-    """What the file states, or else one that lies between the same releases as a build's would."""
-    if file:
-        return _stated(commit.read(".", [file]).get(file, b""))
-    found = commit.repository.nearest_tag(commit.id, ("[0-9]*", "v[0-9]*", f"{name}-*[0-9]*"))
-    if not found:
+def follows_tags(version: str, commit: CommitSources, name: str) -> bool:
+    """Whether the build seems to have asked git for its version."""
+    if not _normal(version):
+        return False
+    built, tagged = Version(version), _last_tagged(commit, name)
+    return bool(built.is_devrelease or built.local) or bool(tagged and tagged[0] == built)
+
+
+def version_in(commit: CommitSources, file: str) -> str | None:
+    return _stated(commit.read(".", [file]).get(file, b""))
+
+
+def version_by_tags(commit: CommitSources, name: str, built: str) -> str | None:
+    """One that lies between the same releases as a build's would, in the style of `built`."""
+    if not (tagged := _last_tagged(commit, name)):
         return None
-    tag, distance = found
-    return _normal(tag.removeprefix(f"{name}-") + (f".post{distance}" if distance else ""))
+    version, distance = tagged
+    is_plain = not distance or built == Version(built).base_version
+    return str(version) if is_plain else _normal(f"{version}.post{distance}")
 
 
 def restamped(content: bytes, old: str, new: str) -> bytes:
     whole = rf"""(?m)(^|["']|^Version: ){re.escape(old)}(?=["']|\s*$)""".encode()
     content = re.sub(whole, rb"\g<1>" + new.encode(), content)
     return _AS_A_TUPLE.sub(rb"\g<1>" + repr(Version(new).release).encode(), content)
+
+
+def with_commit(content: bytes, old: str, new: str) -> bytes:
+    """Names the new commit wherever the old one stood, at the same length."""
+    return re.sub(f"{old[:7]}[0-9a-f]*".encode(), lambda x: new[: len(x[0])].encode(), content)
+
+
+def _last_tagged(commit: CommitSources, name: str) -> tuple[Version, int] | None:
+    found = commit.repository.nearest_tag(commit.id, ("[0-9]*", "v[0-9]*", f"{name}-*[0-9]*"))
+    version = found and _normal(found[0].removeprefix(f"{name}-"))
+    return (Version(version), found[1]) if found and version else None
 
 
 def _stated(content: bytes) -> str | None:
