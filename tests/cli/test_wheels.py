@@ -37,7 +37,7 @@ def seen(bare, commits, expression, *flags):
 def test_entry_points_programs_and_new_files_are_each_commits_own_after_one_build(bare, served):
     project = '[project.entry-points.parts]\nx = "toy.part"\n[project.scripts]\ngo = "toy.part:go"'
     init = "import pathlib\nTOP = pathlib.Path(__file__).parents[2]"
-    files = packaged(project) | {"src/toy/__init__.py": init, "settings/n.txt": "a"}
+    files = packaged(project) | {"src/toy/__init__.py": init, "settings/n.txt": "a", ".env": ""}
     part = "N = 1\ndef go():\n    print(N)\n"
     later = {
         "src/toy/part.py": part + "from toy.new import N",

@@ -205,7 +205,9 @@ class Opener:
         try:
             runnable = self._preparer.prepare(subject.revision, opened.folder, subject.packages)
             probe, suite = link_probe(self._scratch, runnable.python), self._preparer.suite
-            opened.layer = make_layer(opened.folder / ".env", runnable, self._project, suite, probe)
+            opened.layer = make_layer(
+                opened.folder / ".stepwatch-env", runnable, self._project, suite, probe
+            )
             opened.runnable = runnable
         except BuildError as error:
             reply = {"cause": "build", "message": str(error), "output": error.output}
