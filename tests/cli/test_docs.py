@@ -32,7 +32,7 @@ def test_the_readmes_commands_work_in_order_on_a_new_project(toy):
 def test_the_pull_request_and_the_night_of_getting_started(toy):
     project = ExampleProject(toy)
     said = toy.stepwatch(*shown("init")[0], "--no-workflows").stdout
-    says_as_shown(said, "init", "It is pure Python, so nothing is built", "benchmarks/importing.py")
+    says_as_shown(said, "init", "Adopted batcher (import batcher)", "benchmarks/importing.py")
     project.add_the_benchmark()
     # An import of two milliseconds would take a busy machine minutes to call the same.
     only = "--bench", "collat"
