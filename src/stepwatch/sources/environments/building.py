@@ -80,7 +80,8 @@ class Builder:
                 try:  # The environment may lack the build backend, and uv's cache have it.
                     self._build_with_uv(python, wheels, "--offline")
                 except BuildError as second:
-                    raise second if "offline" not in second.output else first from None
+                    lacks_backend = re.search("offline|not found in the cache", second.output)
+                    raise first if lacks_backend else second from None
 
     def install(
         self, python: Interpreter, layer: Path, wheels: Path, pins: Mapping[str, str]
