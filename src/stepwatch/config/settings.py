@@ -110,6 +110,8 @@ class StepwatchSettings(_Ours):
     projects: dict[str, str] = {}
     releases: ReleaseSettings = ReleaseSettings()
     site_dir: str = "stepwatch-site"
+    downloads: list[Annotated[str, Field(pattern=r"^~/[^/]")]] = []
+    """Folders in the home folder that all revisions share."""
     suite_dirs: list[str] = []
     suite_variables: list[str] = []
     results_branch: str | None = None

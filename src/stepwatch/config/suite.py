@@ -13,7 +13,7 @@ from stepwatch.config.packaging_files import text_of
 from stepwatch.config.project import Project
 from stepwatch.errors import UsageError
 
-_TESTS = re.compile(r"tests?|testing|bench(es|marks?)?|perf(ormance)?")
+TEST_FOLDER = re.compile(r"tests?|testing|bench(es|marks?)?|perf(ormance)?")
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,10 @@ class SuiteSources:
     def mentions(self, pattern: str) -> bool:
         return any(re.search(pattern, text) for text in (*self._texts, *self.commands))
 
+    @property
+    def text(self) -> str:
+        return "\n".join((*self._texts, *self.commands))
+
     def imports(self) -> set[str]:
         """The packages that the scripts and tests import, other than in a `try`."""
         texts = map(text_of, self.other_files)
@@ -82,7 +86,9 @@ class SuiteSources:
             line = [file.with_suffix("")]
             while (line[0].parent / "__init__.py").is_file():
                 line.insert(0, line[0].parent)
-            depth = next((i for i, x in enumerate(line) if _TESTS.fullmatch(x.name)), len(line) - 1)
+            depth = next(
+                (i for i, x in enumerate(line) if TEST_FOLDER.fullmatch(x.name)), len(line) - 1
+            )
             if line[depth].name not in ("__init__", "conftest"):
                 found[".".join(each.name for each in line[: depth + 1])] = line[depth].parent
         return found

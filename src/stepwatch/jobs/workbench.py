@@ -102,7 +102,7 @@ class Workbench:
         project, budget = self.project, budget or Budget()
         preparer = self.preparer(environment, repository)
         timeout = options.attributes.get("timeout", project.settings.default_benchmark_timeout)
-        opener = Opener(project, environment, preparer, self.scratch, budget, float(timeout))
+        opener = Opener(project, environment, preparer, repository, self.scratch, budget, timeout)
         with closing(opener):
             executor = Executor(project, environment.name, opener, options, budget)
             yield Sampler(opener, executor, options, environment.name, budget)

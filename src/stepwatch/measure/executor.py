@@ -178,6 +178,19 @@ class Executor:
         return defaults | task.job | {"attributes": attributes}
 
     def _run(self, opened: OpenRevision, message: Message, lane: int) -> Message:
+        checkout = opened.checkout if message["job"] == "look" else None
+        writes = checkout and checkout.count_writes()
+        reply = self._run_once(opened, message, lane)
+        while "failure" in reply and opened.may_work_now([reply["failure"]]):
+            reply = self._run_once(opened, message, lane)
+        if checkout and checkout.count_writes() != writes:
+            # The rows of a revision share its checkout, so one that writes there runs alone.
+            reply["claims"] = [*reply.get("claims", ()), str(checkout.root)]
+        for key in reply.keys() & {"failure", "skipped", "uncounted"}:
+            reply |= opened.in_users_terms({key: reply[key]})
+        return reply
+
+    def _run_once(self, opened: OpenRevision, message: Message, lane: int) -> Message:
         self._budget.check()
         message = _with_folder(opened, message)
         worker, started, start = opened.worker(lane), now(), time.monotonic()

@@ -7,13 +7,11 @@ it, whatever variables it was started with.
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch.config.packaging_files import text_of
-from stepwatch.config.project import Project
-from stepwatch.config.suite import SuiteSources
 from stepwatch.measure.processes import PROBE
 from stepwatch.sources.environments.interpreters import Interpreter
 from stepwatch.sources.runnable import Runnable, modules_in
@@ -21,16 +19,13 @@ from stepwatch.sources.runnable import Runnable, modules_in
 # The second is what installers write where the path is too long for the first.
 _STARTS_PYTHON = re.compile(rb"#![^\n]*python[\d.]*( -\w+)?\r?\n|#!/bin/sh\n'''exec'.*\n' '''\n")
 _LONGEST_SHEBANG = 127
-_USUAL_SOURCE_DIRS = (".", "src", "lib", "python")
 
 
 @dataclass(frozen=True)
 class Layer:
     folder: Path
-    pinning: tuple[dict[str, list[str]], list[str], str]
+    pinning: tuple[dict[str, list[str]], list[str]]
     """The arguments of the probe's `pin`."""
-    stand_ins: dict[str, str]
-    """The revision's file or folder for each of the project's in the user's work tree."""
 
     @property
     def python(self) -> Path:
@@ -38,14 +33,16 @@ class Layer:
 
 
 def make_layer(
-    folder: Path, runnable: Runnable, project: Project, suite: SuiteSources, probe_folder: Path
+    folder: Path,
+    runnable: Runnable,
+    suite_packages: Mapping[str, Path],
+    suite_folders: Sequence[Path],
+    probe_folder: Path,
 ) -> Layer:
-    python, places = runnable.python, dict(_places(runnable))
-    theirs = (*suite.folders, *suite.packages.values(), *(x.parent for x in suite.other_files))
-    work_trees = {*theirs, *([] if suite.folders else [suite.workplace, project.work_tree])}
-    pinned = {name: [str(place)] for name, place in (places | suite.packages).items()}
-    pinning = pinned, sorted(map(str, work_trees)), str(runnable.root.resolve())
-    layer = Layer(folder, pinning, dict(_stand_ins(project, places)))
+    python = runnable.python
+    pinned = {name: [str(x)] for name, x in (*_places(runnable), *suite_packages.items())}
+    pinning = pinned, [*map(str, suite_folders)]
+    layer = Layer(folder, pinning)
 
     site = folder / "lib" / _library_name(python) / "site-packages"
     site.mkdir(parents=True)
@@ -83,15 +80,6 @@ def _places(runnable: Runnable) -> Iterator[tuple[str, Path]]:
     for folder in reversed(runnable.paths or [*filter(Path.is_dir, own)]):
         for name in runnable.modules.intersection(modules_in([folder])):
             yield name, folder.joinpath(*name.split(".")[:-1])
-
-
-def _stand_ins(project: Project, places: Mapping[str, Path]) -> Iterator[tuple[str, str]]:
-    for source_dir in (*project.settings.stepwatch.source_dirs, *_USUAL_SOURCE_DIRS):
-        for name, place in places.items():
-            for suffix in ("", ".py"):
-                theirs = project.work_tree / source_dir / (name.replace(".", "/") + suffix)
-                if theirs.exists() and (place / theirs.name).exists():
-                    yield str(theirs), str(place / theirs.name)
 
 
 def _add_programs(layer: Layer, python: Interpreter, own: Mapping[str, bytes]) -> None:

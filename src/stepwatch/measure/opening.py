@@ -1,14 +1,15 @@
 """Makes revisions runnable, imports the suite for each, and keeps their processes."""
 
+import itertools
+import json
 import logging
 import re
 import secrets
-import shutil
 import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -17,10 +18,13 @@ from stepwatch.config.project import Project
 from stepwatch.errors import BuildError
 from stepwatch.measure import replies
 from stepwatch.measure.deadline import Budget
+from stepwatch.measure.isolation.checkouts import Checkouts, PrivateCheckout
+from stepwatch.measure.isolation.homes import Home, Homes
 from stepwatch.measure.layer import Layer, make_layer
 from stepwatch.measure.processes import Child, Message, Parent, link_probe, tail
 from stepwatch.model.records import Benchmark, Environment, Failure, Revision, digest
-from stepwatch.sources.cache import temporary_folder
+from stepwatch.sources.cache import remove_tree, temporary_folder
+from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.preparing import Preparer
 from stepwatch.sources.runnable import Runnable
 from stepwatch.store.log import now
@@ -57,6 +61,9 @@ class OpenRevision:
     """The seconds that building and the first import took."""
     runnable: Runnable | None = None
     layer: Layer | None = None
+    home: Home | None = None
+    checkout: PrivateCheckout | None = None
+    """Where its scripts, commands and tests run."""
     benchmarks: dict[str, Benchmark] = field(default_factory=dict)
     failures: dict[str, Failure] = field(default_factory=dict)
     imported: bool = False
@@ -76,6 +83,26 @@ class OpenRevision:
             self.workers[lane] = Child(self.process, {}, self.work / "output.txt")
         return self.workers[lane]
 
+    def in_users_terms(self, reply: Message) -> Message:
+        """A reply that names the user's paths for their private twins, as all revisions then do."""
+        text, originals = json.dumps(reply), self.home.originals if self.home else {}
+        if self.checkout:
+            originals = {str(self.checkout.root): ""} | originals
+        for private, theirs in originals.items():
+            text = text.replace(json.dumps(private)[1:-1], json.dumps(theirs)[1:-1])
+        translated: Message = json.loads(text)
+        return translated
+
+    def may_work_now(self, failures: Iterable[Message]) -> bool:
+        return any(map(self.checkout.may_work_now, failures)) if self.checkout else False
+
+    def close(self) -> None:
+        self.end_processes()
+        if self.checkout:
+            self.checkout.close()
+        for folder in (self.folder, self.work.parent):
+            remove_tree(folder)
+
     def end_processes(self) -> None:
         while self.workers:
             self.workers.popitem()[1].abandon()
@@ -89,12 +116,13 @@ class Opener:
         project: Project,
         environment: Environment,
         preparer: Preparer,
+        repository: Repository | None,
         scratch: Path,
         budget: Budget,
         timeout: float,
     ) -> None:
         """`timeout` is for the trial run of a script."""
-        self._timeout = timeout
+        self._timeout = float(timeout)
         self._project = project
         self._settings = project.settings
         self._environment = environment
@@ -103,6 +131,11 @@ class Opener:
         self._scratch = Path(tempfile.mkdtemp(dir=scratch))
         # Benchmarks work in the system's temporary folder, as they do under asv.
         self._work = temporary_folder(scratch)
+        self._numbers = itertools.count()
+        self._homes = Homes(project)
+        self._checkouts = None
+        if (suite := preparer.suite).scripts or suite.commands or suite.tests:
+            self._checkouts = Checkouts(project, suite, repository, self._work, scratch)
         self._parents: dict[tuple[Path, tuple[str, ...]], Parent] = {}
         self._seed = secrets.token_hex(8)
         self._fail_alone: set[str] = set()
@@ -148,10 +181,7 @@ class Opener:
     def keep_only(self, keys: Collection[str]) -> None:
         """Close all other revisions, and the parent processes that are no longer needed."""
         for key in [key for key in self.opened if key not in keys]:
-            opened = self.opened.pop(key)
-            opened.end_processes()
-            for folder in (opened.folder, opened.work):
-                shutil.rmtree(folder, ignore_errors=True)
+            self.opened.pop(key).close()
         in_use = {o.runnable.python.executable for o in self.opened.values() if o.runnable}
         for python, preload in [each for each in self._parents if each[0] not in in_use]:
             if len(self._parents) > 1 or not python.exists():
@@ -163,7 +193,9 @@ class Opener:
                 child.abandon()
         for parent in self._parents.values():
             parent.close()
-        shutil.rmtree(self._work, ignore_errors=True)
+        for checkout in filter(None, (each.checkout for each in self.opened.values())):
+            checkout.close()
+        remove_tree(self._work)
 
     def _may_import_with_others(self, subject: Subject) -> bool:
         failures = self.opened[subject.key].failures.values()
@@ -182,12 +214,21 @@ class Opener:
     def _prepare(self, subject: Subject) -> OpenRevision:
         log.info("Preparing %s", subject.revision.label, extra=TRANSIENT)
         key, start = subject.key, time.monotonic()
-        opened = OpenRevision(subject.revision, self._scratch / key, self._work / key, now())
+        private = self._private_folder()
+        opened = OpenRevision(subject.revision, self._scratch / key, private / "work", now())
         self.opened[key] = opened
         try:
             runnable = self._preparer.prepare(subject.revision, opened.folder, subject.packages)
+            opened.home = self._homes.make(private, runnable.modules)
+            if self._checkouts:
+                opened.checkout = self._checkouts.make(subject.revision, ".", private)
             probe, suite = link_probe(self._scratch, runnable.python), self._preparer.suite
-            opened.layer = make_layer(opened.folder / ".env", runnable, self._project, suite, probe)
+            twin = opened.checkout.twin if opened.checkout else str
+            packages = {name: Path(twin(place)) for name, place in suite.packages.items()}
+            packages |= {each.name: each.parent for each in suite.folders[:1]}
+            opened.layer = make_layer(
+                opened.folder / ".env", runnable, packages, suite.folders, probe
+            )
             opened.runnable = runnable
         except BuildError as error:
             reply = {"cause": "build", "message": str(error), "output": error.output}
@@ -196,13 +237,19 @@ class Opener:
         self._budget.building += opened.duration
         return opened
 
+    def _private_folder(self) -> Path:
+        """Its name is short, since the path of a socket in it may have only 100 characters."""
+        folder = self._work / f"{next(self._numbers):03}"
+        folder.mkdir()
+        return folder
+
     def _start_import(self, opened: OpenRevision) -> float:
         start = time.monotonic()
         opened.end_processes()
         if opened.load != self.load:
             # `setup_cache` may draw random data, so it is redone with each import.
             opened.caches.clear()
-            shutil.rmtree(opened.work, ignore_errors=True)
+            remove_tree(opened.work)
         opened.load = None
         self._start_process(opened, load=self.forks or not opened.benchmarks)
         return start
@@ -211,21 +258,26 @@ class Opener:
         runnable, layer, suite = opened.runnable, opened.layer, self._preparer.suite
         assert runnable
         assert layer
+        assert opened.home
+        checkout = opened.checkout
+        twin = checkout.twin if checkout else str
+        # What the config's matrix sets is meant for every revision.
+        variables = opened.home.variables | runnable.variables
         opened.work.mkdir(exist_ok=True)
         described = {
             "root": str(runnable.root.resolve()),
             "paths": [str(path) for path in runnable.paths],
             "modules": sorted(runnable.modules),
-            "variables": runnable.variables | {"ASV_ENV_DIR": str(layer.folder)},
+            "variables": variables | {"ASV_ENV_DIR": str(layer.folder)},
             "python": str(layer.python),
             "pinning": layer.pinning,
             "suite": {
                 "folders": [*map(str, suite.folders)],
-                "scripts": {name: str(path) for name, path in suite.scripts.items()},
+                "scripts": {name: twin(path) for name, path in suite.scripts.items()},
                 "commands": suite.commands,
-                "tests": suite.tests,
-                "workplace": [str(suite.workplace), layer.stand_ins],
+                "tests": [*map(twin, suite.tests)],
             },
+            "checkout": checkout and checkout.describe(),
             "suite_packages": [*suite.packages],
             "notes": str(layer.folder),
             "timeout": self._timeout,
@@ -233,19 +285,22 @@ class Opener:
             "seed": f"{opened.own_seed or self._seed}.{self.load}",
             "is_renewed": bool(self.load),
         }
-        request = {"revision": described, "load": load}
+        request = {"revision": described, "load": load, "home": str(opened.home.folder)}
+        request["guard"] = checkout and checkout.guard
         opened.process = Child(self._parent(runnable), request, opened.work / "output.txt")
 
     def _finish_import(self, opened: OpenRevision, start: float) -> set[str]:
         """Wait for an import. Returns the modules that failed, other than by a timeout."""
         greeting = self._greeting(opened)
+        while opened.may_work_now(greeting.get("failures", {}).values()):
+            self._start_import(opened)
+            greeting = self._greeting(opened)
         if not (opened.benchmarks or opened.failures):
             opened.duration += time.monotonic() - start
         opened.load = self.load
         if "failures" not in greeting:
             return set()
         for failure in greeting["failures"].values():
-            failure["output"] = failure.get("output") or tail(opened.work / "output.txt")
             if self._project.given_in and _LACKS_A_PACKAGE.fullmatch(failure["message"]):
                 failure["message"] += ". If it is another package, add that with --with."
         opened.benchmarks, opened.failures = replies.suite_from(greeting)
@@ -261,16 +316,19 @@ class Opener:
         assert opened.process
         trials = self._timeout * len(self._preparer.suite.scripts)
         reply = opened.process.receive(self._settings.install_timeout + trials, self._budget)
-        return {"failures": {"": reply["failure"]}} if "failure" in reply else reply
+        greeting = {"failures": {"": reply["failure"]}} if "failure" in reply else reply
+        for failure in greeting.get("failures", {}).values():
+            failure["output"] = failure.get("output") or tail(opened.work / "output.txt")
+        return opened.in_users_terms(greeting)
 
     def _parent(self, runnable: Runnable) -> Parent:
         python = runnable.python
         if (key := (python.executable, runnable.preload)) not in self._parents:
-            start = time.monotonic()
+            start, home = time.monotonic(), self._homes.make(self._private_folder())
             self._parents[key] = Parent(
                 python.executable,
                 [*self._settings.stepwatch.preload, *runnable.preload] if self.forks else [],
-                python.variables | self._environment.variables,
+                python.variables | home.variables | self._environment.variables,
                 link_probe(self._scratch, python),
                 Path(tempfile.mkdtemp(dir=self._scratch), "parent.txt"),
                 self._settings.install_timeout,

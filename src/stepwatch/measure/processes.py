@@ -22,6 +22,7 @@ from stepwatch.sources.environments.interpreters import Interpreter
 Message = dict[str, Any]
 
 PROBE = "stepwatch_probe"
+PROBE_FOLDER = Path(__file__).parent.parent / "probe"
 _SHUTDOWN_SECONDS = 10
 _OUTPUT_BYTES = 1 << 20
 _CHECKING_SECONDS = 0.05
@@ -33,7 +34,7 @@ def link_probe(parent: Path, python: Interpreter) -> Path:
     folder = parent / ("probe" if has_runner else "probe-and-runner")
     if not folder.exists():
         folder.mkdir()
-        (folder / PROBE).symlink_to(Path(__file__).parent.parent / "probe")
+        (folder / PROBE).symlink_to(PROBE_FOLDER)
         for package in asv_api.runner_packages():
             if not (has_runner and package.name == "asv_runner"):
                 (folder / package.name).symlink_to(package)

@@ -137,20 +137,22 @@ def glance(benchmark: Benchmark, task: Message) -> Message:
         with contextlib.suppress(Exception):
             benchmark.tear_down()
     used = {"claims": claims.found(), "memory": (counters.peak_memory() or 0) - inherited}
-    return {**seen, **used, **_code_in(profile, task["revision"]["root"])}
+    revision = task["revision"]
+    roots = [revision["root"], *([revision["checkout"]["top"]] if revision["checkout"] else [])]
+    return {**seen, **used, **_code_in(profile, roots)}
 
 
 def _inherited_memory(task: Message) -> int:
     return (counters.peak_memory() or 0) if task["launch"] == "fork" else 0
 
 
-def _code_in(profile: cProfile.Profile, root: str) -> Message:
+def _code_in(profile: cProfile.Profile, roots: list[str]) -> Message:
     functions: dict[str, list[str]] = {}
     files: dict[str, str] = {}
     for code in (entry.code for entry in profile.getstats()):
         if isinstance(code, CodeType) and os.path.isfile(code.co_filename):
-            name = os.path.relpath(os.path.realpath(code.co_filename), root)
-            if name.startswith(os.pardir):
+            names = (os.path.relpath(os.path.realpath(code.co_filename), x) for x in roots)
+            if not (name := next((x for x in names if not x.startswith(os.pardir)), "")):
                 continue
             if name not in files:
                 with open(code.co_filename, "rb") as file:

@@ -20,14 +20,14 @@ class _Finder:
         return spec if spec and spec.origin else None
 
 
-def pin(places: "dict[str, list[str]]", work_trees: "list[str]", root: str) -> None:
-    """Look for each module in its `places`, and write no bytecode into the user's folders."""
+def pin(places: "dict[str, list[str]]", suite_folders: "list[str]") -> None:
+    """Look for each module in its `places`, and write no bytecode into the user's asv suite."""
     sys.meta_path.insert(0, _Finder(places))  # type: ignore[arg-type]
-    write, theirs = _machinery.SourceFileLoader.set_data, tuple(f"{x}/" for x in work_trees)
+    write, theirs = _machinery.SourceFileLoader.set_data, tuple(f"{x}/" for x in suite_folders)
 
     def write_elsewhere(loader: object, path: str, data: bytes, **options: object) -> None:
-        real = os.path.realpath(path)
-        if real.startswith(f"{root}/") or "/site-packages/" in real or not real.startswith(theirs):
+        if not os.path.realpath(path).startswith(theirs):
             write(loader, path, data, **options)
 
-    _machinery.SourceFileLoader.set_data = write_elsewhere
+    if theirs:
+        _machinery.SourceFileLoader.set_data = write_elsewhere

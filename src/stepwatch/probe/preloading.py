@@ -6,12 +6,14 @@ for the import within a measured call, or have imported with other settings.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import importlib
 import os
 import re
 import sys
 from importlib.machinery import ModuleSpec
+from pathlib import PosixPath
 from types import ModuleType
 from typing import Any
 
@@ -27,11 +29,18 @@ class _Preloaded:
         self.missed_settings: set[str] = set()
         """Variables that were set for a module which had been imported without them."""
         self._settings = _thread_settings()
+        self._home = os.path.dirname(os.environ.get("HOME", ""))
+        self._paths_in_home: list[tuple[dict[str, Any], str]] = []
 
     def load(self, name: str) -> None:
         known = set(sys.modules)
         importlib.import_module(name)
         new = sys.modules.keys() - known
+        for module in map(sys.modules.get, new):
+            # Plain attribute access would wake lazy modules.
+            with contextlib.suppress(AttributeError):
+                names = object.__getattribute__(module, "__dict__")
+                self._paths_in_home += [(names, k) for k, v in names.items() if self._is_in_home(v)]
         self.hidden.append({n: sys.modules[n] for n in new if f"{n}.".startswith(f"{name}.")})
 
     def hide(self) -> None:
@@ -41,6 +50,15 @@ class _Preloaded:
             sys.modules.pop(name, None)
         if self.hidden:
             sys.meta_path.insert(0, self)
+
+    def move_home(self, folder: str) -> None:
+        """Turn the paths of caches, as modules noted them when imported, into a revision's."""
+        for names, key in self._paths_in_home:
+            if self._is_in_home(path := names.get(key, "")):
+                names[key] = type(path)(folder + str(path)[len(self._home) :])
+
+    def _is_in_home(self, value: Any) -> bool:
+        return type(value) in (str, PosixPath) and str(value).startswith(f"{self._home}/")
 
     def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
         module = next((group[name] for group in self.hidden if name in group), None)

@@ -24,6 +24,8 @@ def activate(revision: dict[str, Any]) -> None:
     position = next(installed, len(sys.path))
     sys.path[position:position] = paths
     os.environ.update(revision["variables"])
+    if "tempfile" in sys.modules:  # It may have noted another temporary folder.
+        vars(sys.modules["tempfile"])["tempdir"] = None
     os.environ["PYTHONPATH"] = os.pathsep.join([*paths, os.environ["PYTHONPATH"]])
     sys.executable = revision["python"]
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])

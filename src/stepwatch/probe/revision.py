@@ -8,6 +8,7 @@ import sys
 
 from . import counters, failures, forking, heap, tasks
 from .channel import Channel, Message, write_message
+from .guard import forbid_writes
 from .preloading import preloaded
 from .proof import activate, prove
 from .seeding import Seeding
@@ -19,6 +20,9 @@ from .worker import Worker
 def serve_revision(channel: Channel, request: Message) -> None:
     """Serve one revision. Without `load` nothing is imported, and only fresh rounds can start."""
     faulthandler.enable()
+    if guard := request["guard"]:
+        forbid_writes(guard)
+    preloaded.move_home(request["home"])
     launcher = _Launcher(request["revision"])
     channel.send(launcher.load() if request["load"] else {})
     serve_children(channel, lambda own, _: Worker(own, launcher.perform).serve())

@@ -114,15 +114,28 @@ def scratch_folder(cache_dir: Path) -> Iterator[Path]:
 
 def temporary_folder(scratch: Path) -> Path:
     """Make a folder in the system's temp folder, removed with `scratch` even after a kill."""
-    folder = Path(tempfile.gettempdir(), _OUTSIDE + uuid.uuid4().hex[:12])
+    folder = Path(tempfile.gettempdir()).resolve() / (_OUTSIDE + uuid.uuid4().hex[:12])
     (scratch / folder.name).symlink_to(folder)  # First, so that no kill can orphan it.
     folder.mkdir(0o700)
     return folder
 
 
+def remove_tree(path: Path) -> None:
+    """Remove a file or a folder, even one that a benchmark has made read-only."""
+    with suppress(OSError):
+        if path.is_symlink() or not path.is_dir():
+            path.unlink()
+            return
+        shutil.rmtree(path, ignore_errors=True)
+        path.chmod(0o700)
+        for each in path.iterdir():
+            remove_tree(each)
+        path.rmdir()
+
+
 def _remove(folder: Path) -> None:
     for link in folder.glob(f"{_OUTSIDE}*"):
         if link.is_symlink() and link.readlink().name == link.name:
-            shutil.rmtree(link.readlink(), ignore_errors=True)
+            remove_tree(link.readlink())
     shutil.rmtree(folder, ignore_errors=True)
     _beside(folder, ".lock").unlink(missing_ok=True)

@@ -87,7 +87,9 @@ class Profile:
         self.search_path: Sequence[str] = sorted(
             (os.path.join(each, "") for each in reply["path"] if each), key=len, reverse=True
         )
-        self._root = os.path.join(reply["root"], "")
+        checkout = reply.get("checkout") or {"top": reply["root"], "benchmark": []}
+        self._roots = os.path.join(reply["root"], ""), os.path.join(checkout["top"], "")
+        self._benchmark = tuple(os.path.join(each, "") for each in checkout["benchmark"])
         self.imports = [Import(*each) for each in reply["imports"]]
         self.places: dict[Function, tuple[str, int]] = {}
         """Each function's full file path, and its first line if it was counted."""
@@ -106,7 +108,8 @@ class Profile:
 
     def is_watched(self, function: Function) -> bool:
         """Whether it is the revision's own."""
-        return self.places.get(function, ("", 0))[0].startswith(self._root)
+        path = self.places.get(function, ("", 0))[0]
+        return path.startswith(self._roots) and not f"{path}/".startswith(self._benchmark)
 
     def function(self, path: str, name: str) -> Function:
         """A comprehension counts as the function that it stands in."""

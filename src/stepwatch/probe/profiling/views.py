@@ -62,6 +62,7 @@ def take(subject: Subject, task: Message) -> Message:
         **_VIEWS[task["view"]](subject, task),
         "path": sys.path,
         "root": task["revision"]["root"],
+        "checkout": task["revision"]["checkout"],
     }
 
 

@@ -8,8 +8,8 @@ from typing import Callable, Iterator
 
 from ..channel import Message
 from ..failures import Failed, from_status, oom_kills
+from . import workplace
 from .asv import Benchmark, timed
-from .workplace import Workplace
 
 _KILLED = 128
 
@@ -19,8 +19,6 @@ class _Commands(Benchmark):
 
     def __init__(self, revision: Message) -> None:
         self._revision = revision
-        self._workplace = Workplace(*revision["suite"]["workplace"])
-        self._folder = ""
         super().__init__(
             timed(
                 "command.time_command",
@@ -29,8 +27,7 @@ class _Commands(Benchmark):
                 version="1",
                 params=[revision["suite"]["commands"]],
                 param_names=["command"],
-                setup=lambda _: self._workplace.enter(self._folder),
-                teardown=lambda _: self._workplace.leave(),
+                setup=lambda _: workplace.enter(revision),
                 number=1,
                 repeat=(1, 5, 0.5),
                 min_run_count=1,
@@ -46,7 +43,6 @@ class _Commands(Benchmark):
         return False
 
     def host(self, task: Message, work: Callable[[Benchmark, Message], None]) -> None:
-        self._folder = task["folder"]
         warm = os.path.join(self._revision["notes"], f"command-{task['row_index']}")
         if not os.path.exists(warm):  # The first run compiles the revision's bytecode.
             self.select(task["row_index"], {}, None)

@@ -14,18 +14,20 @@ import pytest
 
 from ..channel import Message
 from ..failures import Failed
+from . import workplace
 from .asv import Benchmark, Skip, timed
 from .benchmark_fixture import BenchmarkFixture
 from .pytest_plugin import Session, dotted
-from .workplace import Workplace
 
 _ENOUGH = "the job is done"
+_COLLECTED = "tests collected"
 
 
 def discover(revision: Message, failed: dict[str, Message]) -> Iterator[Benchmark]:
-    Workplace(*revision["suite"]["workplace"]).enter(revision["cwd"])
+    workplace.enter(revision)
     session = Session(revision["suite"]["tests"])
     session.run(revision["cwd"], "--collect-only")
+    workplace.keep(revision, _COLLECTED)
     failed.update(session.failures)
     cases: dict[str, list[Any]] = {}
     for item in session.items:
@@ -35,7 +37,7 @@ def discover(revision: Message, failed: dict[str, Message]) -> Iterator[Benchmar
 
 class _Test(Benchmark):
     def __init__(self, name: str, items: list[Any], revision: Message, root: str) -> None:
-        self._workplace, self._root = Workplace(*revision["suite"]["workplace"]), root
+        self._revision, self._root = revision, root
         self._nodes = [(item.nodeid, str(item.path)) for item in items]
         cases = [item.callspec.id for item in items if hasattr(item, "callspec")]
         params = {"params": [cases], "param_names": ["case"]} if cases else {}
@@ -52,7 +54,7 @@ class _Test(Benchmark):
         node, file = self._nodes[task["row_index"]]
         fixture = BenchmarkFixture(self.name, job)
         session = Session([file], node, fixture)
-        self._workplace.enter(task["folder"])
+        workplace.enter(self._revision, _COLLECTED)
         session.run(task["folder"], f"--rootdir={self._root}")
         for failure in session.failures.values():
             raise Failed(failure)

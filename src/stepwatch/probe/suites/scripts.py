@@ -22,8 +22,8 @@ from typing import Any, Callable, Iterator
 
 from .. import failures, forking
 from ..channel import Message, read_message, write_message
+from . import workplace
 from .asv import Benchmark, timed
-from .workplace import Workplace
 
 
 def discover(
@@ -34,6 +34,7 @@ def discover(
         if wanted and not wanted.startswith(f"{name}."):
             continue
         try:
+            workplace.enter(revision)
             script = _Script(name, path, revision)
             yield _Row(script, "imports", script.make_imports, fresh_process=True, rounds=2)
             # What one script imports must not be there for another.
@@ -41,8 +42,9 @@ def discover(
                 revision["suite"]["folders"] or revision["suite"]["tests"]
             )
             if is_alone or wanted:
-                script.enter(revision["cwd"])
+                workplace.enter(revision)
                 script.make_imports()
+                workplace.keep(revision, f"{name}.time_work")
             yield _Row(script, "work", script.run, fresh_process=not is_alone, rounds=4)
         except (Exception, SystemExit) as error:
             failed[name] = failures.from_exception(error, "exception")
@@ -51,23 +53,19 @@ def discover(
 class _Script:
     def __init__(self, name: str, path: str, revision: Message) -> None:
         self.name = name
-        self.workplace = Workplace(*revision["suite"]["workplace"])
+        self.revision = revision
         with tokenize.open(path) as file:
             self.source = file.read()
-        self._path = self._shown = path
+        self._path = path
         self._code = compile(self.source, path, "exec", dont_inherit=True)
         notes = os.path.join(revision["notes"], f"script-{name}.json")
         if not os.path.exists(notes):
             write_message(notes, forking.in_a_copy(functools.partial(self._try, revision)))
         self._imports = read_message(notes)
 
-    def enter(self, folder: str) -> None:
-        """What it writes beside `__file__` is to land in the workplace too."""
-        self._shown = self.workplace.enter(folder, self._path)
-
     def run(self) -> None:
         module = sys.modules["__main__"] = ModuleType("__main__")
-        module.__file__ = self._shown
+        module.__file__ = self._path
         self._pose()
         gc.enable()  # As in a plain process. timeit turns it off.
         atexit._clear()  # Only its own handlers are a part of its work.
@@ -91,7 +89,7 @@ class _Script:
                     importlib.import_module(name)
 
     def _pose(self) -> None:
-        sys.argv = [self._shown]
+        sys.argv = [self._path]
         sys.path[0] = os.path.dirname(self._path)
 
     def _try(self, revision: Message) -> Message:
@@ -101,7 +99,6 @@ class _Script:
             message = f"took longer than its timeout of {seconds:g} s"
             raise _TimedOut({"cause": "timeout", "message": message})
 
-        self.enter(revision["cwd"])
         self._pose()
         sys.meta_path.insert(0, watcher := _ImportWatcher())
         signal.signal(signal.SIGALRM, give_up)
@@ -112,7 +109,6 @@ class _Script:
             raise failures.Failed(timed_out.args[0]) from None
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
-            self.workplace.leave()
         made = [each for each in watcher.modules if each[0] in sys.modules]
         return {"modules": made, "settings": watcher.settings}
 
@@ -155,14 +151,14 @@ class _Row(Benchmark):
     once = counts_apart = True
 
     def __init__(self, script: _Script, part: str, call: Callable[[], None], **more: Any) -> None:
-        self._folder = ""
+        name = f"{script.name}.time_{part}"
         super().__init__(
             timed(
-                f"{script.name}.time_{part}",
+                name,
                 call,
                 script.source,
                 version=hashlib.sha256(script.source.encode()).hexdigest(),
-                setup=lambda: script.enter(self._folder),
+                setup=lambda: workplace.enter(script.revision, name),
                 number=1,
                 repeat=1,
                 min_run_count=1,
@@ -174,7 +170,3 @@ class _Row(Benchmark):
     @property
     def is_timed_singly(self) -> bool:
         return False
-
-    def host(self, task: Message, work: Callable[[Benchmark, Message], None]) -> None:
-        self._folder = task["folder"]
-        work(self, task)

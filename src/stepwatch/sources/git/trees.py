@@ -16,11 +16,11 @@ from stepwatch.sources.infrastructure_errors import blame_the_machine
 
 # Python trusts bytecode whose source has the size and date that it recorded. Any date will do.
 _SOURCE_DATE = 1_000_000_000
-_SUBMODULE = b"160000"
+LINK, SUBMODULE = b"120000", b"160000"
 _CURE = "If it is a partial clone, check its remote and the network. Or else clone it anew."
 
 
-class _File(NamedTuple):
+class TrackedFile(NamedTuple):
     path: str
     mode: bytes
     blob: bytes
@@ -34,24 +34,24 @@ class Exporter:
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
-        self._previous: tuple[Path, set[_File]] | None = None
+        self._previous: tuple[Path, set[TrackedFile]] | None = None
 
     def names(self, commit: str, folder: str) -> list[str]:
         """The files under `folder`, relative to it."""
-        files = self._list(commit, [folder])
-        return [os.path.relpath(file.path, folder) for file in files if file.mode != _SUBMODULE]
+        files = self.files(commit, [folder])
+        return [os.path.relpath(file.path, folder) for file in files if file.mode != SUBMODULE]
 
     def read(self, commit: str, folder: str, names: Sequence[str]) -> dict[str, bytes]:
         """Those of the named files that the commit has."""
         paths = {os.path.normpath(f"{folder}/{name}"): name for name in names}
-        files = [x for x in self._list(commit, [*paths]) if x.path in paths] if paths else []
-        return {paths[file.path]: content for file, content in self._contents(commit, files)}
+        files = [x for x in self.files(commit, [*paths]) if x.path in paths] if paths else []
+        return {paths[file.path]: content for file, content in self.contents(commit, files)}
 
     def export(self, commit: str, paths: Sequence[str], folder: Path) -> None:
-        listed = self._list(commit, paths)
-        files = [file for file in listed if file.mode != _SUBMODULE]
-        _write(self._contents(commit, files), folder)
-        if submodules := [file.path for file in listed if file.mode == _SUBMODULE]:
+        listed = self.files(commit, paths)
+        files = [file for file in listed if file.mode != SUBMODULE]
+        _write(self.contents(commit, files), folder)
+        if submodules := [file.path for file in listed if file.mode == SUBMODULE]:
             with tempfile.TemporaryDirectory(dir=folder) as temporary:
                 check_out(self._repository, commit, Path(temporary), submodules)
                 for path in submodules:
@@ -61,7 +61,7 @@ class Exporter:
             _carry_bytecode(self._previous[1].intersection(files), self._previous[0], folder)
         self._previous = folder, set(files)
 
-    def _list(self, commit: str, paths: Sequence[str]) -> list[_File]:
+    def files(self, commit: str, paths: Sequence[str]) -> list[TrackedFile]:
         repository, files = home_of(self._repository, commit), []
         try:
             listing = git(repository.path, "ls-tree", "-r", "-z", commit, "--", *paths)
@@ -72,10 +72,12 @@ class Exporter:
             mode, _, blob = details.split()
             if not {b"", b".."}.isdisjoint(name.split(b"/")):
                 raise BuildError(f"the commit holds a path that leaves its folder: {name!r}")
-            files.append(_File(os.fsdecode(name), mode, blob))
+            files.append(TrackedFile(os.fsdecode(name), mode, blob))
         return files
 
-    def _contents(self, commit: str, files: Sequence[_File]) -> Iterator[tuple[_File, bytes]]:
+    def contents(
+        self, commit: str, files: Sequence[TrackedFile]
+    ) -> Iterator[tuple[TrackedFile, bytes]]:
         if not files:
             return
         repository = home_of(self._repository, commit)
@@ -93,28 +95,32 @@ class Exporter:
                 raise CannotMeasureError(f"The clone lacks the contents of {file.path}. {_CURE}")
 
 
-def _write(files: Iterable[tuple[_File, bytes]], folder: Path) -> None:
+def _write(files: Iterable[tuple[TrackedFile, bytes]], folder: Path) -> None:
     links, made = {}, set()
     for file, content in files:
         target = folder / file.path
         if target.parent not in made:
             target.parent.mkdir(parents=True, exist_ok=True)
             made.add(target.parent)
-        if file.mode == b"120000":
+        if file.mode == LINK:
             links[target] = os.fsdecode(content)
-            continue
-        target.write_bytes(content)
-        os.utime(target, (_SOURCE_DATE, _SOURCE_DATE))
-        if file.mode == b"100755":
-            target.chmod(0o755)
+        else:
+            write_file(file, content, target)
     # Last, so that nothing is written through a link.
     for link, destination in links.items():
         link.symlink_to(destination)
 
 
-def _carry_bytecode(unchanged: set[_File], old: Path, new: Path) -> None:
+def write_file(file: TrackedFile, content: bytes, target: Path) -> None:
+    target.write_bytes(content)
+    os.utime(target, (_SOURCE_DATE, _SOURCE_DATE))
+    if file.mode == b"100755":
+        target.chmod(0o755)
+
+
+def _carry_bytecode(unchanged: set[TrackedFile], old: Path, new: Path) -> None:
     # A link is the same blob even when what it points to has changed.
-    sources = {file.path for file in unchanged if file.mode != b"120000"}
+    sources = {file.path for file in unchanged if file.mode != LINK}
     for parent in {os.path.dirname(path) for path in sources if path.endswith(".py")}:
         with suppress(OSError):  # It only saves time.
             for name in os.listdir(old / parent / "__pycache__"):
