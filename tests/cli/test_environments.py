@@ -128,7 +128,7 @@ def test_what_a_killed_command_left_in_the_temporary_folder_goes_with_the_next(t
     toy.variables["TMPDIR"] = str(temporary := Path(toy.root, "temporary"))
     toy.suite("import time\ntime.sleep(600)")
     killed = toy.start("run", "--python", sys.executable)
-    wait_until(lambda: list(temporary.glob("stepwatch-*/*/output.txt")))
+    wait_until(lambda: list(temporary.glob("stepwatch-*/*/work/output.txt")))
     killed.kill()
     killed.communicate()
     toy.error("run", "nonesuch", "--python", sys.executable, status=2)

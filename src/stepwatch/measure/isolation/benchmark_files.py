@@ -30,7 +30,7 @@ class BenchmarkFiles:
         self._tests = [Path(each.partition("::")[0]) for each in suite.tests]
 
     @cached_property
-    def own(self) -> list[str]:
+    def own(self) -> set[str]:
         """The files and folders that every revision takes from the work tree, or lacks with it."""
         paths = [*self._suite.scripts.values()]
         for test in self._tests:
@@ -38,7 +38,7 @@ class BenchmarkFiles:
             above = (each for each in (test, *test.parents) if each.is_relative_to(self.top))
             paths += (folder / name for folder in above for name in _PYTEST_FILES)
         paths += (each for each in self._suite.other_files if each.name == "conftest.py")
-        return [*dict.fromkeys(map(str, paths))]
+        return set(map(str, paths))
 
     @cached_property
     def folders(self) -> list[str]:

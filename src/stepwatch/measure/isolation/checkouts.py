@@ -200,7 +200,8 @@ class Checkouts:
     @cached_property
     def _clone(self) -> Path | None:
         """The user's work tree of the project: the one that they are in, or the one they named."""
-        assert self._repository
+        if not self._repository:
+            return None
         if ((top := self._benchmark.top) / ".git").exists():
             here = Repository(top)
             heads = (

@@ -44,8 +44,8 @@ class Inputs:
         self._can_lend = can_lend
         listing = os.fsdecode(git(clone, "ls-files", "-z")).split("\0")[:-1] if clone else []
         self._tracked = {os.path.join(clone or "", each) for each in listing}
-        self._packages = [x[:-12] for x in self._tracked if x.endswith("/__init__.py")]
-        self._packages = [each for each in self._packages if each != str(clone)]
+        self._packages = {os.path.dirname(x) for x in self._tracked if x.endswith("/__init__.py")}
+        self._packages.discard(str(clone))
         self._tracked_folders = _parents_of(self._tracked)
         self._always_listed = self._tracked_folders | _parents_of(benchmark.own)
         self._always_listed |= {*benchmark.folders, *_parents_of(benchmark.folders)}
@@ -59,7 +59,7 @@ class Inputs:
         """Goes up whenever something that was lent becomes writable."""
         for folder in benchmark.folders:
             self._show_around(folder)
-        for path in benchmark.own:
+        for path in sorted(benchmark.own):
             self._show_root(path)
         self._settle()
 

@@ -1,9 +1,8 @@
 """A description of a tree of files: what lies at each path, and where its content comes from."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from stepwatch.sources.git.trees import Exporter, TrackedFile
 
@@ -75,7 +74,7 @@ class Layout:
             else:
                 merged.add(path, entry)
         for path, entry in other._entries():
-            if not lent.isdisjoint((path, *map(str, PurePath(path).parents))):
+            if is_within(path, lent):
                 merged.add(path, entry)
         return merged
 
@@ -84,6 +83,8 @@ class Layout:
             yield from ((os.path.join(folder, name), each) for name, each in entries.items())
 
 
-def is_within(path: str, folders: Iterable[str]) -> bool:
-    """Whether a path is one of these, or lies in one."""
-    return f"{path}/".startswith(tuple(os.path.join(each, "") for each in folders))
+def is_within(path: str, folders: Container[str]) -> bool:
+    """Whether an absolute path is one of these, or lies in one."""
+    while path and path not in folders:
+        path = path.rpartition(os.sep)[0]
+    return bool(path) or os.sep in folders
