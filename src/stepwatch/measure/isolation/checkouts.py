@@ -41,7 +41,6 @@ class PrivateCheckout:
         self._edition = -1
         self._states: dict[str, Layout] = {}
         """The fresh checkout under "", and what imports have made of it under other names."""
-        self._resetting = threading.Lock()
         self._problem: Exception | None = None
         self.root = folder / "files"
         """A path of the user's, put after this one, is its private twin."""
@@ -72,7 +71,7 @@ class PrivateCheckout:
 
     def count_writes(self) -> int:
         """A number that goes up if anything was written since the last call."""
-        with self._resetting:
+        with self._inputs.lock:
             differ = any(each is not self._states[""] for each in self._states.values())
             self._writes += self._tree.reset() or differ
             return self._writes
@@ -84,7 +83,7 @@ class PrivateCheckout:
         """
         if self._problem:
             raise self._problem
-        with self._resetting:
+        with self._inputs.lock:
             self._inputs.allow_writing(f"{failure['message']}\n{failure.get('output', '')}")
             return self._edition != self._inputs.edition
 
@@ -97,7 +96,7 @@ class PrivateCheckout:
         with open(self._channel, "rb") as requests:
             for name, action, state in map(json.loads, iter(requests.readline, b"\n")):
                 try:
-                    with self._resetting:
+                    with self._inputs.lock:
                         (self._keep if action == "keep" else self._reset)(state)
                 except Exception as error:
                     self._problem = error

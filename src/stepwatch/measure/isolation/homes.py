@@ -9,7 +9,6 @@ import re
 import shutil
 import tempfile
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -116,8 +115,11 @@ class Homes:
         for private in {each.parts[0] for each in inside}:
             if private != "Library" or (self._home / private).is_dir():
                 self._mirror(home, os.path.join(name, private), project)
-        with suppress(OSError):  # A container's user may have no home folder.
-            for theirs in self._original(name).iterdir():
+        # Some programs go by the XDG variables, and some by the usual place.
+        for folder in filter(
+            os.path.isdir, dict.fromkeys((self._original(name), self._home / name))
+        ):
+            for theirs in folder.iterdir() if os.access(folder, os.R_OK) else ():
                 ours = home / name / theirs.name
                 is_own = _plain(theirs.name) in project and (name or theirs.name[0] == ".")
                 if os.path.lexists(ours) or (is_own and name.startswith(".local/")):

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -55,6 +56,8 @@ class Inputs:
         self._roots: list[str] = []
         self._listed: set[str] = set()
         self.entries: dict[str, Entry] = {}
+        self.lock = threading.Lock()
+        """The checkouts that share these inputs hold it while they use them."""
         self.edition = 0
         """Goes up whenever something that was lent becomes writable."""
         for folder in benchmark.folders:
@@ -192,7 +195,7 @@ class Inputs:
         place = os.path.normpath(os.path.join(os.path.dirname(path), target))
         if is_within(place, self._benchmark.folders[:1]):
             return Link(target)
-        self._show_root(real := os.path.realpath(place))
+        self._show_neighbour(real := os.path.realpath(place))
         return Link(real)
 
     def _is_input(self, path: str, may_be_folder: bool = True) -> bool:
