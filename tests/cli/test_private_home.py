@@ -16,7 +16,15 @@ def cached(folder):
     return int(path.read_text())
 """
 CACHES = [
-    *("~/.cache", "~/.triton", "~/.made", "$TMPDIR", "$XDG_CACHE_HOME", "$XDG_DATA_HOME"),
+    *(
+        "~/.cache",
+        "~/.triton",
+        "~/.made",
+        "~/.toy/cache",
+        "$TMPDIR",
+        "$XDG_CACHE_HOME",
+        "$XDG_DATA_HOME",
+    ),
     *("$XDG_STATE_HOME", "$TORCHINDUCTOR_CACHE_DIR", "$TRITON_CACHE_DIR", "$NUMBA_CACHE_DIR"),
     "$HF_DATASETS_CACHE",
 ]
@@ -38,7 +46,7 @@ def files_in(folder):
 
 @pytest.mark.parametrize("launch", ["forkserver", "spawn"])
 def test_no_revision_sees_the_caches_of_another_or_of_the_user(toy, home, launch):
-    stale = (".cache", ".triton", ".local/share", ".local/state", "numba")
+    stale = (".cache", ".triton", ".local/share", ".local/state", ".toy/cache", "numba")
     write_files(home, {f"{folder}/toy/table": "7" for folder in stale})
     write_files(toy.root, {"extra/heavy.py": "import tempfile\nFOLDER = tempfile.gettempdir()"})
     toy.variables["ASV_PYTHONPATH"] = str(toy.root / "extra")

@@ -10,7 +10,6 @@ import shutil
 import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from stepwatch.config.project import Project
@@ -38,7 +37,7 @@ _CACHE_VARIABLES_IF_SET = (
     *("TRITON_HOME", "CUDA_CACHE_PATH", "CUPY_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH"),
     *("JAX_COMPILATION_CACHE_DIR", "VLLM_CACHE_ROOT"),
 )
-_MOST_SETTINGS, _LARGEST_SETTING = 200, 1 << 20
+_MOST_SETTINGS, _LARGEST_SETTING = 50, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -109,36 +108,39 @@ class Homes:
         (home / name).mkdir(parents=True, exist_ok=True)
         if name in _CACHES:
             return
-        inside = (
-            Path(x).relative_to(name) for x in (*_CACHES, *_XDG.values()) if _lies_in(x, name)
-        )
-        for private in {each.parts[0] for each in inside}:
-            if private != "Library" or (self._home / private).is_dir():
-                self._mirror(home, os.path.join(name, private), project)
+        inside = (Path(x) for x in (*_CACHES, *_XDG.values()) if Path(name) in Path(x).parents)
+        for private in {each.relative_to(name).parts[0] for each in inside}:
+            self._mirror(home, os.path.join(name, private), project)
         # Some programs go by the XDG variables, and some by the usual place.
-        for folder in filter(
-            os.path.isdir, dict.fromkeys((self._original(name), self._home / name))
-        ):
-            for theirs in folder.iterdir() if os.access(folder, os.R_OK) else ():
-                ours = home / name / theirs.name
-                is_own = _plain(theirs.name) in project and (name or theirs.name[0] == ".")
-                if os.path.lexists(ours) or (is_own and name.startswith(".local/")):
-                    continue
-                if is_own and _is_small(theirs):
-                    (shutil.copytree if theirs.is_dir() else shutil.copy2)(theirs, ours)
-                else:
-                    ours.symlink_to(theirs)
+        for theirs in (*_entries(self._original(name)), *_entries(self._home / name)):
+            if os.path.lexists(ours := home / name / theirs.name):
+                continue
+            if _plain(theirs.name) not in project or not (name or theirs.name.startswith(".")):
+                ours.symlink_to(theirs)
+            elif not name.startswith(".local/"):
+                _copy_settings(theirs, ours)
 
 
-def _lies_in(path: str, folder: str) -> bool:
-    return path != folder and Path(path).is_relative_to(folder)
+def _entries(folder: Path) -> list[Path]:
+    """A container's user may have no home folder, or one that they cannot read."""
+    return [*folder.iterdir()] if os.path.isdir(folder) and os.access(folder, os.R_OK) else []
+
+
+def _copy_settings(theirs: Path, ours: Path) -> None:
+    """Copy a folder of the project's without its caches. What is large in it is linked."""
+    if "cache" in theirs.name.lower():
+        return
+    is_loop = theirs.is_symlink() and theirs.resolve() in theirs.parents
+    if theirs.is_dir() and not is_loop and len(inside := _entries(theirs)) <= _MOST_SETTINGS:
+        ours.mkdir()
+        for each in inside:
+            _copy_settings(each, ours / each.name)
+    elif theirs.is_file() and theirs.stat().st_size < _LARGEST_SETTING:
+        shutil.copy2(theirs, ours)
+    else:
+        ours.symlink_to(theirs)
 
 
 def _plain(name: str) -> str:
     """The name of the program that a folder such as `.my-lib` or `my_lib.toml` belongs to."""
     return re.sub(r"[-_]|(rc|[-_]?cache)?(\..*)?$", "", name.lstrip(".").lower())
-
-
-def _is_small(path: Path) -> bool:
-    found = [path, *islice(path.rglob("*"), _MOST_SETTINGS)]
-    return len(found) <= _MOST_SETTINGS and all(x.lstat().st_size < _LARGEST_SETTING for x in found)
