@@ -5,13 +5,8 @@ from packaging.utils import canonicalize_name
 from stepwatch.config.packaging_files import read_metadata
 from stepwatch.config.project import Project
 from stepwatch.config.suite import SuiteSources
+from stepwatch.sources.pytest_plugins import pytest_requirements
 
-_PLUGINS = {
-    "pytest-asyncio": r"mark\.asyncio|pytest_asyncio",
-    "pytest-benchmark": r"(import|from) pytest_benchmark",
-    "pytest-codspeed": r"(import|from) pytest_codspeed",
-    "pytest-mock": r"\bmocker\b",
-}
 _IMPORTED_AS = {"pillow": "PIL", "pyyaml": "yaml", "scikit-learn": "sklearn"}
 
 
@@ -32,6 +27,6 @@ def suite_requirements(project: Project) -> dict[str, str]:
         if canonicalize_name(_IMPORTED_AS.get(x, x)) in imported
     }
     if suite.tests:
-        lines |= {name: name for name, sign in _PLUGINS.items() if suite.mentions(sign)}
-        lines["pytest"] = "pytest>=8"
+        own_name = metadata.name or ""
+        lines |= pytest_requirements(suite, project.work_tree, metadata.optional, own_name)
     return lines
