@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -28,15 +29,19 @@ _CHECKING_SECONDS = 0.05
 
 
 def link_probe(parent: Path, python: Interpreter) -> Path:
-    """A folder that gives an environment the probe, and asv_runner unless it has its own."""
-    has_runner = "asv-runner" in python.lock.packages
-    folder = parent / ("probe" if has_runner else "probe-and-runner")
+    """A folder that gives an environment the probe, and the packages that it lacks for it."""
+    has = python.lock.packages.keys()
+    lent = [
+        x for x in asv_api.runner_packages() if x.name != "asv_runner" or "asv-runner" not in has
+    ]
+    if "pytest" in has and not has & {"pytest-benchmark", "pytest-codspeed"}:
+        lent.append(Path(str(distribution("pytest-benchmark").locate_file("pytest_benchmark"))))
+    folder = parent / "-".join(["probe", *(package.name for package in lent)])
     if not folder.exists():
         folder.mkdir()
         (folder / PROBE).symlink_to(Path(__file__).parent.parent / "probe")
-        for package in asv_api.runner_packages():
-            if not (has_runner and package.name == "asv_runner"):
-                (folder / package.name).symlink_to(package)
+        for package in lent:
+            (folder / package.name).symlink_to(package)
     return folder
 
 
