@@ -8,6 +8,7 @@ from stepwatch.job_results.compare import CompareResult
 from stepwatch.report import compare_wording as words
 from stepwatch.report.explanation import explanation_lines
 from stepwatch.report.formats.terminal import columns, line
+from stepwatch.report.skips import skip_sentences
 
 _STYLES = {"slower": "red", "faster": "green", "inconclusive": "yellow", "same": ""}
 
@@ -29,4 +30,5 @@ def compare_summary(result: CompareResult) -> Iterator[Text]:
             yield from explanation_lines(explanation, result.after.label, "      ")
     if rest:
         yield line(f"  and {', '.join(rest)}. --json has every row.", "dim")
+    yield from map(line, skip_sentences((x.row.label, x.skipped or "") for x in result.skipped))
     yield from map(line, words.remarks(result))

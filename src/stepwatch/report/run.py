@@ -11,6 +11,7 @@ from stepwatch.job_results.rehearsal import Rehearsal
 from stepwatch.model.records import Failure, Revision, Row
 from stepwatch.report import wording
 from stepwatch.report.formats.terminal import columns, line
+from stepwatch.report.skips import skip_sentences
 from stepwatch.store.history import Setting
 from stepwatch.store.recorder import Failed, Recorder
 from stepwatch.store.store import Store
@@ -24,6 +25,7 @@ def run_summary(recorder: Recorder) -> Iterator[Text]:
     tally = recorder.tally
     yield from _values(recorder, list(tally.measured.values())[-_REVISIONS_SHOWN:])
     yield from failures_summary(tally.failures)
+    yield from map(line, skip_sentences(tally.skipped.items()))
     parts = []
     if tally.measured:
         revisions = wording.counted(len(tally.measured), "revision")
@@ -32,8 +34,6 @@ def run_summary(recorder: Recorder) -> Iterator[Text]:
         parts.append(f"Anchored to {', '.join(each.label for each in tally.anchors.values())}.")
     if done := tally.already_measured.keys() - tally.measured.keys():
         parts.append(f"Already measured: {wording.counted(len(done), 'revision')}.")
-    if tally.skipped:
-        parts.append(skips_in_words(tally.skipped))
     yield line(" ".join(parts) or "Nothing to measure.", "bold")
 
 
