@@ -1,6 +1,9 @@
 """Tests written for pytest-benchmark or pytest-codspeed, with the pytest that runs these."""
 
+import hashlib
 import json
+import os
+import subprocess
 import sys
 
 from support.toy import sleeping, write_files
@@ -114,3 +117,156 @@ def test_init_notices_them(bare):
     said = bare.stepwatch("init", "--no-workflows").stdout
     assert "tests/speed" in said
     assert "test_marked" in bare.stepwatch("run", "-b", "marked", "-a", "rounds=1", *PYTHON).stdout
+
+
+MEANINGS = """
+import gc, pytest
+
+now = 0.0
+
+def clock():
+    return now
+
+@pytest.mark.benchmark(timer=clock, group="own")
+@pytest.mark.parametrize("cost", [3])
+def test_own_timer(benchmark, cost):
+    def work():
+        global now
+        now += cost
+    benchmark.pedantic(work, rounds=4, iterations=2)
+    benchmark.extra_info["cost"] = cost
+    stats = benchmark.stats
+    assert (benchmark.param, benchmark.params, benchmark.group) == ("3", {"cost": 3}, "own")
+    assert (stats["q1"], stats["q3"], stats["iqr"], stats.stats.mean) == (3, 3, 0, 3)
+    assert (stats.iterations, stats["rounds"], stats.extra_info) == (2, 4, {"cost": 3})
+    assert not benchmark.has_error
+
+def collector_in_timed_calls(benchmark):
+    seen = []
+    benchmark.pedantic(lambda: seen.append(gc.isenabled()), rounds=3)
+    return set(seen)
+
+def test_collects(benchmark):
+    assert collector_in_timed_calls(benchmark) == {True}
+
+@pytest.mark.benchmark(disable_gc=True)
+def test_does_not_collect(benchmark):
+    assert collector_in_timed_calls(benchmark) == {False}
+
+def test_as_codspeed(codspeed_benchmark):
+    assert collector_in_timed_calls(codspeed_benchmark) == {False}
+"""
+
+
+def test_the_fixture_means_what_it_means_under_plain_pytest(bare):
+    project(bare, MEANINGS)
+    plain = [sys.executable, "-m", "pytest", "-k", "not codspeed", "--benchmark-enable", "tests"]
+    plain += ["-c", os.devnull, "-p", "no:cacheprovider"]
+    assert "3 passed" in subprocess.check_output(plain, cwd=bare.repo, text=True)
+    bare.stepwatch("run", "--pytest", "tests", "-a", "rounds=1", *PYTHON)
+    assert bare.rounds("test_own_timer")[0]["samples"] == [3, 3, 3, 3]
+    assert all(each["samples"] for each in bare.logged("round"))
+
+
+def test_a_series_breaks_when_the_collector_is_timed_otherwise(bare):
+    test = "def test_it(benchmark):\n    benchmark(int)\n"
+    bare.commit(sleeping(0) | {"tests/test_x.py": test})
+    bare.stepwatch("run", "--pytest", "tests", "-a", "rounds=1", *PYTHON)
+    write_files(bare.repo, {"pytest.ini": "[pytest]\naddopts = --benchmark-disable-gc"})
+    bare.stepwatch("run", "--pytest", "tests", "-a", "rounds=1", "--again", *PYTHON)
+    collecting, paused = (each["row"][1] for each in bare.rounds("test_it"))
+    # Format 1 stored the hash of the source alone, for values with the collector off.
+    assert collecting != paused == hashlib.sha256(test.encode()).hexdigest()
+
+
+def benchmark_file(name, before=""):
+    return f"import pytest\n{before}\ndef {name}(benchmark):\n    benchmark.pedantic(int)\n"
+
+
+EVERYDAY = """
+[pytest]
+testpaths = elsewhere
+norecursedirs = heavy
+addopts = -m 'not slow' -k 'not by_name' --deselect tests/test_a.py::test_by_id -x -n 2
+    --ignore tests/ignored --benchmark-skip -p no:benchmark --benchmark-autosave --cov toy
+"""
+CHOOSING = """
+import pytest
+collect_ignore = ["test_unwanted.py"]
+@pytest.fixture
+def own_benchmark(benchmark):
+    return benchmark.pedantic
+def pytest_collection_modifyitems(config, items):
+    assert config.getoption("--benchmark-only") and config.getoption("--codspeed")
+    items[:] = [each for each in items if each.name != "test_dropped"]
+"""
+LATE = "def test_late(request):\n    request.getfixturevalue('benchmark').pedantic(int)\n"
+HEIRS = """
+class Base:
+    def test_it(self, own_benchmark):
+        own_benchmark(int)
+class TestHeir(Base):
+    pass
+"""
+CATCHES = "def test_raises(benchmark):\n    with pytest.raises(ValueError):\n        benchmark(int, 'x')\n"  # noqa: E501
+
+
+def test_every_benchmark_is_measured_or_listed_with_the_reason(bare):
+    names = ("test_by_name", "test_by_id", "test_dropped", "bench_misnamed")
+    files = {
+        "conftest.py": CHOOSING,
+        "test_a.py": "".join(map(benchmark_file, names)) + LATE + CATCHES,
+        "test_b.py": benchmark_file("test_slow", "@pytest.mark.slow"),
+        "test_guard.py": benchmark_file("test_it", "pytest.importorskip('moon', reason='no moon')"),
+        "test_heirs.py": HEIRS,
+        "test_no_heirs.py": "import pytest\npytest.skip('never', allow_module_level=True)" + HEIRS,
+        "test_unwanted.py": benchmark_file("test_it"),
+        "bench_c.py": benchmark_file("test_it"),
+        "heavy/test_d.py": benchmark_file("test_it"),
+        "ignored/test_e.py": benchmark_file("test_it"),
+        "heavy/test_no_benchmark.py": "import lacking",
+    }
+    files = {f"tests/{name}": text for name, text in files.items()}
+    bare.commit(sleeping(0) | files | {"pytest.ini": EVERYDAY})
+    before = bare.files()
+    report = bare.json("run", "--pytest", "tests", "-a", "rounds=1", *PYTHON)
+    measured = {each["row"][0] for each in bare.logged("round") if each.get("samples")}
+    assert {name.removeprefix("tests.") for name in measured} == {
+        *("test_a.test_by_name", "test_a.test_by_id", "test_a.test_late", "test_b.test_slow"),
+        *("bench_c.test_it", "heavy.test_d.test_it", "ignored.test_e.test_it"),
+        "test_heirs.TestHeir.test_it",
+    }
+    assert {name.removeprefix("tests."): why for name, why in report["skipped"].items()} == {
+        "test_a.bench_misnamed": "pytest does not collect it, so check its name and any "
+        "condition around it",
+        "test_a.test_dropped": "a conftest.py or a plugin deselects it",
+        "test_a.test_raises": "the test catches an exception of the call that it wants timed",
+        "test_guard.test_it": "no moon",
+        "test_no_heirs.Base.test_it": "never",
+        "test_unwanted.test_it": "a conftest.py or a plugin ignores its file",
+    }
+    assert bare.files() == before
+
+
+def test_compare_names_what_was_skipped(bare):
+    guarded = benchmark_file("test_it", "pytest.skip('no moon', allow_module_level=True)")
+    project(bare, "import toy\ndef test_work(benchmark):\n    benchmark.pedantic(toy.work)")
+    write_files(bare.repo, {"tests/test_guard.py": guarded, "toy/__init__.py": "work = None"})
+    said = bare.stepwatch("compare", "main", "--pytest", "tests", *PYTHON, status=1).stdout
+    assert "Skipped tests.test_guard.test_it: no moon." in said
+
+
+def test_a_plugin_that_does_not_load_fails_only_the_tests_that_use_it(bare):
+    plugin = {
+        "odd.py": "raise TypeError('too old')",
+        "odd-1.dist-info/METADATA": "Name: pytest-odd",
+        "odd-1.dist-info/entry_points.txt": "[pytest11]\nodd = odd",
+    }
+    write_files(bare.root / "plugins", plugin)
+    bare.variables["ASV_PYTHONPATH"] = str(bare.root / "plugins")
+    project(bare, benchmark_file("test_it") + "def test_odd(benchmark, odd):\n    pass")
+    bare.stepwatch("run", "--pytest", "tests", "-a", "rounds=1", *PYTHON, status=3)
+    assert bare.rounds("test_it")[0]["samples"]
+    message = bare.rounds("test_odd")[0]["failure"]["message"]
+    assert message.startswith("pytest finds no fixture 'odd'.")
+    assert message.endswith("pytest-odd cannot be loaded: too old.")

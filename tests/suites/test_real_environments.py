@@ -1,7 +1,11 @@
 """Environments from the real package index and from conda-forge."""
 
+import subprocess
+import sys
+
 import pytest
 from support.toy import write_files
+from uv import find_uv_bin
 
 ONCE = ("-a", "rounds=1")
 SETUP = "from setuptools import setup\nsetup(name='toy-lib', version='1', package_dir={'': 'src'}, packages=['toy'], install_requires=['six'])"  # noqa: E501
@@ -95,4 +99,55 @@ def test_pytest_and_the_optional_packages_that_tests_import_are_installed(bare):
     bare.stepwatch("run", "--pytest", "tests", *ONCE)
     (lock,) = bare.logged("lock")
     assert "idna" not in lock["packages"]
+    assert bare.rounds("test_it")[0]["samples"]
+
+
+CODSPEED_PROJECT = """
+[project]
+name = "toy"
+version = "1"
+[dependency-groups]
+test = ["pytest-codspeed", "pytest-asyncio"]
+[tool.pytest.ini_options]
+asyncio_mode = "auto"
+addopts = "--codspeed"
+"""
+CODSPEED_TESTS = """
+import gc, pytest, toy
+
+async def test_in_a_loop(benchmark, mocker):
+    assert type(benchmark).__module__ == "pytest_codspeed.plugin"
+    seen = []
+    benchmark.pedantic(lambda x: x.append(gc.isenabled()), (seen,), setup=list.clear, rounds=2)
+    assert seen == [False]
+
+@pytest.mark.benchmark(max_rounds=2)
+async def test_whole():
+    pass
+
+async def test_cannot_be_timed(benchmark):
+    await benchmark(test_whole)
+"""
+
+
+def test_a_suite_gets_the_plugins_that_it_is_written_for(bare):
+    bare.commit({"toy.py": "", "pyproject.toml": CODSPEED_PROJECT, "test_a.py": CODSPEED_TESTS})
+    before = bare.files()
+    bare.stepwatch("run", "--pytest", "test_a.py", *ONCE)
+    (lock,) = bare.logged("lock")
+    assert "pytest-benchmark" not in lock["packages"]
+    assert all(bare.rounds(name)[0]["samples"] for name in ("test_in_a_loop", "test_whole"))
+    assert "async target" in bare.rounds("test_cannot_be_timed")[0]["skipped"]
+    assert bare.files() == before
+
+
+def test_pytest_benchmark_is_lent_to_a_python_that_has_only_pytest(bare):
+    python = bare.root / "venv/bin/python"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", python.parents[1]], check=True)
+    install = [find_uv_bin(), "pip", "install", "-q", "--python", python, "pytest"]
+    subprocess.run(install, check=True, env=bare.variables)
+    test = "import pytest, toy\npytest.importorskip('pytest_benchmark')\n"
+    test += "def test_it(benchmark):\n    benchmark(int)\n    assert benchmark.stats['iqr'] >= 0"
+    bare.commit({"toy.py": "", "test_a.py": test})
+    bare.stepwatch("run", "--pytest", "test_a.py", "--python", python, *ONCE)
     assert bare.rounds("test_it")[0]["samples"]

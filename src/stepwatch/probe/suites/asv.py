@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import importlib.machinery as machinery
 import os
@@ -48,6 +49,8 @@ class Benchmark:
     counts_apart = False
     """Whether the counted call must leave no trace in the process."""
     works_in_children = False
+    collects = False
+    """Whether it is timed with the garbage collector on."""
 
     def __init__(self, asv: Any) -> None:
         self._asv = asv
@@ -127,6 +130,16 @@ class Benchmark:
             yield
         finally:
             self.tear_down()
+
+    def keep_collecting(self) -> None:
+        """Time with the garbage collector on. `timeit` turns it off just before the setup."""
+        self.collects, set_up = True, self._asv.redo_setup
+
+        def set_up_collecting() -> None:
+            gc.enable()
+            set_up()
+
+        self._asv.redo_setup = set_up_collecting
 
     def time_in_slices(self, stopwatch: Stopwatch) -> None:
         asv = self._asv

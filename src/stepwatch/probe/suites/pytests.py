@@ -8,29 +8,82 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import inspect
-from typing import Any, Callable, Iterator
+import os
+from pathlib import Path
+from typing import Any, Callable, Iterator, Mapping
 
 import pytest
 
 from ..channel import Message
 from ..failures import Failed
 from .asv import Benchmark, Skip, timed
-from .benchmark_fixture import BenchmarkFixture
-from .pytest_plugin import Session, dotted
+from .pytest_plugin import OneTest, Session, Stragglers, dotted, is_benchmark
+from .timing_loops import Clock, TimingLoop
 from .workplace import Workplace
+from .written_tests import written_in
 
 _ENOUGH = "the job is done"
+_NOT_A_TEST = "pytest does not collect it, so check its name and any condition around it"
+_IGNORED = "a conftest.py or a plugin ignores its file"
+_NOT_THE_USERS = ("-packages/", "/stepwatch_probe/", "/pytest_benchmark/plugin.py")
 
 
 def discover(revision: Message, failed: dict[str, Message]) -> Iterator[Benchmark]:
+    """A benchmark for every one that is written. Those that pytest will not run are skipped."""
     Workplace(*revision["suite"]["workplace"]).enter(revision["cwd"])
-    session = Session(revision["suite"]["tests"])
-    session.run(revision["cwd"], "--collect-only")
+    paths, folder = revision["suite"]["tests"], revision["cwd"]
+    session = Session(paths, folder)
+    session.run("--collect-only")
+    lacking = _uncollected(session, paths)
+    unseen = {file for name, file in lacking.items() if not _above(name, session.skips)}
+    if unseen := unseen - session.files:
+        second = Stragglers(paths, folder, unseen)
+        second.run("--collect-only", f"--rootdir={session.root}")
+        session.items += [each for each in second.items if each.path in unseen]
+        session.files |= second.files
+        session.skips.update(second.skips)
+        session.failures.update(second.failures)
+        lacking = _uncollected(session, paths)
     failed.update(session.failures)
+
     cases: dict[str, list[Any]] = {}
-    for item in session.items:
+    for item in filter(is_benchmark, session.items):
         cases.setdefault(dotted(item.nodeid), []).append(item)
-    return (_Test(name, items, revision, session.root) for name, items in cases.items())
+    found: list[Benchmark] = [_Test(*each, revision, session.root) for each in cases.items()]
+    for name, file in lacking.items():
+        reason = _NOT_A_TEST if file in session.files else _IGNORED
+        found.append(_LeftOut(name, _above(name, session.skips) or reason))
+    return iter(found)
+
+
+def _uncollected(session: Session, paths: list[str]) -> dict[str, Path]:
+    """The file of each written benchmark of which pytest made neither a test nor a failure."""
+    collected = {(item.path, dotted(item.nodeid.partition("::")[2])) for item in session.items}
+    inherited = {
+        (item.function.__module__.rpartition(".")[2], item.function.__qualname__)
+        for item in session.items
+        if getattr(item, "cls", None) and item.originalname not in vars(item.cls)
+    }
+    files = {
+        dotted(f"{os.path.relpath(file, session.root or os.curdir)}::{test}"): file
+        for file, test in written_in(paths, session.function_patterns)
+        if (file, test) not in collected and (file.stem, test) not in inherited
+    }
+    return {name: file for name, file in files.items() if not _above(name, session.failures)}
+
+
+def _above(name: str, by_module: Mapping[str, Any]) -> Any:
+    """The entry of a folder, module or class that holds this benchmark."""
+    return next((x for key, x in by_module.items() if not key or name.startswith(f"{key}.")), None)
+
+
+class _LeftOut(Benchmark):
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(timed(name, print, ""))
+        self._reason = reason
+
+    def host(self, task: Message, work: Callable[[Benchmark, Message], None]) -> None:
+        raise Skip(self._reason)
 
 
 class _Test(Benchmark):
@@ -39,8 +92,8 @@ class _Test(Benchmark):
         self._nodes = [(item.nodeid, str(item.path)) for item in items]
         cases = [item.callspec.id for item in items if hasattr(item, "callspec")]
         params = {"params": [cases], "param_names": ["case"]} if cases else {}
-        code = _source(items[0])
-        version = hashlib.sha256(code.encode()).hexdigest()
+        code, clocks = _source(items[0]), sorted({str(Clock.of(item)) for item in items})
+        version = hashlib.sha256("".join([code, *clocks]).encode()).hexdigest()
         super().__init__(timed(name, print, code, version=version, **params))
 
     def host(self, task: Message, work: Callable[[Benchmark, Message], None]) -> None:
@@ -50,14 +103,15 @@ class _Test(Benchmark):
                 pytest.skip(_ENOUGH)
 
         node, file = self._nodes[task["row_index"]]
-        fixture = BenchmarkFixture(self.name, job)
-        session = Session([file], node, fixture)
+        loop = TimingLoop(self.name, job)
+        session = OneTest(file, task["folder"], node, loop)
         self._workplace.enter(task["folder"])
-        session.run(task["folder"], f"--rootdir={self._root}")
+        session.run(f"--rootdir={self._root}")
         for failure in session.failures.values():
             raise Failed(failure)
-        if session.skipped != _ENOUGH and (session.skipped or not fixture.was_used):
-            raise Skip(session.skipped or "the test does not call `benchmark`")
+        reason = next(iter(session.skips.values()), loop.why_untimed)
+        if reason not in ("", _ENOUGH):
+            raise Skip(reason)
 
 
 def _source(item: Any) -> str:
@@ -67,6 +121,6 @@ def _source(item: Any) -> str:
     for function in (item.function, *(each.func for each in definitions)):
         with contextlib.suppress(OSError, TypeError):
             file = inspect.getsourcefile(inspect.unwrap(function)) or ""
-            if not any(part in file for part in ("-packages/", "/stepwatch_probe/")):
+            if not any(part in file for part in _NOT_THE_USERS):
                 sources.append(inspect.getsource(function))
     return "\n".join(sources)
