@@ -240,6 +240,7 @@ def _profile(benchmark: Benchmark, task: Message) -> _Done:
         with benchmark.prepared():
             return _observe_raw(benchmark, task), None
     task = {**task, "cold": task["cold"] or benchmark.once}
+    task["timed"] = task["timed"] and not benchmark.collects  # It turns the collector off.
     result = views.take(views.Subject(benchmark.call, benchmark.prepared, task), task)
     facts = {"first_is_measured": benchmark.measures_first_call}
     return {**result, **facts, "own_clock": benchmark.has_own_clock}, None
