@@ -34,6 +34,7 @@ def conftest(text):
         ({"pytest.ini": "[pytest]\nasyncio_mode=auto"}, ["pytest-asyncio"]),
         ({"pytest.ini": "\ufeff[pytest]\r\nasyncio_mode: auto\r\n"}, ["pytest-asyncio"]),
         ({"setup.cfg": "[tool:pytest]\naddopts = --asyncio-mode=auto"}, ["pytest-asyncio"]),
+        ({"pytest.ini": "[pytest]\nrequired_plugins = 'pytest-odd'"}, ["pytest-odd"]),
         ({"tox.ini": "[pytest]\nDJANGO_SETTINGS_MODULE = site"}, ["pytest-django"]),
         ({"pytest.toml": "[pytest]\nenv = ['A=1']"}, ["pytest-env"]),
         ({"pyproject.toml": "[tool.pytest]\nrequired_plugins = ['odd>=2', 'pytest-cov']"}, ["odd"]),

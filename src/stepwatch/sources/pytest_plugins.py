@@ -77,7 +77,8 @@ def pytest_requirements(
     """Requirement lines by name. `optional` are those of the project's extras and groups."""
     paths = [Path(each.partition("::")[0]) for each in suite.tests]
     settings = [*map(_settings_for, paths)]
-    required = [*_parsed(x for each in settings for x in each.get("required_plugins", "").split())]
+    words = " ".join(each.get("required_plugins", "") for each in settings).split()
+    required = [*_parsed(each.strip("\"'") for each in words)]
     listed = _by_name([*optional, *_listed_elsewhere(work_tree, paths), *required])
     lines = (f"{key} = {value}" for each in settings for key, value in each.items())
     text = "\n".join([*lines, *map(text_of, suite.other_files)])
