@@ -17,7 +17,7 @@ ResultsDir = Annotated[
     Path | None, Option(metavar="DIR", help="Read this folder; no config needed.")
 ]
 Clone = Annotated[
-    Path | None, Option(metavar="PATH", help="A clone that gives the commits' order.")
+    str | None, Option(metavar="PATH", help="A clone or URL that gives the commits' order.")
 ]
 Site = Annotated[Path | None, Option(metavar="DIR", help="The site's folder [stepwatch-site].")]
 
@@ -119,7 +119,9 @@ def publish(
     if results:
         front_page = job.publish_folder(named_results(results, repo, config, project), out)
     else:
-        front_page = job.publish(load_projects(config, project), repo, out)
+        projects = load_projects(config, project)
+        _fetch(repo, next(iter(projects.values())))
+        front_page = job.publish(projects, repo, out)
     if json:
         print_json({"site": str(front_page.parent)})
     else:
@@ -140,13 +142,22 @@ def serve(
 
 
 def named_results(
-    results: Path | None, repo: Path | None, config: Path | None, name: str | None
+    results: Path | None, repo: str | None, config: Path | None, name: str | None
 ) -> "Results":
     from stepwatch.jobs.detect import Results
     from stepwatch.store.store import Store
 
     project = _project_unless(results, config, name)
+    _fetch(repo, project)
     return Results(Store(results or (project.results_dir if project else Path())), project, repo)
+
+
+def _fetch(repo: str | None, project: "Project | None") -> None:
+    """Reading uses the network only for a URL that --repo names."""
+    from stepwatch.sources.git.clones import open_repository
+
+    if repo:
+        open_repository(project, repo, must_be_fresh=False)
 
 
 def _project_unless(folder: Path | None, config: Path | None, name: str | None) -> "Project | None":

@@ -11,7 +11,7 @@ from stepwatch.analysis.timeline import Timeline
 from stepwatch.config.project import Project
 from stepwatch.errors import NoResultsError
 from stepwatch.report.site.published import published_ids
-from stepwatch.sources.git.clones import local_repository, repository_at_hand
+from stepwatch.sources.git.clones import repository_at_hand
 from stepwatch.store.history import History
 from stepwatch.store.identities import (
     Identity,
@@ -36,15 +36,14 @@ class Results:
 
     store: Store
     project: Project | None = None
-    repo: Path | None = None
+    repo: str | Path | None = None
+    """A clone, or a URL that has been fetched."""
     site: Path | None = None
     """Where they were published, if not in the project's own `site_dir`."""
 
     def read(self) -> tuple[Table, Timeline]:
         project = self.project
-        repository = repository_at_hand(project) if project and not self.repo else None
-        if self.repo:
-            repository = local_repository(self.repo.resolve())
+        repository = repository_at_hand(project, str(self.repo or ""))
         table = tabulate(self.store)
         commits = any(not each.package for each in table.history.revisions.values())
         if commits and project and project.settings.repo and not repository:
@@ -92,7 +91,7 @@ def keep_ids(findings: Findings, folder: Path, *, privately: bool = False) -> No
 
 def detect_each(
     projects: Mapping[str, Project],
-    repo: Path | None,
+    repo: str | None,
     *,
     must_find_any: bool,
     site: Path | None = None,

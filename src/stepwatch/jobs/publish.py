@@ -48,7 +48,7 @@ def _title_of(folder: Path) -> str:
     return next((as_text(x) for x in names if x.lower() not in _PLAIN_FOLDERS), "Benchmarks")
 
 
-def publish(projects: Mapping[str, Project], repo: Path | None, out: Path | None) -> Path:
+def publish(projects: Mapping[str, Project], repo: str | None, out: Path | None) -> Path:
     """One site for the projects that have results. `repo` is a clone of the first."""
     findings = detect_each(projects, repo, must_find_any=True, site=out)
     for name, found in findings.items():

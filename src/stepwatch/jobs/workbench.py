@@ -112,7 +112,7 @@ class Workbench:
 
         @functools.cache
         def commits_of(branch: str) -> set[str]:
-            tip = repository and repository.find(branch)
+            tip = repository and repository.tip(branch)
             return set(repository.first_parent_line(tip)) if repository and tip else set()
 
         # Most configs name no branch in a threshold, and need not have their history read.

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator
-from pathlib import Path
 
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.incident import Incident
@@ -23,8 +22,7 @@ from stepwatch.store.store import Store
 
 def findings_in(project: Project, store: Store, where: Where) -> Findings:
     store.refresh()
-    clone = Path(where.repo) if where.repo and Path(where.repo).is_dir() else None
-    return detect(Results(store, project, clone))
+    return detect(Results(store, project, where.repo))
 
 
 def check_other_rows(

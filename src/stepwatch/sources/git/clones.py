@@ -6,70 +6,118 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+import platformdirs
+
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.model.records import digest
 from stepwatch.sources.cache import hide_from_git, holding, is_made
 from stepwatch.sources.commands import without_credentials
-from stepwatch.sources.git.checkout import Checkout, web_address
-from stepwatch.sources.git.repository import GitError, Repository, git
+from stepwatch.sources.git.own_clone import (
+    OwnClone,
+    Remote,
+    clones_around,
+    joined,
+    loose_ends,
+    remote_for,
+    shares_history,
+)
+from stepwatch.sources.git.repository import GitError, Repository, git, is_whole
 
 log = logging.getLogger(__name__)
 
 _URL = re.compile(r"[\w+]+://|[^/]+@[^/]+:")
 
 
-def open_repository(project: Project, override: str | None, *, must_be_fresh: bool) -> Repository:
+def open_repository(
+    project: Project | None, override: str | None, *, must_be_fresh: bool
+) -> Repository:
     """A local clone as it is, or for a URL a copy in the cache, brought up to date."""
-    location = override or project.settings.repo
+    location = _location(project, override)
     if not location:
         raise UsageError('The config has no "repo". Add one, or pass --repo PATH or --releases.')
-    if not _URL.match(location):
-        return local_repository(Path(override).resolve() if override else project.path(location))
-    mirror = _mirror_folder(project, location)
-    shown, address = without_credentials(location), _reachable_address(project, location)
-    hide_from_git(project.cache_dir)
-    cloned = False
-
-    def clone(folder: Path) -> None:
-        nonlocal cloned
-        log.info("Cloning %s", shown)
-        git(folder, "clone", "--bare", "--", address, ".")
-        if without_credentials(address) != address:
-            git(folder, "config", "--", "remote.origin.url", location)
-        cloned = True
-
+    if isinstance(location, Path):
+        return local_repository(location)
+    hosted, shown = _Hosted(location, project), without_credentials(location)
     try:
-        with holding(mirror, clone, _is_repository):
-            if not cloned:
-                log.info("Fetching %s", shown)
-                _update(mirror, address)
+        hosted.fetch()
     except GitError as error:
-        if must_be_fresh or not is_made(mirror):
+        if must_be_fresh or not (repository := hosted.at_hand()):
             raise CannotMeasureError(
                 f"Cannot fetch {shown} ({error.reason}). "
                 "Check the address and the network, or pass a local clone with --repo PATH."
             ) from None
-        log.warning("Cannot fetch %s (%s). Using the copy fetched earlier.", shown, error.reason)
-    return Repository(mirror)
+        log.warning("Cannot fetch %s (%s). Using what was fetched earlier.", shown, error.reason)
+        return repository
+    return hosted.with_own_clone(Repository(hosted.mirror))
 
 
-def _reachable_address(project: Project, location: str) -> str:
-    """If the config lies in a clone of it, that clone's. CI has no key for an SSH address."""
-    with suppress(UsageError):
-        checkout = Checkout.around(project.folder)
-        if checkout.address and checkout.address.lower() == (web_address(location) or "").lower():
-            return checkout.ask("config", f"remote.{checkout.remote}.url")
-    return location
+def repository_at_hand(project: Project | None, override: str | None = None) -> Repository | None:
+    """The project's repository if it is on this machine. Nothing is fetched."""
+    location = _location(project, override)
+    if override and isinstance(location, Path):
+        return local_repository(location)
+    with suppress(UsageError, CannotMeasureError, OSError):
+        if isinstance(location, Path):
+            return local_repository(location)
+        if location:
+            return _Hosted(location, project).at_hand()
+    return None
 
 
-def _is_repository(mirror: Path) -> bool:
-    (mirror / "refs").mkdir(exist_ok=True)  # Caches and archives drop empty folders.
-    try:
-        git(mirror, "--git-dir=.", "rev-list", "--no-walk", "--all")
-    except GitError:
-        return False
-    return True
+def _location(project: Project | None, override: str | None) -> str | Path | None:
+    """A URL as text, or else a path."""
+    if override:
+        return override if _URL.match(override) else Path(override).resolve()
+    if project and (named := project.settings.repo):
+        return named if _URL.match(named) else project.path(named)
+    return None
+
+
+class _Hosted:
+    """A repository that is named by its URL."""
+
+    def __init__(self, url: str, project: Project | None) -> None:
+        self._url = url
+        self._cache = project.cache_dir if project else platformdirs.user_cache_path("stepwatch")
+        self.mirror = self._cache / "repositories" / digest(url)
+        self._around = [*clones_around([Path.cwd(), *([project.folder] if project else [])])]
+        remotes = ((clone, remote_for(clone, url)) for clone in self._around)
+        self._own: tuple[Repository, Remote] | None = next(((c, r) for c, r in remotes if r), None)
+
+    def fetch(self) -> None:
+        # CI has no key for an SSH address, but the address that it cloned from works.
+        address = self._own[1].address if self._own else self._url
+        hide_from_git(self._cache)
+        cloned = False
+
+        def clone(folder: Path) -> None:
+            nonlocal cloned
+            log.info("Cloning %s", without_credentials(self._url))
+            git(folder, "clone", "--bare", "--", address, ".")
+            if without_credentials(address) != address:
+                git(folder, "config", "--", "remote.origin.url", self._url)
+            cloned = True
+
+        with holding(self.mirror, clone, is_whole):
+            if not cloned:
+                log.info("Fetching %s", without_credentials(self._url))
+                _update(self.mirror, address)
+            # A merge request's commits may be on no branch. A host need not hand them out.
+            if self._own and (ends := loose_ends(self._own[0], Repository(self.mirror))):
+                with suppress(GitError):
+                    git(self.mirror, "--git-dir=.", "fetch", "--", address, *ends)
+
+    def at_hand(self) -> Repository | None:
+        if is_made(self.mirror) and is_whole(self.mirror):
+            return self.with_own_clone(Repository(self.mirror))
+        return OwnClone(self._own[0].path, *self._own, None) if self._own else None
+
+    def with_own_clone(self, mirror: Repository) -> Repository:
+        if self._own:
+            return joined(*self._own, mirror)
+        fork = next((each for each in self._around if shares_history(each, mirror)), None)
+        return joined(fork, None, mirror) if fork else mirror
 
 
 def _update(mirror: Path, address: str) -> None:
@@ -84,20 +132,6 @@ def _update(mirror: Path, address: str) -> None:
             git(mirror, "symbolic-ref", "HEAD", os.fsdecode(named[1]))
 
 
-def repository_at_hand(project: Project) -> Repository | None:
-    """The project's repository if it is on this machine. Nothing is fetched."""
-    location = project.settings.repo
-    if not location:
-        return None
-    path = _mirror_folder(project, location) if _URL.match(location) else project.path(location)
-    if _URL.match(location) and not is_made(path):
-        return None
-    try:
-        return local_repository(path)
-    except (UsageError, CannotMeasureError):
-        return None
-
-
 def local_repository(path: Path) -> Repository:
     cure = 'Point "repo" in the config, or --repo, at the top of a clone or at a URL.'
     if not ((path / ".git").exists() or (path / "objects").is_dir()):
@@ -109,7 +143,3 @@ def local_repository(path: Path) -> Repository:
     except GitError as error:
         raise UsageError(f"git cannot read {path} ({error}). {cure}") from None
     return Repository(path)
-
-
-def _mirror_folder(project: Project, url: str) -> Path:
-    return project.cache_dir / "repositories" / digest(url)

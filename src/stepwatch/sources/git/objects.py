@@ -1,8 +1,8 @@
 """Get at the objects of a clone, which may be shallow or partial."""
 
 import os
-import shutil
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from stepwatch.sources.git.repository import GitError, Repository, git
@@ -10,27 +10,44 @@ from stepwatch.sources.git.repository import GitError, Repository, git
 
 def borrow(repository: Repository, folder: Path, *, bare: bool) -> Repository:
     """Like `git clone --shared`, which takes from a shallow clone only its own branches."""
-    hashing = git(repository.path, "rev-parse", "--show-object-format").decode().strip()
+    refs = repository.refs("refs/heads", "refs/tags")
+    if not bare:
+        refs = {re.sub("^refs/heads/", "refs/remotes/origin/", x): refs[x] for x in refs}
+    make_borrower(folder, [repository], refs, repository.cut_off, repository.path, bare=bare)
+    return Repository(folder, repository)
+
+
+def make_borrower(
+    folder: Path,
+    lenders: Sequence[Repository],
+    refs: Mapping[str, str],
+    cut_off: Collection[str],
+    origin: str | Path,
+    *,
+    bare: bool,
+) -> None:
+    """Make a repository that has these refs, and no objects but its lenders'."""
+    hashing = git(lenders[0].path, "rev-parse", "--show-object-format").decode().strip()
     flags = ["--bare"] if bare else []
     git(folder.parent, "init", *flags, f"--object-format={hashing}", "--", folder)
     own = folder if bare else folder / ".git"
-    lent = repository.own_file("objects").absolute()
-    (own / "objects/info/alternates").write_bytes(os.fsencode(lent) + b"\n")
-    if repository.cut_off:
-        shutil.copyfile(repository.own_file("shallow"), own / "shallow")
-    layout = "--format=create %(refname) %(objectname)"
-    refs = git(repository.path, "for-each-ref", layout, "refs/heads", "refs/tags")
-    if not bare:
-        refs = refs.replace(b"create refs/heads/", b"create refs/remotes/origin/")
-    git(own, "--git-dir=.", "update-ref", "--stdin", stdin=refs)
-    git(own, "--git-dir=.", "remote", "add", "--", "origin", repository.path)
-    return Repository(folder, lender=repository)
+    lent = (each.own_file("objects").absolute() for each in lenders)
+    (own / "objects/info/alternates").write_bytes(_lines(lent))
+    if cut_off:
+        (own / "shallow").write_bytes(_lines(cut_off))
+    commands = _lines(f"create {name} {target}" for name, target in refs.items())
+    git(own, "--git-dir=.", "update-ref", "--stdin", stdin=commands)
+    git(own, "--git-dir=.", "remote", "add", "--", "origin", origin)
+
+
+def _lines(texts: Iterable[str | Path]) -> bytes:
+    return b"".join(os.fsencode(text) + b"\n" for text in texts)
 
 
 def home_of(repository: Repository, commit: str) -> Repository:
-    """The repository to fetch a commit's missing objects in: the lender, if it has the commit."""
-    lender = repository.lender
-    return lender if lender and commit in lender.first_parents([commit]) else repository
+    """The repository to fetch a commit's missing objects in: the first lender that has it."""
+    having = (each for each in repository.lenders if commit in each.first_parents([commit]))
+    return home_of(lender, commit) if (lender := next(having, None)) else repository
 
 
 def fetch_missing(

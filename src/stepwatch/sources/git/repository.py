@@ -51,11 +51,24 @@ def commit_index(folder: Path, message: str, *options: str, parent: str | None =
     return git(folder, *options, *identity, *command, tree).decode().strip()
 
 
+def is_whole(folder: Path) -> bool:
+    """Whether a bare repository of ours can still be read."""
+    (folder / "refs").mkdir(exist_ok=True)  # Caches and archives drop empty folders.
+    try:
+        git(folder, "--git-dir=.", "rev-list", "--no-walk", "--all")
+    except GitError:
+        return False
+    return True
+
+
 class Repository:
-    def __init__(self, path: Path, lender: "Repository | None" = None) -> None:
+    def __init__(self, path: Path, *lenders: "Repository") -> None:
         self.path = path
-        self.lender = lender
-        """The repository whose objects this one borrows."""
+        self.lenders = lenders
+        """The repositories whose objects this one borrows."""
+        self.lender = next(iter(lenders), None)
+        self.clone: Repository = self
+        """The one that the user knows it by, and that has the work tree if there is one."""
         self._parents: dict[str, str | None] = {}
 
     def _text(self, *arguments: str, stdin: Iterable[str] = ()) -> list[str]:
@@ -75,25 +88,39 @@ class Repository:
 
     def find(self, name: str) -> str | None:
         """The commit that a name stands for. A clone may have a branch only as origin's."""
-        for candidate in () if "\0" in name else (name, f"origin/{name}"):
-            try:
-                query = ("rev-parse", "--verify", "--end-of-options", f"{candidate}^{{commit}}")
-                found = self._text(*query)[0]
-            except GitError:
-                continue
-            if not found.startswith("^"):
-                return found
-        return None
+        return self.find_exactly(name) or self.find_exactly(f"origin/{name}")
+
+    def find_exactly(self, name: str) -> str | None:
+        if "\0" in name:
+            return None
+        try:
+            found = self._text("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")[0]
+        except GitError:
+            return None
+        return None if found.startswith("^") else found
+
+    def tip(self, branch: str) -> str | None:
+        """The newest commit of a branch that the config watches."""
+        return self.find(branch)
+
+    def tip_with_own_commits(self, branch: str) -> str | None:
+        """As `tip`, but with what the user has committed to that branch and not pushed."""
+        return self.find(branch)
+
+    def refs(self, *folders: str) -> dict[str, str]:
+        """The hash of each ref in these folders, such as refs/tags."""
+        listing = git(self.path, "for-each-ref", "--format=%(refname) %(objectname)", *folders)
+        return dict(os.fsdecode(line).rsplit(" ", 1) for line in listing.splitlines())
 
     def resolve(self, name: str) -> str:
         if found := self.find(name):
             return found
         if self.cut_off:
             raise UsageError(
-                f"Unknown revision {name!r} in the shallow clone {self.path}. {UNSHALLOW}"
+                f"Unknown revision {name!r} in the shallow clone {self.clone.path}. {UNSHALLOW}"
             )
         raise UsageError(
-            f"Unknown revision {name!r} in the repository {self.path}. Check its spelling, "
+            f"Unknown revision {name!r} in the repository {self.clone.path}. Check its spelling, "
             "fetch it, or add --releases if it is a published version."
         )
 

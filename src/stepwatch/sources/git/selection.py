@@ -46,13 +46,13 @@ def select_commits(
     for spec in selection.specs:
         commits += _commits_of(repository, spec, selection, measured)
     for branch in () if selection.specs else branches:
-        tip = branch_tip(repository, branch)
+        tip = repository.tip_with_own_commits(branch) or branch_tip(repository, branch)
         line = [tip] if selection.tips_only else repository.first_parent_line(tip)
         commits += selection.thin(line, measured)
     if repository.cut_off:
         stranded = measured and repository.first_parents(measured).keys().isdisjoint(measured)
         if stranded or not repository.cut_off.isdisjoint(commits):
-            _warn_of_shallow(repository.path)
+            _warn_of_shallow(repository.clone.path)
     return repository.describe(list(dict.fromkeys(commits)))
 
 
@@ -66,10 +66,10 @@ def _warn_of_shallow(clone: Path) -> None:
 
 
 def branch_tip(repository: Repository, branch: str) -> str:
-    if tip := repository.find(branch):
+    if tip := repository.tip(branch):
         return tip
     raise UsageError(
-        f"The config's branch {branch!r} is not in {repository.path}. Correct `branches`."
+        f"The config's branch {branch!r} is not in {repository.clone.path}. Correct `branches`."
     )
 
 

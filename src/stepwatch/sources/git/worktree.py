@@ -13,7 +13,7 @@ from stepwatch.sources.git.repository import Repository, commit_index, git
 
 def snapshot(repository: Repository, folder: Path) -> tuple[Repository, Revision]:
     """Commit the work tree, with unignored new files, in a scratch repository at `folder`."""
-    top = repository.path
+    top = repository.clone.path
     if not (top / ".git").exists():
         raise UsageError(
             f"{top} has no work tree to compare. Name a second revision, or pass your clone "
@@ -22,7 +22,7 @@ def snapshot(repository: Repository, folder: Path) -> tuple[Repository, Revision
     head = repository.resolve("HEAD")
     scratch = borrow(repository, folder, bare=True)
     for name in ("index", "info/exclude"):
-        source = repository.own_file(name)
+        source = repository.clone.own_file(name)
         if source.is_file():
             (folder / name).parent.mkdir(exist_ok=True)
             shutil.copy2(source, folder / name)
