@@ -93,6 +93,7 @@ class Timeline:
         self.revisions = dict(table.history.revisions)
         self.removed: set[str] = set()
         self._branches: dict[str, Collection[str]] = {}
+        self._tips: dict[str, str] = {}
         self._commits_between: dict[tuple[str, str], list[Revision]] = {}
         if repository:
             self._consult(repository, branches)
@@ -164,7 +165,7 @@ class Timeline:
             return False
         for branch, commits in self._branches.items():
             if measured := [name for name in self.revisions if name in commits]:
-                new = self._repository.first_parent_line(self._repository.resolve(branch), measured)
+                new = self._repository.first_parent_line(self._tips[branch], measured)
                 if any(_is_copy(each, first, last) for each in self._repository.describe(new)):
                     return True
         return False
@@ -205,10 +206,11 @@ class Timeline:
         present = [commit for commit in commits if commit in known]
         self.revisions |= {each.id: each for each in repository.describe(present)}
         for branch in branches:
-            if tip := repository.find(branch):
+            if tip := repository.tip(branch):
+                self._tips[branch] = tip
                 self._branches[branch] = set(repository.first_parent_line(tip))
             elif commits:
-                log.warning("The branch %r is not in %s.", branch, repository.path)
+                log.warning("The branch %r is not in %s.", branch, repository.clone.path)
         reachable = set(present) - repository.unreachable(present)
         dropped, up_to_date = self._against_the_nights(repository)
         first = min((self.revisions[commit].date for commit in reachable), default=math.inf)
@@ -239,7 +241,7 @@ class Timeline:
             return set(), 0
         left = {c for b, c, _ in tips if c in known and c not in self._branches[b]}
         kept = [commit for commit, _ in latest.values()]
-        kept += map(repository.resolve, self._branches) if left else ()
+        kept += self._tips.values()
         dropped = repository.only_behind(left, kept) if left else set()
         return dropped, min(started for _, started in latest.values())
 
@@ -269,9 +271,7 @@ class Timeline:
     def _watched_commits(self) -> set[str]:
         repository = self._repository
         assert repository
-        return {
-            c for name in self._branches for c in repository.ancestors(repository.resolve(name))
-        }
+        return {c for tip in self._tips.values() for c in repository.ancestors(tip)}
 
     def _lines_of(self, setting: Setting) -> Iterator[Line]:
         number = {self._table.revisions[i]: i for i in self._table.runs[setting]}

@@ -126,7 +126,7 @@ def _check_project(project: Project, where: Where) -> Iterator[Check]:
     if clone.ask("rev-parse", "--is-shallow-repository") == "true":
         cure = UNSHALLOW
         yield Check("clone", "warning", "shallow, so older commits cannot be measured", cure)
-    if settings.stepwatch.source_dirs or not (tip := repository.find(project.branches[0])):
+    if settings.stepwatch.source_dirs or not (tip := repository.tip(project.branches[0])):
         return
     files = clone.ask("ls-tree", "-r", "-z", "--name-only", tip, "--", settings.repo_subdir)
     for compiler in compilers_for(files.split("\0")):

@@ -103,7 +103,7 @@ def share_in(
 ) -> Share | None:
     if shard is None:
         return None
-    tips = [repository.find(branch) for branch in bench.project.branches] if repository else []
+    tips = [repository.tip(branch) for branch in bench.project.branches] if repository else []
     return share_of(shard, store, bench.machine, tips)
 
 

@@ -144,8 +144,7 @@ def _states(
     if not states:
         raise UsageError("No project has `nightly.enabled`. Name one with --project NAME.")
     night.visits = [state.visit for state in states.values()]
-    if (repo := request.where.repo) and Path(repo).is_dir():
-        next(iter(states.values())).clone = Path(repo)
+    next(iter(states.values())).clone = request.where.repo
     return states
 
 

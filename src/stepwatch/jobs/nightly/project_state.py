@@ -28,7 +28,7 @@ class ProjectState:
     project: Project
     store: Store
     visit: Visit
-    clone: Path | None = None
+    clone: str | None = None
     site: Path | None = None
     unmatched: NoMatchError | None = None
     _findings: Findings | None = None
