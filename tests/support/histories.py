@@ -57,3 +57,15 @@ def pytest_json(path, index, seconds, *, node="box", cpu="Chip A", raw=True, **c
     }
     path.write_text(json.dumps(document, indent=4))
     return path
+
+
+def codspeed_json(path, median_ns, version):
+    """Of rounds that made four calls each."""
+    document = {
+        "creator": {"name": "pytest-codspeed", "version": version, "pid": 1},
+        "python": {"sysconfig": {"py_version_short": "3.12"}},
+        "instrument": {"type": "walltime"},
+        "benchmarks": [{"uri": NODE, "stats": {"median_ns": median_ns, "iter_per_round": 4}}],
+    }
+    path.write_text(json.dumps(document))
+    return path

@@ -3,9 +3,10 @@
 import csv
 import io
 import json
+import shutil
 
 import pytest
-from support.histories import DAY, NAME, NODE, data_js, entry, pytest_json
+from support.histories import DAY, NAME, NODE, codspeed_json, data_js, entry, pytest_json
 from support.reading import call, contents, copy_of_format_1
 from support.stores import EPOCH, HOUR, AsvStore, commit_id
 
@@ -171,6 +172,40 @@ def test_a_file_that_names_no_commit_needs_one(tmp_path, results):
     assert table(results, "revision") == [(commit_id(7),)]
 
 
+@pytest.mark.parametrize(
+    ("version", "median"), [("3.1.2", 8000), ("3.2.0", 2000), ("10.0.0", 2000)]
+)
+def test_codspeed_gives_the_time_of_one_call_in_every_version(tmp_path, results, version, median):
+    file = codspeed_json(tmp_path / f"results_{EPOCH}.json", median, version)
+    with pytest.raises(UsageError, match=r"pytest-codspeed's, and names no commit"):
+        imported(results, file)
+    imported(results, file, "--commit", commit_id(0))
+    assert table(results, "env", "benchmark", "value") == [("codspeed-py3.12", NAME, 2e-6)]
+    assert load_results(results).measured[0].timestamp() == EPOCH / 1000
+
+
+def test_a_folder_is_searched_and_only_its_damaged_results_are_errors(tmp_path, results):
+    (folder := tmp_path / ".benchmarks" / "Linux-CPython-3.12-64bit").mkdir(parents=True)
+    for index in range(3):
+        pytest_json(folder / f"000{index}.json", index, {NODE: index + 1})
+    for name in "index.html", "chart.js", "._0000.json":
+        saved(folder.parent / name, "something else")
+    report = imported(results, folder.parent)
+    assert table(results, "value") == [(1,), (2,), (3,)]
+    assert report["notes"] == [f"Passed over in {folder.parent}, as of another kind: chart.js."]
+
+    saved(folder / "0003.json", '{"machine_info": {')
+    with pytest.raises(UsageError, match=r"0003\.json: it is not JSON"):
+        imported(results, folder.parent)
+
+
+def test_a_folder_with_nothing_to_import_is_refused(tmp_path, results):
+    with pytest.raises(UsageError, match=r"holds no JSON, data\.js or CSV"):
+        imported(results, tmp_path)
+    with pytest.raises(UsageError, match="asv's, and needs no import"):
+        imported(results, awkward_store(tmp_path / "asv"))
+
+
 def test_hosts_are_apart_unless_they_are_named_as_one(tmp_path, results):
     files = [pytest_json(tmp_path / f"{i}.json", i, {NODE: 1}, node=f"vm{i}") for i in (0, 1)]
     assert "--machine NAME" in imported(tmp_path / "apart", *files)["notes"][0]
@@ -279,6 +314,50 @@ def test_files_as_windows_saves_them(tmp_path, encoding):
     assert exported(tmp_path / "windows") == exported(tmp_path / "spreadsheet") == clean
 
 
+@pytest.mark.parametrize("between", [", ", " , ", " ,", "; ", "\t "])
+@pytest.mark.parametrize("header_too", [True, False])
+def test_spaces_around_the_cells_do_not_count(tmp_path, results, between, header_too):
+    params = '"{""n"":""1"",""m"":""2""}"'
+    header = HEADER.replace(",", between if header_too else between.strip(" "))
+    padded = line().replace(",", between).replace("{}", params)
+    imported(results, saved(tmp_path / "a.csv", header, padded))
+    assert table(results, "env", "benchmark", "params", "revision", "value") == [
+        ("e", "b", '{"n":"1","m":"2"}', "c0ffee", 1.5)
+    ]
+
+
+def test_a_name_keeps_its_spaces_in_an_export_that_is_not_padded(tmp_path, results):
+    imported(results, saved(tmp_path / "a.csv", HEADER, line().replace(",b,", ", b ,")))
+    assert table(results, "benchmark") == [(" b ",)]
+
+
+@pytest.mark.parametrize(
+    ("content", "what"),
+    [
+        ('{"benchmarks": [{"runs": []}], "version": "1.0"}', "pyperf's"),
+        ('{"results": [{"command": "ls", "mean": 1}]}', "hyperfine's"),
+        ("command,mean,stddev,median", "hyperfine's"),
+        ('{"context": {}, "benchmarks": [{"real_time": 1}]}', "Google Benchmark's"),
+        ('[{"primaryMetric": {}}]', "JMH's"),
+        ('{"benchmarks": [{"name": "a"}]}', "JSON of an unknown kind"),
+        ("<!DOCTYPE html>", "a web page"),
+        ("version https://git-lfs.github.com/spec/v1", "Git LFS"),
+        ("PK\x03\x04 xl/workbook.xml", "a spreadsheet"),
+        ("\x7fELF\0", "binary data"),
+    ],
+)
+def test_another_kind_of_file_is_named_with_those_that_are_read(tmp_path, results, content, what):
+    with pytest.raises(UsageError, match=f"{what}.* reads pytest-benchmark's JSON, "):
+        imported(results, saved(tmp_path / "other.json", content))
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])
+def test_an_archive_is_to_be_unpacked(tmp_path, results, kind):
+    pytest_json(tmp_path / "a.json", 0, {NODE: 1})
+    with pytest.raises(UsageError, match=r"an archive\. Unpack it"):
+        imported(results, shutil.make_archive(tmp_path / "saved", kind, tmp_path, "a.json"))
+
+
 def script_with(*entries):
     return "window.BENCHMARK_DATA = " + json.dumps({"entries": {"S": entries}})
 
@@ -290,10 +369,13 @@ GOOD = entry(0, "cargo", ("a", 1, "ns"))
     ("lines", "cause"),
     [
         ([], "it is empty"),
-        (["<!DOCTYPE html>"], "does not begin with the header"),
-        (['{"context": {}}'], "it is JSON without"),
+        (["Dear all"], "does not begin with the header"),
+        ([HEADER, line().replace(",value,", ",time,")], "no line has the metric 'value'"),
         (['{"commit_hash": "a"}'], "needs no import"),
-        (['{"benchmarks": [{"name": "a"}]}'], r"field `fullname` - at `\$.benchmarks\[0\]`"),
+        (
+            ['{"datetime": "", "benchmarks": [{}]}'],
+            r"pytest-benchmark.*`fullname` - at `\$.benchmarks\[0\]`",
+        ),
         ([script_with(GOOD)[:-9]], "it is not JSON"),
         ([script_with(GOOD), "; process.exit(1)"], "it is not JSON: Extra data"),
         ([script_with(GOOD, entry(1, "go", ("a", "fast", "")))], r"'S'.*\[1\].benches\[0\].value"),

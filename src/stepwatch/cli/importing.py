@@ -15,9 +15,10 @@ def import_files(
     files: Annotated[
         list[Path],
         Argument(
-            metavar="FILE...",
+            metavar="PATH...",
             readable=False,  # The job names such a file, and goes on with the others.
-            help="pytest-benchmark's JSON, github-action-benchmark's data.js, or an exported CSV.",
+            help="The JSON of pytest-benchmark or pytest-codspeed, github-action-benchmark's "
+            "data.js, an exported CSV, or a folder of them.",
         ),
     ],
     results: Annotated[
@@ -27,7 +28,7 @@ def import_files(
         str | None, Option(metavar="NAME", help="The runner that measured them [the file's].")
     ] = None,
     commit: Annotated[
-        str | None, Option(metavar="HASH", help="For a pytest-benchmark file that names none.")
+        str | None, Option(metavar="HASH", help="For a file that names none.")
     ] = None,
     config: Config = None,
     project: ProjectName = None,
@@ -39,7 +40,7 @@ def import_files(
     from stepwatch.jobs import importing as job
     from stepwatch.report.importing import imported_lines, imported_report, refusal
 
-    target = named_results(results, None, config, project)
+    target = named_results(results, None, config, project, may_be_new=True)
     with interruptible("Interrupted. The same command adds the rest."):
         imported = job.import_files(target, files, machine, commit)
     show(map(Text, imported_lines(imported)), imported_report(imported) if json else None)

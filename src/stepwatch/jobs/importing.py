@@ -1,7 +1,8 @@
 """`stepwatch import`: add other tools' history, or an export, to a store."""
 
 import re
-from collections.abc import Iterator, Sequence
+import statistics
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,8 @@ from stepwatch.sources.releases.selection import release_id
 from stepwatch.store.files import as_text, check_writable
 from stepwatch.store.history import History, SkippedFile
 from stepwatch.store.importers.additions import Addition, Additions
-from stepwatch.store.importers.reading import read_history
+from stepwatch.store.importers.foreign import READ, ForeignFileError
+from stepwatch.store.importers.reading import files_in, read_history
 from stepwatch.store.importers.records import FileHistory
 
 _HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -44,9 +46,13 @@ def import_files(
     additions, imported, files = Additions(store), Imported(store.folder), {}
     warn_of_skipped_files(additions.history)
     revision_named = partial(_revision, additions.history.copy(), project)
+
+    def read(path: Path) -> FileHistory:
+        return _on_machine(read_history(path, commit, revision_named), machine)
+
     for path in dict.fromkeys(paths):
         with _skipping(path, imported):
-            files[path] = _on_machine(read_history(path, commit, revision_named), machine)
+            files |= _read_folder(path, read, imported) if path.is_dir() else {path: read(path)}
     for path, file in sorted(files.items(), key=lambda each: each[1].began):
         with _skipping(path, imported):
             name = project.settings.project if project else file.project
@@ -62,6 +68,30 @@ def import_files(
         check_writable(*{(store.folder / name).parent for name in additions.logs})
         merge_into(store, additions.logs.items())
     return imported
+
+
+def _read_folder(
+    folder: Path, read: Callable[[Path], FileHistory], imported: Imported
+) -> dict[Path, FileHistory]:
+    """Files of other kinds lie beside results, and are an error only where there are no results."""
+    files, foreign, paths = {}, {}, [*files_in(folder)]
+    for path in paths:
+        with _skipping(path, imported):
+            try:
+                files[path] = read(path)
+            except ForeignFileError as error:
+                foreign[as_text(path.relative_to(folder))] = str(error)
+    if not paths:
+        raise ValueError(f"it holds no JSON, data.js or CSV. `import` reads {READ}")
+    if len(foreign) == len(paths):
+        reason = statistics.mode(foreign.values())
+        name = next(name for name in foreign if foreign[name] == reason)
+        raise ValueError(f"none of its files can be read. As for {name}, {reason}")
+    if foreign:
+        imported.notes.append(
+            f"Passed over in {as_text(folder)}, as of another kind: {some_of(foreign)}."
+        )
+    return files
 
 
 @contextmanager

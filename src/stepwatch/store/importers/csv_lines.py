@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from stepwatch.store.csv_text import unmarked
+from stepwatch.store.importers.foreign import ForeignFileError
 from stepwatch.store.importers.records import moment_of
 from stepwatch.store.limits import LARGEST_VALUE
 
@@ -39,8 +41,13 @@ class Line(NamedTuple):
 def read_lines(text: str) -> Iterator[Line]:
     first = text.lstrip().partition("\n")[0]
     delimiter = max(",;\t", key=first.count)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
-    rows = (cells for cells in reader if any(cell.strip() for cell in cells))
+    # An export has no spaces around this word, in its header or as a metric. Where there are
+    # some, the cells are padded. Elsewhere a space is part of a name.
+    edge = f"(?:{delimiter}|^|\r?$)"
+    padded = bool(re.search(f'(?im){edge}( +"?value"? *|"?value"? +){edge}', text))
+    source = io.StringIO(text, newline="")
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=padded, strict=not padded)
+    rows = ([*map(str.strip, x)] if padded else x for x in reader if any(map(str.strip, x)))
     try:
         header = [name.strip().lower() for name in next(rows, [])]
     except csv.Error:
@@ -65,12 +72,12 @@ def read_lines(text: str) -> Iterator[Line]:
 def _check_header(header: list[str]) -> None:
     lacking = [name for name in _REQUIRED if name not in header]
     if len(lacking) == len(_REQUIRED):
-        raise ValueError(
-            "it is not pytest-benchmark's JSON or github-action-benchmark's data.js, "
-            "and does not begin with the header that `stepwatch export` writes"
-        )
+        raise ForeignFileError("text that does not begin with the header of an export")
     if lacking:
-        raise ValueError(f"it lacks these columns of `stepwatch export`: {', '.join(lacking)}")
+        problem = f"lacks these columns of an export: {', '.join(lacking)}"
+        if len(lacking) > len(_REQUIRED) / 2:
+            raise ForeignFileError(f"a table that {problem}")
+        raise ValueError(f"it {problem}")
     if twice := [name for name in _REQUIRED if header.count(name) > 1]:
         raise ValueError(f"it has two columns named {twice[0]}")
 

@@ -14,6 +14,10 @@ _IMPORTED = "imported"
 """A key of the benchmark's entry in benchmarks.json, which asv ignores."""
 
 
+def is_imported(benchmark: Benchmark) -> bool:
+    return bool(benchmark.asv.get(_IMPORTED))
+
+
 class Declarations:
     """Of the values that one file adds. Raises ValueError if the store has another unit for one."""
 
@@ -39,7 +43,7 @@ class Declarations:
     def is_needed(self, definition: Definition) -> bool:
         """A suite's own description knows more than an import does, and must not be displaced."""
         stored, ours = self._stored(definition), self.benchmarks[definition]
-        if not stored or stored.asv.get(_IMPORTED):
+        if not stored or is_imported(stored):
             return True
         return stored.version != ours.version and _meaning(stored) != _meaning(ours)
 
@@ -54,7 +58,7 @@ class Declarations:
             higher = stored.higher_is_better if stored else is_rate(unit)
         axes = [*zip(*(params for params in rows if len(params) == len(names)), strict=True)]
         if stored and (stored.version, stored.unit) == (version, unit):
-            if not stored.asv.get(_IMPORTED):
+            if not is_imported(stored):
                 return stored
             size = size or stored.size_param
             if len(stored.params) == len(axes):

@@ -21,6 +21,10 @@ _Key = tuple[str, str, str]
 def read_exported_csv(text: str, revision_named: RevisionNamed) -> FileHistory:
     lines = list(read_lines(text))
     own = _by_cell([line for line in lines if line.metric == VALUE])
+    if lines and not own:
+        raise ValueError(
+            f"no line has the metric {VALUE!r}; the first has {lines[0].metric[:60]!r}"
+        )
     counters: dict[object, dict[str, float]] = defaultdict(dict)
     alone = []
     for line in (line for line in lines if line.metric != VALUE):

@@ -7,7 +7,15 @@ import msgspec
 
 from stepwatch.model.records import Environment, Revision
 from stepwatch.store.importers.node_ids import split_node_id
-from stepwatch.store.importers.records import Definition, FileHistory, Run, Value, moment_of
+from stepwatch.store.importers.records import (
+    NO_COMMIT,
+    Definition,
+    FileHistory,
+    Run,
+    Value,
+    decoded_as,
+    moment_of,
+)
 from stepwatch.store.limits import LARGEST_VALUE
 
 _NO_COMMIT = (None, "", "unversioned", "unknown")
@@ -50,7 +58,7 @@ class _File(msgspec.Struct):
 
 def read_pytest_benchmark(document: dict[str, Any], commit: str | None) -> FileHistory:
     """`commit` stands in where the file names none."""
-    file = msgspec.convert(document, _File)
+    file = decoded_as(_File, document, "pytest-benchmark")
     source, machine = file.commit_info or _Commit(), file.machine_info or _Machine()
     measured = moment_of(file.datetime)
     revision = _revision(source, commit, measured)
@@ -74,7 +82,7 @@ def read_pytest_benchmark(document: dict[str, Any], commit: str | None) -> FileH
 
 def _revision(source: _Commit, given: str | None, measured: int) -> Revision:
     if not (name := given if source.id in _NO_COMMIT else source.id):
-        raise ValueError("it names no commit. Say which one it measured, with --commit HASH")
+        raise ValueError(f"it {NO_COMMIT}")
     date = moment_of(source.time) if source.time else measured
     return Revision(name, date, moment_of(source.author_time) if source.author_time else None)
 

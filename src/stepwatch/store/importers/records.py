@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
 
 from stepwatch.model.records import Environment, Moment, Revision, Round, Row, digest
 
-Format = Literal["pytest-benchmark", "github-action-benchmark", "csv"]
+Format = Literal["pytest-benchmark", "pytest-codspeed", "github-action-benchmark", "csv"]
+
+NO_COMMIT = "names no commit. Say which one it measured, with --commit HASH"
+
+_T = TypeVar("_T")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -75,6 +79,15 @@ class FileHistory:
     @property
     def began(self) -> int:
         return min((value.measured for run in self.runs for value in run.values), default=0)
+
+
+def decoded_as(shape: type[_T], document: object, tool: str) -> _T:
+    try:
+        return msgspec.convert(document, shape)
+    except msgspec.ValidationError as error:
+        raise ValueError(
+            f"it looks like {tool}'s JSON, but is not as that writes it: {error}"
+        ) from None
 
 
 def moment_of(text: str) -> int:
