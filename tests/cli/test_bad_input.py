@@ -85,3 +85,27 @@ def test_project_picks_a_listed_config_whose_paths_are_its_own(toy):
     root.write_text(json.dumps({"stepwatch": {"projects": {"small": "watch/asv.conf.json"}}}))
     toy.stepwatch("run", "--config", root, "--project", "small")
     assert toy.values(commit)["track_cost"] == [10]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["detect"], 2, "stepwatch run"),
+        (["detect", "--nonesuch"], 2, "No such option"),
+        (["compare"], 2, "Missing argument"),
+        (["nonesuch"], 2, "No such command"),
+        (["import", "\udcff.csv"], 2, "No such file"),
+        (["detect", "--repo", "file:///no/such/repo.git"], 3, "Cannot fetch"),
+    ],
+)
+def test_under_json_an_error_is_the_one_object_or_a_part_of_it(toy, arguments, status, words):
+    done = toy.stepwatch(*arguments, "--json", status=status)
+    report = json.loads(done.stdout)
+    assert (report["format"], report["error"]["status"]) == (1, status)
+    assert words in report["error"]["message"]
+    assert report["error"]["message"] in done.stderr
+    assert ("skipped_files" in report) == (arguments[0] == "import")
+
+
+def test_json_after_two_dashes_is_not_ours(toy):
+    assert toy.stepwatch("triage", "accept", "--", "--json", status=2).stdout == ""

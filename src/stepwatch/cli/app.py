@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_held_back: "list[JsonObject]" = []
+
 app = typer.Typer(
     help="Find where a Python project got slower, with asv suites on noisy runners.",
     add_completion=False,
@@ -65,10 +67,25 @@ def show(lines: "Iterable[Text]", report: "JsonObject | None" = None) -> None:
         print_json(report)
 
 
+@contextmanager
+def one_object() -> "Iterator[JsonObject]":
+    """Hold back a command's report, so that an error which follows can become a part of it."""
+    _held_back.append(report := {})
+    try:
+        yield report
+    finally:
+        _held_back.pop()
+    if report:
+        print_json(report)
+
+
 def print_json(report: "JsonObject") -> None:
     from stepwatch.report.formats.json_report import encode
 
-    print(encode(report))
+    if _held_back:
+        _held_back[-1].update(report)
+    else:
+        print(encode(report))
 
 
 @contextmanager

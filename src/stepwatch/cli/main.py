@@ -7,12 +7,17 @@ import os
 import signal
 import sys
 import traceback
+from contextlib import suppress
+from itertools import takewhile
+from typing import cast
+
+import typer
 
 # They add their commands to the app, and `--help` lists them in this order.
 from stepwatch.cli import measuring, adopting, fleet, reading  # noqa: F401  # isort: skip
 from stepwatch.cli import growth, importing, nights, notifying  # noqa: F401
-from stepwatch.cli.app import app
-from stepwatch.cli.progress import show_progress
+from stepwatch.cli.app import app, one_object
+from stepwatch.cli.progress import ProgressHandler, show_progress
 from stepwatch.errors import ExitStatus, StepwatchError, as_problem
 
 
@@ -30,16 +35,36 @@ def main() -> None:
     # A CI job that is cancelled should leave things as tidy as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     progress = show_progress()
+    # Whoever reads the output, such as `head`, may have had enough.
+    with suppress(BrokenPipeError), one_object() as report:
+        status, problem = _run(progress)
+        if problem and _asks_for_json(sys.argv[1:]):
+            message = problem.encode(errors="replace").decode()
+            report["error"] = {"status": int(status), "message": message}
+    sys.exit(status)
+
+
+def _run(progress: ProgressHandler) -> tuple[int, str | None]:
+    """The exit status, and the error that standard error has been told of."""
     try:
-        app(prog_name="stepwatch")
+        status = app(prog_name="stepwatch", standalone_mode=False) or ExitStatus.DONE
+    except typer.TyperException as error:
+        cast(typer.BadParameter, error).show()  # With the command's usage.
+        return error.exit_code, error.format_message()
     except (StepwatchError, OSError) as error:
         problem = as_problem(error)
-        status, message = problem.status, f"error: {problem}"
+        status, opening, message = problem.status, "error: ", str(problem)
     except Exception:
-        status = ExitStatus.BUG
+        status, opening = ExitStatus.BUG, ""
         message = f"{traceback.format_exc()}This is a bug in stepwatch. Please report it."
     else:
-        return
+        return status, "Interrupted." if status == ExitStatus.INTERRUPTED else None
     progress.flush()
-    print(message, file=sys.stderr)
-    sys.exit(status)
+    print(opening + message, file=sys.stderr)
+    return status, message
+
+
+def _asks_for_json(arguments: list[str]) -> bool:
+    """Told from the words alone, since they may not parse. Only `slurm` reads those after `--`."""
+    is_slurm = arguments[:1] == ["slurm"]
+    return "--json" in (arguments if is_slurm else takewhile("--".__ne__, arguments))
