@@ -1,5 +1,6 @@
 """The commands that only read results."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -41,7 +42,7 @@ def detect(
     if json:
         print_json(json_report.detect_report(findings))
     else:
-        show(detect_summary(findings, everything))
+        show(detect_summary(findings, everything, _flags(results, repo, config, project)))
     if check and findings.alarms:
         raise typer.Exit(ExitStatus.REGRESSION)
     if check and not findings.table.series:
@@ -74,7 +75,8 @@ def triage(
     if json:
         print_json({"incidents": [*map(json_report.incident_report, incidents)]})
     else:
-        show(line for incident in incidents for line in incident_summary(incident))
+        flags = _flags(results, repo, config, project)
+        show(line for each in incidents for line in incident_summary(each, flags=flags))
 
 
 @app.command()
@@ -113,10 +115,11 @@ def publish(
     json: Json = False,
 ) -> None:
     """Build one static site for all the projects that have results."""
+    from stepwatch.config.locating import find_config
     from stepwatch.config.project import load_projects
     from stepwatch.jobs import publish as job
 
-    if results:
+    if results or not (config or find_config()):
         front_page = job.publish_folder(named_results(results, repo, config, project), out)
     else:
         projects = load_projects(config, project)
@@ -142,12 +145,17 @@ def serve(
 
 
 def named_results(
-    results: Path | None, repo: str | None, config: Path | None, name: str | None
+    results: Path | None,
+    repo: str | None,
+    config: Path | None,
+    name: str | None,
+    *,
+    may_be_new: bool = False,
 ) -> "Results":
     from stepwatch.jobs.detect import Results
     from stepwatch.store.store import Store
 
-    project = _project_unless(results, config, name)
+    project = _project_unless(results, config, name, repo, may_be_new=may_be_new)
     _fetch(repo, project)
     return Results(Store(results or (project.results_dir if project else Path())), project, repo)
 
@@ -160,8 +168,39 @@ def _fetch(repo: str | None, project: "Project | None") -> None:
         open_repository(project, repo, must_be_fresh=False)
 
 
-def _project_unless(folder: Path | None, config: Path | None, name: str | None) -> "Project | None":
-    """A folder given by name stands alone, unless a config is asked for as well."""
+def _project_unless(
+    folder: Path | None,
+    config: Path | None,
+    name: str | None,
+    repo: str | None = None,
+    *,
+    may_be_new: bool = False,
+) -> "Project | None":
+    """A folder given by name stands alone, unless a config is asked for as well.
+
+    A clone with no config has its results where the commands that measure put them.
+    """
+    from stepwatch.config.inferring import inferred_project
+    from stepwatch.config.locating import find_config
     from stepwatch.config.project import load_project
 
-    return load_project(config, name) if config or name or not folder else None
+    if folder and not (config or name):
+        return None
+    if not (config or find_config()):
+        project = inferred_project(repo, name)
+        if folder or project.results_dir.is_dir() or (may_be_new and project.settings.repo):
+            return project
+        raise UsageError(
+            "There are neither results nor a config here. Name a folder with --results DIR or "
+            "a config with --config FILE, or write one with `stepwatch init`."
+        )
+    return load_project(config, name)
+
+
+def _flags(
+    results: Path | None, repo: str | None, config: Path | None, name: str | None
+) -> list[str]:
+    """Those that lead another command to the same results. An address may hold a token."""
+    repo = None if re.search(r"://[^/]*@", repo or "") else repo
+    given = {"--results": results, "--repo": repo, "--config": config, "--project": name}
+    return [word for flag, value in given.items() if value for word in (flag, str(value))]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,12 +13,10 @@ from packaging.version import Version
 from stepwatch.config.project import Project
 from stepwatch.errors import StepwatchError, UsageError
 from stepwatch.jobs.bisect.choosing import choose_row, choose_sizes, resumed_row, resumed_sizes
-from stepwatch.jobs.bisect.other_rows import check_other_rows, findings_in
+from stepwatch.jobs.bisect.other_rows import check_other_rows
 from stepwatch.jobs.bisect.target import Target
 from stepwatch.jobs.bisect.tracing import Tracer
 from stepwatch.jobs.compare import comparisons_of, one_release
-from stepwatch.jobs.detect import keep_ids
-from stepwatch.jobs.triage import find_incident
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.backlog import suite_inputs
 from stepwatch.measure.bisector import Bisector
@@ -49,7 +46,7 @@ _FLAKY_NAMED = 3
 @dataclass(frozen=True)
 class BisectRequest:
     target: str | Target
-    """As the user wrote it: GOOD..BAD, or the id of an incident."""
+    """GOOD..BAD, as the user wrote it. `aim` turns the id of an incident into a `Target`."""
     options: Options
     where: Where
     budget: float
@@ -69,9 +66,6 @@ def bisect_and_check(project: Project, request: BisectRequest) -> Bisection:
 
 def bisect(project: Project, request: BisectRequest, store: Store | None = None) -> Bisection:
     target = request.target
-    if isinstance(target, str) and ".." not in target:
-        store = store or Store(project.results_dir)
-        target = _incidents_target(target, project, store, request.where)
     if isinstance(target, Target):
         request = _following(target, request)
     where = request.where
@@ -95,15 +89,6 @@ def bisect(project: Project, request: BisectRequest, store: Store | None = None)
         finally:
             derive_asv_files(store, recorder.log, ())
     return bisection
-
-
-def _incidents_target(name: str, project: Project, store: Store, where: Where) -> Target:
-    if not re.fullmatch(r"[0-9a-f]{4,8}", name):
-        raise UsageError(f"{name!r} is neither a range GOOD..BAD nor an incident's id.")
-    findings = findings_in(project, store, where)
-    incident = find_incident(findings, name)
-    keep_ids(findings, store.folder)
-    return Target.of(incident, incident.lead, store.history.locks)
 
 
 def _following(target: Target, request: BisectRequest) -> BisectRequest:

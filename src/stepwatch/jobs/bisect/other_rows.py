@@ -20,7 +20,7 @@ from stepwatch.store.history import Setting
 from stepwatch.store.store import Store
 
 
-def findings_in(project: Project, store: Store, where: Where) -> Findings:
+def _findings_in(project: Project, store: Store, where: Where) -> Findings:
     store.refresh()
     return detect(Results(store, project, where.repo))
 
@@ -30,7 +30,7 @@ def check_other_rows(
 ) -> Iterator[str]:
     """Yields a note for each incident that was split off."""
     store, setting = Store(project.results_dir), Setting(machine_name(where.machine), bisection.env)
-    findings = findings_in(project, store, where)
+    findings = _findings_in(project, store, where)
     traced = [each for each in findings.incidents if each.culprit in bisection.culprits]
     requests = [request for each in traced for request in of_culprit(each, findings, setting)]
     if not requests:
@@ -44,7 +44,7 @@ def check_other_rows(
         yield "No time was left to check the incident's other rows against it."
     except StepwatchError as error:
         yield f"The incident's other rows could not be checked against it: {as_problem(error)}"
-    known, findings = findings.identities, findings_in(project, store, where)
+    known, findings = findings.identities, _findings_in(project, store, where)
     yield from (_note(each) for each in findings.incidents if each.id not in known)
     keep_ids(findings, store.folder)
 
