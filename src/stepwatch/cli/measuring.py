@@ -208,6 +208,9 @@ def bisect(
     budget: Budget = "30m",
     profiles: Profiles = None,
     again: Annotated[bool, Option("--again", help="Start afresh, and do not resume.")] = False,
+    results: Annotated[
+        Path | None, Option(metavar="DIR", help="The store that has the id, and gets the finding.")
+    ] = None,
     releases: Releases = False,
     package: Package = None,
     repo: Repo = None,
@@ -221,8 +224,9 @@ def bisect(
     json: Json = False,
 ) -> None:
     """Find the commit that changed a benchmark, and the functions behind it."""
-    from stepwatch.config.given import Given, project_with
+    from stepwatch.config.given import Given
     from stepwatch.jobs import bisect as job
+    from stepwatch.jobs.bisect.aiming import aim
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
     from stepwatch.report.bisect import bisect_summary
@@ -232,7 +236,7 @@ def bisect(
     where = Where(machine, repo, releases, package, python, cells=tuple(env or ()))
     request = job.BisectRequest(target, options, where, seconds(budget), metric, profiles)
     given = Given(script or (), command or (), pytest or (), with_ or ())
-    watched = project_with(given, config, project, repo, package, python)
+    watched, request = aim(request, given, config, project, results)
     with interruptible(_RESUMES):
         bisection = job.bisect_and_check(watched, request)
     show(bisect_summary(bisection), bisect_json.bisect_report(bisection) if json else None)

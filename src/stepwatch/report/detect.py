@@ -1,6 +1,6 @@
 """What `detect` and `triage` print."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from rich.text import Text
@@ -10,6 +10,7 @@ from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.report import wording
 from stepwatch.report.formats.terminal import columns, line
 from stepwatch.report.incident_view import IncidentView
+from stepwatch.report.origin import Origin
 from stepwatch.store.series import Series
 
 _ALARMS_SHOWN = 20
@@ -17,7 +18,10 @@ _OTHERS_SHOWN = 8
 _DOUBTS_SHOWN = 5
 
 
-def detect_summary(findings: Findings, everything: bool) -> Iterator[Text]:
+def detect_summary(
+    findings: Findings, everything: bool, flags: Sequence[str] = ()
+) -> Iterator[Text]:
+    """`flags` are those that named the results, for the commands that are advised."""
     yield line(wording.headline(findings), "bold")
     shown = findings.incidents
     if not everything:
@@ -26,7 +30,9 @@ def detect_summary(findings: Findings, everything: bool) -> Iterator[Text]:
         shown = [*findings.alarms[:_ALARMS_SHOWN], *others[:_OTHERS_SHOWN]]
     for incident in shown:
         yield line("")
-        yield from incident_summary(incident, len(findings.table.series) > 1, everything)
+        given = Origin("", findings.table).flags_of_series(incident.lead.series)
+        several = len(findings.table.series) > 1
+        yield from incident_summary(incident, several, everything, [*flags, *given])
     if hidden := len(findings.incidents) - len(shown):
         yield line("")
         yield line(f"{wording.counted(hidden, 'more incident')}: add --all to see them.", "dim")
@@ -41,7 +47,10 @@ def detect_summary(findings: Findings, everything: bool) -> Iterator[Text]:
 
 
 def incident_summary(
-    incident: Incident, name_settings: bool = False, everything: bool = False
+    incident: Incident,
+    name_settings: bool = False,
+    everything: bool = False,
+    flags: Sequence[str] = (),
 ) -> Iterator[Text]:
     state = wording.state_in_words(incident)
     kind = ", ".join(filter(None, [wording.kind_in_words(incident), state]))
@@ -51,7 +60,7 @@ def incident_summary(
     subject = "" if incident.gradual else incident.after.subject
     yield title + line(f"  [{incident.id}]  {subject}".rstrip(), "not bold dim")
 
-    view = IncidentView(incident)
+    view = IncidentView(incident, tuple(flags))
     changes = view.rows[: None if everything else wording.CHANGES_SHOWN]
     spared = incident.unchanged[: None if everything else wording.UNCHANGED_SHOWN]
     rows = []

@@ -1,5 +1,6 @@
 """All that is said of an incident. Terminal, JSON, Markdown, feed and site only lay it out."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -98,6 +99,8 @@ class RowView:
 @dataclass(frozen=True)
 class IncidentView:
     incident: Incident
+    flags: tuple[str, ...] = ()
+    """Those that `bisect` needs to find it, and to measure its row."""
 
     @cached_property
     def rows(self) -> list[RowView]:
@@ -202,7 +205,8 @@ class IncidentView:
             opening = "The dependencies did it" if alone else "Dependencies differ too"
             yield f"{opening}: {text(wording.dependencies_in_words(incident))}."
         elif incident.cause == "unknown" and incident.lead.difference and not incident.culprit:
-            yield f"The runner cannot be ruled out. `stepwatch bisect {incident.id}` settles it."
+            command = shlex.join(["stepwatch", "bisect", incident.id, *self.flags])
+            yield f"The runner cannot be ruled out. `{command}` settles it."
         if self.status == "retired":
             yield wording.NO_LONGER_MEASURED
         if incident.unconfirmed:
