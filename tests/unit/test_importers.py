@@ -213,6 +213,20 @@ def test_hosts_are_apart_unless_they_are_named_as_one(tmp_path, results):
     assert table(results, "machine") == [("pool",), ("pool",)]
 
 
+@pytest.mark.parametrize(
+    ("hosts", "pool"),
+    [
+        (("fv-az1-22", "runnervmab1cd"), "github-actions"),
+        (("runner-a1-project-7-concurrent-0", "runner-b2-project-7-concurrent-1"), "gitlab"),
+        (("0123456789ab", "ba9876543210"), "container"),
+    ],
+)
+def test_hosts_that_last_for_one_job_make_one_series(tmp_path, results, hosts, pool):
+    for index, host in enumerate(hosts):
+        imported(results, pytest_json(tmp_path / "a.json", index, {NODE: 1}, node=host))
+    assert table(results, "machine") == [(f"{pool}-x86_64",)] * 2
+
+
 def test_the_released_store_comes_back_from_its_export(tmp_path, results):
     origin = copy_of_format_1(tmp_path / "origin")
     before, file = contents(origin), saved(tmp_path / "all.csv", exported(origin).rstrip())
@@ -324,6 +338,14 @@ def test_spaces_around_the_cells_do_not_count(tmp_path, results, between, header
     assert table(results, "env", "benchmark", "params", "revision", "value") == [
         ("e", "b", '{"n":"1","m":"2"}', "c0ffee", 1.5)
     ]
+
+
+def test_a_title_and_a_header_in_words_change_nothing(tmp_path, results):
+    above = "sep=,", "Our benchmarks; March", "", f"{HEADER.title()},Higher is better"
+    imported(results, saved(tmp_path / "a.csv", *above, line(machine=" box ") + ",True"))
+    assert table(results, "machine", "value", "higher_is_better") == [("box", 1.5, True)]
+    with pytest.raises(UsageError, match="line 5: its value"):
+        imported(results, saved(tmp_path / "a.csv", *above, line(value="x") + ",True"))
 
 
 def test_a_name_keeps_its_spaces_in_an_export_that_is_not_padded(tmp_path, results):

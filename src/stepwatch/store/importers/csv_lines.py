@@ -16,6 +16,8 @@ from stepwatch.store.limits import LARGEST_VALUE
 
 _TEXTS = ("machine", "env", "benchmark", "version", "metric", "unit", "revision")
 _REQUIRED = (*_TEXTS, "params", "date", "measured", "value")
+_NAMES = ("env", "benchmark", "version", "unit")
+_HEADER = re.compile(r"(?im)^(?=.*\bbenchmark\b)(?=.*\brevision\b)(?=.*\bmeasured\b)")
 _DIRECTIONS = {"true": True, "1": True, "false": False, "0": False, "": None}
 
 
@@ -39,17 +41,21 @@ class Line(NamedTuple):
 
 
 def read_lines(text: str) -> Iterator[Line]:
-    first = text.lstrip().partition("\n")[0]
-    delimiter = max(",;\t", key=first.count)
+    # A title may stand above the header.
+    above = len(text) - len(text.lstrip())
+    if found := _HEADER.search(text):
+        above = found.start()
+    skipped, text = text.count("\n", 0, above), text[above:]
+    delimiter = max(",;\t", key=text.partition("\n")[0].count)
     # An export has no spaces around this word, in its header or as a metric. Where there are
-    # some, the cells are padded. Elsewhere a space is part of a name.
+    # some, all cells are padded. Elsewhere a space may be part of a name.
     edge = f"(?:{delimiter}|^|\r?$)"
     padded = bool(re.search(f'(?im){edge}( +"?value"? *|"?value"? +){edge}', text))
     source = io.StringIO(text, newline="")
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=padded, strict=not padded)
-    rows = ([*map(str.strip, x)] if padded else x for x in reader if any(map(str.strip, x)))
+    rows = (cells for cells in reader if any(map(str.strip, cells)))
     try:
-        header = [name.strip().lower() for name in next(rows, [])]
+        header = ["_".join(name.lower().split()) for name in next(rows, [])]
     except csv.Error:
         header = []
     _check_header(header)
@@ -58,15 +64,18 @@ def read_lines(text: str) -> Iterator[Line]:
         for cells in rows:
             if len(cells) != len(header):
                 raise ValueError(f"it has {len(cells)} cells, and the header has {len(header)}")
-            named = dict(zip(header, cells, strict=True))
+            named = {
+                name: cell if name in _NAMES and not padded else cell.strip()
+                for name, cell in zip(header, cells, strict=True)
+            }
             if delimiter == ";":  # Spreadsheets take semicolons where the decimal mark is a comma.
                 marks.update(mark for mark in ".," if mark in named["value"])
                 if len(marks) > 1:
                     raise ValueError("the values have both points and commas. Use one of them")
                 named["value"] = named["value"].replace(",", ".")
-            yield _line(reader.line_num, named)
+            yield _line(skipped + reader.line_num, named)
     except (ValueError, csv.Error) as error:
-        raise ValueError(f"line {reader.line_num}: {error}") from None
+        raise ValueError(f"line {skipped + reader.line_num}: {error}") from None
 
 
 def _check_header(header: list[str]) -> None:
@@ -86,7 +95,7 @@ def _line(number: int, cells: dict[str, str]) -> Line:
     machine, env, benchmark, version, metric, unit, revision = (_text(cells[x]) for x in _TEXTS)
     if blank := [x for x in ("machine", "benchmark", "metric", "revision") if not cells[x]]:
         raise ValueError(f"its {blank[0]} is empty")
-    direction = cells.get("higher_is_better", "").strip()
+    direction = cells.get("higher_is_better", "")
     if direction.lower() not in _DIRECTIONS:
         raise ValueError(f"higher_is_better is {direction[:60]!r}. Write True or False")
     return Line(
@@ -114,7 +123,7 @@ _text = lru_cache(maxsize=2**16)(unmarked)
 @lru_cache(maxsize=2**16)
 def _params(cell: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     try:
-        params = msgspec.json.decode(cell.strip() or "{}", type=dict[str, str])
+        params = msgspec.json.decode(cell or "{}", type=dict[str, str])
     except ValueError:
         raise ValueError(f"its params, {cell[:60]!r}, are no JSON object of texts") from None
     return (*params,), (*params.values(),)
@@ -122,7 +131,7 @@ def _params(cell: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 @lru_cache(maxsize=2**16)
 def _moment(cell: str) -> int:
-    return moment_of(cell.strip()) if cell.strip() else 0
+    return moment_of(cell) if cell else 0
 
 
 def _number(cell: str) -> float:

@@ -19,6 +19,12 @@ from stepwatch.store.importers.records import (
 from stepwatch.store.limits import LARGEST_VALUE
 
 _NO_COMMIT = (None, "", "unversioned", "unknown")
+# These hosts last for one job. Under their own names, no series would get a second value.
+_POOLS = {
+    "github-actions": r"fv-az\d+-\d+|(runner|pkr)vm\w+",
+    "gitlab": r"runner-.+-project-\d+-concurrent-\d+.*",
+    "container": r"[0-9a-f]{12}",
+}
 
 
 class _Stats(msgspec.Struct):
@@ -75,7 +81,7 @@ def read_pytest_benchmark(document: dict[str, Any], commit: str | None) -> FileH
         source.project or "",
         {revision.id: revision},
         {environment.name: environment},
-        [Run(machine.node or "pytest-benchmark", _fingerprint(machine), values)],
+        [Run(_machine_name(machine), _fingerprint(machine), values)],
         [apart] if source.dirty else [],
     )
 
@@ -85,6 +91,13 @@ def _revision(source: _Commit, given: str | None, measured: int) -> Revision:
         raise ValueError(f"it {NO_COMMIT}")
     date = moment_of(source.time) if source.time else measured
     return Revision(name, date, moment_of(source.author_time) if source.author_time else None)
+
+
+def _machine_name(machine: _Machine) -> str:
+    for pool, hosts in _POOLS.items():
+        if re.fullmatch(hosts, machine.node):
+            return "-".join(filter(None, [pool, machine.system, machine.machine])).lower()
+    return machine.node or "pytest-benchmark"
 
 
 def _environment(machine: _Machine, dirty: bool) -> Environment:
