@@ -131,6 +131,12 @@ def test_a_repository_that_only_holds_the_benchmarks_is_no_clone_of_it(toy):
     assert opened(toy).resolve("HEAD") == tip
 
 
+def test_a_clone_that_git_refuses_is_not_passed_over(toy, host):
+    work_in_a_clone(toy, host)
+    toy.variables |= {"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1", "GIT_CONFIG_NOSYSTEM": "1"}
+    assert "safe.directory" in toy.error("compare", "main", "HEAD", *QUICK, status=3)
+
+
 def test_the_clone_serves_alone_when_the_url_is_out_of_reach(toy, host):
     work_in_a_clone(toy, host)
     pushed, local = toy.git("rev-parse", "HEAD"), toy.commit(20)
@@ -156,6 +162,27 @@ def test_a_remote_is_known_by_any_protocol_and_login(toy, address, is_it):
     toy.git("config", "url.https://example.invalid/us/.insteadOf", "ours:")
     toy.git("remote", "add", "upstream", address)
     assert bool(remote_for(Repository(toy.repo), "https://example.invalid/us/toy.git")) == is_it
+
+
+@pytest.mark.parametrize("where", ["the remote", "--repo"])
+def test_a_token_in_an_address_is_used_and_not_kept(toy, host, where):
+    plain, secret = "https://example.invalid/toy", "https://ci:made-up-token@example.invalid/toy"
+    work_in_a_clone(toy, host)
+    toy.configure(repo=plain)
+    toy.git("remote", "set-url", "origin", secret if where == "the remote" else host)
+    toy.variables["GIT_ALLOW_PROTOCOL"] = "file"
+    flags = ["--repo", secret] * (where == "--repo")
+    # This git stands for the host, which lets only the token in.
+    reach = f'case "$*" in *clone*|*fetch*) set -- -c url.{host}.insteadOf={secret} "$@";; esac'
+    write_files(toy.root, {"bin/git": f'#!/bin/sh\n{reach}\nexec {shutil.which("git")} "$@"'})
+    (toy.root / "bin/git").chmod(0o755)
+    toy.variables["PATH"] = f"{toy.root / 'bin'}:{toy.variables['PATH']}"
+    for cost in 20, 30:
+        pushed = commit_on(host, toy, cost)
+        assert "made-up" not in toy.stepwatch("run", *flags, *QUICK).stderr
+        assert toy.values(pushed)["track_cost"] == [cost]
+    files = (x for x in toy.folder.rglob("*") if x.is_file() and ".git" not in x.parts)
+    assert [file for file in files if b"made-up" in file.read_bytes()] == []
 
 
 def test_commands_that_read_take_a_url(toy):

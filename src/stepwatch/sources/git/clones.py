@@ -80,8 +80,8 @@ class _Hosted:
     def __init__(self, url: str, project: Project | None) -> None:
         self._url = url
         self._cache = project.cache_dir if project else platformdirs.user_cache_path("stepwatch")
-        self.mirror = self._cache / "repositories" / digest(url)
-        self._around = [*clones_around([Path.cwd(), *([project.folder] if project else [])])]
+        self.mirror = self._cache / "repositories" / digest(_without_login(url))
+        self._around = [*clones_around([Path.cwd(), *([project.folder] if project else [])], url)]
         remotes = ((clone, remote_for(clone, url)) for clone in self._around)
         self._own: tuple[Repository, Remote] | None = next(((c, r) for c, r in remotes if r), None)
 
@@ -95,8 +95,7 @@ class _Hosted:
             nonlocal cloned
             log.info("Cloning %s", without_credentials(self._url))
             git(folder, "clone", "--bare", "--", address, ".")
-            if without_credentials(address) != address:
-                git(folder, "config", "--", "remote.origin.url", self._url)
+            git(folder, "config", "--", "remote.origin.url", _without_login(address))
             cloned = True
 
         with holding(self.mirror, clone, is_whole):
@@ -118,6 +117,10 @@ class _Hosted:
             return joined(*self._own, mirror)
         fork = next((each for each in self._around if shares_history(each, mirror)), None)
         return joined(fork, None, mirror) if fork else mirror
+
+
+def _without_login(address: str) -> str:
+    return re.sub(r"^(https?://)[^/]*@", r"\1", address)
 
 
 def _update(mirror: Path, address: str) -> None:

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from stepwatch.errors import CannotMeasureError
 from stepwatch.model.records import digest
 from stepwatch.sources.cache import make_once, remove_unused
 from stepwatch.sources.git.checkout import Checkout, web_address
 from stepwatch.sources.git.objects import make_borrower
-from stepwatch.sources.git.repository import Repository, git, is_whole
+from stepwatch.sources.git.repository import GitError, Repository, git, is_whole
 
 _KEPT_SECONDS = 7 * 86_400
 
@@ -61,11 +62,22 @@ class OwnClone(Repository):
         return self.clone.find_exactly(f"refs/remotes/{self._remote}/{branch}")
 
 
-def clones_around(folders: Iterable[Path]) -> Iterator[Repository]:
+def clones_around(folders: Iterable[Path], url: str) -> Iterator[Repository]:
     """The clones that hold these folders and have a commit, the innermost first."""
     for folder in dict.fromkeys(x for each in folders for x in (each, *each.parents)):
-        if os.path.exists(folder / ".git") and (clone := Repository(folder)).find_exactly("HEAD"):
+        if not os.path.exists(folder / ".git"):
+            continue
+        if (clone := Repository(folder)).find_exactly("HEAD"):
             yield clone
+            continue
+        query = ("config", "--file", ".git/config", "--get-regexp", r"^remote\..*\.url$")
+        addresses = (line.partition(" ")[2] for line in Checkout(folder).ask(*query).splitlines())
+        if _place(url, folder) in (_place(each, folder) for each in addresses):
+            # It is empty, or git refuses it. Then the URL's HEAD must not pass for its own.
+            try:
+                git(folder, "rev-parse")
+            except GitError as error:
+                raise CannotMeasureError(f"git cannot read the clone {folder}: {error}") from None
 
 
 def remote_for(clone: Repository, url: str) -> Remote | None:
@@ -75,7 +87,7 @@ def remote_for(clone: Repository, url: str) -> Remote | None:
         written = checkout.ask("config", f"remote.{name}.url")
         address = checkout.ask("remote", "get-url", "--", name)  # After any `insteadOf`.
         if _place(url, clone.path) in (_place(written, clone.path), _place(address, clone.path)):
-            return Remote(name, address if web_address(address) else url)
+            return Remote(name, next(filter(web_address, (address, written)), url))
     return None
 
 
