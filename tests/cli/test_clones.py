@@ -70,6 +70,7 @@ def test_a_shallow_clone_builds_remote_branches_and_names_its_cure(toy, caplog):
         shallow.resolve(first)
     with pytest.raises(CannotMeasureError, match="--unshallow"):
         commits_between(shallow, side, tip, notes=[])
+    assert "too shallow" in toy.error("compare", "main", "side", *QUICK, status=3)
     assert len(select_commits(shallow, ["main"], Selection(last=5), ())) == 1
     assert "is a shallow clone" in caplog.text
 

@@ -23,7 +23,7 @@ from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.usable_card import card_problem
 from stepwatch.model.records import VALUE, Environment, Revision
 from stepwatch.sources.git.clones import open_repository
-from stepwatch.sources.git.repository import Repository
+from stepwatch.sources.git.repository import UNSHALLOW, Repository
 from stepwatch.sources.git.worktree import snapshot
 
 log = logging.getLogger(__name__)
@@ -181,6 +181,11 @@ def _commits(bench: Workbench, request: CompareRequest) -> tuple[Repository, Com
     notes = []
     if request.merge_base and repository.is_branch(request.before):
         fork = repository.merge_base(base, tip)
+        if fork is None and repository.cut_off:
+            raise CannotMeasureError(
+                f"The clone is too shallow to tell where {request.before} was left. {UNSHALLOW} "
+                "Or take its tip, with --no-merge-base."
+            )
         if fork is None:
             notes.append("The two share no history, so their tips are compared.")
         # Commits that A gained after B forked from it must not count against B.
