@@ -70,7 +70,8 @@ def show(lines: "Iterable[Text]", report: "JsonObject | None" = None) -> None:
 @contextmanager
 def one_object() -> "Iterator[JsonObject]":
     """Hold back a command's report, so that an error which follows can become a part of it."""
-    _held_back.append(report := {})
+    report: JsonObject = {}
+    _held_back.append(report)
     try:
         yield report
     finally:

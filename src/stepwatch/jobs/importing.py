@@ -43,7 +43,8 @@ def import_files(
         raise UsageError(f"--commit {commit!r} is no full hash. `git rev-parse` prints one.")
     store, project = results.store, results.project
     check_writable(store.folder)
-    additions, imported, files = Additions(store), Imported(store.folder), {}
+    additions, imported = Additions(store), Imported(store.folder)
+    files: dict[Path, FileHistory] = {}
     warn_of_skipped_files(additions.history)
     revision_named = partial(_revision, additions.history.copy(), project)
 

@@ -15,7 +15,6 @@ from stepwatch.sources.cache import hide_from_git, holding, is_made
 from stepwatch.sources.commands import without_credentials
 from stepwatch.sources.git.own_clone import (
     OwnClone,
-    Remote,
     clones_around,
     joined,
     loose_ends,
@@ -81,15 +80,16 @@ class _Hosted:
         self._url = url
         self._cache = project.cache_dir if project else platformdirs.user_cache_path("stepwatch")
         self.mirror = self._cache / "repositories" / digest(_without_login(url))
-        self._around = [*clones_around([Path.cwd(), *([project.folder] if project else [])], url)]
-        remotes = ((clone, remote_for(clone, url)) for clone in self._around)
-        self._own: tuple[Repository, Remote] | None = next(((c, r) for c, r in remotes if r), None)
+        around = [*clones_around([Path.cwd(), *([project.folder] if project else [])], url)]
+        named = [(clone, remote) for clone in around if (remote := remote_for(clone, url))]
+        # CI has no key for an SSH address, but the address that it cloned from works.
+        self._address = named[0][1].address if named else url
+        self._around = [clone for clone in around if clone.find_exactly("HEAD")]
+        self._own = next((each for each in named if each[0] in self._around), None)
 
     def fetch(self) -> None:
-        # CI has no key for an SSH address, but the address that it cloned from works.
-        address = self._own[1].address if self._own else self._url
         hide_from_git(self._cache)
-        cloned = False
+        address, cloned = self._address, False
 
         def clone(folder: Path) -> None:
             nonlocal cloned

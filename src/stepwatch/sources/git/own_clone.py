@@ -63,21 +63,20 @@ class OwnClone(Repository):
 
 
 def clones_around(folders: Iterable[Path], url: str) -> Iterator[Repository]:
-    """The clones that hold these folders and have a commit, the innermost first."""
+    """The clones that hold these folders and that git reads, the innermost first."""
     for folder in dict.fromkeys(x for each in folders for x in (each, *each.parents)):
         if not os.path.exists(folder / ".git"):
             continue
-        if (clone := Repository(folder)).find_exactly("HEAD"):
-            yield clone
-            continue
-        query = ("config", "--file", ".git/config", "--get-regexp", r"^remote\..*\.url$")
-        addresses = (line.partition(" ")[2] for line in Checkout(folder).ask(*query).splitlines())
-        if _place(url, folder) in (_place(each, folder) for each in addresses):
-            # It is empty, or git refuses it. Then the URL's HEAD must not pass for its own.
-            try:
-                git(folder, "rev-parse")
-            except GitError as error:
+        try:
+            git(folder, "rev-parse")
+        except GitError as error:
+            # If it is one of this URL, the URL's HEAD must not pass for its own.
+            query = ("config", "--file", ".git/config", "--get-regexp", r"^remote\..*\.url$")
+            remotes = Checkout(folder).ask(*query).splitlines()
+            if _place(url, folder) in (_place(x.partition(" ")[2], folder) for x in remotes):
                 raise CannotMeasureError(f"git cannot read the clone {folder}: {error}") from None
+        else:
+            yield Repository(folder)
 
 
 def remote_for(clone: Repository, url: str) -> Remote | None:
