@@ -48,11 +48,20 @@ def prove(revision: dict[str, Any]) -> bool:
                 "and remove other copies of it from the environment and from sys.path."
             )
         imported = True
-    return imported
+    return imported or _uses_tracked_modules(revision["checkout"])
 
 
-def _imported_files(modules: list[str]) -> Iterator[tuple[str, str]]:
-    prefixes = tuple(module + "." for module in modules)
+def _uses_tracked_modules(checkout: dict[str, Any] | None) -> bool:
+    """Whether a module came from the revision's checkout that is not in the project's wheel."""
+    if not checkout:
+        return False
+    benchmark = tuple(f"{each}/" for each in checkout["benchmark"])
+    files = (f"{file}/" for _, file in _imported_files())
+    return any(x.startswith(f"{checkout['top']}/") and not x.startswith(benchmark) for x in files)
+
+
+def _imported_files(modules: list[str] | None = None) -> Iterator[tuple[str, str]]:
+    prefixes = ("",) if modules is None else tuple(module + "." for module in modules)
     for name, module in list(sys.modules.items()):
         if (name + ".").startswith(prefixes):
             try:

@@ -208,8 +208,8 @@ class Checkouts:
             )
             if any(head and other.find(head) for head, other in heads):
                 return top
-        named = (self._repository.lender or self._repository).path
-        return named.resolve() if (named / ".git").exists() else None
+        named = (each.clone.path for each in (self._repository, *self._repository.lenders))
+        return next((each.resolve() for each in named if (each / ".git").exists()), None)
 
     @property
     def _ours(self) -> set[str]:
