@@ -1,10 +1,12 @@
 """The flags that the commands which measure have in common."""
 
 import re
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
+from typer.core import TyperCommand
 
 from stepwatch.errors import UsageError
 
@@ -41,7 +43,8 @@ ShardName = Annotated[
     str | None, Option("--shard", metavar="I/N", help="Only this machine's share, from 1/N to N/N.")
 ]
 Script = Annotated[
-    list[str] | None, Option(metavar="FILE", help="Time this script, in place of a suite.")
+    list[str] | None,
+    Option(metavar="FILE", help="Time this script or notebook. Its arguments go last, after --."),
 ]
 Command = Annotated[
     list[str] | None, Option(metavar="TEXT", help="Time this command line, in place of a suite.")
@@ -55,6 +58,24 @@ With = Annotated[
 Env = Annotated[
     list[str] | None, Option(metavar="NAME", help="Only the environments whose names match.")
 ]
+
+
+class WithScriptArguments(TyperCommand):
+    """Joins what follows `--` to each --script, in the form that a config has too."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        own, theirs = args[:end], args[end + 1 :]
+        scripts = [
+            i
+            for i, word in enumerate(own)
+            if word.startswith("--script=") or own[:i][-1:] == ["--script"]
+        ]
+        if not scripts and any(word.startswith("-") for word in theirs):
+            raise UsageError("What follows -- goes to a script. Name one with --script.")
+        for i in scripts if theirs else ():
+            own[i] += f"{'' if ' -- ' in own[i] else ' --'} {shlex.join(theirs)}"
+        return super().parse_args(ctx, own if scripts else args)
 
 
 def seconds(budget: str) -> float:

@@ -26,6 +26,7 @@ from stepwatch.cli.arguments import (
     ShardName,
     ShareCore,
     With,
+    WithScriptArguments,
     seconds,
 )
 from stepwatch.errors import CannotMeasureError, ExitStatus, UsageError
@@ -42,7 +43,7 @@ def _say_where(project: "Project") -> None:
         print(f"For `detect`, `publish` and `export`: --results {where}", file=sys.stderr)
 
 
-@app.command()
+@app.command(cls=WithScriptArguments)
 def run(
     revisions: Annotated[
         list[str] | None,
@@ -126,7 +127,7 @@ def run(
         raise typer.Exit(ExitStatus.CANNOT_MEASURE)
 
 
-@app.command()
+@app.command(cls=WithScriptArguments)
 def compare(
     before: Annotated[str, Argument(metavar="A", help="A commit, tag, branch or version.")],
     after: Annotated[str | None, Argument(metavar="[B]", help="Default: the work tree.")] = None,
@@ -192,7 +193,7 @@ def compare(
     raise typer.Exit(statuses.get(comparison.verdict, ExitStatus.DONE))
 
 
-@app.command()
+@app.command(cls=WithScriptArguments)
 def bisect(
     target: Annotated[
         str, Argument(metavar="GOOD..BAD | ID", help="A range, or an incident's id.")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +12,14 @@ from pydantic import TypeAdapter, ValidationError
 from stepwatch.config.inferring import inferred_project, is_named
 from stepwatch.config.locating import find_config
 from stepwatch.config.project import Project, load_project
-from stepwatch.config.settings import Requirements
+from stepwatch.config.settings import Requirements, script_and_arguments
 from stepwatch.errors import UsageError
 
 
 @dataclass(frozen=True)
 class Given:
     scripts: Sequence[str] = ()
+    """Each a path, which may go on with ` -- ` and its arguments."""
     commands: Sequence[str] = ()
     tests: Sequence[str] = ()
     requirements: Sequence[str] = ()
@@ -61,11 +63,19 @@ def project_with(
         project = dataclasses.replace(
             project, given_in=Path.cwd().resolve(), given_flags=given.flags
         )
-        changes["script"] = [os.path.abspath(each) for each in given.scripts]
+        changes["script"] = [*map(_located, given.scripts)]
         changes["pytest"] = [os.path.join(os.getcwd(), each) for each in given.tests]
         changes["command"] = list(given.commands)
     settings = project.settings.model_copy(update={"stepwatch": ours.model_copy(update=changes)})
     return dataclasses.replace(project, settings=settings)
+
+
+def _located(script: str) -> str:
+    try:
+        path, arguments = script_and_arguments(script)
+    except ValueError as error:
+        raise UsageError(f"--script {script!r} {error}. Close it.") from None
+    return os.path.abspath(path) + f" -- {shlex.join(arguments)}" * bool(arguments)
 
 
 def _checked(requirement: str) -> str:

@@ -1,6 +1,7 @@
 """The keys of a config: asv's own, and ours under "stepwatch"."""
 
 import re
+import shlex
 import sys
 from datetime import date
 from pathlib import PurePosixPath
@@ -34,6 +35,20 @@ def _requirement(text: str) -> str:
     return text
 
 
+def script_and_arguments(text: str) -> tuple[str, list[str]]:
+    """Those of "train.py -- --steps 5". A path may hold spaces, and needs no quotes."""
+    path, _, arguments = f"{text} ".partition(" -- ")
+    try:
+        return path.rstrip(), shlex.split(arguments)
+    except ValueError:
+        raise ValueError("has a quote in its arguments that is not closed") from None
+
+
+def _script(text: str) -> str:
+    script_and_arguments(text)
+    return text
+
+
 def _regex(text: str) -> str:
     try:
         re.compile(text)
@@ -62,6 +77,9 @@ RepositoryPath = Annotated[str, AfterValidator(_inside_repository)]
 Commands = Annotated[list[str] | None, BeforeValidator(_as_list)]
 Matrix = Annotated[dict[str, Any], AfterValidator(_strings_only)]
 Texts = Annotated[list[Annotated[str, Field(pattern=r"\S")]], BeforeValidator(_as_list)]
+Scripts = Annotated[
+    list[Annotated[str, Field(pattern=r"\S"), AfterValidator(_script)]], BeforeValidator(_as_list)
+]
 Requirements = Annotated[
     list[Annotated[str, AfterValidator(_requirement)]], BeforeValidator(_as_list)
 ]
@@ -101,7 +119,7 @@ class StepwatchSettings(_Ours):
     source_dirs: list[RepositoryPath] = []
     sparse: list[RepositoryPath] = []
     preload: list[str] = []
-    script: Texts = []
+    script: Scripts = []
     command: Texts = []
     pytest: Texts = []
     with_: Requirements = Field(default=[], alias="with")

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,9 +10,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from stepwatch.config.notebooks import Notebook, is_notebook, read_notebook
 from stepwatch.config.packaging_files import text_of
 from stepwatch.config.project import Project
+from stepwatch.config.settings import script_and_arguments
 from stepwatch.errors import UsageError
+from stepwatch.model.records import digest
 
 _TESTS = re.compile(r"tests?|testing|bench(es|marks?)?|perf(ormance)?")
 
@@ -22,6 +26,8 @@ class SuiteSources:
     """The asv suite's own, then the others that it takes files from. Empty without one."""
     scripts: dict[str, Path]
     """By the name that their rows begin with."""
+    arguments: dict[str, list[str]]
+    """Each script's, by the same name."""
     commands: list[str]
     tests: list[str]
     """Absolute paths, which may go on with `::` and a test's name."""
@@ -32,8 +38,13 @@ class SuiteSources:
     def of(cls, project: Project) -> Self:
         ours = project.settings.stepwatch
         scripts: dict[str, Path] = {}
-        for path in map(project.path, ours.script):
+        arguments: dict[str, list[str]] = {}
+        for file, words in map(script_and_arguments, ours.script):
+            path = project.path(file)
             name = re.sub(r"\W", "_", path.stem)
+            if scripts.get(name) == path and arguments[name] != words:
+                name += f"_{digest(words)[:6]}"
+            arguments[name] = words
             if scripts.setdefault(name, path) != path:
                 raise UsageError(f"{scripts[name]} and {path} would share rows. Rename one.")
         parts = (each.partition("::") for each in ours.pytest)
@@ -42,7 +53,8 @@ class SuiteSources:
         is_asv = has_asv_suite or not (scripts or tests or ours.command)
         folders = [project.benchmark_dir, *map(project.path, ours.suite_dirs)] if is_asv else []
         commands = list(dict.fromkeys(ours.command))
-        return cls(folders, scripts, commands, tests, project.given_in or project.folder)
+        workplace = project.given_in or project.folder
+        return cls(folders, scripts, arguments, commands, tests, workplace)
 
     def check(self) -> None:
         if self.folders and not (self.folders[0] / "__init__.py").is_file():
@@ -53,9 +65,30 @@ class SuiteSources:
         for folder in (each for each in self.folders if not each.is_dir()):
             raise UsageError(f"{folder} is not a folder. Correct `suite_dirs`.")
         for script in (each for each in self.scripts.values() if not each.is_file()):
-            raise UsageError(f"The script {script} is no file. Correct its path, or use --command.")
+            raise UsageError(
+                f"The script {script} is no file. Correct its path, put its arguments "
+                "after ` -- `, or use --command."
+            )
         for path in (each for each in self._test_paths() if not each.exists()):
             raise UsageError(f"There are no tests at {path}. Correct the path.")
+        self.notebooks  # noqa: B018  # Reading them says what is wrong with them.
+
+    @cached_property
+    def notebooks(self) -> dict[Path, Notebook]:
+        found = (path for path in self.scripts.values() if is_notebook(path) and path.is_file())
+        return {path: read_notebook(path) for path in found}
+
+    def code_in(self, file: Path) -> list[str]:
+        """A Python file's text, or each cell of a notebook."""
+        return [*self.notebooks[file].cells.values()] if file in self.notebooks else [text_of(file)]
+
+    def script_details(self) -> dict[str, dict[str, object]]:
+        """What the probe needs of each script besides its path."""
+        cells = {path: [*each.cells.items()] for path, each in self.notebooks.items()}
+        return {
+            name: {"arguments": self.arguments[name], "cells": cells.get(path)}
+            for name, path in self.scripts.items()
+        }
 
     @cached_property
     def other_files(self) -> list[Path]:
@@ -71,7 +104,7 @@ class SuiteSources:
 
     def imports(self) -> set[str]:
         """The packages that the scripts and tests import, other than in a `try`."""
-        texts = map(text_of, self.other_files)
+        texts = (text for file in self.other_files for text in self.code_in(file))
         return {name.partition(".")[0] for text in texts for name in _imported(text)}
 
     @cached_property
@@ -90,7 +123,8 @@ class SuiteSources:
     @cached_property
     def _texts(self) -> list[str]:
         in_folders = (file for folder in self.folders for file in folder.rglob("*.py"))
-        return [*map(text_of, (*in_folders, *self.other_files))]
+        code = (text for file in (*in_folders, *self.other_files) for text in self.code_in(file))
+        return [*code, *map(shlex.join, self.arguments.values())]
 
     def _test_paths(self) -> list[Path]:
         return [Path(each.partition("::")[0]) for each in self.tests]

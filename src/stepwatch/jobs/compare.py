@@ -101,7 +101,8 @@ def _compare_in(
         comparison.among = len(comparisons) * len(bench.environments)
     glance_at(sampler, sides, comparisons, sampler.budget.left)
     sample_until_decided(sampler, sides, comparisons)
-    if bench.project.given_in and not (before.imported or after.imported):
+    ran = not all(each.own_length for each in comparisons)
+    if bench.project.given_in and ran and not (before.imported or after.imported):
         result.notes.append(
             "No benchmark was seen to import the project, so both ran the same code."
         )

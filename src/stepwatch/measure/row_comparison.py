@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from stepwatch.measure.sharing import OWN_LENGTH
 from stepwatch.model.records import VALUE, Benchmark, Failure, Method, Round, Row
 from stepwatch.stats.pairs import Difference
 from stepwatch.stats.stopping import FEWEST_EXACT_PAIRS, Need, PairLimits, need_of
@@ -91,7 +92,15 @@ class RowComparison:
         return before, after
 
     @property
+    def own_length(self) -> str | None:
+        """Why its time says nothing, if it sets its own length and its work cannot be counted."""
+        reasons = (r.skipped or "" for side in self.rounds for r in side)
+        return next((each for each in reasons if each.startswith(OWN_LENGTH)), None)
+
+    @property
     def skipped(self) -> str | None:
+        if self.own_length:
+            return None  # It must count against an all-clear.
         reasons = (r.skipped for side in self.rounds for r in side if r.skipped is not None)
         lacks_metric = self.difference is None and partners(*self.rounds)
         return next(reasons, f"it has no metric {self.metric!r}" if lacks_metric else None)
@@ -111,6 +120,8 @@ class RowComparison:
             return "same" if before.expected and after.expected else "inconclusive"
         if before or after:
             return "inconclusive" if self.turns < 2 else "slower" if after else "faster"
+        if self.own_length:
+            return "inconclusive"
         difference = self.difference
         if difference and difference.changed and not difference.reaches(self.threshold):
             return "same"
@@ -120,7 +131,7 @@ class RowComparison:
     def need(self) -> Need:
         failed = max(sum(bool(round.failure) for round in side) for side in self.rounds)
         most = self.limits.most if math.isfinite(self.limits.most) else MOST_PAIRS
-        if failed >= _MOST_FAILURES or self.skipped is not None:
+        if failed >= _MOST_FAILURES or self.skipped is not None or self.own_length:
             return Need.NONE
         if self.turns >= max(most, self.limits.fewest):
             return Need.NONE

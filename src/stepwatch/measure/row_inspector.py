@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from stepwatch.measure import capacity
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.executor import Executor, Task
@@ -11,9 +13,14 @@ from stepwatch.measure.lanes import in_lanes
 from stepwatch.measure.opening import OpenRevision
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
-from stepwatch.measure.sharing import Look, Sharing, is_isolated, look_from, sharing_for
+from stepwatch.measure.sharing import OWN_LENGTH, Look, Sharing, is_isolated, look_from, sharing_for
 from stepwatch.measure.turns import Turn
 from stepwatch.model.records import Round, Row
+
+_UNCOUNTED = (
+    f"{OWN_LENGTH}, in code that it imports. Give it a fixed amount of work, or move the loop "
+    "that reads the clock into the script."
+)
 
 
 class Inspected(NamedTuple):
@@ -61,6 +68,8 @@ class RowInspector:
                 elif not self._executor.needs_fresh_process(row, [reply]):
                     lacking.remove(key)
                     round = self._executor.as_round(task, reply)
+                    if look and look.sets_its_length:
+                        round = replace(round, counters={}, skipped=_UNCOUNTED)
                     inspected[key] = Inspected(round, bool(reply.get("collects")))
                     if not round.failure and round.skipped is None:
                         known[key] = look

@@ -16,6 +16,9 @@ from stepwatch.measure.processes import Message
 REVISIONS_AT_ONCE = 12
 """The limit on open revisions, since each holds a process."""
 
+OWN_LENGTH = "it sets its own length"
+"""How the reason for a skip begins where a row's time would not tell what it got done."""
+
 _MOST_PARTNERS_WITH_TIMERS = (
     3  # Timers go on in the pauses, so with more partners they would fire far too often.
 )
@@ -24,6 +27,7 @@ _WAITING_FOR_THREADS = 0.25
 _ONE_THREAD = 0.1
 _NEGLIGIBLE_SECONDS = 2e-4
 _STEADY_CALLS = 0.03
+_MUCH_LESS_DONE = 0.6
 _SHARE_OF_FREE_MEMORY = 0.6
 
 
@@ -61,6 +65,8 @@ class Look(msgspec.Struct, frozen=True):
     clock_reads: int
     stalled_calls: int | None = None
     """How many calls it made with pauses in between, if that was tried."""
+    share_done: float = 1
+    """How much of its main work a script still did when it was paused for most of the time."""
 
     @property
     def call_seconds(self) -> float:
@@ -70,6 +76,11 @@ class Look(msgspec.Struct, frozen=True):
     def follows_the_clock(self) -> bool:
         calls, stalled = self.counters["calls"], self.stalled_calls
         return stalled is not None and abs(stalled - calls) > _STEADY_CALLS * calls + 5
+
+    @property
+    def sets_its_length(self) -> bool:
+        # One that waits for something merely asks less often whether it is ready.
+        return self.share_done < _MUCH_LESS_DONE and not self.again.waits
 
     @property
     def may_have_timers(self) -> bool:

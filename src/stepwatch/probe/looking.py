@@ -22,6 +22,9 @@ _CLOCK = re.compile(
     r"<built-in method (time\.(time|perf_counter|monotonic|clock_gettime)|(utc)?now)"
 )
 _STALLS = 4
+_HARD_STALL = 5
+_STEADY_WORK = 0.03
+_BUSY_SHARE, _FEWEST_CALLS = 0.1, 4
 _SHORTEST_STALL, _LONGEST_STALL = 0.00025, 0.02
 
 
@@ -59,9 +62,14 @@ class Look:
         reads, seconds = facts["clock_reads"], facts["again"]["seconds"]
         # Revisions that read the clock about as often as one that was tried need no trial.
         tried = any(each / 3 <= reads <= each * 3 for each in self._task["harmless_reads"])
+        busiest = facts.pop("busiest")
         if reads and not tried and seconds > _STALLS * _SHORTEST_STALL:
-            stalled = self.apart(lambda: {"calls": self._calls_when_stalled(seconds)})
+            stalled = self.apart(lambda: self._when_stalled(seconds, busiest, 1))
             facts["stalled_calls"] = stalled["calls"]
+            # Longer pauses tell a script that stops by the clock from one that draws at random.
+            if self._benchmark.once and abs(stalled["share_done"] - 1) > _STEADY_WORK:
+                stalled = self.apart(lambda: self._when_stalled(seconds, busiest, _HARD_STALL))
+                facts["share_done"] = stalled["share_done"]
         return {
             **facts,
             "claims": sorted({*self._first["claims"], *facts["claims"], *self._claims.found()}),
@@ -77,22 +85,46 @@ class Look:
             for entry in profile.getstats()
             if isinstance(entry.code, str) and _CLOCK.match(entry.code)
         )
-        return {**counted, "again": watched, "clock_reads": reads}
+        busiest = {
+            _name_of(entry.code): entry.callcount
+            for entry in profile.getstats()
+            if entry.callcount >= _FEWEST_CALLS
+            and entry.totaltime > _BUSY_SHARE * watched["seconds"]
+        }
+        return {**counted, "again": watched, "clock_reads": reads, "busiest": busiest}
 
-    def _calls_when_stalled(self, seconds: float) -> int:
-        """Count calls while pausing as a partner would. Loops that watch the clock then do less."""
+    def _when_stalled(self, seconds: float, busiest: dict[str, int], partners: int) -> Message:
+        """Count calls while pausing as partners would. Loops that watch the clock then do less.
+
+        `share_done` is the least that is left of the calls of one of the `busiest` functions.
+        """
         pause, stalls = min(seconds / _STALLS, _LONGEST_STALL), 0
 
         def stall(*_: object) -> None:
             nonlocal stalls
             stalls += 1
-            time.sleep(pause)
-            signal.setitimer(signal.ITIMER_REAL, pause)
+            time.sleep(pause * partners)
+            # One that sets its own length has long ended by then.
+            goes_on = partners == 1 or stalls * pause * partners < 2 * seconds + 2
+            signal.setitimer(signal.ITIMER_REAL, pause if goes_on else 0)
 
         profile = counters.call_counter()
         with self._benchmark.prepared(), _alarm(pause, stall):
             profile.runcall(self._benchmark.call)
-        return counters.calls_in(profile) - 3 * stalls
+        made = {_name_of(entry.code): entry.callcount for entry in profile.getstats()}
+        shares = (made.get(name, 0) / calls for name, calls in busiest.items())
+        return {
+            "calls": counters.calls_in(profile) - 3 * stalls,
+            "share_done": min(shares, default=1),
+        }
+
+
+def _name_of(code: CodeType | str) -> str:
+    return (
+        code
+        if isinstance(code, str)
+        else f"{code.co_filename}:{code.co_firstlineno}:{code.co_name}"
+    )
 
 
 @contextlib.contextmanager

@@ -75,6 +75,12 @@ def remarks(result: CompareResult) -> list[str]:
     if result.unloaded:
         remarks.append("Time ran out while the suite was imported. It needs a larger --budget.")
     for comparison in result.rows:
+        if comparison.own_length:
+            remarks.append(f"{comparison.row.label} cannot be timed: {comparison.own_length}")
+        if comparison.benchmark.once and any("passes" in r.counters for r in comparison.rounds[1]):
+            remarks.append(
+                f"The script sets its own length, so {comparison.row.label} times one pass."
+            )
         for revision, rounds in zip((result.before, result.after), comparison.rounds, strict=True):
             failures = [round.failure for round in rounds if round.failure]
             if 0 < len(failures) < len(rounds):
@@ -115,6 +121,8 @@ def result_in_words(comparison: RowComparison) -> str:
             "fails at both" if before and after else "fails" if after else "works again; it failed"
         )
         return wording.failure_in_words(verb, failure)
+    if comparison.own_length:
+        return "cannot tell"
     if comparison.difference is None:
         return "not measured"
     if isinstance(comparison, GrowthComparison):

@@ -2,6 +2,8 @@
 
 A trial run shows what it imports, and with which variables and path. One row times those imports
 in a new interpreter. The other runs the script in a process that has made them already.
+
+Where the script sets its own length, that row has the time of one pass, and a third has the rest.
 """
 
 from __future__ import annotations
@@ -13,16 +15,17 @@ import gc
 import hashlib
 import importlib
 import os
+import shlex
 import signal
 import sys
 import threading
-import tokenize
 from types import ModuleType
 from typing import Any, Callable, Iterator
 
-from .. import failures, forking
+from .. import counters, failures
 from ..channel import Message, read_message, write_message
 from .asv import Benchmark, timed
+from .script_code import ScriptCode
 from .workplace import Workplace
 
 
@@ -43,7 +46,11 @@ def discover(
             if is_alone or wanted:
                 script.enter(revision["cwd"])
                 script.make_imports()
-            yield _Row(script, "work", script.run, fresh_process=not is_alone, rounds=4)
+            if script.sets_its_length:
+                yield _PacedRow(script, "work", fresh_process=not is_alone, rounds=4)
+                yield _PacedRow(script, "rest", fresh_process=not is_alone, rounds=2)
+            else:
+                yield _Row(script, "work", script.run, fresh_process=not is_alone, rounds=4)
         except (Exception, SystemExit) as error:
             failed[name] = failures.from_exception(error, "exception")
 
@@ -52,14 +59,15 @@ class _Script:
     def __init__(self, name: str, path: str, revision: Message) -> None:
         self.name = name
         self.workplace = Workplace(*revision["suite"]["workplace"])
-        with tokenize.open(path) as file:
-            self.source = file.read()
+        details = revision["suite"]["script_details"][name]
+        self.arguments: list[str] = details["arguments"]
+        self.code = ScriptCode(path, details["cells"])
         self._path = self._shown = path
-        self._code = compile(self.source, path, "exec", dont_inherit=True)
         notes = os.path.join(revision["notes"], f"script-{name}.json")
         if not os.path.exists(notes):
-            write_message(notes, forking.in_a_copy(functools.partial(self._try, revision)))
+            write_message(notes, self.code.tried(functools.partial(self._try, revision)))
         self._imports = read_message(notes)
+        self.sets_its_length: bool = self._imports["sets_its_length"]
 
     def enter(self, folder: str) -> None:
         """What it writes beside `__file__` is to land in the workplace too."""
@@ -71,13 +79,14 @@ class _Script:
         self._pose()
         gc.enable()  # As in a plain process. timeit turns it off.
         atexit._clear()  # Only its own handlers are a part of its work.
-        try:
-            exec(self._code, vars(module))
-        except SystemExit as ending:
-            if ending.code not in (None, 0):
-                raise
-        threading._shutdown()  # type: ignore[attr-defined]  # Python would wait for them too.
-        atexit._run_exitfuncs()
+        with self.code.counting(vars(module)):
+            try:
+                self.code.run(vars(module))
+            except SystemExit as ending:
+                if ending.code not in (None, 0):
+                    raise
+            threading._shutdown()  # type: ignore[attr-defined]  # Python would wait for them too.
+            atexit._run_exitfuncs()
         if not sys.stdout.closed:
             sys.stdout.flush()
 
@@ -91,7 +100,7 @@ class _Script:
                     importlib.import_module(name)
 
     def _pose(self) -> None:
-        sys.argv = [self._shown]
+        sys.argv = [self._shown, *self.arguments]
         sys.path[0] = os.path.dirname(self._path)
 
     def _try(self, revision: Message) -> Message:
@@ -103,6 +112,7 @@ class _Script:
 
         self.enter(revision["cwd"])
         self._pose()
+        self.code.count_passes()
         sys.meta_path.insert(0, watcher := _ImportWatcher())
         signal.signal(signal.SIGALRM, give_up)
         signal.setitimer(signal.ITIMER_REAL, seconds)
@@ -114,7 +124,8 @@ class _Script:
             signal.setitimer(signal.ITIMER_REAL, 0)
             self.workplace.leave()
         made = [each for each in watcher.modules if each[0] in sys.modules]
-        return {"modules": made, "settings": watcher.settings}
+        paced = bool(self.code.tally and self.code.tally.has_stretches)
+        return {"modules": made, "settings": watcher.settings, "sets_its_length": paced}
 
 
 class _TimedOut(BaseException):
@@ -153,16 +164,22 @@ def _as_then(variables: dict[str, str], path: list[str]) -> Iterator[None]:
 
 class _Row(Benchmark):
     once = counts_apart = True
+    _version_mark = ""
 
     def __init__(self, script: _Script, part: str, call: Callable[[], None], **more: Any) -> None:
         self._folder = ""
+        content = script.code.source + self._version_mark
+        if script.arguments:
+            content += "\0arguments"
+            more.update(params=[[shlex.join(script.arguments)]], param_names=["arguments"])
+            call = functools.partial(_without_parameter, call)
         super().__init__(
             timed(
                 f"{script.name}.time_{part}",
                 call,
-                script.source,
-                version=hashlib.sha256(script.source.encode()).hexdigest(),
-                setup=lambda: script.enter(self._folder),
+                script.code.source,
+                version=hashlib.sha256(content.encode()).hexdigest(),
+                setup=lambda *_: script.enter(self._folder),
                 number=1,
                 repeat=1,
                 min_run_count=1,
@@ -178,3 +195,41 @@ class _Row(Benchmark):
     def host(self, task: Message, work: Callable[[Benchmark, Message], None]) -> None:
         self._folder = task["folder"]
         work(self, task)
+
+
+class _PacedRow(_Row):
+    """Its clock moves by the time of one pass, or by that of the rest, with each run."""
+
+    _version_mark = "\0passes"
+
+    def __init__(self, script: _Script, part: str, **more: Any) -> None:
+        self._script, self._part = script, part
+        self._seconds = 0.0
+        self._counters: dict[str, float] = {}
+        more.update(timer=lambda: self._seconds, own_counters=lambda *_: self._counters)
+        super().__init__(script, part, self._run, share_core=False, **more)
+
+    @property
+    def has_own_clock(self) -> bool:
+        """Its values are true seconds, which an explanation can share out."""
+        return False
+
+    def host(self, task: Message, work: Callable[[Benchmark, Message], None]) -> None:
+        self._script.code.count_passes()
+        self._resident = counters.reset_peak_memory()
+        # Its calls and bytes follow the machine's speed, and so are not counted.
+        super().host({**task, "count": False}, work)
+
+    def _run(self) -> None:
+        self._script.run()
+        tally = self._script.code.tally
+        assert tally
+        self._seconds += tally.rest if self._part == "rest" else tally.one_pass()
+        if self._part == "work" and tally.passes:
+            self._counters["passes"] = tally.passes
+        if self._resident and (peak := counters.peak_memory()):
+            self._counters["peak_memory"] = max(0, peak - self._resident)
+
+
+def _without_parameter(call: Callable[[], None], _: str) -> None:
+    call()
