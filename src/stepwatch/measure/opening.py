@@ -222,6 +222,7 @@ class Opener:
             "suite": {
                 "folders": [*map(str, suite.folders)],
                 "scripts": {name: str(path) for name, path in suite.scripts.items()},
+                "script_details": suite.script_details(),
                 "commands": suite.commands,
                 "tests": suite.tests,
                 "workplace": [str(suite.workplace), layer.stand_ins],
