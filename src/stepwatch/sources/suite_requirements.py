@@ -5,6 +5,7 @@ from packaging.utils import canonicalize_name
 from stepwatch.config.packaging_files import read_metadata
 from stepwatch.config.project import Project
 from stepwatch.config.suite import SuiteSources
+from stepwatch.sources.inline_requirements import inline_requirements
 
 _PLUGINS = {
     "pytest-asyncio": r"mark\.asyncio|pytest_asyncio",
@@ -34,4 +35,4 @@ def suite_requirements(project: Project) -> dict[str, str]:
     if suite.tests:
         lines |= {name: name for name, sign in _PLUGINS.items() if suite.mentions(sign)}
         lines["pytest"] = "pytest>=8"
-    return lines
+    return lines | inline_requirements(project).lines
