@@ -49,8 +49,11 @@ class _Commands(Benchmark):
         self._folder = task["folder"]
         warm = os.path.join(self._revision["notes"], f"command-{task['row_index']}")
         if not os.path.exists(warm):  # The first run compiles the revision's bytecode.
+            from .pacing import refuse_own_length
+
             self.select(task["row_index"], {}, None)
             with self.prepared():
+                refuse_own_length(str(self.params[0]))
                 self.call()
             open(warm, "w").close()
         work(self, task)
