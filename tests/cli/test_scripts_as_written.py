@@ -135,12 +135,21 @@ def test_a_deadline_hides_no_slowdown_from_run_detect_or_bisect(bare):
     assert report["culprits"][0]["explanation"][0]["function"] == "work"
 
 
-def test_what_a_notebook_does_besides_its_timeit_is_judged_too(bare):
-    for seconds in (0, 0.3):
-        bare.commit(sleeping(0.05, f"def load():\n    time.sleep({seconds})"))
-    (bare.repo / "nb.ipynb").write_text(notebook("import toy\ntoy.load()", "%timeit toy.work()"))
-    report = bare.json("compare", "main~1", "main", "--script=nb.ipynb", "-b", "rest", status=1)
-    assert report["rows"][0]["benchmark"] == "nb.time_rest"
+def test_a_notebooks_passes_are_timed_and_explained_apart_from_the_rest(bare):
+    for turns in (10_000, 300_000):
+        code = f"def load():\n    sum(range(3 * 10**6))\ndef work():\n    sum(range({turns}))"
+        bare.commit(sleeping(0.1, f"nap = work\n{code}"))
+    loop = "end = time.time() + 0.05\nwhile time.time() < end:\n    %timeit -n 1 -r 1 toy.work()"
+    cells = "import time, toy\ntoy.load()", loop
+    (bare.repo / "nb.ipynb").write_text(notebook(*cells))
+    flags = ("--script=nb.ipynb", "-b", "work", "--explain")
+    first = bare.json("compare", "main~1", "main", *flags, status=1)["rows"][0]["explanation"][0]
+    assert (first["function"], first["callers"][0]["file"]) == ("work", "nb.ipynb:cell_2")
+
+    (bare.repo / "nb.ipynb").write_text(notebook("import toy\ntoy.nap()", "%timeit toy.work()"))
+    bare.stepwatch("run", "--script=nb.ipynb", "-b", "work|rest", "-a", "rounds=1")
+    assert bare.rounds("time_work")[0]["counters"]["passes"] >= 1
+    assert bare.rounds("time_rest")[0]["samples"][0] >= 0.1
 
 
 def test_work_that_cannot_be_counted_gets_no_all_clear(bare):

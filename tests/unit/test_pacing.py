@@ -1,6 +1,7 @@
 """Scripts that set their own length, on a clock that moves only when the project works."""
 
 import itertools
+import shlex
 import textwrap
 import time
 import types
@@ -30,7 +31,7 @@ def run(tmp_path, monkeypatch):
                 patch.setattr(time, clock, lambda: now[0])
             with code.counting(names):
                 code.run(names)
-        return code.tally
+        return code.pacing and code.pacing.tally
 
     return run
 
@@ -193,11 +194,19 @@ def test_passes_that_grow_until_the_time_is_up_have_no_value(run):
     assert run(script.format(60)).one_pass() == pytest.approx(4.095 / 12)
 
 
+def test_a_loop_whose_time_is_up_before_it_begins_has_no_value(run):
+    tally = run("end = time.time() + 0.3\ntoy.work(400)\nwhile time.time() < end: toy.work()")
+    assert tally.has_stretches
+    with pytest.raises(Skip, match="made no pass"):
+        tally.one_pass()
+
+
 def test_a_command_that_sets_its_own_length_is_told_from_one_that_does_not(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, source in ("own", OWN_LENGTH["deadline"]), ("plain", ORDINARY["prints the time"]):
         (tmp_path / f"{name}.py").write_text(textwrap.dedent(source))
-    for command in ("python -m timeit 'toy.work()'", "X=1 python3 -u own.py --fast"):
+    inline = shlex.join(["python", "-c", (tmp_path / "own.py").read_text()])
+    for command in ("python -m timeit 'toy.work()'", "X=1 python3 -u own.py --fast", inline):
         with pytest.raises(Skip, match="sets its own length"):
             refuse_own_length(command)
     for command in ("python -m timeit -n 5 'toy.work()'", "python plain.py", "black own.py"):

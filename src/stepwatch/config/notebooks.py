@@ -25,12 +25,13 @@ _INSTALLER = re.compile(
     r"\s*(?:sudo )?(?:\S+ -m )?(?:uv )?(pip[\d.]*|uv|conda|mamba|micromamba|apt|apt-get|brew)"
     r"(?: +-\S+)* +(install|add|uninstall|remove|update|upgrade)\b(.*)"
 )
-_OPTIONS = re.compile(r"(?:-(?:[nrplsTDvi] *[\w.]+|[qotc]+|-[\w-]+)(?:\s+|$))*")
-_AROUND_CODE = {"time", "prun", "memit", "capture", "snakeviz", "pyinstrument"}
+_OPTIONS = re.compile(r"(?:-(?:[nrplsTDvif] *[\w.]+|[qotc]+|-[\w-]+)(?:\s+|$))*")
+_AROUND_CODE = {"time", "prun", "lprun", "mprun", "memit", "capture", "snakeviz", "pyinstrument"}
 _FOR_THE_READER = {
     *("aimport", "autoreload", "autosave", "clear", "colors", "config", "history", "html", "HTML"),
     *("javascript", "js", "latex", "load_ext", "lsmagic", "markdown", "matplotlib", "pdb", "pinfo"),
-    *("precision", "reload_ext", "svg", "tensorboard", "watermark", "who", "whos", "xmode"),
+    *("precision", "reload_ext", "reset", "svg", "tensorboard", "watermark", "who", "whos"),
+    "xmode",
 }
 _PROGRAMS = {"cat", "conda", "cp", "ls", "mamba", "mkdir", "mv", "pip", "pwd", "rm", "rmdir", "uv"}
 _IN_THE_PROBE = {"cd", "env", "run", "set_env"}

@@ -70,6 +70,21 @@ class ClockFlow:
     def found_any(self) -> bool:
         return any((self.timed_loops, self.counted_loops, self.pyperf_calls, self.counts_timeit))
 
+    def lines_in(self, tree: ast.AST) -> Iterator[int]:
+        """The lines of all that was found, and of the calls that draw from a generator among it."""
+        found = [*self.timed_loops, *self.counted_loops, *self.calibrations, *self.pyperf_calls]
+        yields = (x for loop in found for x in ast.walk(loop) if isinstance(x, ast.Yield))
+        generators = set(map(self._scope, yields))
+        for node in ast.walk(tree):
+            is_timed = node in found
+            if isinstance(node, ast.Call):
+                is_timed |= self.counts_timeit and self._is_timeits(node)
+            elif isinstance(source := getattr(node, "iter", None), ast.Call):
+                is_timed |= not generators.isdisjoint(self._callees(source))
+            if is_timed:
+                whole = self._parents[node] if isinstance(node, ast.comprehension) else node
+                yield from range(whole.lineno, whole.end_lineno + 1)  # type: ignore[union-attr]
+
     def _calibrates(self, call: ast.Call) -> bool:
         name = self._dotted(call.func)
         return name.endswith("autorange") or name == "timeit.main"
@@ -202,8 +217,8 @@ class ClockFlow:
             items = ((i, kind) for i, item in enumerate(node.elts) for kind in self._kinds(item))
             return {item for item in items if isinstance(item[1], str)}
         if isinstance(node, ast.Subscript):
-            kinds, index = self._kinds(node.value), node.slice
-            index = getattr(index, "value", None)
+            # Python 3.8 has one more node around the index.
+            kinds, index = self._kinds(node.value), getattr(node.slice, "value", None)
             return kinds & {_TIME} | _item(kinds, getattr(index, "value", index))
         if isinstance(node, ast.IfExp):
             return self._of_all([node.body, node.orelse])
@@ -214,7 +229,8 @@ class ClockFlow:
         return set()
 
     def _returned(self, call: Any) -> _Kinds:
-        name, kinds = self._dotted(call.func).rpartition(".")[2], set()
+        name = self._dotted(call.func).rpartition(".")[2]
+        kinds: _Kinds = set()
         if _CLOCK in self._kinds(call.func) or self._is_timeits(call):
             kinds.add(_TIME)
         if self._calibrates(call):
@@ -252,7 +268,8 @@ class ClockFlow:
 
     def _find_variables(self) -> set[object]:
         """Each name that is assigned, with the function that it belongs to."""
-        own, shared = set(), set()
+        own: set[object] = set()
+        shared: set[object] = set()
         for node in self._parents:
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 own.add((self._scope(node), node.id))
@@ -260,7 +277,7 @@ class ClockFlow:
                 own.add((self._scope(node), node.arg))
             elif isinstance(node, (ast.Global, ast.Nonlocal)):
                 shared.update((self._scope(node), name) for name in node.names)
-        return {*(own - shared)}
+        return own - shared
 
     def _key(self, node: Any) -> object:
         """What tells a variable from others. Attributes of one name count as one."""

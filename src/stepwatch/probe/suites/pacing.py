@@ -18,11 +18,13 @@ import mmap
 import operator
 import os
 import re
+import shlex
 import sys
 import threading
 import time
 import timeit
-from typing import Any, Callable, Iterable, Iterator, Sequence
+import tokenize
+from typing import Any, Callable, Iterable, Iterator
 
 from .asv import Skip
 from .clock_flow import ClockFlow
@@ -30,7 +32,6 @@ from .clock_flow import ClockFlow
 OWN_LENGTH = "it sets its own length"
 """How the reason begins where the work cannot be counted. `measure/sharing.py` has it too."""
 
-_RUN_BY_PYTHON = re.compile(r"""(?:^|python[\d.]* +(?:-\w+ +)*)["']?([^\s"']+\.py)\b""")
 _SHORTEST_REST = 0.05
 """Seconds. Less is mostly the summing up of the passes, which takes longer where they are many."""
 _UNEVEN = 10
@@ -51,6 +52,7 @@ class Tally:
         self.rest = 0.0
         """The seconds that the script's own thread spent outside the stretches."""
         self.uneven_line = 0
+        self.has_loops = False
         self._open = 0
         self._since = time.perf_counter()
         self._process, self._thread = os.getpid(), threading.get_ident()
@@ -58,7 +60,7 @@ class Tally:
 
     @property
     def has_stretches(self) -> bool:
-        return bool(self.costs or self._in_a_child[0])
+        return bool(self.costs or self.has_loops or self._in_a_child[0])
 
     def one_pass(self) -> float:
         """The geometric mean of the costs. Raises Skip where that would not tell the work done."""
@@ -85,7 +87,8 @@ class Tally:
 
 
 class Stretch:
-    def __init__(self, line: int = 0) -> None:
+    def __init__(self, line: int = 0, is_a_loop: bool = True) -> None:
+        Tally.current.has_loops |= is_a_loop  # Another tool's `autorange` may time nothing.
         self.passes = self.inner_passes = 0
         self.left_out = 0.0
         self._line = line
@@ -159,7 +162,7 @@ def _counted_singly(items: Iterator[Any]) -> Iterator[Any]:
 
 def calibrating(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Any, **named: Any) -> Any:
-        with Stretch():
+        with Stretch(is_a_loop=False):
             return function(*arguments, **named)
 
     return call
@@ -169,10 +172,11 @@ def by_pyperf(method: Callable[..., Any]) -> Callable[..., Any]:
     """pyperf works in processes of its own, and returns what a pass took there."""
 
     def call(*arguments: Any, **named: Any) -> Any:
-        with Stretch():
+        with Stretch(is_a_loop=False):
             result = method(*arguments, **named)
         if hasattr(result, "get_nvalue") and result.get_nvalue():
             Tally.current.costs.append(result.median())
+            Tally.current.passes += result.get_total_loops()
         return result
 
     return call
@@ -181,14 +185,26 @@ def by_pyperf(method: Callable[..., Any]) -> Callable[..., Any]:
 class Pacing:
     """Makes a script's trees count their passes, if it sets its own length."""
 
-    def __init__(self, trees: Sequence[ast.AST]) -> None:
-        self._flow = ClockFlow(trees)
+    def __init__(self, trees: dict[str, ast.AST]) -> None:
+        """`trees` are by the name of their file."""
+        self._flow = ClockFlow([*trees.values()])
         self.is_needed = self._flow.found_any
-        for tree in trees if self.is_needed else ():
+        self._frames: set[str] = set()
+        for file, tree in trees.items() if self.is_needed else ():
+            self._frames.update(f"({file}:{line})" for line in self._flow.lines_in(tree))
             ast.fix_missing_locations(_Counting(self._flow).visit(tree))
 
+    @property
+    def tally(self) -> Tally:
+        """What the last run got done."""
+        return Tally.current
+
+    def is_in_a_stretch(self, stack: str) -> bool:
+        """Whether a stack, as py-spy writes it, belongs to a pass."""
+        return any(frame in stack for frame in self._frames)
+
     @contextlib.contextmanager
-    def counting(self, names: dict[str, Any]) -> Iterator[Tally]:
+    def counting(self, names: dict[str, Any]) -> Iterator[None]:
         names["__pacing__"] = sys.modules[__name__]
         tally = Tally.current = Tally()
         plain = timeit.Timer.timeit
@@ -205,7 +221,7 @@ class Pacing:
         if self._flow.counts_timeit:
             timeit.Timer.timeit = time_a_stretch  # type: ignore[method-assign,assignment]
         try:
-            yield tally
+            yield
         finally:
             timeit.Timer.timeit = plain  # type: ignore[method-assign]
         tally.enter()
@@ -251,15 +267,32 @@ def _at(place: ast.AST, statement: str) -> Any:
 
 def refuse_own_length(command: str) -> None:
     """Skip a command line that sets its own length. Its passes cannot be counted from outside."""
-    words = [word.strip("'\"") for word in command.split()]
-    modules = {second for first, second in zip(words, words[1:]) if first == "-m"}
-    has_number = any(word.startswith(("-n", "--number", "--loops")) for word in words)
-    if modules & {"timeit", "pyperf"} and not has_number:
-        raise Skip(f"{OWN_LENGTH}. Give it a number of loops, or time a script with --script.")
-    for path in filter(os.path.isfile, _RUN_BY_PYTHON.findall(command)):
-        with contextlib.suppress(SyntaxError, ValueError), open(path, "rb") as file:
-            flow = ClockFlow([ast.parse(file.read())])
-            # A `for` loop that the clock may cut short mostly runs to its end.
-            flow.timed_loops = [each for each in flow.timed_loops if isinstance(each, ast.While)]
-            if flow.found_any:
-                raise Skip(f"{OWN_LENGTH}. Give {path} to --script, which counts what gets done.")
+    with contextlib.suppress(ValueError):  # The shell will say what is wrong with the quotes.
+        words = shlex.split(command)
+        starts = (i + 1 for i, word in enumerate(words) if re.search(r"python[\d.]*$", word))
+        if any(_sets_its_length(words[start:]) for start in (0, *starts)):
+            raise Skip(
+                f"{OWN_LENGTH}. Give it a fixed amount of work, or time it with --script, which "
+                "counts what gets done."
+            )
+
+
+def _sets_its_length(arguments: list[str]) -> bool:
+    """Whether Python would, with these arguments."""
+    arguments = [*itertools.dropwhile(re.compile(r"-[BEIOSbsu]+$").match, arguments), "", ""]
+    first, source = arguments[:2]
+    if first == "-m":
+        has_number = any(each.startswith(("-n", "--number")) for each in arguments)
+        return source == "pyperf" or (source == "timeit" and not has_number)
+    try:
+        if first.endswith(".py"):
+            with tokenize.open(first) as file:
+                source = file.read()
+        elif first != "-c":
+            return False
+        flow = ClockFlow([ast.parse(source)])
+    except (OSError, SyntaxError):
+        return False
+    # A `for` loop that the clock may cut short mostly runs to its end.
+    flow.timed_loops = [each for each in flow.timed_loops if isinstance(each, ast.While)]
+    return flow.found_any

@@ -12,13 +12,13 @@ import sys
 import tempfile
 import tokenize
 import traceback
-from typing import TYPE_CHECKING, Any, Callable, Iterator
+from typing import TYPE_CHECKING, Any, Callable, ContextManager
 
 from .. import failures, forking
 from ..channel import Message
 
 if TYPE_CHECKING:
-    from .pacing import Pacing, Tally
+    from .pacing import Pacing
 
 _MAY_READ_THE_CLOCK = re.compile(r"time|autorange|pyperf|Timer|SIGALRM")
 _FROM_USAGE = re.compile(r"(?ims).*^( *usage:.*)")
@@ -29,9 +29,7 @@ _DECORATION = re.compile(r"\x1b\[[\d;]*m|[\u2500-\u257f]")
 class ScriptCode:
     def __init__(self, path: str, cells: list[tuple[int, str]] | None) -> None:
         self._path = path
-        self._pacing: Pacing | None = None
-        self.tally: Tally | None = None
-        """What the last run got done, if its passes were counted."""
+        self.pacing: Pacing | None = None
         if cells:
             self._notebooks = importlib.import_module(".notebooks", __package__)
             self._texts = {f"{path}:cell_{number}": text for number, text in cells}
@@ -49,15 +47,12 @@ class ScriptCode:
         if _MAY_READ_THE_CLOCK.search(self.source):
             from .pacing import Pacing
 
-            trees = self._compiled(self._texts, ast.PyCF_ONLY_AST)
+            trees = dict(zip(self._texts, self._compiled(self._texts, ast.PyCF_ONLY_AST)))
             if (pacing := Pacing(trees)).is_needed:
-                self._pacing, self._code = pacing, self._compiled(dict(zip(self._texts, trees)))
+                self.pacing, self._code = pacing, self._compiled(trees)
 
-    @contextlib.contextmanager
-    def counting(self, names: dict[str, Any]) -> Iterator[None]:
-        with self._pacing.counting(names) if self._pacing else contextlib.nullcontext() as tally:
-            self.tally = tally
-            yield
+    def counting(self, names: dict[str, Any]) -> ContextManager[None]:
+        return self.pacing.counting(names) if self.pacing else contextlib.nullcontext()
 
     def run(self, names: dict[str, Any]) -> None:
         if self._is_notebook:

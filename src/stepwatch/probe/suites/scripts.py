@@ -124,7 +124,7 @@ class _Script:
             signal.setitimer(signal.ITIMER_REAL, 0)
             self.workplace.leave()
         made = [each for each in watcher.modules if each[0] in sys.modules]
-        paced = bool(self.code.tally and self.code.tally.has_stretches)
+        paced = bool(self.code.pacing and self.code.pacing.tally.has_stretches)
         return {"modules": made, "settings": watcher.settings, "sets_its_length": paced}
 
 
@@ -205,6 +205,7 @@ class _PacedRow(_Row):
     def __init__(self, script: _Script, part: str, **more: Any) -> None:
         self._script, self._part = script, part
         self._seconds = 0.0
+        self._resident: int | None = None
         self._counters: dict[str, float] = {}
         more.update(timer=lambda: self._seconds, own_counters=lambda *_: self._counters)
         super().__init__(script, part, self._run, share_core=False, **more)
@@ -216,14 +217,19 @@ class _PacedRow(_Row):
 
     def host(self, task: Message, work: Callable[[Benchmark, Message], None]) -> None:
         self._script.code.count_passes()
+        pacing, is_of_passes = self._script.code.pacing, self._part == "work"
+        assert pacing
         self._resident = counters.reset_peak_memory()
-        # Its calls and bytes follow the machine's speed, and so are not counted.
-        super().host({**task, "count": False}, work)
+        more = {
+            "count": False,  # Its calls and bytes would follow the machine's speed.
+            "is_timed_stack": lambda stack: pacing.is_in_a_stretch(stack) == is_of_passes,
+        }
+        super().host({**task, **more}, work)
 
     def _run(self) -> None:
         self._script.run()
-        tally = self._script.code.tally
-        assert tally
+        assert self._script.code.pacing
+        tally = self._script.code.pacing.tally
         self._seconds += tally.rest if self._part == "rest" else tally.one_pass()
         if self._part == "work" and tally.passes:
             self._counters["passes"] = tally.passes
