@@ -26,6 +26,7 @@ LANE_NAMES: dict[Lane, str] = {
 
 _SMALLEST_CLUMP = 2  # A profiler that was held up takes several samples at once.
 _MARKER = "observed_call"
+_CALLED_BY_SCRIPTS = re.compile(r"timeit\.py|<timeit-src>|.*_probe/suites/(pacing|notebooks)\.py")
 _FRAME = re.compile(r"(.*?) \(([/<].*?|[^()]*?)(?::(\d+))?\)")
 _THREAD_START = re.compile(r"(Thread|BaseProcess)\.(_bootstrap\w*|run)|_bootstrap(_inner)?")
 _COORDINATING = re.compile(
@@ -156,6 +157,7 @@ class _Reader:
         places = places[max(marks[-1:] + starts[-1:] * (in_child or not marks), default=-1) + 1 :]
         if marks:
             places = [*dropwhile(lambda place: place[0].is_harness, places)]
+        places = [place for place in places if not _CALLED_BY_SCRIPTS.match(place[0].file)]
         if any(function.is_harness for function, _ in places):
             return None
         if not (places := [*self._as_written(places)]):

@@ -143,7 +143,10 @@ def _stacks(subject: Subject, task: Message) -> Message:
                 calls, seconds = calls + 1, seconds + each
     except CannotSample as error:
         return {"unseen": str(error)}
-    return {**sampler.folded(), "calls": calls, "seconds": seconds}
+    folded = sampler.folded()
+    # A row may time only a part of its call.
+    own = "\n".join(filter(task.get("is_timed_stack"), folded["own"].splitlines()))
+    return {**folded, "own": own, "calls": calls, "seconds": seconds}
 
 
 def _burst(subject: Subject, sampler: Sampler, is_enough: Callable[[], bool]) -> Iterator[float]:
