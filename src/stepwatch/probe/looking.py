@@ -66,15 +66,23 @@ class Look:
         if reads and not tried and seconds > _STALLS * _SHORTEST_STALL:
             stalled = self.apart(lambda: self._when_stalled(seconds, busiest, 1))
             facts["stalled_calls"] = stalled["calls"]
-            # Longer pauses tell a script that stops by the clock from one that draws at random.
             if self._benchmark.once and abs(stalled["share_done"] - 1) > _STEADY_WORK:
-                stalled = self.apart(lambda: self._when_stalled(seconds, busiest, _HARD_STALL))
-                facts["share_done"] = stalled["share_done"]
+                facts["share_done"] = self._share_done(seconds, busiest)
         return {
             **facts,
             "claims": sorted({*self._first["claims"], *facts["claims"], *self._claims.found()}),
             "memory": max(self._first["peak"], facts["peak"]) - self._inherited,
         }
+
+    def _share_done(self, seconds: float, busiest: dict[str, int]) -> float:
+        """With long pauses. A script that draws at random may do less without any, too."""
+
+        def share(partners: int) -> float:
+            trial = self.apart(lambda: self._when_stalled(seconds, busiest, partners))
+            return float(trial["share_done"])
+
+        paused = share(_HARD_STALL)
+        return paused / max(min(share(0), 1), paused) if 0 < paused < 1 else paused
 
     def _counted_call(self) -> Message:
         profile = counters.call_counter()
@@ -120,11 +128,9 @@ class Look:
 
 
 def _name_of(code: CodeType | str) -> str:
-    return (
-        code
-        if isinstance(code, str)
-        else f"{code.co_filename}:{code.co_firstlineno}:{code.co_name}"
-    )
+    if isinstance(code, str):
+        return code
+    return f"{code.co_filename}:{code.co_firstlineno}:{code.co_name}"
 
 
 @contextlib.contextmanager
