@@ -274,6 +274,7 @@ class Opener:
             "suite": {
                 "folders": [*map(str, suite.folders)],
                 "scripts": {name: twin(path) for name, path in suite.scripts.items()},
+                "script_details": suite.script_details(),
                 "commands": suite.commands,
                 "tests": [*map(twin, suite.tests)],
             },

@@ -5,6 +5,7 @@ from packaging.utils import canonicalize_name
 from stepwatch.config.packaging_files import read_metadata
 from stepwatch.config.project import Project
 from stepwatch.config.suite import SuiteSources
+from stepwatch.sources.inline_requirements import inline_requirements
 from stepwatch.sources.pytest_plugins import pytest_requirements
 
 _IMPORTED_AS = {"pillow": "PIL", "pyyaml": "yaml", "scikit-learn": "sklearn"}
@@ -29,4 +30,4 @@ def suite_requirements(project: Project) -> dict[str, str]:
     if suite.tests:
         own_name = metadata.name or ""
         lines |= pytest_requirements(suite, project.work_tree, metadata.optional, own_name)
-    return lines
+    return lines | inline_requirements(project).lines
