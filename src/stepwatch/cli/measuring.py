@@ -26,6 +26,7 @@ from stepwatch.cli.arguments import (
     ShardName,
     ShareCore,
     With,
+    WithScriptArguments,
     seconds,
 )
 from stepwatch.errors import CannotMeasureError, ExitStatus, UsageError
@@ -42,7 +43,7 @@ def _say_where(project: "Project") -> None:
         print(f"For `detect`, `publish` and `export`: --results {where}", file=sys.stderr)
 
 
-@app.command()
+@app.command(cls=WithScriptArguments)
 def run(
     revisions: Annotated[
         list[str] | None,
@@ -126,7 +127,7 @@ def run(
         raise typer.Exit(ExitStatus.CANNOT_MEASURE)
 
 
-@app.command()
+@app.command(cls=WithScriptArguments)
 def compare(
     before: Annotated[str, Argument(metavar="A", help="A commit, tag, branch or version.")],
     after: Annotated[str | None, Argument(metavar="[B]", help="Default: the work tree.")] = None,
@@ -192,7 +193,7 @@ def compare(
     raise typer.Exit(statuses.get(comparison.verdict, ExitStatus.DONE))
 
 
-@app.command()
+@app.command(cls=WithScriptArguments)
 def bisect(
     target: Annotated[
         str, Argument(metavar="GOOD..BAD | ID", help="A range, or an incident's id.")
@@ -208,6 +209,9 @@ def bisect(
     budget: Budget = "30m",
     profiles: Profiles = None,
     again: Annotated[bool, Option("--again", help="Start afresh, and do not resume.")] = False,
+    results: Annotated[
+        Path | None, Option(metavar="DIR", help="The store that has the id, and gets the finding.")
+    ] = None,
     releases: Releases = False,
     package: Package = None,
     repo: Repo = None,
@@ -221,8 +225,9 @@ def bisect(
     json: Json = False,
 ) -> None:
     """Find the commit that changed a benchmark, and the functions behind it."""
-    from stepwatch.config.given import Given, project_with
+    from stepwatch.config.given import Given
     from stepwatch.jobs import bisect as job
+    from stepwatch.jobs.bisect.aiming import aim
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
     from stepwatch.report.bisect import bisect_summary
@@ -232,7 +237,7 @@ def bisect(
     where = Where(machine, repo, releases, package, python, cells=tuple(env or ()))
     request = job.BisectRequest(target, options, where, seconds(budget), metric, profiles)
     given = Given(script or (), command or (), pytest or (), with_ or ())
-    watched = project_with(given, config, project, repo, package, python)
+    watched, request = aim(request, given, config, project, results)
     with interruptible(_RESUMES):
         bisection = job.bisect_and_check(watched, request)
     show(bisect_summary(bisection), bisect_json.bisect_report(bisection) if json else None)

@@ -102,7 +102,7 @@ class Workbench:
         project, budget = self.project, budget or Budget()
         preparer = self.preparer(environment, repository)
         timeout = options.attributes.get("timeout", project.settings.default_benchmark_timeout)
-        opener = Opener(project, environment, preparer, self.scratch, budget, float(timeout))
+        opener = Opener(project, environment, preparer, repository, self.scratch, budget, timeout)
         with closing(opener):
             executor = Executor(project, environment.name, opener, options, budget)
             yield Sampler(opener, executor, options, environment.name, budget)
@@ -112,7 +112,7 @@ class Workbench:
 
         @functools.cache
         def commits_of(branch: str) -> set[str]:
-            tip = repository and repository.find(branch)
+            tip = repository and repository.tip(branch)
             return set(repository.first_parent_line(tip)) if repository and tip else set()
 
         # Most configs name no branch in a threshold, and need not have their history read.

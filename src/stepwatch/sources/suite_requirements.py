@@ -6,13 +6,8 @@ from stepwatch.config.packaging_files import read_metadata
 from stepwatch.config.project import Project
 from stepwatch.config.suite import SuiteSources
 from stepwatch.sources.extras import is_imported_as
-
-_PLUGINS = {
-    "pytest-asyncio": r"mark\.asyncio|pytest_asyncio",
-    "pytest-benchmark": r"(import|from) pytest_benchmark",
-    "pytest-codspeed": r"(import|from) pytest_codspeed",
-    "pytest-mock": r"\bmocker\b",
-}
+from stepwatch.sources.inline_requirements import inline_requirements
+from stepwatch.sources.pytest_plugins import pytest_requirements
 
 
 def suite_requirements(project: Project) -> dict[str, str]:
@@ -33,6 +28,6 @@ def suite_requirements(project: Project) -> dict[str, str]:
         if any(is_imported_as(x, module) for module in imported)
     }
     if suite.tests:
-        lines |= {name: name for name, sign in _PLUGINS.items() if suite.mentions(sign)}
-        lines["pytest"] = "pytest>=8"
-    return lines
+        own_name = metadata.name or ""
+        lines |= pytest_requirements(suite, project.work_tree, metadata.optional, own_name)
+    return lines | inline_requirements(project).lines

@@ -7,10 +7,24 @@ import msgspec
 
 from stepwatch.model.records import Environment, Revision
 from stepwatch.store.importers.node_ids import split_node_id
-from stepwatch.store.importers.records import Definition, FileHistory, Run, Value, moment_of
+from stepwatch.store.importers.records import (
+    NO_COMMIT,
+    Definition,
+    FileHistory,
+    Run,
+    Value,
+    decoded_as,
+    moment_of,
+)
 from stepwatch.store.limits import LARGEST_VALUE
 
 _NO_COMMIT = (None, "", "unversioned", "unknown")
+# These hosts last for one job. Under their own names, no series would get a second value.
+_POOLS = {
+    "github-actions": r"fv-az\d+-\d+|(runner|pkr)vm\w+",
+    "gitlab": r"runner-.+-project-\d+-concurrent-\d+.*",
+    "container": r"[0-9a-f]{12}",
+}
 
 
 class _Stats(msgspec.Struct):
@@ -50,7 +64,7 @@ class _File(msgspec.Struct):
 
 def read_pytest_benchmark(document: dict[str, Any], commit: str | None) -> FileHistory:
     """`commit` stands in where the file names none."""
-    file = msgspec.convert(document, _File)
+    file = decoded_as(_File, document, "pytest-benchmark")
     source, machine = file.commit_info or _Commit(), file.machine_info or _Machine()
     measured = moment_of(file.datetime)
     revision = _revision(source, commit, measured)
@@ -67,16 +81,23 @@ def read_pytest_benchmark(document: dict[str, Any], commit: str | None) -> FileH
         source.project or "",
         {revision.id: revision},
         {environment.name: environment},
-        [Run(machine.node or "pytest-benchmark", _fingerprint(machine), values)],
+        [Run(_machine_name(machine), _fingerprint(machine), values)],
         [apart] if source.dirty else [],
     )
 
 
 def _revision(source: _Commit, given: str | None, measured: int) -> Revision:
     if not (name := given if source.id in _NO_COMMIT else source.id):
-        raise ValueError("it names no commit. Say which one it measured, with --commit HASH")
+        raise ValueError(f"it {NO_COMMIT}")
     date = moment_of(source.time) if source.time else measured
     return Revision(name, date, moment_of(source.author_time) if source.author_time else None)
+
+
+def _machine_name(machine: _Machine) -> str:
+    for pool, hosts in _POOLS.items():
+        if re.fullmatch(hosts, machine.node):
+            return "-".join(filter(None, [pool, machine.system, machine.machine])).lower()
+    return machine.node or "pytest-benchmark"
 
 
 def _environment(machine: _Machine, dirty: bool) -> Environment:
