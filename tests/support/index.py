@@ -1,5 +1,6 @@
 """Generated wheels, and a package index for them that follows PEP 691 and PEP 700."""
 
+import base64
 import json
 import ssl
 import threading
@@ -29,6 +30,7 @@ class Index:
         self.folder = folder
         self.files = {}
         self.requests = []
+        self.logins = set()
         index = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -37,6 +39,8 @@ class Index:
 
             def do_GET(self, send_body=True):
                 index.requests.append(self.path)
+                if login := self.headers.get("Authorization"):
+                    index.logins.add(base64.b64decode(login.split()[-1]).decode())
                 kind, body = index.answer(self.path.rstrip("/").rpartition("/")[2])
                 self.send_response(200 if body else 404)
                 self.send_header("Content-Type", kind)

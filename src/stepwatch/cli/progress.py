@@ -5,6 +5,8 @@ import shutil
 import sys
 import time
 
+from stepwatch.masking import masked
+
 _QUIET_SECONDS = 20
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -24,7 +26,7 @@ class ProgressHandler(logging.Handler):
         now = time.monotonic()
         minutes, seconds = divmod(int(now - self._started), 60)
         prefix = "warning:" if record.levelno >= logging.WARNING else f"[{minutes}:{seconds:02}]"
-        text = f"{prefix} {record.getMessage()}"
+        text = f"{prefix} {masked(record.getMessage())}"
         transient = getattr(record, "transient", False)
         if transient and self._on_terminal:
             self._write(text[: shutil.get_terminal_size().columns - 1])

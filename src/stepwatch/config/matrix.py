@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
@@ -11,6 +12,9 @@ from stepwatch.config import asv_api
 from stepwatch.config.environment_file import environment_file
 from stepwatch.config.project import Project
 from stepwatch.errors import UsageError
+from stepwatch.masking import current_masker, remember
+from stepwatch.masking.requirements import with_variables_for_secrets
+from stepwatch.model.masked import RecordMasker, secrets_of_environment
 from stepwatch.model.records import Environment
 
 _CONDA_TYPES = {"conda", "mamba", "rattler"}
@@ -84,7 +88,11 @@ def _cells(project: Project, name_prefix: str) -> list[Environment]:
         is_explicit=bool(named),
         adjust=with_added,
     )
-    return list({cell.name: cell for cell in cells}.values())
+    distinct = list({cell.name: cell for cell in cells}.values())
+    remember(secret for cell in distinct for secret in secrets_of_environment(cell))
+    # Only their names lose the secrets, since builds and benchmarks need them.
+    masker = RecordMasker(current_masker(), [distinct])
+    return [replace(cell, name=masker.env(cell.name)) for cell in distinct]
 
 
 def _matrix_entry(project: Project, line: str) -> tuple[str, str]:
@@ -128,7 +136,9 @@ def requirement_lines(project: Project, matrix: Mapping[str, str | None]) -> dic
     lines = {}
     for key, version in matrix.items():
         name, line = _requirement(project, key, (version or "").strip())
-        lines[name] = "" if version is None else line
+        lines[with_variables_for_secrets(name)] = (
+            "" if version is None else with_variables_for_secrets(line)
+        )
     return lines
 
 

@@ -4,11 +4,13 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, PositiveInt
 
+from stepwatch.masking import without_login
+
 
 def _web_address(text: str) -> str:
     if not text.startswith(("https://", "http://")):
         raise ValueError("must be the address of the published site, beginning with https://")
-    return text
+    return without_login(text)
 
 
 class NotifySettings(BaseModel):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,23 +18,33 @@ from stepwatch.store.history import History
 from stepwatch.store.log import refuse_newer_format
 from stepwatch.store.store import Store
 
+_MASKED = re.compile(rb"\*{4}|_{4}")
+_LANDMARKS = re.compile(rb'^\{"\w+"|"started": ?(\d+)')
+
 
 @dataclass(frozen=True)
 class Merged:
-    results_dir: Path
     logs: int
     """How many are new here, or have grown."""
     asv: AsvFiles
+    store: Store
+    arrived_masked: set[str]
+    """The logs that came in whole, and differ from ours only in what is masked."""
 
     def lacking_on(self, tip: Tip) -> Iterator[tuple[str, bytes]]:
-        """What the branch needs to become like this store."""
-        files = dict(store_files(self.results_dir))
+        """What the branch needs to become like this store, without any secret."""
+        files = dict(store_files(self.store.folder))
         for name, path in files.items():
-            if is_log(name) and not tip.has_file(name, path) and (content := path.read_bytes()):
-                yield name, content
+            is_lacking = is_log(name) and not (
+                name in self.arrived_masked or tip.has_file(name, path)
+            )
+            if is_lacking and (content := path.read_bytes()):
+                yield name, self.store.masker_of_logs.log(content)
         for name, content in self.asv.foreign([name for name in files if not is_log(name)]):
             if not tip.has(name, content) and is_readable(name, content):
-                yield name, content
+                name, content = self.store.contents.masker.asv_file(name, content)
+                if not tip.has(name, content):
+                    yield name, content
 
 
 def merge_into(store: Store, incoming: Iterable[tuple[str, bytes]]) -> Merged:
@@ -43,14 +54,16 @@ def merge_into(store: Store, incoming: Iterable[tuple[str, bytes]]) -> Merged:
     """
     store.folder.mkdir(parents=True, exist_ok=True)
     with locked(store.folder):
-        grown, asv = set(), None
+        grown, arrived_masked, asv = set(), set(), None
         for name, content in incoming:
             if not is_log(name):
                 (asv := asv or AsvFiles(store)).add(name, content)
+            elif _is_masked_copy(store.folder / name, content):
+                arrived_masked.add(name)
             elif _add_log(store.folder, name, content):
                 grown.add(name)
         (asv := asv or AsvFiles(store)).rebuild()
-    return Merged(store.folder, len(grown), asv)
+    return Merged(len(grown), asv, store, arrived_masked)
 
 
 def merging_order(name: str) -> tuple[bool, bool]:
@@ -75,10 +88,30 @@ def unite(one: bytes, other: bytes) -> bytes:
     shorter, longer = sorted((one, other), key=lambda content: (len(content), content))
     if longer.startswith(shorter):
         return longer
+    ours, theirs = _whole_lines(one), _whole_lines(other)
+    if _differ_only_in_secrets(ours, theirs):
+        added = theirs[len(ours) :]
+        return b"".join(line + b"\n" for line in (*ours, *added)) if added else one
     lines = _whole_lines(longer)
     known = set(lines)
     lacking = [line for line in _whole_lines(shorter) if line not in known]
     return b"".join(line + b"\n" for line in (*lines, *lacking)) if lacking else longer
+
+
+def _is_masked_copy(path: Path, content: bytes) -> bool:
+    ours = path.read_bytes() if path.is_file() else b""
+    if ours.count(b"\n") != content.count(b"\n"):
+        return False
+    return _differ_only_in_secrets(_whole_lines(ours), _whole_lines(content))
+
+
+def _differ_only_in_secrets(one: Sequence[bytes], other: Sequence[bytes]) -> bool:
+    """A log that holds a secret travels masked, line for line, and may then come back."""
+    differing = [pair for pair in zip(one, other, strict=False) if pair[0] != pair[1]]
+    return bool(differing) and all(
+        _MASKED.search(ours + theirs) and _LANDMARKS.findall(ours) == _LANDMARKS.findall(theirs)
+        for ours, theirs in differing
+    )
 
 
 def _whole_lines(content: bytes) -> list[bytes]:

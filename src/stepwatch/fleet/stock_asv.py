@@ -84,7 +84,7 @@ class AsvFiles:
         headed = [(max(ranks.values()), encode_results(theirs), theirs)]
         if own:
             headed.append((max(map(_rank, own.values())), encode_results(ours), ours))
-        rows |= {n: row for n, row in own.items() if n not in rows or _rank(row) > ranks[n]}
+        rows |= {n: row for n, row in own.items() if n not in rows or _rank(row) >= ranks[n]}
         replace_file(path, encode_results(max(headed, key=lambda h: h[:2])[2], rows.values()))
 
     def _add_machine(self, path: Path, theirs: dict[str, Any]) -> None:

@@ -38,10 +38,11 @@ def pack(root: Project, projects: Mapping[str, Project], folder: Path) -> dict[s
     replace_file(folder / MARKER, MARKER_TEXT)
     counts = dict.fromkeys(projects, 0)
     for name, project in projects.items():
+        store = Store(project.results_dir)
         for file, source in store_files(project.results_dir):
             path = f"{project_folder(name)}/{file}"
             if is_log(file) and not tip.has_file(path, source):
-                replace_file(folder / path, source.read_bytes())
+                replace_file(folder / path, store.masker_of_logs.log(source.read_bytes()))
                 counts[name] += 1
     return counts
 

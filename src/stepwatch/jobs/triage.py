@@ -6,6 +6,7 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.errors import UsageError
 from stepwatch.jobs.detect import Results, detect, keep_ids
+from stepwatch.masking import masked
 from stepwatch.report import wording
 from stepwatch.store.log import now
 from stepwatch.store.triage import FORMAT, DecidedState, Decision, write_decision
@@ -33,7 +34,7 @@ def triage(results: Results, ids: Sequence[str], action: str, note: str) -> list
             span=(incident.span[0].id, incident.span[1].id),
             benchmarks=tuple(sorted(incident.benchmarks)),
             size=incident.size,
-            note=note.encode(errors="replace").decode(),
+            note=masked(note.encode(errors="replace").decode()),
             given=findings.identities[incident.id].given,
         )
         write_decision(results.store.folder, incident.decision)

@@ -5,8 +5,11 @@ from typing import Any
 
 import msgspec
 
+from stepwatch.masking import masked
 from stepwatch.measure.processes import Message
-from stepwatch.model.records import OUTPUT_LIMIT, Benchmark, Failure
+from stepwatch.model.masked import masked_record
+from stepwatch.model.records import Benchmark, Failure
+from stepwatch.sources.commands import masked_end
 from stepwatch.store.limits import oversized
 
 _MESSAGE_LIMIT = 600
@@ -14,7 +17,11 @@ _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]"
 
 
 def clean(text: str) -> str:
-    """Valid UTF-8 that cannot drive a terminal."""
+    """Valid UTF-8 that cannot drive a terminal, and holds no secret."""
+    return masked(_printable(text))
+
+
+def _printable(text: str) -> str:
     return _TERMINAL_CODES.sub("", text.encode(errors="replace").decode())
 
 
@@ -23,7 +30,7 @@ def failure_from(reply: Message, expected: bool | str = False) -> Failure:
     return Failure(
         cause=reply["cause"],
         message=message[:_MESSAGE_LIMIT],
-        output=clean(reply.get("output", ""))[-OUTPUT_LIMIT:],
+        output=masked_end(_printable(reply.get("output", ""))),
         expected=expected if isinstance(expected, bool) else expected in message,
     )
 
@@ -39,7 +46,7 @@ def suite_from(greeting: Message) -> tuple[dict[str, Benchmark], dict[str, Failu
     for name, reason in oversized(list(benchmarks.values())).items():
         del benchmarks[name]
         failures[name] = Failure("import", f"too large to store: {reason}. Give it fewer `params`.")
-    return benchmarks, failures
+    return masked_record((benchmarks, failures))
 
 
 def _name(description: dict[str, Any]) -> str:

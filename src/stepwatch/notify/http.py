@@ -10,8 +10,8 @@ from urllib3.exceptions import MaxRetryError
 
 from stepwatch._version import __version__
 from stepwatch.errors import CannotMeasureError
+from stepwatch.masking import masked
 from stepwatch.report.formats.gfm import one_line
-from stepwatch.sources.commands import without_credentials
 
 log = logging.getLogger(__name__)
 
@@ -129,7 +129,7 @@ class HttpClient:
         except (ValueError, LookupError, TypeError):
             # An error page may repeat the address. Slack answers with one word.
             said = response.text if response.text.isidentifier() else ""
-        said = one_line(without_credentials(said), 200)
+        said = one_line(masked(said), 200)
         cure = "" if _is_limited(response) else self._cures.get(response.status_code, "")
         reason = f" ({said})" if said else ""
         return f"{self._service} answered {response.status_code}{reason}. {cure}".rstrip()

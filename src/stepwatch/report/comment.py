@@ -22,6 +22,7 @@ from stepwatch.report.formats.compare_markdown import COLUMNS
 from stepwatch.report.formats.gfm import block, code, fitted, folded, table
 from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.stats.pairs import Difference
+from stepwatch.store.masking import Declared, StoreMasker
 
 _TABLE_LIMIT = 20_000
 _LARGEST_RATIO = 1e9
@@ -79,7 +80,7 @@ class CompareReport(msgspec.Struct):
 
 def parse_report(content: bytes, name: str) -> CompareReport:
     try:
-        return msgspec.json.decode(content, type=CompareReport)
+        report = msgspec.json.decode(content, type=CompareReport)
     except (ValueError, RecursionError) as error:
         # The decoder's message quotes the file, which could inject commands into the job's log.
         where = re.search(r" - at `(\$[\w.\[\]]*)`$", str(error))
@@ -87,6 +88,7 @@ def parse_report(content: bytes, name: str) -> CompareReport:
             f"{name} is no report of `compare`{f' (see {where[1]})' if where else ''}. "
             "Pass the output of `stepwatch compare --json`."
         ) from None
+    return StoreMasker(Declared()).record(report)
 
 
 def report_as_comment(report: CompareReport, head: str, limit: int) -> str:

@@ -5,6 +5,7 @@ import shlex
 from dataclasses import dataclass, field
 
 from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.masking import without_login
 from stepwatch.model.records import Revision
 from stepwatch.report.links import incident_path
 from stepwatch.store.history import Setting
@@ -19,6 +20,9 @@ class Origin:
     site_url: str = ""
     listed: bool = False
     """Whether commands need --project to reach it."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "commit_url", without_login(self.commit_url))
 
     def page(self, incident: Incident) -> str:
         path = incident_path(self.project, incident.id)

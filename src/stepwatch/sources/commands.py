@@ -8,8 +8,10 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
+from stepwatch.masking import masked
+from stepwatch.masking.requirements import HIDDEN_IN_VARIABLES
 from stepwatch.model.records import OUTPUT_LIMIT
 
 # These would redirect an interpreter or git. Without bytecode, imports take 2 to 3 times as long.
@@ -28,6 +30,8 @@ _SECRET = re.compile(
 _GIT_SETTING = re.compile(r"GIT_CONFIG_(COUNT|PARAMETERS|KEY_\d+|VALUE_\d+)")
 _GIT_CREDENTIAL = re.compile(r"(?i)extraheader|credential|://[^/\s]+@")
 _SHORTEST_SECRET = 8
+_KEPT_BYTES = 2 * OUTPUT_LIMIT
+_FIRST_WORD = re.compile(r"^\S{1,2000}")
 
 
 class Finished(NamedTuple):
@@ -61,15 +65,24 @@ def inherited_variables() -> dict[str, str]:
     return {name: value for name, value in variables.items() if name not in withheld}
 
 
-def without_credentials(text: str) -> str:
-    for secret in _secrets():
-        text = text.replace(secret, "****")
-    return re.sub(r"(?<=://)[^/\s]+@", "****@", text)
+without_credentials = masked
+
+
+def masked_end(text: str) -> str:
+    """The end of some output, which may have been cut at twice that length before."""
+    if len(text.encode(errors="replace")) >= _KEPT_BYTES:  # Its start may be half a secret.
+        text = _FIRST_WORD.sub("", text)
+    return masked(text)[-OUTPUT_LIMIT:]
+
+
+def end_of(file: IO[bytes]) -> str:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _KEPT_BYTES))
+    return masked_end(file.read().decode(errors="replace"))
 
 
 def _secrets() -> list[str]:
     values = (value.strip() for name, value in os.environ.items() if _SECRET.fullmatch(name))
-    return sorted((each for each in values if len(each) >= _SHORTEST_SECRET), key=len, reverse=True)
+    return [each for each in values if len(each) >= _SHORTEST_SECRET]
 
 
 def run_tool(
@@ -86,7 +99,7 @@ def run_tool(
             process = subprocess.Popen(
                 argv,
                 cwd=folder,
-                env={**inherited_variables(), **variables},
+                env={**inherited_variables(), **HIDDEN_IN_VARIABLES, **variables},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -102,6 +115,4 @@ def run_tool(
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-        output.seek(max(0, output.seek(0, os.SEEK_END) - 2 * OUTPUT_LIMIT))
-        text = output.read().decode(errors="replace") + note
-    return Finished(process.returncode, without_credentials(text)[-OUTPUT_LIMIT:])
+        return Finished(process.returncode, (end_of(output) + note)[-OUTPUT_LIMIT:])

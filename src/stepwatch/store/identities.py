@@ -9,6 +9,7 @@ import msgspec
 import platformdirs
 from msgspec.structs import replace
 
+from stepwatch.model.masked import masked_record
 from stepwatch.model.records import Moment, Record, digest
 from stepwatch.store.files import as_text, replace_file, unique_name
 from stepwatch.store.history import SkippedFile
@@ -85,5 +86,6 @@ def read_identities(results_dir: Path) -> tuple[list[Identity], list[SkippedFile
             except UNDECODABLE as error:
                 reason = f"a line is damaged ({error}); the intact lines were read"
                 skipped.setdefault(path, SkippedFile(as_text(path), reason))
+    found = masked_record(found)
     found.sort(key=lambda each: (-each.given, each.recorded))
     return list({each.id: each for each in found}.values()), list(skipped.values())

@@ -11,6 +11,7 @@ from stepwatch._version import __version__
 from stepwatch.errors import UsageError
 from stepwatch.model.checks import Check, Watch
 from stepwatch.model.culprits import Bisection, Trial
+from stepwatch.model.masked import masked_record
 from stepwatch.model.records import (
     Attempt,
     Batch,
@@ -96,8 +97,8 @@ class BatchLog:
         given: tuple[str, ...] = (),
     ) -> None:
         name = unique_name()
-        self.batch = Batch(
-            name, machine, now(), project, __version__, fingerprint, shard, split, given
+        self.batch = masked_record(
+            Batch(name, machine, now(), project, __version__, fingerprint, shard, split, given)
         )
         self.path = results_dir / machine / "batches" / f"{name}.jsonl"
         self._parts, self._size = [self.path], 0
@@ -114,7 +115,7 @@ class BatchLog:
             self._parts.append(self.path.with_stem(f"{self.batch.id}_{len(self._parts) + 1:04}"))
             self._size = 0
         self.begin()
-        line = _ENCODER.encode_lines([entry])
+        line = _ENCODER.encode_lines([entry if entry.asv_row else masked_record(entry)])
         self._size += len(line)
         append_line(self._parts[-1], line, durable=durable or self._size >= PART_SIZE)
 

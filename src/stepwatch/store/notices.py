@@ -10,6 +10,7 @@ from typing import Literal
 import msgspec
 
 from stepwatch.errors import UsageError
+from stepwatch.model.masked import masked_record
 from stepwatch.model.records import Record
 from stepwatch.store.files import append_line, unique_name
 from stepwatch.store.limits import UNDECODABLE, read_bounded
@@ -101,6 +102,6 @@ def _read(path: Path) -> Iterator[_Line]:
     for line in io.BytesIO(content):
         refuse_newer_format(path, line, FORMAT)
         try:
-            yield msgspec.json.decode(line, type=_Line)
+            yield masked_record(msgspec.json.decode(line, type=_Line))
         except UNDECODABLE:
             continue  # Its writer was killed.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from stepwatch.model.masked import masked_record
 from stepwatch.model.records import Benchmark, Failure, Revision, Row
 from stepwatch.store.history import Setting
 from stepwatch.store.log import BatchLog, Entry
@@ -52,6 +53,7 @@ class Recorder:
         self.store.add(self.log.batch, entry)
 
     def declare(self, entry: Entry) -> None:
+        entry = masked_record(entry)
         self.log.declare(entry)
         self.store.add(self.log.batch, entry)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from stepwatch.model.records import Batch, Environment, Revision, Round, Row
+from stepwatch.model.records import Batch, Benchmark, Environment, Revision, Round, Row
 from stepwatch.parallel import usable_cores
 from stepwatch.store.asv import asv_files
 from stepwatch.store.asv.file_cells import FileCells
@@ -19,6 +19,7 @@ from stepwatch.store.log import Entry
 from stepwatch.store.logs.folder import LogFolder
 from stepwatch.store.logs.index import LogIndex, SegmentIndex
 from stepwatch.store.logs.segment import Segment
+from stepwatch.store.masking import StoreMasker
 
 
 class Contents(NamedTuple):
@@ -29,6 +30,8 @@ class Contents(NamedTuple):
     """The revisions that a log has, with what stock asv has measured at them."""
     stock: dict[Setting, list[FileCells]]
     """The other revisions."""
+    masker: StoreMasker
+    """It has masked all of the above."""
 
 
 class Store:
@@ -50,6 +53,10 @@ class Store:
     @property
     def logs(self) -> LogIndex:
         return self._log_folder.index
+
+    @property
+    def masker_of_logs(self) -> StoreMasker:
+        return self._log_folder.masker
 
     @property
     def contents(self) -> Contents:
@@ -131,23 +138,31 @@ class Store:
         logs, paths = self.logs, self._files.paths(self._machine)
         history, stock = logs.history.copy(), defaultdict(list)
         beside_logs: dict[str, list[Round]] = defaultdict(list)
+        listed: Sequence[Benchmark] = ()
         if (listing := self.folder / asv_files.BENCHMARKS_FILE).exists():
             with history.skipping(listing):
-                for benchmark in asv_files.read_benchmarks(listing):
-                    if benchmark.version not in history.benchmarks.get(benchmark.name, ()):
-                        history.add_benchmark(benchmark)
-        for path, cells in zip(paths, self.read_files(paths), strict=True):
+                listed = asv_files.read_benchmarks(listing)
+        files = self.read_files(paths)
+        decoded = (each for each in files if isinstance(each, FileCells))
+        masker = StoreMasker(self.masker_of_logs.declared.with_files(decoded, listed))
+        for benchmark in listed:
+            if benchmark.version not in history.benchmarks.get(benchmark.name, ()):
+                history.add_benchmark(masker.record(benchmark))
+        for path, cells in zip(paths, files, strict=True):
             if isinstance(cells, str):
                 history.skip(path, cells)
             elif isinstance(cells, FileCells):
+                cells = masker.cells(cells)
                 if cells.flaws:
                     history.skip(path, f"{cells.flaws[0]}; the intact rows were read")
                 setting, revision = Setting(as_text(path.parent.name), cells.env), cells.revision
                 history.revisions.setdefault(revision, Revision(revision, cells.date))
-                history.environments.setdefault(cells.env, Environment(cells.env, cells.python))
+                python = cells.environment.python
+                history.environments.setdefault(cells.env, Environment(cells.env, python))
                 if revision in logs.coverage.get(setting, ()):
                     beside_logs[setting.machine] += cells.rounds(logs.moments(setting, revision))
                 else:
                     stock[setting].append(cells)
         foreign = (Segment.of(machine, rounds) for machine, rounds in beside_logs.items())
-        return Contents(history, SegmentIndex([*logs.segments, *foreign]), dict(stock))
+        history.skipped_files[:] = [masker.skipped(each) for each in history.skipped_files]
+        return Contents(history, SegmentIndex([*logs.segments, *foreign]), dict(stock), masker)

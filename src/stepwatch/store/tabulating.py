@@ -39,7 +39,7 @@ def tabulate(store: Store) -> Table:
             f"There are no results at {store.folder}. "
             "Measure with `stepwatch run` first, or name their folder with --results DIR."
         )
-    history, logged, stock = store.contents
+    history, logged, stock, _ = store.contents
     if not (history.revisions or history.skipped_files):
         raise NoResultsError(
             f"{store.folder} holds no results. It should hold a folder for each machine. "

@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from stepwatch.model.masked import masked_record
 from stepwatch.model.records import Moment, Record
 from stepwatch.store.files import as_text, replace_file, unique_name
 from stepwatch.store.history import SkippedFile
@@ -49,4 +50,4 @@ def read_decisions(results_dir: Path) -> tuple[list[Decision], list[SkippedFile]
             decisions.append(msgspec.json.decode(content, type=Decision))
         except (OSError, *UNDECODABLE) as error:
             skipped.append(SkippedFile(as_text(path), str(error)))
-    return sorted(decisions, key=lambda each: each.decided), skipped
+    return sorted(masked_record(decisions), key=lambda each: each.decided), skipped

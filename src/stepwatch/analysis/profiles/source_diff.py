@@ -14,6 +14,7 @@ from stepwatch.analysis.profiles.source_text import (
     names_read,
     settings_in,
 )
+from stepwatch.masking import masked
 from stepwatch.model.culprits import Edit, Hunk
 
 _MOST_LINES = 8
@@ -62,7 +63,7 @@ class SourceDiff(NamedTuple):
 
     def code(self, function: Function, line: int) -> str:
         lines = lines_of(_path_of(function, self.after if self.costlier_after else self.before))
-        return lines[line - 1].strip()[:_LONGEST_LINE] if 0 < line <= len(lines) else ""
+        return masked(lines[line - 1].strip())[:_LONGEST_LINE] if 0 < line <= len(lines) else ""
 
     def _sources(self, function: Function) -> tuple[Source | None, Source | None]:
         # Before Python 3.11 a profile has only the last part of a name. The line tells the rest.
@@ -119,7 +120,7 @@ def _hunk(function: Function, found: Iterable[_Block]) -> Hunk:
             break
         lines += block.lines
     blocks.sort(key=lambda each: each.line)
-    shown = [text[:_LONGEST_LINE] for block in blocks for text in block.lines]
+    shown = [masked(text)[:_LONGEST_LINE] for block in blocks for text in block.lines]
     shown += ["..."] * (len(lines) > len(shown) and shown[-1] != "...")
     return Hunk(function.file, function.name, blocks[0].line if blocks else 0, tuple(shown))
 

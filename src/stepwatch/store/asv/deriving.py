@@ -28,7 +28,13 @@ from stepwatch.store.asv.writing import (
     write_object,
 )
 from stepwatch.store.cells import LoggedCells
-from stepwatch.store.files import is_plain_name, locked, remove_abandoned_drafts, replace_file
+from stepwatch.store.files import (
+    as_text,
+    is_plain_name,
+    locked,
+    remove_abandoned_drafts,
+    replace_file,
+)
 from stepwatch.store.history import Setting
 from stepwatch.store.log import FORMAT, AsvRow, BatchLog, Entry
 from stepwatch.store.store import Store
@@ -111,7 +117,8 @@ class Deriver:
 
     def foreign_rows(self, machine: str, file: ResultFile) -> dict[str, AsvRow]:
         """Those that no log accounts for. They came from stock asv."""
-        logged = self._store.logs.moments(Setting(machine, file.env_name), file.commit_hash)
+        env = self._store.masker_of_logs.env(file.env_name)
+        logged = self._store.logs.moments(Setting(machine, env), file.commit_hash)
         return {
             row.benchmark: row
             for row in file.rows()
@@ -121,7 +128,11 @@ class Deriver:
     def foreign_content(self, paths: Sequence[Path]) -> Iterator[tuple[Path, bytes]]:
         """The part of each result file that the logs do not hold, where there is one."""
         derived = [path for path in paths if path in self._targets]
-        yield from ((path, path.read_bytes()) for path in paths if path not in self._targets)
+        others = [path for path in paths if path not in self._targets]
+        for path, content in zip(others, self._store.read_files(others), strict=True):
+            # One that was derived under a name with a secret in it is no longer a target.
+            if not self._is_logged(path, content):
+                yield path, path.read_bytes()
         for path, content in zip(derived, self._store.read_files(derived), strict=True):
             file = self._with_foreign_rows(self._targets[path], content)
             if file and (rows := self.foreign_rows(path.parent.name, file)):
@@ -192,17 +203,17 @@ class Deriver:
 
     def _with_foreign_rows(self, target: _Target, content: Content) -> ResultFile | None:
         """The file in full, unless a first reading has shown that the logs hold all of it."""
-        setting, revision, path = target
+        _, revision, path = target
         if isinstance(content, Seal):
             return None
-        if (
-            isinstance(content, FileCells)
-            and content.revision == revision
-            and not content.flaws
-            and not any(content.rounds(self._store.logs.moments(setting, revision)))
-        ):
-            return None
-        return existing_results(path)
+        is_own = isinstance(content, FileCells) and content.revision == revision
+        return None if is_own and self._is_logged(path, content) else existing_results(path)
+
+    def _is_logged(self, path: Path, content: Content) -> bool:
+        if not isinstance(content, FileCells) or content.flaws:
+            return False
+        setting = Setting(as_text(path.parent.name), self._store.masker_of_logs.env(content.env))
+        return not any(content.rounds(self._store.logs.moments(setting, content.revision)))
 
     def _take_over(self, machine: str, row: AsvRow) -> None:
         """The row is about to be replaced, so a log gets it first."""

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.model.records import Moment, Round, Row
+from stepwatch.model.records import Environment, Moment, Round, Row
 from stepwatch.store import limits
 from stepwatch.store.asv import asv_files
 from stepwatch.store.columns import Place, RoundColumns
@@ -44,6 +44,8 @@ class _File(msgspec.Struct, gc=False):
     result_columns: list[str]
     results: dict[str, _Line]
     durations: dict[str, float | None] = {}
+    requirements: dict[str, str | None] = {}
+    env_vars: dict[str, str] = {}
 
 
 _DECODER = msgspec.json.Decoder(_File, strict=False)
@@ -63,8 +65,7 @@ class Layout:
 class FileCells:
     revision: str
     date: int
-    env: str
-    python: str
+    environment: Environment
     machine_details: dict[str, Any]
     build_seconds: float | None
     preparing_seconds: float
@@ -79,6 +80,10 @@ class FileCells:
     flaws: list[str]
     """Why benchmarks were left out."""
     path: Path | None = None
+
+    @property
+    def env(self) -> str:
+        return self.environment.name
 
     def rounds(self, known: Container[tuple[str, int]] = ()) -> Iterator[Round]:
         """Without the benchmarks whose name and start are known."""
@@ -108,6 +113,7 @@ def _rows_without(layout: Layout, cells: bytes) -> frozenset[Row]:
 class CellReader:
     def __init__(self) -> None:
         self._layouts: dict[tuple[object, ...], Layout] = {}
+        self._environments: dict[str, Environment] = {}
         self._rows: dict[tuple[str, str | None, bytes], list[Row]] = {}
 
     def read(self, content: bytes, path: Path | None = None) -> FileCells:
@@ -126,11 +132,12 @@ class CellReader:
         values[lacking] = math.nan
         started = [asv_files.in_milliseconds(line.started_at or 0) for line in lines]
         durations = {name: x for name, x in file.durations.items() if x and 0 < x < 1e6}
+        requirements = {name: each or "" for name, each in file.requirements.items()}
+        described = Environment(file.env_name, file.python, requirements, file.env_vars)
         return FileCells(
             revision=file.commit_hash,
             date=asv_files.in_milliseconds(file.date),
-            env=file.env_name,
-            python=file.python,
+            environment=self._environments.setdefault(file.env_name, described),
             machine_details=file.params,
             build_seconds=durations.get("<build>"),
             preparing_seconds=sum(durations.values()),
@@ -207,4 +214,5 @@ def _decode_with_care(content: bytes) -> tuple[_File, list[str]]:
             columns.result, params, columns.version, columns.started_at, columns.duration
         )
     described = (whole.commit_hash, whole.env_name, whole.date, whole.params, whole.python)
-    return _File(2, *described, _USUAL_COLUMNS, lines, dict(whole.durations)), flaws
+    rest = dict(whole.durations), whole.requirements, whole.env_vars
+    return _File(2, *described, _USUAL_COLUMNS, lines, *rest), flaws

@@ -10,6 +10,7 @@ from stepwatch.store.log import LOG_PATTERN
 from stepwatch.store.logs.cache import LogCache
 from stepwatch.store.logs.index import LogIndex
 from stepwatch.store.logs.segment import SUMMARY, WORTH_CACHING, Segment, derive, open_segment
+from stepwatch.store.masking import Declared, StoreMasker
 
 _BYTES_PER_WORKER = 20_000_000  # With fewer, a fork costs more than it saves.
 
@@ -19,7 +20,8 @@ class LogFolder:
         self._results_dir, self._workers = results_dir, workers
         self._cache = LogCache(results_dir)
         self._signatures: dict[Path, Signature] = {}
-        self.index = LogIndex({})
+        self._logs: dict[Path, Segment | str] = {}
+        self.masker, self.index = StoreMasker(Declared()), LogIndex({})
         self.refresh()
 
     def refresh(self) -> None:
@@ -32,9 +34,15 @@ class LogFolder:
             changed = {
                 path: now for path, now in found.items() if now != self._signatures.get(path)
             }
-            kept = {path: each for path, each in self.index.logs.items() if path in found}
-            self.index = LogIndex(kept | dict(self._open(changed)))
-            self._signatures = found
+            kept = {path: each for path, each in self._logs.items() if path in found}
+            logs = kept | dict(self._open(changed))
+            # Masked only now, so that the cache outlasts a token that changes with every job.
+            usable = {
+                path: each for path, each in sorted(logs.items()) if isinstance(each, Segment)
+            }
+            masker = StoreMasker(Declared.in_logs(usable.values()))
+            index = LogIndex(logs | {path: masker.segment(each) for path, each in usable.items()})
+            self._logs, self.masker, self.index, self._signatures = logs, masker, index, found
 
     def _open(self, logs: dict[Path, Signature]) -> Iterator[tuple[Path, Segment | str]]:
         def derived(path: Path) -> tuple[bytes, bytes | None] | str:

@@ -58,7 +58,7 @@ class LogIndex(SegmentIndex):
     def __init__(self, logs: dict[Path, Segment | str]) -> None:
         """A string says why a log cannot be used."""
         super().__init__()
-        self.logs, self.history = logs, History()
+        self.history = History()
         usable = {}
         for path, segment in sorted(logs.items()):
             if reason := segment if isinstance(segment, str) else segment.damage:
