@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from stepwatch.masking import masked
+
 
 class ExitStatus(IntEnum):
     DONE = 0
@@ -15,6 +17,9 @@ class ExitStatus(IntEnum):
 
 class StepwatchError(Exception):
     status: ExitStatus
+
+    def __str__(self) -> str:
+        return masked(super().__str__())
 
 
 class UsageError(StepwatchError):

@@ -14,6 +14,7 @@ from stepwatch.cli import growth, importing, nights, notifying  # noqa: F401
 from stepwatch.cli.app import app
 from stepwatch.cli.progress import show_progress
 from stepwatch.errors import ExitStatus, StepwatchError, as_problem
+from stepwatch.masking import masked
 
 
 def main() -> None:
@@ -37,7 +38,7 @@ def main() -> None:
         status, message = problem.status, f"error: {problem}"
     except Exception:
         status = ExitStatus.BUG
-        message = f"{traceback.format_exc()}This is a bug in stepwatch. Please report it."
+        message = f"{masked(traceback.format_exc())}This is a bug in stepwatch. Please report it."
     else:
         return
     progress.flush()

@@ -23,6 +23,7 @@ from stepwatch.store.history import History, SkippedFile
 from stepwatch.store.importers.additions import Addition, Additions
 from stepwatch.store.importers.reading import read_history
 from stepwatch.store.importers.records import FileHistory
+from stepwatch.store.masking import masked_history
 
 _HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _UNNAMED = "Benchmarks"
@@ -47,6 +48,7 @@ def import_files(
     for path in dict.fromkeys(paths):
         with _skipping(path, imported):
             files[path] = _on_machine(read_history(path, commit, revision_named), machine)
+            files[path] = masked_history(files[path])
     for path, file in sorted(files.items(), key=lambda each: each[1].began):
         with _skipping(path, imported):
             name = project.settings.project if project else file.project

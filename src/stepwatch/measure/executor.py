@@ -18,6 +18,7 @@ from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Child, Message
 from stepwatch.measure.slicing import SlicedRound, run_in_slices
 from stepwatch.measure.usable_card import card_problem
+from stepwatch.model.masked import masked_record
 from stepwatch.model.records import Benchmark, Failure, Launch, Round, Row
 from stepwatch.sources import gpus
 from stepwatch.store.log import now
@@ -156,7 +157,7 @@ class Executor:
             counting=round(reply.get("counting", 0), 4),
             samples=tuple(reply.get("samples", ())),
             number=reply.get("number"),
-            counters={} if "failure" in reply else reply.get("counters", {}),
+            counters={} if "failure" in reply else masked_record(reply.get("counters", {})),
             skipped=replies.clean(reply["skipped"]) if "skipped" in reply else None,
             failure=_failure(reply, benchmark),
             others_on_gpu=reply.get("others_on_gpu", 0),

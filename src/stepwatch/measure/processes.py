@@ -15,8 +15,7 @@ from typing import Any
 from stepwatch.config import asv_api
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.measure.deadline import Budget
-from stepwatch.model.records import OUTPUT_LIMIT
-from stepwatch.sources.commands import inherited_variables
+from stepwatch.sources.commands import end_of, inherited_variables
 from stepwatch.sources.environments.interpreters import Interpreter
 
 Message = dict[str, Any]
@@ -233,5 +232,4 @@ def _trim(path: Path) -> None:
 
 def tail(path: Path) -> str:
     with path.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - OUTPUT_LIMIT))
-        return file.read().decode(errors="replace")
+        return end_of(file)

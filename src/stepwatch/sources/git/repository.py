@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.masking import current_masker
 from stepwatch.model.records import Revision
 from stepwatch.sources.commands import variables_with_secrets, without_credentials
 
@@ -176,7 +177,7 @@ class Repository:
             "--decorate-refs=refs/tags",
             "--format=%H%x00%ct%x00%at%x00%D%x00%s",
         )
-        revisions = []
+        revisions, masker = [], current_masker()
         for line in self._text(*query, *layout, stdin=commits):
             commit, committed, authored, names, subject = line.split("\0", 4)
             revisions.append(
@@ -185,7 +186,7 @@ class Repository:
                     date=int(committed) * 1000,
                     authored=int(authored) * 1000,
                     depth=depths[commit],
-                    subject=subject,
+                    subject=masker.text(subject),
                     tags=tuple(n[5:] for n in names.split(", ") if n.startswith("tag: ")),
                 )
             )
