@@ -8,14 +8,16 @@ const PLAIN = Math.log(1.3); // As for an incident, noise excuses no more that t
 /** `before` and `after` are {row, x, value}. `together` says that they lie on one line. */
 function judge(before, after, together) {
   const [was, now] = [before.value, after.value];
-  if (now === FAILED) return was === FAILED || !Number.isFinite(was) ? { kind: "failing" } : { kind: "broke" };
+  const between = (x) => x > Math.min(before.x, after.x) && x <= Math.max(before.x, after.x);
+  // A failure that detection has not laid on a revision was the machine's.
+  const isBlamed = !together || after.row.changes.some(({ x, size }) => size === null && between(x));
+  if (now === FAILED) return { kind: Number.isFinite(was) && isBlamed ? "broke" : "failing" };
   if (was === FAILED && Number.isFinite(now)) return { kind: "repaired" };
   if (!Number.isFinite(was) || !Number.isFinite(now)) return { kind: "lacking" };
   if (before.row.version !== after.row.version) return { kind: "edited" };
   if (!together) return { kind: "apart" };
 
   const { row } = after;
-  const between = (x) => x > Math.min(before.x, after.x) && x <= Math.max(before.x, after.x);
   const share = ({ gradual, since, x }) =>
     gradual ? Math.max(0, Math.min(x, Math.max(before.x, after.x)) - Math.max(since, Math.min(before.x, after.x))) / (x - since) : Number(between(x));
   const within = row.changes.filter((change) => share(change) && change.size !== null);

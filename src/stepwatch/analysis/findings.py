@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from stepwatch.analysis.detect.bisection_feedback import Refutations
+from stepwatch.analysis.detect.breakages import Excused
 from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.analysis.detect.comparisons import Comparisons
 from stepwatch.analysis.detect.line_changes import LineFindings, LineJudge, Seam
@@ -40,6 +41,8 @@ class Findings:
     """The ids that were given out."""
     former: list[Former]
     """Those of them that name no incident any more."""
+    excused: list[Excused]
+    """The failures that were the machine's."""
 
     @property
     def alarms(self) -> list[Incident]:
@@ -93,6 +96,7 @@ def analyse(
         found.seams,
         identities,
         former,
+        found.excused,
     )
 
 
@@ -113,6 +117,7 @@ def _on_all_lines(
         found.unchanged += own.unchanged
         found.breaks += own.breaks
         found.seams += own.seams
+        found.excused += own.excused
     for change in found.changes:
         change.retired |= timeline.is_left_behind(change.last)
         if change.fixed_at and _key(change) in lingering:

@@ -55,6 +55,7 @@ class BatchMeasurer:
         self._recent = RecentRounds(recorder.store, self._setting)
         self._last_rounds: dict[Row, Round] = {}
         self._extra_seconds = options.extra_seconds
+        self._reported: set[tuple[str, str]] = set()
         self._attempted: set[str] = set()
         self._opened: dict[str, OpenRevision] = {}
         self._known: Mapping[str, Revision] = {}
@@ -121,6 +122,7 @@ class BatchMeasurer:
             tallied[revision.id] = revision
             self._tally.suite |= opened.benchmarks
 
+        self._try_partners_of_unimportable(group, lineage)
         schedules = [self._schedule(row, owed[row], upcoming, lineage) for row in sorted(owed)]
         if math.isfinite(self._options.deadline):
             # Or a budget that is always too short would never reach the last rows.
@@ -134,6 +136,24 @@ class BatchMeasurer:
                 "No benchmark was seen to import the revision's code. If they should, check "
                 "`source_dirs` or `install_command`."
             )
+
+    def _try_partners_of_unimportable(
+        self, group: Sequence[OpenRevision], lineage: Lineage
+    ) -> None:
+        """Rows that do not import take no turn, so no anchor would show that the machine works."""
+        store, setting = self._recorder.store, self._setting
+        known = store.index(setting).rows(setting) if any(x.failures for x in group) else ()
+        for opened in group:
+            attempt = Attempt(opened.revision.id, setting.env, 0, "", failures=opened.failures)
+            hit = (x for x in known if attempt.failure_of(x.benchmark) and self._options.selects(x))
+            partners = {
+                lineage.nearest_before(attempt.revision, partial(store.has_value, setting, row))
+                for row in hit
+            }
+            # Rows that have left the suite lead to older ones.
+            nearest = max(filter(None, partners), key=lineage.positions.__getitem__, default=None)
+            if nearest and nearest not in self._attempted:
+                self._record_attempt(*self._open(self._known[nearest]), anchor=True)
 
     def _take_turns(self, schedules: list[RowSchedule]) -> None:
         """Row after row, so that each row's rounds are spread over the whole time."""
@@ -256,5 +276,8 @@ class BatchMeasurer:
         return attempt
 
     def _report(self, revision: Revision, what: str, failure: Failure) -> None:
+        if (revision.id, what) in self._reported:
+            return
+        self._reported.add((revision.id, what))
         self._tally.failures.append(Failed(revision, self._environment.name, what, failure))
         log.info("%s failed at %s (%s)", what or "Everything", revision.label, failure.cause)

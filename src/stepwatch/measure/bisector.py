@@ -5,7 +5,7 @@ import math
 import re
 import statistics
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -19,6 +19,7 @@ from stepwatch.measure.size_sweep import SizeSweep
 from stepwatch.measure.turns import Turn
 from stepwatch.model.culprits import CallsJump, Favourite, Stretch, Trial
 from stepwatch.model.records import VALUE, Benchmark, Failure, Round, Row, digest
+from stepwatch.sources.infrastructure_errors import may_be_the_machines
 from stepwatch.stats.bisection.observations import Link, Observation
 from stepwatch.stats.bisection.search import NextTurn, Progress, Search
 from stepwatch.stats.pairs import Assumption, Difference
@@ -230,6 +231,7 @@ class Bisector:
         new = [
             self._trials(name, next_turn, [rounds[t] for t in sizes], opening) for sizes in turns
         ]
+        self._check_the_machine(line, trials, [*chain(*new)])
         for trial in chain(*new):
             self.recorder.record(Entry(trial=trial))
         return new
@@ -241,6 +243,31 @@ class Bisector:
         turn = next(iter(sizes[0].values())).turn
         named = ({at: replace(r, turn=turn, anchor=True) for at, r in x.items()} for x in sizes)
         return [Trial(self.bisection, name, next_turn.purpose, rounds, opening) for rounds in named]
+
+    def _check_the_machine(
+        self, line: Sequence[Subject], earlier: Sequence[Trial], new: Sequence[Trial]
+    ) -> None:
+        """Raise if a turn failed with no working partner, and what had worked now fails too."""
+        worked = Counter(at for t in earlier for at, round in t.rounds.items() if round.samples)
+        doubtful = any(
+            at in worked or (round.failure and may_be_the_machines(round.failure))
+            for trial in new
+            if _row_of(trial) == self.row and all(round.failure for round in trial.rounds.values())
+            for at, round in trial.rounds.items()
+        )
+        if not (doubtful and worked):
+            return
+        witness = line[max(worked, key=worked.__getitem__)]
+        for _ in range(_TRIES):
+            taken = self.sampler.take([Turn(self.row, (witness,), (), rough=True)])
+            failures = [x.failure for _, each in taken for x in each.values() if x.failure]
+            if not failures:
+                return
+        raise CannotMeasureError(
+            f"{self.row.label} worked at {witness.revision.label}, and now fails there too "
+            f"({failures[0].cause}): {failures[0].message}\n"
+            "No commit is to blame for that. Check the disk and the network, then bisect again."
+        )
 
     def _check_ends(self, line: Sequence[Subject], trials: Sequence[Trial]) -> None:
         ends = {at: [t.rounds[at] for t in trials if at in t.rounds] for at in (0, len(line) - 1)}

@@ -1,12 +1,13 @@
-"""Recognise a full disk or a network failure in a tool's output."""
+"""Recognise a full disk or a network failure in a tool's output or in a benchmark's failure."""
 
 import re
 
 from stepwatch.errors import CannotMeasureError
+from stepwatch.model.records import Failure
 
 NETWORK_CURE = "Check the network, and the index, proxy and certificate in `pip config list`."
 
-_FULL_DISK = re.compile(r".*(?:No space left on device|Disk quota exceeded).*")
+_FULL_DISK = re.compile(r"(?m)^.*(?:No space left on device|Disk quota exceeded).*")
 _UV_OFFLINE = re.compile(
     r"error sending request|dns error|Request failed after|invalid peer certificate"
     r"|HTTP status server error|operation timed out|Network is unreachable"
@@ -23,6 +24,20 @@ _GIT_OFFLINE = re.compile(
     r"|.*Permission denied \(publickey.*|Host key verification failed"
 )
 _CARGO_OFFLINE = re.compile(r"Could not resolve host: [\w.-]+")
+_LAST_WORDS = 600
+_IN_PYTHON = re.compile(
+    r"Connection(Refused|Reset|Aborted)?Error|Connect(Error|Timeout)|ReadTimeout|gaierror|URLError"
+    r"|Max retries exceeded|Connection (refused|reset)|Could(n't| not) (connect|resolve host)"
+    r"|(Network is|Host is) unreachable|No route to host|Temporary failure in name resolution"
+    r"|(HTTP Error|status) (429|50[234])|(429|50[234]) (Client|Server) Error"
+    r"|Input/output error|Stale file handle|Read-only file system"
+)
+
+
+def may_be_the_machines(failure: Failure) -> bool:
+    """Whether it speaks of the disk or the network. Only a partner can show whose fault that is."""
+    text = f"{failure.message}\n{failure.output[-_LAST_WORDS:]}"
+    return bool(_FULL_DISK.search(text) or _IN_PYTHON.search(text))
 
 
 def blame_the_machine(output: str) -> None:

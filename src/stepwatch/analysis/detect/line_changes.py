@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from stepwatch.analysis.detect.bisection_feedback import Refutations
-from stepwatch.analysis.detect.breakages import breakages
+from stepwatch.analysis.detect.breakages import Excused, breakages
 from stepwatch.analysis.detect.changes import Change, NoChange, Span
 from stepwatch.analysis.detect.comparisons import Comparisons
 from stepwatch.analysis.detect.gradual import add_gradual_changes
@@ -49,6 +49,7 @@ class LineFindings:
     unchanged: list[NoChange] = field(default_factory=list)
     breaks: list[tuple[Series, Revision]] = field(default_factory=list)
     seams: list[Seam] = field(default_factory=list)
+    excused: list[Excused] = field(default_factory=list)
 
 
 @dataclass
@@ -73,7 +74,9 @@ class LineJudge:
                     changes += self.refutations.applied_to(steps)
                     judged.append((verdicts, detected, steps))
             tracks = [track for track, _ in versions if len(track)]
-            for change in breakages(tracks):
+            broken, excused = breakages(tracks, self.table.history)
+            found.excused += excused
+            for change in broken:
                 change.retired |= offered is not None and label not in offered
                 found.changes.append(change)
             found.changes += (change for change in changes if change.is_counter)

@@ -69,6 +69,7 @@ def nightly(root: Project, projects: Mapping[str, Project], request: NightReques
         try:
             scheduler.measure_new(1 if request.shard else NEW_SHARE)
             if not request.shard:
+                scheduler.measure_again()
                 scheduler.follow_up()
                 while scheduler.fill_gaps():
                     scheduler.follow_up()

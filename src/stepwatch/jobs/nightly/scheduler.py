@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 NEW_SHARE = 0.5
 """Of the time, for what is new. The rest is kept for following up."""
 _DOUBTS_SHARE = 0.25
+_AGAIN_SHARE = 0.3
 _GAPS_SHARE = 0.6  # Of what is left, since a filled gap may bring something to follow up.
 _LONGEST_BISECTION = 1800.0
 _EXPLAINING_SHARE = 0.15
@@ -76,6 +77,23 @@ class NightScheduler:
                 self._measure(
                     queue, names[start:][:REVISIONS_AT_ONCE], until, latest, new=not start
                 )
+
+    def measure_again(self) -> None:
+        """The revisions at which the machine's trouble cost a row that has worked since."""
+        for queue in (queues := list(self._queues)):
+            findings = self._states[queue.name].findings()
+            due = {
+                each.revision.name
+                for each in (findings.excused if findings else ())
+                if each.has_passed and each.series.setting == queue.setting
+                if queue.options.selects(each.series.row)
+            }
+            names = [*dict.fromkeys(x for line in queue.lines for x in reversed(line) if x in due)]
+            until = time.monotonic() + self._left * _AGAIN_SHARE / len(queues)
+            for start in range(0, len(names), REVISIONS_AT_ONCE):
+                if time.monotonic() < until:
+                    group = names[start:][:REVISIONS_AT_ONCE]
+                    self._measure(queue, group, until, self._deadline, new=False)
 
     def follow_up(self) -> None:
         """Bisect alarms, check them, and settle doubts. Each result may change what comes next."""

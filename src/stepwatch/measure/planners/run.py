@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from stepwatch.model.records import VALUE, Benchmark, Round, Row, current_rounds, own_rounds
+from stepwatch.sources.infrastructure_errors import may_be_the_machines
 from stepwatch.sources.lineage import Lineage
 from stepwatch.stats.pairs import Difference
 from stepwatch.stats.stopping import Need, Renewal, need_of, renewal_for, stands_out
@@ -52,6 +53,7 @@ class RowSchedule:
     is_hurried: bool = False
     """Whether there may be no time for extra rounds."""
     _dropped: set[str] = field(default_factory=set)
+    _retried: set[str] = field(default_factory=set)
     _met: set[Neighbours] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -108,7 +110,9 @@ class RowSchedule:
         """The round with its role. Store it before the next plan."""
         revision = round.revision
         index = self._index.get(revision, 0)
-        if not round.samples:
+        if round.failure and may_be_the_machines(round.failure) and revision not in self._retried:
+            self._retried.add(revision)  # The trouble may have begun after its partner's round.
+        elif not round.samples:
             self._dropped.add(revision)
         else:
             self._index[revision] = index + 1

@@ -1,0 +1,93 @@
+"""Whose fault a failure is. It is a revision's only if its partner worked at the time."""
+
+import bisect
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from stepwatch.analysis.detect.track import Track
+from stepwatch.model.records import Failure, Round
+from stepwatch.sources.infrastructure_errors import may_be_the_machines
+from stepwatch.store.history import History
+from stepwatch.store.series import Series
+
+
+class Blame(NamedTuple):
+    failure: Failure
+    by_packages: bool = False
+    """Whether the partner failed too, with other packages than it had worked with."""
+
+
+class _Sign(NamedTuple):
+    """How the partner fared at one moment."""
+
+    started: int
+    turn: str | None
+    lock: str | None
+    failure: Failure | None
+
+
+class Partners:
+    """Of one row."""
+
+    def __init__(self, history: History, versions: Sequence[Track]) -> None:
+        self._history, self._versions = history, [track.series for track in versions]
+        self._setting = versions[0].line.setting
+
+    def blame(self, series: Series, revision: str, worked: Series, partner: str) -> Blame | None:
+        """Why a revision fails, beside a partner that has a value. None if it is the machine."""
+        failed = [each for each in series.rounds(revision) if each.failure and each.launch != "asv"]
+        if not failed:
+            return Blame(series.failure(revision))
+        last_of_each_batch = {self._batch(each.started): each for each in failed}
+        found = (self._of_round(each, worked, partner) for each in last_of_each_batch.values())
+        # The latest, and one that a partner has borne out before any other.
+        return max(
+            reversed([*filter(None, found)]), key=lambda each: not each.by_packages, default=None
+        )
+
+    def has_worked_since(self, series: Series, revision: str) -> bool:
+        """At any revision, if only as an anchor, and in a later batch."""
+        if not series.logged:
+            return False
+        worked = series.logged.field("started")[series.logged.field("samples") > 0]
+        failed = series.rounds(revision)[-1].started
+        return self._batch(int(worked.max(initial=0))) > self._batch(failed)
+
+    def _of_round(self, round: Round, worked: Series, partner: str) -> Blame | None:
+        assert round.failure
+        beside = [
+            sign
+            for sign in self._signs(round, partner)
+            if (round.turn and sign.turn == round.turn)
+            or self._batch(sign.started) == self._batch(round.started)
+        ]
+        suspect = may_be_the_machines(round.failure)
+        if not beside:
+            return None if suspect else Blame(round.failure)
+        sign = min(beside, key=lambda x: (x.turn != round.turn, abs(x.started - round.started)))
+        if not sign.failure:
+            return Blame(round.failure)
+        locks = {each.lock for each in worked.rounds(partner) if each.samples}
+        has_new_packages = bool(sign.lock and any(locks)) and sign.lock not in locks
+        is_runners = suspect or round.failure.cause in ("timeout", "memory")
+        return Blame(round.failure, True) if has_new_packages and not is_runners else None
+
+    def _signs(self, round: Round, partner: str) -> Iterator[_Sign]:
+        """A failure to build or import is answered by an attempt, and any other by a round."""
+        if round.launch is None:
+            for attempt in self._history.attempts.get(self._setting, {}).get(partner, ()):
+                failure = attempt.failure_of(round.row.benchmark)
+                yield _Sign(attempt.started, None, attempt.lock, failure)
+            return
+        for each in (each for series in self._versions for each in series.rounds(partner)):
+            if each.skipped is None:
+                yield _Sign(each.started, each.turn, each.lock, each.failure)
+
+    def _batch(self, moment: int) -> int:
+        return bisect.bisect_right(self._beginnings, moment)
+
+    @cached_property
+    def _beginnings(self) -> list[int]:
+        batches = self._history.batches
+        return sorted(each.started for each in batches if each.machine == self._setting.machine)
