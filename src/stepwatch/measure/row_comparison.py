@@ -110,7 +110,11 @@ class RowComparison:
         if before and after:
             return "same" if before.expected and after.expected else "inconclusive"
         if before or after:
-            return "inconclusive" if self.turns < 2 else "slower" if after else "faster"
+            # The machine is at fault if the partner has ceased to work too.
+            partner = self.rounds[0 if after else 1]
+            if self.turns < 2 or any(round.failure for round in partner[-2:]):
+                return "inconclusive"
+            return "slower" if after else "faster"
         difference = self.difference
         if difference and difference.changed and not difference.reaches(self.threshold):
             return "same"
