@@ -126,6 +126,11 @@ def test_no_part_of_a_secret_survives_the_cutting_of_a_failure(variables):
     assert set(failure.message + failure.output) == {" ", "*"}
 
 
+def test_a_secret_that_a_failures_output_names_is_masked_in_its_message(variables):
+    reply = {"cause": "exception", "message": f"no {MADE_UP}", "output": f"DB_PASSWORD={MADE_UP}"}
+    assert failure_from(reply).message == "no ****"
+
+
 def test_parameters_that_only_their_secrets_tell_apart_stay_apart(variables):
     params = [[repr(f"hf_{MADE_UP}{number}") for number in (1, 2)]]
     described = {"name": "time_a", "params": params, "asv": {"params": params}}

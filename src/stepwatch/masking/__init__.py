@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import takewhile
 from operator import eq
 
-from stepwatch.masking.known import secrets_in_files, secrets_of, spellings_of
+from stepwatch.masking.known import secrets_in, secrets_in_files, secrets_of, spellings_of
 from stepwatch.masking.shapes import MASK, Span, is_secret, secret_spans
 
 _PIECE = 12
@@ -27,6 +27,10 @@ class Masker:
 
     def knowing(self, secrets: Iterable[str]) -> "Masker":
         return _masker(self.secrets.union(secrets))
+
+    def around(self, *texts: str) -> "Masker":
+        """What one of these texts shows to be a secret may stand bare in another."""
+        return self.knowing(secret for text in texts for secret in secrets_in(text))
 
     def value(self, name: str, value: str) -> str:
         """Mask the value of a variable or a parameter, which its name may show to be a secret."""
@@ -77,7 +81,7 @@ def without_login(address: str) -> str:
     return re.sub(r"(?<=://)[^/]*@", "", address) if address.startswith("http") else address
 
 
-_masker = lru_cache(maxsize=8)(Masker)
+_masker = lru_cache(maxsize=32)(Masker)
 
 
 @lru_cache(maxsize=1)

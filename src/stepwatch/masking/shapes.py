@@ -9,7 +9,7 @@ MASK = "****"
 Span = tuple[int, int]
 
 _SHORTEST = 6
-_LONGEST_NAME = 64
+_LONGEST_NAME, _LONGEST_VALUE = 64, 4096
 
 # Such a name holds nothing but a secret. Any other token or key may be a word of a model's text.
 _SURE_NAME = re.compile(
@@ -31,8 +31,8 @@ _TOKENS = re.compile(
     r"(?:hf_|api_org_)(?=[a-z]*[A-Z\d])[A-Za-z\d]{16,}|hf_[a-z]{30,}|hf_oauth_[\w.-]{20,}"
     r"|gh[pousr]_[A-Za-z\d]{20,}|github_pat_\w{20,}|gl(?:pat|cbt|dt|ptt|rt)-[\w.-]{15,}\w"
     r"|A[KS]IA[A-Z\d]{16}\b|AIza[\w-]{35}|ya29\.[\w.-]{20,}|xox[abeprs]-[\w-]{10,}"
-    r"|pypi-AgE[\w-]{20,}|npm_[A-Za-z\d]{36}|sk-(?=[\w-]*[A-Z])[\w-]{20,}|sk_live_\w{16,}"
-    r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*"
+    r"|pypi-AgE[\w-]{20,}|npm_[A-Za-z\d]{36}|sk-(?=[\w-]{,60}[A-Z])[\w-]{20,}|sk_live_\w{16,}"
+    r"|eyJ[\w-]{8,500}+\.eyJ[\w-]{8,}\.[\w-]*"
 )
 _TOKEN_BEGINS = re.compile(r"(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=%[\dA-F]{2})|(?<=TOKEN)")
 _AFTER_A_SIGN = [
@@ -44,7 +44,7 @@ _AFTER_A_SIGN = [
         r"anaconda\.org/t/([\w-]+)",
         # A user with no password is a token on the web, and elsewhere a name such as ssh's `git`.
         r"""://(?:(?<=https://)|(?<=http://))([^/\s"'<>]+)@""",
-        r"""://([^/\s"'<>:]*:[^/\s"<>]+|[^/\s"'<>:@]+:(?![\d{$%])[^\s"'<>@]+)@""",
+        r"""://([^/\s"'<>:]*:[^/\s"<>]+|[^/\s"'<>:@]+:(?![\d{$%])[^\s"'<>@]{1,200}+)@""",
         r"%3[Aa]%2[Ff]%2[Ff]((?:[\w.~+-]|%(?!2[Ff])\w\w)+)%40",
     )
 ]
@@ -67,7 +67,7 @@ _VALUE = re.compile(
     r"""(?:\\?["']\]?)?\s*[:=]\s*b?\\?(["'])(?P<quoted>[^\s"'\\]+)\\?\1"""
     r"""|(?P<sign>=|: | +["']?)(?P<bare>[^\s"'\\,;&(){}\[\]<>]++)(?![(\[{])"""
 )
-_USER_FLAG = re.compile(r"""\bcurl .*?(?<= )(?:-u|--user)[ =]?["']?[^\s:"']+:([^\s"']+)""")
+_USER_FLAG = re.compile(r"""\bcurl .{,300}?(?<= )(?:-u|--user)[ =]?["']?[^\s:"']+:([^\s"']+)""")
 
 
 def is_secret_name(name: str) -> bool:
@@ -147,7 +147,7 @@ def _in_queries(text: str) -> Iterator[Span]:
 def _after_names(text: str, lowered: str) -> Iterator[Span]:
     for ending in _NAME_ENDS.finditer(lowered):
         end = ending.end()
-        if not (found := _VALUE.match(text, end)):
+        if not (found := _VALUE.match(text, end, end + _LONGEST_VALUE)):
             continue
         named = _NAME.search(text, max(0, end - _LONGEST_NAME), end)
         name, value = named[0] if named else "", found["quoted"] or found["bare"]

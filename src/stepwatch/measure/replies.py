@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from stepwatch.masking import masked
+from stepwatch.masking import current_masker, masked
 from stepwatch.measure.processes import Message
 from stepwatch.model.masked import masked_record
 from stepwatch.model.records import Benchmark, Failure
@@ -26,12 +26,13 @@ def _printable(text: str) -> str:
 
 
 def failure_from(reply: Message, expected: bool | str = False) -> Failure:
-    message = clean(reply["message"])
+    message, output = _printable(reply["message"]), _printable(reply.get("output", ""))
+    mask = current_masker().around(message, output).text
     return Failure(
         cause=reply["cause"],
-        message=message[:_MESSAGE_LIMIT],
-        output=masked_end(_printable(reply.get("output", ""))),
-        expected=expected if isinstance(expected, bool) else expected in message,
+        message=mask(message)[:_MESSAGE_LIMIT],
+        output=masked_end(output, mask),
+        expected=expected if isinstance(expected, bool) else mask(expected) in mask(message),
     )
 
 

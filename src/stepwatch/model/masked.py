@@ -17,6 +17,7 @@ from stepwatch.model.records import (
     Batch,
     Benchmark,
     Environment,
+    Failure,
     Lock,
     Revision,
     Round,
@@ -113,6 +114,8 @@ class RecordMasker:
                 return _with(value, **self._fields(value, ("env", "failures")))
             case Revision():
                 return _with(value, subject=self.text(value.subject))
+            case Failure():
+                return _masked_failure(self._masker, value)
             case Batch():
                 return _with(value, given=self._flags(value.given))
             case Row():
@@ -194,6 +197,12 @@ class RecordMasker:
 
 def masked_record(value: _T) -> _T:
     return RecordMasker(current_masker()).record(value)
+
+
+@lru_cache(maxsize=4096)
+def _masked_failure(masker: Masker, failure: Failure) -> Failure:
+    mask = masker.around(failure.message, failure.output).text
+    return _with(failure, message=mask(failure.message), output=mask(failure.output))
 
 
 def _with(record: _Record, **fields: object) -> _Record:

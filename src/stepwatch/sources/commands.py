@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -68,11 +68,11 @@ def inherited_variables() -> dict[str, str]:
 without_credentials = masked
 
 
-def masked_end(text: str) -> str:
+def masked_end(text: str, mask: Callable[[str], str] = masked) -> str:
     """The end of some output, which may have been cut at twice that length before."""
     if len(text.encode(errors="replace")) >= _KEPT_BYTES:  # Its start may be half a secret.
         text = _FIRST_WORD.sub("", text)
-    return masked(text)[-OUTPUT_LIMIT:]
+    return mask(text)[-OUTPUT_LIMIT:]
 
 
 def end_of(file: IO[bytes]) -> str:
