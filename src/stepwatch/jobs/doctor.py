@@ -18,6 +18,7 @@ from stepwatch.errors import CannotMeasureError, StepwatchError, UsageError
 from stepwatch.job_results.doctor import Diagnosis
 from stepwatch.jobs.compare import comparisons_of, one_release
 from stepwatch.jobs.workbench import Where, Workbench, workbench
+from stepwatch.masking import masked
 from stepwatch.measure import capacity, health, usable_card
 from stepwatch.measure.executor import has_cuda_param
 from stepwatch.measure.health import Check
@@ -118,7 +119,7 @@ def _check_project(project: Project, where: Where) -> Iterator[Check]:
     settings = project.settings
     suite = SuiteSources.of(project)
     parts = map(str, (*suite.folders[:1], *suite.scripts.values(), *suite.commands, *suite.tests))
-    yield Check("config", "ok", f"{settings.project}, with the suite {', '.join(parts)}")
+    yield Check("config", "ok", f"{settings.project}, with the suite {masked(', '.join(parts))}")
     repository = None if where.repo or where.releases else repository_at_hand(project)
     if repository is None:
         return
