@@ -42,6 +42,7 @@ def test_settings_for_git_are_withheld_together_if_one_is_a_credential(monkeypat
         "{{'Authorization': 'Bearer {}'}}",
         '"authorization": "Basic {}"',
         "> Authorization: token {}",
+        "sent Bearer {}",
         "PRIVATE-TOKEN: {}",
         "{{'AWS_SECRET_ACCESS_KEY': '{}', 'AWS_REGION': 'eu-west-1'}}",
         "WANDB_API_KEY={} python train.py",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from urllib.parse import unquote
 
 MASK = "****"
@@ -50,8 +51,8 @@ _AFTER_A_SIGN = [
 ]
 _HEADER = re.compile(
     r"""uthorization\\?["']?\s*[:=,]\s*b?\\?["']?(?:([a-z-]+) +)?([\w.~+/=*-]{8,})(?![\w(\[])"""
-    r"|(bearer) +([\w.~+/=-]{12,})"
 )
+_BEARER = re.compile(r"(bearer) +([\w.~+/=-]{12,})")
 _QUERY = re.compile(r"""\?([\w.%-]+=[^\s"'<>#\\)]*)""")
 _ENCODED_SIGNATURE = re.compile(r"(?i:signature|sig|token|credential)%3[Dd]((?:[\w.-]|%25)+)")
 _SIGNATURE = re.compile(r"(?i)(.*[-_])?(sig|signature|hmac|jwt|key)")
@@ -90,8 +91,13 @@ def is_secret(name: str, value: str) -> bool:
     return is_variable or bool(_SURE_NAME.fullmatch(_as_variable(name))) or _looks_drawn(value)
 
 
-def secret_spans(text: str) -> Iterator[Span]:
+@lru_cache(maxsize=16)
+def secret_spans(text: str) -> tuple[Span, ...]:
     """Where the text shows a secret. The spans may overlap."""
+    return tuple(_spans(text))
+
+
+def _spans(text: str) -> Iterator[Span]:
     for found in _TOKENS.finditer(text):
         if _TOKEN_BEGINS.match(text, found.start()):
             yield found.span()
@@ -122,8 +128,8 @@ def _stands_in(login: str) -> bool:
 
 
 def _in_headers(text: str, lowered: str) -> Iterator[Span]:
-    for found in _HEADER.finditer(lowered) if "uthoriz" in lowered or "bearer" in lowered else ():
-        start, end = span = found.span(found.lastindex or 0)
+    for found in (*_HEADER.finditer(lowered), *_BEARER.finditer(lowered)):
+        start, end = span = found.span(2)
         has_scheme = found[1] in ("bearer", "basic", "token") and is_distinctive(text[start:end])
         if has_scheme or _looks_drawn(text[start:end]):
             yield span
