@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pytest
 from support.notifying import github  # noqa: F401
 from support.stores import commit_id, write_nights
 from support.toy import write_files
@@ -102,6 +103,14 @@ def test_nothing_that_is_measured_stores_or_sends_a_secret(toy, github):
     assert leaks(toy.results) == []
 
 
+def test_environments_that_only_their_secrets_tell_apart_are_both_measured(toy):
+    toy.configure(matrix={"env_nobuild": {"HF_TOKEN": ["madeUp7", "madeUp7other"]}})
+    toy.suite("import os\ndef track_length(): return len(os.environ['HF_TOKEN'])")
+    said(toy, "run", toy.commit())
+    values = {x["env"].partition("HF_TOKEN")[2]: x["samples"] for x in toy.logged("round")}
+    assert values == {"____": [7], "____-2": [12]}
+
+
 def test_a_command_line_names_its_row_without_its_secret(toy):
     commit = toy.commit()
     for token in ("madeUp7first", "madeUp7second"):
@@ -113,12 +122,13 @@ def test_a_command_line_names_its_row_without_its_secret(toy):
     assert leaks(toy.results) == []
 
 
-def test_a_requirements_token_reaches_only_its_server(toy, index):
+@pytest.mark.parametrize("form", ["dep @ {}", "{}?X-Amz-Signature=madeUp7signed"])
+def test_a_requirements_token_reaches_only_its_server(toy, index, form):
     index.publish("dep", "1.0")
     toy.suite("import dep, toy\ndef track_cost(): return toy.COST")
     for cost, token in [(10, "madeUp7first"), (20, "madeUp7second")]:
         address = index.url.replace("://", f"://me:{token}@") + "/dep-1.0-py3-none-any.whl"
-        said(toy, "run", toy.commit(cost), "--with", f"dep @ {address}")
+        said(toy, "run", toy.commit(cost), "--with", form.format(address))
     assert "me:madeUp7first" in index.logins
     (incident,) = toy.json("detect")["incidents"]
     assert (incident["ratio"], incident["cause"]) == (2, "code")

@@ -41,7 +41,8 @@ class Index:
                 index.requests.append(self.path)
                 if login := self.headers.get("Authorization"):
                     index.logins.add(base64.b64decode(login.split()[-1]).decode())
-                kind, body = index.answer(self.path.rstrip("/").rpartition("/")[2])
+                path = self.path.partition("?")[0]
+                kind, body = index.answer(path.rstrip("/").rpartition("/")[2])
                 self.send_response(200 if body else 404)
                 self.send_header("Content-Type", kind)
                 self.send_header("Content-Length", str(len(body)))

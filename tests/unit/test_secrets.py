@@ -42,6 +42,7 @@ def test_settings_for_git_are_withheld_together_if_one_is_a_credential(monkeypat
         "{{'Authorization': 'Bearer {}'}}",
         '"authorization": "Basic {}"',
         "> Authorization: token {}",
+        "https://b.invalid/v1?key={}",
         "sent Bearer {}",
         "PRIVATE-TOKEN: {}",
         "{{'AWS_SECRET_ACCESS_KEY': '{}', 'AWS_REGION': 'eu-west-1'}}",
@@ -76,6 +77,7 @@ def test_a_secret_is_known_by_its_look_and_leaves_no_trace(variables, text):
         "curl -H 'Authorization: Bearer $HF_TOKEN' https://host.invalid/?page=2&sort=downloads",
         "usage: train.py [--hf-token HF_TOKEN]; the --token argument is required",
         "Invalid token: expected a name. Authorization: required. KeyError: 'password'",
+        "MODEL_KEY=resnet50v2 https://host.invalid/?key=data/train/part1.parquet",
         "time_query('postgres') in task-specific-sk-learn-Pipeline1234567890",
     ],
 )

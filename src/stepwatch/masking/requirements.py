@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from pathlib import Path
 
 from stepwatch.masking import masked, remember, replaced
 from stepwatch.masking.known import secrets_in
@@ -22,3 +23,9 @@ def with_variables_for_secrets(line: str) -> str:
         return f"${{{name}}}"
 
     return replaced(line, secret_spans(line), variable_for)
+
+
+def mask_origins(venv: Path) -> None:
+    """uv notes where each package came from, without the login but with any signature."""
+    for note in venv.glob("lib/*/site-packages/*.dist-info/direct_url.json"):
+        note.write_text(masked(note.read_text("utf-8")), "utf-8")

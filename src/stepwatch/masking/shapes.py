@@ -10,6 +10,8 @@ MASK = "****"
 Span = tuple[int, int]
 
 _SHORTEST = 6
+_SHORTEST_KEY = 12
+"""A shorter one more likely names a model or a file."""
 _LONGEST_NAME, _LONGEST_VALUE = 64, 4096
 
 # Such a name holds nothing but a secret. Any other token or key may be a word of a model's text.
@@ -55,7 +57,7 @@ _HEADER = re.compile(
 _BEARER = re.compile(r"(bearer) +([\w.~+/=-]{12,})")
 _QUERY = re.compile(r"""\?([\w.%-]+=[^\s"'<>#\\)]*)""")
 _ENCODED_SIGNATURE = re.compile(r"(?i:signature|sig|token|credential)%3[Dd]((?:[\w.-]|%25)+)")
-_SIGNATURE = re.compile(r"(?i)(.*[-_])?(sig|signature|hmac|jwt|key)")
+_SIGNATURE = re.compile(r"(?i)(.*[-_])?(sig|signature|hmac|jwt)")
 _SIGNED_WITH_IT = re.compile(
     r"(?i)x-(amz|goog)-.*|expires|policy|key-pair-id|googleaccessid|s[etpv]|sk[a-z]+"
 )
@@ -88,7 +90,9 @@ def is_secret(name: str, value: str) -> bool:
     if not (is_secret_name(name) and is_distinctive(value)):
         return False
     is_variable = name.isupper() and name.endswith("TOKEN")
-    return is_variable or bool(_SURE_NAME.fullmatch(_as_variable(name))) or _looks_drawn(value)
+    if is_variable or _SURE_NAME.fullmatch(_as_variable(name)):
+        return True
+    return _looks_drawn(value, _SHORTEST_KEY if _as_variable(name).endswith("KEY") else 8)
 
 
 @lru_cache(maxsize=16)
@@ -116,10 +120,12 @@ def _as_variable(name: str) -> str:
     return re.sub(r"[\d_]+$", "", name.upper().replace("-", "_")).lstrip("_")
 
 
-def _looks_drawn(value: str) -> bool:
-    has_digits = re.search(r"\d", value) and re.search("[A-Za-z]", value) and len(value) >= 8
+def _looks_drawn(value: str, length: int = 8) -> bool:
+    """Whether it mixes letters and digits over some length, or capitals with small letters."""
+    words = (each for each in re.findall(r"[^\W_]+", value) if len(each) >= length)
+    has_digits = any(not (each.isalpha() or each.isdigit()) for each in words)
     is_jumbled = len(re.findall("[a-z][A-Z]", value)) >= 3 and len(value) >= 16
-    return bool(has_digits or is_jumbled) and not _EXPRESSION.fullmatch(value)
+    return (has_digits or is_jumbled) and not _EXPRESSION.fullmatch(value)
 
 
 def _stands_in(login: str) -> bool:
@@ -143,8 +149,8 @@ def _in_queries(text: str) -> Iterator[Span]:
         secret = [
             each
             for each in fields
-            if (is_secret_name(each[1]) and is_distinctive(unquote(each[2])))
-            or (_SIGNATURE.fullmatch(each[1]) and (len(each[2]) >= 16 or _looks_drawn(each[2])))
+            if is_secret(re.sub("^KEY$", "QUERY_KEY", each[1].upper()), unquote(each[2]))
+            or (_SIGNATURE.fullmatch(each[1]) and is_distinctive(each[2]))
         ]
         signed = [each for each in fields if secret and _SIGNED_WITH_IT.fullmatch(each[1])]
         yield from (each.span(2) for each in (*secret, *signed))

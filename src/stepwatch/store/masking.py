@@ -47,19 +47,23 @@ class Declared:
 
     @classmethod
     def in_logs(cls, logs: Iterable[Segment]) -> "Declared":
-        matrices, suites, flags = {}, {}, set()
+        together, described, suites, flags = {}, {}, {}, set()
         for log in logs:
-            cells = {}
+            names = []
             for entry in log.entries:
                 if entry.environment:
-                    cells[entry.environment.name] = entry.environment
+                    described[entry.environment.name] = entry.environment
+                    names.append(entry.environment.name)
+                elif entry.watch:
+                    names.append(entry.watch.env)
                 elif entry.suite:
                     suites[entry.suite.id] = entry.suite.benchmarks
                 elif entry.batch:
                     flags.add(entry.batch.given)
-            matrices[tuple(cells)] = [*cells.values()]
+            together[tuple(names)] = None
+        matrices = ([described[name] for name in each if name in described] for each in together)
         benchmarks = {(x.name, x.params): x for x in chain(*suites.values()) if x.params}
-        return cls(tuple(matrices.values()), tuple(benchmarks.values()), frozenset(flags))
+        return cls(tuple(matrices), tuple(benchmarks.values()), frozenset(flags))
 
     def with_files(self, files: Iterable[FileCells], listed: Iterable[Benchmark]) -> "Declared":
         """Environments that stock asv ran at one revision are cells of one matrix."""
