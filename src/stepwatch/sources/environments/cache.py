@@ -19,6 +19,7 @@ from stepwatch.config import matrix
 from stepwatch.config.packaging_files import strict
 from stepwatch.config.project import Project
 from stepwatch.errors import BuildError, CannotMeasureError
+from stepwatch.masking.requirements import mask_origins
 from stepwatch.model.records import Environment, Lock, digest
 from stepwatch.sources.cache import holding, make_once, remove_broken, remove_unused
 from stepwatch.sources.environments.bytecode import compile_bytecode
@@ -156,6 +157,7 @@ class EnvironmentCache:
                 *flags_to_find(resolution, self._uv.pip),
                 variables=self.base_python.variables | self._variables,
             )
+            mask_origins(folder)
             compile_bytecode(folder)
 
 
