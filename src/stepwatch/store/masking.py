@@ -47,7 +47,8 @@ class Declared:
 
     @classmethod
     def in_logs(cls, logs: Iterable[Segment]) -> "Declared":
-        together, described, suites, flags = {}, {}, {}, set()
+        together: dict[tuple[str, ...], None] = {}
+        described, suites, flags = {}, {}, set()
         for log in logs:
             names = []
             for entry in log.entries:
