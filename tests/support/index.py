@@ -1,5 +1,6 @@
 """Generated wheels, and a package index for them that follows PEP 691 and PEP 700."""
 
+import base64
 import json
 import ssl
 import threading
@@ -30,6 +31,7 @@ class Index:
         self.files = {}
         self.requests = []
         self.busy_for = 0
+        self.logins = set()
         index = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -41,7 +43,10 @@ class Index:
                 if len(index.requests) <= index.busy_for:
                     self.send_error(503)
                     return
-                kind, body = index.answer(self.path.rstrip("/").rpartition("/")[2])
+                if login := self.headers.get("Authorization"):
+                    index.logins.add(base64.b64decode(login.split()[-1]).decode())
+                path = self.path.partition("?")[0]
+                kind, body = index.answer(path.rstrip("/").rpartition("/")[2])
                 self.send_response(200 if body else 404)
                 self.send_header("Content-Type", kind)
                 self.send_header("Content-Length", str(len(body)))

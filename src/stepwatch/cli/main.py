@@ -19,6 +19,7 @@ from stepwatch.cli import growth, importing, nights, notifying  # noqa: F401
 from stepwatch.cli.app import app, one_object
 from stepwatch.cli.progress import ProgressHandler, show_progress
 from stepwatch.errors import ExitStatus, StepwatchError, as_problem
+from stepwatch.masking import masked
 
 
 def main() -> None:
@@ -39,7 +40,7 @@ def main() -> None:
     with suppress(BrokenPipeError), one_object() as report:
         status, problem = _run(progress)
         if problem and _asks_for_json(sys.argv[1:]):
-            message = problem.encode(errors="replace").decode()
+            message = masked(problem).encode(errors="replace").decode()
             report["error"] = {"status": int(status), "message": message}
     sys.exit(status)
 
@@ -56,7 +57,7 @@ def _run(progress: ProgressHandler) -> tuple[int, str | None]:
         status, opening, message = problem.status, "error: ", str(problem)
     except Exception:
         status, opening = ExitStatus.BUG, ""
-        message = f"{traceback.format_exc()}This is a bug in stepwatch. Please report it."
+        message = f"{masked(traceback.format_exc())}This is a bug in stepwatch. Please report it."
     else:
         return status, "Interrupted." if status == ExitStatus.INTERRUPTED else None
     progress.flush()

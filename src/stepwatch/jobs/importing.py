@@ -25,6 +25,7 @@ from stepwatch.store.importers.additions import Addition, Additions
 from stepwatch.store.importers.foreign import READ, ForeignFileError
 from stepwatch.store.importers.reading import files_in, read_history
 from stepwatch.store.importers.records import FileHistory
+from stepwatch.store.masking import masked_history
 
 _HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _UNNAMED = "Benchmarks"
@@ -49,7 +50,7 @@ def import_files(
     revision_named = partial(_revision, additions.history.copy(), project)
 
     def read(path: Path) -> FileHistory:
-        return _on_machine(read_history(path, commit, revision_named), machine)
+        return masked_history(_on_machine(read_history(path, commit, revision_named), machine))
 
     for path in dict.fromkeys(paths):
         with _skipping(path, imported):
