@@ -132,6 +132,15 @@ def test_a_package_of_the_same_repository_is_the_commits_unless_it_is_pinned(bar
     assert seen(bare, commits[1:], "toy.core.N", "--with=core==1.0", "--again")[0] == ["published"]
 
 
+def test_a_script_gets_the_extras_that_its_header_asks_of_the_project(bare, served):
+    served.publish("dep", "1")
+    bare.commit(packaged('optional-dependencies = {fast = ["dep"]}') | {"toy/__init__.py": ""})
+    header = '# /// script\n# dependencies = ["toy[fast]"]\n# ///\n'
+    write_files(bare.repo, {"repro.py": header + "import toy"})
+    bare.stepwatch("run", "--script=repro.py", "-b", "work", *ONCE)
+    assert bare.logged("lock")[0]["packages"] == {"dep": "1"}
+
+
 def test_pins_hold_and_markers_are_evaluated(bare, served):
     for name in ("setuptools", "needed", "unneeded"):
         served.publish(name, "1"), served.publish(name, "2")

@@ -20,6 +20,7 @@ from stepwatch.sources.environments.dating import DatedNeeds
 from stepwatch.sources.environments.interpreters import Interpreter
 from stepwatch.sources.environments.resolving import Needs
 from stepwatch.sources.environments.uv import Uv
+from stepwatch.sources.inline_requirements import inline_requirements
 from stepwatch.sources.requirements import needed, package_in
 from stepwatch.sources.suite_requirements import suite_requirements
 
@@ -46,6 +47,11 @@ class Dependencies:
     @property
     def pins(self) -> dict[str, str]:
         return self.added | self._stated_pins
+
+    @cached_property
+    def extras(self) -> set[str]:
+        """Those that scripts ask of the project."""
+        return set() if self._existing else inline_requirements(self._project).extras
 
     @cached_property
     def _stated_pins(self) -> dict[str, str]:
@@ -119,7 +125,7 @@ class Dependencies:
                 as_of = rule.as_of or as_of
         pins = {name: line for name, line in pins.items() if line}
         overruled = set(map(package_in, settings.with_))
-        lines = [] if no_deps else needed(declared, self.bare_python)
+        lines = [] if no_deps else needed(declared, self.bare_python, self.extras)
         kept = tuple(strict(line) for line in lines if _stands(line, overruled, pins))
         if self._project.is_inferred and revision.date:
             return DatedNeeds(pins, kept, None, package, self._day_for(revision))

@@ -56,6 +56,7 @@ class Installer:
         self,
         revision: Revision,
         commit: CommitSources,
+        extras: Collection[str],
         wanted: Iterable[str],
         pinned: Collection[str],
     ) -> tuple[list[Distribution], list[str]]:
@@ -80,7 +81,9 @@ class Installer:
             return found[name].requirements if name in found else None
 
         asked = [name for name in wanted if sibling(name) is not None]
-        lines = with_siblings((*own.requirements, *asked), self._python, sibling)
+        lines = with_siblings(
+            (*needed(own.requirements, self._python, extras), *asked), self._python, sibling
+        )
         return [*found.values()], lines
 
     def _distribution(

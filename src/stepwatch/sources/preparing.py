@@ -247,7 +247,9 @@ class Preparer:
         commit, dependencies = self._commit(revision), self.dependencies
         pins = dependencies.pins
         pinned = {name for name, line in pins.items() if line != name} - dependencies.added.keys()
-        parts, lines = self._installer.distributions(revision, commit, pins, pinned)
+        parts, lines = self._installer.distributions(
+            revision, commit, dependencies.extras, pins, pinned
+        )
         runnable = lay_out(parts, commit, dependencies.bare_python, folder)
         of_the_commit = {package_in(part.name) for part in parts} - pinned
         pins = {name: line for name, line in pins.items() if name not in of_the_commit}
