@@ -12,6 +12,10 @@ from typing import Callable
 from . import gpu
 from .channel import Message
 
+_FROM_PROC = ("peak_memory", "bytes_read", "bytes_written")
+# gVisor spells the first one "char".
+_IO_KEYS = {"rchar": "bytes_read", "char": "bytes_read", "wchar": "bytes_written"}
+
 
 def call_counter() -> cProfile.Profile:
     return cProfile.Profile(subcalls=False)  # Who called whom costs time, and is not counted.
@@ -23,10 +27,11 @@ def calls_in(profile: cProfile.Profile) -> int:
 
 
 def count(call: Callable[[], object], profile: cProfile.Profile) -> Message:
-    """Make one counted call. Returns its `counters`, and whether it `collects` garbage."""
+    """Count one call. Returns `counters`, those `unreported`, and whether it `collects` garbage."""
     collecting = gc.isenabled()
     gc.disable()  # As in a timed call.
     try:
+        gpu.empty_cache()  # Or the reserved peak would be that of earlier calls.
         gpu.reset_peaks()
         resident = reset_peak_memory()
         faults, collections = _major_faults(), _full_collections()
@@ -40,11 +45,15 @@ def count(call: Callable[[], object], profile: cProfile.Profile) -> Message:
             gc.enable()
     if resident is not None and peak is not None:
         counters["peak_memory"] = max(0, peak - resident)
-    if before and after:
-        counters["bytes_read"] = after["rchar"] - before["rchar"] - own_read
-        counters["bytes_written"] = after["wchar"] - before["wchar"]
+    counters.update((name, after[name] - before[name]) for name in before if name in after)
+    if "bytes_read" in counters:
+        counters["bytes_read"] -= own_read
     counters["calls"] = calls_in(profile)
-    return {"counters": {**counters, **gpu.peaks()}, "collects": _full_collections() > collections}
+    return {
+        "collects": _full_collections() > collections,
+        "counters": {**counters, **gpu.peaks()},
+        "unreported": [name for name in _FROM_PROC if name not in counters],
+    }
 
 
 def peak_memory() -> int | None:
@@ -85,10 +94,10 @@ def _major_faults() -> int:
 
 
 def _transferred() -> tuple[dict[str, int], int]:
-    """The kernel's I/O totals, and the bytes that reading them adds."""
+    """The kernel's I/O totals by counter, and the bytes that reading them adds."""
     text = _read("/proc/self/io")
-    pairs = (line.split(":") for line in text.splitlines())
-    return {name: int(total) for name, total in pairs}, len(text)
+    fields = (line.partition(":") for line in text.splitlines())
+    return {_IO_KEYS[key]: int(total) for key, _, total in fields if key in _IO_KEYS}, len(text)
 
 
 def _read(path: str) -> str:
