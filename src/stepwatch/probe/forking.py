@@ -60,7 +60,7 @@ def runs_threads() -> bool:
     if len(_listing("/proc/self/task")) <= 1:
         return False
     # Pools that are prepared for a fork, like OpenBLAS's, stop their threads at the first one.
-    pid = os.fork()
+    pid = processes.quiet_fork()
     if pid == 0:
         os._exit(0)
     os.waitpid(pid, 0)

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import traceback
+import warnings
 from typing import Callable, Collection
 
 _PR_SET_PDEATHSIG = 1
@@ -17,7 +18,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 def fork(work: Callable[[], object], output: int) -> int:
     """Do `work` in a child that writes to `output`. The child never returns."""
     _flush()
-    pid = os.fork()
+    pid = quiet_fork()
     if pid:
         return pid
     status = 1
@@ -31,6 +32,13 @@ def fork(work: Callable[[], object], output: int) -> int:
     finally:
         _flush()
         os._exit(status)
+
+
+def quiet_fork() -> int:
+    """Python warns of any other thread, even of a harmless one, and a suite may make that fatal."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        return os.fork()
 
 
 def _flush() -> None:
