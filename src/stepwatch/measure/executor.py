@@ -27,7 +27,6 @@ log = logging.getLogger(__name__)
 _PROFILING_SLOWDOWN = 8
 _PROFILERS_SECONDS = 30
 _TOO_SHORT_ALONE = 20e-6  # Timing one call costs 3 to 5 µs.
-_LINUX_COUNTERS = ("peak_memory", "bytes_read", "bytes_written")
 _CUDA_PARAMETER = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
 
 
@@ -140,8 +139,7 @@ class Executor:
         if "uncounted" in reply:
             reason = replies.clean(reply["uncounted"])
             log.warning("%s has no counters: the extra call failed (%s)", task.row.label, reason)
-        elif reply.get("counts"):
-            _note_missing(tuple(name for name in _LINUX_COUNTERS if name not in reply["counters"]))
+        _note_missing(tuple(reply.get("unreported", ())))
         if reply.get("timed_singly") and min(reply.get("samples", [1])) < _TOO_SHORT_ALONE:
             _warn_of_single_calls(benchmark.name)
         return Round(
@@ -237,7 +235,7 @@ def _warn_of_single_calls(name: str) -> None:
 @functools.cache
 def _note_missing(counters: tuple[str, ...]) -> None:
     if counters:
-        log.info("Left out, since only Linux's /proc offers them: %s", ", ".join(counters))
+        log.info("Left out, since this system does not report them: %s", ", ".join(counters))
 
 
 def _failure(reply: Message, benchmark: Benchmark) -> Failure | None:

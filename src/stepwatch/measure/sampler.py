@@ -258,7 +258,7 @@ class Sampler:
         if len(benchmarks) < 2:
             return "has no partner"
         if not self._can_slice:
-            return "needs Linux's scheduler statistics"
+            return "needs scheduler statistics that this system does not report"
         if has_cuda_param(row):
             return "uses a GPU"
         if benchmarks[0].type != "time" or benchmarks[0].timeraw:
