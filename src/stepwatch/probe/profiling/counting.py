@@ -106,15 +106,15 @@ class Counter(Observer):
             self.leave()
 
     def _write(self, own_lane: str, threads_lane: str) -> None:
+        """It must import nothing: a pool's SIGTERM may interrupt it, and then runs it again."""
         self._own.disable()
-        import pstats
-
         lanes = [(own_lane, self._own), *((threads_lane, each) for each in self._threads)]
         if used := [(lane, each) for lane, each in lanes if each.getstats()]:
             tables = [{"lane": lane, **_table(each)} for lane, each in used]
             stem = self.path(str(os.getpid()))
-            pstats.Stats(*(each for _, each in used)).dump_stats(stem)
-            os.replace(stem, f"{stem}.prof")
+            for number, (_, each) in enumerate(used):
+                each.dump_stats(stem)
+                os.replace(stem, f"{stem}-{number}.prof")
             write_message(f"{stem}.counts", {"tables": tables})
 
 
