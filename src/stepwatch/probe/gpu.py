@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import re
+import os
 import sys
-from typing import Any, Callable, Iterable
-
-_card: list[int] = []
-"""The card's index as an argument list for torch. Empty for the current card."""
-
-
-def follow(params: Iterable[object]) -> None:
-    """Watch the card that a parameter such as 'cuda:1' names."""
-    names = (str(each) for each in params if type(each).__name__ in ("str", "device"))
-    _card[:] = [int(name[5:]) for name in names if re.fullmatch(r"cuda:\d+", name)][:1]
+from typing import Any, Callable
 
 
 def _cuda() -> Any:
@@ -27,11 +19,26 @@ def in_use() -> bool:
     return _cuda() is not None
 
 
-def may_queue_work() -> bool:
-    return in_use() or "jax" in sys.modules
+def _cards() -> list[int]:
+    """Those that this process has used. Touching another would take some of its memory."""
+    cuda = _cuda()
+    if not cuda:
+        return []
+    private = getattr(sys.modules["torch"], "_C", None)
+    is_started = getattr(private, "_cuda_hasPrimaryContext", lambda _: True)
+    return [*filter(is_started, range(cuda.device_count()))]
 
 
-def wait_for_jax() -> None:
+def wait() -> None:
+    """Return when all the work that was queued is done."""
+    if "torch" in sys.modules:
+        for card in _cards():
+            _cuda().synchronize(card)
+    if "jax" in sys.modules:
+        _wait_for_jax()
+
+
+def _wait_for_jax() -> None:
     """A device runs its work in order, so one more step ends after all that is queued."""
     if getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
         jax = sys.modules["jax"]
@@ -49,30 +56,39 @@ def synchronised(timer: Callable[[], float]) -> Callable[[], float]:
     """A clock that waits for queued kernels, so that the timed call pays for what it started."""
 
     def read() -> float:
-        cuda = _cuda()
-        if cuda:
-            cuda.synchronize(*_card)
-        wait_for_jax()
+        wait()
         return timer()
 
     return read
 
 
+def block_launches() -> None:
+    """Make each launch wait for its kernel, whose time a profiler then sees on the right line.
+
+    CUDA reads this when it starts.
+    """
+    os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
+
+
+def empty_cache() -> None:
+    """Never before a measured call, which would then pay for asking the driver again."""
+    if in_use():
+        _cuda().empty_cache()
+
+
 def reset_peaks() -> None:
-    cuda = _cuda()
-    if cuda:
-        cuda.synchronize(*_card)
-        cuda.empty_cache()  # Or the reserved peak would be that of earlier calls.
-        cuda.reset_peak_memory_stats(*_card)
+    with contextlib.suppress(RuntimeError):  # A pluggable allocator keeps no statistics.
+        for card in _cards():
+            _cuda().reset_peak_memory_stats(card)
 
 
 def peaks() -> dict[str, float]:
-    """Peak GPU memory, including what setup left on the card, since all of it must fit."""
-    cuda = _cuda()
-    if not cuda:
-        return {}
-    cuda.synchronize(*_card)
-    return {
-        "gpu_allocated_memory": cuda.max_memory_allocated(*_card),
-        "gpu_reserved_memory": cuda.max_memory_reserved(*_card),
-    }
+    """The sum of the cards' peaks, including what setup left there, since all of it must fit."""
+    cuda, cards = _cuda(), _cards()
+    with contextlib.suppress(RuntimeError):
+        if cards:
+            return {
+                "gpu_allocated_memory": sum(map(cuda.max_memory_allocated, cards)),
+                "gpu_reserved_memory": sum(map(cuda.max_memory_reserved, cards)),
+            }
+    return {}

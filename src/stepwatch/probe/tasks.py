@@ -37,6 +37,7 @@ def perform_fresh(path: str) -> None:
     task = read_message(path)
     os.chdir(task["cwd"])
     activate(task["revision"])
+    _before_cuda_starts(task)
     seeding = Seeding(task["revision"]["seed"])
     with seeding:
         suite = Suite(task["revision"], task["benchmark"])
@@ -48,6 +49,7 @@ def perform_fresh(path: str) -> None:
 
 def perform(task: Message, suite: Suite) -> None:
     os.chdir(task["cwd"])
+    _before_cuda_starts(task)
     own_process = os.getpid()
 
     def answer(name: str, message: Message) -> None:
@@ -70,6 +72,11 @@ def perform(task: Message, suite: Suite) -> None:
         answer(RESULT, {"skipped": str(skip)})
     except BaseException as error:
         answer(RESULT, {"failure": failures.from_exception(error, "exception")})
+
+
+def _before_cuda_starts(task: Message) -> None:
+    if task["job"] == "profile" and task["view"] != "plain":
+        gpu.block_launches()
 
 
 def _counted(count: Callable[[], Message]) -> Message:
@@ -96,7 +103,6 @@ def _select(benchmark: Benchmark, task: Message) -> None:
         with open(_CACHE, "rb") as file:
             cache = pickle.load(file)
     benchmark.select(task["row_index"], task["attributes"], cache)
-    gpu.follow(benchmark.params)
 
 
 def _sample(benchmark: Benchmark, task: Message) -> _Done:
@@ -114,9 +120,9 @@ def _sample(benchmark: Benchmark, task: Message) -> _Done:
         benchmark.time_in_slices(stopwatch)
 
     def measure() -> Message:
-        if task["cuda"] or gpu.may_queue_work():
-            benchmark.wait_for_gpu()
-        gpu.reset_peaks()
+        benchmark.wait_for_gpu()  # The call itself may be the first to use one.
+        if benchmark.type != "time":
+            gpu.reset_peaks()
         if benchmark.type == "peakmemory":
             result = _sample_peak_memory(benchmark)
         else:

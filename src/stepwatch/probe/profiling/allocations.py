@@ -13,6 +13,7 @@ import sys
 from typing import Any, Iterator
 
 _MOST_CUDA_EVENTS = 1_000_000
+_NO_FRAME = ("", 0, "native code")
 
 
 @contextlib.contextmanager
@@ -49,13 +50,16 @@ def on_the_host(tools: str, folder: str) -> Iterator[list[Any]]:
 @contextlib.contextmanager
 def on_cuda() -> Iterator[list[Any]]:
     found: list[Any] = []
-    memory = importlib.import_module("torch").cuda.memory
+    torch = importlib.import_module("torch")
+    memory = torch.cuda.memory
     memory._record_memory_history(context="alloc", stacks="python", max_entries=_MOST_CUDA_EVENTS)
-    yield found
-    traces = memory._snapshot()["device_traces"]
-    for event in max(map(_alive_at_the_peak, traces), key=_bytes_of, default=[]):
-        frames = [(x["filename"], x["line"], x["name"]) for x in reversed(event["frames"])]
-        found.append((event["size"], 1, frames))
+    # On autograd's own threads no Python frame would say whose backward pass it is.
+    with torch.autograd.set_multithreading_enabled(False):
+        yield found
+    for events in memory._snapshot()["device_traces"]:
+        for event in _alive_at_the_peak(events):
+            frames = [(x["filename"], x["line"], x["name"]) for x in reversed(event["frames"])]
+            found.append((event["size"], 1, frames or [_NO_FRAME]))
 
 
 def _alive_at_the_peak(events: list[Any]) -> list[Any]:
@@ -73,7 +77,3 @@ def _alive_at_the_peak(events: list[Any]) -> list[Any]:
         return alive, peak_at
 
     return list(replay(replay(len(events))[1])[0].values())
-
-
-def _bytes_of(events: list[Any]) -> int:
-    return sum(event["size"] for event in events)

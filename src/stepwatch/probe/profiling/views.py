@@ -7,7 +7,7 @@ import gc
 import os
 import sys
 import time
-from typing import Any, Callable, ContextManager, Iterator
+from typing import Callable, ContextManager, Iterator
 
 from .. import gpu
 from ..channel import Message
@@ -35,18 +35,19 @@ class Subject:
         self._is_timed: bool = task["timed"]
         self._clock = gpu.synchronised(time.perf_counter)
 
-    def observed_call(self) -> float:
-        """Returns its seconds. Stacks are cut at this function's name."""
-        start = time.perf_counter()
-        self._function()
+    def call(self) -> float:
+        """Returns its seconds, with those of the work that it queued."""
+        start = self._clock()
+        self.observed_call()
         return self._clock() - start
 
-    def call(self) -> float:
+    def observed_call(self) -> None:
+        """Stacks are cut at this function's name, so the clock's waiting is in none of them."""
         pauses = self._is_timed and gc.isenabled()  # As timeit does.
         if pauses:
             gc.disable()
         try:
-            return self.observed_call()
+            self._function()
         finally:
             if pauses:
                 gc.enable()
@@ -77,6 +78,7 @@ def _plain(subject: Subject, task: Message) -> Message:
 
 def _watched_call(subject: Subject) -> tuple[float, float]:
     with subject.prepared():
+        gpu.wait()
         queued, cpu = _queued(), time.thread_time()
         seconds = subject.call()
         cpu = time.thread_time() - cpu
@@ -95,7 +97,7 @@ def _counts(subject: Subject, task: Message) -> Message:
     family.lead(counter)
     subject.warm_up()
     with subject.prepared():
-        counter.count(lambda: watcher.watch(subject.call))
+        counter.count(lambda: watcher.watch(subject.observed_call))
     return {
         "tables": counter.tables(task["pstats_file"]),
         "imports": watcher.imports(),
@@ -116,15 +118,10 @@ def _operators(subject: Subject, task: Message) -> Message:
     with subject.prepared():
         if "torch" not in sys.modules:
             return {"operators": []}
-        device = {"use_device": "cuda"} if gpu.in_use() else {}
-        with sys.modules["torch"].autograd.profiler.profile(**device) as profiler:
+        with sys.modules["torch"].autograd.profiler.profile() as profiler:
             subject.call()
-
-    def seconds(event: Any) -> float:
-        return float(max(event.self_cpu_time_total, getattr(event, "self_device_time_total", 0)))
-
     events = (each for each in profiler.key_averages() if "::" in each.key)
-    return {"operators": [[each.key, each.count, seconds(each) / 1e6] for each in events]}
+    return {"operators": [[x.key, x.count, x.self_cpu_time_total / 1e6] for x in events]}
 
 
 def _stacks(subject: Subject, task: Message) -> Message:
