@@ -93,10 +93,6 @@ class Benchmark:
         self._asv._attr_sources.insert(0, type("Overrides", (), attributes))
 
     @property
-    def params(self) -> tuple[object, ...]:
-        return tuple(self._asv._current_params)
-
-    @property
     def is_timed_singly(self) -> bool:
         """Whether asv_runner runs `setup` before each call, and reads the clock around each."""
         isolates = getattr(self._asv, "_setup_isolates_timed_calls", False)
