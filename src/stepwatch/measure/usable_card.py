@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 
 from stepwatch.sources.commands import run_tool
-from stepwatch.sources.gpus import has_gpu, has_nvidia_card
+from stepwatch.sources.gpus import has_gpu
 from stepwatch.sources.runnable import Runnable
 
 UNUSABLE = "torch cannot use this machine's GPU"
@@ -28,8 +28,7 @@ except Exception as error:
 
 def card_problem(runnable: Runnable) -> str:
     """Empty if there is no card, no torch, or no problem."""
-    is_hidden = runnable.variables.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if is_hidden or not (has_gpu() and has_nvidia_card()):
+    if not (has_gpu() and has_gpu(runnable.variables)):
         return ""
     # Where torch is the watched project, it lies on the revision's path.
     paths = runnable.paths if "torch" in runnable.modules else ()

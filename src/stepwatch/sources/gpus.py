@@ -14,6 +14,7 @@ import pynvml
 from stepwatch.sources.commands import run_tool
 
 _CHOOSING_CARDS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+_DEVICES = Path("/dev")
 _TURING, _LAST_BEFORE_TURING = (7, 5), (12, 6)
 _LIST_CARDS = """
 import ctypes
@@ -27,15 +28,21 @@ if cuda.cuInit(0) == cuda.cuDeviceGetCount(ctypes.byref(count)) == 0:
 """
 
 
-def has_gpu() -> bool:
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return False
-    return has_nvidia_card() or Path("/dev/kfd").exists()
+def has_gpu(variables: Mapping[str, str] = {}) -> bool:
+    """Whether a process with these variables is meant to have a card, even one that is broken."""
+    # CUDA reads the list up to the first entry that names no card, such as Slurm's NoDevFiles.
+    first = {**os.environ, **variables}.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
+    if first.startswith(("GPU-", "MIG-")):
+        return _card_count() > 0
+    return first.isdecimal() and int(first) < _card_count()
 
 
-def has_nvidia_card() -> bool:
-    """Also if its driver is too broken for NVML."""
-    return Path("/dev/nvidiactl").exists() or driver_cuda() is not None
+def _card_count() -> int:
+    """By NVML, or where the driver is too broken for that, by the devices that we may open."""
+    with suppress(pynvml.NVMLError):
+        if driver_cuda():
+            return int(pynvml.nvmlDeviceGetCount())
+    return sum(os.access(each, os.R_OK | os.W_OK) for each in _DEVICES.glob("nvidia[0-9]*"))
 
 
 def newest_usable_cuda() -> tuple[int, int] | None:
