@@ -40,3 +40,14 @@ def test_a_stored_lock_finds_its_build_again():
     assert flags_to_find(locked, PipSettings()) == ("--torch-backend=cpu",)
     assert flags_to_find(locked, PipSettings(no_index=True)) == ()
     assert flags_to_find(Resolution(("torch==2.9.0",)), PipSettings()) == ()
+
+
+@pytest.mark.parametrize(("machine", "build"), [("x86_64", None), ("aarch64", "cu128")])
+def test_a_usual_build_that_needs_no_cuda_has_none_on_arm(monkeypatch, machine, build):
+    def compile_plain(limits, flags):
+        return compile(limits, flags) if flags else Resolution(("torch==2.9.0",))
+
+    monkeypatch.setattr(torch_builds, "has_gpu", lambda: True)
+    monkeypatch.setattr(torch_builds, "newest_usable_cuda", lambda: (12, 8))
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    assert TorchBuilds(compile_plain, PipSettings(), "3.11").resolve().torch.local == build

@@ -1,6 +1,7 @@
 """Which build of torch suits this machine: for its CPU, or for its driver's CUDA."""
 
 import logging
+import platform
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -145,13 +146,15 @@ class TorchBuilds:
 
 
 def _suits(resolution: Resolution, driver: Cuda | None) -> bool:
-    """For a machine with a GPU. `driver` is None if that is not NVIDIA's."""
+    """For a machine with a GPU. `driver` is None if that is too broken to ask."""
     label = (resolution.torch and resolution.torch.local) or ""
-    if label.startswith("cpu") or (driver and label.startswith(("rocm", "xpu"))):
+    if label.startswith(("cpu", "rocm", "xpu")):
         return False
     # The usual build has no label, and its CUDA is the one that it depends on.
     found = (re.match(r"cu(\d+)\d", label), *map(_RUNTIME.fullmatch, resolution.lines))
     major = next((int(each[1]) for each in found if each), 0)
+    if not (label or major) and platform.machine() != "x86_64":
+        return False  # Only there did the usual build ever hold its own copy of CUDA.
     return driver is None or major <= driver[0]
 
 
