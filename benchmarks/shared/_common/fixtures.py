@@ -8,6 +8,11 @@ from pathlib import Path
 
 
 def fixtures_folder():
+    # Each revision has a ~/.cache of its own, so they lie beside the environments.
+    if not os.environ.get("BENCH_FIXTURES") and "ASV_CONF_DIR" in os.environ:  # unversioned
+        config = Path(os.environ["ASV_CONF_DIR"])  # unversioned
+        root = config.parents[1] if config.parent.name == "benchmarks" else config  # unversioned
+        return root / ".asv" / "fixtures"  # unversioned
     cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     return Path(os.environ.get("BENCH_FIXTURES") or f"{cache}/stepwatch-fixtures").expanduser()
 

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import os  # unversioned
 import sys
 
 _M_MMAP_THRESHOLD = -3
@@ -18,6 +19,8 @@ def require_peak_memory():
     """Call it in `setup`."""
     if sys.platform != "linux":
         raise NotImplementedError("peak memory is read from Linux's /proc")
+    if not os.path.exists("/proc/self/clear_refs"):  # unversioned
+        raise NotImplementedError("this system cannot reset the peak of memory")  # unversioned
 
 
 def peak_memory_of(work):

@@ -1,5 +1,8 @@
 """asv's version of a benchmark covers only its own lines, so an edited helper would pass for a
-change in the project. These versions cover all of the suite's code that it can reach."""
+change in the project. These versions cover all of the suite's code that it can reach.
+
+A line that cannot change a value may end with the comment "unversioned", and is then left out.
+"""
 
 import ast
 import hashlib
@@ -43,7 +46,8 @@ def _modules_named(base, node):
 
 
 def _lines(module):
-    return Path(module.__file__).read_text("utf-8").splitlines()
+    lines = Path(module.__file__).read_text("utf-8").splitlines()
+    return ["" if line.endswith("# unversioned") else line for line in lines]
 
 
 def _tree(module):
