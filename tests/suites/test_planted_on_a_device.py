@@ -4,7 +4,8 @@ import pytest
 from support.explaining import commit_both
 from support.suites import GPU_PYTHON, NEEDS_A_CARD, use_real_torch
 
-pytestmark = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_A_CARD)])
+CARD = pytest.param("cuda", marks=NEEDS_A_CARD)
+on_both = pytest.mark.parametrize("device", ["cpu", CARD])
 
 SOURCE = """
 import torch
@@ -24,6 +25,18 @@ def evaluate(x):
         outputs.append(forward(x).sum())
     return outputs
 """
+TRAINING = """
+import torch
+torch.set_num_threads(1)
+
+def forward(x):
+    return x.sum()
+
+def evaluate(x):
+    weights = x[:1].expand(1 * len(x), -1).detach().requires_grad_()
+    loss = forward(weights)
+    loss.backward()
+"""
 SUITE = """
 import torch, toy
 
@@ -41,22 +54,35 @@ SHAPES = {"cpu": (64, 4096), "cuda": (4096, 1024)}
 PEAKS = {"cpu": "peak_memory", "cuda": "gpu_allocated_memory"}
 
 
-def compare_planted(toy, device, old, new, *flags):
+def compare_planted(toy, device, old, new, *flags, source=SOURCE):
     if device == "cpu":
         use_real_torch(toy)
     else:
         flags = *flags, "--python", GPU_PYTHON
     toy.suite(SUITE.format(device=device, shape=SHAPES[device]))
-    commits = commit_both(toy, SOURCE, SOURCE.replace(old, new))
+    commits = commit_both(toy, source, source.replace(old, new))
     report = toy.json("compare", *commits, "--explain", "--budget", "3m", *flags, status=1)
     return report["rows"][0]  # Counters that moved follow it.
 
 
+@on_both
 def test_a_slowdown_is_found_and_explained(toy, device):
     first = compare_planted(toy, device, "range(2)", "range(6)")["explanation"][0]
     assert (first["function"], first["calls_before"], first["calls_after"]) == ("attend", 40, 120)
 
 
+@pytest.mark.parametrize("device", [CARD])
+def test_a_larger_gradient_is_put_down_to_the_backward_pass(toy, device):
+    flags = "--metric", PEAKS[device]
+    row = compare_planted(toy, device, "1 * len", "9 * len", *flags, source=TRAINING)
+    rows, columns = SHAPES[device]
+    first = row["explanation"][0]
+    assert (first["function"], first["code"]) == ("evaluate", "loss.backward()")
+    grown = pytest.approx(8 * rows * columns * 4, rel=0.1)
+    assert first["bytes_after"] - first["bytes_before"] == grown
+
+
+@on_both
 def test_a_growth_of_memory_is_found_and_explained(toy, device):
     # Otherwise holes in glibc's heap double what is resident.
     toy.variables["MALLOC_MMAP_THRESHOLD_"] = "65536"
