@@ -35,7 +35,7 @@ def test_an_edited_helper_makes_a_new_version(tmp_path, monkeypatch, line):
 
     monkeypatch.syspath_prepend(tmp_path)
     assert version("suite_a", 1) == version("suite_b", 1) != version("suite_c", 2)
-    assert version("suite_a", 1) == version("suite_d", 1, "import os  # unversioned")
+    assert version("suite_d", 1) == version("suite_e", 1, "import os  # unversioned")
 
 
 @pytest.mark.parametrize("config", [".", "benchmarks/torch_suite"])
