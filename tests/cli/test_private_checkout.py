@@ -107,6 +107,20 @@ def test_every_round_starts_from_the_same_files_and_the_users_stay(bare, kind):
     assert start.endswith("run above far tracked")
 
 
+def test_the_package_finds_inputs_beside_itself_and_keeps_nothing_there(bare):
+    package = """
+        import pathlib
+        ROOT = pathlib.Path(__file__).parents[2]
+        def work():
+            (ROOT / "src/toy/cache").mkdir()
+            return (ROOT / "data/mine.txt").read_text()
+    """
+    bare.commit({"src/toy/__init__.py": package})
+    write_files(bare.repo, {"data/mine.txt": "mine"})
+    bare.stepwatch("run", script(bare, "import toy\nnote(toy.work())"), *QUICK)
+    assert set(bare.traced()) == {"mine"}
+
+
 def test_what_imports_write_is_there_for_the_work_but_not_for_the_next_import(bare):
     settings = "import os\nos.mkdir('logs')\nopen('logs/made', 'w').write('at import')"
     bare.commit(sleeping(0) | {"settings.py": settings})

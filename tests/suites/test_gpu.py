@@ -1,10 +1,12 @@
 """What needs a real card. `ci/gpu` runs these, and then a missing card is a failure."""
 
+import os
 import subprocess
 
 import pytest
 from support.explaining import explained, names
 from support.suites import GPU_PYTHON, NEEDS_A_CARD, ONCE, use_suite
+from support.toy import write_files
 
 from stepwatch.sources.gpus import has_gpu
 
@@ -210,3 +212,27 @@ def test_every_cuda_row_of_a_suite_runs_on_the_card(toy, package, lookahead):
     measured = [each for each in rounds if "samples" in each]
     assert measured
     assert [r["row"] for r in measured if not r["counters"].get("gpu_allocated_memory")] == []
+
+
+COMPILING = """
+import os, torch, toy
+from torch._inductor.runtime.cache_dir_utils import cache_dir
+
+total = torch.compile(lambda x: (x * toy.FACTOR).sum())(torch.ones(8, device="cuda"))
+with open(os.environ["TRACE"], "a") as file:
+    folder = cache_dir()
+    print(int(total), open("big.bin").read(2), folder, bool(os.listdir(folder)), file=file)
+"""
+
+
+def test_a_script_compiles_for_the_card_in_its_own_cache_beside_a_guarded_input(bare):
+    commits = [bare.commit({"toy/__init__.py": f"FACTOR = {each}"}) for each in (1, 2)]
+    write_files(bare.repo, {"train.py": COMPILING, "big.bin": "ok"})
+    os.truncate(bare.repo / "big.bin", 20 << 30)
+    bare.stepwatch(
+        "run", *commits, "--script=train.py", "-b", "work", "--python", GPU_PYTHON, *ONCE
+    )
+    first, second = sorted(line.split() for line in set(bare.traced()))
+    assert (first[:2], second[:2]) == (["16", "ok"], ["8", "ok"])
+    assert first[2] != second[2]
+    assert first[3] == second[3] == "True"

@@ -15,9 +15,9 @@ from typing import NamedTuple
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.fleet.layout import MARKER, MARKER_TEXT
+from stepwatch.masking import masked
 from stepwatch.model.records import digest
 from stepwatch.sources.cache import hide_from_git, is_made, make_once
-from stepwatch.sources.commands import without_credentials
 from stepwatch.sources.git.repository import GitError, git
 from stepwatch.store.files import Signature, locked, signature_of
 from stepwatch.store.limits import LARGEST_LOG
@@ -90,14 +90,14 @@ class ResultsBranch:
         url, name = _address_and_name(root, setting)
         self._remote, self._ref = url or "origin", f"refs/heads/{name}"
         self._private = f"refs/stepwatch/{digest(setting)}"
-        self.label = f"the branch {name} of {without_credentials(self._remote)}"
+        self.label = f"the branch {name} of {masked(self._remote)}"
         try:
             git(root.folder, "check-ref-format", self._ref)
         except (GitError, ValueError):
             name = ""
         if not name or name == "HEAD" or "-" in (name[0], self._remote[0]):
             raise UsageError(
-                f"`results_branch` {without_credentials(setting)!r} is no name for a branch. "
+                f"`results_branch` {masked(setting)!r} is no name for a branch. "
                 'Write "stepwatch-results", or "URL#BRANCH" for another repository.'
             )
         self._is_ours = bool(url)

@@ -12,7 +12,8 @@ from stepwatch.errors import UsageError
 from stepwatch.measure import usable_card
 from stepwatch.measure.backlog import Backlog, suite_inputs
 from stepwatch.measure.deadline import OutOfTime
-from stepwatch.measure.opening import TRANSIENT, OpenRevision, Subject
+from stepwatch.measure.open_revision import OpenRevision
+from stepwatch.measure.opening import TRANSIENT, Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.planners.run import Plan, RowSchedule
 from stepwatch.measure.sampler import Sampler

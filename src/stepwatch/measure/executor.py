@@ -13,7 +13,8 @@ from pathlib import Path
 from stepwatch.config.project import Project
 from stepwatch.measure import replies
 from stepwatch.measure.deadline import Budget
-from stepwatch.measure.opening import Opener, OpenRevision
+from stepwatch.measure.open_revision import OpenRevision
+from stepwatch.measure.opening import Opener
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Child, Message
 from stepwatch.measure.slicing import SlicedRound, run_in_slices

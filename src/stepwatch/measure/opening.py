@@ -1,15 +1,13 @@
 """Makes revisions runnable, imports the suite for each, and keeps their processes."""
 
 import itertools
-import json
 import logging
 import secrets
 import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,11 +17,12 @@ from stepwatch.config.project import Project
 from stepwatch.errors import BuildError
 from stepwatch.measure import replies
 from stepwatch.measure.deadline import Budget
-from stepwatch.measure.isolation.checkouts import Checkouts, PrivateCheckout
-from stepwatch.measure.isolation.homes import Home, Homes
-from stepwatch.measure.layer import Layer, make_layer
+from stepwatch.measure.isolation.checkouts import Checkouts
+from stepwatch.measure.isolation.homes import Homes
+from stepwatch.measure.layer import make_layer
+from stepwatch.measure.open_revision import OpenRevision
 from stepwatch.measure.processes import Child, Message, Parent, link_probe, tail
-from stepwatch.model.records import Benchmark, Environment, Failure, Revision, digest
+from stepwatch.model.records import Environment, Failure, Revision, digest
 from stepwatch.sources.cache import remove_tree, temporary_folder
 from stepwatch.sources.extras import lacks_a_package
 from stepwatch.sources.git.repository import Repository
@@ -49,65 +48,6 @@ class Subject(NamedTuple):
     def key(self) -> str:
         plain = self.packages is None and not self.copy
         return self.revision.id if plain else digest((self.revision.id, self.packages, self.copy))
-
-
-@dataclass(eq=False)
-class OpenRevision:
-    revision: Revision
-    folder: Path
-    work: Path
-    started: int
-    duration: float = 0.0
-    """The seconds that building and the first import took."""
-    runnable: Runnable | None = None
-    layer: Layer | None = None
-    home: Home | None = None
-    checkout: PrivateCheckout | None = None
-    """Where its scripts, commands and tests run."""
-    benchmarks: dict[str, Benchmark] = field(default_factory=dict)
-    failures: dict[str, Failure] = field(default_factory=dict)
-    imported: bool = False
-    """Whether any of the revision's code was seen in use."""
-    load: int | None = None
-    """The number of the load that its process holds. None while it is importing."""
-    own_seed: str = ""
-    """Replaces the random seed that all revisions share while they are imported."""
-    process: Child | None = None
-    workers: dict[int, Child] = field(default_factory=dict)
-    caches: dict[str, Path | Failure] = field(default_factory=dict)
-
-    def worker(self, lane: int) -> Child:
-        """The lane's own worker, started if needed, so that lanes can run at the same time."""
-        assert self.process
-        if lane not in self.workers or not self.workers[lane].alive:
-            self.workers[lane] = Child(self.process, {}, self.work / "output.txt")
-        return self.workers[lane]
-
-    def in_users_terms(self, reply: Message) -> Message:
-        """A reply that names the user's paths for their private twins, as all revisions then do."""
-        text, originals = json.dumps(reply), self.home.originals if self.home else {}
-        if self.checkout:
-            originals = {str(self.checkout.root): ""} | originals
-        for private, theirs in originals.items():
-            text = text.replace(json.dumps(private)[1:-1], json.dumps(theirs)[1:-1])
-        translated: Message = json.loads(text)
-        return translated
-
-    def may_work_now(self, failures: Iterable[Message]) -> bool:
-        return any(map(self.checkout.may_work_now, failures)) if self.checkout else False
-
-    def close(self) -> None:
-        self.end_processes()
-        if self.checkout:
-            self.checkout.close()
-        for folder in (self.folder, self.work.parent):
-            remove_tree(folder)
-
-    def end_processes(self) -> None:
-        while self.workers:
-            self.workers.popitem()[1].abandon()
-        if self.process:
-            self.process.close()
 
 
 class Opener:
@@ -239,8 +179,8 @@ class Opener:
             runnable = self._preparer.prepare(subject.revision, opened.folder, subject.packages)
             opened.home = self._homes.make(private, runnable.modules)
             if self._checkouts:
-                opened.checkout = self._checkouts.make(
-                    subject.revision, runnable.project_dir, private
+                opened.checkout, runnable = self._checkouts.make(
+                    subject.revision, runnable, private
                 )
             probe, suite = link_probe(self._scratch, runnable.python), self._preparer.suite
             twin = opened.checkout.twin if opened.checkout else str

@@ -10,7 +10,7 @@ from stepwatch.measure import capacity
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.executor import Executor, Task
 from stepwatch.measure.lanes import in_lanes
-from stepwatch.measure.opening import OpenRevision
+from stepwatch.measure.open_revision import OpenRevision
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
 from stepwatch.measure.sharing import OWN_LENGTH, Look, Sharing, is_isolated, look_from, sharing_for

@@ -19,7 +19,8 @@ from stepwatch.measure import capacity
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.executor import Executor, Task, has_cuda_param
 from stepwatch.measure.lanes import in_lanes
-from stepwatch.measure.opening import TRANSIENT, Opener, OpenRevision, Subject
+from stepwatch.measure.open_revision import OpenRevision
+from stepwatch.measure.opening import TRANSIENT, Opener, Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
 from stepwatch.measure.row_inspector import RowInspector

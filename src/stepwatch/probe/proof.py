@@ -36,7 +36,7 @@ def activate(revision: dict[str, Any]) -> None:
 
 def prove(revision: dict[str, Any]) -> bool:
     """Raise if the project was imported from elsewhere. True if it was imported at all."""
-    root = os.path.join(revision["root"], "")
+    root = tuple(os.path.join(each, "") for each in (revision["root"], *revision["paths"]))
     imported, of_the_suite = False, tuple(f"{name}." for name in revision["suite_packages"])
     for name, file in _imported_files(revision["modules"]):
         if f"{name}.".startswith(of_the_suite):

@@ -65,9 +65,6 @@ def inherited_variables() -> dict[str, str]:
     return {name: value for name, value in variables.items() if name not in withheld}
 
 
-without_credentials = masked
-
-
 def masked_end(text: str, mask: Callable[[str], str] = masked) -> str:
     """The end of some output, which may have been cut at twice that length before."""
     if len(text.encode(errors="replace")) >= _KEPT_BYTES:  # Its start may be half a secret.

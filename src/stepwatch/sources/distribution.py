@@ -12,7 +12,7 @@ from stepwatch.sources.environments.interpreters import Interpreter
 from stepwatch.sources.runnable import Runnable, modules_in
 from stepwatch.sources.wheels.tracing import source_of
 
-_SITE = ".stepwatch-site"
+SITE = ".stepwatch-site"
 _LAUNCHER = """\
 #!python
 import sys
@@ -60,7 +60,7 @@ def lay_out(
     distributions: Sequence[Distribution], commit: CommitSources, python: Interpreter, root: Path
 ) -> Runnable:
     """The first is the project's own."""
-    own, site = distributions[0], root / _SITE
+    own, site = distributions[0], root / SITE
     sources = [source for each in distributions for source in each.links.values()]
     around = [path for each in distributions for path in commit.surroundings(each.folder)]
     commit.export([*sources, *around], root)
@@ -81,6 +81,7 @@ def lay_out(
         {"ASV_BUILD_DIR": str(top)},
         scripts,
         project_dir=own.folder,
+        is_export=True,
     )
 
 
@@ -103,7 +104,7 @@ def _install(distribution: Distribution, root: Path) -> Iterator[Path]:
 def _vacated(path: str, links: Mapping[str, str], root: Path) -> Path:
     """The place for an installed path, cleared of what the commit has there."""
     parent, name = str(PurePosixPath(path).parent), PurePosixPath(path).name
-    folder = root / (source_of(parent, links) or f"{_SITE}/{parent}")
+    folder = root / (source_of(parent, links) or f"{SITE}/{parent}")
     if not folder.resolve().is_relative_to(root.resolve()):
         raise BuildError(f"{path} would be installed through a link that leaves the repository")
     folder.mkdir(parents=True, exist_ok=True)

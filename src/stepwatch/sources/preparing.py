@@ -241,7 +241,9 @@ class Preparer:
         variables, scripts = {"ASV_BUILD_DIR": str(folder / subdir)}, {}
         with suppress(BuildError):  # Its sources may run all the same.
             scripts = unbuilt.scripts_of(commit, subdir)
-        return Runnable(python, folder, paths, modules, variables, scripts, project_dir=subdir)
+        return Runnable(
+            python, folder, paths, modules, variables, scripts, project_dir=subdir, is_export=True
+        )
 
     def _laid_out(self, revision: Revision, folder: Path) -> Runnable:
         commit, dependencies = self._commit(revision), self.dependencies

@@ -25,6 +25,8 @@ class Runnable:
     preload: tuple[str, ...] = ()
     project_dir: str = "."
     """The project's folder at this revision, relative to the top of the repository."""
+    is_export: bool = False
+    """Whether its code has the same place under `root` as in the repository."""
     declared: tuple[str, ...] = ()
     """Its requirement lines, the optional ones too."""
     added: int | None = None

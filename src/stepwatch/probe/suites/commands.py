@@ -49,7 +49,7 @@ class _Commands(Benchmark):
 
             self.select(task["row_index"], {}, None)
             with self.prepared():
-                refuse_own_length(str(self.params[0]))
+                refuse_own_length(self._revision["suite"]["commands"][task["row_index"]])
                 self.call()
             open(warm, "w").close()
         work(self, task)

@@ -1,4 +1,4 @@
-"""Go to the revision's private checkout. The other end is `measure/isolation/checkouts.py`."""
+"""Go to the revision's checkout. The other end is `measure/isolation/private_checkout.py`."""
 
 from __future__ import annotations
 

@@ -15,9 +15,10 @@ from stepwatch.config import matrix
 from stepwatch.config.environment_file import EnvironmentFile, environment_file
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError
+from stepwatch.masking import masked
 from stepwatch.model.records import Environment, Lock, digest
 from stepwatch.sources.cache import make_once
-from stepwatch.sources.commands import inherited_variables, without_credentials
+from stepwatch.sources.commands import inherited_variables
 from stepwatch.sources.environments.interpreters import Interpreter, inspect
 
 log = logging.getLogger(__name__)
@@ -95,7 +96,7 @@ class CondaEnvironment:
         except Exception as error:  # rattler's have no common base.
             reason = "\n".join(f"    | {line}" for line in str(error).splitlines()[:20])
             raise CannotMeasureError(
-                without_credentials(
+                masked(
                     f"conda cannot make the environment {self._name} from "
                     f"{', '.join(self._channels)}. Check the matrix, the environment file and "
                     f"`conda_channels`.\n{reason}"

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch.errors import UsageError
-from stepwatch.sources.commands import inherited_variables, without_credentials
+from stepwatch.masking import masked
+from stepwatch.sources.commands import inherited_variables
 from stepwatch.sources.environments.uv_settings import read_uv_indexes
 
 
@@ -71,7 +72,7 @@ def _ask_pip() -> dict[str, str]:
     variables = inherited_variables() | whole_list
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     if done.returncode:
-        reason = without_credentials((done.stderr or done.stdout).strip())
+        reason = masked((done.stderr or done.stdout).strip())
         raise UsageError(f"pip cannot read its own settings. Correct them: {reason}")
     listed = (line.split("=", 1) for line in done.stdout.splitlines() if "=" in line)
     return {key: ast.literal_eval(value) for key, value in listed}

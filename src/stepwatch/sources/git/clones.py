@@ -10,9 +10,9 @@ import platformdirs
 
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.masking import masked, without_login
 from stepwatch.model.records import digest
 from stepwatch.sources.cache import hide_from_git, holding, is_made
-from stepwatch.sources.commands import without_credentials
 from stepwatch.sources.git.own_clone import (
     OwnClone,
     clones_around,
@@ -37,7 +37,7 @@ def open_repository(
         raise UsageError('The config has no "repo". Add one, or pass --repo PATH or --releases.')
     if isinstance(location, Path):
         return local_repository(location)
-    hosted, shown = _Hosted(location, project), without_credentials(location)
+    hosted, shown = _Hosted(location, project), masked(location)
     try:
         hosted.fetch()
     except GitError as error:
@@ -79,7 +79,7 @@ class _Hosted:
     def __init__(self, url: str, project: Project | None) -> None:
         self._url = url
         self._cache = project.cache_dir if project else platformdirs.user_cache_path("stepwatch")
-        self.mirror = self._cache / "repositories" / digest(_without_login(url))
+        self.mirror = self._cache / "repositories" / digest(without_login(url))
         around = [*clones_around([Path.cwd(), *([project.folder] if project else [])], url)]
         named = [(clone, remote) for clone in around if (remote := remote_for(clone, url))]
         # CI has no key for an SSH address, but the address that it cloned from works.
@@ -93,14 +93,14 @@ class _Hosted:
 
         def clone(folder: Path) -> None:
             nonlocal cloned
-            log.info("Cloning %s", without_credentials(self._url))
+            log.info("Cloning %s", masked(self._url))
             git(folder, "clone", "--bare", "--", address, ".")
-            git(folder, "config", "--", "remote.origin.url", _without_login(address))
+            git(folder, "config", "--", "remote.origin.url", without_login(address))
             cloned = True
 
         with holding(self.mirror, clone, is_whole):
             if not cloned:
-                log.info("Fetching %s", without_credentials(self._url))
+                log.info("Fetching %s", masked(self._url))
                 _update(self.mirror, address)
             # A merge request's commits may be on no branch. A host need not hand them out.
             if self._own and (ends := loose_ends(self._own[0], Repository(self.mirror))):
@@ -117,10 +117,6 @@ class _Hosted:
             return joined(*self._own, mirror)
         fork = next((each for each in self._around if shares_history(each, mirror)), None)
         return joined(fork, None, mirror) if fork else mirror
-
-
-def _without_login(address: str) -> str:
-    return re.sub(r"^(https?://)[^/]*@", r"\1", address)
 
 
 def _update(mirror: Path, address: str) -> None:

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from stepwatch.errors import CannotMeasureError, UsageError
-from stepwatch.masking import current_masker
+from stepwatch.masking import current_masker, masked
 from stepwatch.model.records import Revision
-from stepwatch.sources.commands import variables_with_secrets, without_credentials
+from stepwatch.sources.commands import variables_with_secrets
 
 # By itself, git waits for ever on a server that has gone silent.
 _PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
@@ -40,7 +40,7 @@ def git(folder: Path, *arguments: str | Path, stdin: bytes = b"") -> bytes:
     except FileNotFoundError:
         raise CannotMeasureError("git is not on the PATH. Install it.") from None
     if done.returncode:
-        raise GitError(without_credentials(done.stderr.decode(errors="replace").strip()))
+        raise GitError(masked(done.stderr.decode(errors="replace").strip()))
     return done.stdout
 
 

@@ -59,7 +59,7 @@ class Exporter:
                     (folder / path).parent.mkdir(parents=True, exist_ok=True)
                     shutil.move(Path(temporary, path), folder / path)
         if self._previous:
-            _carry_bytecode(self._previous[1].intersection(files), self._previous[0], folder)
+            carry_bytecode(self._previous[1].intersection(files), self._previous[0], folder)
         self._previous = folder, set(files)
 
     def files(self, commit: str, paths: Sequence[str]) -> list[TrackedFile]:
@@ -119,7 +119,12 @@ def write_file(file: TrackedFile, content: bytes, target: Path) -> None:
         target.chmod(0o755)
 
 
-def _carry_bytecode(unchanged: set[TrackedFile], old: Path, new: Path) -> None:
+def is_as_exported(path: str) -> bool:
+    """Whether a file of an exported commit is the commit's, and not one that a build added."""
+    return os.lstat(path).st_mtime == _SOURCE_DATE
+
+
+def carry_bytecode(unchanged: set[TrackedFile], old: Path, new: Path) -> None:
     # A link is the same blob even when what it points to has changed.
     sources = {file.path for file in unchanged if file.mode != LINK}
     for parent in {os.path.dirname(path) for path in sources if path.endswith(".py")}:

@@ -15,7 +15,7 @@ from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
 from stepwatch.errors import CannotMeasureError
-from stepwatch.sources.commands import without_credentials
+from stepwatch.masking import masked
 from stepwatch.sources.environments.pip_settings import PipSettings
 from stepwatch.sources.infrastructure_errors import NETWORK_CURE
 
@@ -70,7 +70,7 @@ def _files_at(location: str, name: str, pip: PipSettings) -> list[DistributionPa
         return ProjectPage.from_response(response, name).packages
     except (OSError, ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
         raise CannotMeasureError(
-            without_credentials(
+            masked(
                 f"Cannot read the package index {location} ({_root_cause(error)}). {NETWORK_CURE}"
             )
         ) from None
