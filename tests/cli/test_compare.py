@@ -234,3 +234,16 @@ def test_changed_code_is_judged_from_one_import_where_imports_are_slow(toy):
     commits = [toy.commit(files={"src/other.py": f"def cost():\n    return {n}"}) for n in (4, 5)]
     report = toy.json("compare", *commits, "--budget", "30s", status=1)
     assert (len(toy.traced()), "from one import" in report["notes"][0]) == (2, True)
+
+
+def test_a_row_that_only_the_second_fails_now_and_then_is_no_all_clear(toy):
+    toy.suite("""
+        import os, toy
+        def track_flaky():
+            with open(os.environ["TRACE"] + str(toy.COST), "a") as calls:
+                calls.write(".")
+                assert toy.COST == 10 or calls.tell() != 2, "a race"
+            return 1
+    """)
+    done = toy.stepwatch("compare", toy.commit(10), toy.commit(11), status=4)
+    assert "failed 1 of" in done.stdout

@@ -127,9 +127,11 @@ class RowComparison:
         if self.own_length:
             return "inconclusive"
         difference = self.difference
-        if difference and difference.changed and not difference.reaches(self.threshold):
-            return "same"
-        return judgement(difference, self.benchmark, self.metric)
+        is_slight = difference and difference.changed and not difference.reaches(self.threshold)
+        verdict = "same" if is_slight else judgement(difference, self.benchmark, self.metric)
+        # The rounds that worked cannot clear a revision that alone fails now and then.
+        fails = [any(r.failure and not r.failure.expected for r in side) for side in self.rounds]
+        return "inconclusive" if fails == [False, True] and verdict != "slower" else verdict
 
     @property
     def need(self) -> Need:
