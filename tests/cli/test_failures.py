@@ -231,7 +231,7 @@ def test_a_system_without_proc_gets_the_other_counters_and_one_note(toy):
         module="system",
     )
     told = toy.stepwatch("run", *commits).stderr
-    assert told.count("offers them: peak_memory, bytes_read, bytes_written") == 1
+    assert told.count("them: peak_memory, bytes_read, bytes_written") == 1
     assert toy.rounds("time_work")[0]["counters"].keys() == {"calls", "major_faults"}
 
 

@@ -162,7 +162,9 @@ def test_the_fixture_means_what_it_means_under_plain_pytest(bare):
     project(bare, MEANINGS)
     plain = [sys.executable, "-m", "pytest", "-k", "not codspeed", "--benchmark-enable", "tests"]
     plain += ["-c", os.devnull, "-p", "no:cacheprovider"]
-    assert "3 passed" in subprocess.check_output(plain, cwd=bare.repo, text=True)
+    # The plugin times nothing if it takes itself for a worker of xdist.
+    alone = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_XDIST")}
+    assert "3 passed" in subprocess.check_output(plain, cwd=bare.repo, text=True, env=alone)
     bare.stepwatch("run", "--pytest", "tests", "-a", "rounds=1", *PYTHON)
     assert bare.rounds("test_own_timer")[0]["samples"] == [3, 3, 3, 3]
     assert all(each["samples"] for each in bare.logged("round"))

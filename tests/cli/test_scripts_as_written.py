@@ -71,7 +71,7 @@ def test_a_script_that_refuses_its_arguments_is_quoted(bare):
         "train.py: error: the following arguments are required: --steps. "
         "A script's arguments go last: --script train.py -- ARGUMENTS\n"
     )
-    assert "--script" in bare.error("run", "--command=true", "--", "--steps", status=2)
+    assert "revision '--steps'" in bare.error("run", "--command=true", "--", "--steps", status=2)
     assert "not closed" in bare.error("run", "--script=train.py -- 'a", status=2)
 
 

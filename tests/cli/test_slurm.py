@@ -57,7 +57,8 @@ def submit(toy, slurm):
 def finish(process, status=0):
     stdout, stderr = process.communicate(timeout=600)
     assert process.returncode == status, stdout + stderr
-    return json.loads(stdout) if stdout else stderr
+    report = json.loads(stdout)
+    return stderr if report.keys() == {"format", "error"} else report
 
 
 def hold(toy, holds=1):

@@ -71,8 +71,6 @@ class WithScriptArguments(TyperCommand):
             for i, word in enumerate(own)
             if word.startswith("--script=") or own[:i][-1:] == ["--script"]
         ]
-        if not scripts and any(word.startswith("-") for word in theirs):
-            raise UsageError("What follows -- goes to a script. Name one with --script.")
         for i in scripts if theirs else ():
             own[i] += f"{'' if ' -- ' in own[i] else ' --'} {shlex.join(theirs)}"
         return super().parse_args(ctx, own if scripts else args)
