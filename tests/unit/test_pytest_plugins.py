@@ -12,7 +12,7 @@ USUAL = {"pytest>=7.4", "pytest-benchmark>=4"}
 
 def lines_for(folder, files):
     write_files(folder, {"tests/test_a.py": "def test_it(benchmark): pass", **files})
-    suite = SuiteSources([], {}, [], [str(folder / "tests")], folder)
+    suite = SuiteSources([], {}, {}, [], [str(folder / "tests")], folder)
     return {*pytest_requirements(suite, folder, read_metadata(folder).optional, "toy").values()}
 
 
@@ -42,6 +42,8 @@ def conftest(text):
         (group("six==1", "idna") | conftest("pytest.importorskip('six.moves')"), ["six"]),
         ({"requirements-dev.txt": "-e .\npytest-odd==1 \\\n  --hash=x # Why."}, ["pytest-odd==1"]),
         ({"tests/requirements.txt": "six"} | conftest("import six"), ["six"]),
+        ({"tests/requirements.txt": "PyYAML"} | conftest("import yaml"), ["pyyaml"]),
+        ({"setup.cfg": "[options.extras_require]\ntest =\n  pytest-odd  # Why."}, ["pytest-odd"]),
         ({"pyproject.toml": "[tool.poetry.dev-dependencies]\npytest-odd = '^1'"}, ["pytest-odd"]),
         ({"tox.ini": "[testenv]\ndeps =\n  pytest-odd\n  py38: pytest-old"}, ["pytest-odd"]),
     ],

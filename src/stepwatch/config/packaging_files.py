@@ -4,7 +4,7 @@ import ast
 import configparser
 import re
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,10 +31,12 @@ class Metadata:
     requirements: tuple[Requirement, ...] | None
     """None if only a build can tell."""
     optional: tuple[Requirement, ...]
-    """Those of its extras and dependency groups."""
+    """Those of its extras and dependency groups, with those of Poetry, uv, PDM and Hatch."""
     entry_points: dict[str, dict[str, str]]
     """By group and name."""
     script_files: tuple[str, ...]
+    computed: frozenset[str]
+    """The keywords of `setup()` whose values only a run can tell. "**" stands for any."""
     text: str
     """What the packaging files say to a build. Empty if they describe none."""
 
@@ -52,6 +54,42 @@ def strict(requirement: str) -> str:
     return re.sub(r"([<>]=?\s*[\d.]*\d)\.\*", r"\1", requirement)
 
 
+def requirement_lines(text: str) -> list[str]:
+    """The lines of a requirements file, each whole, and without comments and hashes."""
+    whole = re.sub(r"(?m)(^|[ \t])#.*", "", text).replace("\\\n", " ").splitlines()
+    return [*filter(None, (re.sub(r"\s--hash.*", "", line).strip() for line in whole))]
+
+
+def parse_requirement(line: str) -> Requirement | None:
+    """None for an option, a path and whatever else names no package."""
+    try:
+        return Requirement(strict(line))
+    except InvalidRequirement:
+        return None
+
+
+def requirements_in(texts: Iterable[str]) -> Iterator[Requirement]:
+    """Yield those that an index can meet."""
+    parsed = (parse_requirement(line) for text in texts for line in requirement_lines(text))
+    return (each for each in parsed if each and not each.url)
+
+
+def ini_sections(text: str, delimiters: str = "=:") -> dict[str, dict[str, str]]:
+    """As much as is valid. Names keep their case."""
+    parser = configparser.ConfigParser(delimiters=delimiters, interpolation=None, strict=False)
+    parser.optionxform = str  # type: ignore[assignment,method-assign]
+    with suppress(configparser.Error):
+        parser.read_string(text)
+    return {name: dict(parser[name]) for name in parser.sections()}
+
+
+def table(within: Mapping[str, Any], *keys: str) -> Mapping[str, Any]:
+    """Empty where a key is missing."""
+    for key in keys:
+        within = within.get(key, {})
+    return within
+
+
 def parse_metadata(files: Mapping[str, str], place: str) -> Metadata:
     texts = [files.get(name, "") for name in PACKAGING_FILES]
     try:
@@ -59,12 +97,14 @@ def parse_metadata(files: Mapping[str, str], place: str) -> Metadata:
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{place}/pyproject.toml is not valid: {error}. Correct it.") from None
     project, tool = pyproject.get("project", {}), pyproject.get("tool", {})
-    setup_cfg = _sections(texts[1])
+    setup_cfg = ini_sections(texts[1])
+    about = {key.lower(): text for key, text in table(setup_cfg, "metadata").items()}
     setup: dict[str | None, Any] = {
-        "name": setup_cfg.get("metadata", {}).get("name"),
-        "version": re.sub(r"^(attr|file):.*", "", setup_cfg.get("metadata", {}).get("version", "")),
-        "entry_points": setup_cfg.get("options.entry_points"),
-        "install_requires": setup_cfg.get("options", {}).get("install_requires", ""),
+        "name": about.get("name"),
+        "version": re.sub(r"^(attr|file):.*", "", about.get("version", "")),
+        "entry_points": setup_cfg.get("options.entry_points", {}),
+        "install_requires": table(setup_cfg, "options").get("install_requires", ""),
+        "extras_require": setup_cfg.get("options.extras_require", {}),
     }
     setup |= _setup_py(texts[2])
     poetry = tool.get("poetry", {})
@@ -85,9 +125,10 @@ def parse_metadata(files: Mapping[str, str], place: str) -> Metadata:
         name,
         version if str(version).strip("0.") else None,
         _requirements(lines),
-        _optional(pyproject, setup),
+        tuple(requirements_in(_optional(pyproject, setup))),
         _groups(setup) | _entry_points(pyproject, "\n".join(texts[1:])),
         tuple(tool.get("setuptools", {}).get("script-files") or setup.get("scripts") or ()),
+        frozenset(key or "**" for key, value in setup.items() if value is None),
         repr(tables).replace("\\n", " ") + texts[2] if can_be_built else "",
     )
 
@@ -100,20 +141,9 @@ def _requirements(lines: str | Sequence[str] | None) -> tuple[Requirement, ...] 
     """None if a line is more than a package's name, versions and marker."""
     if lines is None:
         return None
-    listed = lines.splitlines() if isinstance(lines, str) else lines
-    bare = (re.sub(r"(^|\s)#.*", "", line).strip() for line in listed)
-    try:
-        parsed = [Requirement(strict(line)) for line in bare if line]
-    except InvalidRequirement:
-        return None
-    return None if any(each.url for each in parsed) else tuple(parsed)
-
-
-def _sections(setup_cfg: str) -> dict[str, dict[str, str]]:
-    parser = configparser.ConfigParser(interpolation=None)
-    with suppress(configparser.Error):
-        parser.read_string(setup_cfg)
-    return {name: dict(parser[name]) for name in parser.sections()}
+    listed = requirement_lines(lines if isinstance(lines, str) else "\n".join(lines))
+    parsed = tuple(requirements_in(listed))
+    return parsed if len(parsed) == len(listed) else None
 
 
 def _setup_py(text: str) -> dict[str | None, Any]:
@@ -132,14 +162,31 @@ def _setup_py(text: str) -> dict[str | None, Any]:
     return keywords
 
 
-def _optional(pyproject: Mapping[str, Any], setup: Mapping[Any, Any]) -> tuple[Requirement, ...]:
+def _optional(pyproject: Mapping[str, Any], setup: Mapping[Any, Any]) -> Iterator[str]:
+    """Yield the lines of the extras and groups, also of those that are one tool's."""
+    tool = table(pyproject, "tool")
+    poetry, hatch = table(tool, "poetry"), table(tool, "hatch", "envs").values()
+    of_poetry = (table(each, "dependencies") for each in table(poetry, "group").values())
     groups: Iterable[Any] = (
-        *pyproject.get("project", {}).get("optional-dependencies", {}).values(),
-        *pyproject.get("dependency-groups", {}).values(),
-        *(setup.get("extras_require") or {}).values(),
+        *table(pyproject, "project", "optional-dependencies").values(),
+        *table(pyproject, "dependency-groups").values(),
+        *(setup["extras_require"] or {}).values(),
+        *map(_from_an_index, (table(poetry, "dev-dependencies"), *of_poetry)),
+        table(tool, "uv").get("dev-dependencies", []),
+        *table(tool, "pdm", "dev-dependencies").values(),
+        *(each.get(key, []) for each in hatch for key in ("dependencies", "extra-dependencies")),
     )
-    lines = (line for group in groups for line in group if isinstance(line, str))
-    return tuple(each for line in lines for each in _requirements([line]) or ())
+    for group in groups:
+        yield from [group] if isinstance(group, str) else (x for x in group if isinstance(x, str))
+
+
+def _from_an_index(group: Mapping[str, Any]) -> list[str]:
+    """The names in one of Poetry's groups that have no source of their own."""
+    return [
+        name
+        for name, x in group.items()
+        if isinstance(x, str) or ("version" in x and "source" not in x)
+    ]
 
 
 def _groups(setup: Mapping[Any, Any]) -> dict[str, dict[str, str]]:

@@ -1,11 +1,11 @@
 """A project at one commit, laid out as an editable install would be: the code stays in place."""
 
-import configparser
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from stepwatch.config.packaging_files import ini_sections
 from stepwatch.errors import BuildError
 from stepwatch.sources.commit_sources import CommitSources
 from stepwatch.sources.environments.interpreters import Interpreter
@@ -48,12 +48,9 @@ def launchers(targets: Mapping[str, str]) -> dict[str, bytes]:
 
 
 def console_scripts(info: Mapping[str, bytes]) -> dict[str, str]:
-    parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False)
-    parser.optionxform = str  # type: ignore[assignment,method-assign]  # Names keep their case.
-    for name in (name for name in info if name.endswith("-info/entry_points.txt")):
-        parser.read_string(info[name].decode())
-    groups = filter(parser.has_section, ("gui_scripts", "console_scripts"))
-    return {name: target for group in groups for name, target in parser[group].items()}
+    texts = (text for name, text in info.items() if name.endswith("-info/entry_points.txt"))
+    groups = ini_sections(b"\n".join(texts).decode(), delimiters="=")
+    return groups.get("gui_scripts", {}) | groups.get("console_scripts", {})
 
 
 def lay_out(

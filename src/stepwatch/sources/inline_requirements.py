@@ -13,7 +13,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from pydantic import BaseModel, ValidationError
 
-from stepwatch.config.packaging_files import read_metadata, strict, text_of
+from stepwatch.config.packaging_files import (
+    parse_requirement,
+    read_metadata,
+    requirement_lines,
+    strict,
+    text_of,
+)
 from stepwatch.config.project import Project
 from stepwatch.config.suite import SuiteSources
 from stepwatch.errors import UsageError
@@ -135,9 +141,8 @@ def _of_pip(words: Sequence[str], folder: Path, read: tuple[Path, ...] = ()) -> 
 
 def _of_file(path: Path, read: tuple[Path, ...]) -> Iterator[str]:
     """One that the notebook has yet to download or write is taken for empty."""
-    for line in text_of(path).replace("\\\n", " ").splitlines() if path not in read else ():
-        line = re.sub(r"(^|\s)(#|--hash).*", "", line).strip()
-        words = shlex.split(line) if line.startswith("-") else [line] * bool(line)
+    for line in requirement_lines(text_of(path)) if path not in read else ():
+        words = shlex.split(line) if line.startswith("-") else [line]
         yield from _of_pip(words, path.parent, (*read, path))
 
 
@@ -158,7 +163,4 @@ def _parsed(line: str) -> Requirement | None:
         repository = re.split(r"@|/archive/|/zipball|/tarball", parts.path)[0].rstrip("/")
         name = re.sub(r"\.git$|-\d.*\.(whl|zip|tar\.gz)$", "", repository.rpartition("/")[2])
         line = parse_qs(parts.fragment).get("egg", [name])[0] + (found[2] or "")
-    try:
-        return Requirement(strict(line))
-    except InvalidRequirement:
-        return None
+    return parse_requirement(line)

@@ -4,7 +4,6 @@ A name comes from the project's own files or from the table here. None is derive
 a fixture's or a flag's, since a stranger may have published it.
 """
 
-import configparser
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,12 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from stepwatch.config.packaging_files import text_of
+from stepwatch.config.packaging_files import ini_sections, requirements_in, table, text_of
 from stepwatch.config.suite import SuiteSources
+from stepwatch.sources.extras import is_imported_as
 
 _ASKED_FOR_BY = {
     "anyio": r"mark\.anyio|\banyio_(backend|mode)",
@@ -78,7 +78,7 @@ def pytest_requirements(
     paths = [Path(each.partition("::")[0]) for each in suite.tests]
     settings = [*map(_settings_for, paths)]
     words = " ".join(each.get("required_plugins", "") for each in settings).split()
-    required = [*_parsed(each.strip("\"'") for each in words)]
+    required = [*requirements_in(each.strip("\"'") for each in words)]
     listed = _by_name([*optional, *_listed_elsewhere(work_tree, paths), *required])
     lines = (f"{key} = {value}" for each in settings for key, value in each.items())
     text = "\n".join([*lines, *map(text_of, suite.other_files)])
@@ -87,7 +87,7 @@ def pytest_requirements(
 
     known = listed.keys() | (_ASKED_FOR_BY.keys() - _TOO_COMMON_A_SIGN)
     signs = {name: _ASKED_FOR_BY[name] for name in known & _ASKED_FOR_BY.keys()}
-    names = {"pytest", *(known & modules)}
+    names = {"pytest", *(x for x in known if any(is_imported_as(x, each) for each in modules))}
     names |= {name for name, sign in signs.items() if re.search(sign, text, re.MULTILINE)}
     names |= {x for x in listed if x.startswith("pytest-") and not _IDLE.fullmatch(x)}
     names |= {x for x in _by_name(required) if not _IDLE.fullmatch(x)}
@@ -116,7 +116,7 @@ def _settings_for(path: Path) -> dict[str, str]:
     """The settings that pytest takes for these tests, with each value as text."""
     for folder in (path, *path.parents):
         for name, keys in _SETTINGS.items():
-            if found := _table(_read(folder / name), *keys):
+            if found := table(_read(folder / name), *keys):
                 found = {**found, **found.get("ini_options", {})}
                 return {
                     key: " ".join(map(str, value)) if isinstance(value, list) else str(value)
@@ -126,68 +126,33 @@ def _settings_for(path: Path) -> dict[str, str]:
 
 
 def _listed_elsewhere(work_tree: Path, paths: list[Path]) -> Iterator[Requirement]:
-    """What Poetry, uv, PDM, Hatch, tox, setup.cfg and the requirements files list."""
-    tool = _table(_read(work_tree / "pyproject.toml"), "tool")
-    poetry, hatch = _table(tool, "poetry"), _table(tool, "hatch", "envs").values()
-    groups = (each.get("dependencies", {}) for each in _table(poetry, "group").values())
-    for group in (poetry.get("dev-dependencies", {}), *groups):
-        yield from _parsed(
-            name
-            for name, x in group.items()
-            if isinstance(x, str) or ("version" in x and "source" not in x)
-        )
-    lists = [
-        _table(tool, "uv").get("dev-dependencies", []),
-        *_table(tool, "pdm", "dev-dependencies").values(),
-        *(each.get(key, []) for each in hatch for key in ("dependencies", "extra-dependencies")),
-    ]
+    """What tox and the requirements files list."""
     above = (x for path in paths for x in (path, *path.parents) if x.is_relative_to(work_tree))
     folders = dict.fromkeys((work_tree, *above))
     files = (
         x for folder in folders for each in _REQUIREMENTS_FILES for x in sorted(folder.glob(each))
     )
-    texts = [
-        *_table(_read(work_tree / "setup.cfg"), "options.extras_require").values(),
-        *map(text_of, files),
-        *(each.get("deps", "") for each in _read(work_tree / "tox.ini").values()),
-    ]
-    yield from _parsed(line for each in (*lists, *map(str.splitlines, texts)) for line in each)
+    of_tox = (each.get("deps", "") for each in _read(work_tree / "tox.ini").values())
+    return requirements_in([*map(text_of, files), *of_tox])
 
 
 def _from_elsewhere(work_tree: Path) -> set[str]:
     """The names that uv is told to find elsewhere. On the index they may be anyone's."""
-    sources = _table(_read(work_tree / "pyproject.toml"), "tool", "uv", "sources")
+    sources = table(_read(work_tree / "pyproject.toml"), "tool", "uv", "sources")
     return {*map(canonicalize_name, sources)}
-
-
-def _parsed(lines: Iterable[str]) -> Iterator[Requirement]:
-    for line in lines:
-        with suppress(InvalidRequirement):  # Options, paths and includes name no package.
-            yield Requirement(re.split(r"\s#|\s--hash|\\$", line)[0].strip())
 
 
 def _by_name(requirements: Iterable[Requirement]) -> dict[str, Requirement]:
     """The first of each name that applies here."""
     found: dict[str, Requirement] = {}
     for each in requirements:
-        if not each.url and (not each.marker or each.marker.evaluate({"extra": ""})):
+        if not each.marker or each.marker.evaluate({"extra": ""}):
             found.setdefault(canonicalize_name(each.name), each)
     return found
 
 
 def _read(file: Path) -> Mapping[str, Any]:
     """Empty if it is not there or not valid. pytest says what is wrong with a file of its own."""
-    with suppress(configparser.Error, tomllib.TOMLDecodeError):
-        if file.suffix == ".toml":
-            return tomllib.loads(text_of(file))
-        parser = configparser.ConfigParser(interpolation=None, strict=False)
-        parser.optionxform = str  # type: ignore[assignment, method-assign]
-        parser.read_string(text_of(file))
-        return {name: dict(section) for name, section in parser.items()}
+    with suppress(tomllib.TOMLDecodeError):
+        return (tomllib.loads if file.suffix == ".toml" else ini_sections)(text_of(file))
     return {}
-
-
-def _table(within: Mapping[str, Any], *keys: str) -> Mapping[str, Any]:
-    for key in keys:
-        within = within.get(key, {})
-    return within
