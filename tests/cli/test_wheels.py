@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 
 import pytest
 from support.index import Index
@@ -18,7 +19,7 @@ def served(bare, tmp_path):
         yield index
 
 
-def seen(bare, commits, expression, *flags):
+def seen(bare, commits, expression, *flags, header=""):
     """What an expression is at each commit, and how many builds that took."""
     script = f"""
         import os, toy
@@ -27,7 +28,7 @@ def seen(bare, commits, expression, *flags):
         with open(os.environ["TRACE"], "a") as file:
             print(os.environ["ASV_COMMIT"], {expression}, file=file)
     """
-    write_files(bare.root, {"repro.py": script})
+    write_files(bare.root, {"repro.py": header + textwrap.dedent(script)})
     flags = ("--script", bare.root / "repro.py", "-b", "work", *ONCE, *flags)
     said = bare.stepwatch("run", *commits, *flags).stderr
     values = dict(line.split(" ", 1) for line in bare.traced())
@@ -93,6 +94,28 @@ def test_files_that_the_packaging_reads_count_as_a_part_of_it(bare, served):
     assert seen(bare, commits, "version('toy'), version('dep')") == (["1 1", "2 1", "2 2"], 2)
 
 
+def test_what_setup_py_works_out_from_the_packages_own_files_is_never_stale(bare, served):
+    served.publish("dep", "1"), served.publish("dep", "2")
+    setup = (
+        "import os\n"
+        "exec(open('toy/info.py').read())\n"
+        "parts = [f'{x[:-3]} = toy' for x in os.listdir('toy/parts')]\n"
+        "setup(name='toy', version=VERSION, packages=['toy', 'toy.parts'],\n"
+        "      install_requires=NEEDS, entry_points={'parts': parts})"
+    )
+    info = "VERSION = '{}'\nNEEDS = 'dep=={}'"
+    first = {"toy/__init__.py": "", "toy/parts/a.py": "A = 1", "toy/info.py": info.format(1, 1)}
+    changes = (
+        packaged(setup=setup) | first,
+        {"toy/info.py": info.format(2, 1), "toy/parts/a.py": "A = 2"},
+        {"toy/parts/b.py": "B = 1"},
+        {"toy/info.py": info.format(2, 2)},
+    )
+    commits = [*map(bare.commit, changes)]
+    asked = "version('toy'), version('dep'), *sorted(entry_points(group='parts').names)"
+    assert seen(bare, commits, asked) == (["1 1 a", "2 1 a", "2 1 a b", "2 2 a b"], 3)
+
+
 def test_a_generated_module_is_never_stale(bare, served):
     setup = (
         "import glob\n"
@@ -130,6 +153,29 @@ def test_a_package_of_the_same_repository_is_the_commits_unless_it_is_pinned(bar
     commits = [bare.commit(files | {"libs/core/core/__init__.py": code.format(n)}) for n in (1, 2)]
     assert seen(bare, commits, "toy.core.N") == (["1", "2"], 2)
     assert seen(bare, commits[1:], "toy.core.N", "--with=core==1.0", "--again")[0] == ["published"]
+
+
+@pytest.mark.parametrize(
+    "sources", ["", "# tool.uv.sources.core.path = 'repo/libs/core'\n"], ids=["version", "path"]
+)
+def test_a_package_of_the_same_repository_is_the_commits_whatever_a_header_says(
+    bare, served, sources
+):
+    served.publish("dep", "1.0")
+    files = packaged() | {"toy/__init__.py": "import core"}
+    files |= packaged('optional-dependencies = {fast = ["dep"]}', name="core", folder="libs/core")
+    code = "import dep\nN = {}"
+    commits = [bare.commit(files | {"libs/core/core/__init__.py": code.format(n)}) for n in (1, 2)]
+    header = f"# /// script\n# dependencies = ['core[fast]>=1']\n{sources}# ///\n"
+    assert seen(bare, commits, "toy.core.N", header=header)[0] == ["1", "2"]
+    bare.stepwatch("run", "--script", bare.root / "repro.py", "--dry-run")
+
+
+def test_a_missing_extra_may_be_an_unpublished_package_of_the_same_repository(bare, served):
+    files = packaged('optional-dependencies = {fast = ["core"]}') | {"src/toy/__init__.py": ""}
+    files |= packaged(name="core", folder="libs/core")
+    commits = [bare.commit(files | {"libs/core/core/__init__.py": f"N = {n}"}) for n in (1, 2)]
+    assert seen(bare, commits, "__import__('core').N")[0] == ["1", "2"]
 
 
 def test_a_script_gets_the_extras_that_its_header_asks_of_the_project(bare, served):

@@ -3,7 +3,7 @@
 import logging
 import textwrap
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 
@@ -30,11 +30,20 @@ _SHARED_FOR = timedelta(days=365)
 
 
 class Dependencies:
-    """An `existing` interpreter serves every revision, and is never changed."""
+    """An `existing` interpreter serves every revision, and is never changed.
+
+    `local` gives the names of the repository's own packages, which no index need know.
+    """
 
     def __init__(
-        self, project: Project, environment: Environment, uv: Uv, existing: Interpreter | None
+        self,
+        project: Project,
+        environment: Environment,
+        uv: Uv,
+        existing: Interpreter | None,
+        local: Callable[[], Collection[str]],
     ) -> None:
+        self._local = local
         self._project = project
         self._environment = environment
         self._existing = existing
@@ -47,6 +56,17 @@ class Dependencies:
     @property
     def pins(self) -> dict[str, str]:
         return self.added | self._stated_pins
+
+    @cached_property
+    def pinned(self) -> set[str]:
+        """The packages whose version the user gave. No commit's own takes the place of these."""
+        given = matrix.pins_of(self._project, self._environment)
+        return {name for name, line in given.items() if line != name}
+
+    def pins_beside(self, local: Collection[str]) -> dict[str, str]:
+        """Those that are left to an index where a commit brings these packages."""
+        brought = {*local} - self.pinned
+        return {name: line for name, line in self.pins.items() if package_in(name) not in brought}
 
     @cached_property
     def extras(self) -> set[str]:
@@ -99,17 +119,17 @@ class Dependencies:
 
     def add(self, line: str) -> bool:
         """Give every revision another package from now on. False if it cannot be had."""
-        more = {package_in(line): line}
+        name = package_in(line)
+        self.added[name] = line
         try:
-            self.check(Needs(self.pins | more))
+            self.check(Needs(self.pins_beside(self._local())))
         except BuildError:
-            return False
-        self.added |= more
-        return True
+            del self.added[name]
+        return name in self.added
 
     def check_matrix(self) -> None:
         try:
-            self.check(Needs(self.pins))
+            self.check(Needs(self.pins_beside(self._local())))
         except BuildError as error:
             raise self._matrix_error(error) from None
 

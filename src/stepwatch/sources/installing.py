@@ -62,7 +62,7 @@ class Installer:
     ) -> tuple[list[Distribution], list[str]]:
         """The project, the others of its commit that it needs, and what an index must add.
 
-        `wanted` are names that the benchmarks need. What is `pinned` comes from the index.
+        `wanted` are the lines that the benchmarks need. What is `pinned` comes from the index.
         """
         folder = commit.project_dir(self._settings.project, self._settings.repo_subdir)
         own = self._distribution(revision, commit, folder, self._settings.project)
@@ -80,7 +80,7 @@ class Installer:
                     found[name] = other
             return found[name].requirements if name in found else None
 
-        asked = [name for name in wanted if sibling(name) is not None]
+        asked = [line for line in wanted if sibling(package_in(line)) is not None]
         lines = with_siblings(
             (*needed(own.requirements, self._python, extras), *asked), self._python, sibling
         )

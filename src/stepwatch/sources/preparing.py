@@ -66,7 +66,7 @@ class Preparer:
         self._installed = installed
         self._unpacker = Unpacker(uv, environment.build_variables, self._settings.install_timeout)
         self.suite = SuiteSources.of(project)
-        self.dependencies = Dependencies(project, environment, uv, existing)
+        self.dependencies = Dependencies(project, environment, uv, existing, self._local_packages)
 
     def prepare(
         self, revision: Revision, folder: Path, packages: dict[str, str] | None = None
@@ -126,15 +126,21 @@ class Preparer:
             return
         with tempfile.TemporaryDirectory(dir=self._uv.folder) as temporary:
             folder, name = Path(temporary), revision.package or self._settings.project
+            pins = self.dependencies.pins
             if revision.package:
                 python = self.dependencies.bare_python
                 declared = self._unpacker.release(name, revision.name, python, folder)[1]
             elif not self._settings.stepwatch.source_dirs:
-                declared = self._stated_requirements(self._commit(revision))
+                commit = self._commit(revision.id)
+                pins = self.dependencies.pins_beside(commit.projects)
+                declared = self._stated_requirements(commit)
             else:
                 return
-        pins = self.dependencies.pins
         self.dependencies.check(self.dependencies.needs_of(revision, name, declared, pins))
+
+    def _local_packages(self) -> Collection[str]:
+        head = self._repository and self._repository.find("HEAD")
+        return self._commit(head).projects if head else ()
 
     def _stated_requirements(self, commit: CommitSources) -> list[str]:
         def stated(folder: str) -> list[str]:
@@ -187,9 +193,9 @@ class Preparer:
         tools = self.dependencies.bare_python, self._uv, self._unpacker
         return Installer(self._project, *tools, self._build_variables, offline=bool(self._existing))
 
-    def _commit(self, revision: Revision) -> CommitSources:
+    def _commit(self, commit: str) -> CommitSources:
         assert self._repository
-        return CommitSources(self._repository, self._exporter, revision.id)
+        return CommitSources(self._repository, self._exporter, commit)
 
     def _check_out(self, revision: Revision, folder: Path) -> Path:
         assert self._repository
@@ -233,7 +239,7 @@ class Preparer:
 
     def _sources(self, revision: Revision, folder: Path) -> Runnable:
         ours, subdir = self._settings.stepwatch, self._settings.repo_subdir
-        commit, python = self._commit(revision), self.dependencies.shared(self.dependencies.pins)
+        commit, python = self._commit(revision.id), self.dependencies.shared(self.dependencies.pins)
         commit.export((joined(subdir, path) for path in ours.sparse or ours.source_dirs), folder)
         paths = tuple(x for name in ours.source_dirs if (x := folder / subdir / name).is_dir())
         if not (modules := frozenset(modules_in(paths))):
@@ -246,15 +252,12 @@ class Preparer:
         )
 
     def _laid_out(self, revision: Revision, folder: Path) -> Runnable:
-        commit, dependencies = self._commit(revision), self.dependencies
-        pins = dependencies.pins
-        pinned = {name for name, line in pins.items() if line != name} - dependencies.added.keys()
+        commit, dependencies = self._commit(revision.id), self.dependencies
         parts, lines = self._installer.distributions(
-            revision, commit, dependencies.extras, pins, pinned
+            revision, commit, dependencies.extras, dependencies.pins.values(), dependencies.pinned
         )
         runnable = lay_out(parts, commit, dependencies.bare_python, folder)
-        of_the_commit = {package_in(part.name) for part in parts} - pinned
-        pins = {name: line for name, line in pins.items() if name not in of_the_commit}
+        pins = dependencies.pins_beside({package_in(part.name) for part in parts})
         own = parts[0]
         runnable = self._with_dependencies(runnable, revision, own.name, lines, pins)
         groups = map(str, commit.metadata(own.folder).optional)

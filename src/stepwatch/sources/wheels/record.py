@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from stepwatch.config.packaging_files import PACKAGING_FILES
+from stepwatch.config.packaging_files import PACKAGING_FILES, Metadata
 from stepwatch.model.records import digest
 from stepwatch.sources.commit_sources import CommitSources, inside, joined
 from stepwatch.sources.compiled import SOURCE_SUFFIXES
@@ -27,6 +27,10 @@ _UNREAD = re.compile(
 _RUNS_LATER = re.compile(r"(.*/)?(tests?|examples?|bench(es|marks?)|asv_\w+)/.*\.py")
 _LISTS_REQUIREMENTS = re.compile(r"(?i)(.*/)?[^/]*(require|reqs|deps|dependenc)[^/]*(/[^/]*\.txt)?")
 _HOOKS = {"hatch.toml", "hatch_build.py", "pdm_build.py"}
+_LISTS_A_FOLDER = re.compile(r"\b(r?i?glob|listdir|iterdir|scandir|iter_modules|walk)\(")
+_STATES_THE_VERSION = re.compile(
+    rb"(?im)^_*(version\w*|build|major|minor|micro|patch|release)_*\b[^=\n]*=.*"
+)
 
 
 class Wheel(NamedTuple):
@@ -147,9 +151,12 @@ def _fingerprint(record: WheelRecord, commit: CommitSources, folder: str) -> str
     """Stands for all that a build reads, but for the files that it only copies."""
     if record.kind == "generated":  # Nothing tells from what.
         return digest(ascii(commit.blobs))
-    inputs = _Inputs(record, commit.metadata(folder).text, folder)
+    inputs = _Inputs(record, commit.metadata(folder), folder)
     files = [(path, blob) for path, blob in commit.blobs.items() if inputs.include(path)]
-    return digest(ascii((files, sorted(_neighbours(record, commit, folder)))))
+    listed = [*filter(inputs.may_be_listed, commit.blobs)]
+    texts = commit.read(".", [*filter(inputs.may_be_run, commit.blobs)])
+    run = sorted((path, _STATES_THE_VERSION.sub(b"", text)) for path, text in texts.items())
+    return digest(ascii((files, listed, run, sorted(_neighbours(record, commit, folder)))))
 
 
 def _neighbours(record: WheelRecord, commit: CommitSources, folder: str) -> Iterator[str]:
@@ -162,12 +169,33 @@ def _neighbours(record: WheelRecord, commit: CommitSources, folder: str) -> Iter
 
 
 class _Inputs:
-    def __init__(self, record: WheelRecord, packaging: str, folder: str) -> None:
+    def __init__(self, record: WheelRecord, metadata: Metadata, folder: str) -> None:
+        packaging, computed = metadata.text, metadata.computed
         self._record = record
         self._folder = folder
         self._words = {*re.findall(r"[\w.-]+", packaging), *re.findall(r"\w+", packaging), *_HOOKS}
         self._shipped = tuple(f"{x}/" for x in (*record.links.values(), *record.scripts.values()))
         self._reads_requirements = bool(re.search(r"(?i)requirements|reqs|pbr", packaging))
+        self._lists_files = bool(
+            computed & {"entry_points", "scripts"} and _LISTS_A_FOLDER.search(packaging)
+        )
+        self._runs_modules = bool(computed & {"entry_points", "install_requires", "**"})
+        self._imported = {*re.findall(r"\b(?:from|import) (\w+\.[\w.]+)", packaging)}
+
+    def may_be_listed(self, path: str) -> bool:
+        """Whether setup.py may make a program or an entry point of it, just for being there."""
+        *folders, _ = path.removeprefix(f"{self._folder}/").split("/")
+        return self._lists_files and bool(folders) and self._words.issuperset(folders)
+
+    def may_be_run(self, path: str) -> bool:
+        """Whether setup.py may take dependencies or entry points from this module."""
+        if not self._runs_modules or not path.endswith(".py") or path.endswith("/__init__.py"):
+            return False
+        local = path.removeprefix(f"{self._folder}/")
+        module = local.removesuffix(".py").replace("/", ".")
+        is_imported = any(f".{module}".endswith(f".{each}") for each in self._imported)
+        is_opened = local.rpartition("/")[2] in self._words
+        return local != "setup.py" and (is_imported or is_opened) and self._is_named(local)
 
     def include(self, path: str) -> bool:
         record, local = self._record, path.removeprefix(f"{self._folder}/")
