@@ -112,6 +112,20 @@ OWN_LENGTH = {
             if timeit.timeit(toy.work, number=number, timer=time.perf_counter) > 0.1:
                 break
     """,
+    "a rate": """
+        start = time.time()
+        toy.work()
+        rate = 1 / (time.time() - start)
+        for _ in range(round(rate * 0.3) + 1):
+            toy.work()
+    """,
+    "a reading that is kept": """
+        now = time.time()
+        end = now + 0.3
+        while now < end:
+            toy.work()
+            now = time.time()
+    """,
     "an estimate": """
         def once():
             start = time.time()
@@ -152,6 +166,33 @@ ORDINARY = {
         start = time.time()
         chunk(0, 5)
         end = time.time()
+    """,
+    "makes timestamps and seeds": """
+        now = int(time.time())
+        rows = [second for second in range(now - 3600, now)]
+        toy.work(len(rows))
+    """,
+    "steps through dates": """
+        from datetime import datetime, timedelta
+        end = datetime.now()
+        day = hour = end - timedelta(days=30)
+        while day < end:
+            day += timedelta(days=1)
+        while hour < end:
+            hour = hour + timedelta(hours=1)
+        toy.work()
+    """,
+    "draws its timing as a bar": """
+        start = time.time()
+        toy.work(100)
+        print("".join("#" for _ in range(int((time.time() - start) * 1000) // 10)))
+    """,
+    "spins for as long as it is told": """
+        def spin(seconds):
+            end = time.perf_counter() + seconds
+            while time.perf_counter() < end:
+                pass
+        spin(0)
     """,
     "gives timeit a number": "print(min(timeit.repeat(toy.work, number=10)))",
 }

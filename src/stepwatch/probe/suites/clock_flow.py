@@ -4,7 +4,8 @@ The text is read, and no run is watched, so that a row means the same at every r
 on time that only the slower one reaches must not change what is measured.
 
 Readings of the clock are followed through names, arguments and results. A value is a `_TIME`, a
-`_COUNT` that was worked out from times, or a `_TEST` that compares either.
+`_RATE` that was divided by one, a `_COUNT` that was worked out from times, or a `_TEST` that
+compares them. A time that is only rounded, such as a timestamp or a seed, is no count.
 """
 
 from __future__ import annotations
@@ -14,9 +15,9 @@ import re
 from collections import defaultdict
 from typing import Any, Iterator, Sequence, Set
 
-_CLOCK, _TIME, _COUNT, _TEST = "clock", "time", "count", "test"
+_CLOCK, _TIME, _RATE, _COUNT, _TEST = "clock", "time", "rate", "count", "test"
 _Kinds = Set[Any]
-"""Some of those four. The kinds of a tuple's items are pairs, with the index first."""
+"""Some of those five. The kinds of a tuple's items are pairs, with the index first."""
 
 _CLOCKS = re.compile(
     r"(time\.time|(time\.)?(perf_counter|monotonic|process_time|thread_time|clock_gettime))(_ns)?"
@@ -110,7 +111,7 @@ class ClockFlow:
 
     def _follow(self, node: Any) -> None:
         if isinstance(node, (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.NamedExpr)):
-            kinds = self._kinds(node.value)
+            kinds = self._kinds(node.value) | self._quotient(node, node.value)
             if _is_a_step(node) and self._is_decided_by_clock(node):
                 kinds.add(_COUNT)
             if _is_a_flag(node.value) and (
@@ -133,7 +134,7 @@ class ClockFlow:
 
     def _follow_call(self, call: Any) -> None:
         if getattr(call.func, "attr", "") == "append":
-            self._bind(call.func.value, self._of_all(call.args) & {_TIME})
+            self._bind(call.func.value, self._of_all(call.args) & {_TIME, _RATE})
         for function in self._callees(call):
             names = [each.arg for each in function.args.args if each.arg not in ("self", "cls")]
             for name, value in (*zip(names, call.args), *((x.arg, x.value) for x in call.keywords)):
@@ -153,9 +154,22 @@ class ClockFlow:
 
     def _follows_a_sleep(self, statement: ast.AST) -> bool:
         """Whether it is how one thread tells others that their time is up."""
+        return self._sleeps(self._before(statement))
+
+    def _sleeps(self, statement: Any) -> bool:
+        return isinstance(statement, ast.Expr) and self._dotted(statement.value) == "time.sleep"
+
+    def _before(self, statement: ast.AST) -> Any:
         block = [*ast.iter_child_nodes(self._parents[statement])]
-        before: Any = block[max(block.index(statement) - 1, 0)]
-        return isinstance(before, ast.Expr) and self._dotted(before.value) == "time.sleep"
+        return block[max(block.index(statement) - 1, 0)]
+
+    def _only_waits(self, loop: Any) -> bool:
+        """Whether it lets a time go by that starts with it. That time is then the work."""
+        before = self._before(loop)
+        starts = isinstance(before, ast.Assign) and any(
+            _CLOCK in self._kinds(each) for each in ast.walk(before.value)
+        )
+        return starts and all(isinstance(x, ast.Pass) or self._sleeps(x) for x in loop.body)
 
     def _is_decided_by_clock(self, statement: ast.AST) -> bool:
         """Whether the clock decides if it runs, or how often."""
@@ -168,9 +182,30 @@ class ClockFlow:
 
     def _ends_by_clock(self, loop: Any) -> bool:
         """A loop that can also end because its job is done has a timeout, and not a length."""
-        exits = [*self._exits(loop)]
+        exits = [[] if self._steps_through_dates(x[0], loop) else x for x in self._exits(loop)]
         others = [tests for tests in exits if _TEST not in self._of_all(tests)]
-        return len(others) < len(exits) and all(self._is_a_cap(each, loop) for each in others)
+        if len(others) == len(exits) or self._only_waits(loop):
+            return False
+        return all(self._is_a_cap(each, loop) for each in others)
+
+    def _steps_through_dates(self, test: Any, loop: Any) -> bool:
+        """Whether it compares moments that the loop only moves on by steps of its own."""
+        operands = [test.left, *test.comparators] if isinstance(test, ast.Compare) else []
+        if not operands or not all(_TIME in self._kinds(each) for each in operands):
+            return False
+        keys = {self._key(each) if isinstance(each, ast.Name) else None for each in operands}
+        stores = (x for x in ast.walk(loop) if isinstance(getattr(x, "ctx", None), ast.Store))
+        moves = [self._parents[each] for each in stores if self._key(each) in keys]
+        return None not in keys and bool(moves) and all(map(self._adds_no_time, moves))
+
+    def _adds_no_time(self, assignment: Any) -> bool:
+        step = getattr(assignment, "value", None)
+        if not isinstance(assignment, ast.AugAssign):
+            own = {*map(self._key, getattr(assignment, "targets", ()))}
+            if not isinstance(step, ast.BinOp) or self._key(step.left) not in own:
+                return False
+            step = step.right
+        return not self._kinds(step)
 
     def _exits(self, loop: Any) -> Iterator[list[Any]]:
         """For each way out, the tests that lead to it."""
@@ -219,14 +254,20 @@ class ClockFlow:
         if isinstance(node, ast.Subscript):
             # Python 3.8 has one more node around the index.
             kinds, index = self._kinds(node.value), getattr(node.slice, "value", None)
-            return kinds & {_TIME} | _item(kinds, getattr(index, "value", index))
+            return kinds & {_TIME, _RATE} | _item(kinds, getattr(index, "value", index))
         if isinstance(node, ast.IfExp):
             return self._of_all([node.body, node.orelse])
         if isinstance(node, (ast.BinOp, ast.BoolOp, ast.UnaryOp, ast.NamedExpr, ast.Await)):
             kinds = self._of_all(ast.iter_child_nodes(node))
-            rounds = isinstance(getattr(node, "op", None), ast.FloorDiv) and _TIME in kinds
-            return kinds | {_COUNT} if rounds else kinds
+            return kinds | self._quotient(node, getattr(node, "right", None))
         return set()
+
+    def _quotient(self, operation: Any, divisor: Any) -> _Kinds:
+        """What dividing by a time adds."""
+        operator = getattr(operation, "op", None)
+        if not isinstance(operator, (ast.Div, ast.FloorDiv)) or _TIME not in self._kinds(divisor):
+            return set()
+        return {_RATE} if isinstance(operator, ast.Div) else {_COUNT}
 
     def _returned(self, call: Any) -> _Kinds:
         name = self._dotted(call.func).rpartition(".")[2]
@@ -237,7 +278,7 @@ class ClockFlow:
             kinds |= {(0, _COUNT), (1, _TIME)}
         if name in _PASSING_ON or name == "is_set":
             kinds |= self._of_all([*call.args, getattr(call.func, "value", None)]) - {_CLOCK}
-        if name in _ROUNDING and _TIME in kinds:
+        if name in _ROUNDING and _RATE in kinds:
             kinds.add(_COUNT)
         return kinds.union(*(self._known[function] for function in self._callees(call)))
 
