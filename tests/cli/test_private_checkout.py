@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import textwrap
+import venv
 
 import pytest
 from support.containers import LANDLOCK, UNSHARE, without, without_root
@@ -65,6 +66,59 @@ def test_tracked_files_are_the_revisions_and_untracked_ones_the_users(bare):
         f"{old} clean 1 mine 1 1 True False False",
         f"{new} clean 2 mine 2 2 False True False",
     }
+
+
+FINDER = """
+import importlib.machinery, sys
+class Finder:
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        folder = "/".join([{source!r}, *name.split(".")[:-1]])
+        return importlib.machinery.PathFinder.find_spec(name, [folder])
+sys.meta_path.append(Finder)
+"""
+
+
+@pytest.mark.parametrize("way", ["path", "finder"])
+def test_an_editable_install_leads_to_the_revision_and_not_to_the_work_tree(bare, way):
+    old = bare.commit(sleeping(0) | {"plugins/both/__init__.py": "N = 1"})
+    later = dict.fromkeys(("toy/fast.py", "plugins/added/__init__.py"), "")
+    bare.commit(later | {"plugins/both/__init__.py": "N = 2"})
+    venv.create(environment := bare.repo / ".venv", symlinks=True)
+    (site,) = environment.glob("lib/*/site-packages")
+    write_files(site, {"dependency.py": ""})
+    for number, source in enumerate(map(str, (bare.repo, bare.repo / "plugins"))):
+        line = source if way == "path" else f"import finder{number}"
+        files = {f"{number}.pth": line, f"finder{number}.py": FINDER.format(source=source)}
+        write_files(site, files)
+    text = """
+        import both, dependency, importlib.util
+        note(both.N, *(importlib.util.find_spec(x) for x in ("toy.fast", "added")))
+    """
+    flags = (script(bare, text), "--command=python repro.py", "--python", environment, *QUICK[2:])
+    bare.stepwatch("run", old, *flags)
+    assert set(bare.traced()) == {"1 None None"}
+
+
+def test_a_command_finds_what_it_names_above_the_project_and_cannot_delete_it(bare):
+    (user := bare.root / "user").mkdir()
+    bare.repo = bare.folder = bare.repo.rename(user / "repo")
+    bare.commit(sleeping(0))
+    write_files(user, {"corpus/a": "a", "b.csv": "b", "part1": "c", "shelf/d": ""})
+    reading = "i=1; echo $(cat ../*.csv ../part$i; ls ../shelf; cd .. && cat corpus/a) >> $TRACE"
+    before = state(user)
+    bare.stepwatch("run", f"--command={reading}; cd .. && rm -r corpus shelf repo", *QUICK)
+    assert (state(user), set(bare.traced())) == (before, {"bcd a"})
+
+
+def test_a_clone_that_holds_the_temporary_folder_keeps_its_inputs(bare):
+    bare.commit(sleeping(0, "def load():\n    return open('inputs/a').read()"))
+    caches = ("hub/CACHEDIR.TAG", "stale/CACHEDIR.TAG")
+    write_files(bare.repo, dict.fromkeys(("inputs/a", "hub/b", "scratch/c", *caches), "mine"))
+    bare.variables["TMPDIR"] = str(bare.repo / "scratch")
+    text = "import toy\nnote(toy.load(), open('hub/b').read(), os.path.exists('sta' + 'le'))"
+    bare.stepwatch("run", script(bare, text), *QUICK)
+    assert set(bare.traced()) == {"mine mine False"}
 
 
 VANDAL = """
@@ -179,6 +233,18 @@ def test_a_large_input_that_the_benchmark_rewrites_is_copied_after_all(bare, kin
     before = state(bare.repo)
     bare.stepwatch("run", f"{kind}repro.py", *QUICK, "-a", "repeat=1", "-b", "work|command")
     assert (state(bare.repo), set(bare.traced())) == (before, {"weights"})
+
+
+def test_a_file_can_be_added_to_a_folder_of_very_many(bare):
+    bare.commit(sleeping(0))
+    write_files(bare.repo, {f"images/train/{kind}/0": "" for kind in range(3)})
+    for folder in (bare.repo / "images/train").iterdir():
+        for number in range(1, 17_000):
+            os.link(folder / "0", f"{folder}/{number}")
+    text = "open('images/train/index', 'x').close()\nnote(len(os.listdir('images/train/2')))"
+    bare.stepwatch("run", script(bare, text), *QUICK)
+    assert set(bare.traced()) == {"17000"}
+    assert not (bare.repo / "images/train/index").exists()
 
 
 def test_what_cannot_be_kept_safe_is_refused_by_name(bare):

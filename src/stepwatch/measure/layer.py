@@ -20,11 +20,14 @@ from stepwatch.sources.runnable import Runnable, modules_in
 _STARTS_PYTHON = re.compile(rb"#![^\n]*python[\d.]*( -\w+)?\r?\n|#!/bin/sh\n'''exec'.*\n' '''\n")
 _LONGEST_SHEBANG = 127
 
+WorkTree = tuple[str, str, list[str]]
+"""The user's clone, the root of its twin, and the folders in it that hold other code."""
+
 
 @dataclass(frozen=True)
 class Layer:
     folder: Path
-    pinning: tuple[dict[str, list[str]], list[str]]
+    pinning: tuple[dict[str, list[str]], list[str], WorkTree | None]
     """The arguments of the probe's `pin`."""
 
     @property
@@ -38,10 +41,11 @@ def make_layer(
     suite_packages: Mapping[str, Path],
     suite_folders: Sequence[Path],
     probe_folder: Path,
+    work_tree: WorkTree | None,
 ) -> Layer:
     python = runnable.python
     pinned = {name: [str(x)] for name, x in (*_places(runnable), *suite_packages.items())}
-    pinning = pinned, [*map(str, suite_folders)]
+    pinning = pinned, [*map(str, suite_folders)], work_tree
     layer = Layer(folder, pinning)
 
     site = folder / "lib" / _library_name(python) / "site-packages"

@@ -178,16 +178,23 @@ class Opener:
         try:
             runnable = self._preparer.prepare(subject.revision, opened.folder, subject.packages)
             opened.home = self._homes.make(private, runnable.modules)
+            work_tree = None
             if self._checkouts:
                 opened.checkout, runnable = self._checkouts.make(
                     subject.revision, runnable, private
                 )
+                work_tree = self._checkouts.work_tree(opened.checkout, runnable)
             probe, suite = link_probe(self._scratch, runnable.python), self._preparer.suite
             twin = opened.checkout.twin if opened.checkout else str
             packages = {name: Path(twin(place)) for name, place in suite.packages.items()}
             packages |= {each.name: each.parent for each in suite.folders[:1]}
             opened.layer = make_layer(
-                opened.folder / ".stepwatch-env", runnable, packages, suite.folders, probe
+                opened.folder / ".stepwatch-env",
+                runnable,
+                packages,
+                suite.folders,
+                probe,
+                work_tree,
             )
             opened.runnable = runnable
         except BuildError as error:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +19,8 @@ _PYTEST_FILES = (
 )
 _TEST_FILE = re.compile(r"(test|bench).*\.py|.*_(test|bench\w*)\.py|conftest\.py")
 _REACHES_UP = re.compile(r"""\.\.[/"']|\b(parents?|dirname|pardir)\b""")
+_GOES_UP = re.compile(r"\b(cd|pushd) +\.\.")
+_SHELL_WORD = r"""[^/"'\s;&|<>()=]+"""
 _LONGEST_TEXT = 1 << 20
 
 
@@ -52,12 +55,23 @@ class BenchmarkFiles:
         """Whether the benchmark's text has all the words of a file's name."""
         return self._words.issuperset(re.findall(r"\w+", name))
 
+    def names_above(self, name: str) -> bool:
+        """Whether the benchmark, or the project's files, may look for it above the project."""
+        return name in self._names_above or any(fnmatchcase(name, x) for x in self._patterns_above)
+
     @cached_property
-    def names_above(self) -> set[str]:
-        """What the benchmark, or the project's files, may look for above the project."""
+    def _names_above(self) -> set[str]:
         in_project = Checkout(self.top).ask("grep", "-hoIE", r"""\.\./[^/"' ]+(/[^/"' ]+)?""")
         text = f"{self._text if _REACHES_UP.search(self._text) else ''}\n{in_project}"
-        return {*re.split(r"""[/"'\n]""", text), *re.findall(r"""(?<=/)[^/"'\s]+""", text)}
+        words = re.findall(_SHELL_WORD, self._text) if _GOES_UP.search(self._text) else []
+        return {*re.split(r"""[/"'\n]""", text), *re.findall(f"(?<=/){_SHELL_WORD}", text), *words}
+
+    @cached_property
+    def _patterns_above(self) -> set[str]:
+        """Such as `../*.csv`, or `../part{i}` with a field that is filled in later."""
+        text = re.sub(r"\$?\{\w*\}|\$\w+", "*", self._text)
+        found = re.findall(rf"(?<=\.\./){_SHELL_WORD}", text)
+        return {each for each in found if re.search(r"\w", each)}
 
     @cached_property
     def _words(self) -> set[str]:

@@ -24,6 +24,7 @@ from stepwatch.measure.isolation.layout import (
 )
 from stepwatch.measure.isolation.private_checkout import PrivateCheckout
 from stepwatch.measure.isolation.revision_files import RevisionFiles
+from stepwatch.measure.layer import WorkTree
 from stepwatch.model.records import Revision
 from stepwatch.sources.distribution import SITE
 from stepwatch.sources.git.clones import repository_at_hand
@@ -47,7 +48,8 @@ class Checkouts:
         self._suite = suite
         self._repository = repository or repository_at_hand(project)
         self._work = work
-        self._guard = Guard(work / "guard", [work, scratch, project.cache_dir])
+        self._writable = [work, scratch, project.cache_dir]
+        self._guard = Guard(work / "guard", self._writable)
         self._inputs: dict[Path | None, Inputs] = {}
         self._benchmark = BenchmarkFiles(suite)
         self._previous: tuple[Path, set[TrackedFile]] | None = None
@@ -88,6 +90,15 @@ class Checkouts:
 
         self._carry_bytecode(files, Path(checkout.twin(self._clone or "")))
         return checkout, dataclasses.replace(runnable, paths=(*map(in_checkout, runnable.paths),))
+
+    def work_tree(self, checkout: PrivateCheckout, runnable: Runnable) -> WorkTree | None:
+        """What a process needs to import from the checkout in place of the user's clone."""
+        if not (clone := self._clone):
+            return None
+        python = runnable.python
+        others = (python.prefix, python.program.parents[1], *python.site_folders, runnable.root)
+        kept = (x for x in (*others, *self._writable, *self._suite.folders) if clone in x.parents)
+        return str(clone), str(checkout.root), [*map(str, kept)]
 
     def _inputs_for(self, clone: Path | None) -> Inputs:
         if clone not in self._inputs:

@@ -19,10 +19,11 @@ _MB = 1 << 20
 _COPIED_BYTES = {True: 256 * _MB, False: 32 * _MB}
 _LISTED_ENTRIES = {True: 50_000, False: 2_000}
 _LARGEST_REWRITTEN = 2048 * _MB
+_REWRITABLE_ENTRIES = 50_000
 _PARENTS_SEARCHED = 3
 
 _NO_INPUT = re.compile(r"\.git|__pycache__|.*\.egg-info")
-_MARKS_OF_NO_INPUT = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+_MARKS_OF_ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")
 _SYSTEM = re.compile(r"/(s?bin|dev|etc|lib\w*|opt|proc|run|sys|usr|var|tmp|home|root)")
 _MODULE = (".py", ".pyc", ".so")
 _REFUSED_WRITE = re.compile(
@@ -51,6 +52,7 @@ class Inputs:
         self._always_listed = self._tracked_folders | _parents_of(benchmark.own)
         self._always_listed |= {*benchmark.folders, *_parents_of(benchmark.folders)}
         self._bytes_left, self._entries_left = dict(_COPIED_BYTES), dict(_LISTED_ENTRIES)
+        self._rewritable_entries = _REWRITABLE_ENTRIES
         self._sizes: dict[str, int] = {}
         """Of the files that are still to be either copied or lent."""
         self._roots: list[str] = []
@@ -96,18 +98,19 @@ class Inputs:
         blamed = [path for path in lent if os.path.basename(path) in parts]
         likely = (x for x in lent if os.path.isdir(x) or self._benchmark.names(os.path.basename(x)))
         for path in blamed or likely:
-            if self._make_writable(path):
+            if self._make_writable(path) or (blamed and self._lend_parts(path)):
                 self.edition += 1
             elif blamed:
                 raise CannotMeasureError(
                     f"The benchmark writes to {path}, which is too large to copy for every round. "
-                    "It is unchanged. Have the benchmark write under a new name."
+                    "It is unchanged. Have the benchmark write somewhere else."
                 )
 
     def _make_writable(self, path: str) -> bool:
         if os.path.isdir(path):
-            if self._list(path, _LISTED_ENTRIES[True]) is None:
+            if (count := self._list(path, self._rewritable_entries)) is None:
                 return False
+            self._rewritable_entries -= count
             self._settle()
         elif os.path.getsize(path) <= _LARGEST_REWRITTEN:
             self.entries[path] = Copied(path)
@@ -115,11 +118,26 @@ class Inputs:
             return False
         return True
 
+    def _lend_parts(self, folder: str) -> bool:
+        """Lend what a huge folder holds in place of the folder, so that files can be added."""
+        inside = list(islice(_scan(folder), self._rewritable_entries + 1))
+        if not 0 < len(inside) <= self._rewritable_entries:
+            return False
+        self._rewritable_entries -= len(inside)
+        self.entries[folder] = Folder()
+        for found in inside:
+            if found.is_dir(follow_symlinks=False):
+                self._lend(found.path)
+            else:
+                self._show_file(found.path)
+        self._settle()
+        return True
+
     def _show_around(self, folder: str) -> None:
         """Show a folder, and what is named above it. Few files in a home folder are inputs."""
-        if any(
-            is_within(os.path.realpath(x), [folder]) for x in (Path.home(), tempfile.gettempdir())
-        ):
+        crowded = {os.path.realpath(x) for x in (Path.home(), tempfile.gettempdir())}
+        is_clone = os.path.exists(f"{folder}/.git")
+        if folder in (crowded if is_clone else crowded | _parents_of(crowded)):
             self.entries[folder] = Folder()
             for found in _scan(folder):
                 if found.name.endswith(".py") or self._benchmark.names(found.name):
@@ -128,7 +146,7 @@ class Inputs:
             self._show_root(folder)
         for parent in Path(folder).parents[:_PARENTS_SEARCHED]:
             for found in _scan(str(parent)):
-                if found.name in self._benchmark.names_above:
+                if self._benchmark.names_above(found.name):
                     self._show_neighbour(found.path)
 
     def _show_neighbour(self, path: str) -> None:
@@ -206,7 +224,10 @@ class Inputs:
             return is_within(path, self._benchmark.own)
         if not may_be_folder or path in self._always_listed:
             return True
-        return not any(os.path.exists(os.path.join(path, each)) for each in _MARKS_OF_NO_INPUT)
+        is_cache = os.path.exists(f"{path}/CACHEDIR.TAG")
+        if is_cache and not self._benchmark.names(os.path.basename(path)):
+            return False
+        return not any(os.path.exists(f"{path}/{each}") for each in _MARKS_OF_ENVIRONMENTS)
 
     def _is_named(self, path: str) -> bool:
         root = next((each for each in self._roots if is_within(path, [each])), path)
