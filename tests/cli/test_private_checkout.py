@@ -187,16 +187,20 @@ def test_what_imports_write_is_there_for_the_work_but_not_for_the_next_import(ba
 def test_large_inputs_are_read_where_they_lie_and_stay_safe(bare, system):
     bare.commit(sleeping(0) | {"data/.gitkeep": ""})
     sparse(bare.repo / "data/train/big.bin", 20)
-    write_files(bare.repo, {f"corpus/{i}": "" for i in range(2100)})
+    write_files(bare.repo, {f"corpus/{i}": "" for i in range(2098)} | {"../far/a": "far"})
+    (bare.repo / "corpus/latest").symlink_to(bare.repo / "corpus/0")
+    (bare.repo / "corpus/far").symlink_to("../../far")
     flag = script(
         bare,
         """
         import shutil
         (path,) = (os.path.join(top, x) for top, _, xs in os.walk("data") for x in xs if "bin" in x)
         many = "cor" + "pus"
-        note(os.stat(path).st_ino, open(path).read(7), len(os.listdir(many)))
+        far = f"{many}/f" + "ar/a"
+        note(os.stat(path).st_ino, open(path).read(7), len(os.listdir(many)), open(far).read())
         for harm in (lambda: open(path, "w"), lambda: os.truncate(path, 0),
                      lambda: os.remove(os.path.realpath(path)), lambda: os.remove(f"{many}/1"),
+                     lambda: open(f"{many}/lat" + "est", "w").write("#"), lambda: open(far, "w"),
                      lambda: open(f"{many}/../pyproject.toml", "a").write("#")):
             try:
                 harm()
@@ -211,7 +215,7 @@ def test_large_inputs_are_read_where_they_lie_and_stay_safe(bare, system):
     bare.stepwatch("run", flag, *QUICK, preexec_fn=SYSTEMS[system])
     assert state(bare.repo) == before
     inode = (bare.repo / "data/train/big.bin").stat().st_ino
-    assert set(bare.traced()) == {f"{inode} weights 2100"}
+    assert set(bare.traced()) == {f"{inode} weights 2100 far"}
 
 
 @pytest.mark.parametrize("kind", ["--script=", "--command=python "])
@@ -233,6 +237,22 @@ def test_a_large_input_that_the_benchmark_rewrites_is_copied_after_all(bare, kin
     before = state(bare.repo)
     bare.stepwatch("run", f"{kind}repro.py", *QUICK, "-a", "repeat=1", "-b", "work|command")
     assert (state(bare.repo), set(bare.traced())) == (before, {"weights"})
+
+
+def test_inputs_may_be_links_to_many_large_files_or_into_gits_folder(bare):
+    bare.commit(sleeping(0))
+    write_files(bare.repo, {".git/annex/objects/key": "annexed", "subset/list": ""})
+    (bare.repo / "scan.nii").symlink_to(".git/annex/objects/key")
+    bare.git("add", "scan.nii")
+    bare.git("commit", "-qm", "Annex")
+    for number in range(60):
+        sparse(bare.root / f"store/{number}", 1)
+        (bare.repo / f"subset/{number}").symlink_to(bare.root / f"store/{number}")
+    text = """
+        note(open("scan.nii").read(), open("subset/59").read(7), os.access("subset/59", os.W_OK))
+    """
+    bare.stepwatch("run", script(bare, text), *QUICK)
+    assert set(bare.traced()) == {"annexed weights False"}
 
 
 def test_a_file_can_be_added_to_a_folder_of_very_many(bare):

@@ -51,7 +51,9 @@ def _with_mounts(request: dict[str, Any]) -> None:
         if not os.path.exists(place):
             open(place, "a").close()
         _mount(path, place, _BIND | _RECURSIVE)
-    for place in _mounts_in(request["view"]):
+    for path in request["linked"]:
+        _mount(path, path, _BIND | _RECURSIVE)
+    for place in _mounts_in([request["view"], *request["linked"]]):
         with contextlib.suppress(FileNotFoundError, PermissionError):  # It is out of reach anyway.
             kept = os.statvfs(place).f_flag & _KEPT_FLAGS
             _mount("", place, _REMOUNT | _BIND | _READ_ONLY | kept)
@@ -63,11 +65,12 @@ def _mount(source: str, target: str, flags: int) -> None:
     _call("mount", os.fsencode(source), os.fsencode(target), None, ctypes.c_ulong(flags), None)
 
 
-def _mounts_in(folder: str) -> list[str]:
+def _mounts_in(folders: list[str]) -> list[str]:
     with open("/proc/self/mountinfo", "rb") as file:
         escaped = [line.split()[4] for line in file]
     places = (re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), x) for x in escaped)
-    return [each for each in map(os.fsdecode, places) if each.startswith(f"{folder}/")]
+    starts = tuple(f"{each}/" for each in folders)
+    return [each for each in map(os.fsdecode, places) if f"{each}/".startswith(starts)]
 
 
 def _with_landlock(request: dict[str, Any]) -> None:

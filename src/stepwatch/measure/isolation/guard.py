@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from stepwatch.measure.isolation.layout import is_within
 from stepwatch.measure.processes import PROBE_FOLDER, Message
 
 _METHODS = ("mounts", "landlock") if sys.platform == "linux" else ("seatbelt",)
@@ -29,16 +30,19 @@ class Guard:
         """What to put before the path of a guarded file, to read it."""
         return self._view_for(self.method)
 
-    def against(self, paths: Sequence[str]) -> Message | None:
-        """What a process needs to guard these paths."""
-        return self._request(self.method, paths, self._writable) if paths else None
+    def against(self, paths: Sequence[str], linked: Sequence[str]) -> Message | None:
+        """What a process needs to guard these paths. It reaches `linked` ones without the view."""
+        if not paths:
+            return None
+        apart = [x for x in linked if not any(is_within(each, [x]) for each in self._writable)]
+        return self._request(self.method, paths, self._writable) | {"linked": apart}
 
     def _view_for(self, method: str | None) -> str:
         return str(self._folder / "view") if method == "mounts" else ""
 
     def _request(self, method: str | None, paths: Sequence[str], writable: list[str]) -> Message:
         view = self._view_for(method)
-        return {"method": method, "paths": paths, "view": view, "writable": writable}
+        return {"method": method, "paths": paths, "view": view, "writable": writable, "linked": []}
 
     def _works(self, method: str) -> bool:
         trial = self._folder / "trial"

@@ -5,13 +5,13 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from stepwatch.errors import CannotMeasureError
 from stepwatch.measure.isolation.benchmark_files import BenchmarkFiles
 from stepwatch.measure.isolation.layout import Copied, Entry, Folder, Lent, Link, is_within
+from stepwatch.measure.isolation.lending import covering, scan, ways_out
 from stepwatch.sources.git.repository import git
 
 _MB = 1 << 20
@@ -55,7 +55,8 @@ class Inputs:
         self._rewritable_entries = _REWRITABLE_ENTRIES
         self._sizes: dict[str, int] = {}
         """Of the files that are still to be either copied or lent."""
-        self._roots: list[str] = []
+        self._roots: set[str] = set()
+        self._linked: set[str] = set()
         self._listed: set[str] = set()
         self.entries: dict[str, Entry] = {}
         self.lock = threading.Lock()
@@ -72,14 +73,21 @@ class Inputs:
     def lenders(self) -> list[str]:
         """The outermost paths that hold what is lent, which rounds must not write to."""
         lent = [each.source for each in self.entries.values() if isinstance(each, Lent)]
-        holding = {x for x in self._roots if any(is_within(each, [x]) for each in lent)}
-        return sorted(each for each in holding if not is_within(each, holding - {each}))
+        return covering(self._roots & {*lent, *_parents_of(lent)} | self._linked)
+
+    @property
+    def linked(self) -> list[str]:
+        """What links in the lent folders lead to, which rounds reach by its own path."""
+        return covering(self._linked)
 
     def shows(self, folder: str) -> bool:
         return folder in self._listed
 
     def stand_in(self, path: str, entry: Entry) -> Entry:
         """What to put in place of a revision's entry, if that leads to the user's files."""
+        if isinstance(entry, Link) and ".git/" in entry.target:  # As git-annex keeps large files.
+            stored = os.path.normpath(os.path.join(os.path.dirname(path), entry.target))
+            entry = Copied(os.path.realpath(stored)) if os.path.isfile(stored) else entry
         if isinstance(entry, Copied):
             self._show_root(entry.source)
             self._settle()
@@ -120,14 +128,14 @@ class Inputs:
 
     def _lend_parts(self, folder: str) -> bool:
         """Lend what a huge folder holds in place of the folder, so that files can be added."""
-        inside = list(islice(_scan(folder), self._rewritable_entries + 1))
+        inside = list(islice(scan(folder), self._rewritable_entries + 1))
         if not 0 < len(inside) <= self._rewritable_entries:
             return False
         self._rewritable_entries -= len(inside)
         self.entries[folder] = Folder()
         for found in inside:
             if found.is_dir(follow_symlinks=False):
-                self._lend(found.path)
+                self.entries[found.path] = Lent(found.path)
             else:
                 self._show_file(found.path)
         self._settle()
@@ -139,25 +147,27 @@ class Inputs:
         is_clone = os.path.exists(f"{folder}/.git")
         if folder in (crowded if is_clone else crowded | _parents_of(crowded)):
             self.entries[folder] = Folder()
-            for found in _scan(folder):
+            for found in scan(folder):
                 if found.name.endswith(".py") or self._benchmark.names(found.name):
                     self._show_neighbour(found.path)
         else:
             self._show_root(folder)
         for parent in Path(folder).parents[:_PARENTS_SEARCHED]:
-            for found in _scan(str(parent)):
+            for found in scan(str(parent)):
                 if self._benchmark.names_above(found.name):
                     self._show_neighbour(found.path)
 
     def _show_neighbour(self, path: str) -> None:
-        if not (
-            _SYSTEM.fullmatch(path) or any(is_within(x, [path]) for x in self._benchmark.folders)
-        ):
+        if not self._is_too_wide(path):
             self._show_root(path)
+
+    def _is_too_wide(self, path: str) -> bool:
+        held = self._benchmark.folders
+        return bool(_SYSTEM.fullmatch(path)) or any(is_within(each, [path]) for each in held)
 
     def _show_root(self, path: str) -> None:
         if os.path.lexists(path) and path not in self._roots:
-            self._roots.append(path)
+            self._roots.add(path)
             self._show(path)
 
     def _show(self, path: str) -> None:
@@ -170,7 +180,7 @@ class Inputs:
             self._listed.add(path)
             if path not in self._tracked_folders:  # Or a revision that lacks it would have it.
                 self.entries[path] = Folder()
-            for found in _scan(path):
+            for found in scan(path):
                 self._show(found.path)
         else:
             named = self._is_named(path)
@@ -195,7 +205,7 @@ class Inputs:
         return len(paths)
 
     def _walk(self, folder: str) -> Iterator[os.DirEntry[str]]:
-        for found in _scan(folder):
+        for found in scan(folder):
             if self._is_input(found.path, found.is_dir(follow_symlinks=False)):
                 yield found
                 if found.is_dir(follow_symlinks=False):
@@ -230,7 +240,7 @@ class Inputs:
         return not any(os.path.exists(f"{path}/{each}") for each in _MARKS_OF_ENVIRONMENTS)
 
     def _is_named(self, path: str) -> bool:
-        root = next((each for each in self._roots if is_within(path, [each])), path)
+        root = next((x for x in map(str, reversed(Path(path).parents)) if x in self._roots), path)
         parts = Path(path).relative_to(root).parts
         is_own = is_within(path, self._benchmark.own) or root not in self._benchmark.folders
         return is_own or any(map(self._benchmark.names, parts))
@@ -259,6 +269,7 @@ class Inputs:
                 "benchmark read it by its absolute path."
             )
         self.entries[path] = Lent(path)
+        self._linked.update(each for each in ways_out(path) if not self._is_too_wide(each))
 
     def _is_data(self, folder: str) -> bool:
         return is_within(folder, self._roots) and folder not in self._always_listed
@@ -266,8 +277,3 @@ class Inputs:
 
 def _parents_of(paths: Collection[str]) -> set[str]:
     return {str(each) for x in set(map(os.path.dirname, paths)) for each in (x, *Path(x).parents)}
-
-
-def _scan(folder: str) -> Iterator[os.DirEntry[str]]:
-    with suppress(OSError), os.scandir(folder) as listing:  # What cannot be read is no input.
-        yield from listing

@@ -48,7 +48,7 @@ class PrivateCheckout:
 
     @property
     def guard(self) -> Message | None:
-        return self._guard.against(self._inputs.lenders)
+        return self._guard.against(self._inputs.lenders, self._inputs.linked)
 
     def twin(self, path: Path | str) -> str:
         return f"{self.root}{path}"
