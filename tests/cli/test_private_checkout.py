@@ -255,18 +255,6 @@ def test_inputs_may_be_links_to_many_large_files_or_into_gits_folder(bare):
     assert set(bare.traced()) == {"annexed weights False"}
 
 
-def test_a_file_can_be_added_to_a_folder_of_very_many(bare):
-    bare.commit(sleeping(0))
-    write_files(bare.repo, {f"images/train/{kind}/0": "" for kind in range(3)})
-    for folder in (bare.repo / "images/train").iterdir():
-        for number in range(1, 17_000):
-            os.link(folder / "0", f"{folder}/{number}")
-    text = "open('images/train/index', 'x').close()\nnote(len(os.listdir('images/train/2')))"
-    bare.stepwatch("run", script(bare, text), *QUICK)
-    assert set(bare.traced()) == {"17000"}
-    assert not (bare.repo / "images/train/index").exists()
-
-
 def test_what_cannot_be_kept_safe_is_refused_by_name(bare):
     bare.commit(sleeping(0))
     sparse(bare.repo / "data/train/big.bin", 20)

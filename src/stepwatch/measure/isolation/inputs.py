@@ -5,7 +5,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterator
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 
 from stepwatch.errors import CannotMeasureError
@@ -19,7 +19,7 @@ _MB = 1 << 20
 _COPIED_BYTES = {True: 256 * _MB, False: 32 * _MB}
 _LISTED_ENTRIES = {True: 50_000, False: 2_000}
 _LARGEST_REWRITTEN = 2048 * _MB
-_REWRITABLE_ENTRIES = 50_000
+_ENTRIES_IF_NEEDED = 250_000
 _PARENTS_SEARCHED = 3
 
 _NO_INPUT = re.compile(r"\.git|__pycache__|.*\.egg-info")
@@ -52,7 +52,6 @@ class Inputs:
         self._always_listed = self._tracked_folders | _parents_of(benchmark.own)
         self._always_listed |= {*benchmark.folders, *_parents_of(benchmark.folders)}
         self._bytes_left, self._entries_left = dict(_COPIED_BYTES), dict(_LISTED_ENTRIES)
-        self._rewritable_entries = _REWRITABLE_ENTRIES
         self._sizes: dict[str, int] = {}
         """Of the files that are still to be either copied or lent."""
         self._roots: set[str] = set()
@@ -106,7 +105,7 @@ class Inputs:
         blamed = [path for path in lent if os.path.basename(path) in parts]
         likely = (x for x in lent if os.path.isdir(x) or self._benchmark.names(os.path.basename(x)))
         for path in blamed or likely:
-            if self._make_writable(path) or (blamed and self._lend_parts(path)):
+            if self._make_writable(path):
                 self.edition += 1
             elif blamed:
                 raise CannotMeasureError(
@@ -116,29 +115,13 @@ class Inputs:
 
     def _make_writable(self, path: str) -> bool:
         if os.path.isdir(path):
-            if (count := self._list(path, self._rewritable_entries)) is None:
+            if self._list(path, _ENTRIES_IF_NEEDED) is None:
                 return False
-            self._rewritable_entries -= count
             self._settle()
         elif os.path.getsize(path) <= _LARGEST_REWRITTEN:
             self.entries[path] = Copied(path)
         else:
             return False
-        return True
-
-    def _lend_parts(self, folder: str) -> bool:
-        """Lend what a huge folder holds in place of the folder, so that files can be added."""
-        inside = list(islice(scan(folder), self._rewritable_entries + 1))
-        if not 0 < len(inside) <= self._rewritable_entries:
-            return False
-        self._rewritable_entries -= len(inside)
-        self.entries[folder] = Folder()
-        for found in inside:
-            if found.is_dir(follow_symlinks=False):
-                self.entries[found.path] = Lent(found.path)
-            else:
-                self._show_file(found.path)
-        self._settle()
         return True
 
     def _show_around(self, folder: str) -> None:
@@ -188,8 +171,15 @@ class Inputs:
             if count is None and not named and not self._can_lend():
                 count = self._list(path, self._entries_left[named := True])
             self._entries_left[named] -= count or 0
+            # A walk through the folder that holds it would pass over a link.
+            if count is None and self._may_be_walked(os.path.dirname(path)):
+                count = self._list(path, _ENTRIES_IF_NEEDED)
             if count is None:
                 self._lend(path)
+
+    def _may_be_walked(self, folder: str) -> bool:
+        is_inner = folder in self._listed and folder not in self._benchmark.folders
+        return is_inner and self._is_named(folder)
 
     def _list(self, folder: str, most: int) -> int | None:
         """Show a folder file by file, and return their number. None if it has more than `most`."""
@@ -240,8 +230,9 @@ class Inputs:
         return not any(os.path.exists(f"{path}/{each}") for each in _MARKS_OF_ENVIRONMENTS)
 
     def _is_named(self, path: str) -> bool:
-        root = next((x for x in map(str, reversed(Path(path).parents)) if x in self._roots), path)
-        parts = Path(path).relative_to(root).parts
+        above = accumulate(path.split(os.sep), lambda folder, name: f"{folder}/{name}")
+        root = next((each for each in above if each in self._roots), path)
+        parts = path.removeprefix(root).split(os.sep)[1:]
         is_own = is_within(path, self._benchmark.own) or root not in self._benchmark.folders
         return is_own or any(map(self._benchmark.names, parts))
 
