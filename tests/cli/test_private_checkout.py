@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import textwrap
+import venv
 
 import pytest
 from support.containers import LANDLOCK, UNSHARE, without, without_root
@@ -65,6 +66,59 @@ def test_tracked_files_are_the_revisions_and_untracked_ones_the_users(bare):
         f"{old} clean 1 mine 1 1 True False False",
         f"{new} clean 2 mine 2 2 False True False",
     }
+
+
+FINDER = """
+import importlib.machinery, sys
+class Finder:
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        folder = "/".join([{source!r}, *name.split(".")[:-1]])
+        return importlib.machinery.PathFinder.find_spec(name, [folder])
+sys.meta_path.append(Finder)
+"""
+
+
+@pytest.mark.parametrize("way", ["path", "finder"])
+def test_an_editable_install_leads_to_the_revision_and_not_to_the_work_tree(bare, way):
+    old = bare.commit(sleeping(0) | {"plugins/both/__init__.py": "N = 1"})
+    later = dict.fromkeys(("toy/fast.py", "plugins/added/__init__.py"), "")
+    bare.commit(later | {"plugins/both/__init__.py": "N = 2"})
+    venv.create(environment := bare.repo / ".venv", symlinks=True)
+    (site,) = environment.glob("lib/*/site-packages")
+    write_files(site, {"dependency.py": ""})
+    for number, source in enumerate(map(str, (bare.repo, bare.repo / "plugins"))):
+        line = source if way == "path" else f"import finder{number}"
+        files = {f"{number}.pth": line, f"finder{number}.py": FINDER.format(source=source)}
+        write_files(site, files)
+    text = """
+        import both, dependency, importlib.util
+        note(both.N, *(importlib.util.find_spec(x) for x in ("toy.fast", "added")))
+    """
+    flags = (script(bare, text), "--command=python repro.py", "--python", environment, *QUICK[2:])
+    bare.stepwatch("run", old, *flags)
+    assert set(bare.traced()) == {"1 None None"}
+
+
+def test_a_command_finds_what_it_names_above_the_project_and_cannot_delete_it(bare):
+    (user := bare.root / "user").mkdir()
+    bare.repo = bare.folder = bare.repo.rename(user / "repo")
+    bare.commit(sleeping(0))
+    write_files(user, {"corpus/a": "a", "b.csv": "b", "part1": "c", "shelf/d": ""})
+    reading = "i=1; echo $(cat ../*.csv ../part$i; ls ../shelf; cd .. && cat corpus/a) >> $TRACE"
+    before = state(user)
+    bare.stepwatch("run", f"--command={reading}; cd .. && rm -r corpus shelf repo", *QUICK)
+    assert (state(user), set(bare.traced())) == (before, {"bcd a"})
+
+
+def test_a_clone_that_holds_the_temporary_folder_keeps_its_inputs(bare):
+    bare.commit(sleeping(0, "def load():\n    return open('inputs/a').read()"))
+    caches = ("hub/CACHEDIR.TAG", "stale/CACHEDIR.TAG")
+    write_files(bare.repo, dict.fromkeys(("inputs/a", "hub/b", "scratch/c", *caches), "mine"))
+    bare.variables["TMPDIR"] = str(bare.repo / "scratch")
+    text = "import toy\nnote(toy.load(), open('hub/b').read(), os.path.exists('sta' + 'le'))"
+    bare.stepwatch("run", script(bare, text), *QUICK)
+    assert set(bare.traced()) == {"mine mine False"}
 
 
 VANDAL = """
@@ -133,16 +187,20 @@ def test_what_imports_write_is_there_for_the_work_but_not_for_the_next_import(ba
 def test_large_inputs_are_read_where_they_lie_and_stay_safe(bare, system):
     bare.commit(sleeping(0) | {"data/.gitkeep": ""})
     sparse(bare.repo / "data/train/big.bin", 20)
-    write_files(bare.repo, {f"corpus/{i}": "" for i in range(2100)})
+    write_files(bare.repo, {f"corpus/{i}": "" for i in range(2098)} | {"../far/a": "far"})
+    (bare.repo / "corpus/latest").symlink_to(bare.repo / "corpus/0")
+    (bare.repo / "corpus/far").symlink_to("../../far")
     flag = script(
         bare,
         """
         import shutil
         (path,) = (os.path.join(top, x) for top, _, xs in os.walk("data") for x in xs if "bin" in x)
         many = "cor" + "pus"
-        note(os.stat(path).st_ino, open(path).read(7), len(os.listdir(many)))
+        far = f"{many}/f" + "ar/a"
+        note(os.stat(path).st_ino, open(path).read(7), len(os.listdir(many)), open(far).read())
         for harm in (lambda: open(path, "w"), lambda: os.truncate(path, 0),
                      lambda: os.remove(os.path.realpath(path)), lambda: os.remove(f"{many}/1"),
+                     lambda: open(f"{many}/lat" + "est", "w").write("#"), lambda: open(far, "w"),
                      lambda: open(f"{many}/../pyproject.toml", "a").write("#")):
             try:
                 harm()
@@ -157,7 +215,7 @@ def test_large_inputs_are_read_where_they_lie_and_stay_safe(bare, system):
     bare.stepwatch("run", flag, *QUICK, preexec_fn=SYSTEMS[system])
     assert state(bare.repo) == before
     inode = (bare.repo / "data/train/big.bin").stat().st_ino
-    assert set(bare.traced()) == {f"{inode} weights 2100"}
+    assert set(bare.traced()) == {f"{inode} weights 2100 far"}
 
 
 @pytest.mark.parametrize("kind", ["--script=", "--command=python "])
@@ -179,6 +237,22 @@ def test_a_large_input_that_the_benchmark_rewrites_is_copied_after_all(bare, kin
     before = state(bare.repo)
     bare.stepwatch("run", f"{kind}repro.py", *QUICK, "-a", "repeat=1", "-b", "work|command")
     assert (state(bare.repo), set(bare.traced())) == (before, {"weights"})
+
+
+def test_inputs_may_be_links_to_many_large_files_or_into_gits_folder(bare):
+    bare.commit(sleeping(0))
+    write_files(bare.repo, {".git/annex/objects/key": "annexed", "subset/list": ""})
+    (bare.repo / "scan.nii").symlink_to(".git/annex/objects/key")
+    bare.git("add", "scan.nii")
+    bare.git("commit", "-qm", "Annex")
+    for number in range(60):
+        sparse(bare.root / f"store/{number}", 1)
+        (bare.repo / f"subset/{number}").symlink_to(bare.root / f"store/{number}")
+    text = """
+        note(open("scan.nii").read(), open("subset/59").read(7), os.access("subset/59", os.W_OK))
+    """
+    bare.stepwatch("run", script(bare, text), *QUICK)
+    assert set(bare.traced()) == {"annexed weights False"}
 
 
 def test_what_cannot_be_kept_safe_is_refused_by_name(bare):

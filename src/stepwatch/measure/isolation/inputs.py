@@ -5,13 +5,13 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 
 from stepwatch.errors import CannotMeasureError
 from stepwatch.measure.isolation.benchmark_files import BenchmarkFiles
 from stepwatch.measure.isolation.layout import Copied, Entry, Folder, Lent, Link, is_within
+from stepwatch.measure.isolation.lending import covering, scan, ways_out
 from stepwatch.sources.git.repository import git
 
 _MB = 1 << 20
@@ -19,10 +19,11 @@ _MB = 1 << 20
 _COPIED_BYTES = {True: 256 * _MB, False: 32 * _MB}
 _LISTED_ENTRIES = {True: 50_000, False: 2_000}
 _LARGEST_REWRITTEN = 2048 * _MB
+_ENTRIES_IF_NEEDED = 250_000
 _PARENTS_SEARCHED = 3
 
 _NO_INPUT = re.compile(r"\.git|__pycache__|.*\.egg-info")
-_MARKS_OF_NO_INPUT = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+_MARKS_OF_ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")
 _SYSTEM = re.compile(r"/(s?bin|dev|etc|lib\w*|opt|proc|run|sys|usr|var|tmp|home|root)")
 _MODULE = (".py", ".pyc", ".so")
 _REFUSED_WRITE = re.compile(
@@ -53,7 +54,8 @@ class Inputs:
         self._bytes_left, self._entries_left = dict(_COPIED_BYTES), dict(_LISTED_ENTRIES)
         self._sizes: dict[str, int] = {}
         """Of the files that are still to be either copied or lent."""
-        self._roots: list[str] = []
+        self._roots: set[str] = set()
+        self._linked: set[str] = set()
         self._listed: set[str] = set()
         self.entries: dict[str, Entry] = {}
         self.lock = threading.Lock()
@@ -70,14 +72,21 @@ class Inputs:
     def lenders(self) -> list[str]:
         """The outermost paths that hold what is lent, which rounds must not write to."""
         lent = [each.source for each in self.entries.values() if isinstance(each, Lent)]
-        holding = {x for x in self._roots if any(is_within(each, [x]) for each in lent)}
-        return sorted(each for each in holding if not is_within(each, holding - {each}))
+        return covering(self._roots & {*lent, *_parents_of(lent)} | self._linked)
+
+    @property
+    def linked(self) -> list[str]:
+        """What links in the lent folders lead to, which rounds reach by its own path."""
+        return covering(self._linked)
 
     def shows(self, folder: str) -> bool:
         return folder in self._listed
 
     def stand_in(self, path: str, entry: Entry) -> Entry:
         """What to put in place of a revision's entry, if that leads to the user's files."""
+        if isinstance(entry, Link) and ".git/" in entry.target:  # As git-annex keeps large files.
+            stored = os.path.normpath(os.path.join(os.path.dirname(path), entry.target))
+            entry = Copied(os.path.realpath(stored)) if os.path.isfile(stored) else entry
         if isinstance(entry, Copied):
             self._show_root(entry.source)
             self._settle()
@@ -101,12 +110,12 @@ class Inputs:
             elif blamed:
                 raise CannotMeasureError(
                     f"The benchmark writes to {path}, which is too large to copy for every round. "
-                    "It is unchanged. Have the benchmark write under a new name."
+                    "It is unchanged. Have the benchmark write somewhere else."
                 )
 
     def _make_writable(self, path: str) -> bool:
         if os.path.isdir(path):
-            if self._list(path, _LISTED_ENTRIES[True]) is None:
+            if self._list(path, _ENTRIES_IF_NEEDED) is None:
                 return False
             self._settle()
         elif os.path.getsize(path) <= _LARGEST_REWRITTEN:
@@ -117,29 +126,31 @@ class Inputs:
 
     def _show_around(self, folder: str) -> None:
         """Show a folder, and what is named above it. Few files in a home folder are inputs."""
-        if any(
-            is_within(os.path.realpath(x), [folder]) for x in (Path.home(), tempfile.gettempdir())
-        ):
+        crowded = {os.path.realpath(x) for x in (Path.home(), tempfile.gettempdir())}
+        is_clone = os.path.exists(f"{folder}/.git")
+        if folder in (crowded if is_clone else crowded | _parents_of(crowded)):
             self.entries[folder] = Folder()
-            for found in _scan(folder):
+            for found in scan(folder):
                 if found.name.endswith(".py") or self._benchmark.names(found.name):
                     self._show_neighbour(found.path)
         else:
             self._show_root(folder)
         for parent in Path(folder).parents[:_PARENTS_SEARCHED]:
-            for found in _scan(str(parent)):
-                if found.name in self._benchmark.names_above:
+            for found in scan(str(parent)):
+                if self._benchmark.names_above(found.name):
                     self._show_neighbour(found.path)
 
     def _show_neighbour(self, path: str) -> None:
-        if not (
-            _SYSTEM.fullmatch(path) or any(is_within(x, [path]) for x in self._benchmark.folders)
-        ):
+        if not self._is_too_wide(path):
             self._show_root(path)
+
+    def _is_too_wide(self, path: str) -> bool:
+        held = self._benchmark.folders
+        return bool(_SYSTEM.fullmatch(path)) or any(is_within(each, [path]) for each in held)
 
     def _show_root(self, path: str) -> None:
         if os.path.lexists(path) and path not in self._roots:
-            self._roots.append(path)
+            self._roots.add(path)
             self._show(path)
 
     def _show(self, path: str) -> None:
@@ -152,7 +163,7 @@ class Inputs:
             self._listed.add(path)
             if path not in self._tracked_folders:  # Or a revision that lacks it would have it.
                 self.entries[path] = Folder()
-            for found in _scan(path):
+            for found in scan(path):
                 self._show(found.path)
         else:
             named = self._is_named(path)
@@ -160,8 +171,15 @@ class Inputs:
             if count is None and not named and not self._can_lend():
                 count = self._list(path, self._entries_left[named := True])
             self._entries_left[named] -= count or 0
+            # A walk through the folder that holds it would pass over a link.
+            if count is None and self._may_be_walked(os.path.dirname(path)):
+                count = self._list(path, _ENTRIES_IF_NEEDED)
             if count is None:
                 self._lend(path)
+
+    def _may_be_walked(self, folder: str) -> bool:
+        is_inner = folder in self._listed and folder not in self._benchmark.folders
+        return is_inner and self._is_named(folder)
 
     def _list(self, folder: str, most: int) -> int | None:
         """Show a folder file by file, and return their number. None if it has more than `most`."""
@@ -177,7 +195,7 @@ class Inputs:
         return len(paths)
 
     def _walk(self, folder: str) -> Iterator[os.DirEntry[str]]:
-        for found in _scan(folder):
+        for found in scan(folder):
             if self._is_input(found.path, found.is_dir(follow_symlinks=False)):
                 yield found
                 if found.is_dir(follow_symlinks=False):
@@ -206,11 +224,15 @@ class Inputs:
             return is_within(path, self._benchmark.own)
         if not may_be_folder or path in self._always_listed:
             return True
-        return not any(os.path.exists(os.path.join(path, each)) for each in _MARKS_OF_NO_INPUT)
+        is_cache = os.path.exists(f"{path}/CACHEDIR.TAG")
+        if is_cache and not self._benchmark.names(os.path.basename(path)):
+            return False
+        return not any(os.path.exists(f"{path}/{each}") for each in _MARKS_OF_ENVIRONMENTS)
 
     def _is_named(self, path: str) -> bool:
-        root = next((each for each in self._roots if is_within(path, [each])), path)
-        parts = Path(path).relative_to(root).parts
+        above = accumulate(path.split(os.sep), lambda folder, name: f"{folder}/{name}")
+        root = next((each for each in above if each in self._roots), path)
+        parts = path.removeprefix(root).split(os.sep)[1:]
         is_own = is_within(path, self._benchmark.own) or root not in self._benchmark.folders
         return is_own or any(map(self._benchmark.names, parts))
 
@@ -238,6 +260,7 @@ class Inputs:
                 "benchmark read it by its absolute path."
             )
         self.entries[path] = Lent(path)
+        self._linked.update(each for each in ways_out(path) if not self._is_too_wide(each))
 
     def _is_data(self, folder: str) -> bool:
         return is_within(folder, self._roots) and folder not in self._always_listed
@@ -245,8 +268,3 @@ class Inputs:
 
 def _parents_of(paths: Collection[str]) -> set[str]:
     return {str(each) for x in set(map(os.path.dirname, paths)) for each in (x, *Path(x).parents)}
-
-
-def _scan(folder: str) -> Iterator[os.DirEntry[str]]:
-    with suppress(OSError), os.scandir(folder) as listing:  # What cannot be read is no input.
-        yield from listing
