@@ -56,6 +56,7 @@ def test_tracked_files_are_the_revisions_and_untracked_ones_the_users(bare):
         def said(*command):
             return subprocess.getoutput(" ".join(command))
         modules = [bool(importlib.util.find_spec(x)) for x in ("added", "recipes.unborn")]
+        said("git push origin HEAD:refs/heads/pushed")
         files = open("configs/a.txt").read(), open("configs/mine.txt").read()
         note(said("git rev-parse HEAD"), said("git diff --name-only HEAD") or "clean", *files,
              recipes.N, said(sys.executable, "tool.py"), os.path.exists("gone.txt"), *modules)
@@ -66,6 +67,7 @@ def test_tracked_files_are_the_revisions_and_untracked_ones_the_users(bare):
         f"{old} clean 1 mine 1 1 True False False",
         f"{new} clean 2 mine 2 2 False True False",
     }
+    assert bare.git("branch", "--list", "pushed") == ""
 
 
 FINDER = """

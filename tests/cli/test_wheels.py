@@ -66,6 +66,13 @@ def test_folders_are_installed_under_the_names_that_the_wheel_gives_them(bare, s
     assert seen(bare, commits, "toy.N, toy.M, getoutput('go')") == (["1 1 1", "2 2 2"], 1)
 
 
+def test_what_a_renamed_package_writes_beside_itself_is_gone_in_the_next_call(bare, served):
+    setup = "setup(name='toy', packages=['toy'], package_dir={'toy': 'lib'})"
+    code = "import os\ndef mark():\n    os.mkdir(os.path.dirname(__file__) + '/mark')\n    return 1"
+    commit = bare.commit(packaged(setup=setup) | {"lib/__init__.py": code})
+    assert seen(bare, [commit], "toy.mark()")[0] == ["1"]
+
+
 def test_a_computed_version_costs_no_builds_and_follows_the_tags(bare, served):
     setup = (
         "import subprocess\n"

@@ -88,6 +88,9 @@ class Checkouts:
             name = str(path.relative_to(runnable.root))
             return path if name == SITE else Path(checkout.twin(next(place(name))))
 
+        for link, source in _renamed(runnable):
+            link.unlink()
+            link.symlink_to(in_checkout(source))
         self._carry_bytecode(files, Path(checkout.twin(self._clone or "")))
         return checkout, dataclasses.replace(runnable, paths=(*map(in_checkout, runnable.paths),))
 
@@ -176,7 +179,8 @@ def _built_files(runnable: Runnable, tracked: dict[str, Entry]) -> Iterator[tupl
     """What installing has added to the commit's packages, such as a version file or a library."""
     tops = {name.partition(".")[0] for name in runnable.modules}
     holders = (each for each in runnable.paths if each.name != SITE)
-    for package in (x for holder in holders for x in holder.iterdir() if x.name in tops):
+    in_place = (x for holder in holders for x in holder.iterdir() if x.name in tops)
+    for package in (*in_place, *(source for _, source in _renamed(runnable))):
         for folder, folders, names in os.walk(package):
             folders[:] = [each for each in folders if each != "__pycache__"]
             linked = (each for each in folders if os.path.islink(os.path.join(folder, each)))
@@ -185,6 +189,12 @@ def _built_files(runnable: Runnable, tracked: dict[str, Entry]) -> Iterator[tupl
                     name = os.path.relpath(path, runnable.root)
                     if not isinstance(tracked.get(name), Link):
                         yield name, Copied(path)
+
+
+def _renamed(runnable: Runnable) -> list[tuple[Path, Path]]:
+    """The link and the source of each module that is installed under another name."""
+    links = (each for each in (runnable.root / SITE).rglob("*") if each.is_symlink())
+    return [(link, link.readlink()) for link in links]
 
 
 def _stem(name: str) -> str:

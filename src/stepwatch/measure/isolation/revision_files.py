@@ -47,7 +47,10 @@ class RevisionFiles:
 
     @cached_property
     def _borrowed(self) -> Repository:
-        return borrow(self._repository, self._folder, bare=True)
+        borrowed = borrow(self._repository, self._folder, bare=True)
+        # Its origin is the user's repository, which a benchmark must not push to.
+        git(self._folder, "config", "remote.origin.pushurl", os.devnull)
+        return borrowed
 
     def _of_submodule(self, file: TrackedFile) -> Iterator[tuple[str, Entry]]:
         """One that the user has not fetched stays empty, as it does by hand."""
