@@ -207,6 +207,14 @@ def test_pins_hold_and_markers_are_evaluated(bare, served):
     assert bare.logged("lock")[0]["packages"] == {"needed": "2", "setuptools": "1"}
 
 
+def test_an_old_pin_of_setuptools_holds_no_dependency_back(bare, served):
+    served.publish("setuptools", "1"), served.publish("setuptools", "2")
+    served.publish("dep", "1"), served.publish("dep", "2", requires=["setuptools>=2"])
+    commit = bare.commit(packaged("dependencies = ['setuptools==1', 'dep']") | {"toy.py": ""})
+    seen(bare, [commit], "0")
+    assert bare.logged("lock")[0]["packages"] == {"dep": "2", "setuptools": "1"}
+
+
 @pytest.mark.parametrize("flags", [(), ("--python", sys.executable)], ids=["own", "existing"])
 def test_a_pure_project_that_does_not_build_runs_with_what_it_states(bare, served, flags):
     pyproject = PYPROJECT.format(dependencies=[]) + '[project.entry-points.parts]\nx = "toy"'

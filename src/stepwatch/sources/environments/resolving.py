@@ -11,6 +11,7 @@ import msgspec
 from stepwatch.sources.environments.interpreters import Interpreter
 from stepwatch.sources.environments.torch_builds import Resolution, TorchBuilds
 from stepwatch.sources.environments.uv import Uv
+from stepwatch.sources.requirements import package_in
 
 
 class Needs(msgspec.Struct, frozen=True):
@@ -48,6 +49,9 @@ class Resolver:
             limits.write_text("\n".join(limited))
             locked.write_text("\n".join(preferred))
             arguments = [f"--constraints={file}" for file in (limits, *self._uv.pip.constraints)]
+            if pins := _own_pins_of_setuptools(needs):
+                (overrides := Path(temporary, "overrides.txt")).write_text("\n".join(pins))
+                arguments.append(f"--overrides={overrides}")
             if needs.left_out:
                 arguments.append(f"--no-emit-package={needs.left_out}")
             if needs.as_of:
@@ -64,3 +68,13 @@ class Resolver:
                 variables=self._variables,
             )
             return Resolution(tuple(locked.read_text().splitlines()), flags)
+
+
+def _own_pins_of_setuptools(needs: Needs) -> list[str]:
+    """Those that go before what dependencies ask for.
+
+    torch wants a recent setuptools only to build extensions. An old pin would otherwise bring an
+    old torch, and a comparison would measure that.
+    """
+    exact = (x for x in needs.declared if re.match(r"[^;]*==", x) and package_in(x) == "setuptools")
+    return [] if "setuptools" in needs.pins else [*exact]
