@@ -46,6 +46,10 @@ class OpenRevision:
             self.workers[lane] = Child(self.process, {}, self.work / "output.txt")
         return self.workers[lane]
 
+    def twin(self, path: Path | str) -> str:
+        """Where its rounds find a path of the user's."""
+        return self.checkout.twin(path) if self.checkout else str(path)
+
     def in_users_terms(self, reply: Message) -> Message:
         """A reply that names the user's paths for their private twins, as all revisions then do."""
         text, originals = json.dumps(reply), self.home.originals if self.home else {}

@@ -185,8 +185,7 @@ class Opener:
                 )
                 work_tree = self._checkouts.work_tree(opened.checkout, runnable)
             probe, suite = link_probe(self._scratch, runnable.python), self._preparer.suite
-            twin = opened.checkout.twin if opened.checkout else str
-            packages = {name: Path(twin(place)) for name, place in suite.packages.items()}
+            packages = {name: Path(opened.twin(place)) for name, place in suite.packages.items()}
             packages |= {each.name: each.parent for each in suite.folders[:1]}
             opened.layer = make_layer(
                 opened.folder / ".stepwatch-env",
@@ -227,7 +226,6 @@ class Opener:
         assert layer
         assert opened.home
         checkout = opened.checkout
-        twin = checkout.twin if checkout else str
         # What the config's matrix sets is meant for every revision.
         variables = opened.home.variables | runnable.variables
         opened.work.mkdir(exist_ok=True)
@@ -240,10 +238,10 @@ class Opener:
             "pinning": layer.pinning,
             "suite": {
                 "folders": [*map(str, suite.folders)],
-                "scripts": {name: twin(path) for name, path in suite.scripts.items()},
+                "scripts": {name: opened.twin(path) for name, path in suite.scripts.items()},
                 "script_details": suite.script_details(),
                 "commands": suite.commands,
-                "tests": [*map(twin, suite.tests)],
+                "tests": [*map(opened.twin, suite.tests)],
             },
             "checkout": checkout and checkout.describe(),
             "suite_packages": [*suite.packages],
