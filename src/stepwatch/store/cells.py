@@ -1,7 +1,7 @@
 """Rounds grouped into cells, each of one row at one revision, and the value that stands in each."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,24 @@ from stepwatch.stats.robust import Values, of_each_group, sorted_medians
 from stepwatch.store.columns import Indices, RoundColumns
 
 Mask = NDArray[np.bool_]
+
+
+class TakenRounds(NamedTuple):
+    """The current rounds of one row that have a turn, with one entry for each in every array."""
+
+    revisions: Indices
+    """Positions in `Table.revisions`."""
+    turns: NDArray[np.int64]
+    """A code that is equal for rounds that were partners."""
+    loads: Indices
+    """A code that is equal for rounds from the same imports. Zero where that was not logged."""
+    started: NDArray[np.int64]
+    sliced: Mask
+    values: Values
+    """As `Round.value` gives them."""
+    lengths: Indices
+    samples: Values
+    """All their samples, round after round. Each round has as many as `lengths` says."""
 
 
 class LoggedCells:
@@ -80,6 +98,29 @@ class LoggedCells:
         span = slice(self._starts[cell], self._ends[cell])
         rounds = self.rounds[span][self.standing[span]] if standing else self.rounds[span]
         return [*map(self.columns.round, rounds.tolist())]
+
+    def taken(self) -> TakenRounds:
+        columns, fields = self.columns, self.columns.fields[self.rounds]
+        has_turn = np.array([each is not None for each in columns.legend.occasions])
+        kept = self.current & has_turn[fields["occasion"]]
+        fields = fields[kept]
+        details, lengths = fields["details"], fields["samples"].astype(np.intp)
+        turns = (fields["occasion"].astype(np.int64) << 34) + (fields["turn"] + np.int64(1)) * 4
+        samples = columns.samples_of(self.rounds[kept])
+        values = of_each_group(sorted_medians, samples, lengths)
+        if not (has_method := columns.detail("method")[details] > 0).all():
+            quartiles = of_each_group(lambda x: x[:, (x.shape[1] - 1) // 4], samples, lengths)
+            values = np.where(has_method, values, quartiles)
+        return TakenRounds(
+            self.keys[self.cell_of_round()[kept]].astype(np.intp),
+            turns + columns.detail("launch")[details],
+            columns.detail("load")[details].astype(np.intp),
+            fields["started"],
+            columns.detail_is("method", "slices")[details],
+            values,
+            lengths,
+            samples,
+        )
 
     def total(self, of_each_round: NDArray[Any]) -> NDArray[Any]:
         """For each cell, over its standing rounds."""
