@@ -48,12 +48,16 @@ def test_an_incident_knows_that_it_was_fixed_and_came_back(store, toy):
     assert "It has come back" in toy.stepwatch("detect", "--results", store.folder).stdout
 
 
-@pytest.mark.parametrize(("last", "eased"), [(2, True), (4, False)])
-def test_an_open_incident_says_where_a_part_of_it_was_taken_back(store, toy, last, eased):
+@pytest.mark.parametrize(
+    ("last", "left"), [(2, {15: 2}), (4, {15: 2, 45: 2}), (12, {15: 2, 45: 6})]
+)
+def test_an_open_incident_says_where_a_part_of_it_was_taken_back(store, last, left):
     write_levels(store, lambda i: [1, 4, 2, last][i // 15])
-    told = toy.stepwatch("detect", "--results", store.folder).stdout
-    assert (f"taken back at {commit_id(30)[:10]}" in told) == eased
-    assert commit_id(15) in [each["after"] for each in store.alarms()]
+    found = {each["after"]: each for each in store.alarms()}
+    assert found[commit_id(15)]["eased_at"] == commit_id(30)
+    assert {after: each["now"]["ratio"] for after, each in found.items()} == {
+        commit_id(at): pytest.approx(ratio, rel=0.03) for at, ratio in left.items()
+    }
 
 
 def test_a_failure_is_an_incident_until_it_is_repaired(store):

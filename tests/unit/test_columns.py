@@ -3,14 +3,12 @@
 import math
 import random
 import statistics
-from itertools import pairwise
 
 import numpy as np
 import pytest
 from asv_runner.statistics import compute_stats
 
 from stepwatch.model.records import (
-    VALUE,
     Benchmark,
     Failure,
     Round,
@@ -23,8 +21,6 @@ from stepwatch.store.columns import RoundColumns
 from stepwatch.store.log import BatchLog, Entry, Suite
 from stepwatch.store.store import Store
 from stepwatch.store.tabulating import tabulate
-from stepwatch.verdicts.along_series import SeriesVerdicts, partners_along
-from stepwatch.verdicts.pairing import compare_revisions
 
 SUITE = Benchmark("time_a", type="time"), Benchmark("track_b"), Benchmark("track_exact")
 THRESHOLD = 0.05
@@ -99,26 +95,6 @@ def test_a_value_is_the_median_of_the_own_rounds_or_else_of_the_anchors(tmp_path
             assert series.standing(revision) == (standing or rounds[-1:])
             expected = pytest.approx(statistics.median(samples), nan_ok=True)
             assert values[series.numbers[revision]] == expected
-
-
-@pytest.mark.parametrize("metric", [VALUE, "calls"])
-@pytest.mark.parametrize("seed", range(8))
-def test_passing_over_level_neighbours_loses_no_verdict(tmp_path, seed, metric):
-    changes = 0
-    for series, by_revision in series_with_their_rounds(tmp_path, seed):
-        names = [*by_revision]
-        links = dict.fromkeys(pairwise(names), THRESHOLD)
-        plain = compare_revisions(by_revision.get, links, series.benchmark, metric)
-        plain = {names.index(after): each for (_, after), each in plain.items()}
-        partners = partners_along(series, np.array([series.numbers[name] for name in names]))
-        verdicts = SeriesVerdicts(series, partners, metric, THRESHOLD)
-        striking = verdicts.striking()
-        assert verdicts.among(range(len(names))) == plain
-        for index, each in plain.items():
-            if each.changed or (metric == VALUE and each.reaches(THRESHOLD)):
-                assert striking[index] == each
-                changes += 1
-    assert changes
 
 
 def test_the_statistics_in_result_files_are_those_of_asv():

@@ -2,20 +2,22 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from stepwatch.analysis.detect.bisection_feedback import Refutations
 from stepwatch.analysis.detect.breakages import Excused
 from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.analysis.detect.comparisons import Comparisons
-from stepwatch.analysis.detect.line_changes import LineFindings, LineJudge, Seam
+from stepwatch.analysis.detect.line_changes import LineFindings, LineJudge
+from stepwatch.analysis.detect.returns import with_returns
+from stepwatch.analysis.detect.row_changes import Seam
 from stepwatch.analysis.detect.rules import Rules
 from stepwatch.analysis.incidents.attribution import Attribution, nested
 from stepwatch.analysis.incidents.grouping import group_incidents
 from stepwatch.analysis.incidents.holding import hold_back_unconfirmed
 from stepwatch.analysis.incidents.identity import Former, identify
 from stepwatch.analysis.incidents.incident import Incident, ranked
-from stepwatch.analysis.timeline import Timeline
+from stepwatch.analysis.levels.levels import Levels
+from stepwatch.analysis.timeline import Line, Timeline
 from stepwatch.config.project import Project
 from stepwatch.model.records import Revision
 from stepwatch.store.identities import Identity
@@ -30,6 +32,8 @@ log = logging.getLogger(__name__)
 class Findings:
     table: Table
     timeline: Timeline
+    levels: dict[Line, dict[Series, Levels]]
+    """Lines that are not judged have none."""
     changes: list[Change]
     doubts: list[NoChange]
     incidents: list[Incident]
@@ -74,8 +78,8 @@ def analyse(
     benchmarks = (next(reversed(each.values())) for each in history.benchmarks.values())
     for flaw in filter(None, map(flaw_in_sizes, benchmarks)):
         log.warning("%s", flaw)
-    comparisons = Comparisons(history, timeline.removed)
-    found = _on_all_lines(table, timeline, Rules(project, timeline), comparisons, workers)
+    comparisons = Comparisons(history)
+    found, levels = _on_all_lines(table, timeline, Rules(project, timeline), comparisons, workers)
     attribution = Attribution(table, timeline, comparisons)
     incidents = group_incidents(found.changes, found.unchanged, timeline, history, attribution)
     former = identify(incidents, [*identities.values()], remembered.decisions, timeline)
@@ -89,6 +93,7 @@ def analyse(
     return Findings(
         table,
         timeline,
+        levels,
         found.changes,
         doubts,
         ranked(incidents),
@@ -102,28 +107,38 @@ def analyse(
 
 def _on_all_lines(
     table: Table, timeline: Timeline, rules: Rules, comparisons: Comparisons, workers: int
-) -> LineFindings:
-    found, refutations = LineFindings(), Refutations(table.history, timeline)
+) -> tuple[LineFindings, dict[Line, dict[Series, Levels]]]:
+    lines = (each for each in timeline.lines if not (each.removed or each.merged))
+    judged = {line: LineJudge(line, table, rules, comparisons).judge(workers) for line in lines}
     # Regressions from before a watched branch forked, which that branch has not fixed.
-    lingering: dict[tuple[Series, str, str], tuple[str, Change]] = {}
-    for line in (each for each in timeline.lines if not (each.removed or each.merged)):
-        own = LineJudge(line, table, rules, comparisons, refutations).judge(workers)
-        for change in own.changes:
-            if (line.position_of(change.after) or 0) < line.own_from:
-                if line.branch and change.kind in ("regression", "broke") and not change.fixed_at:
-                    lingering[_key(change)] = line.branch, change
-            elif not rules.ignores(change.series.row, line, change.after.id):
-                found.changes.append(change)
+    lingering = {
+        _key(change): (line.branch, change)
+        for line, own in judged.items()
+        for change in (own.changes if line.branch and line.own_from else ())
+        if (line.position_of(change.after) or 0) < line.own_from
+        and change.kind in ("regression", "broke")
+        and not change.fixed_at
+    }
+
+    def as_of_today(change: Change) -> Change:
+        if change.fixed_at and _key(change) in lingering:
+            branch, there = lingering[_key(change)]
+            change = replace(change, lingers_on=branch, fixed_at=None, now=there.now)
+        return replace(change, retired=True) if timeline.is_left_behind(change.last) else change
+
+    found = LineFindings()
+    for line, own in judged.items():
+        found.changes += (
+            change
+            for change in with_returns([*map(as_of_today, own.changes)], line)
+            if (line.position_of(change.after) or 0) >= line.own_from
+            and not rules.ignores(change.series.row, line, change.after.id)
+        )
         found.unchanged += own.unchanged
         found.breaks += own.breaks
         found.seams += own.seams
         found.excused += own.excused
-    for change in found.changes:
-        change.retired |= timeline.is_left_behind(change.last)
-        if change.fixed_at and _key(change) in lingering:
-            change.lingers_on, there = lingering[_key(change)]
-            change.fixed_at, change.now = None, there.now
-    return found
+    return found, {line: own.levels for line, own in judged.items()}
 
 
 def _key(change: Change) -> tuple[Series, str, str]:

@@ -22,10 +22,13 @@ class CheckedRow(Record, frozen=True):
     ratio: float | None = None
     interval: tuple[float, float] | None = None
     levels: tuple[float, float] | None = None
+    turns: tuple[tuple[float, float, int], ...] = ()
+    """The two rounds' values in each turn, and a number for the imports that they came from."""
+    sliced: bool = False
 
 
 class Check(Record, frozen=True):
-    """Two revisions, however far apart, measured side by side. It is no part of any series."""
+    """Two revisions, however far apart, measured side by side. It adds no point to a series."""
 
     question: Question
     env: str

@@ -12,14 +12,12 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stepwatch.stats.robust import MAD_TO_SIGMA, Values
 
-Codes = NDArray[np.integer[Any]]
 Verdict = Literal["higher", "lower", "same", "inconclusive"]
 
 ERRORS_IN_A_MARGIN = 3.5
@@ -36,7 +34,7 @@ _DOUBT_OF_ASSUMED, _DOUBT_OF_POOLED = 0.8, 0.45
 _IMPORT_LUCK = np.array([0.002, 0.005, 0.012, 0.03, 0.08, 0.2, 0.4])
 _CHANCE_OF_LUCK = np.array([0.45, 0.38, 0.155, 0.005, 0.004, 0.004, 0.002])
 """Two imports of the same code differ by a trifle, unless the suite draws its input at random."""
-_LASTING_LUCK = 0.003  # Paths and hash seeds, which no new import changes.
+LASTING_LUCK = 0.003  # Paths and hash seeds, which no new import changes.
 _NEAR, _FAR = 2, 5  # In standard deviations.
 _SLOW_SPEED = 1.4
 _CALM_GAIN = 1.7
@@ -185,25 +183,6 @@ def _judge(
     )
 
 
-def size_bounds(before: Values, after: Values, starts: Codes, loads: Codes, kinds: Codes) -> Values:
-    """For many comparisons at once, how far from zero `judge` can put each one's size.
-
-    A comparison's pairs begin at one of `starts`. Pairs of different `kinds` may be left out.
-    """
-
-    def are_equal(codes: Codes) -> NDArray[np.bool_]:
-        return np.equal(np.minimum.reduceat(codes, starts), np.maximum.reduceat(codes, starts))
-
-    positive = (before > 0) & (after > 0)
-    sizes = np.full(len(before), 1e300)
-    sizes[positive] = np.log(after[positive]) - np.log(before[positive])
-    counts = np.diff(starts, append=len(sizes))
-    means = np.abs(np.add.reduceat(sizes, starts)) / counts
-    weigh_the_same = (counts < _FEWEST_WITH_OUTLIERS) & (are_equal(loads) | (counts == 2))
-    largest = np.maximum.reduceat(np.abs(sizes), starts)
-    return np.where(weigh_the_same & are_equal(kinds), means, largest) + 1e-9
-
-
 class _Estimate(NamedTuple):
     size: float
     error: float
@@ -252,7 +231,7 @@ def _estimate(
     weights = np.exp(fits - fits.max())
     likely = weights > 1e-9
     weights = weights[likely] / weights[likely].sum()
-    errors = np.sqrt(1 / total[likely] + min(_LASTING_LUCK, assumption.noise) ** 2)
+    errors = np.sqrt(1 / total[likely] + min(LASTING_LUCK, assumption.noise) ** 2)
     error = math.exp(weights @ np.log(errors))
     return _Estimate(float(weights @ centres[likely]), error, weights, errors)
 

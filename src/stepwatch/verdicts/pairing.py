@@ -1,6 +1,6 @@
 """Find the rounds of two revisions that were partners, and judge them.
 
-Every command comes here, so `run` stops on the verdict that `detect` will give.
+Every command that measures comes here to learn whether it may stop.
 """
 
 import math
@@ -8,7 +8,6 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from stepwatch.model.records import VALUE, Benchmark, Kind, Round, counter_unit, current_rounds
 from stepwatch.stats.growth.exponents import GROWTH
@@ -27,7 +26,6 @@ from stepwatch.stats.robust import interquartile_mean
 Neighbours = tuple[str, str]
 """The revisions before and after."""
 Turns = list[tuple[Round, Round]]
-_Link = TypeVar("_Link")
 
 _MEMORY = Assumption(noise=0.02, resolution=1 << 20)
 _COUNTERS = {
@@ -39,7 +37,7 @@ _COUNTERS = {
     "bytes_written": Assumption(noise=0.003, resolution=4096),
     "major_faults": Assumption(noise=0.05, resolution=200),
 }
-_SLICED_NOISE = 0.015
+SLICED_NOISE = 0.015
 _TIMING_NOISE = 0.03
 _LONE_SAMPLE_NOISE = 0.06
 _WORTH_OF_SLICES = 4  # In pairs of whole turns, which have twice the noise.
@@ -66,30 +64,19 @@ def compare_revisions(
     benchmark: Benchmark,
     metric: str,
 ) -> dict[Neighbours, Difference]:
-    """Neighbours that never shared a turn get no verdict."""
-    paired = {pair: partners(*map(rounds_at, pair)) for pair in thresholds}
-    return compare_paired(paired, thresholds, benchmark, metric)
+    """Neighbours that never shared a turn get no verdict, and those of one batch pool their noise.
 
-
-def compare_paired(
-    paired: Mapping[_Link, Turns],
-    thresholds: Mapping[_Link, float],
-    benchmark: Benchmark,
-    metric: str,
-    steady: bool = True,
-) -> dict[_Link, Difference]:
-    """Those in `thresholds`. Neighbours that were measured together pool their noise.
-
-    No value counts as exact unless all repeat, also elsewhere in the series, as `steady` says.
+    No value counts as exact unless all repeat.
     """
-    used = {pair: kept for pair, turns in paired.items() if (kept := _usable(turns, metric))}
+    paired = {pair: partners(*map(rounds_at, pair)) for pair in thresholds}
+    used = {pair: kept for pair, turns in paired.items() if (kept := usable_turns(turns, metric))}
     pairs = {pair: _pairs(turns, metric) for pair, turns in used.items()}
-    steady = steady and all(map(repeats, pairs.values()))
-    together: dict[object, dict[_Link, list[float]]] = defaultdict(dict)
+    steady = all(map(repeats, pairs.values()))
+    together: dict[object, dict[Neighbours, list[float]]] = defaultdict(dict)
     for pair, each in pairs.items():
         together[_occasion(used[pair])][pair] = pair_sizes(each, unit_for(each))
     differences = {}
-    for pair in (pair for pair in pairs if pair in thresholds):
+    for pair in pairs:
         assumption = assumption_for(benchmark, metric, [r for both in used[pair] for r in both])
         # Where imports were not logged, no pair was ever taken to rule out their luck.
         logged = used[pair][-1][1].load is not None
@@ -107,14 +94,14 @@ def compare_partners(
     turns: Turns, benchmark: Benchmark, metric: str, threshold: float, among: int, decides: bool
 ) -> Difference | None:
     """A counter that `decides` is held to the standard of a value."""
-    if not (turns := _usable(turns, metric)):
+    if not (turns := usable_turns(turns, metric)):
         return None
     assumption = assumption_for(benchmark, metric, [round for both in turns for round in both])
     assumption = replace(assumption, import_luck=assumption.import_luck or decides)
     return judge(_pairs(turns, metric), assumption, threshold, among=among)
 
 
-def _usable(turns: Turns, metric: str) -> Turns:
+def usable_turns(turns: Turns, metric: str) -> Turns:
     """Those that have the metric. Of two methods of timing, those of the one that tells more."""
     turns = [(a, b) for a, b in turns if None not in (a.metric(metric), b.metric(metric))]
     methods = Counter(after.method for _, after in turns)
@@ -156,7 +143,7 @@ def assumption_for(benchmark: Benchmark, metric: str, rounds: Sequence[Round]) -
     if benchmark.type != "time":
         return Assumption(_TIMING_NOISE, may_be_exact=True)
     if rounds and all(round.method == "slices" for round in rounds):
-        return Assumption(_SLICED_NOISE)
+        return Assumption(SLICED_NOISE)
     # Processes are taken to scatter at least as much as the samples within one.
     spreads = [_spread(round) for round in rounds if len(round.samples) > 1 and round.value > 0]
     spread = statistics.median(spreads or [_LONE_SAMPLE_NOISE])

@@ -76,27 +76,23 @@ def _changes(
     versions: Sequence[Track], points: Points, owners: Indices, blamed: Mapping[str, Blame]
 ) -> Iterator[Change]:
     flips = (np.flatnonzero(np.diff(points.failed)) + 1).tolist()
-    earlier: dict[str, Change] = {}
     for index, mended in zip_longest(flips, flips[1:]):
         broke = bool(points.failed[index])
         failing = index if broke else index - 1
         track = replace(versions[int(owners[failing])], points=points)
         revision = track.revision(failing).id
         failure, by_packages = blamed.get(revision) or Blame(track.series.failure(revision))
-        edited = owners[index - 1] != owners[index]
-        cause = (
-            "unknown" if edited else _cause(failure, track.lock_at(index - 1), track.lock_at(index))
+        locks = track.lock_at(index - 1), track.lock_at(index)
+        cause = "unknown" if owners[index - 1] != owners[index] else _cause(failure, *locks)
+        yield track.change(
+            track.place(index),
+            "broke" if broke else "repaired",
+            "dependencies" if by_packages else cause,
+            locks=locks,
+            failure=failure,
+            fixed_at=track.revision(mended) if broke and mended else None,
+            fixed_after=track.revision(mended - 1) if broke and mended else None,
         )
-        change = track.change(
-            index, "broke" if broke else "repaired", "dependencies" if by_packages else cause
-        )
-        change.failure = failure
-        if broke:
-            change.fixed_at = track.revision(mended) if mended else None
-            if failure.cause != "unknown":
-                change.return_of = earlier.get(failure.message)
-                earlier[failure.message] = change
-        yield change
 
 
 def _cause(failure: Failure, before: str | None, after: str | None) -> Cause:

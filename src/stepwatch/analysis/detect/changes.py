@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from stepwatch.analysis.detect.runner_or_code import ARTEFACTS, Cause
 from stepwatch.model.records import VALUE, Failure, Kind, Revision
-from stepwatch.stats.pairs import Difference
+from stepwatch.stats.pairs import Difference, least_size
 from stepwatch.store.series import Series
 
 Span = tuple[Revision, Revision]
 """The last revision that is surely before a change, and the first that is surely after it."""
+Locks = tuple[str | None, str | None]
 
 _BEYOND_DOUBT = 1.5
 
@@ -25,27 +26,52 @@ class Part(NamedTuple):
 
 
 class Standing(NamedTuple):
-    """The newest revision, against the last one before a regression."""
+    """What is left of a regression at the newest revision."""
 
     series: Series
     """The row's newest version, under its newest name."""
     revision: Revision
-    size: float
-    ratio: float | None
+    left: Difference
+    """From the level before the regression, to today's without the later ones that are open."""
     value: float
+    """Today's level."""
+    later: float
+    """The ratio that those later regressions add."""
     measured: bool
-    """Whether a check measured these two side by side. If not, it is an estimate."""
-    in_doubt: bool = False
-    across_edit: bool = False
+    """Whether a check has measured the newest revision beside the last one before it."""
+    checked: bool
+    """Whether any check has, since it came or was fixed."""
+    in_doubt: bool
+    across_edit: bool
     """Whether its benchmark was edited since, and nothing was measured across that."""
-    regressed_again: bool = False
+    regressed_again: bool
     """Whether another regression has followed its fix."""
 
+    @property
+    def was(self) -> float:
+        assert self.left.levels
+        return self.left.levels[0]
 
-@dataclass(eq=False)
+    @property
+    def size(self) -> float:
+        return self.left.size
+
+    @property
+    def margin(self) -> float:
+        return self.left.margin
+
+    @property
+    def ratio(self) -> float | None:
+        return self.left.ratio
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return self.left.interval
+
+
+@dataclass(frozen=True, eq=False)
 class Change:
     series: Series
-    metric: str
     before: Revision
     after: Revision
     kind: Kind
@@ -55,15 +81,15 @@ class Change:
     reach: Span
     """`span` plus a few points on each side: as far as new data might move the change."""
     last: Revision
-    """The last revision at which the series was measured or checked."""
+    """The last revision that is known to compare with it."""
     retired: bool
     """Whether it has left the suite, or was left behind by many or far later revisions."""
     seen: int
     """The time at which both sides had first been measured."""
     threshold: float
-    locks: tuple[str | None, str | None] = (None, None)
+    metric: str = VALUE
+    locks: Locks = (None, None)
     difference: Difference | None = None
-    levels: tuple[float, float] | None = None
     exponents: tuple[float, float] | None = None
     """Only for a growth change, whose series is the largest size's and ratio of 2**exponent."""
     failure: Failure | None = None
@@ -73,23 +99,26 @@ class Change:
     """Whether it is spread over its range, with no single step to account for it."""
     parts: tuple[Part, ...] = ()
     """The largest contributors to a gradual change, of those that stand out from the noise."""
-    taken_in: tuple[str, ...] = ()
-    """The revisions at which a part of a gradual change would pass for a step."""
     other_names: tuple[str, ...] = ()
     """Of its benchmark, before or after a rename."""
     confirmed: bool = False
     """Whether a second measurement, side by side, has shown it too."""
     now: Standing | None = None
-    checked_at: Revision | None = None
     fixed_at: Revision | None = None
-    fix_checked: bool = False
-    """Whether the fix needs no check, or has had one."""
+    fixed_after: Revision | None = None
+    """The last revision that was measured before its fix."""
     eased_at: Revision | None = None
     """The revision at which later changes began to undo part of it."""
+    eased_after: Revision | None = None
     lingers_on: str | None = None
     """A branch that still has it, though the main line fixed it."""
     return_of: "Change | None" = None
     """An earlier change like this one, which had been fixed."""
+
+    @property
+    def levels(self) -> tuple[float, float] | None:
+        """The values before and after it, whose ratio is its size."""
+        return self.difference.levels if self.difference and not self.exponents else None
 
     @property
     def benchmarks(self) -> set[str]:
@@ -129,8 +158,7 @@ class Change:
 
     @property
     def matters(self) -> bool:
-        # A step of exactly the threshold must not be lost to rounding.
-        return self.size >= math.log1p(self.threshold) - 1e-12
+        return self.size >= least_size(self.threshold)
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Literal
 
 from stepwatch.analysis.timeline import Line
 from stepwatch.model.checks import Question
 from stepwatch.model.culprits import Bisection, PackageChange
 from stepwatch.model.records import VALUE, Revision, Row
-from stepwatch.stats.pairs import ERRORS_IN_A_MARGIN, Difference, Verdict
+from stepwatch.stats.pairs import ERRORS_IN_A_MARGIN, Difference, Pair, Verdict
 from stepwatch.store.history import History, Setting
 
 _MARGINS_OF_AN_ALARM = 1.3  # A search takes its ends to differ on less evidence than an alarm.
@@ -28,8 +28,9 @@ class Comparison:
     old_packages: bool = False
     packages: tuple[PackageChange, ...] = ()
     bisection: Bisection | None = None
-    carried_over: bool = False
-    """Whether `after` has taken the place of the commit that was measured."""
+    pairs: tuple[Pair, ...] | None = None
+    """Those that are in no series. None for a check that kept only its result."""
+    sliced: bool = False
 
     def tells(self, threshold: float) -> bool:
         """Whether it is sharp enough to go by."""
@@ -39,8 +40,7 @@ class Comparison:
 
 
 class Comparisons:
-    def __init__(self, history: History, removed: Collection[str]) -> None:
-        self._removed = removed
+    def __init__(self, history: History) -> None:
         self._by_row: dict[tuple[Setting, str], list[Comparison]] = defaultdict(list)
         self._at_culprits: dict[str, list[tuple[Setting, Comparison]]] = defaultdict(list)
         for setting, each in (*_of_checks(history), *_of_bisections(history)):
@@ -56,20 +56,8 @@ class Comparisons:
     def along(self, line: Line, labels: Iterable[str]) -> list[Comparison]:
         """Those whose two revisions are on a line, oldest first, in all versions of these rows."""
         found = (each for label in labels for each in self._by_row.get((line.setting, label), ()))
-        placed = (self._carried_over(each, line) for each in found)
-        kept = (x for x in placed if None not in map(line.position_of, (x.before, x.after)))
+        kept = (x for x in found if None not in map(line.position_of, (x.before, x.after)))
         return sorted(kept, key=lambda each: each.finished)
-
-    def _carried_over(self, check: Comparison, line: Line) -> Comparison:
-        """A force-push must not undo a fix that only a check of the old tip has seen."""
-        old = check.after
-        if check.question != "standing" or check.difference.changed or old.id not in self._removed:
-            return check
-        later = (x for x in line.revisions if x.date > old.date)
-        heir = next(
-            (x for x in later if (x.authored or x.date) >= (old.authored or old.date)), None
-        )
-        return replace(check, after=heir, carried_over=True) if heir else check
 
 
 def is_gradual(bisection: Bisection) -> bool:
@@ -101,14 +89,17 @@ def _of_checks(history: History) -> Iterator[tuple[Setting, Comparison]]:
             exact, error = each.pairs > 0 and not each.margin, each.margin / ERRORS_IN_A_MARGIN
             difference = Difference(each.verdict, *numbers, exact, error, each.levels)
             what = check.question, each.row, check.before, check.after, check.finished
-            yield (
-                Setting(machine, check.env),
-                Comparison(*what, difference, check.locks, check.old_packages, check.packages),
-            )
+            packages = check.locks, check.old_packages, check.packages
+            pairs = tuple(map(Pair._make, each.turns)) or None
+            found = Comparison(*what, difference, *packages, pairs=pairs, sliced=each.sliced)
+            yield Setting(machine, check.env), found
 
 
 def _of_bisections(history: History) -> Iterator[tuple[Setting, Comparison]]:
     for machine, each in history.bisections:
         if ends := ends_of(each):
             what = each.row, each.good, each.bad, each.finished
-            yield Setting(machine, each.env), Comparison("ends", *what, ends, bisection=each)
+            yield (
+                Setting(machine, each.env),
+                Comparison("ends", *what, ends, bisection=each, pairs=()),
+            )

@@ -1,51 +1,35 @@
-"""Judge every row along one line: its steps, its gradual changes, and where they stand."""
+"""Judge every row along one line: its levels, its changes, and where they stand."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
-from stepwatch.analysis.detect.bisection_feedback import Refutations
 from stepwatch.analysis.detect.breakages import Excused, breakages
 from stepwatch.analysis.detect.changes import Change, NoChange, Span
 from stepwatch.analysis.detect.comparisons import Comparisons
-from stepwatch.analysis.detect.gradual import add_gradual_changes
+from stepwatch.analysis.detect.counters import counter_changes
 from stepwatch.analysis.detect.growth_changes import growth_changes
+from stepwatch.analysis.detect.row_changes import RowChanges, Seam
 from stepwatch.analysis.detect.row_history import RowHistory, across_renames
 from stepwatch.analysis.detect.rules import Rules
 from stepwatch.analysis.detect.runner_or_code import Runner
-from stepwatch.analysis.detect.standing import against_partners, settle
-from stepwatch.analysis.detect.steps import (
-    Detected,
-    Verdicts,
-    detect_steps,
-    find_changes,
-    find_unchanged,
-)
 from stepwatch.analysis.detect.track import Track
 from stepwatch.analysis.growth import families
+from stepwatch.analysis.levels.fitting import Fitter
+from stepwatch.analysis.levels.levels import Levels
 from stepwatch.analysis.timeline import Line
 from stepwatch.model.records import Revision
 from stepwatch.parallel import map_in_parallel
 from stepwatch.store.series import Series, Table
 
-_SERIES_PER_WORKER = 150  # With fewer, a fork costs more than it saves.
-_REACH_FOR_PARTNERS = 4
-
-
-class Seam(NamedTuple):
-    """Neighbours on either side of an edit or a rename, which no series compares."""
-
-    series: Series
-    before: Revision
-    after: Revision
+_POINTS_PER_WORKER = 20_000  # With fewer, a fork costs more than it saves.
 
 
 @dataclass
 class LineFindings:
     changes: list[Change] = field(default_factory=list)
     """Also those from before the line's own revisions."""
+    levels: dict[Series, Levels] = field(default_factory=dict)
     unchanged: list[NoChange] = field(default_factory=list)
     breaks: list[tuple[Series, Revision]] = field(default_factory=list)
     seams: list[Seam] = field(default_factory=list)
@@ -58,137 +42,81 @@ class LineJudge:
     table: Table
     rules: Rules
     comparisons: Comparisons
-    refutations: Refutations
+
+    def __post_init__(self) -> None:
+        self._offered = self.table.history.offered(self.line.setting, self.line.revisions[-1].id)
 
     def judge(self, workers: int) -> LineFindings:
         found, runner = LineFindings(), Runner(self.line, self.table)
-        judged: list[tuple[Verdicts, Detected, list[Change]]] = []
-        rows: list[RowHistory] = []
-        offered = self.table.history.offered(self.line.setting, self.line.revisions[-1].id)
-        for label, versions in self._detected(runner, workers).items():
-            changes: list[Change] = []
-            for track, detected in versions:
-                if detected:
-                    verdicts = Verdicts(track.with_values(), self.table.history)
-                    steps = find_changes(verdicts, runner, detected, self.table.history)
-                    changes += self.refutations.applied_to(steps)
-                    judged.append((verdicts, detected, steps))
-            tracks = [track for track, _ in versions if len(track)]
+        rows = [each for each in self._rows(found) if each.newest.owns(-1)]
+        workers = min(workers, sum(len(row.positions) for row in rows) // _POINTS_PER_WORKER)
+        fits = map_in_parallel(Fitter(self.table, runner, rows).fit, rows, workers)
+        for row, fit in zip(rows, fits, strict=True):
+            told = RowChanges(row, fit)
+            found.changes += self._retiring(told.changes(), [row.newest.series])
+            stepped = frozenset(each.last for each in (*fit.course.moves, *fit.doubts))
+            found.changes += (x for track in row.tracks for x in counter_changes(track, stepped))
+            found.levels |= told.levels
+            found.unchanged += told.doubts()
+            found.seams += told.seams()
+        by_label = defaultdict(list)
+        for family in families(self.table, self.table.series[self.line.setting]):
+            by_label[family.label].append(family)
+        for versions in by_label.values():
+            members = [member for each in versions for member in each.members]
+            found.changes += self._retiring(growth_changes(versions, self.line, runner), members)
+        found.unchanged += [*self._spared(found)]
+        found.unchanged = [each for each in found.unchanged if self._is_own(each)]
+        return found
+
+    def _rows(self, found: LineFindings) -> list[RowHistory]:
+        """Those that have a value. Their failures and breaks are added to `found`."""
+        line = self.line
+        by_label: dict[str, list[Track]] = defaultdict(list)
+        for series in self.table.series[line.setting]:
+            track = Track(series, line, line.points(series), self.rules.threshold(series.row, line))
+            by_label[series.row.label] += [track] if len(track) else []
+        rows = []
+        for tracks in filter(None, by_label.values()):
             broken, excused = breakages(tracks, self.table.history)
+            found.changes += self._retiring(broken, [tracks[0].series])
             found.excused += excused
-            for change in broken:
-                change.retired |= offered is not None and label not in offered
-                found.changes.append(change)
-            found.changes += (change for change in changes if change.is_counter)
             later = sorted(tracks, key=lambda track: track.points.positions[0])[1:]
             found.breaks += ((track.series, track.revision(0)) for track in later if track.owns(0))
             if valued := [each for track in tracks if len(each := track.with_values())]:
-                rows.append(RowHistory(valued, [c for c in changes if not c.is_counter]))
-        ended = dict.fromkeys(row for row in rows if self._has_ended(row, offered))
-        for row in across_renames(rows, ended):
-            self._follow(row, runner)
-            for change in row.changes if offered is not None and row in ended else ():
-                change.retired = True
-            found.changes += row.changes
-            found.seams += self._seams(row)
-        found.changes += self._growth_changes(runner, offered)
-        found.unchanged += self._unchanged(judged, found.changes)
-        self._note_doubts(found)
-        return found
+                rows.append(RowHistory(valued))
+        rows = across_renames(rows, dict.fromkeys(filter(self._has_ended, rows)))
+        for row in rows:
+            row.comparisons = self.comparisons.along(line, row.labels)
+        return rows
 
-    def _note_doubts(self, found: LineFindings) -> None:
-        """A sum of the changes since says little where one of them may have been missed."""
-        doubts: dict[Series, list[NoChange]] = defaultdict(list)
-        for each in (each for each in found.unchanged if each.suspect):
-            doubts[each.series].append(each)
-        for change in found.changes:
-            if (now := change.now) and not now.measured:
-                since = self.line.position_of(change.checked_at or change.after) or 0
-                later = (
-                    x for x in doubts[now.series] if (self.line.position_of(x.after) or 0) > since
-                )
-                # Most doubts are noise. One that could have undone it is worth a word.
-                undoing = (x for x in later if -x.difference.size * now.size > now.size**2 / 2)
-                now = now._replace(in_doubt=now.in_doubt or any(undoing))
-                change.now = against_partners(change, now, self._as_good(change, found.changes))
-
-    def _as_good(self, change: Change, changes: Sequence[Change]) -> Iterator[Revision]:
-        """The last revisions before it. The nearest may be one that only a bisection measured."""
-        end = (self.line.position_of(change.before) or 0) + 1
-        for revision in reversed(self.line.revisions[max(0, end - _REACH_FOR_PARTNERS) : end]):
-            yield revision
-            if any(c.series is change.series and c.after == revision for c in changes):
-                return
-
-    def _detected(
-        self, runner: Runner, workers: int
-    ) -> dict[str, list[tuple[Track, Detected | None]]]:
-        """The versions of each row, by its label."""
-        line, everything = self.line, self.table.series[self.line.setting]
-
-        def track_of(series: Series) -> Track:
-            return Track(series, line, line.points(series), self.rules.threshold(series.row, line))
-
-        def detect(series: Series) -> Detected | None:
-            track = track_of(series).with_values()
-            return detect_steps(track, runner) if len(track) > 1 and track.owns(-1) else None
-
-        workers = min(workers, len(everything) // _SERIES_PER_WORKER)
-        by_label = defaultdict(list)
-        for series, detected in zip(
-            everything, map_in_parallel(detect, everything, workers), strict=True
-        ):
-            by_label[series.row.label].append((track_of(series), detected))
-        return by_label
-
-    def _has_ended(self, row: RowHistory, offered: set[str] | None) -> bool:
-        if offered is not None:
-            return row.newest.series.row.label not in offered
+    def _has_ended(self, row: RowHistory) -> bool:
+        if self._offered is not None:
+            return row.newest.series.row.label not in self._offered
         return bool(row.newest.points.positions[-1] < len(self.line.revisions) - 1)
 
-    def _follow(self, row: RowHistory, runner: Runner) -> None:
-        row.comparisons = self.comparisons.along(self.line, row.labels)
-        if row.newest.owns(-1):
-            add_gradual_changes(row, runner)
-            settle(row)
-        names = tuple(track.series.row.benchmark for track in row.tracks)
-        for change in (each for each in row.changes if each.matters):
-            change.other_names, change.confirmed = names, row.confirms(change)
+    def _retiring(self, changes: list[Change], series: Sequence[Series]) -> list[Change]:
+        """The changes, marked as retired if the suite offers none of these series any more."""
+        if self._offered is None or any(each.row.label in self._offered for each in series):
+            return changes
+        return [replace(change, retired=True) for change in changes]
 
-    def _seams(self, row: RowHistory) -> Iterator[Seam]:
-        for old, new in list(pairwise(row.tracks))[-1:]:
-            index = int(new.points.positions.searchsorted(old.points.positions[-1]))
-            seam = Seam(new.series, old.revision(len(old)), new.revision(index))
-            checks = (each for each in row.comparisons if each.question == "edit")
-            bridged = any(row.at(each.after) >= row.at(seam.after) for each in checks)
-            if seam.before != seam.after and new.owns(index) and not bridged:
-                yield seam
-
-    def _growth_changes(self, runner: Runner, offered: set[str] | None) -> Iterator[Change]:
-        line, by_label = self.line, defaultdict(list)
-        for family in families(self.table, self.table.series[line.setting]):
-            by_label[family.label].append(family)
-        for versions in by_label.values():
-            found = (change for each in versions for change in growth_changes(each, line, runner))
-            if changes := list(self.refutations.applied_to(found)):
-                tracks = (
-                    Track(each.largest, line, line.points(each.series), 0) for each in versions
+    def _spared(self, found: LineFindings) -> Iterator[NoChange]:
+        """The rows that stayed level as partners where another row of their benchmark moved."""
+        moved: dict[str, dict[Span, set[Series]]] = defaultdict(lambda: defaultdict(set))
+        for each in (x for x in found.changes if not (x.is_counter or x.gradual or x.is_artefact)):
+            moved[each.series.row.benchmark][each.before, each.after].add(each.series)
+        doubted = {(each.series, each.after) for each in found.unchanged}
+        for series, levels in found.levels.items():
+            for ends, others in moved[series.row.benchmark].items() if series.logged else ():
+                first, last = (self.line.position_of(each) or 0 for each in ends)
+                is_spared = series not in others and (series, ends[1]) not in doubted
+                seen = (
+                    levels.between(first, last) if is_spared and levels.has(first, last) else None
                 )
-                settle(RowHistory([track for track in tracks if len(track)], changes))
-                labels = {member.row.label for each in versions for member in each.members}
-                for change in changes:
-                    change.now, change.fix_checked = None, True
-                    change.retired |= offered is not None and offered.isdisjoint(labels)
-                    yield change
+                if seen and seen.verdict == "same":
+                    yield NoChange(series, *ends, seen, suspect=False)
 
-    def _unchanged(
-        self, judged: Sequence[tuple[Verdicts, Detected, list[Change]]], changes: Sequence[Change]
-    ) -> Iterator[NoChange]:
-        moved: dict[str, set[Span]] = defaultdict(set)
-        for change in (each for each in changes if not each.is_counter):
-            moved[change.series.row.benchmark].add((change.before, change.after))
-        for verdicts, (_, suspect), steps in judged:
-            row = verdicts.track.series.row
-            for each in find_unchanged(verdicts, suspect, steps, moved[row.benchmark]):
-                if not self.rules.ignores(row, self.line, each.after.id):
-                    yield each
+    def _is_own(self, level: NoChange) -> bool:
+        is_ignored = self.rules.ignores(level.series.row, self.line, level.after.id)
+        return (self.line.position_of(level.after) or 0) >= self.line.own_from and not is_ignored

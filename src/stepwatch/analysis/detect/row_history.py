@@ -3,9 +3,10 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.detect.comparisons import Comparison
 from stepwatch.analysis.detect.track import Track
 from stepwatch.model.records import Benchmark, Revision
-from stepwatch.stats.robust import Values
+from stepwatch.stats.levels.weighing import Indices
 
 _LONGEST_SEAM = 50
 _SIMILAR_TEXT = 0.7
@@ -21,17 +22,10 @@ _SIMILAR_LEVEL = 1.3
 _HASH = re.compile("[0-9a-f]{16,}")
 
 
-def _signed_size(change: Change) -> float:
-    assert change.difference
-    return change.difference.size
-
-
 @dataclass(eq=False)
 class RowHistory:
     tracks: list[Track]
     """Of values, one for each version. The one that reaches furthest is last."""
-    changes: list[Change]
-    """Of its value."""
     comparisons: list[Comparison] = field(default_factory=list)
     """Those whose two revisions are on the line, oldest first."""
 
@@ -46,53 +40,67 @@ class RowHistory:
     def labels(self) -> list[str]:
         return list(dict.fromkeys(track.series.row.label for track in self.tracks))
 
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Those that its benchmark has had."""
+        return tuple(dict.fromkeys(track.series.row.benchmark for track in self.tracks))
+
+    @cached_property
+    def positions(self) -> Indices:
+        """Where any version has a value."""
+        found = [track.points.positions for track in self.tracks]
+        return np.unique(np.concatenate(found)) if found[1:] else found[0]
+
     def at(self, revision: Revision) -> int:
         return self.newest.line.position_of(revision) or 0
-
-    def levels(
-        self, changes: Iterable[Change], size_of: Callable[[Change], float] = _signed_size
-    ) -> Values:
-        """What these changes add up to at each position. A gradual one is spread over its range."""
-        rises = np.zeros(len(self.newest.line.revisions))
-        for change in changes:
-            last = self.at(change.after)
-            first = self.at(change.before) + 1 if change.gradual else last
-            rises[first : last + 1] += size_of(change) / (last + 1 - first)
-        return rises.cumsum()
 
     def confirms(self, change: Change) -> bool:
         """Whether it was measured again, side by side, and was still there."""
         return any(
             each.question in ("ends", "standing", "culprit")
             and each.finished > change.seen
-            and self.overlap((each.before, each.after), change.span)
+            and self.at(each.before) < self.at(change.span[1])
+            and self.at(each.after) > self.at(change.span[0])
             and abs(each.difference.size) > each.difference.margin
             and each.difference.size * change.difference.size > 0
             for each in self.comparisons
             if change.difference
         )
 
-    def once_each(self, changes: Sequence[Change]) -> list[Change]:
-        """Without a change that another version, earlier in the list, has shown too."""
-        if len(self.tracks) == 1:
-            return list(changes)
-        kept: list[Change] = []
-        for change in changes:
-            others = (c for c in kept if c.series is not change.series and c.kind == change.kind)
-            alike = (
-                c for c in others if (c.matters, c.gradual) == (change.matters, change.gradual)
-            )
-            if not any(self.overlap(c.span, change.span) for c in alike):
-                kept.append(change)
-        return kept
+    def checks_of(self, change: Change) -> Iterator[Comparison]:
+        """Those that began before a change, and asked whether it is still there."""
+        for each in self.comparisons:
+            alike = each.old_packages == (change.cause == "dependencies")
+            is_earlier = self.at(change.span[0]) <= self.at(each.before) <= self.at(change.before)
+            if (
+                each.question == "standing"
+                and alike
+                and is_earlier
+                and each.tells(change.threshold)
+            ):
+                yield each
 
-    def overlap(self, one: Sequence[Revision], other: Sequence[Revision]) -> int:
-        """How many links two ranges share."""
-        first = max(self.at(one[0]), self.at(other[0]))
-        return max(0, min(self.at(one[1]), self.at(other[1])) - first)
+    def is_up_to_date(self, check: Comparison) -> bool:
+        points = self.newest.points
+        # Packages can be mended with no new commit.
+        has_todays_packages = not check.old_packages or check.finished >= points.started[-1]
+        return bool(self.at(check.after) == points.positions[-1] and has_todays_packages)
 
-    def width(self, span: Sequence[Revision]) -> int:
-        return self.at(span[1]) - self.at(span[0])
+    def locks_across(self, first: int, last: int, paired: bool) -> tuple[str | None, str | None]:
+        """The locks at two positions: those that they had as partners, if they are `paired`."""
+        for track in reversed(self.tracks) if paired else ():
+            before, after = track.points.positions.searchsorted([first, last]).tolist()
+            if after < len(track) and (locks := track.locks_of_partners(after, before)):
+                return locks
+        for each in reversed(self.comparisons) if paired else ():
+            if not each.old_packages and self.at(each.before) < last <= self.at(each.after):
+                return each.locks
+        return self._lock_at(first), self._lock_at(last)
+
+    def _lock_at(self, position: int) -> str | None:
+        revision = self.newest.line.revisions[position].id
+        rounds = [each for track in self.tracks for each in track.series.standing(revision)]
+        return rounds[-1].lock if rounds else None
 
 
 def across_renames(
@@ -107,7 +115,7 @@ def across_renames(
         if new := _renamed(old, by_shape[_shape(old)], successor.values()):
             successor[old] = new
     for old, new in successor.items():  # Oldest first, so that a chain is handed on whole.
-        new.tracks[:0], new.changes[:0] = old.tracks, old.changes
+        new.tracks[:0] = old.tracks
     return [each for each in histories if each not in successor]
 
 

@@ -1,17 +1,19 @@
 """One series along one line, and the changes that can be made of it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from stepwatch.analysis.detect.changes import Change
+from stepwatch.analysis.detect.changes import Change, Locks
 from stepwatch.analysis.detect.runner_or_code import Cause
 from stepwatch.analysis.timeline import Line, Points
-from stepwatch.model.records import VALUE, Kind, Revision, Round
+from stepwatch.model.records import Kind, Revision, Round
 from stepwatch.store.activity import Times
 from stepwatch.store.series import Numbers, Series
+from stepwatch.verdicts.pairing import partners
 
 _REACH = 5
 RETIRED_AFTER = 100
@@ -72,38 +74,44 @@ class Track:
             started[cells >= 0] = logged.first_started()[cells[cells >= 0]]
         return started
 
-    def change_over(self, before: Revision, after: Revision, kind: Kind, cause: Cause) -> Change:
-        """Between any two revisions of the line, whether or not this series has them."""
-        next_point = int(self.points.positions.searchsorted(self.line.position_of(before) or 0)) + 1
-        change = self.change(min(next_point, len(self) - 1), kind, cause)
-        span = before, after
-        return replace(
-            change, before=before, after=after, span=span, reach=span, locks=(None, None)
-        )
+    def locks_of_partners(self, index: int, before: int | None = None) -> Locks | None:
+        """Those of a point's last turn with an earlier one, by default its neighbour."""
+        sides = self.revision(index - 1 if before is None else before), self.revision(index)
+        turns = partners(*(self.series.rounds(each.id) for each in sides))
+        return (turns[-1][0].lock, turns[-1][1].lock) if turns else None
+
+    def first_seen(self, position: int) -> int:
+        """The time at which both sides of the link before this position had been measured."""
+        index = min(int(self.points.positions.searchsorted(position)), len(self) - 1)
+        started = self._first_measured
+        return int(max(started[: max(index, 1)].min(), started[index:].min()))
+
+    def place(self, index: int) -> tuple[int, int]:
+        """The positions of a point's neighbour and of itself."""
+        return int(self.points.positions[index - 1]), int(self.points.positions[index])
 
     def change(
         self,
-        index: int,
+        place: tuple[int, int],
         kind: Kind,
         cause: Cause,
-        metric: str = VALUE,
-        plausible: tuple[int, int] | None = None,
+        span: tuple[int, int] | None = None,
+        **facts: Any,
     ) -> Change:
-        """`index` is the first changed point, and `plausible` the range that it lies in."""
-        earliest, latest = plausible or (index, index)
-        started = self._first_measured
+        """Between two positions of the line. `facts` are further fields of the change."""
+        revisions, (first, last) = self.line.revisions, span or place
+        earliest, latest = self.points.positions.searchsorted([first, last]).tolist()
         return Change(
             self.series,
-            metric,
-            self.revision(index - 1),
-            self.revision(index),
+            revisions[place[0]],
+            revisions[place[1]],
             kind,
             cause,
-            span=(self.revision(earliest - 1), self.revision(latest)),
-            reach=(self.revision(earliest - 1 - _REACH), self.revision(latest + _REACH)),
+            span=(revisions[first], revisions[last]),
+            reach=(self.revision(earliest - _REACH), self.revision(latest + _REACH)),
             last=self.revision(len(self)),
-            retired=len(self.line.revisions) - int(self.points.positions[-1]) > RETIRED_AFTER,
-            seen=int(max(started[: max(index, 1)].min(), started[index:].min())),
+            retired=len(revisions) - int(self.points.positions[-1]) > RETIRED_AFTER,
+            seen=self.first_seen(place[1]),
             threshold=self.threshold,
-            locks=(self.lock_at(index - 1), self.lock_at(index)),
+            **facts,
         )

@@ -53,7 +53,7 @@ def _ranked(
         reach = (timeline.between(c.reach[0].id, c.reach[1].id) for c in loose)
         if incident.gradual and not known.gradual:
             # A step at a single commit is no gradual change around it, unless that took it in.
-            places = {incident.after.id, *(name for c in rows for name in c.taken_in)}
+            places = {incident.after.id}
             plausible = overlaps and not known.fate and (len(then) > 1 or bool(places & then))
             plausible |= rebased and mismatch < TWICE  # Its copy was not found as a step yet.
         elif known.fate == "withdrawn" or known.gradual != incident.gradual:

@@ -15,10 +15,12 @@ from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.row_comparison import RowComparison
 from stepwatch.model.checks import Check, CheckedRow
+from stepwatch.model.records import VALUE
 from stepwatch.sources.git.clones import open_repository
 from stepwatch.store.log import Entry, now
 from stepwatch.store.recorder import Recorder
 from stepwatch.store.store import Store
+from stepwatch.verdicts.pairing import pair_of, partners, usable_turns
 
 log = logging.getLogger(__name__)
 
@@ -92,6 +94,11 @@ def _checked(comparisons: Sequence[RowComparison]) -> Iterator[CheckedRow]:
     for each in comparisons:
         if found := each.difference:
             numbers = found.size, found.margin, found.ratio, found.interval, found.levels
-            yield CheckedRow(each.row, found.verdict, found.pairs, *numbers)
+            turns = usable_turns(partners(*each.rounds), VALUE)
+            loads: list[object] = [*dict.fromkeys(after.load for _, after in turns)]
+            pairs = filter(None, (pair_of(*turn, VALUE) for turn in turns))
+            taken = tuple((before, after, loads.index(load)) for before, after, load in pairs)
+            sliced = turns[0][1].method == "slices"
+            yield CheckedRow(each.row, found.verdict, found.pairs, *numbers, taken, sliced)
         elif each.turns:
             yield CheckedRow(each.row)

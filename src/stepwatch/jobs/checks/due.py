@@ -101,14 +101,13 @@ def _needs_a_look(change: Change, incident: Incident) -> bool:
     if standing.revision == change.after:
         locks = {each.lock for each in standing.series.standing(change.after.id)}
         return incident.alarms and change.cause == "dependencies" and change.locks[1] not in locks
+    is_exact = standing.left.exact and not standing.across_edit
     if change.fixed_at:
-        return not change.fix_checked and _is_recent(standing.series, change.fixed_at)
-    is_bridged = change.last == standing.revision
-    if change.difference and change.difference.exact and is_bridged:
-        return False  # Its series says where it stands.
+        is_settled = standing.checked or standing.regressed_again or is_exact
+        return not is_settled and _is_recent(standing.series, change.fixed_at)
     # Its other rows may have closed the incident while this one was out of sight.
     just_closed = incident.fixed_at and _is_recent(standing.series, incident.fixed_at)
-    return bool(incident.alarms or (just_closed and not is_bridged))
+    return not is_exact and bool(incident.alarms or (just_closed and standing.across_edit))
 
 
 def _edits(findings: Findings, setting: Setting) -> Iterator[CheckRequest]:

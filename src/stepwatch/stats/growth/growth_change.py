@@ -74,11 +74,6 @@ def compare_growth(
     return Difference(verdict, ratio, (low, high), size, margin, pairs, exact, error), sides
 
 
-def least_size_to_steepen(sizes: Values) -> float:
-    """Growth cannot have changed unless some size has by this much, as a logarithm."""
-    return LEAST_CHANGE * float(np.diff(np.log(sizes)).min()) / 2 - 1e-9
-
-
 def is_new_shape(sides: Sides, margin: float, higher_is_better: bool) -> bool:
     """False if a fixed overhead, added or removed, could have moved the slope as well.
 

@@ -1,0 +1,227 @@
+"""Tell one row's levels as changes: what moved where, and how much of it is left today."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from stepwatch.analysis.detect.accounting import Loss, settle
+from stepwatch.analysis.detect.changes import Change, NoChange, Part, Standing
+from stepwatch.analysis.detect.comparisons import is_gradual
+from stepwatch.analysis.detect.counters import jumps_in_calls
+from stepwatch.analysis.detect.creep import gathered
+from stepwatch.analysis.detect.row_history import RowHistory
+from stepwatch.analysis.detect.track import RETIRED_AFTER, Track
+from stepwatch.analysis.levels.fitting import RowFit
+from stepwatch.analysis.levels.levels import Levels, Move
+from stepwatch.model.records import VALUE, Revision
+from stepwatch.stats.pairs import Difference
+from stepwatch.store.series import Series
+from stepwatch.verdicts.pairing import kind_of
+
+_PARTS_SHOWN = 3
+
+
+class Seam(NamedTuple):
+    """Neighbours on either side of an edit or a rename, which nothing has compared."""
+
+    series: Series
+    before: Revision
+    after: Revision
+
+
+class RowChanges:
+    def __init__(self, row: RowHistory, fit: RowFit) -> None:
+        self._row, self._fit, self._course = row, fit, fit.course
+        self._revisions = row.newest.line.revisions
+        self.levels = {
+            track.series: Levels(fit.course, track.points, base, track.threshold)
+            for track, base in zip(row.tracks, fit.bases, strict=True)
+        }
+
+    def changes(self) -> list[Change]:
+        course, row = self._course, self._row
+        groups = gathered(course, self._revisions, self._least) if course.moves else []
+        found = [self._change(numbers) for numbers in groups]
+        sign = -1 if row.newest.series.benchmark.higher_is_better else 1
+        losses = {
+            change: Loss(
+                [*numbers], sign * self._rise(numbers), self._least(course.moves[numbers[0]])
+            )
+            for change, numbers in zip(found, groups, strict=True)
+            if change.kind == "regression" and change.matters
+        }
+        if losses:
+            settle(course, [*losses.values()], sign)
+        found = [self._followed(x, losses, sign) if x in losses else x for x in found]
+        for move, before in self._fit.outside:
+            after = course.scale.moved(before, move.rise)
+            difference = self._levels_of(move).difference(before, after, move.error)
+            found.append(self._described(move, difference))
+        return sorted(found, key=lambda each: row.at(each.after))
+
+    def doubts(self) -> Iterator[NoChange]:
+        for move in self._fit.doubts:
+            levels, series = self._levels_of(move), self._track_of(move).series
+            before = float(levels.at(move.first))
+            after = self._course.scale.moved(before, move.rise)
+            seen = levels.difference(before, after, min(move.error, 1e3), move.pairs)
+            seen = replace(seen, verdict="inconclusive")
+            if math.isinf(move.error):
+                seen = replace(seen, interval=None, margin=math.inf)
+            ends = self._revisions[move.first], self._revisions[move.last]
+            yield NoChange(series, *ends, seen, suspect=True)
+
+    def seams(self) -> Iterator[Seam]:
+        """The latest, unless a check has tried it."""
+        row = self._row
+        for after in self._fit.gaps[-1:]:
+            before = int(row.positions[row.positions.searchsorted(after) - 1])
+            checks = (each for each in row.comparisons if each.question == "edit")
+            if after >= row.newest.line.own_from and all(row.at(x.after) < after for x in checks):
+                yield Seam(row.newest.series, self._revisions[before], self._revisions[after])
+
+    def _change(self, numbers: Sequence[int]) -> Change:
+        course, moves = self._course, [self._course.moves[each] for each in numbers]
+        move, rise = max(moves, key=lambda each: abs(each.rise)), self._rise(numbers)
+        if moves[1:]:
+            first, last = min(x.first for x in moves), max(x.last for x in moves)
+            pairs = max(each.pairs for each in moves)
+            move = move._replace(
+                first=first, last=last, span=(first, last), gradual=True, pairs=pairs
+            )
+        levels = self._levels_of(move)
+        before, after = levels.at([move.first, move.last]).tolist()
+        if not math.isclose(course.scale.moved(before, rise), after, rel_tol=1e-9, abs_tol=1e-12):
+            # Other changes lie in the same range, and the values are those of this one alone.
+            earlier = (
+                x for x in course.moves[: numbers[0]] if x.last == move.last and not x.gradual
+            )
+            before = course.scale.moved(before, 0 if move.gradual else sum(x.rise for x in earlier))
+            if course.exact and not move.gradual:
+                before = course.scale.moved(after, -rise)
+            after = course.scale.moved(before, rise)
+        found = levels.difference(before, after, course.error_of(numbers), move.pairs)
+        change = self._described(move, found)
+        if not move.gradual:
+            return replace(change, gradual=True) if self._was_searched_in_vain(change) else change
+        track = self._track_of(move)
+        return replace(change, parts=self._parts(change, moves), seen=self._seen(track, move, rise))
+
+    def _described(self, move: Move, difference: Difference) -> Change:
+        track, row = self._track_of(move), self._row
+        kind = kind_of(track.series.benchmark, VALUE, difference.size)
+        locks = move.locks or row.locks_across(move.first, move.last, paired=bool(move.pairs))
+        # Partners show the code's change only if nothing else differed.
+        is_mixed = move.cause == "code" and move.pairs and locks[0] != locks[1]
+        change = track.change(
+            move[:2],
+            kind,
+            "unknown" if is_mixed else move.cause,
+            move.span,
+            difference=difference,
+            locks=locks,
+            gradual=move.gradual,
+            only_in_raw_values=move.only_in_raw_values,
+            other_names=row.names,
+        )
+        return replace(change, confirmed=True) if row.confirms(change) else change
+
+    def _followed(self, change: Change, losses: dict[Change, Loss], sign: int) -> Change:
+        """With what has become of it."""
+        row, course, loss = self._row, self._course, losses[change]
+        newest, start, end = row.newest, row.at(change.before), row.at(change.after)
+        levels, tip = self.levels[newest.series], int(newest.points.positions[-1])
+        later = [x for x in losses.values() if not x.fix and x.moves[0] > loss.moves[0]]
+        moves, rise = loss.moves, sign * loss.left
+        if loss.fix:
+            theirs = {number for each in later for number in each.moves}
+            moves = sorted({*moves, *range(max(moves), len(course.moves))} - theirs)
+            rise = self._rise(moves)
+        value = float(levels.at(tip))
+        earlier = (x.rise for x in course.moves[: loss.moves[0]] if x.last == end and not x.gradual)
+        was = course.scale.moved(float(levels.at(start)), 0 if change.gradual else sum(earlier))
+        own = course.scale.moved(was, rise)
+        own = value if math.isclose(own, value, rel_tol=1e-9, abs_tol=1e-12) else own
+        left = levels.difference(was, own, course.error_of(moves))
+        gap = next((each for each in self._fit.gaps if each > end), None)
+        last = int(row.positions[-1 if gap is None else row.positions.searchsorted(gap) - 1])
+        unseen = gap is not None and not loss.fix
+        checks = [
+            x
+            for x in row.checks_of(change)
+            if row.at(x.after) >= (loss.fix or course.moves[loss.moves[0]]).last
+        ]
+        now = Standing(
+            newest.series,
+            self._revisions[tip],
+            left,
+            value,
+            later=value / own if own else 1.0,
+            measured=any(row.is_up_to_date(each) for each in checks),
+            checked=bool(checks),
+            in_doubt=unseen or bool(loss.fix and sign * rise >= loss.least),
+            across_edit=unseen,
+            regressed_again=bool(loss.fix and later and sign * (value - was) > 0),
+        )
+        fix, relief = loss.fix, loss.relief
+        return replace(
+            change,
+            now=now,
+            last=self._revisions[last],
+            retired=len(self._revisions) - last > RETIRED_AFTER,
+            fixed_at=fix and self._revisions[max(fix.last, end)],
+            fixed_after=fix and self._revisions[fix.first],
+            eased_at=relief and self._revisions[relief.last],
+            eased_after=relief and self._revisions[relief.first],
+        )
+
+    def _parts(self, change: Change, moves: Sequence[Move]) -> tuple[Part, ...]:
+        """The links that add most to a gradual change: by its value, or else by its calls."""
+        parts = []
+        for move in (each for each in moves if not each.gradual):
+            found = self._levels_of(move).between(move.first, move.last)
+            parts.append(Part(self._revisions[move.first], self._revisions[move.last], found))
+        assert change.difference
+        parts = [each for each in parts if each.difference.size * change.difference.size > 0]
+        parts = parts or [x for track in self._row.tracks for x in jumps_in_calls(track, change)]
+        return tuple(sorted(parts, key=lambda each: -abs(each.difference.size))[:_PARTS_SHOWN])
+
+    def _seen(self, track: Track, move: Move, rise: float) -> int:
+        """When it had first reached the threshold, which stays the same while it grows."""
+        share = min(self._least(move) / abs(rise), 1)
+        return track.first_seen(move.first + max(1, round(share * (move.last - move.first))))
+
+    def _was_searched_in_vain(self, change: Change) -> bool:
+        """Whether a step between distant revisions lies where a bisection found only small ones."""
+        row, (before, after) = self._row, change.span
+        if not change.matters or after.package or after.depth - before.depth == 1:
+            return False
+        return any(
+            each.bisection
+            and is_gradual(each.bisection)
+            and row.at(each.before)
+            <= row.at(change.before)
+            < row.at(change.after)
+            <= row.at(each.after)
+            for each in row.comparisons
+        )
+
+    def _rise(self, numbers: Sequence[int]) -> float:
+        return sum(self._course.moves[each].rise for each in numbers)
+
+    def _least(self, move: Move) -> float:
+        scale = self._course.scale
+        value = float(self._levels_of(move).at(move.first)) if scale.unit else 1
+        return scale.least_rise(self._row.newest.threshold, value)
+
+    def _levels_of(self, move: Move) -> Levels:
+        return self.levels[self._track_of(move).series]
+
+    def _track_of(self, move: Move) -> Track:
+        """The oldest version that has the move's end, and if possible its beginning."""
+        tracks = self._row.tracks
+        if move.track is not None or len(tracks) == 1:
+            return tracks[move.track or 0]
+        reaching = [each for each in tracks if each.points.positions[-1] >= move.last]
+        return next((x for x in reaching if x.points.positions[0] <= move.first), reaching[0])

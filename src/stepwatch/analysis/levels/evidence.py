@@ -1,0 +1,127 @@
+"""Gather all that was measured side by side of one row: by runs, anchors, bisections and checks."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stepwatch.analysis.detect.comparisons import Comparison
+from stepwatch.analysis.detect.row_history import RowHistory
+from stepwatch.analysis.detect.track import Track
+from stepwatch.analysis.levels.levels import Scale
+from stepwatch.stats.levels.weighing import Indices, Mask, Pairs
+from stepwatch.stats.pairs import Pair
+from stepwatch.stats.robust import Values, interquartile_means, of_each_group
+from stepwatch.store.cells import TakenRounds
+from stepwatch.store.series import Table
+
+
+class Evidence(NamedTuple):
+    pairs: Pairs
+    """Their revisions are indices into the row's `positions`."""
+    scale: Scale
+    repeats: bool
+    """Whether a comparison was repeated, and every repeat gave the very same two values."""
+
+
+class _Part(NamedTuple):
+    """Pairs as they were measured, by positions on the line."""
+
+    before: Indices
+    after: Indices
+    old: Values
+    new: Values
+    follows: Mask
+    started: Indices
+    loads: Indices
+    sliced: Mask
+    errors: Values
+    checked: Mask
+
+
+def evidence_of(row: RowHistory, table: Table) -> Evidence | None:
+    """None if nothing was measured side by side."""
+    parts = [_of_turns(x, x.series.logged.taken()) for x in row.tracks if x.series.logged]
+    parts += _of_comparisons(row)
+    if not parts:
+        return None
+    for number, part in enumerate(parts):
+        parts[number] = part._replace(loads=part.loads * len(parts) + number)
+    found, positions = _Part._make(map(np.concatenate, zip(*parts, strict=True))), row.positions
+    if not len(found.old):
+        return None
+    scale = Scale.of(np.concatenate([found.old, found.new, *(x.points.values for x in row.tracks)]))
+    activity = table.activity[row.newest.line.setting.machine]
+    pairs = Pairs(
+        positions.searchsorted(found.before),
+        positions.searchsorted(found.after),
+        scale.height(found.new) - scale.height(found.old),
+        found.follows,
+        # A check is logged when it has finished, and so follows the batch of that moment.
+        2 * activity.batch_at(found.started) + found.checked,
+        found.loads,
+        found.sliced,
+        found.errors,
+    )
+    return Evidence(pairs, scale, _repeats(found, pairs))
+
+
+def _repeats(found: _Part, pairs: Pairs) -> bool:
+    _, firsts, numbers = np.unique(pairs.comparisons(), return_index=True, return_inverse=True)
+    alike = all(
+        np.allclose(x, x[firsts][numbers], rtol=1e-9, atol=0) for x in (found.old, found.new)
+    )
+    return alike and len(firsts) < len(numbers) and not (found.errors > 0).any()
+
+
+def _of_turns(track: Track, taken: TakenRounds) -> _Part:
+    """The neighbours within each turn, among the revisions at which this version has a value."""
+    position_of = np.full(len(track.series.numbers), -1)
+    position_of[track.numbers] = track.points.positions
+    positions = position_of[taken.revisions]
+    order = np.lexsort((positions, taken.turns))
+    order = order[(positions[order] >= 0) & np.isfinite(taken.values[order])]
+    at = np.flatnonzero((np.diff(taken.turns[order]) == 0) & (np.diff(positions[order]) > 0))
+    before, after = order[at], order[at + 1]
+    old, new = taken.values[before], taken.values[after]
+    sliced = taken.sliced[after] & (taken.samples.min(initial=1) > 0)
+    old[sliced] = new[sliced] / _ratios_of_slices(taken, before[sliced], after[sliced])
+    # Where imports were not logged, no pair was ever taken to rule out their luck.
+    loads = taken.loads[after]
+    loads = np.where(loads > 0, loads, loads.max(initial=0) + 1 + at)
+    follows, unknown = np.diff(at, prepend=-2) == 1, np.full(len(at), np.nan)
+    ends = positions[before], positions[after]
+    started = taken.started[after]
+    return _Part(*ends, old, new, follows, started, loads, sliced, unknown, np.zeros(len(at), bool))
+
+
+def _ratios_of_slices(taken: TakenRounds, before: Indices, after: Indices) -> Values:
+    """As `pair_of` takes them: each sample met the same machine as its partner's."""
+    lengths = np.minimum(taken.lengths[before], taken.lengths[after])
+    starts = taken.lengths.cumsum() - taken.lengths
+    within = np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
+    old, new = (taken.samples[starts[side].repeat(lengths) + within] for side in (before, after))
+    return np.exp(of_each_group(interquartile_means, np.log(new / old), lengths))
+
+
+def _of_comparisons(row: RowHistory) -> Iterator[_Part]:
+    """Those of the code. What new packages did to one revision is no link between two."""
+    listed = []
+    loads: dict[object, int] = {}
+    for number, each in enumerate(x for x in row.comparisons if not (x.old_packages or x.packages)):
+        ends = row.at(each.before), row.at(each.after)
+        if ends[0] < ends[1] and np.isin(ends, row.positions).all():
+            for (old, new, load), error in _pairs_of(each):
+                code = loads.setdefault((number, load), len(loads))
+                facts = False, each.finished, code, each.sliced, error, True
+                listed.append((*ends, old, new, *facts))
+    if listed:
+        yield _Part._make(map(np.array, zip(*listed, strict=True)))
+
+
+def _pairs_of(comparison: Comparison) -> Sequence[tuple[Pair, float]]:
+    """Each with its error, if it stands for a whole check that kept no rounds."""
+    found = comparison.difference
+    if comparison.pairs is not None:
+        return [(each, np.nan) for each in comparison.pairs]
+    return [(Pair(*found.levels), found.error)] if found.pairs and found.levels else []

@@ -1,0 +1,183 @@
+"""Find where a level moves: the steps and slopes that the pairs establish, and no others.
+
+Free rises at every link would let the errors of a year's pairs add up to a drift that never was. So
+the level is flat, and the shape that explains most is added while it stands out from its error.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from stepwatch.stats.levels.least_squares import Belief, Fit, Shape, Turns
+from stepwatch.stats.levels.weighing import Mask, Weighed, sums
+from stepwatch.stats.robust import Values
+
+_RISK = 0.01
+"""Of any false step among all the comparisons of a setting."""
+_LOWEST_BAR = 3.3  # Measuring goes on while a row looks changed, which favours chance.
+_AS_LIKELY = 2 * math.log(20)
+_PRICE_OF_A_SLOPE = 4  # It has one more end to choose than a step.
+_SLOPES_TRIED = 3
+_FEW_LINKS = 12
+_AS_WRONG = 0.4
+_MOST_CONTRADICTIONS = 20
+
+
+class Bar(NamedTuple):
+    """What a shape must reach to be believed."""
+
+    errors: float
+    least_error: float
+    """That of a revision's own luck, which no number of rounds takes away."""
+
+    @classmethod
+    def among(cls, comparisons: int, least_error: float) -> "Bar":
+        errors = -NormalDist().inv_cdf(_RISK / 2 / max(comparisons, 1))
+        return cls(max(errors, _LOWEST_BAR), least_error)
+
+    def share(self, sizes: Values | float, precisions: Values | float) -> Values:
+        """At least one for a size that reaches it."""
+        variances = 1 / (np.asarray(precisions) + 1e-12) + self.least_error**2
+        return np.asarray(np.abs(sizes) / np.sqrt(variances) / self.errors)
+
+
+def find_shapes(weighed: Weighed, revisions: int, known: Mapping[Shape, Belief], bar: Bar) -> Fit:
+    """The fit of the `known` shapes and of those that reach the bar."""
+    for _ in range(_MOST_CONTRADICTIONS):
+        fit = _Search(known, bar).run(Fit(Turns(weighed, revisions), known))
+        if (overruled := _overruled(fit, bar)) is None:
+            break
+        weighed = weighed.where(~overruled)
+    return fit
+
+
+def places_of(fit: Fit, step: Shape) -> tuple[Shape, Shape]:
+    """The range that fits a step best, and the one that surely holds it."""
+    sizes, precisions = fit.steps(without=step)
+    gains = np.where(sizes * sizes[step.last] > 0, sizes**2 * precisions, 0)
+    own = gains[step.last]
+    best, likely = (np.flatnonzero(gains >= x) for x in (own * (1 - 1e-6), own - _AS_LIKELY))
+    if own <= _AS_LIKELY:
+        return step, step
+    return Shape(int(best[0]) - 1, step.last), Shape(int(likely[0]) - 1, int(likely[-1]))
+
+
+class _Search(NamedTuple):
+    known: Mapping[Shape, Belief]
+    bar: Bar
+
+    def run(self, fit: Fit) -> Fit:
+        tried: set[Shape] = set()
+        while found := max(self._candidates(fit, tried), default=None):
+            tried.add(found[1])
+            fit = self._pruned(_with(fit, found[1]))
+        for shape in [each for each in fit.shapes if each not in self.known]:
+            if shape in fit.beliefs:
+                fit = self._pruned(self._settled(fit, shape))
+        return fit
+
+    def _candidates(self, fit: Fit, tried: set[Shape]) -> Iterator[tuple[float, Shape]]:
+        sizes, precisions = fit.steps()
+        gains = sizes**2 * precisions * (self.bar.share(sizes, precisions) >= 1)
+        gains[[each.last for each in tried if each.width == 1]] = 0
+        if best := float(gains.max()):
+            yield best, _best_step(gains)
+        if fit.turns.revisions < 3:
+            return
+        firsts, lasts, precisions = fit.turns.slopes
+        totals = fit.scores.cumsum()
+        rough = ((totals[lasts] - totals[firsts]) / (lasts - firsts)) ** 2 / (precisions + 1e-3)
+        wanted = max(best, self.bar.errors**2)
+        tops = np.argsort(-rough)[:_SLOPES_TRIED] if rough.max() > wanted / 4 else ()
+        slopes = [Shape(int(firsts[i]), int(lasts[i])) for i in tops]
+        slope = max(slopes, key=lambda each: _gain(fit, each), default=None)
+        if slope and _gain(fit, slope) > 0.7 * wanted:
+            slope = _best_slope_near(fit, slope)
+            if slope not in tried and self.bar.share(*fit.further(slope)) >= 1:
+                yield _gain(fit, slope) - _PRICE_OF_A_SLOPE, slope
+
+    def _pruned(self, fit: Fit) -> Fit:
+        """Without the shapes that those found later have made needless."""
+        while fit.shapes:
+            shares = self.bar.share(fit.sizes, 1 / fit.covariance.diagonal())
+            shares[[each in self.known for each in fit.shapes]] = math.inf
+            if shares.min() >= 1:
+                break
+            fit = _without(fit, fit.shapes[int(shares.argmin())])
+        return fit
+
+    def _settled(self, fit: Fit, shape: Shape) -> Fit:
+        """With the shape where it fits best, now that all the others are known."""
+        if shape.width == 1:
+            sizes, precisions = fit.steps(without=shape)
+            best = _best_step(sizes**2 * precisions)
+            return fit if best == shape else _with(_without(fit, shape), best)
+        rest = _without(fit, shape)
+        fit = _with(rest, shape := _best_slope_near(rest, shape))
+        if shape.width > _FEW_LINKS:
+            return fit
+        # Equal steps in a row lie on a slope too, but each has a commit to blame.
+        links = (Shape(i, i + 1) for i in range(*shape))
+        stairs = self._pruned(
+            _with(rest, *(x for x in links if fit.turns.precisions[x.last] > 1e-3))
+        )
+        return stairs if stairs.gain > fit.gain - _PRICE_OF_A_SLOPE else fit
+
+
+def _best_step(gains: Values) -> Shape:
+    """Of links that fit equally well, the last: only there is the new level known to be reached."""
+    last = int(np.flatnonzero(gains >= gains.max() * (1 - 1e-6))[-1])
+    return Shape(last - 1, last)
+
+
+def _best_slope_near(fit: Fit, slope: Shape) -> Shape:
+    stride, most = max(1, slope.width // 4), _gain(fit, slope)
+    while stride:
+        first, last = slope
+        moved = [Shape(first + x, last) for x in (stride, -stride)]
+        moved += [Shape(first, last + x) for x in (-stride, stride)]
+        allowed = (
+            x for x in moved if x.first >= 0 and x.last < fit.turns.revisions and x.width > 1
+        )
+        gain, best = max(((_gain(fit, each), each) for each in allowed), default=(0, slope))
+        if gain > most + 1e-6:
+            most, slope = gain, best
+        else:
+            stride //= 2
+    return slope
+
+
+def _gain(fit: Fit, shape: Shape) -> float:
+    size, precision = fit.further(shape)
+    return size**2 * precision
+
+
+def _with(fit: Fit, *shapes: Shape) -> Fit:
+    return Fit(fit.turns, {**dict.fromkeys(shapes, Belief()), **fit.beliefs})
+
+
+def _without(fit: Fit, shape: Shape) -> Fit:
+    return Fit(fit.turns, {each: x for each, x in fit.beliefs.items() if each != shape})
+
+
+def _overruled(fit: Fit, bar: Bar) -> Mask | None:
+    """The pairs of a comparison that others contradict. Of two, the older is overruled."""
+    pairs, weights, comparisons = fit.turns.weighed
+    heights = fit.rises.cumsum()
+    misses = pairs.sizes - (heights[pairs.after] - heights[pairs.before])
+    precisions = sums(comparisons, weights)[comparisons]
+    shares = bar.share(sums(comparisons, weights * misses)[comparisons] / precisions, precisions)
+    worst = int(shares.argmax())
+    if shares[worst] < 1:
+        return None
+    overlap = (pairs.before < pairs.after[worst]) & (pairs.after > pairs.before[worst])
+    involved = np.flatnonzero(overlap & (shares >= _AS_WRONG * shares[worst]))
+    if len(np.unique(pairs.occasions[overlap])) < 2:
+        return None
+    # Within one occasion, the newer revision has been looked at less often.
+    oldest = involved[np.lexsort((-pairs.after[involved], pairs.occasions[involved]))[0]]
+    overruled: Mask = comparisons == comparisons[oldest]
+    return overruled

@@ -1,0 +1,148 @@
+"""How much each pair of partners tells, from how well the repeats of a comparison agree.
+
+A pair's size is the difference of two levels, plus the luck of its imports, plus noise. The
+runner's speed cancels. Each occasion has a noise of its own, which is drawn towards the row's.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepwatch.stats.robust import Values, of_each_group, sorted_medians
+
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+_DEVIATION_TO_SIGMA = math.sqrt(math.pi / 2)
+_WORTH_OF_THE_USUAL = 3  # In degrees of freedom. With fewer, a variance has no mean.
+_LEAST_LUCK = 0.005
+_OUTLIER = 2  # In standard deviations.
+_LONG_TURN = 3
+_MOST_WANDERING = 1.5
+
+
+class Pairs(NamedTuple):
+    """Neighbours within turns, with one entry in every array. Revisions are numbered in order."""
+
+    before: Indices
+    after: Indices
+    sizes: Values
+    """After less before, on the scale of the fit."""
+    follows: Mask
+    """Whether its earlier round is the later round of the entry before it."""
+    occasions: Indices
+    """Pairs of one batch share a number, and later batches have higher ones."""
+    loads: Indices
+    """Pairs from the same imports share a number."""
+    sliced: Mask
+    errors: Values
+    """NaN, unless all that is known of a comparison is its size and this error."""
+
+    def where(self, kept: Mask) -> "Pairs":
+        unbroken = self._replace(follows=self.follows & np.roll(kept, 1))
+        return Pairs._make(each[kept] for each in unbroken)
+
+    def comparisons(self) -> Indices:
+        """Numbers the pairs, so that repeats on one occasion are alike, in order of occasions."""
+        count = int(self.after.max(initial=0)) + 1
+        return _numbered(
+            ((self.occasions * 2 + self.sliced) * count + self.after) * count + self.before
+        )
+
+
+class Weighed(NamedTuple):
+    pairs: Pairs
+    """`follows` is set only where the runner is taken to have kept its speed."""
+    weights: Values
+    comparisons: Indices
+
+    def where(self, kept: Mask) -> "Weighed":
+        return Weighed(self.pairs.where(kept), self.weights[kept], self.comparisons[kept])
+
+
+def weigh(pairs: Pairs, assumed: tuple[float, float], steady_turns: bool) -> Weighed:
+    """`assumed` is the scatter of a pair that is expected in whole turns, and in slices."""
+    comparisons = pairs.comparisons()
+    strays, repeats = _strays(pairs.sizes, comparisons)
+    noise = _noise(pairs, strays, repeats, assumed)
+    loads = _numbered(comparisons * (int(pairs.loads.max()) + 1) + pairs.loads)
+    luck = _luck(strays, noise, comparisons, loads)
+    # An outlier is taken to be as unsure as it is far out.
+    variances = np.maximum(noise, strays**2 - (_OUTLIER**2 - 1) * noise)
+    usual = (variances == noise) & (pairs.sliced | steady_turns)
+    variances += luck * np.bincount(loads)[loads]
+    variances = np.where(np.isnan(pairs.errors), variances, np.fmax(pairs.errors, 1e-4) ** 2)
+    follows = pairs.follows & usual & np.roll(usual, 1)
+    return Weighed(pairs._replace(follows=follows), 1 / variances, comparisons)
+
+
+def keeps_its_speed(rows: Iterable[Pairs]) -> bool:
+    """Whether the ends of a long whole turn agree as well as neighbours do.
+
+    If so, every round of a turn is held against all the others. If not, only against the next.
+    """
+    ends, neighbours, count = 0.0, 0.0, 0
+    for pairs in (each.where(~each.sliced) for each in rows):
+        if not len(pairs.sizes):
+            continue
+        strays, repeats = _strays(pairs.sizes, pairs.comparisons())
+        turns = np.cumsum(~pairs.follows) - 1
+        lengths = np.bincount(turns)
+        telling = (lengths >= _LONG_TURN) & (np.bincount(turns, repeats < 2) == 0)
+        ends += float(np.abs(np.bincount(turns, strays))[telling].sum())
+        neighbours += float((np.bincount(turns, np.abs(strays)) / lengths)[telling].sum())
+        count += int(telling.sum())
+    return count > 0 and ends * (1 + 2 / math.sqrt(count)) <= _MOST_WANDERING * neighbours
+
+
+def _strays(sizes: Values, comparisons: Indices) -> tuple[Values, Indices]:
+    """Each pair's distance from the median of its repeats, and how many those are."""
+    counts = np.bincount(comparisons)
+    medians = of_each_group(sorted_medians, sizes[comparisons.argsort(kind="stable")], counts)
+    return sizes - medians[comparisons], counts[comparisons]
+
+
+def _noise(pairs: Pairs, strays: Values, repeats: Indices, assumed: tuple[float, float]) -> Values:
+    """The variance of each pair, raised by what few repeats leave unknown of it."""
+    # The median lies among the values, and so nearer to them than the truth does.
+    shares = (repeats - 1 + 0.4 * (repeats % 2 == 0)) / repeats
+    expected = np.array(assumed)[pairs.sliced.astype(np.intp)]
+
+    def scatter(groups: Indices) -> tuple[Values, Values]:
+        total, share, freedom = (
+            sums(groups, each)[groups] for each in (np.abs(strays), shares, 1 - 1 / repeats)
+        )
+        return np.maximum(_DEVIATION_TO_SIGMA * total / (share + 1e-9), expected / 10), freedom
+
+    seen, freedom = scatter(pairs.sliced.astype(np.intp))
+    usual = np.exp((np.log(expected) + freedom * np.log(seen)) / (1 + freedom))
+    own, freedom = scatter(_numbered(pairs.occasions * 2 + pairs.sliced))
+    squares = _WORTH_OF_THE_USUAL * usual**2 + freedom * own**2
+    return np.asarray(squares / (_WORTH_OF_THE_USUAL + freedom - 2))
+
+
+def _luck(strays: Values, noise: Values, comparisons: Indices, loads: Indices) -> float:
+    """The variance that imports add: by how much more they differ than noise would make them."""
+    counts, comparison_of = np.bincount(loads), np.zeros(int(loads.max()) + 1, np.intp)
+    comparison_of[loads] = comparisons
+    imports = np.bincount(comparison_of)[comparison_of]
+    if not (several := imports > 1).any():
+        return _LEAST_LUCK**2
+    means = np.bincount(loads, strays) / counts
+    means -= np.bincount(comparison_of, means)[comparison_of] / imports
+    apart = np.abs(means[several]) * np.sqrt(imports[several] / (imports[several] - 1))
+    by_noise = np.sqrt(np.bincount(loads, noise)[several]) / counts[several]
+    excess = float((_DEVIATION_TO_SIGMA * apart.mean()) ** 2 - by_noise.mean() ** 2)
+    return max(excess, _LEAST_LUCK**2)
+
+
+def sums(groups: Indices, amounts: Values, count: int = 0) -> Values:
+    """The sum of the amounts in each group, for at least `count` groups."""
+    return np.asarray(np.bincount(groups, amounts, count), np.float64)
+
+
+def _numbered(keys: Indices) -> Indices:
+    return np.unique(keys, return_inverse=True)[1]
