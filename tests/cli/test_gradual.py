@@ -79,14 +79,15 @@ def test_the_night_that_fills_the_gap_keeps_the_alarm_and_its_id(toy, github):
     assert len(github.messages) == 1
 
 
-def test_an_old_revision_shows_small_losses_that_the_runners_hide(toy):
+def test_small_losses_on_changing_runners_add_up_and_are_held_against_an_old_revision(toy):
     toy.suite(SUITE)
     commits = [toy.commit(100)]
     for speed in (1.0, 0.7, 1.3, 0.8):
         toy.trace.write_text(str(speed))
         toy.stepwatch("run", commits[-1])
         commits += [toy.commit(100 * 1.012 ** (len(commits) + each)) for each in range(3)]
-    assert alarms(toy.json("detect")) == []
+    (early,) = alarms(toy.json("detect"))
+    assert early["ratio"] == pytest.approx(1.012**9, rel=0.03)
 
     night = toy.json("nightly", "--check", status=1)
     (incident,) = alarms(night)

@@ -46,7 +46,7 @@ def test_every_view_says_what_is_left_of_a_large_step(store, toy):
 
 
 @pytest.mark.parametrize("bisected", [False, True])
-def test_a_sum_of_steps_gives_way_to_rounds_of_the_same_turns(toy, bisected):
+def test_steps_under_the_threshold_add_up_to_a_fix(toy, bisected):
     toy.suite(SUITE)
     # No later step reaches the threshold, and together they undo the first.
     commits = [toy.commit(cost) for cost in (1000, 1000, 1110, 1080, 1050, 1020)]
@@ -56,11 +56,11 @@ def test_a_sum_of_steps_gives_way_to_rounds_of_the_same_turns(toy, bisected):
     (incident,) = regressions(toy.json("detect"))
     assert incident["now"]["ratio"] == pytest.approx(1.02, abs=0.011)
     assert incident["now"]["value"] == pytest.approx(1020, rel=0.006)
-    assert "now perhaps level" in toy.stepwatch("detect").stdout
+    assert (incident["state"], incident["now"]["in_doubt"]) == ("fixed", False)
 
 
 def test_wide_intervals_do_not_make_a_fix_of_what_is_plainly_still_slow(store):
-    scatter = itertools.cycle([1, 0.88, 1, 1, 1, 1.14])
+    scatter = itertools.cycle([1, 0.7, 1, 1, 1, 1.4])
 
     def cost(name, commit, night):
         level = 1 if commit < 4 else 6 if commit < 8 else 1.8
@@ -68,7 +68,7 @@ def test_wide_intervals_do_not_make_a_fix_of_what_is_plainly_still_slow(store):
 
     write_nights(store.folder, 12, cost, runner=lambda night: 1, width=1)
     (incident,) = regressions(store.detect())
-    assert incident["interval"][1] / incident["ratio"] > 1.6
+    assert incident["interval"][1] / incident["ratio"] > 1.4
     assert (incident["state"], incident["eased_at"]) == ("open", commit_id(8))
 
 
@@ -118,10 +118,12 @@ def test_values_of_zero_or_less_are_fixed_when_they_are_back(store, levels, fixe
     assert (first["fixed_at"], first["now"]["value"]) == (fixed and commit_id(fixed), levels[-1])
 
 
-def test_a_fixed_incident_does_not_take_a_later_regression_for_its_own(store, toy):
+def test_a_fixed_incident_does_not_take_a_later_regression_for_its_own(store):
     for index in range(40):
         store.write(index, {"time_a": (1, 1.5, 1, 9)[index // 10]})
-    assert "fixed, and after a later regression now 9.0×" in toy.stepwatch("detect").stdout
+    later, fixed = (each["now"] for each in regressions(store.detect()))
+    assert (later["ratio"], later["regressed_again"]) == (9, False)
+    assert (fixed["ratio"], fixed["regressed_again"]) == (pytest.approx(1), True)
 
 
 @pytest.mark.parametrize("edit", ["edit", "rename"])

@@ -9,19 +9,30 @@ from stepwatch.analysis.detect.comparisons import Comparison
 from stepwatch.analysis.detect.row_history import RowHistory
 from stepwatch.analysis.detect.track import Track
 from stepwatch.analysis.levels.levels import Scale
+from stepwatch.model.records import VALUE
 from stepwatch.stats.levels.weighing import Indices, Mask, Pairs
 from stepwatch.stats.pairs import Pair
-from stepwatch.stats.robust import Values, interquartile_means, of_each_group
+from stepwatch.stats.robust import Values, interquartile_means, of_each_group, sorted_medians
 from stepwatch.store.cells import TakenRounds
 from stepwatch.store.series import Table
+from stepwatch.verdicts.pairing import assumption_for
+
+_MOSTLY = 2 / 3
+
+
+class Counted(NamedTuple):
+    """What the pairs of an exact row show, with an entry for each."""
+
+    rises: Values
+    is_sure: Mask
+    """False where its repeats differ by as much as its two sides do."""
 
 
 class Evidence(NamedTuple):
     pairs: Pairs
     """Their revisions are indices into the row's `positions`."""
     scale: Scale
-    repeats: bool
-    """Whether a comparison was repeated, and every repeat gave the very same two values."""
+    counted: Counted | None
 
 
 class _Part(NamedTuple):
@@ -51,6 +62,7 @@ def evidence_of(row: RowHistory, table: Table) -> Evidence | None:
     if not len(found.old):
         return None
     scale = Scale.of(np.concatenate([found.old, found.new, *(x.points.values for x in row.tracks)]))
+    may_be_exact = assumption_for(row.newest.series.benchmark, VALUE, ()).may_be_exact
     activity = table.activity[row.newest.line.setting.machine]
     pairs = Pairs(
         positions.searchsorted(found.before),
@@ -63,15 +75,27 @@ def evidence_of(row: RowHistory, table: Table) -> Evidence | None:
         found.sliced,
         found.errors,
     )
-    return Evidence(pairs, scale, _repeats(found, pairs))
+    return Evidence(pairs, scale, _counted(found, pairs, scale) if may_be_exact else None)
 
 
-def _repeats(found: _Part, pairs: Pairs) -> bool:
-    _, firsts, numbers = np.unique(pairs.comparisons(), return_index=True, return_inverse=True)
-    alike = all(
-        np.allclose(x, x[firsts][numbers], rtol=1e-9, atol=0) for x in (found.old, found.new)
+def _counted(found: _Part, pairs: Pairs, scale: Scale) -> Counted | None:
+    """None unless the values repeat exactly. Of whole numbers a few may stray, as a timer adds."""
+    comparisons = pairs.comparisons()
+    order, repeats = comparisons.argsort(kind="stable"), np.bincount(comparisons)
+    starts, several = repeats.cumsum() - repeats, repeats > 1
+    old, new = found.old[order], found.new[order]
+    (old_low, old_high), (new_low, new_high) = (
+        (np.minimum.reduceat(x, starts), np.maximum.reduceat(x, starts)) for x in (old, new)
     )
-    return alike and len(firsts) < len(numbers) and not (found.errors > 0).any()
+    alike = np.isclose(old_low, old_high, 1e-9, 0) & np.isclose(new_low, new_high, 1e-9, 0)
+    are_whole = not (old % 1).any() and not (new % 1).any()
+    needed = _MOSTLY if are_whole else 1
+    if not several.any() or alike[several].mean() < needed or (found.errors > 0).any():
+        return None
+    before, after = (scale.height(of_each_group(sorted_medians, x, repeats)) for x in (old, new))
+    gap = np.maximum(new_low - old_high, old_low - new_high)
+    is_sure = alike | (gap > old_high - old_low + new_high - new_low)
+    return Counted((after - before)[comparisons], is_sure[comparisons])
 
 
 def _of_turns(track: Track, taken: TakenRounds) -> _Part:

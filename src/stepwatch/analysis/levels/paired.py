@@ -32,7 +32,7 @@ class PairedRow:
         self._count, self._pairs = len(row.positions), evidence.pairs
         newest = row.newest
         assumed = assumption_for(newest.series.benchmark, VALUE, ())
-        self._exact = evidence.repeats and assumed.may_be_exact
+        self._counted = evidence.counted
         self._weighed = weigh(self._pairs, (assumed.noise, SLICED_NOISE), steady_turns)
         usual = median(np.abs(newest.points.values)) or 1
         self._least = self._scale.least_rise(newest.threshold, self._scale.unit or usual)
@@ -45,13 +45,13 @@ class PairedRow:
 
     def neighbours_course(self) -> Course:
         """The course along the covered links. It is flat on the others."""
-        if self._exact:
+        if self._counted:
             return self._exact_course([], self._along)[0]
         return self._course_of(self._along_covered, {})[0]
 
     def course(self, seen: Sequence[Move]) -> tuple[Course, list[Move]]:
         """The course from all pairs and from what the history has `seen`, and the doubts."""
-        if self._exact:
+        if self._counted:
             return self._exact_course(seen, np.ones(len(self._along), np.bool_))
         known = {self._shape(each): each for each in seen}
         fit = self._along_covered
@@ -73,7 +73,7 @@ class PairedRow:
             fit = Fit(Turns(self._weighed.where(self._along | inside), self._count), fit.beliefs)
         links = [i for i in range(start + 1, end + 1) if fit.turns.precisions[i] > 1e-3]
         sizes, precisions = fit.steps()
-        if self._exact:
+        if self._counted:
             sizes, precisions = sizes * ~self.covered, np.full(self._count, 1e12)
         # A step that is already known has the size that the pairs gave it, and no more.
         precisions = np.where(precisions > 0, precisions, fit.turns.precisions)
@@ -86,7 +86,7 @@ class PairedRow:
     @cached_property
     def _along_covered(self) -> Fit:
         weighed = self._weighed.where(self._along)
-        if self._exact or not self._along.any():
+        if self._counted or not self._along.any():
             return Fit(Turns(weighed, self._count), {})
         culprits = {shape: x for shape, x in self._culprits.items() if self.covered[shape.last]}
         return find_shapes(weighed, self._count, culprits, self._bar)
@@ -126,22 +126,24 @@ class PairedRow:
 
     def _exact_course(self, seen: Sequence[Move], used: Mask) -> tuple[Course, list[Move]]:
         """Counts need no fit. The newest comparison of neighbours gives each rise."""
-        pairs, rises = self._pairs, np.zeros(self._count)
+        assert self._counted
+        pairs, (sizes, is_sure) = self._pairs, self._counted
+        rises, strays = np.zeros(self._count), np.zeros(self._count, np.bool_)
         known = {self._shape(each).last: each for each in seen}
         rises[list(known)] = [each.rise for each in known.values()]
         order = np.lexsort((pairs.occasions, pairs.before - pairs.after))
         near = order[self._adjacent[order]]
-        rises[pairs.after[near]] = pairs.sizes[near]
+        rises[pairs.after[near]], strays[pairs.after[near]] = sizes[near], ~is_sure[near]
         # A wider comparison settles the last link within it that no neighbours have shown.
-        for i in order[(used & ~self._along)[order]][::-1].tolist():
+        for i in order[(used & is_sure & ~self._along)[order]][::-1].tolist():
             links = np.arange(pairs.before[i] + 1, pairs.after[i] + 1)
-            rises[links[~self.covered[links]][-1]] += pairs.sizes[i] - rises[links].sum()
+            rises[links[~self.covered[links]][-1]] += sizes[i] - rises[links].sum()
         moves, unsure = [], []
         for link in np.flatnonzero(np.abs(rises) > 1e-9).tolist():
             shape, rise = Shape(link - 1, link), float(rises[link])
             if link in known:
                 moves.append(known[link]._replace(rise=rise, error=0.0))
-            elif self._may_be_luck(shape, rise):
+            elif (strays[link] and abs(rise) >= self._least) or self._may_be_luck(shape, rise):
                 unsure.append(self._move(shape, shape, rise, 0.0))
             else:
                 moves.append(self._move(shape, shape, rise, 0.0))
