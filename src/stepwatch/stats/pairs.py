@@ -38,7 +38,7 @@ LASTING_LUCK = 0.003  # Paths and hash seeds, which no new import changes.
 _NEAR, _FAR = 2, 5  # In standard deviations.
 _SLOW_SPEED = 1.4
 _CALM_GAIN = 1.7
-_FEWEST_WITH_OUTLIERS = 4
+FEWEST_WITH_OUTLIERS = 4
 _OFFSETS = np.append(0, np.geomspace(1, 200, 48))
 
 
@@ -199,7 +199,7 @@ def _calm(pairs: Sequence[Pair]) -> list[int]:
     # Their product favours neither side, whatever the true difference.
     products = [pair.before * pair.after for pair in pairs]
     calm = [i for i, product in enumerate(products) if product < _SLOW_SPEED * min(products)]
-    return calm if len(calm) >= _FEWEST_WITH_OUTLIERS else []
+    return calm if len(calm) >= FEWEST_WITH_OUTLIERS else []
 
 
 def _estimate(
@@ -250,7 +250,7 @@ def _without_outliers(
 ) -> list[tuple[float, Hashable]]:
     """Far ones are dropped, and near ones pulled in as Huber's pseudo-values."""
     counts, both = Counter(loads), list(zip(sizes, loads, strict=True))
-    if len(sizes) < _FEWEST_WITH_OUTLIERS:
+    if len(sizes) < FEWEST_WITH_OUTLIERS:
         return both
     # Each import weighs the same, and one of only a few is never an outlier.
     weights = [1 / (counts[load] * len(counts)) for load in loads]

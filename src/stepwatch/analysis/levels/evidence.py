@@ -67,6 +67,8 @@ def evidence_of(row: RowHistory, table: Table) -> Evidence | None:
     pairs = Pairs(
         positions.searchsorted(found.before),
         positions.searchsorted(found.after),
+        found.old,
+        found.new,
         scale.height(found.new) - scale.height(found.old),
         found.follows,
         # A check is logged when it has finished, and so follows the batch of that moment.
@@ -75,22 +77,22 @@ def evidence_of(row: RowHistory, table: Table) -> Evidence | None:
         found.sliced,
         found.errors,
     )
-    return Evidence(pairs, scale, _counted(found, pairs, scale) if may_be_exact else None)
+    return Evidence(pairs, scale, _counted(pairs, scale) if may_be_exact else None)
 
 
-def _counted(found: _Part, pairs: Pairs, scale: Scale) -> Counted | None:
+def _counted(pairs: Pairs, scale: Scale) -> Counted | None:
     """None unless the values repeat exactly. Of whole numbers a few may stray, as a timer adds."""
     comparisons = pairs.comparisons()
     order, repeats = comparisons.argsort(kind="stable"), np.bincount(comparisons)
     starts, several = repeats.cumsum() - repeats, repeats > 1
-    old, new = found.old[order], found.new[order]
+    old, new = pairs.old[order], pairs.new[order]
     (old_low, old_high), (new_low, new_high) = (
         (np.minimum.reduceat(x, starts), np.maximum.reduceat(x, starts)) for x in (old, new)
     )
     alike = np.isclose(old_low, old_high, 1e-9, 0) & np.isclose(new_low, new_high, 1e-9, 0)
     are_whole = not (old % 1).any() and not (new % 1).any()
     needed = _MOSTLY if are_whole else 1
-    if not several.any() or alike[several].mean() < needed or (found.errors > 0).any():
+    if not several.any() or alike[several].mean() < needed or (pairs.errors > 0).any():
         return None
     before, after = (scale.height(of_each_group(sorted_medians, x, repeats)) for x in (old, new))
     gap = np.maximum(new_low - old_high, old_low - new_high)

@@ -13,8 +13,8 @@ from stepwatch.model.records import VALUE
 from stepwatch.stats.changepoints.step import LEAST_STEP
 from stepwatch.stats.levels.least_squares import Belief, Fit, Shape, Turns
 from stepwatch.stats.levels.search import Bar, find_shapes, places_of
-from stepwatch.stats.levels.weighing import Mask, Weighed, weigh
-from stepwatch.stats.pairs import LASTING_LUCK
+from stepwatch.stats.levels.weighing import Mask, Weighed, rejudged, weigh
+from stepwatch.stats.pairs import LASTING_LUCK, Assumption, Difference, Pair, judge
 from stepwatch.stats.robust import Values, median
 from stepwatch.store.series import Table
 from stepwatch.verdicts.pairing import SLICED_NOISE, assumption_for
@@ -33,9 +33,16 @@ class PairedRow:
         newest = row.newest
         assumed = assumption_for(newest.series.benchmark, VALUE, ())
         self._counted = evidence.counted
-        self._weighed = weigh(self._pairs, (assumed.noise, SLICED_NOISE), steady_turns)
         usual = median(np.abs(newest.points.values)) or 1
         self._least = self._scale.least_rise(newest.threshold, self._scale.unit or usual)
+
+        def judged(pairs: list[Pair], sliced: bool) -> Difference:
+            expected = Assumption(SLICED_NOISE) if sliced else assumed
+            return judge(pairs, expected, newest.threshold, unit=self._scale.unit)
+
+        self._weighed = weigh(self._pairs, (assumed.noise, SLICED_NOISE), steady_turns)
+        if not self._counted:
+            self._weighed = rejudged(self._weighed, max(self._least, LEAST_STEP), judged)
         self._bar = Bar.among(among, max(LASTING_LUCK, assumed.resolution / usual / 3))
         self._adjacent = self._pairs.after - self._pairs.before == 1
         self.covered: Mask = np.bincount(self._pairs.after[self._adjacent], None, self._count) > 0

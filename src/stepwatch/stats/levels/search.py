@@ -165,7 +165,7 @@ def _without(fit: Fit, shape: Shape) -> Fit:
 
 def _overruled(fit: Fit, bar: Bar) -> Mask | None:
     """The pairs of a comparison that others contradict. Of two, the older is overruled."""
-    pairs, weights, comparisons = fit.turns.weighed
+    pairs, weights, comparisons, _ = fit.turns.weighed
     heights = fit.rises.cumsum()
     misses = pairs.sizes - (heights[pairs.after] - heights[pairs.before])
     precisions = sums(comparisons, weights)[comparisons]

@@ -5,12 +5,13 @@ runner's speed cancels. Each occasion has a noise of its own, which is drawn tow
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stepwatch.stats.pairs import ERRORS_IN_A_MARGIN, FEWEST_WITH_OUTLIERS, Difference, Pair
 from stepwatch.stats.robust import Values, of_each_group, sorted_medians
 
 Indices = NDArray[np.intp]
@@ -20,6 +21,7 @@ _DEVIATION_TO_SIGMA = math.sqrt(math.pi / 2)
 _WORTH_OF_THE_USUAL = 3  # In degrees of freedom. With fewer, a variance has no mean.
 _LEAST_LUCK = 0.005
 _OUTLIER = 2  # In standard deviations.
+_ERRORS_IN_A_DOUBT = 3
 _LONG_TURN = 3
 _MOST_WANDERING = 1.5
 
@@ -29,6 +31,8 @@ class Pairs(NamedTuple):
 
     before: Indices
     after: Indices
+    old: Values
+    new: Values
     sizes: Values
     """After less before, on the scale of the fit."""
     follows: Mask
@@ -58,9 +62,12 @@ class Weighed(NamedTuple):
     """`follows` is set only where the runner is taken to have kept its speed."""
     weights: Values
     comparisons: Indices
+    luck: float
+    """The variance that the imports add to a pair."""
 
     def where(self, kept: Mask) -> "Weighed":
-        return Weighed(self.pairs.where(kept), self.weights[kept], self.comparisons[kept])
+        pairs, weights, comparisons, luck = self
+        return Weighed(pairs.where(kept), weights[kept], comparisons[kept], luck)
 
 
 def weigh(pairs: Pairs, assumed: tuple[float, float], steady_turns: bool) -> Weighed:
@@ -76,7 +83,34 @@ def weigh(pairs: Pairs, assumed: tuple[float, float], steady_turns: bool) -> Wei
     variances += luck * np.bincount(loads)[loads]
     variances = np.where(np.isnan(pairs.errors), variances, np.fmax(pairs.errors, 1e-4) ** 2)
     follows = pairs.follows & usual & np.roll(usual, 1)
-    return Weighed(pairs._replace(follows=follows), 1 / variances, comparisons)
+    return Weighed(pairs._replace(follows=follows), 1 / variances, comparisons, luck)
+
+
+def rejudged(
+    weighed: Weighed, least: float, judge: Callable[[list[Pair], bool], Difference]
+) -> Weighed:
+    """With the size and error that `judge` gives each comparison that is long and may matter.
+
+    It sees through outliers and a runner of two speeds, and measuring stopped on its verdict. It is
+    too slow for all, and is told whether the pairs were sliced.
+    """
+    pairs, weights, comparisons, luck = weighed
+    counts, order = np.bincount(comparisons), comparisons.argsort(kind="stable")
+    means = sums(comparisons, weights * pairs.sizes) / sums(comparisons, weights)
+    medians = of_each_group(sorted_medians, pairs.sizes[order], counts)
+    chosen = (counts >= FEWEST_WITH_OUTLIERS) & (np.fmax(abs(means), abs(medians)) >= least)
+    sizes, weights, ends = pairs.sizes.copy(), weights.copy(), counts.cumsum()
+    for number in np.flatnonzero(chosen).tolist():
+        own = order[ends[number] - counts[number] : ends[number]]
+        listed = map(Pair, *(each[own].tolist() for each in (pairs.old, pairs.new, pairs.loads)))
+        found = judge([*listed], bool(pairs.sliced[own[0]]))
+        error = max(found.error, found.margin / ERRORS_IN_A_MARGIN, math.sqrt(luck / found.loads))
+        if found.verdict == "inconclusive":  # Then it must not stand out by itself.
+            error = max(error, abs(found.size) / _ERRORS_IN_A_DOUBT)
+        sizes[own], weights[own] = found.size, 1 / (error**2 * len(own))
+    others = ~chosen[comparisons]
+    follows = pairs.follows & others & np.roll(others, 1)
+    return Weighed(pairs._replace(sizes=sizes, follows=follows), weights, comparisons, luck)
 
 
 def keeps_its_speed(rows: Iterable[Pairs]) -> bool:
