@@ -3,25 +3,24 @@
 import json
 from contextlib import suppress
 
-from stepwatch.model.records import Row
+import numpy as np
+from numpy.typing import NDArray
+
 from stepwatch.store.asv.file_cells import FileCells
 from stepwatch.store.limits import UNUSABLE, read_bounded
 
 
-def calls_per_sample(cells: FileCells) -> dict[Row, tuple[int, float]]:
-    """Each row's `stats_number` with its value, where the file has both."""
-    found: dict[Row, tuple[int, float]] = {}
+def calls_per_sample(cells: FileCells) -> NDArray[np.float32]:
+    """Each cell's `stats_number`, or NaN where the file has none."""
+    found: list[object] = []
     # The file may be in format 1, or have changed since its cells were read.
     with suppress(*UNUSABLE):
         document = json.loads(read_bounded(cells.path)) if cells.path else {}
         column = document["result_columns"].index("stats_number")
-        rows, values, end = cells.layout.rows, cells.values.tolist(), 0
         for width in filter(None, cells.layout.widths):
-            start, end = end, end + width
-            numbers = document["results"][rows[start].benchmark][column : column + 1]
-            if numbers and isinstance(numbers[0], list):
-                each = zip(rows[start:end], numbers[0], values[start:end], strict=False)
-                found |= {
-                    r: (n, t) for r, n, t in each if type(n) is int and 0 < n < 2**62 and t > 0
-                }
-    return found
+            row = document["results"][cells.layout.rows[len(found)].benchmark]
+            numbers = row[column] if column < len(row) else None
+            found += numbers if type(numbers) is list and len(numbers) == width else [None] * width
+    calls = np.full(len(cells.values), np.nan, np.float32)
+    calls[: len(found)] = [n if type(n) is int and 0 < n < 2**62 else np.nan for n in found]
+    return calls
