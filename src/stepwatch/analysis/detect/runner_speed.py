@@ -15,6 +15,7 @@ from stepwatch.store.series import Series
 Positions = NDArray[np.intp]
 
 _ROWS_PER_WITNESS = 5
+_MOST_ASKED = 128  # More witnesses give the same median, and every step asks them.
 SAME_RUN = 30 * 60_000
 
 
@@ -31,12 +32,16 @@ class RunnerSpeed:
         for each in filter(is_timed, series):
             by_benchmark[_witness_key(each)].append(each)
         self._witness_of = {key: i for i, key in enumerate(by_benchmark)}
+        self._names = [name for name, *_ in by_benchmark]
         self._logs, started = _witness_logs(line, list(by_benchmark.values()))
         ordered = np.sort(started, axis=0)
         middle = len(started) - 1 - (started > 0).sum(axis=0) // 2
         self._started = ordered[np.maximum(middle, 0), np.arange(len(line.revisions))]
         self._batches = activity.batch_at(self._started)
         self._logs[~self._in_the_run(started, np.arange(len(line.revisions)))] = np.nan
+        measured = np.isfinite(self._logs)
+        self._firsts = measured.argmax(axis=1)
+        self._lasts = len(line.revisions) - 1 - measured[:, ::-1].argmax(axis=1)
         self._witnesses = Witnesses(self._logs)
         self.level = self._witnesses.level
         """NaN where it is not known."""
@@ -73,15 +78,25 @@ class RunnerSpeed:
     def shifts_of_others(
         self, series: Series, before: Points, after: Points, *, with_passing: bool = False
     ) -> Values:
-        """How each other benchmark moved, in the very runs that these points came from."""
-        others = np.array([name != series.row.benchmark for name, *_ in self._witness_of], bool)
-        sides = [x.positions[self._in_the_run(x.started, x.positions)] for x in (before, after)]
-        if not others.any() or any(
-            2 * len(s) < len(x.positions) for s, x in zip(sides, (before, after), strict=True)
-        ):
+        """How other benchmarks moved, in the very runs that these points came from."""
+        earlier, later = (
+            side.positions[self._in_the_run(side.started, side.positions)]
+            for side in (before, after)
+        )
+        mostly = 2 * len(earlier) >= len(before.positions) and 2 * len(later) >= len(
+            after.positions
+        )
+        if not (mostly and self._names):
             return np.zeros(0)
-        passing = self._passing * (not with_passing)
-        first, second = (row_medians(self._logs[:, s][others] - passing[s]) for s in sides)
+        there = np.flatnonzero((self._firsts <= earlier[-1]) & (self._lasts >= later[0]))
+        asked = there[:: 1 + len(there) // _MOST_ASKED].tolist()
+        others = np.array([x for x in asked if self._names[x] != series.row.benchmark], np.intp)
+        first, second = (
+            row_medians(
+                self._logs[others[:, None], side] - (0 if with_passing else self._passing[side])
+            )
+            for side in (earlier, later)
+        )
         shifts = second - first
         return shifts[np.isfinite(shifts)]
 
