@@ -5,6 +5,7 @@ clearly better than one step, and than the stairs that the detector may have cut
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -47,9 +48,12 @@ def may_hold_a_ramp(logs: Values, least: float) -> bool:
 
 def find_ramps(logs: Values, least: float) -> list[Ramp]:
     """The ramps of at least this size, in logarithms from which the steps were taken out."""
-    if not may_hold_a_ramp(logs, least):
+    if len(logs) < _FEWEST_POINTS:
         return []
+    least = max(least, _LEAST_NOISE)
     centres, levels = _blocks(logs, least)
+    if np.ptp(levels) < 0.6 * least:
+        return []
     smooth = np.interp(np.arange(len(logs)), centres, levels)
     turns = centres[_turning_points(levels, 0.6 * least)].tolist()
     ramps = []
@@ -66,7 +70,9 @@ def find_ramps(logs: Values, least: float) -> list[Ramp]:
 
 def _blocks(logs: Values, least: float) -> tuple[NDArray[np.intp], Values]:
     """Their centres and medians. They are just wide enough that noise makes no turn."""
-    width = int(min((12 * _scatter(logs) / least) ** 2, _WIDEST_BLOCK, len(logs) / 6))
+    width = int(
+        min((12 * _scatter(logs) / max(least, _LEAST_NOISE)) ** 2, _WIDEST_BLOCK, len(logs) / 6)
+    )
     if width <= 3:
         steady = np.concatenate([logs[:1], median_of_three(logs)[1:-1], logs[-1:]])
         return np.arange(len(logs)), steady
@@ -159,7 +165,7 @@ def _fitted(
         edges = np.linspace(0, len(points), min(len(points), bins) + 1).astype(np.intp)
         places = points[0] + (edges[:-1] + edges[1:] - 1) / 2
         values = of_each_group(sorted_medians, logs[points], np.diff(edges))
-        early, late, size, error, is_gradual = _best_slope(places, values)
+        early, late, size, error, is_gradual = _best_slope(values)
         places[[0, -1]] = points[[0, -1]]
         start, end = round(places[early]), round(places[late])
         if abs(size) < 0.7 * least or (end - start < _FEWEST_POINTS - 1 and len(points) <= bins):
@@ -178,17 +184,13 @@ def _climbs_steadily(logs: Values, size: float) -> bool:
     return bool(on_the_way and np.quantile(np.abs(rests - median(rests)), 0.8) < abs(size) / 3)
 
 
-def _best_slope(places: Values, values: Values) -> tuple[int, int, float, float, bool]:
+def _best_slope(values: Values) -> tuple[int, int, float, float, bool]:
     """Its two ends, its size and error, and whether neither noise nor one step explains it."""
     steady = np.concatenate([values[:1], median_of_three(values)[1:-1], values[-1:]])
     limit = 3 * _scatter(values)
     values = steady + np.clip(values - steady, -limit, limit)
-    starts, ends = np.triu_indices(len(values), 1)
-    shapes = np.clip(
-        (places - places[starts, None]) / (places[ends] - places[starts])[:, None], 0, 1
-    )
-    shapes -= shapes.mean(axis=1, keepdims=True)
-    weights, centred = np.square(shapes).sum(axis=1), values - values.mean()
+    starts, ends, shapes, weights = _slopes(len(values))
+    centred = values - values.mean()
     sizes = shapes @ centred / weights
     misfits = np.maximum(centred @ centred - np.square(sizes) * weights, 0)
     best = int(misfits.argmin())
@@ -197,3 +199,12 @@ def _best_slope(places: Values, values: Values) -> tuple[int, int, float, float,
     is_gradual = gain > _GAIN_OVER_A_STEP and abs(sizes[best]) > _NOISES_APART * noise
     error = noise / weights[best] ** 0.5
     return int(starts[best]), int(ends[best]), float(sizes[best]), float(error), bool(is_gradual)
+
+
+@cache
+def _slopes(count: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Values, Values]:
+    """Every slope between two of so many places: its ends, its centred shape, and that squared."""
+    starts, ends = np.triu_indices(count, 1)
+    shapes = np.clip((np.arange(count) - starts[:, None]) / (ends - starts)[:, None], 0, 1)
+    shapes -= shapes.mean(axis=1, keepdims=True)
+    return starts, ends, shapes, np.square(shapes).sum(axis=1)

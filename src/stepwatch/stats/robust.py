@@ -1,6 +1,7 @@
 """Medians without numpy's overhead, which outweighs the work on a short series."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ TAIL_WEIGHT = 4  # Student's degrees of freedom: low, so that an outlier costs l
 def median(values: Values) -> float:
     ordered = values.copy()
     ordered.sort()
-    return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+    return (ordered.item(len(ordered) // 2) + ordered.item((len(ordered) - 1) // 2)) / 2
 
 
 def interquartile_mean(values: Sequence[float]) -> float:
@@ -32,11 +33,17 @@ def median_of_three(values: Values) -> Values:
 
 def running_quantiles(values: Values, width: int, shares: tuple[float, ...]) -> list[Values]:
     """Taken every few points and interpolated."""
-    width = min(width, len(values))
-    starts = np.append(np.arange(0, len(values) - width, 1 + width // 4), len(values) - width)
-    windows = np.sort(values[starts[:, None] + np.arange(width)], axis=1)
-    everywhere, centres = np.arange(len(values)), starts + (width - 1) / 2
-    return [np.interp(everywhere, centres, windows[:, round(s * (width - 1))]) for s in shares]
+    windows, centres, everywhere = _windows(len(values), min(width, len(values)))
+    ordered = values.take(windows)
+    ordered.sort()
+    ranks = (round(share * (windows.shape[1] - 1)) for share in shares)
+    return [np.interp(everywhere, centres, ordered[:, rank]) for rank in ranks]
+
+
+@lru_cache(maxsize=16)  # Most series of a store are equally long.
+def _windows(count: int, width: int) -> tuple[NDArray[np.intp], Values, Values]:
+    starts = np.append(np.arange(0, count - width, 1 + width // 4), count - width)
+    return starts[:, None] + np.arange(width), starts + (width - 1) / 2, np.arange(float(count))
 
 
 def row_medians(matrix: Values) -> Values:

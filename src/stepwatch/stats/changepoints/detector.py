@@ -24,8 +24,10 @@ from stepwatch.stats.changepoints.segments import (
     SHORTEST_END,
     Cut,
     Segments,
-    fitted_levels,
-    level_near,
+    levels_near,
+    locate,
+    median_levels,
+    overlaid,
     segment,
 )
 from stepwatch.stats.changepoints.step import LEAST_STEP, Step
@@ -34,6 +36,7 @@ from stepwatch.stats.robust import Values, median
 PRICE = 6.25
 """The log likelihood that a step must gain."""
 
+_FINEST_STEP = 1e-4
 _LEAST_NOISE = 1 / 4  # As a share of the least step.
 _NORMAL_99 = 2.576
 _WANTED_ERROR = 0.003
@@ -55,9 +58,9 @@ def find_steps(
     scale = _Scale(values)
     usable = scale.is_log and run_level is not None and np.ptp(run_level)
     runner = run_level - median(run_level) if usable and run_level is not None else None
-    least_size = math.log1p(least_step)
+    least_size = math.log1p(max(least_step, _FINEST_STEP))
     fit = _fit(scale.forward(values), runner, least_size, price)
-    if fit is None or not fit.segments.cuts:
+    if fit is None or len(fit.segments.bounds) == 2:
         return []
     stretches = stretches_with_drift(fit.values, fit.segments, fit.noise, price)
     return [
@@ -102,14 +105,13 @@ def _fit(values: Values, runner: Values | None, least_size: float, price: float)
     candidates = candidate_cuts(corrected, noise.scales, least_size)
     if not len(candidates):
         return None
-    cuts, levels = segment(corrected, noise, candidates, price)
+    bounds, levels, _ = segment(corrected, noise, candidates, price, spacing=1)
     if runner is not None:
-        usual_runner = fitted_levels(runner, cuts)
+        usual_runner = median_levels(runner, bounds)
         raw_levels = levels + response * usual_runner
         response = noises.response_to(runner - usual_runner, values - raw_levels)
         corrected, levels = values - response * runner, raw_levels - response * usual_runner
         corrected = corrected - noises.bias_of_alike_runs(runner, corrected - levels, noise.scales)
-        noise = noises.noise_from_jumps(corrected, least_noise)
     jumps = np.diff(levels, prepend=levels[0])
     drift = corrected - np.cumsum(jumps * (np.abs(jumps) > PLAIN_STEP * noise.scales))
     drift -= median(drift)
@@ -117,7 +119,8 @@ def _fit(values: Values, runner: Values | None, least_size: float, price: float)
     candidates = candidate_cuts(corrected, noise.scales, least_size)
     if not len(candidates):
         return None
-    return _Fit(values, corrected, noise, segment(corrected, noise, candidates, price))
+    segments = segment(corrected, noise, candidates, price, spacing=0.5)
+    return _Fit(values, corrected, noise, overlaid(corrected, noise.usual, segments))
 
 
 class _MeasuredStep(NamedTuple):
@@ -129,9 +132,9 @@ class _MeasuredStep(NamedTuple):
 
 def _measure(fit: _Fit, runner: Values | None, stretches: list[Trend]) -> Iterator[_MeasuredStep]:
     """Size each step from the fewest nearby points that will do, so distant changes stay out."""
-    bounds = [0, *(each.cut.index for each in stretches if each.cut), len(fit.values)]
+    cuts = _located(fit.segments, [each.start for each in stretches[1:]])
+    bounds = [0, *(cut.index for cut in cuts), len(fit.values)]
     for i, (left, right) in enumerate(pairwise(stretches)):
-        assert right.cut
         start, index, end = bounds[i : i + 3]
         enough = _FEWEST_FOR_A_LEVEL + int((fit.noise.scales[index] / _WANTED_ERROR) ** 2)
         earlier = np.arange(max(start, index - enough), index)
@@ -150,7 +153,15 @@ def _measure(fit: _Fit, runner: Values | None, stretches: list[Trend]) -> Iterat
         margin = _NORMAL_99 * math.sqrt(variance)
         # Otherwise only the slope changed, or the runner.
         if abs(after - before) >= margin * (1.5 if left.slope or right.slope else 1):
-            yield _MeasuredStep(right.cut, before, after, margin)
+            yield _MeasuredStep(cuts[i], before, after, margin)
+
+
+def _located(segments: Segments, wanted: list[int]) -> list[Cut]:
+    bounds, cuts = list(segments.bounds), []
+    for i in np.searchsorted(bounds, wanted).tolist():
+        cuts.append(locate(segments.totals, *bounds[i - 1 : i + 2]))
+        bounds[i] = cuts[-1].index
+    return cuts
 
 
 def _is_flicker(fit: _Fit, step: _MeasuredStep) -> bool:
@@ -172,7 +183,8 @@ def _level_beside(
 ) -> tuple[float, float]:
     """The level right at a step, from the points on one side of it, and its variance."""
     values = fit.values[side] - slope * (side - index + 0.5)
-    guess = median(values) if slope else float(fit.segments.levels[side[0]])
-    level, variance = level_near(values, fit.noise.scales[side], guess)
+    guess = median(values) if slope else fit.segments.levels[side[len(side) // 2]]
+    scales, whole = fit.noise.scales[side], [0, len(side)]
+    (level,), (variance,) = levels_near(values, scales, whole, np.array([guess]))
     # A line is least certain at its ends.
-    return level, variance * fit.noise.redundancy * (4 if slope else 1)
+    return float(level), float(variance) * fit.noise.redundancy * (4 if slope else 1)

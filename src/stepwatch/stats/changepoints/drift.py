@@ -1,11 +1,12 @@
 """Noise that looks like steps: a slow drift, and flicker between two levels."""
 
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from stepwatch.stats.changepoints.noise import Noise
-from stepwatch.stats.changepoints.segments import SHORTEST_INNER, Cut, Segments
+from stepwatch.stats.changepoints.segments import SHORTEST_INNER, Segments
 from stepwatch.stats.robust import Values, median_of_three
 
 _MOST_STAIRS = 40
@@ -16,8 +17,7 @@ _SHARE_GAINED = 0.6
 
 
 class Trend(NamedTuple):
-    cut: Cut | None
-    """Where the trend begins. None for the first."""
+    start: int
     slope: float
 
 
@@ -25,35 +25,31 @@ def stretches_with_drift(
     values: Values, segments: Segments, noise: Noise, price: float
 ) -> list[Trend]:
     """Replace stairs with a slope wherever that explains the series better for its price."""
-    cuts, levels = segments
+    bounds, levels, _ = segments
     scales = noise.scales * noise.redundancy**0.5
-    bounds = np.array([0, *(cut.index for cut in cuts), len(values)])
     clipped = levels + np.clip(values - levels, -2 * scales, 2 * scales)
     x = np.arange(len(values)) - len(values) / 2
-    terms = np.stack([np.ones_like(x), x, clipped, x * x, x * clipped]) * scales**-2
-    sums = np.zeros((len(terms), len(bounds)))
-    np.cumsum(np.add.reduceat(terms, bounds[:-1], axis=1), axis=1, out=sums[:, 1:])
-    rises = np.diff(levels[bounds[:-1]]) > 0
+    terms = np.array([np.ones_like(x), x, clipped, x * x, x * clipped]) * scales**-2
+    sums = np.add.reduceat(terms, bounds[:-1], axis=1).T.tolist()
 
-    best: list[tuple[float, int, float]] = [(0.0, 0, 0.0)]
-    stairs_begin = 0
+    # For each number of stretches: the best score, and where its last trend begins with what slope.
+    best = [(0.0, 0, 0.0)]
     for end in range(1, len(bounds)):
-        if end > 2 and rises[end - 2] != rises[end - 3]:
-            stairs_begin = end - 2
-        starts = np.arange(max(stairs_begin, end - _MOST_STAIRS), end)
-        w, wx, wy, wxx, wxy = sums[:, [end]] - sums[:, starts]
-        spread = np.maximum(wxx - wx * wx / w, 1e-9)
-        slopes = (wxy - wx * wy / w) / spread
-        level = np.array([best[start][0] for start in starts]) + wy * wy / w / 2 - price
-        sloped = level + slopes**2 * spread / 2 - price
-        i = int(sloped.argmax())
-        best.append(max((level[-1], end - 1, 0.0), (sloped[i], int(starts[i]), slopes[i])))
-    stretches = []
-    end = len(bounds) - 1
+        w, _, wy, _, _ = sums[end - 1]
+        options = [(best[-1][0] + wy * wy / w / 2 - price, end - 1, 0.0)]
+        joined = [0.0] * len(terms)
+        for start in reversed(range(max(0, end - _MOST_STAIRS), end)):
+            w, wx, wy, wxx, wxy = joined = [*map(add, joined, sums[start])]
+            spread = max(wxx - wx * wx / w, 1e-9)
+            slope = (wxy - wx * wy / w) / spread
+            gain = (wy * wy / w + slope**2 * spread) / 2
+            options.append((best[start][0] + gain - 2 * price, start, slope))
+        best.append(max(options))
+    trends, end = [], len(bounds) - 1
     while end:
         _, end, slope = best[end]
-        stretches.append(Trend(cuts[end - 1] if end else None, float(slope)))
-    return stretches[::-1]
+        trends.append(Trend(bounds[end], slope))
+    return trends[::-1]
 
 
 def is_flicker(values: Values, index: int, before: float, after: float, scale: float) -> bool:

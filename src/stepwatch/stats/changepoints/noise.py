@@ -11,18 +11,15 @@ from numpy.typing import NDArray
 
 from stepwatch.stats.robust import TAIL_WEIGHT, Values, median, running_quantiles
 
-_WIDE, _MIDDLING, _NARROW = 121, 27, 9
+_WIDE, _NARROW = 121, 27
 _JUMP_SHARE, _JUMP_TO_SCALE = 0.6, 0.7  # That quantile of the jumps gives the scale.
 _SMALL_JUMP_SHARE, _SMALL_JUMP_TO_SCALE = 0.3, 2.6
-_NEARBY_SHARE, _NEARBY_TO_SCALE = 0.375, 1.35
-_AROUND_TO_SCALE = 1.9
+_NEARBY_TO_SCALE = 1.9
 _BURST = 1.7  # A few jumps say little, so they count only where they are this much larger.
 _USUAL_RESPONSE, _RESPONSE_SPREAD = 0.8, 0.3
 _ALIKE_RUNS = 0.04  # Runs whose levels are this close were probably on the same kind of runner.
 _FEWEST_ALIKE = 4
-_OWN_SHAPE_POINTS = (
-    20  # With this many residuals, their own shape gets half of its greatest weight.
-)
+_OWN_SHAPE_POINTS = 20  # With this many residuals, their shape gets half of its greatest weight.
 _OWN_SHAPE_SHARE = 0.8
 _BANDWIDTH = 0.7
 _MIDDLE, _CELLS_PER_UNIT = 600, 6
@@ -43,27 +40,27 @@ class Noise:
     """How many points say as much as one independent point would."""
 
     def log_likelihoods(self, values: Values, levels: Values) -> Likelihoods:
-        """The log likelihood of each level (rows) for each point (columns)."""
-        offsets = values.astype(np.float32) - levels.astype(np.float32)[:, None]
-        density = _student(offsets / self.scales.astype(np.float32))
-        share = _OWN_SHAPE_SHARE * len(values) / (len(values) + _OWN_SHAPE_POINTS)
-        weight = share / (1 - share) * (self.usual / self.scales)
-        offsets /= self.usual.astype(np.float32)
-        density += self._density_of_examples(offsets) * weight.astype(np.float32)
+        """The log likelihood of each point (rows) at each level (columns)."""
+        values, usual, scales = np.array([values, self.usual, self.scales], np.float32)[..., None]
+        offsets = values - levels.astype(np.float32)
+        density = _student(offsets / scales)
+        offsets /= usual
+        density += self._density_of_examples(offsets)
         likelihoods: Likelihoods = np.log(density, out=density)
         likelihoods /= self.redundancy
         return likelihoods
 
     def _density_of_examples(self, distance: Likelihoods) -> Likelihoods:
-        """A leave-one-out kernel density of the examples."""
+        """A leave-one-out kernel density of the examples, weighed against Student's."""
         own, asked = _cells(self.examples), _cells(distance)
         table = np.convolve(np.bincount(own, minlength=2 * _MIDDLE + 1), _KERNEL, "same")
-        table[[0, -1]] = 0
-        density = table.astype(np.float32)[asked]
+        table[0] = table[-1] = 0
+        density = table.astype(np.float32).take(asked)
         if self.one_per_point:
-            asked += len(_KERNEL) // 2 - own
+            asked += len(_KERNEL) // 2 - own[:, None]
             density -= _KERNEL.take(asked, mode="clip")
-        density *= 1 / len(own)
+        share = _OWN_SHAPE_SHARE * len(distance) / (len(distance) + _OWN_SHAPE_POINTS)
+        density *= share / (1 - share) / len(own)
         return np.maximum(density, 0, out=density)
 
 
@@ -74,12 +71,7 @@ def noise_from_jumps(values: Values, least: float) -> Noise:
     small, typical = running_quantiles(jumps, _WIDE, (_SMALL_JUMP_SHARE, _JUMP_SHARE))
     # With two levels most jumps are between them, and only the small ones show the scale of each.
     usual = np.hypot(np.minimum(typical * _JUMP_TO_SCALE, small * _SMALL_JUMP_TO_SCALE), least)
-    nearby = running_quantiles(jumps, _NARROW, (_NEARBY_SHARE,))[0] * _NEARBY_TO_SCALE
-    around = running_quantiles(jumps, _MIDDLING, (_SMALL_JUMP_SHARE,))[0] * _AROUND_TO_SCALE
-    # The window turns only well into a burst, so it looks a little ahead and behind.
-    ahead = np.minimum(np.arange(len(around)) + _NARROW, len(around) - 1)
-    behind = np.maximum(np.arange(len(around)) - _NARROW, 0)
-    nearby = np.maximum(nearby, np.maximum(around[ahead], around[behind]))
+    nearby = running_quantiles(jumps, _NARROW, (_SMALL_JUMP_SHARE,))[0] * _NEARBY_TO_SCALE
     scales = np.clip(3 * (nearby - _BURST * usual), usual, np.maximum(usual, nearby))
     return Noise(usual, scales, np.concatenate([jumps / usual, -jumps / usual]))
 
@@ -106,7 +98,7 @@ def response_to(runner_shifts: Values, shifts: Values) -> float:
         weighted = runner_shifts / (variance + errors**2 / TAIL_WEIGHT)
         evidence = float(weighted @ shifts) + prior * _USUAL_RESPONSE
         response = evidence / (float(weighted @ runner_shifts) + prior)
-    return min(max(response, 0.0), 2.0)
+    return response
 
 
 def bias_of_alike_runs(runner: Values, residuals: Values, scales: Values) -> Values:
@@ -146,7 +138,9 @@ def _student(distance: Likelihoods) -> Likelihoods:
 
 
 def _cells(positions: Values | Likelihoods) -> NDArray[np.intp]:
-    return np.clip(positions * _CELLS_PER_UNIT + (_MIDDLE + 0.5), 0, 2 * _MIDDLE).astype(np.intp)
+    cells = positions * _CELLS_PER_UNIT
+    cells += _MIDDLE + 0.5
+    return cells.clip(0, 2 * _MIDDLE, out=cells).astype(np.intp)
 
 
 _KERNEL = _student(np.arange(-60, 61, dtype=np.float32) / (_CELLS_PER_UNIT * _BANDWIDTH))

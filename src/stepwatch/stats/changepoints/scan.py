@@ -1,5 +1,7 @@
 """A quick look for the places where a series might have a step."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,15 +9,29 @@ from stepwatch.stats.changepoints.segments import SHORTEST_END
 from stepwatch.stats.robust import Values, median_of_three
 
 _WIDTHS = (3, 6, 12, 30, 100)
-_WIDE = 30
-# All three are in standard errors.
-_WORTH_A_LOOK = 2.7
-_WORTH_A_SEARCH = 3.5
-_WORTH_TWO_CUTS = 5.5
+_WORTH_A_LOOK = 2.7  # In standard errors, as is the next.
+_WORTH_A_SEARCH = 2.1  # Times the root of the length's logarithm, as the largest noise grows so.
 
 
 def candidate_cuts(values: Values, scales: Values, least_size: float) -> NDArray[np.intp]:
     """The indices where the means on either side differ most, at a few widths. Often none."""
+    sizes, scores = _contrasts(values, scales)
+    scores *= sizes > 0.8 * least_size
+    if scores.max() < _WORTH_A_SEARCH * math.sqrt(math.log(len(values))):
+        return np.zeros(0, np.intp)
+    peaks = _peaks(scores) & (scores > _WORTH_A_LOOK)
+    return np.flatnonzero(peaks.any(axis=0)) + SHORTEST_END
+
+
+def _peaks(scores: Values) -> NDArray[np.bool_]:
+    peaks = np.ones(scores.shape, np.bool_)
+    peaks[..., 1:] = scores[..., 1:] >= scores[..., :-1]
+    peaks[..., :-1] &= scores[..., :-1] >= scores[..., 1:]
+    return peaks
+
+
+def _contrasts(values: Values, scales: Values) -> tuple[Values, Values]:
+    """How far the means differ at each width (rows) and place, as it is and in standard errors."""
     count, pad = len(values), _WIDTHS[-1]
     smooth = median_of_three(values)
     weights = 1 / np.square(scales)
@@ -24,19 +40,8 @@ def candidate_cuts(values: Values, scales: Values, least_size: float) -> NDArray
     sums[:, pad + 1 : pad + 1 + count] = weights, weights * clipped
     np.cumsum(sums, axis=1, out=sums)
     first, last = pad + SHORTEST_END, pad + count - SHORTEST_END + 1
-    scores = np.zeros((len(_WIDTHS), last - first + 2))
-    promising = False
-    for row, width in zip(scores[:, 1:-1], _WIDTHS, strict=True):
-        left = sums[:, first:last] - sums[:, first - width : last - width]
-        right = sums[:, first + width : last + width] - sums[:, first:last]
-        size = np.abs(right[1] / right[0] - left[1] / left[0])
-        row[:] = size * (size > least_size / 2) / np.sqrt(1 / left[0] + 1 / right[0])
-        # What shows only close up, away from the ends, is a bump and must pay for two cuts.
-        lasting = row[size > 0.9 * least_size] if width >= _WIDE else row[:0]
-        single = max(row[:_WIDE].max(), row[-_WIDE:].max(), lasting.max(initial=0))
-        promising = promising or single > _WORTH_A_SEARCH or row.max() > _WORTH_TWO_CUTS
-    if not promising:
-        return np.zeros(0, np.intp)
-    inner = scores[:, 1:-1]
-    peaks = (inner > _WORTH_A_LOOK) & (inner >= scores[:, :-2]) & (inner >= scores[:, 2:])
-    return np.flatnonzero(peaks.any(axis=0)) + SHORTEST_END
+    here = sums[:, first:last]
+    left = here - np.array([sums[:, first - width : last - width] for width in _WIDTHS])
+    right = np.array([sums[:, first + width : last + width] for width in _WIDTHS]) - here
+    sizes = np.abs(right[:, 1] / right[:, 0] - left[:, 1] / left[:, 0])
+    return sizes, sizes / np.sqrt(1 / left[:, 0] + 1 / right[:, 0])

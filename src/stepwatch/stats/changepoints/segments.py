@@ -1,7 +1,7 @@
 """The most likely way to cut a series into stretches that each have one level."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,14 +22,12 @@ SHORTEST_INNER = 5
 
 _BRIEF_SURCHARGE = 1.5
 _MOST_LEVELS = 96
-_LEVEL_SPACING = 0.5  # In units of the noise.
 _PLAUSIBLE = 0.95
 _FARTHEST_MOVE = 100
 _MOST_COMPARED = 50
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(NamedTuple):
     index: int
     """The first point of the new stretch."""
     earliest: int
@@ -37,46 +35,52 @@ class Cut:
 
 
 class Segments(NamedTuple):
-    cuts: list[Cut]
+    bounds: list[int]
+    """The first point of each stretch, and then the length of the series."""
     levels: Values
     """The fitted level at each point."""
+    totals: Values
+    """The log likelihood of all points before each index (rows), at each level of a grid."""
 
 
-def segment(values: Values, noise: Noise, candidates: NDArray[np.intp], price: float) -> Segments:
-    """Cut a series into level stretches. `price` is the log likelihood that a cut must gain."""
-    levels = _levels(values, noise.usual)
-    likelihoods = noise.log_likelihoods(values, levels)
-    totals = np.zeros((len(likelihoods), len(values) + 1))
-    np.cumsum(likelihoods, axis=1, out=totals[:, 1:])
+def segment(
+    values: Values, noise: Noise, candidates: NDArray[np.intp], price: float, spacing: float
+) -> Segments:
+    """Cut a series into level stretches.
+
+    A cut must gain the log likelihood `price`. The levels tried are `spacing` times the noise apart.
+    """
+    grid = _levels(values, spacing * median(noise.usual))
+    totals = np.zeros((len(values) + 1, len(grid)))
+    np.cumsum(noise.log_likelihoods(values, grid), axis=0, out=totals[1:])
     bounds = [0, *_best_cuts(totals, candidates.tolist(), price), len(values)]
-    best = levels[np.diff(totals[:, bounds], axis=1).argmax(axis=0)]
-    located = []
-    for i, size in enumerate(np.abs(np.diff(best)), start=1):
-        # Drift makes a step less certain, but does not blur the place of a large one.
-        plain = size > 2 * PLAIN_STEP * noise.usual[bounds[i]]
-        start, guess, end = bounds[i - 1 : i + 2]
-        located.append(_locate(totals, start, guess, end, noise.redundancy if plain else 1))
-        bounds[i] = located[-1].index
-    stretches = [slice(start, end) for start, end in pairwise(bounds)]
-    own = [
-        level_near(values[s], noise.usual[s], b)[0] for s, b in zip(stretches, best, strict=True)
-    ]
+    reached = totals[bounds]
+    guesses = grid[(reached[1:] - reached[:-1]).argmax(axis=1)]
+    levels, _ = levels_near(values, noise.usual, bounds, guesses)
+    return Segments(bounds, levels.repeat(np.diff(bounds)), totals)
 
-    cuts, fitted = [], own[:1]
-    for cut, (before, after), level in zip(located, pairwise(stretches), own[1:], strict=True):
-        shift, scale = level - fitted[-1], noise.usual[cut.index]
-        aligned = _best_overlay(values[before], values[after], shift, scale)
+
+def overlaid(values: Values, scales: Values, segments: Segments) -> Segments:
+    """With the shifts that best overlay neighbouring stretches, and no cut where that is none."""
+    bounds, own, totals = segments
+    kept, levels = [0], [own[0]]
+    for start, cut, end in zip(bounds, bounds[1:], bounds[2:], strict=False):
+        shift, scale = own[cut] - levels[-1], scales[cut]
+        aligned = _best_overlay(values[start:cut], values[cut:end], shift, scale)
         if aligned == shift or abs(aligned) > 2 * scale:
-            cuts.append(cut)
-            fitted.append(fitted[-1] + aligned)
-    lengths = np.diff([0, *(cut.index for cut in cuts), len(values)])
-    return Segments(cuts, np.repeat(fitted, lengths))
+            kept.append(cut)
+            levels.append(levels[-1] + aligned)
+    kept.append(len(values))
+    return Segments(kept, np.repeat(levels, np.diff(kept)), totals)
 
 
 def _best_overlay(before: Values, after: Values, shift: float, scale: float) -> float:
     """The shift that best overlays two stretches. With two-level noise it may not be `shift`."""
-    shifts = np.sort(np.subtract.outer(after[:_MOST_COMPARED], before[-_MOST_COMPARED:]), axis=None)
-    reach = 2.5 * scale
+    before, after, reach = before[-_MOST_COMPARED:], after[:_MOST_COMPARED], 2.5 * scale
+    shifts = np.subtract.outer(after, before).ravel()
+    if 3 * np.count_nonzero(np.abs(shifts - shift) < reach) > 2 * len(shifts):
+        return shift  # No other shift can have half as much support.
+    shifts.sort()
 
     def support(centres: Values) -> NDArray[np.intp]:
         return shifts.searchsorted(centres + reach) - shifts.searchsorted(centres - reach)
@@ -94,71 +98,73 @@ def _best_overlay(before: Values, after: Values, shift: float, scale: float) -> 
     return median(shifts[np.abs(shifts - best) <= reach])
 
 
-def level_near(values: Values, scales: Values, level: float) -> tuple[float, float]:
-    """A mean that outliers and a second level cannot pull, and its variance."""
+def levels_near(
+    values: Values, scales: Values, bounds: Sequence[int], levels: Values
+) -> tuple[Values, Values]:
+    """For each stretch, a mean that outliers and a second level cannot pull, and its variance."""
+    starts, lengths, variances = np.array(bounds[:-1]), np.diff(bounds), scales**2
     for _ in range(3):
-        weights = 1 / (scales**2 + (values - level) ** 2 / TAIL_WEIGHT)
-        level += float(weights @ (values - level) / weights.sum())
-    return level, 1.2 / float(weights.sum())
+        weights = 1 / (variances + (values - levels.repeat(lengths)) ** 2 / TAIL_WEIGHT)
+        totals = np.add.reduceat(weights, starts)
+        levels = np.add.reduceat(weights * values, starts) / totals
+    return levels, 1.2 / totals
 
 
-def fitted_levels(values: Values, cuts: list[Cut]) -> Values:
-    bounds = [0, *(cut.index for cut in cuts), len(values)]
+def median_levels(values: Values, bounds: Sequence[int]) -> Values:
     return np.repeat([median(values[a:b]) for a, b in pairwise(bounds)], np.diff(bounds))
 
 
-def _levels(values: Values, scales: Values) -> Values:
+def _levels(values: Values, spacing: float) -> Values:
     """The candidate levels: an even grid, left out where the series never stays."""
-    stays, spacing = median_of_three(values), median(scales) * _LEVEL_SPACING
+    stays = median_of_three(values)
     while True:
-        cells = np.unique(np.round(stays / spacing))
-        cells = np.unique(np.concatenate([cells - 1, cells, cells + 1]))
+        seen = set(np.rint(stays / spacing).tolist())
+        cells = sorted({cell + beside for cell in seen for beside in (-1, 0, 1)})
         if len(cells) <= _MOST_LEVELS:
-            return cells * spacing
+            return np.array(cells) * spacing
         spacing *= max(1.1, math.sqrt(len(cells) / _MOST_LEVELS))
 
 
 def _best_cuts(totals: Values, candidates: list[int], price: float) -> list[int]:
     """The optimal cuts among the candidates, by dynamic programming over levels."""
-    places = [*candidates, totals.shape[1] - 1]
-    reached = np.ascontiguousarray(totals[:, places].T)
-    best_past, came_from = np.zeros(len(totals)), np.full(len(totals), -1)
-    scores: list[float] = []
-    previous: list[int] = []
-    admitted = 0
-    for position, place in enumerate(places):
-        shortest = SHORTEST_INNER if position < len(candidates) else SHORTEST_END
-        while admitted < position and places[admitted] + shortest <= place:
-            after_cut = scores[admitted] - reached[admitted]
-            np.putmask(came_from, after_cut > best_past, admitted)
-            np.maximum(best_past, after_cut, out=best_past)
+    places = [0, *candidates, len(totals) - 1]
+    reached = totals[places]
+    # What a stretch gains that ends a few candidates later. Only such a one can be brief.
+    soon = [(reached[n:] - reached[:-n]).max(axis=1).tolist() for n in range(1, SHORTEST_INNER)]
+    openings, best_opening = np.zeros_like(reached), np.zeros(reached.shape[1])
+    scores, admitted = [0.0], 1
+    choices: list[tuple[int, int | None]] = [(0, None)]
+    for position, place in enumerate(places[1:], start=1):
+        shortest = SHORTEST_INNER if position <= len(candidates) else SHORTEST_END
+        while places[admitted] + shortest <= place:
+            opening = np.subtract(scores[admitted], reached[admitted], out=openings[admitted])
+            np.maximum(best_opening, opening, out=best_opening)
             admitted += 1
-        score = best_past + reached[position]
-        level = score.argmax()
-        best = score[level], came_from[level]
+        by_level = best_opening + reached[position]
+        level = int(by_level.argmax())
+        score, choice = by_level.item(level), (admitted, level)
         for start in range(admitted, position):
-            if places[start] + SHORTEST_END <= place:
-                brief = (reached[position] - reached[start]).max() - _BRIEF_SURCHARGE * price
-                best = max(best, (scores[start] + brief, start))
+            brief = scores[start] + soon[position - start - 1][start] - _BRIEF_SURCHARGE * price
+            if brief > score and places[start] + SHORTEST_END <= place:
+                score, choice = brief, (start, None)
         # A series often begins badly, with a benchmark or a runner that is new.
-        scores.append(best[0] - price * (2 if place < SHORTEST_INNER else 1))
-        previous.append(best[1])
-    cuts = []
-    position = previous[-1]
-    while position >= 0:
+        scores.append(score - price * (2 if place < SHORTEST_INNER else 1))
+        choices.append(choice)
+    cuts, position = [], len(places) - 1
+    while position:
         cuts.append(places[position])
-        position = previous[position]
-    return cuts[::-1]
+        start, level = choices[position]
+        position = start if level is None else int(openings[:start, level].argmax())
+    return cuts[:0:-1]
 
 
-def _locate(totals: Values, start: int, guess: int, end: int, sharpness: float) -> Cut:
+def locate(totals: Values, start: int, guess: int, end: int) -> Cut:
     """Place a cut, with its plausible range, between the neighbouring cuts."""
     first = min(guess, max(start + SHORTEST_END, guess - _FARTHEST_MOVE))
     last = max(guess, min(end - SHORTEST_END, guess + _FARTHEST_MOVE))
-    places = totals[:, first : last + 1]
-    scores = (places - totals[:, [start]]).max(axis=0) + (totals[:, [end]] - places).max(axis=0)
-    chances = np.exp((scores - scores.max()) * sharpness)
-    below = np.cumsum(chances) / chances.sum()
+    places = totals[first : last + 1]
+    scores = (places - totals[start]).max(axis=1) + (totals[end] - places).max(axis=1)
+    below = np.exp(scores - scores.max()).cumsum()
     tail = (1 - _PLAUSIBLE) / 2
-    earliest, middle, latest = (first + int(i) for i in below.searchsorted([tail, 0.5, 1 - tail]))
-    return Cut(middle, earliest, latest)
+    earliest, middle, latest = first + (below / below[-1]).searchsorted([tail, 0.5, 1 - tail])
+    return Cut(int(middle), int(earliest), int(latest))
