@@ -27,7 +27,6 @@ from stepwatch.stats.changepoints.segments import (
     levels_near,
     locate,
     median_levels,
-    overlaid,
     segment,
 )
 from stepwatch.stats.changepoints.step import LEAST_STEP, Step
@@ -119,8 +118,7 @@ def _fit(values: Values, runner: Values | None, least_size: float, price: float)
     candidates = candidate_cuts(corrected, noise.scales, least_size)
     if not len(candidates):
         return None
-    segments = segment(corrected, noise, candidates, price, spacing=0.5)
-    return _Fit(values, corrected, noise, overlaid(corrected, noise.usual, segments))
+    return _Fit(values, corrected, noise, segment(corrected, noise, candidates, price, spacing=0.5))
 
 
 class _MeasuredStep(NamedTuple):

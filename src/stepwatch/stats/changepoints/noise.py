@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from stepwatch.stats.robust import TAIL_WEIGHT, Values, median, running_quantiles
 
-_WIDE, _NARROW = 121, 27
+_WIDE, _MIDDLING, _NARROW = 121, 27, 9
 _JUMP_SHARE, _JUMP_TO_SCALE = 0.6, 0.7  # That quantile of the jumps gives the scale.
 _SMALL_JUMP_SHARE, _SMALL_JUMP_TO_SCALE = 0.3, 2.6
-_NEARBY_TO_SCALE = 1.9
+_NEARBY_SHARE, _NEARBY_TO_SCALE = 0.375, 1.35
+_AROUND_TO_SCALE = 1.9
 _BURST = 1.7  # A few jumps say little, so they count only where they are this much larger.
 _USUAL_RESPONSE, _RESPONSE_SPREAD = 0.8, 0.3
 _ALIKE_RUNS = 0.04  # Runs whose levels are this close were probably on the same kind of runner.
@@ -22,7 +23,7 @@ _FEWEST_ALIKE = 4
 _OWN_SHAPE_POINTS = 20  # With this many residuals, their shape gets half of its greatest weight.
 _OWN_SHAPE_SHARE = 0.8
 _BANDWIDTH = 0.7
-_MIDDLE, _CELLS_PER_UNIT = 600, 6
+_MIDDLE, _CELLS_PER_UNIT = 360, 6
 
 Likelihoods = NDArray[np.float32]
 
@@ -71,7 +72,10 @@ def noise_from_jumps(values: Values, least: float) -> Noise:
     small, typical = running_quantiles(jumps, _WIDE, (_SMALL_JUMP_SHARE, _JUMP_SHARE))
     # With two levels most jumps are between them, and only the small ones show the scale of each.
     usual = np.hypot(np.minimum(typical * _JUMP_TO_SCALE, small * _SMALL_JUMP_TO_SCALE), least)
-    nearby = running_quantiles(jumps, _NARROW, (_SMALL_JUMP_SHARE,))[0] * _NEARBY_TO_SCALE
+    nearby = np.maximum(
+        running_quantiles(jumps, _NARROW, (_NEARBY_SHARE,))[0] * _NEARBY_TO_SCALE,
+        running_quantiles(jumps, _MIDDLING, (_SMALL_JUMP_SHARE,))[0] * _AROUND_TO_SCALE,
+    )
     scales = np.clip(3 * (nearby - _BURST * usual), usual, np.maximum(usual, nearby))
     return Noise(usual, scales, np.concatenate([jumps / usual, -jumps / usual]))
 

@@ -57,21 +57,22 @@ def segment(
     reached = totals[bounds]
     guesses = grid[(reached[1:] - reached[:-1]).argmax(axis=1)]
     levels, _ = levels_near(values, noise.usual, bounds, guesses)
-    return Segments(bounds, levels.repeat(np.diff(bounds)), totals)
+    return Segments(*_overlaid(values, noise.usual, bounds, levels.tolist()), totals)
 
 
-def overlaid(values: Values, scales: Values, segments: Segments) -> Segments:
-    """With the shifts that best overlay neighbouring stretches, and no cut where that is none."""
-    bounds, own, totals = segments
+def _overlaid(
+    values: Values, scales: Values, bounds: list[int], own: list[float]
+) -> tuple[list[int], Values]:
+    """The bounds and levels at which neighbours overlay best, without cuts that need no shift."""
     kept, levels = [0], [own[0]]
-    for start, cut, end in zip(bounds, bounds[1:], bounds[2:], strict=False):
-        shift, scale = own[cut] - levels[-1], scales[cut]
+    for start, cut, end, level in zip(bounds, bounds[1:], bounds[2:], own[1:], strict=False):
+        shift, scale = level - levels[-1], scales[cut]
         aligned = _best_overlay(values[start:cut], values[cut:end], shift, scale)
         if aligned == shift or abs(aligned) > 2 * scale:
             kept.append(cut)
             levels.append(levels[-1] + aligned)
     kept.append(len(values))
-    return Segments(kept, np.repeat(levels, np.diff(kept)), totals)
+    return kept, np.repeat(levels, np.diff(kept))
 
 
 def _best_overlay(before: Values, after: Values, shift: float, scale: float) -> float:
