@@ -194,3 +194,81 @@ def test_slow_runs_just_before_a_step_are_no_witnesses_of_the_day(store):
         store.write_suite(index, 1.3 if index in (28, 29) else 1, 1.3 if index >= 30 else 1)
     changes = report(store)["changes"]
     assert [(each["after"], each["cause"]) for each in changes] == [(commit_id(30), "code")]
+
+
+def test_one_slow_run_of_an_old_commit_does_not_clear_the_code(store):
+    for index in range(50):
+        started = EPOCH + (index + 100 * (index == 14)) * DAY
+        store.write_suite(index, 1, 1.4 if index >= 30 or index == 14 else 1, started=started)
+    assert causes(store) == {"code"}
+
+
+def test_a_new_processor_may_suit_some_benchmarks_less_than_others(store):
+    factors = [1, 1.05, 1.1, 1.15, 1.2, 1.25, 1.35, 1.45]
+    for index in range(40):
+        new = index >= 25
+        values = {f"time_{i}": store.noisy(x if new else 1) for i, x in enumerate(factors)}
+        store.write(index, values, cpu="new" if new else "old")
+    assert causes(store) == {"runner"}
+
+
+def test_a_pool_that_gets_more_slow_runners_is_no_regression(store):
+    for index in range(80):
+        slow = (index % 7 == 3) != (index >= 40)
+        store.write_suite(index, 1.3 if slow else 1, cpu="slow" if slow else "fast")
+    assert causes(store) == {"runner"}
+
+
+def test_a_runner_that_has_changed_speed_before_is_no_witness_against_the_code(store):
+    for index in range(70):
+        store.write_suite(index, 1.3 if index < 10 or index >= 50 else 1, cpu="same")
+    assert causes(store) == {"unknown"}
+
+
+@pytest.mark.parametrize("commits", [1, 30], ids=["at once", "gradually"])
+def test_a_throughput_may_follow_the_runner_and_memory_does_not(store, commits):
+    for index in range(70):
+        slow = 1.4 ** min(max((index - 20) / commits, 0), 1)
+        values = {f"time_{i}": store.noisy(slow) for i in range(6)}
+        values |= {"track_rate": store.noisy(100 / slow), "peakmem_a": store.noisy(1e8 * slow)}
+        store.write(index, values)
+    found = {(each["benchmark"], each["cause"]) for each in report(store)["changes"]}
+    untimed = {each for each in found if not each[0].startswith("time_")}
+    assert untimed == {("track_rate", "unknown"), ("peakmem_a", "code")}
+
+
+@pytest.mark.parametrize("minutes", [0, 20], ids=["a short suite", "a suite of hours"])
+def test_small_steps_are_found_beneath_a_pool_of_runners_whatever_the_draw(store, minutes):
+    for index in range(80):
+        speed = store.random.choice([1, 1.2, 1.5])
+        factors = [1.08 if i < 4 and index >= 20 + 12 * i else 1 for i in range(12)]
+        path = store.write(
+            index, {f"time_{i}": store.noisy(speed * x) for i, x in enumerate(factors)}
+        )
+        file = json.loads(path.read_text())
+        for i, row in enumerate(file["results"].values()):
+            row[COLUMNS.index("started_at")] = EPOCH + index * DAY + i * minutes * 60_000
+            row[COLUMNS.index("duration")] = minutes * 60
+        path.write_text(json.dumps(file))
+    assert {(each["benchmark"], each["after"]) for each in report(store)["changes"]} == {
+        (f"time_{i}", commit_id(20 + 12 * i)) for i in range(4)
+    }
+
+
+def test_a_far_jump_in_a_very_short_history_is_a_doubt(store):
+    for index in range(4):
+        store.write(index, {"time_a": store.noisy(3 if index == 3 else 1)})
+    found = detect(Results(Store(store.folder, may_fork=False)))
+    assert (found.changes, [each.after.id for each in found.doubts]) == ([], [commit_id(3)])
+
+
+def test_a_step_in_a_wide_suite_is_told_from_a_step_of_the_runner(store):
+    for index in range(30):
+        slow = index >= 10
+        values = {f"time_{i}": store.noisy(1.3 if slow else 1) for i in range(300)}
+        values["time_7"] *= 1.5 if index >= 20 else 1
+        store.write(index, values, build=78 if slow else 60)
+    accused = [each for each in report(store)["changes"] if each["cause"] == "code"]
+    assert [(each["benchmark"], each["after"]) for each in accused if each["ratio"] > 1.05] == [
+        ("time_7", commit_id(20))
+    ]

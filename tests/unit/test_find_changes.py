@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from stepwatch import find_changes
+from stepwatch.stats.changepoints.detector import find_steps
 
 COUNT = 200
 X = np.arange(COUNT)
@@ -56,6 +57,12 @@ def test_intervals_hold_the_true_ratio():
     assert covered >= 190
 
 
+def test_with_no_least_step_any_plain_step_is_found():
+    values = np.random.default_rng(0).normal(1, 0.0005, COUNT) * np.where(X < 80, 1, 1.005)
+    assert [step.index for step in find_steps(values, least_step=0)] == [80]
+    assert find_steps(np.where(X % 3, 0.010, 0.011), least_step=0) == []
+
+
 def test_three_points_make_a_step_and_two_may_be_outliers():
     values = np.random.default_rng(0).normal(1, 0.01, 43)
     values[40:] *= 1.3
@@ -66,6 +73,10 @@ def test_an_exact_series_flags_at_once():
     (change,) = find_changes([1000, 1000, 1000, 1001])
     assert (change.index, change.ratio, change.interval) == (3, 1.001, (1.001, 1.001))
     assert indexes([7] * 10 + [9] + [7] * 10) == [10, 11]
+
+
+def test_a_count_stays_exact_through_two_quick_reverts():
+    assert indexes([7] * 8 + [9] + [7] * 8 + [12, 12] + [7] * 8) == [8, 9, 17, 19]
 
 
 def test_a_coarse_timer_is_not_exact():
@@ -135,7 +146,8 @@ def test_bad_arguments(arguments, message):
 
 def test_large_steps_close_together_are_told_apart():
     levels = np.repeat([1, 1.4, 3, 3.6], [30, 4, 4, 30])
-    assert indexes(levels * np.random.default_rng(0).normal(1, 0.01, 68)) == [30, 34, 38]
+    noises = (np.random.default_rng(seed).normal(1, 0.01, 68) for seed in range(20))
+    assert sum(indexes(levels * noise) == [30, 34, 38] for noise in noises) >= 19
 
 
 def test_one_change_of_runner_is_no_change_whether_or_not_the_series_follows():

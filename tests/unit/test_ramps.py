@@ -32,6 +32,11 @@ def test_a_ramp_gets_its_range_and_size(length, start, end, size, scale):
     assert abs(ramp.size - size) < ramp.margin
 
 
+def test_with_no_least_size_a_small_ramp_is_found():
+    (ramp,) = find_ramps(climb(80, 20, 60, 0.04) + noise(80, 0.0003), 0)
+    assert ramp.size == pytest.approx(0.04, rel=0.1)
+
+
 def test_climbs_with_a_long_rest_between_them_are_two_and_so_is_a_descent():
     logs = climb(600, 50, 80, 0.2) + climb(600, 300, 330, 0.25) + climb(600, 500, 520, -0.3)
     found = find_ramps(logs + noise(600, 0.01), LEAST)

@@ -24,7 +24,6 @@ ARTEFACTS = ("runner", "suite")
 """The causes that lie in how it was measured, and say nothing about the watched project."""
 
 _COMPARED = 15
-_STANDS_OUT = math.log(1.1)
 _ANOTHER_PROCESSOR = math.log(1.1)
 
 
@@ -72,13 +71,9 @@ class Runner:
         before, after, batches = points.where(earlier), points.where(later), self.batches(points)
         one_batch = batches[step.index - 1] == batches[step.index] != 0
         if points.values.min() <= 0 or (not step.margin and not is_timed(series)):
-            return Blame(self._cause_of_untimed(points, step, before, after, one_batch))
+            return Blame(self._cause_of_untimed(points, step, before, after))
         others = self.speed.shifts_of_others(series, before, after)
         common = median(others) if len(others) else step.size
-        ends = points.positions[[step.earliest - 1, step.latest]]
-        with_the_batch = is_timed(series) and self.speed.moved_with_the_batch(*ends)
-        if with_the_batch and _beside_a_runner_change(step, common, 0.0).cause == "runner":
-            return Blame("runner")
         level = self.speed.passing_level(series, points)
         logs = np.log(points.values) - (0 if level is None else level)
         if step.margin and batches_explain(logs, batches, step):
@@ -86,11 +81,8 @@ class Runner:
         if not is_timed(series):
             # It may be a time under another unit, or a throughput, and then it follows the runner.
             follows = len(others) and abs(median(others)) > abs(step.size) / 2
-            if (
-                not (follows or self._runner_jumped(before, after))
-                or series.benchmark.unit == "bytes"
-            ):
-                return Blame(self._cause_of_untimed(points, step, before, after, one_batch))
+            if not follows or series.benchmark.unit == "bytes":
+                return Blame(self._cause_of_untimed(points, step, before, after))
             return Blame("code" if one_batch else "unknown")
         build, build_error = _shift(self._builds[before.positions], self._builds[after.positions])
         build_moved = abs(common) > LEAST_STEP and 0.5 < build / common < 2
@@ -100,7 +92,7 @@ class Runner:
             # Another processor suits some benchmarks better than others.
             spread = MAD_TO_SIGMA * median(np.abs(others - common)) if len(others) else 0.0
             return _beside_a_runner_change(step, common, spread)
-        if with_the_batch:
+        if self.speed.moved_with_the_batch(*points.positions[[step.earliest - 1, step.latest]]):
             return _beside_a_runner_change(step, common, 0.0)
         if len(others) and abs(common) > BEYOND_ANY_RUNNER and not one_batch:
             return Blame("unknown")  # It is no runner, but the harness can do that as well as code.
@@ -130,14 +122,10 @@ class Runner:
         first, second = (set(self._hardware[side].tolist()) - {""} for side in (before, after))
         return bool(first and second and first.isdisjoint(second))
 
-    def _cause_of_untimed(
-        self, points: Points, step: Step, before: Points, after: Points, one_batch: bool
-    ) -> Cause:
+    def _cause_of_untimed(self, points: Points, step: Step, before: Points, after: Points) -> Cause:
         """Blame an untimed step on the code, unless it may be another processor's rounding."""
         rounded = not step.margin and not (step.before.is_integer() and step.after.is_integer())
         moved = self.hardware_differs(before.positions[-1:], after.positions[:1])
-        if one_batch and not moved:
-            return "code"
         jump = abs(np.diff(self.speed.level[[before.positions[-1], after.positions[0]]])[0])
         same_processor = jump <= _ANOTHER_PROCESSOR or (
             np.isnan(jump) and self._hardware[after.positions[0]]
@@ -148,17 +136,11 @@ class Runner:
             return "runner" if recurs and (moved or jump > _ANOTHER_PROCESSOR) else "unknown"
         return "unknown" if self.hardware_differs(before.positions, after.positions) else "code"
 
-    def _runner_jumped(self, before: Points, after: Points) -> bool:
-        first, second = self.speed.level[[before.positions[-1], after.positions[0]]]
-        return bool(abs(second - first) > _ANOTHER_PROCESSOR)
-
     def _hardware_explains(
         self, before: Positions, after: Positions, logs_before: Values, logs_after: Values
     ) -> bool:
         """Whether a change of hardware, or of the mix of runners, explains the step."""
         first, second = self._hardware[before], self._hardware[after]
-        if self.hardware_differs(before[-3:], after[:3]) and len({*first[-3:], *second[:3]}) == 2:
-            return True
         kinds = set(first.tolist()) & set(second.tolist())
         if len({*first, *second} - {""}) < 2 or not kinds:
             return self.hardware_differs(before, after)
@@ -166,13 +148,11 @@ class Runner:
         return abs(median(np.array(within))) < abs(median(logs_after) - median(logs_before)) / 2
 
     def _was_steady(self, points: Points, batches: Positions, step: Step, common: float) -> bool:
-        """Whether many earlier batches on known hardware agreed, and this one ran on schedule."""
+        """Whether many earlier batches on known hardware agreed."""
         past = points.positions[: step.index]
         if len(np.unique(batches[: step.index])) < _COMPARED or not self._hardware[past[-1]]:
             return False
-        pauses = np.abs(np.diff(points.started[: step.index + 1]))
-        on_time = pauses[-1] <= np.quantile(pauses[:-1], 0.9)
-        return bool(on_time and np.ptp(self.speed.level[past]) < abs(common) / 2)
+        return bool(np.ptp(self.speed.level[past]) < abs(common) / 2)
 
 
 def _runner_or_suite(step: Step) -> Cause:
@@ -188,7 +168,7 @@ def _beside_a_runner_change(step: Step, common: float, spread: float) -> Blame:
     """Blame the runner, unless this step stands out from the other benchmarks' shifts."""
     if abs(common) > BEYOND_ANY_RUNNER:
         return Blame("unknown")
-    limit = max(3 * spread, abs(common) / 2, _STANDS_OUT if abs(common) > LEAST_STEP else 0)
+    limit = max(3 * spread, abs(common) / 2)
     # To move less than the others is to follow the runner less, and no step the other way.
     beyond = (step.size - common) * math.copysign(1, step.size)
     if beyond <= limit and abs(step.size) <= BEYOND_ANY_RUNNER:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.analysis.timeline import Line, Points
-from stepwatch.stats.changepoints.runner_level import BEYOND_ANY_RUNNER, Witnesses, lasting_part
+from stepwatch.stats.changepoints.runner_level import Witnesses, lasting_part
 from stepwatch.stats.robust import Values, median, row_medians
 from stepwatch.store.activity import Activity, Times
 from stepwatch.store.series import Series
@@ -83,10 +83,7 @@ class RunnerSpeed:
             side.positions[self._in_the_run(side.started, side.positions)]
             for side in (before, after)
         )
-        mostly = 2 * len(earlier) >= len(before.positions) and 2 * len(later) >= len(
-            after.positions
-        )
-        if not (mostly and self._names):
+        if not (len(earlier) and len(later) and self._names):
             return np.zeros(0)
         there = np.flatnonzero((self._firsts <= earlier[-1]) & (self._lasts >= later[0]))
         asked = there[:: 1 + len(there) // _MOST_ASKED].tolist()
@@ -102,7 +99,7 @@ class RunnerSpeed:
 
     def _without_lasting(self, level: Values) -> Values:
         passing = level - self._lasting
-        return np.where(np.abs(passing) <= BEYOND_ANY_RUNNER, passing, 0.0)
+        return np.where(np.isnan(passing), 0.0, passing)
 
     def _in_the_run(self, started: Times, positions: Positions) -> NDArray[np.bool_]:
         """Whether each point was measured with the other benchmarks, not on a later day."""

@@ -8,8 +8,6 @@ from stepwatch.stats.robust import Values
 
 _NEARBY = 30
 _FEWEST_WITNESSES = 2
-_FEWEST_ON_A_SIDE = 3
-_WITNESSES_PER_STRAY = 8
 
 
 def follows_the_day(values: Values, batches: NDArray[np.intp], step: Step) -> bool:
@@ -32,12 +30,6 @@ def follows_the_day(values: Values, batches: NDArray[np.intp], step: Step) -> bo
     time = batches * np.sign(batches[later[0]] - batches[earlier[-1]])
     when, first, last = time[near], time[earlier[-1]], time[later[0]]
     since = when >= np.unique(when[(first < when) & (when <= last)])[:, None]
-    best = since[(since != reads_after).sum(axis=1).argmin()]
     out_of_order = np.where(reads_after, near < earlier[-1], near > later[0])
-    witnesses = int((out_of_order & (best == reads_after)).sum())
-    smaller_side = min(int(best.sum()), int((~best).sum()))
-    return bool(
-        witnesses >= _FEWEST_WITNESSES
-        and smaller_side >= _FEWEST_ON_A_SIDE
-        and (best != reads_after).sum() <= min(witnesses, smaller_side) // _WITNESSES_PER_STRAY
-    )
+    one_day_fits = (since == reads_after).all(axis=1).any()
+    return bool(one_day_fits and out_of_order.sum() >= _FEWEST_WITNESSES)

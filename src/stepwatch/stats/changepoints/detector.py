@@ -65,7 +65,8 @@ def find_steps(
     return [
         _as_step(each, scale)
         for each in _measure(fit, runner, stretches)
-        if abs(each.after - each.before) >= least_size and not _is_flicker(fit, each)
+        if abs(each.after - each.before) >= least_size
+        and not is_flicker(fit.values, each.cut.index, each.before, each.after)
     ]
 
 
@@ -160,11 +161,6 @@ def _located(segments: Segments, wanted: list[int]) -> list[Cut]:
         cuts.append(locate(segments.totals, *bounds[i - 1 : i + 2]))
         bounds[i] = cuts[-1].index
     return cuts
-
-
-def _is_flicker(fit: _Fit, step: _MeasuredStep) -> bool:
-    index = step.cut.index
-    return is_flicker(fit.values, index, step.before, step.after, fit.noise.usual[index])
 
 
 def _as_step(step: _MeasuredStep, scale: _Scale) -> Step:

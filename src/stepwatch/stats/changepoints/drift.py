@@ -12,7 +12,6 @@ from stepwatch.stats.robust import Values, median_of_three
 _MOST_STAIRS = 40
 _FEWEST_FLIPS = 5
 _SURROUNDINGS = 80
-_CLEARLY_APART = 4  # In units of the noise.
 _SHARE_GAINED = 0.6
 
 
@@ -52,11 +51,9 @@ def stretches_with_drift(
     return trends[::-1]
 
 
-def is_flicker(values: Values, index: int, before: float, after: float, scale: float) -> bool:
+def is_flicker(values: Values, index: int, before: float, after: float) -> bool:
     """Whether the series keeps going back and forth between the two levels of a step."""
     size = abs(after - before)
-    if size < _CLEARLY_APART * scale:
-        return False
     start = max(0, index - _SURROUNDINGS)
     around = median_of_three(values[start : index + _SURROUNDINGS])
     at_after = np.abs(around - after) < size / 3

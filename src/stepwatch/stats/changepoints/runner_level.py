@@ -100,9 +100,7 @@ def lasting_part(logs: Values, batches: NDArray[np.intp]) -> Lasting:
             and beside_a_brief_stay
             and abs(step.size) < 1.5 * nearby.max()
         )
-        return abs(step.size) < BEYOND_ANY_RUNNER and (
-            by_chance or batches_explain(logs, batches, step)
-        )
+        return by_chance or batches_explain(logs, batches, step)
 
     jumps, with_the_batch = np.zeros(len(logs)), np.zeros(len(logs), np.bool_)
     passing = np.zeros(len(logs), np.bool_)

@@ -40,8 +40,7 @@ def true_to_the_values(
     bounds = [0, *(step.index for step in steps), len(logs)]
     for step, start, end in zip(steps, bounds, bounds[2:], strict=False):
         shared = abs(run.lasting[step.latest] - run.lasting[step.earliest - 1]) > 0
-        in_batch = _within_its_batch(run.batches, step.index, start, end)
-        if _shows_nearby(logs, step, start, end) or _shows_nearby(logs, step, *in_batch):
+        if _shows_nearby(logs, step, start, end):
             kept.append(step)
         elif shared and abs(step.size) >= _PLAIN:
             # It has the place and size of the level's own step, which are far less sure.
@@ -51,18 +50,6 @@ def true_to_the_values(
             kept.append(step)
     kept += [*_plain_steps(logs, run.passing, kept)]
     return sorted({step.index: step for step in kept}.values(), key=lambda step: step.index)
-
-
-def _within_its_batch(
-    batches: NDArray[np.intp], index: int, start: int, end: int
-) -> tuple[int, int]:
-    """Narrow a step's sides to one batch, and so to one runner, if it falls inside one."""
-    if batches[index - 1] != batches[index]:
-        return start, end
-    others = start + np.flatnonzero(batches[start:end] != batches[index])
-    return others[others < index].max(initial=start - 1) + 1, others[others > index].min(
-        initial=end
-    )
 
 
 def _shows_nearby(logs: Values, step: Step, start: int, end: int) -> bool:
@@ -88,9 +75,8 @@ def _plain_steps(logs: Values, level: Values, found: Sequence[Step]) -> Iterator
         size = high - low
         if any(_covers(step, index, size) for step in found):
             continue
-        beside = sum(step.size for step in found if abs(step.index - index) <= _FEWEST_NEAR)
-        explained = median(level[after]) - median(level[before]) + beside
-        is_noise = explained / size > 0.5 or is_flicker(logs, index, low, high, 0)
+        explained = median(level[after]) - median(level[before])
+        is_noise = explained / size > 0.5 or is_flicker(logs, index, low, high)
         errors = (logs[side].std() / math.sqrt(len(logs[side])) for side in sides)
         margin = max(_ERRORS_IN_A_MARGIN * math.hypot(*errors), 1e-9)
         interval = math.exp(size - margin), math.exp(size + margin)
@@ -101,7 +87,7 @@ def _plain_steps(logs: Values, level: Values, found: Sequence[Step]) -> Iterator
 
 def _covers(step: Step, index: int, size: float) -> bool:
     near = step.earliest - _SAME_PLACE <= index <= step.latest + _SAME_PLACE
-    return near and (step.size * size > 0 or step.index == index)
+    return near and step.size * size > 0
 
 
 def _plain_places(logs: Values) -> list[int]:
