@@ -22,13 +22,11 @@ from stepwatch.stats.robust import (
 )
 
 _FEWEST_POINTS = 6
-_FEWEST_ON_THE_WAY = 3
 _LEAST_NOISE = 0.002
 _WIDEST_BLOCK = 60
 _SHARP = 4.5  # In standard errors. The detector has picked the sharpest place.
 _BINS = 20, 48
 _ERRORS_IN_A_MARGIN = 4  # Its ends were chosen to fit, and neighbours are not independent.
-_NOISES_APART = 5
 _GAIN_OVER_A_STEP = 16
 _SURROUNDINGS = 10
 
@@ -63,7 +61,7 @@ def find_ramps(logs: Values, least: float) -> list[Ramp]:
         for part in _between_pauses(smooth, low, high, first, last, least):
             if abs(smooth[part[3]] - smooth[part[2]]) < 0.7 * least:
                 continue
-            if (ramp := _fitted(logs, smooth, least, *part)) and abs(ramp.size) >= least:
+            if (ramp := _fitted(logs, smooth, *part)) and abs(ramp.size) >= least:
                 ramps.append(ramp)
     return ramps
 
@@ -80,15 +78,13 @@ def _blocks(logs: Values, least: float) -> tuple[NDArray[np.intp], Values]:
     return starts + width // 2, sorted_medians(np.sort(logs[starts[:, None] + np.arange(width)]))
 
 
-def is_sharp(logs: Values, index: int, first: int, end: int) -> bool:
-    """Whether the jump before `index` is more than a slope and noise would explain."""
+def is_sharp(logs: Values, index: int, size: float, first: int, end: int) -> bool:
+    """Whether most of a step is one jump before `index`, which no slope or noise would explain."""
     points = np.arange(max(first, index - _SURROUNDINGS), min(end, index + _SURROUNDINGS))
-    values, scatter = logs[points], _scatter(logs[max(0, index - 30) : index + 30])
-    terms = np.stack([np.ones(len(points)), points - index, points >= index], axis=1)
-    inverse = np.linalg.pinv(terms)
-    fitted = terms @ (inverse @ values)
-    jump = float(inverse[2] @ (fitted + np.clip(values - fitted, -3 * scatter, 3 * scatter)))
-    return bool(abs(jump) > _SHARP * scatter * np.linalg.norm(inverse[2]))
+    terms = np.array([np.ones(len(points)), points - index, points >= index])
+    weights = np.linalg.pinv(terms.T)[2]
+    jump, scatter = weights @ logs[points], _scatter(logs[max(0, index - 30) : index + 30])
+    return bool(jump / size > 0.5 and abs(jump) > _SHARP * scatter * np.linalg.norm(weights))
 
 
 def fits_better_than_steps(logs: Values, ramp: Ramp, steps: Sequence[int]) -> bool:
@@ -149,14 +145,12 @@ def _between_pauses(
 
 
 def _fitted(
-    logs: Values, smooth: Values, least: float, low: int, high: int, first: int, last: int
+    logs: Values, smooth: Values, low: int, high: int, first: int, last: int
 ) -> Ramp | None:
     """Fit a level, a slope and a level, closing in on the slope."""
     share = (smooth[first : last + 1] - smooth[first]) / (smooth[last] - smooth[first])
     end = int((share >= 0.9).argmax())
     start, end = first + int(np.flatnonzero(share[:end] <= 0.1)[-1]), first + end
-    if end - start < _FEWEST_ON_THE_WAY:
-        return None
     for bins in _BINS:
         around = max(end - start, _SURROUNDINGS)
         points = np.arange(max(low, start - around), min(high, end + around) + 1)
@@ -168,24 +162,12 @@ def _fitted(
         early, late, size, error, is_gradual = _best_slope(values)
         places[[0, -1]] = points[[0, -1]]
         start, end = round(places[early]), round(places[late])
-        if abs(size) < 0.7 * least or (end - start < _FEWEST_POINTS - 1 and len(points) <= bins):
-            return None
-    ramp = Ramp(start, end, size, _ERRORS_IN_A_MARGIN * error)
-    return ramp if is_gradual and _climbs_steadily(logs[start : end + 1], size) else None
-
-
-def _climbs_steadily(logs: Values, size: float) -> bool:
-    """A few outliers fit a slope too, but do not keep close to it."""
-    if len(logs) < _FEWEST_POINTS:
-        return False
-    rests = logs - np.linspace(0, size, len(logs))
-    share = (logs - median(rests)) / size
-    on_the_way = ((share > 0.15) & (share < 0.85)).sum() >= _FEWEST_ON_THE_WAY
-    return bool(on_the_way and np.quantile(np.abs(rests - median(rests)), 0.8) < abs(size) / 3)
+    is_long = end - start + 1 >= _FEWEST_POINTS
+    return Ramp(start, end, size, _ERRORS_IN_A_MARGIN * error) if is_gradual and is_long else None
 
 
 def _best_slope(values: Values) -> tuple[int, int, float, float, bool]:
-    """Its two ends, its size and error, and whether neither noise nor one step explains it."""
+    """Its two ends, its size and error, and whether it fits clearly better than one step."""
     steady = np.concatenate([values[:1], median_of_three(values)[1:-1], values[-1:]])
     limit = 3 * _scatter(values)
     values = steady + np.clip(values - steady, -limit, limit)
@@ -196,7 +178,7 @@ def _best_slope(values: Values) -> tuple[int, int, float, float, bool]:
     best = int(misfits.argmin())
     noise = max((misfits[best] / max(len(values) - 4, 1)) ** 0.5, _LEAST_NOISE)
     gain = (misfits[ends - starts == 1].min() - misfits[best]) / noise**2
-    is_gradual = gain > _GAIN_OVER_A_STEP and abs(sizes[best]) > _NOISES_APART * noise
+    is_gradual = gain > _GAIN_OVER_A_STEP
     error = noise / weights[best] ** 0.5
     return int(starts[best]), int(ends[best]), float(sizes[best]), float(error), bool(is_gradual)
 

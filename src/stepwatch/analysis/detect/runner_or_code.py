@@ -87,7 +87,7 @@ class Runner:
         build, build_error = _shift(self._builds[before.positions], self._builds[after.positions])
         build_moved = abs(common) > LEAST_STEP and 0.5 < build / common < 2
         if (build_moved and abs(build) > 2 * build_error) or self._hardware_explains(
-            before.positions, after.positions, logs[earlier], logs[later]
+            before.positions, after.positions, np.log(before.values), np.log(after.values)
         ):
             # Another processor suits some benchmarks better than others.
             spread = MAD_TO_SIGMA * median(np.abs(others - common)) if len(others) else 0.0

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.analysis.timeline import Line, Points
-from stepwatch.stats.changepoints.runner_level import Witnesses, lasting_part
+from stepwatch.stats.changepoints.runner_level import agreed_level, lasting_part
 from stepwatch.stats.robust import Values, median, row_medians
 from stepwatch.store.activity import Activity, Times
 from stepwatch.store.series import Series
@@ -31,7 +31,7 @@ class RunnerSpeed:
         by_benchmark: dict[tuple[str, str, str], list[Series]] = defaultdict(list)
         for each in filter(is_timed, series):
             by_benchmark[_witness_key(each)].append(each)
-        self._witness_of = {key: i for i, key in enumerate(by_benchmark)}
+        self._witnesses = set(by_benchmark)
         self._names = [name for name, *_ in by_benchmark]
         self._logs, started = _witness_logs(line, list(by_benchmark.values()))
         ordered = np.sort(started, axis=0)
@@ -42,30 +42,24 @@ class RunnerSpeed:
         measured = np.isfinite(self._logs)
         self._firsts = measured.argmax(axis=1)
         self._lasts = len(line.revisions) - 1 - measured[:, ::-1].argmax(axis=1)
-        self._witnesses = Witnesses(self._logs)
-        self.level = self._witnesses.level
-        """NaN where it is not known."""
+        self.level, cohorts = agreed_level(self._logs)
+        """The level is NaN where it is not known."""
         self._lasting = np.full(len(self.level), np.nan)
         self._with_the_batch = np.zeros(len(self.level), np.bool_)
-        known, cohorts = np.isfinite(self.level), self._witnesses.cohorts
+        known = np.isfinite(self.level)
         for cohort in np.unique(cohorts[known]):
             own = known & (cohorts == cohort)
             self._lasting[own], self._with_the_batch[own] = lasting_part(
                 self.level[own], self._batches[own]
             )
-        self._passing = self._without_lasting(self.level)
-        self._last_asked: tuple[int, Values] | None = None
+        self._passing = np.where(known, self.level - self._lasting, 0.0)
 
     def passing_level(self, series: Series, points: Points) -> Values | None:
         """The runner's level at these points, less its lasting steps, which may be the code's."""
-        witness = self._witness_of.get(_witness_key(series))
-        if witness is None:
+        if _witness_key(series) not in self._witnesses:
             return None
-        if not self._last_asked or self._last_asked[0] != witness:
-            level = self._witnesses.level_without(witness)
-            self._last_asked = witness, self._without_lasting(level)
         in_the_run = self._in_the_run(points.started, points.positions)
-        return np.where(in_the_run, self._last_asked[1][points.positions], 0.0)
+        return np.where(in_the_run, self._passing[points.positions], 0.0)
 
     def lasting_level(self, points: Points) -> Values:
         """What `passing_level` leaves out. NaN where it is not known."""
@@ -96,10 +90,6 @@ class RunnerSpeed:
         )
         shifts = second - first
         return shifts[np.isfinite(shifts)]
-
-    def _without_lasting(self, level: Values) -> Values:
-        passing = level - self._lasting
-        return np.where(np.isnan(passing), 0.0, passing)
 
     def _in_the_run(self, started: Times, positions: Positions) -> NDArray[np.bool_]:
         """Whether each point was measured with the other benchmarks, not on a later day."""

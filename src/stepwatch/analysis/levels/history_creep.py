@@ -51,10 +51,10 @@ def with_creep(
         indices = np.arange(len(track))
         before, after = (track.points.where(abs(indices - end) <= _AROUND) for end in ramp[:2])
         cause = found.runner.blame_for_drift(track.series, before, after, ramp.size)
+        steps = [each for each in steps if each not in within.values()]
         if cause not in ARTEFACTS:
             first, last = track.points.positions[[ramp.start, ramp.end]].tolist()
             place = first, last, ramp.size, ramp.margin / ERRORS_IN_AN_INTERVAL, (first, last)
-            steps = [each for each in steps if each not in within.values()]
             steps.append(Move(*place, gradual=True, cause=cause, track=found.number))
     return steps, outside
 
@@ -68,7 +68,11 @@ def _jumps_and_stairs(
     indices = found.track.points.positions.searchsorted([x.last for x in steps], "right") - 1
     bounds = [0, *indices.tolist(), len(logs)]
     for step, first, index, end in zip(steps, bounds, bounds[1:], bounds[2:], strict=False):
-        if step.cause in ARTEFACTS or not step.error or is_sharp(logs, index, first, end):
+        if (
+            step.cause in ARTEFACTS
+            or not step.error
+            or is_sharp(logs, index, step.rise, first, end)
+        ):
             jumps[index] += step.rise
         else:
             stairs[index] = step

@@ -21,41 +21,23 @@ FEWEST_WITNESSES = 3
 BEYOND_ANY_RUNNER = math.log(2.5)
 
 _MEMORY = 9
-_FARTHEST_PULL = 4  # In units of how far one benchmark usually moves the median.
 _FEWEST_BATCHES = 5
 _NEARBY_BATCHES = 25
 _BEYOND_BATCHES = 4  # In units of the usual jump from one batch to the next.
 
 
-class Witnesses:
+class Agreed(NamedTuple):
+    level: Values
+    """NaN where there are too few witnesses."""
+    cohorts: NDArray[np.intp]
+    """Levels compare only within a cohort: the positions that shared benchmarks link."""
+
+
+def agreed_level(logs: Values) -> Agreed:
     """The level that benchmarks agree on. `logs` has a row for each, with NaN for gaps."""
-
-    def __init__(self, logs: Values) -> None:
-        self._deviations, self.cohorts = _deviations(logs)
-        """Levels compare only within a cohort: the positions that shared benchmarks link."""
-        self._ordered = np.sort(self._deviations, axis=0)
-        self._counts = np.isfinite(self._ordered).sum(axis=0)
-        self.level: Values = np.where(
-            self._counts > FEWEST_WITNESSES, row_medians(self._ordered.T), np.nan
-        )
-
-    def level_without(self, row: int) -> Values:
-        own, columns = self._deviations[row], np.arange(len(self._counts))
-        others = self._counts - np.isfinite(own)
-        middles = []
-        for rank in ((others - 1) // 2, others // 2):
-            rank = np.clip(rank, 0, len(self._ordered) - 1)
-            passed = self._ordered[rank, columns] >= own
-            middles.append(
-                self._ordered[np.minimum(rank + passed, len(self._ordered) - 1), columns]
-            )
-        pull = (middles[0] + middles[1]) / 2 - self.level
-        if not len(usual := np.abs(pull[np.isfinite(pull + own)])):
-            return self.level
-        # Where a commit splits the benchmarks in two, leaving one out would tip the median over.
-        reach = _FARTHEST_PULL * median(usual)
-        level: Values = self.level + np.clip(pull, -reach, reach)
-        return level
+    deviations, cohorts = _deviations(logs)
+    enough = np.isfinite(deviations).sum(axis=1) > FEWEST_WITNESSES
+    return Agreed(np.where(enough, row_medians(deviations), np.nan), cohorts)
 
 
 def _deviations(logs: Values) -> tuple[Values, NDArray[np.intp]]:
@@ -76,7 +58,7 @@ def _deviations(logs: Values) -> tuple[Values, NDArray[np.intp]]:
         cohorts[position] = cohort_of[rows] = cohort
         recent[rows, seen[rows] % _MEMORY] = column[rows] - runner
         seen[rows] += 1
-    return deviations.T, cohorts
+    return deviations, cohorts
 
 
 class Lasting(NamedTuple):

@@ -48,7 +48,7 @@ def segment(
 ) -> Segments:
     """Cut a series into level stretches.
 
-    A cut must gain the log likelihood `price`. The levels tried are `spacing` times the noise apart.
+    A cut must gain the log likelihood `price`. Levels are tried `spacing` times the noise apart.
     """
     grid = _levels(values, spacing * median(noise.usual))
     totals = np.zeros((len(values) + 1, len(grid)))
