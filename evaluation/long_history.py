@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 
 SIZES = [str(2**power) for power in range(5)]
+STATS = [f"stats_{name}" for name in ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")]
 HOUR, EPOCH = 3_600_000, 1_600_000_000_000
 
 
@@ -57,11 +58,14 @@ def write(folder: Path, values: np.ndarray, kinds: list[str]) -> None:
         (folder / name).write_text(json.dumps(content))
     for index, column in enumerate(values.T):
         commit, date = hashlib.sha1(str(index).encode()).hexdigest(), EPOCH + index * HOUR
-        rows = zip(names, column.reshape(len(names), -1).tolist(), strict=True)
+        results = column.reshape(len(names), -1)
+        spread = [(results * factor).round(7) for factor in (0.98, 1.02, 0.99, 1.01)]
+        stats = [*spread, np.ceil(0.01 / results).astype(int), np.full(results.shape, 10)]
+        rows = zip(names, *(each.tolist() for each in (results, *stats)), strict=True)
         file = {"version": 2, "commit_hash": commit, "env_name": "e", "date": date}
         file |= {"params": machine, "python": "3.11", "requirements": {}}
-        file["result_columns"] = ["result", "params", "version", "started_at", "duration"]
-        file["results"] = {name: [row, [SIZES], "1", date, 1.0] for name, row in rows}
+        file["result_columns"] = ["result", "params", "version", "started_at", "duration", *STATS]
+        file["results"] = {name: [row, [SIZES], "1", date, 1.0, *rest] for name, row, *rest in rows}
         (folder / f"results/box/{commit[:8]}-e.json").write_text(json.dumps(file))
 
 

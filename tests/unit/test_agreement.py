@@ -108,3 +108,14 @@ def test_a_step_of_the_whole_suite_on_unequal_runners_is_not_placed_where_it_doe
         )
     agreeing, reported = tally(store, report(store))[1]
     assert agreeing == reported > 0
+
+
+def test_the_ends_of_creep_are_no_steps_of_their_own(store):
+    for index in range(120):
+        values = {f"time_{i}": store.noisy(1, 0.004) for i in range(60)}
+        for i in range(20):
+            values[f"time_{i}"] *= 1.01 ** min(max(index - 20 - 2 * i, 0), 34)
+        store.write(index, values)
+    large = [each for each in report(store)["changes"] if each["ratio"] > 1.05]
+    assert [each["gradual"] for each in large] == [True] * 20
+    assert [each["ratio"] for each in large] == pytest.approx([1.01**34] * 20, rel=0.06)

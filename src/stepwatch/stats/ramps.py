@@ -28,6 +28,7 @@ _SHARP = 4.5  # In standard errors. The detector has picked the sharpest place.
 _BINS = 20, 48
 _ERRORS_IN_A_MARGIN = 4  # Its ends were chosen to fit, and neighbours are not independent.
 _GAIN_OVER_A_STEP = 16
+_GAIN_OF_A_STAIR = 2  # In units of the noise. Its place and level were chosen to fit.
 _SURROUNDINGS = 10
 
 
@@ -81,21 +82,25 @@ def _blocks(logs: Values, least: float) -> tuple[NDArray[np.intp], Values]:
 def is_sharp(logs: Values, index: int, size: float, first: int, end: int) -> bool:
     """Whether most of a step is one jump before `index`, which no slope or noise would explain."""
     points = np.arange(max(first, index - _SURROUNDINGS), min(end, index + _SURROUNDINGS))
-    terms = np.array([np.ones(len(points)), points - index, points >= index])
+    distances, after = points - index + 0.5, points >= index
+    # Each side has a slope of its own, or the place where a slope levels out would pass for a jump.
+    terms = np.array([np.ones(len(points)), distances, after, after * distances])
     weights = np.linalg.pinv(terms.T)[2]
     jump, scatter = weights @ logs[points], _scatter(logs[max(0, index - 30) : index + 30])
     return bool(jump / size > 0.5 and abs(jump) > _SHARP * scatter * np.linalg.norm(weights))
 
 
 def fits_better_than_steps(logs: Values, ramp: Ramp, steps: Sequence[int]) -> bool:
-    """Than a level between each two of `steps`, which are the first points after them."""
+    """Whether the ramp fits as well as stairs that rise just before each of `steps`."""
     points = np.arange(
         max(0, min(ramp.start, *steps) - 3), min(len(logs), max(ramp.end, *steps) + 4)
     )
     shape = np.interp(points, [ramp.start, ramp.end], [0, ramp.size])
     stairs = np.split(logs[points], np.array(steps) - points[0])
     misfits = (np.abs(each - median(each)).sum() for each in stairs if len(each))
-    return bool(np.abs((rests := logs[points] - shape) - median(rests)).sum() < sum(misfits))
+    rests = logs[points] - shape
+    by_choice = _GAIN_OF_A_STAIR * _scatter(rests) * len(steps)
+    return bool(np.abs(rests - median(rests)).sum() < sum(misfits) + by_choice)
 
 
 def _scatter(values: Values) -> float:
