@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.analysis.timeline import Line, Points
-from stepwatch.stats.changepoints.runner_level import BEYOND_ANY_RUNNER, Witnesses, lasting_part
+from stepwatch.stats.changepoints.runner_level import agreed_level, lasting_part
 from stepwatch.stats.robust import Values, median, row_medians
 from stepwatch.store.activity import Activity, Times
 from stepwatch.store.series import Series
@@ -15,6 +15,7 @@ from stepwatch.store.series import Series
 Positions = NDArray[np.intp]
 
 _ROWS_PER_WITNESS = 5
+_MOST_ASKED = 128  # More witnesses give the same median, and every step asks them.
 SAME_RUN = 30 * 60_000
 
 
@@ -30,37 +31,35 @@ class RunnerSpeed:
         by_benchmark: dict[tuple[str, str, str], list[Series]] = defaultdict(list)
         for each in filter(is_timed, series):
             by_benchmark[_witness_key(each)].append(each)
-        self._witness_of = {key: i for i, key in enumerate(by_benchmark)}
+        self._witnesses = set(by_benchmark)
+        self._names = [name for name, *_ in by_benchmark]
         self._logs, started = _witness_logs(line, list(by_benchmark.values()))
         ordered = np.sort(started, axis=0)
         middle = len(started) - 1 - (started > 0).sum(axis=0) // 2
         self._started = ordered[np.maximum(middle, 0), np.arange(len(line.revisions))]
         self._batches = activity.batch_at(self._started)
         self._logs[~self._in_the_run(started, np.arange(len(line.revisions)))] = np.nan
-        self._witnesses = Witnesses(self._logs)
-        self.level = self._witnesses.level
-        """NaN where it is not known."""
+        measured = np.isfinite(self._logs)
+        self._firsts = measured.argmax(axis=1)
+        self._lasts = len(line.revisions) - 1 - measured[:, ::-1].argmax(axis=1)
+        self.level, cohorts = agreed_level(self._logs)
+        """The level is NaN where it is not known."""
         self._lasting = np.full(len(self.level), np.nan)
         self._with_the_batch = np.zeros(len(self.level), np.bool_)
-        known, cohorts = np.isfinite(self.level), self._witnesses.cohorts
+        known = np.isfinite(self.level)
         for cohort in np.unique(cohorts[known]):
             own = known & (cohorts == cohort)
             self._lasting[own], self._with_the_batch[own] = lasting_part(
                 self.level[own], self._batches[own]
             )
-        self._passing = self._without_lasting(self.level)
-        self._last_asked: tuple[int, Values] | None = None
+        self._passing = np.where(known, self.level - self._lasting, 0.0)
 
     def passing_level(self, series: Series, points: Points) -> Values | None:
         """The runner's level at these points, less its lasting steps, which may be the code's."""
-        witness = self._witness_of.get(_witness_key(series))
-        if witness is None:
+        if _witness_key(series) not in self._witnesses:
             return None
-        if not self._last_asked or self._last_asked[0] != witness:
-            level = self._witnesses.level_without(witness)
-            self._last_asked = witness, self._without_lasting(level)
         in_the_run = self._in_the_run(points.started, points.positions)
-        return np.where(in_the_run, self._last_asked[1][points.positions], 0.0)
+        return np.where(in_the_run, self._passing[points.positions], 0.0)
 
     def lasting_level(self, points: Points) -> Values:
         """What `passing_level` leaves out. NaN where it is not known."""
@@ -73,21 +72,24 @@ class RunnerSpeed:
     def shifts_of_others(
         self, series: Series, before: Points, after: Points, *, with_passing: bool = False
     ) -> Values:
-        """How each other benchmark moved, in the very runs that these points came from."""
-        others = np.array([name != series.row.benchmark for name, *_ in self._witness_of], bool)
-        sides = [x.positions[self._in_the_run(x.started, x.positions)] for x in (before, after)]
-        if not others.any() or any(
-            2 * len(s) < len(x.positions) for s, x in zip(sides, (before, after), strict=True)
-        ):
+        """How other benchmarks moved, in the very runs that these points came from."""
+        earlier, later = (
+            side.positions[self._in_the_run(side.started, side.positions)]
+            for side in (before, after)
+        )
+        if not (len(earlier) and len(later) and self._names):
             return np.zeros(0)
-        passing = self._passing * (not with_passing)
-        first, second = (row_medians(self._logs[:, s][others] - passing[s]) for s in sides)
+        there = np.flatnonzero((self._firsts <= earlier[-1]) & (self._lasts >= later[0]))
+        asked = there[:: 1 + len(there) // _MOST_ASKED].tolist()
+        others = np.array([x for x in asked if self._names[x] != series.row.benchmark], np.intp)
+        first, second = (
+            row_medians(
+                self._logs[others[:, None], side] - (0 if with_passing else self._passing[side])
+            )
+            for side in (earlier, later)
+        )
         shifts = second - first
         return shifts[np.isfinite(shifts)]
-
-    def _without_lasting(self, level: Values) -> Values:
-        passing = level - self._lasting
-        return np.where(np.abs(passing) <= BEYOND_ANY_RUNNER, passing, 0.0)
 
     def _in_the_run(self, started: Times, positions: Positions) -> NDArray[np.bool_]:
         """Whether each point was measured with the other benchmarks, not on a later day."""
