@@ -193,7 +193,7 @@ def test_a_doubt_whose_call_count_rose_is_followed_before_a_larger_one_that_is_o
     assert [each["bad"] for each in bisections] == [commits[2], commits[1]]
 
 
-def test_a_slower_runner_does_not_settle_a_doubt_in_the_same_place(watched):
+def test_a_slower_runner_is_no_incident_and_settles_no_doubt(watched):
     toy, briefly = watched, ("-a", "rounds=1", "-a", "max_rounds=0")
     others = (f"    def time_other{i}(self):\n        toy.elapsed += 0.1\n" for i in range(3))
     toy.suite(SUITE + "".join(others))
@@ -202,7 +202,7 @@ def test_a_slower_runner_does_not_settle_a_doubt_in_the_same_place(watched):
     slower = [toy.commit(112) for _ in range(6)]
     toy.stepwatch("run", *slower, *briefly)
     report = toy.json("detect")
-    assert {each["cause"] for each in report["changes"] if each["metric"] == "value"} == {"runner"}
+    assert report["incidents"] == []
     doubts = [(each["benchmark"], each["after"]) for each in report["inconclusive"]]
     assert doubts == [("suite.Suite.time_work", slower[0])]
 

@@ -144,7 +144,7 @@ time_work.number, time_work.repeat, time_work.warmup_time = 1, 3, 0
 def test_a_runners_step_does_not_take_another_rows_culprit(toy):
     toy.suite(TWO_ROWS)
     commits = [toy.commit(10 if index < 7 else 30) for index in range(14)]
-    for slowness, batch in (("1", commits[:3]), ("1", commits[3:6]), ("2", commits[8:])):
+    for slowness, batch in (("1", commits[:3]), ("1", commits[3:6]), ("3", commits[8:])):
         toy.variables["SLOWNESS"] = slowness
         toy.stepwatch("run", *batch)
     toy.stepwatch("bisect", f"{commits[5]}..{commits[8]}", "-b", "code", "--machine", "box")

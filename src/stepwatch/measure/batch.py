@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 
@@ -58,6 +58,7 @@ class BatchMeasurer:
         self._extra_seconds = options.extra_seconds
         self._reported: set[tuple[str, str]] = set()
         self._attempted: set[str] = set()
+        self._bridging: set[tuple[Row, str]] = set()
         self._opened: dict[str, OpenRevision] = {}
         self._known: Mapping[str, Revision] = {}
 
@@ -214,6 +215,9 @@ class BatchMeasurer:
         self, row: Row, owed: dict[str, int], upcoming: set[str], lineage: Lineage
     ) -> RowSchedule:
         benchmark = self._opened[next(iter(owed))].benchmarks[row.benchmark]
+        has_value = partial(self._recorder.store.has_value, self._setting, row)
+        across = self._anchors_across_an_edit(row, owed, lineage)
+        self._bridging.update((row, revision) for revision in across)
         return RowSchedule(
             row,
             benchmark,
@@ -223,13 +227,30 @@ class BatchMeasurer:
             planned=self._options.rounds(benchmark),
             max_rounds=self._options.max_rounds(benchmark),
             threshold_at=lambda at: self._project.threshold(row.label, self._branch_of(at)),
-            has_value=partial(self._recorder.store.has_value, self._setting, row),
+            has_value=lambda revision: revision in across or has_value(revision),
             last_round=self._last_rounds.get(row) or self._recent.last(row),
             upcoming=upcoming,
             is_hurried=self._extra_seconds < 2 * self._sampler.load_seconds,
         )
 
+    def _anchors_across_an_edit(
+        self, row: Row, owed: Collection[str], lineage: Lineage
+    ) -> set[str]:
+        """Neighbours that have a value only from another version of the row's benchmark."""
+        store, setting = self._recorder.store, self._setting
+        versions = [
+            row._replace(version=x) for x in store.history.benchmarks.get(row.benchmark, ())
+        ]
+
+        def has_any(revision: str) -> bool:
+            return revision in owed or any(store.has_value(setting, x, revision) for x in versions)
+
+        found = (lineage.nearest_before(each, has_any) for each in owed if versions[1:])
+        return {x for x in found if x and x not in owed and not store.has_value(setting, row, x)}
+
     def _record(self, round: Round) -> None:
+        if not round.samples and (round.row, round.revision) in self._bridging:
+            return  # The benchmark may have been edited to follow the code, and not run before it.
         revision = self._known[round.revision]
         if revision.id not in self._attempted:
             (opened,) = self._open(revision)

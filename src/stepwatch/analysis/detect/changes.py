@@ -158,7 +158,9 @@ class Change:
 
     @property
     def matters(self) -> bool:
-        return self.size >= least_size(self.threshold)
+        # The steepest stretch of a noisy row looks steeper than it is.
+        doubt = self.difference.error if self.difference and self.gradual and self.is_paired else 0
+        return self.size - doubt >= least_size(self.threshold)
 
 
 @dataclass(frozen=True)

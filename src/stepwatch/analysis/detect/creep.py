@@ -24,7 +24,9 @@ def gathered(
             alone.append(number)
     changes = [[number] for number in alone]
     steps = [moves[number] for number in alone if abs(moves[number].rise) >= least(moves[number])]
-    for run in _runs(moves, sorted(slight, key=lambda i: moves[i].first), steps, revisions):
+    for run in _runs(
+        moves, sorted(slight, key=lambda i: moves[i].first), steps, revisions, course.exact
+    ):
         for leg in _legs(moves, run, least):
             matters = abs(sum(moves[i].rise for i in leg)) >= least(moves[leg[0]])
             changes += [sorted(leg)] if matters else [[number] for number in leg]
@@ -36,8 +38,12 @@ def _runs(
     slight: Sequence[int],
     steps: Sequence[Move],
     revisions: Sequence[Revision],
+    exact: bool,
 ) -> Iterator[list[int]]:
-    """Cut where nothing moved for months, and where a step undid half of what had gathered."""
+    """Cut where nothing moved for months, and where a step undid half of what had gathered.
+
+    An exact row is cut at every step, so that each change leads from one count to another.
+    """
     run: list[int] = []
     total, end = 0.0, 0
     for number in slight:
@@ -45,7 +51,7 @@ def _runs(
         if run:
             since = sum(x.rise for x in steps if moves[run[0]].first < x.last <= move.first)
             has_rested = revisions[move.first].date - revisions[end].date > _LONGEST_REST
-            if has_rested or since * total < -(total**2) / 2:
+            if has_rested or (exact and since) or since * total < -(total**2) / 2:
                 yield run
                 run, total = [], 0.0
         run.append(number)

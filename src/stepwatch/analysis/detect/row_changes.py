@@ -143,15 +143,19 @@ class RowChanges:
         was = course.scale.moved(float(levels.at(start)), 0 if change.gradual else sum(earlier))
         own = course.scale.moved(was, rise)
         own = value if math.isclose(own, value, rel_tol=1e-9, abs_tol=1e-12) else own
-        left = levels.difference(was, own, course.error_of(moves))
+        # Creep or repairs that were too slight to establish may have changed what is left.
+        until = course.moves[later[0].moves[0]].first if later else tip
+        unseen_error = min(course.leeway_between(end, until), loss.least)
+        left = levels.difference(was, own, math.hypot(course.error_of(moves), unseen_error))
         gap = next((each for each in self._fit.gaps if each > end), None)
         last = int(row.positions[-1 if gap is None else row.positions.searchsorted(gap) - 1])
-        unseen = gap is not None and not loss.fix
+        unseen = gap is not None and (not loss.fix or gap < loss.fix.last)
         checks = [
             x
             for x in row.checks_of(change)
             if row.at(x.after) >= (loss.fix or course.moves[loss.moves[0]]).last
         ]
+        is_borderline = sign * rise >= loss.least if loss.fix else abs(left.size) < left.margin
         now = Standing(
             newest.series,
             self._revisions[tip],
@@ -160,7 +164,7 @@ class RowChanges:
             later=value / own if own else 1.0,
             measured=any(row.is_up_to_date(each) for each in checks),
             checked=bool(checks),
-            in_doubt=unseen or bool(loss.fix and sign * rise >= loss.least),
+            in_doubt=unseen or is_borderline,
             across_edit=unseen,
             regressed_again=bool(loss.fix and later and sign * (value - was) > 0),
         )

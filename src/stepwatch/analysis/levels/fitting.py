@@ -80,6 +80,7 @@ class Fitter:
             course = course.with_moves(left_by_checks(row, course))
         else:
             course = known.with_moves([*seen, *packages[len(known.moves) :]])
+        course = course.without_overlaps()
         bases = [self._base(row, number, course, outside) for number in range(len(row.tracks))]
         return RowFit(course, bases, outside, doubts, [*_gaps(row, paired)])
 

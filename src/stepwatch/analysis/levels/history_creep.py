@@ -1,4 +1,4 @@
-"""The slopes in a history that has no pairs."""
+"""The slopes in what the known moves leave of one series' stored values."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stepwatch.analysis.detect.runner_or_code import ARTEFACTS
-from stepwatch.analysis.levels.history_steps import HistorySteps, Outside
+from stepwatch.analysis.levels.history_steps import TELLING_SUPPORT, HistorySteps, Outside
 from stepwatch.analysis.levels.levels import ERRORS_IN_AN_INTERVAL, Move
 from stepwatch.stats.changepoints.step import LEAST_STEP
 from stepwatch.stats.ramps import (
@@ -31,7 +31,7 @@ def with_creep(
     """The steps and the slopes. A slope replaces the stairs that the detector has cut it into."""
     track, values = found.track, found.track.points.values
     least = _LEAST_UNPAIRED * math.log1p(max(track.threshold, LEAST_STEP / 2))
-    if found.known.exact or found.known.scale.unit or not found.unpaired[1:].any():
+    if found.known.exact or found.known.scale.unit:
         return steps, outside
     if not may_hold_a_ramp(logs := np.log(values), least):
         return steps, outside
@@ -42,18 +42,20 @@ def with_creep(
     for ramp in find_ramps(logs, least):
         links = slice(ramp.start + 1, ramp.end + 1)
         within = {i: each for i, each in stairs.items() if ramp.start - 2 < i <= ramp.end + 2}
-        if (
-            found.unpaired[links].mean() <= 1 - _MOSTLY
-            or not (_stands_apart(ramp, jumps[links]) and _shows(ramp, values))
-            or (within and not fits_better_than_steps(logs, ramp, sorted(within)))
+        if not (_stands_apart(ramp, jumps[links]) and _shows(ramp, values)) or (
+            within and not fits_better_than_steps(logs, ramp, sorted(within))
         ):
             continue
         indices = np.arange(len(track))
         before, after = (track.points.where(abs(indices - end) <= _AROUND) for end in ramp[:2])
         cause = found.runner.blame_for_drift(track.series, before, after, ramp.size)
+        first, last = track.points.positions[[ramp.start, ramp.end]].tolist()
+        if found.paired and found.unpaired[links].mean() <= 1 - _MOSTLY:
+            # With pairs at hand, the runner's drift is never left to be guessed at.
+            support = found.paired.support_for_slope(first, last, ramp.size)
+            cause = "code" if support > TELLING_SUPPORT + (cause != "code") else "runner"
         steps = [each for each in steps if each not in within.values()]
         if cause not in ARTEFACTS:
-            first, last = track.points.positions[[ramp.start, ramp.end]].tolist()
             place = first, last, ramp.size, ramp.margin / ERRORS_IN_AN_INTERVAL, (first, last)
             steps.append(Move(*place, gradual=True, cause=cause, track=found.number))
     return steps, outside

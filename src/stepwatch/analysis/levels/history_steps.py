@@ -20,13 +20,15 @@ from stepwatch.analysis.timeline import Points
 from stepwatch.stats.changepoints.detector import find_steps
 from stepwatch.stats.changepoints.exact import exact_steps
 from stepwatch.stats.changepoints.jumps import suspect_step
+from stepwatch.stats.changepoints.runner_level import BEYOND_ANY_RUNNER
 from stepwatch.stats.changepoints.step import LEAST_STEP, Step
 from stepwatch.stats.changepoints.uncorrected import RunLevel, true_to_the_values
 from stepwatch.stats.robust import Values, of_each_group, sorted_medians
 from stepwatch.store.history import History
 from stepwatch.store.in_force import attempt_behind
 
-_TELLING_SUPPORT = 2
+TELLING_SUPPORT = 2
+_LASTING_BATCHES = 7
 
 
 class Outside(NamedTuple):
@@ -49,7 +51,7 @@ class HistorySteps:
     ) -> None:
         """Of the version of the benchmark that has this `number` among the row's tracks."""
         self.number, self.known, self.runner = number, known, runner
-        self._row, self._paired, self._history = row, paired, history
+        self._row, self.paired, self._history = row, paired, history
         whole = row.tracks[number]
         points, scale = whole.points, known.scale
         self._heights = known.heights[known.index(points.positions)]
@@ -75,11 +77,11 @@ class HistorySteps:
         bounds = [0, *(step.index for step in self._found), len(self.track)]
         for step, start, end in zip(self._found, bounds, bounds[2:], strict=False):
             move = self._judged(step, start, end)
-            if move.cause in ARTEFACTS:
+            if move.cause not in ARTEFACTS:
+                moves.append(move)
+            elif self._outlasts_the_runner(step, start, end):
                 before = self.known.scale.moved(step.before, float(self._heights[step.index]))
                 outside.append(Outside(move, before))
-            else:
-                moves.append(move)
         return moves, outside
 
     def suspects(self) -> Iterator[Move]:
@@ -113,12 +115,18 @@ class HistorySteps:
         run = RunLevel(level, self.runner.batches(points), self.runner.speed.lasting_level(points))
         return true_to_the_values(points.values, run, steps, least)
 
+    def _outlasts_the_runner(self, step: Step, start: int, end: int) -> bool:
+        """Where pairs have cleared the code, a few batches on a slower runner are no news."""
+        if self.unpaired[step.index] or self.known.exact or abs(step.size) > BEYOND_ANY_RUNNER:
+            return True
+        return min(step.index - start, end - step.index) >= _LASTING_BATCHES and not step.is_noise
+
     def _judged(self, step: Step, start: int, end: int) -> Move:
         """With its cause. Its two sides reach from the points `start` to `end`."""
         track, sides = self.track, (step.earliest - 1, step.latest)
         blame = self.runner.blame(track.series, track.points, step, start, end)
         move = self._move(step, blame.cause)
-        if track.series.logged or self._paired:
+        if track.series.logged or self.paired:
             move, blame = self._held_against_pairs(move, blame, step, start, end)
         if blame.cause == "dependencies":
             move = move._replace(locks=(track.lock_at(sides[0]), track.lock_at(sides[1])))
@@ -133,15 +141,15 @@ class HistorySteps:
     ) -> tuple[Move, Blame]:
         track, sides = self.track, (step.earliest - 1, step.latest)
         first, last = int(track.points.positions[sides[0]]), int(self._ends[sides[1]])
-        support = self._paired.support(first, last, move.rise) if self._paired else {}
+        support = self.paired.support(first, last, move.rise) if self.paired else {}
         beneath = self._cause_without_code(step, start, end)
         new_method = self._method(sides[0]) != self._method(sides[1])
-        enough = 0 if blame.cause == "code" else _TELLING_SUPPORT
+        enough = 0 if blame.cause == "code" else TELLING_SUPPORT
         if blame.cause == "code" and (new_method or self._inputs_differ(*sides)):
             blame = Blame("unknown")
         # In a wide range, some link leans its way by chance.
         anywhere = np.logaddexp.reduce([*support.values()]) - math.log(len(support) or 1)
-        if anywhere > _TELLING_SUPPORT and blame.cause not in ARTEFACTS:
+        if anywhere > TELLING_SUPPORT and blame.cause not in ARTEFACTS:
             best, positions = max(support, key=support.__getitem__), self.known.positions
             before = int(positions[positions.searchsorted(best) - 1])
             span = min(before, move.span[0]), max(best, move.span[1])

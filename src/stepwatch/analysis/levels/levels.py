@@ -82,6 +82,43 @@ class Course:
     exact: bool = False
     correlations: Values | None = None
     """Between the moves' errors, if they were fitted together."""
+    leeway: Values | None = None
+    """For each link, the variance of a rise there that the pairs would not have told from none."""
+
+    def without_overlaps(self) -> "Course":
+        """With each slope cut at the moves within it, so that no two moves share a link."""
+        ends, slopes = self._ends, np.array([each.gradual for each in self.moves])
+        if not slopes.any() or (ends[1:, 0] >= ends[:-1, 1]).all():
+            return self
+        cuts = np.unique(ends)
+        overlaps = np.minimum(cuts[1:, None], ends[:, 1]) - np.maximum(cuts[:-1, None], ends[:, 0])
+        rises, moves, shares = np.array([each.rise for each in self.moves]), [], []
+        for number, overlap in enumerate(overlaps.clip(0) / (ends[:, 1] - ends[:, 0])):
+            steps, spread = np.flatnonzero(overlap * ~slopes).tolist(), overlap * slopes
+            for step in steps:
+                moves.append(self.moves[step])
+                shares.append(np.eye(len(rises))[step] + spread * (step == steps[0]))
+            if spread.any() and not steps:
+                first, last = self.positions[cuts[number : number + 2]].tolist()
+                slope = self.moves[int(np.abs(spread * rises).argmax())]
+                moves.append(slope._replace(first=first, last=last, span=(first, last)))
+                shares.append(spread)
+        parts = np.array(shares) * self._errors
+        covariance = (parts if self.correlations is None else parts @ self.correlations) @ parts.T
+        errors = np.sqrt(covariance.diagonal())
+        sized = zip(moves, (shares @ rises).tolist(), errors.tolist(), strict=True)
+        moves = [move._replace(rise=rise, error=error) for move, rise, error in sized]
+        return replace(
+            self, moves=moves, correlations=covariance / (np.outer(errors, errors) + 1e-300)
+        )
+
+    def leeway_between(self, before: int, after: int) -> float:
+        """The error of taking the level as flat wherever it is, between two positions."""
+        if self.leeway is None:
+            return 0.0
+        start, end = self.index([before, after]).tolist()
+        flat = np.diff(self.heights[start : end + 1]) == 0
+        return math.sqrt(self.leeway[start + 1 : end + 1][flat].sum())
 
     def with_moves(self, others: Sequence[Move]) -> "Course":
         """With further moves, whose errors are their own."""

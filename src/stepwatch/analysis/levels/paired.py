@@ -12,7 +12,7 @@ from stepwatch.analysis.levels.levels import ERRORS_IN_AN_INTERVAL, Course, Move
 from stepwatch.model.records import VALUE
 from stepwatch.stats.changepoints.step import LEAST_STEP
 from stepwatch.stats.levels.least_squares import Belief, Fit, Shape, Turns
-from stepwatch.stats.levels.search import Bar, find_shapes, places_of
+from stepwatch.stats.levels.search import Bar, errors_among, find_shapes, places_of
 from stepwatch.stats.levels.weighing import Mask, Weighed, rejudged, weigh
 from stepwatch.stats.pairs import LASTING_LUCK, Assumption, Difference, Pair, judge
 from stepwatch.stats.robust import Values, median
@@ -20,6 +20,8 @@ from stepwatch.store.series import Table
 from stepwatch.verdicts.pairing import SLICED_NOISE, assumption_for
 
 _BEYOND_ANY_LUCK = math.log(2.5)
+_CHOSEN_ENDS = 1.3
+"""A slope is less sure than its fit says, since its ends were chosen to suit the pairs."""
 
 
 class PairedRow:
@@ -43,7 +45,12 @@ class PairedRow:
         self._weighed = weigh(self._pairs, (assumed.noise, SLICED_NOISE), steady_turns)
         if not self._counted:
             self._weighed = rejudged(self._weighed, max(self._least, LEAST_STEP), judged)
-        self._bar = Bar.among(among, max(LASTING_LUCK, assumed.resolution / usual / 3))
+        self._bar = Bar(
+            errors_among(among),
+            errors_among(min(among, self._count)),
+            max(LASTING_LUCK, assumed.resolution / usual / 3),
+            -self._least if newest.series.benchmark.higher_is_better else self._least,
+        )
         self._adjacent = self._pairs.after - self._pairs.before == 1
         self.covered: Mask = np.bincount(self._pairs.after[self._adjacent], None, self._count) > 0
         """The links whose two revisions were partners."""
@@ -54,7 +61,7 @@ class PairedRow:
         """The course along the covered links. It is flat on the others."""
         if self._counted:
             return self._exact_course([], self._along)[0]
-        return self._course_of(self._along_covered, {})[0]
+        return self._course_of(self._along_covered, {})
 
     def course(self, seen: Sequence[Move]) -> tuple[Course, list[Move]]:
         """The course from all pairs and from what the history has `seen`, and the doubts."""
@@ -65,8 +72,8 @@ class PairedRow:
         if seen or not self._along.all():
             beliefs = {shape: Belief(each.rise, each.error) for shape, each in known.items()}
             fit = find_shapes(self._weighed, self._count, self._culprits | beliefs, self._bar)
-        course, unsure = self._course_of(fit, known)
-        return course, [*unsure, *self._doubts(fit)]
+        course = self._course_of(fit, known)
+        return course, [*self._doubts(fit, course)]
 
     def support(self, first: int, last: int, rise: float) -> dict[int, float]:
         """The log of how much likelier the pairs are with such a step, at each place they test.
@@ -86,6 +93,12 @@ class PairedRow:
         precisions = np.where(precisions > 0, precisions, fit.turns.precisions)
         supports = precisions * rise * (sizes - rise / 2)
         return {int(self._row.positions[i]): float(supports[i]) for i in links}
+
+    def support_for_slope(self, first: int, last: int, rise: float) -> float:
+        """As `support`, for a rise that is spread over all the links between two positions."""
+        shape = Shape(*self._row.positions.searchsorted([first, last]).tolist())
+        size, precision = self._along_covered.further(shape)
+        return precision * rise * (size - rise / 2)
 
     def reaches_across(self, position: int) -> bool:
         return bool(self._across(int(self._row.positions.searchsorted(position))).any())
@@ -111,25 +124,24 @@ class PairedRow:
             if b == a + 1 and b < self._count and self.covered[b]
         }
 
-    def _course_of(self, fit: Fit, known: Mapping[Shape, Move]) -> tuple[Course, list[Move]]:
-        """With the steps that luck may explain, which are no part of it."""
+    def _course_of(self, fit: Fit, known: Mapping[Shape, Move]) -> Course:
+        """Without the shapes that the luck of one import may explain."""
         errors = np.sqrt(fit.covariance.diagonal())
-        moves, kept, unsure = [], [], []
+        moves, kept = [], []
         for i in sorted(range(len(fit.shapes)), key=lambda i: fit.shapes[i][::-1]):
             shape, rise = fit.shapes[i], float(fit.sizes[i])
-            error = math.hypot(errors[i], LASTING_LUCK)
+            error = math.hypot(errors[i] * (_CHOSEN_ENDS if shape.width > 1 else 1), LASTING_LUCK)
             if seen := known.get(shape):
                 move = seen._replace(rise=rise, error=error)
             else:
                 places = places_of(fit, shape) if shape.width == 1 else (shape, shape)
                 move = self._move(*places, rise, error)._replace(gradual=shape.width > 1)
-            if not (seen or shape in self._culprits) and self._may_be_luck(shape, rise):
-                unsure.append(move)
-            else:
+            if seen or shape in self._culprits or not self._may_be_luck(shape, rise / shape.width):
                 moves.append(move)
                 kept.append(i)
         correlations = (fit.covariance / np.outer(errors, errors))[np.ix_(kept, kept)]
-        return Course(self._row.positions, moves, self._scale, False, correlations), unsure
+        reach = np.maximum(fit.turns.pull(Shape(0, self._count - 1)) * (self._count - 1), 1e-9)
+        return Course(self._row.positions, moves, self._scale, False, correlations, 1 / reach)
 
     def _exact_course(self, seen: Sequence[Move], used: Mask) -> tuple[Course, list[Move]]:
         """Counts need no fit. The newest comparison of neighbours gives each rise."""
@@ -158,7 +170,7 @@ class PairedRow:
 
     def _may_be_luck(self, shape: Shape, rise: float) -> bool:
         """Whether a step that would matter has shown in one import only."""
-        if shape.width > 1 or abs(rise) < self._least:
+        if abs(rise) < self._least:
             return False
         across = self._across(shape.last)
         if (
@@ -171,16 +183,17 @@ class PairedRow:
         # The rounds that an interrupted batch still owes might well overturn it.
         return abs(rise) < _BEYOND_ANY_LUCK or any((line.setting, x) in unsettled for x in sides)
 
-    def _doubts(self, fit: Fit) -> Iterator[Move]:
+    def _doubts(self, fit: Fit, course: Course) -> Iterator[Move]:
         weighed: Weighed = fit.turns.weighed
         pairs = weighed.pairs
         weights = weighed.weights * (pairs.after - pairs.before == 1)
         precisions = np.bincount(pairs.after, weights, self._count) + 1e-12
         sizes: Values = np.bincount(pairs.after, weights * pairs.sizes, self._count) / precisions
-        errors, beyond = precisions**-0.5, sizes - fit.rises
+        rises = np.diff(course.heights, prepend=0)
+        errors, beyond = precisions**-0.5, sizes - rises
         # With a very fine threshold, noise alone would put every link in doubt.
         visible = np.abs(beyond) >= np.minimum(LEAST_STEP, ERRORS_IN_AN_INTERVAL * errors)
-        borne_out = fit.steps()[0] * np.sign(beyond) >= self._least / 2
+        borne_out = (fit.steps()[0] + fit.rises - rises) * np.sign(beyond) >= self._least / 2
         apart = (np.abs(beyond) >= self._least) & (precisions > 1e-9)
         for link in np.flatnonzero(apart & visible & borne_out).tolist():
             shape = Shape(link - 1, link)

@@ -113,7 +113,7 @@ class Fit:
         """Twice the log of how much likelier the pairs are than with a flat level."""
         self.scores: Values = turns.scores - self.sizes @ self._pulls
 
-    @property
+    @cached_property
     def rises(self) -> Values:
         rises = np.zeros(self.turns.revisions)
         for shape, size in zip(self.shapes, self.sizes.tolist(), strict=True):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stepwatch.stats.levels.least_squares import Belief, Fit, Shape, Turns
-from stepwatch.stats.levels.weighing import Mask, Weighed, sums
+from stepwatch.stats.levels.weighing import Indices, Mask, Weighed, sums
 from stepwatch.stats.robust import Values
 
 _RISK = 0.01
@@ -30,18 +30,29 @@ class Bar(NamedTuple):
     """What a shape must reach to be believed."""
 
     errors: float
+    for_a_repair: float
+    """Lower, for a gain that follows a loss. It raises no alarm, and few places can hold one."""
     least_error: float
     """That of a revision's own luck, which no number of rounds takes away."""
-
-    @classmethod
-    def among(cls, comparisons: int, least_error: float) -> "Bar":
-        errors = -NormalDist().inv_cdf(_RISK / 2 / max(comparisons, 1))
-        return cls(max(errors, _LOWEST_BAR), least_error)
+    least_loss: float
+    """The rise that matters. It is negative where higher is better."""
 
     def share(self, sizes: Values | float, precisions: Values | float) -> Values:
         """At least one for a size that reaches it."""
         variances = 1 / (np.asarray(precisions) + 1e-12) + self.least_error**2
         return np.asarray(np.abs(sizes) / np.sqrt(variances) / self.errors)
+
+    def share_at(self, fit: Fit, links: Indices, sizes: Values, precisions: Values) -> Values:
+        """That of shapes which begin at these links."""
+        losses = np.cumsum(fit.rises) / self.least_loss
+        owing = (losses - np.minimum.accumulate(losses))[links - 1] >= 1
+        repairs = owing & (sizes * self.least_loss < 0)
+        return self.share(sizes, precisions) * np.where(repairs, self.errors / self.for_a_repair, 1)
+
+
+def errors_among(comparisons: int) -> float:
+    """By how many errors a step must stand out, where so many comparisons were looked at."""
+    return max(-NormalDist().inv_cdf(_RISK / 2 / max(comparisons, 1)), _LOWEST_BAR)
 
 
 def find_shapes(weighed: Weighed, revisions: int, known: Mapping[Shape, Belief], bar: Bar) -> Fit:
@@ -81,7 +92,8 @@ class _Search(NamedTuple):
 
     def _candidates(self, fit: Fit, tried: set[Shape]) -> Iterator[tuple[float, Shape]]:
         sizes, precisions = fit.steps()
-        gains = sizes**2 * precisions * (self.bar.share(sizes, precisions) >= 1)
+        links = np.arange(len(sizes))
+        gains = sizes**2 * precisions * (self.bar.share_at(fit, links, sizes, precisions) >= 1)
         gains[[each.last for each in tried if each.width == 1]] = 0
         if best := float(gains.max()):
             yield best, _best_step(gains)
@@ -90,19 +102,24 @@ class _Search(NamedTuple):
         firsts, lasts, precisions = fit.turns.slopes
         totals = fit.scores.cumsum()
         rough = ((totals[lasts] - totals[firsts]) / (lasts - firsts)) ** 2 / (precisions + 1e-3)
-        wanted = max(best, self.bar.errors**2)
+        wanted = max(best, self.bar.for_a_repair**2)
         tops = np.argsort(-rough)[:_SLOPES_TRIED] if rough.max() > wanted / 4 else ()
         slopes = [Shape(int(firsts[i]), int(lasts[i])) for i in tops]
         slope = max(slopes, key=lambda each: _gain(fit, each), default=None)
         if slope and _gain(fit, slope) > 0.7 * wanted:
             slope = _best_slope_near(fit, slope)
-            if slope not in tried and self.bar.share(*fit.further(slope)) >= 1:
+            size, precision = np.array(fit.further(slope))[:, None]
+            if (
+                slope not in tried
+                and self.bar.share_at(fit, links[[slope.first + 1]], size, precision) >= 1
+            ):
                 yield _gain(fit, slope) - _PRICE_OF_A_SLOPE, slope
 
     def _pruned(self, fit: Fit) -> Fit:
         """Without the shapes that those found later have made needless."""
         while fit.shapes:
-            shares = self.bar.share(fit.sizes, 1 / fit.covariance.diagonal())
+            links = np.array([each.first + 1 for each in fit.shapes])
+            shares = self.bar.share_at(fit, links, fit.sizes, 1 / fit.covariance.diagonal())
             shares[[each in self.known for each in fit.shapes]] = math.inf
             if shares.min() >= 1:
                 break

@@ -20,6 +20,7 @@ Mask = NDArray[np.bool_]
 _DEVIATION_TO_SIGMA = math.sqrt(math.pi / 2)
 _WORTH_OF_THE_USUAL = 3  # In degrees of freedom. With fewer, a variance has no mean.
 _LEAST_LUCK = 0.005
+_PLAIN_LUCK = 6
 _OUTLIER = 2  # In standard deviations.
 _ERRORS_IN_A_DOUBT = 3
 _LONG_TURN = 3
@@ -76,7 +77,7 @@ def weigh(pairs: Pairs, assumed: tuple[float, float], steady_turns: bool) -> Wei
     strays, repeats = _strays(pairs.sizes, comparisons)
     noise = _noise(pairs, strays, repeats, assumed)
     loads = _numbered(comparisons * (int(pairs.loads.max()) + 1) + pairs.loads)
-    luck = _luck(strays, noise, comparisons, loads)
+    luck = _luck(pairs.sizes, comparisons, loads)
     # An outlier is taken to be as unsure as it is far out.
     variances = np.maximum(noise, strays**2 - (_OUTLIER**2 - 1) * noise)
     usual = (variances == noise) & (pairs.sliced | steady_turns)
@@ -158,19 +159,16 @@ def _noise(pairs: Pairs, strays: Values, repeats: Indices, assumed: tuple[float,
     return np.asarray(squares / (_WORTH_OF_THE_USUAL + freedom - 2))
 
 
-def _luck(strays: Values, noise: Values, comparisons: Indices, loads: Indices) -> float:
-    """The variance that imports add: by how much more they differ than noise would make them."""
-    counts, comparison_of = np.bincount(loads), np.zeros(int(loads.max()) + 1, np.intp)
-    comparison_of[loads] = comparisons
-    imports = np.bincount(comparison_of)[comparison_of]
-    if not (several := imports > 1).any():
+def _luck(sizes: Values, comparisons: Indices, loads: Indices) -> float:
+    """The variance that imports add, if repeats plainly differ more between them than within."""
+    order = loads.argsort(kind="stable")
+    gaps, within = np.abs(np.diff(sizes[order])), np.diff(loads[order]) == 0
+    between = ~within & (np.diff(comparisons[order]) == 0)
+    if not (within.any() and between.any()):
         return _LEAST_LUCK**2
-    means = np.bincount(loads, strays) / counts
-    means -= np.bincount(comparison_of, means)[comparison_of] / imports
-    apart = np.abs(means[several]) * np.sqrt(imports[several] / (imports[several] - 1))
-    by_noise = np.sqrt(np.bincount(loads, noise)[several]) / counts[several]
-    excess = float((_DEVIATION_TO_SIGMA * apart.mean()) ** 2 - by_noise.mean() ** 2)
-    return max(excess, _LEAST_LUCK**2)
+    near, far = (_DEVIATION_TO_SIGMA * float(gaps[each].mean()) for each in (within, between))
+    is_plain = far > near * (1 + _PLAIN_LUCK / math.sqrt(min(within.sum(), between.sum())))
+    return max((far**2 - near**2) / 2 * is_plain, _LEAST_LUCK**2)
 
 
 def sums(groups: Indices, amounts: Values, count: int = 0) -> Values:
