@@ -1,0 +1,1 @@
+"""Seeded stories, played through the real commands with a simulated sampler."""

@@ -1,0 +1,108 @@
+"""Hold every number that the terminal, the Markdown and the site show against the JSON.
+
+Wording is free: a number agrees if it is one of the JSON's for that incident and row, rounded.
+"""
+
+import html
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from stories.judge import Json, changes_of
+
+_SCALES = {"s": 1, "ms": 1e-3, "µs": 1e-6, "queries": 1, "items/s": 1}
+_NUMBER = r"(?<![\w.,])-?\d[\d,]*(?:\.\d+)?"
+_VALUE = re.compile(rf"(?:({_NUMBER}) → )?({_NUMBER}) ({'|'.join(_SCALES)})(?![\w/])")
+_CALLS = re.compile(rf"calls ({_NUMBER}) → ({_NUMBER})")
+_SIZE = re.compile(rf"({_NUMBER})( %|×)(?: \w+ \(({_NUMBER})(?: %|×)? to ({_NUMBER})(?: %|×)?\))?")
+_MARKDOWN = re.compile(r'class="command report"><pre[^>]*>(.*?)</pre>', re.DOTALL)
+
+
+class _Shown(NamedTuple):
+    text: str
+    unit: str
+
+    def is_rounded(self, numbers: Iterable[float]) -> bool:
+        digits = self.text.replace(",", "")
+        whole, _, decimals = digits.partition(".")
+        step = 10.0 ** -len(decimals)
+        if self.unit == "×" and not decimals:  # Large factors have two digits.
+            step = 10.0 ** max(0, len(whole) - 2)
+        return any(abs(abs(float(digits)) - abs(each)) <= step * 0.5001 for each in numbers)
+
+    def is_among(self, values: Sequence[float], ratios: Sequence[float]) -> bool:
+        if self.unit == "×":
+            return self.is_rounded([*ratios, *(1 / each for each in ratios)])
+        if self.unit == " %":
+            return self.is_rounded(100 * (each - 1) for each in ratios)
+        return self.is_rounded(each / _SCALES.get(self.unit, 1) for each in values)
+
+
+def _shown_in(line: str) -> Iterator[_Shown]:
+    for *numbers, unit in _VALUE.findall(line):
+        yield from (_Shown(each, unit) for each in numbers if each)
+    for numbers in _CALLS.findall(line):
+        yield from (_Shown(each, "") for each in numbers)
+    for size, unit, *ends in _SIZE.findall(line):
+        yield from (_Shown(each, unit) for each in (size, *ends) if each)
+
+
+def _numbers_of(objects: Iterable[Json]) -> tuple[list[float], list[float]]:
+    """The values and the ratios, with those of the objects within."""
+    values, ratios = [], []
+    for each in filter(None, objects):
+        values += filter(None, [*(each.get("levels") or ()), each.get("value"), each.get("was")])
+        ratios += filter(
+            None, [each.get("ratio"), each.get("later"), *(each.get("interval") or ())]
+        )
+        inner = _numbers_of([each.get("now"), *each.get("contributors", ())])
+        values, ratios = values + inner[0], ratios + inner[1]
+    return values, ratios
+
+
+def _disagreements_in(text: str, incident: Json, changes: Sequence[Json]) -> Iterator[str]:
+    objects = [incident, incident["culprit"], *changes, *incident["unchanged"]]
+    for line in text.splitlines():
+        rows = set(re.findall(r"suite\.\w+", line))
+        is_of_one_row = len(rows) == 1 and line.lstrip("|` ").startswith(*rows)
+        about = (
+            [x for x in objects if x and x.get("benchmark") in rows] if is_of_one_row else objects
+        )
+        numbers = _numbers_of(about)
+        for shown in _shown_in(line):
+            if not shown.is_among(*numbers):
+                yield f"{shown.text}{shown.unit} in {line.strip()!r}"
+    shown = [*_shown_in(text)]
+    for change in (each for each in changes if each["ratio"] == incident["ratio"]):
+        for lacking in ([], [change["ratio"]]), *(([level], []) for level in change["levels"]):
+            if not any(each.is_among(*lacking) for each in shown):
+                yield f"it lacks {lacking}"
+
+
+def _site_changes(site: Path) -> Iterator[tuple[str, Json]]:
+    for path in site.glob("data/*/benchmarks/*.js"):
+        benchmark = json.loads(path.read_text().partition(",")[2].rstrip(");\n"))
+        for trace in benchmark["traces"]:
+            for metric in (trace, *trace.get("counters", ())):
+                yield from ((benchmark["name"], change) for change in metric["changes"])
+
+
+def disagreements(
+    report: Json, terminal: str, site: Path, commits: Mapping[str, int]
+) -> Iterator[tuple[str, str]]:
+    """Each comes with the name of a benchmark. `terminal` is what `detect --all` printed."""
+    for incident in report["incidents"]:
+        id, changes = incident["id"], changes_of(incident, report["changes"], commits)
+        (block,) = (x for x in terminal.split("\n\n") if f"[{id}]" in x.partition("\n")[0])
+        (page,) = (path.read_text() for path in site.glob(f"incidents/*/{id}.html"))
+        markdown = html.unescape(_MARKDOWN.search(page)[1])
+        for output, text in {"terminal": block, "Markdown": markdown}.items():
+            for each in _disagreements_in(text, incident, changes):
+                yield incident["benchmarks"][0], f"the {output} of {id}: {each}"
+    keys = "ratio", "interval", "levels"
+    in_json = [(each["benchmark"], *map(each.get, keys)) for each in report["changes"]]
+    on_site = [(name, *map(each.get, keys)) for name, each in _site_changes(site)]
+    for lacking, these, those in ("site", in_json, on_site), ("JSON", on_site, in_json):
+        yield from ((x[0], f"the {lacking} lacks {x[1:]}") for x in these if x not in those)
