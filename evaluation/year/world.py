@@ -3,6 +3,7 @@
 import gc
 import importlib
 import json
+import math
 import os
 import pkgutil
 import shutil
@@ -20,6 +21,7 @@ from support.toy import Toy, write_files
 
 import stepwatch
 from stepwatch.cli.main import main
+from stepwatch.jobs.explain import timing
 from year.judge import Output
 from year.story import Night, Story
 from year.toy_project import project_files, suite_files
@@ -113,6 +115,8 @@ class World:
             time_machine.travel(date).start()
             # The pauses between messages would be much of a night.
             time.sleep = lambda seconds: sleep(min(float(seconds), 0.01))
+            # The toy works on its own clock, so py-spy would look in vain until its patience ends.
+            timing._SHORTEST_SAMPLED = math.inf
             asv.util.get_cpu_info = lambda: night.runner.cpu
             main()
         except SystemExit as end:
