@@ -1,10 +1,10 @@
 """Hold what the commands report and send against the truth, after every night."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from year.matching import Sighting, sighting
+from year.matching import Sighting, bounds_of_now, sighting
 from year.scorecard import LARGE_STEP, NIGHTS_TO_KNOW, Fault, Scorecard, Violation
 from year.story import Night, Story
 from year.truth import Commit, Regression, Standing, Truth
@@ -12,6 +12,7 @@ from year.truth import Commit, Regression, Standing, Truth
 Json = Mapping[str, Any]
 
 _ANNOUNCING = ("opened", "reopened")
+_NIGHTS_TO_BE_STALE = 7
 
 
 class Output(NamedTuple):
@@ -70,6 +71,9 @@ class Judge:
         self._left_open: set[Regression] = set()
         """Those whose last message called them open."""
         self._blamed: set[tuple[frozenset[Regression], int]] = set()
+        self._sent: dict[str, frozenset[Regression]] = {}
+        """Every id that a message has named, with what it stood for."""
+        self._nights_far_off: Counter[str] = Counter()
 
     def after_nightly(self, night: Night, output: Output) -> None:
         """`output` is that of `nightly --check`."""
@@ -88,6 +92,8 @@ class Judge:
             self._check_kept(yesterday)
             self._check_old_ids(output.pages)
             self._read_messages(output.report["notifications"], output.messages)
+            self._check_sent_ids(output.report.get("former_incidents", ()), output.pages)
+            self._check_states()
         self._check_deadlines()
 
     def after_notify(self, output: Output) -> None:
@@ -169,6 +175,42 @@ class Judge:
                     detail = f"{id} {lack}, and {each} alarms as {min(self._alarms[each])}"
                     self._note(Fault.ID_LOST, detail, once_for=id)
 
+    def _check_sent_ids(self, former: Collection[Json], pages: Collection[str]) -> None:
+        """Only the id of what was small, false or force-pushed away may end at a mere notice."""
+        heirs_of = {each["id"]: each["successors"] for each in former}
+        for id, about in self._sent.items():
+            if any(self._standings[each] is Standing.OPEN for each in about):
+                continue  # Its loss counts as that of a true alarm.
+            lasting = [each for each in about if self._standings[each] is not Standing.DROPPED]
+            may_end = id in heirs_of and all(each.size < LARGE_STEP for each in lasting)
+            if not (self._successors(id) or heirs_of.get(id) or may_end):
+                self._note(Fault.DEAD_ID, f"{id} for {_list(about)} leads nowhere", once_for=id)
+            elif id not in pages:
+                self._note(Fault.DEAD_ID, f"{id} for {_list(about)} has no page", once_for=id)
+
+    def _check_states(self) -> None:
+        for id, incident in self._incidents.items():
+            causes = self._seen[id][-1].causes
+            standings = {self._standings[each] for each in causes}
+            if incident["state"] == "fixed" and standings == {Standing.OPEN}:
+                self._note(Fault.UNTRUE_STATE, f"{id} is fixed, and {_list(causes)} is not", id)
+            if incident["alarms"] and incident.get("now"):
+                self._check_now(incident)
+        for each, ids in self._alarms.items():
+            if self._night - self._over_on.get(each, self._night) >= _NIGHTS_TO_BE_STALE:
+                self._note(Fault.UNTRUE_STATE, f"{min(ids)} alarms long after {each} ended", each)
+
+    def _check_now(self, incident: Json) -> None:
+        """It is far off if its interval misses the truth, and its ratio by a large step."""
+        id, ratio = incident["id"], incident["now"]["ratio"]
+        least, most = bounds_of_now(incident, self._commits, self._story.benchmarks, self._alarms)
+        ends = ratio / LARGE_STEP, ratio * LARGE_STEP, *(incident["now"].get("interval") or ())
+        is_far_off = max(ends) < least or min(ends) > most
+        self._nights_far_off[id] = (self._nights_far_off[id] + 1) * is_far_off
+        if self._nights_far_off[id] >= NIGHTS_TO_KNOW:
+            detail = f"{id} has {ratio:.2f} left, and truly {least:.2f} to {most:.2f}"
+            self._note(Fault.UNTRUE_STATE, detail, once_for=id)
+
     def _read_messages(self, notified: Json, bodies: list[str]) -> None:
         sent = [each for each in notified.get("sent", ()) if each["event"] != "refreshed"]
         if len(sent) != len(bodies) or notified.get("failed"):
@@ -176,7 +218,9 @@ class Judge:
             self._note(Fault.BAD_COMMAND, detail)
         for message in sent[: len(bodies)]:
             id, event = message["incident"], message["event"]
-            if (about := self._subject(id)) is None:
+            about = self._subject(id)
+            self._sent[id] = about or frozenset()
+            if about is None:
                 self._note(Fault.FALSE_ALARM, f"{id} is called {event}, and has no cause", id)
             elif event in _ANNOUNCING:
                 self._read_announcement(id, about)

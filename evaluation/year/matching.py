@@ -29,6 +29,26 @@ class Sighting(NamedTuple):
         return apart or self.kind != earlier.kind or self.benchmarks.isdisjoint(earlier.benchmarks)
 
 
+def bounds_of_now(
+    incident: Mapping[str, Any],
+    commits: Mapping[str, Commit],
+    first_names: Mapping[str, str],
+    alarmed: Iterable[Regression],
+) -> tuple[float, float]:
+    """The least and the most that can truly be left of an incident, in the row of its `now`.
+
+    A later rise is a part of it, unless that has an alarm of its own.
+    """
+    now = incident["now"]
+    param = "".join(now["params"].values()).strip("'")
+    row = Row(first_names[now["benchmark"].rpartition(".")[2]], param)
+    today, last = commits[now["revision"]], commits[incident["range"][1]].number
+    least = min(x.costs[row] for x in today.ancestry() if x is today or x.number >= last)
+    is_stacked = any(row in each.rows and each.commits[0] > last for each in alarmed)
+    starts = [commits[name].costs[row] for name in (incident["before"], incident["range"][0])]
+    return least / max(starts), (least if is_stacked else today.costs[row]) / min(starts)
+
+
 def sighting(
     incident: Mapping[str, Any],
     commits: Mapping[str, Commit],

@@ -18,6 +18,8 @@ _FALSE_ALARMS_ALLOWED = 1
 class Fault(Enum):
     ID_REUSED = "ids reused"
     ID_LOST = "ids of true alarms lost"
+    DEAD_ID = "ids that were sent and lead nowhere"
+    UNTRUE_STATE = "untrue states"
     WITHDRAWN = "true alarms withdrawn"
     SENT_TWICE = "sent twice"
     FALSE_ALARM = "false alarms"

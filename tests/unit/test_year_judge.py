@@ -22,9 +22,11 @@ class Year:
         names = {row.benchmark: row.benchmark for row in ROWS} | {"time_train": "time_fit"}
         self.judge = Judge(Story(0, [], steps, names), self.commits)
 
-    def night(self, tip, *incidents, **events):
+    def night(self, tip, *incidents, ended=(), **events):
         ids = [id for each in incidents for id in (each["id"], *each.get("former_ids", ()))]
+        ids += ended
         report = {"incidents": incidents, "notifications": notified(events)}
+        report["former_incidents"] = [{"id": id, "successors": []} for id in ended]
         status = int(any(each["alarms"] for each in incidents))
         self.show(tip, Output(status, report, list(events), ids))
 
@@ -43,6 +45,7 @@ def notified(events):
 
 def alarm(id, before=0, after=1, benchmark="time_fit", **more):
     place = {"range": [str(before), str(after)], "benchmarks": [f"suite.{benchmark}"]}
+    place["before"] = str(before)
     usual = {"kind": "regression", "cause": "code", "state": "open", "alarms": True, "ratio": 1.3}
     return {"id": id, **place, **usual, **more}
 
@@ -100,12 +103,66 @@ def test_an_alarm_needs_a_page(year):
 
 
 @pytest.mark.parametrize(
-    ("incidents", "events"),
-    [([], {}), ([fixed("a")], {"a": "fixed"}), ([alarm("a")], {"a": "withdrawn"})],
+    ("incidents", "events", "more"),
+    [
+        ([], {}, []),
+        ([fixed("a")], {"a": "fixed"}, [Fault.UNTRUE_STATE]),
+        ([alarm("a")], {"a": "withdrawn"}, []),
+    ],
 )
-def test_a_true_alarm_must_stay(year, incidents, events):
+def test_a_true_alarm_must_stay(year, incidents, events, more):
     year.night(2, *incidents, **events)
-    assert year.faults == [Fault.WITHDRAWN]
+    assert year.faults == [Fault.WITHDRAWN, *more]
+
+
+def test_a_step_that_never_alarmed_cannot_be_called_fixed(year):
+    year.night(6, alarm("a"), second("b", state="fixed", alarms=False))
+    assert year.faults == [Fault.UNTRUE_STATE]
+
+
+def test_an_alarm_that_outlasts_its_fix_by_a_week_is_untrue(year):
+    year.night(8, alarm("a"), second("b"), b="opened")
+    for _ in range(7):
+        assert Fault.UNTRUE_STATE not in year.faults
+        year.night(9, alarm("a"), second("b"))
+    assert year.faults == [Fault.LATE_FIX, Fault.UNTRUE_STATE]
+
+
+@pytest.mark.parametrize(
+    ("said", "faults"),
+    [
+        ({"ratio": 1.35}, []),
+        ({"ratio": 1.6, "interval": [1.25, 2.0]}, []),
+        ({"ratio": 1.6, "interval": [1.5, 1.7]}, [Fault.UNTRUE_STATE]),
+        ({"ratio": 1.1}, [Fault.UNTRUE_STATE]),
+    ],
+)
+def test_what_is_left_must_be_near_the_truth_by_its_second_night(year, said, faults):
+    now = {"benchmark": "suite.time_fit", "params": {}, "revision": "2"} | said
+    year.night(2, alarm("a", now=now))
+    assert year.faults == []
+    year.night(2, alarm("a", now=now))
+    assert year.faults == faults
+
+
+@pytest.mark.parametrize(
+    ("incidents", "ended", "faults"),
+    [
+        ([fixed("c") | {"former_ids": ["a"]}], [], []),
+        ([fixed("c")], [], [Fault.DEAD_ID]),
+        ([fixed("c")], ["a"], [Fault.DEAD_ID]),
+    ],
+)
+def test_an_id_that_was_sent_outlives_its_fix(year, incidents, ended, faults):
+    year.night(8, fixed("a"), second("b"), a="fixed", b="opened")
+    year.night(9, *incidents, second("b"), ended=ended)
+    assert year.faults == faults
+
+
+def test_the_id_of_a_false_alarm_keeps_a_page(year):
+    year.night(5, alarm("a"), alarm("x", 4, 5), x="opened")
+    year.night(5, alarm("a"), x="withdrawn")
+    assert year.faults == [Fault.FALSE_ALARM, Fault.DEAD_ID]
 
 
 def test_a_step_is_announced_once_under_any_id(year):
@@ -144,7 +201,7 @@ def test_steps_that_shared_an_incident_may_each_have_a_message():
 def test_an_alarm_with_no_cause_counts_once(year, false):
     year.night(5, alarm("a"), false, x="opened")
     year.night(5, alarm("a"), false)
-    year.night(5, alarm("a"), x="withdrawn")
+    year.night(5, alarm("a"), ended=["x"], x="withdrawn")
     assert year.faults == [Fault.FALSE_ALARM]
 
 
@@ -164,19 +221,20 @@ def test_a_step_needs_an_alarm_and_a_message_by_its_second_night(incidents):
 
 
 @pytest.mark.parametrize(
-    ("incidents", "events"), [([alarm("a")], {}), ([fixed("a")], {}), ([], {"a": "withdrawn"})]
+    ("incidents", "events", "more"),
+    [([alarm("a")], {}, []), ([fixed("a")], {}, []), ([], {"a": "withdrawn"}, [Fault.DEAD_ID])],
 )
-def test_a_fix_must_be_shown_and_sent_by_its_second_night(year, incidents, events):
+def test_a_fix_must_be_shown_and_sent_by_its_second_night(year, incidents, events, more):
     year.night(8, alarm("a"), second("b"), b="opened")
     year.night(9, *incidents, second("b"), **events)
-    assert year.faults == [Fault.LATE_FIX]
+    assert year.faults == [*more, Fault.LATE_FIX]
 
 
 @pytest.mark.parametrize(("events", "faults"), [({"a": "withdrawn"}, []), ({}, [Fault.LATE_FIX])])
 def test_a_dropped_culprit_needs_only_a_closing_message(year, events, faults):
     year.night(1, alarm("a"))
-    year.night(0, **events)
-    year.night(0)
+    year.night(0, ended=["a"], **events)
+    year.night(0, ended=["a"])
     assert year.faults == faults
 
 
@@ -204,5 +262,5 @@ def test_a_target_is_missed_just_past_its_limit(fault, allowed):
 
 
 def test_a_message_about_nothing_is_false(year):
-    year.night(2, alarm("a"), x="fixed")
+    year.night(2, alarm("a"), ended=["x"], x="fixed")
     assert year.faults == [Fault.FALSE_ALARM]
