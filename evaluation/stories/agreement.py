@@ -43,8 +43,12 @@ class _Shown(NamedTuple):
 def _shown_in(line: str) -> Iterator[_Shown]:
     for *numbers, unit in _VALUE.findall(line):
         yield from (_Shown(each, unit) for each in numbers if each)
-    for numbers in _CALLS.findall(line):
-        yield from (_Shown(each, "") for each in numbers)
+    for counts in _CALLS.findall(line):
+        if "largest parts" in line.lower() or line.startswith("- "):  # The JSON has only the ratio.
+            before, after = (int(each.replace(",", "")) for each in counts)
+            yield _Shown(f"{after / before:.6f}", "×")
+        else:
+            yield from (_Shown(each, "") for each in counts)
     for size, unit, *ends in _SIZE.findall(line):
         yield from (_Shown(each, unit) for each in (size, *ends) if each)
 
