@@ -4,13 +4,14 @@ Wording is free: a number agrees if it is one of the JSON's for that incident an
 """
 
 import html
-import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from stories.judge import Json, changes_of
+from stories.site_data import Cell, SiteData
 
 _SCALES = {"s": 1, "ms": 1e-3, "µs": 1e-6, "queries": 1, "items/s": 1}
 _NUMBER = r"(?<![\w.,])-?\d[\d,]*(?:\.\d+)?"
@@ -85,12 +86,24 @@ def _disagreements_in(text: str, incident: Json, changes: Sequence[Json]) -> Ite
                 yield f"it lacks {lacking}"
 
 
-def _site_changes(site: Path) -> Iterator[tuple[str, Json]]:
-    for path in site.glob("data/*/benchmarks/*.js"):
-        benchmark = json.loads(path.read_text().partition(",")[2].rstrip(");\n"))
-        for trace in benchmark["traces"]:
-            for metric in (trace, *trace.get("counters", ())):
-                yield from ((benchmark["name"], change) for change in metric["changes"])
+def _values_in(change: Json) -> Iterator[tuple[Cell, float]]:
+    for end, value in zip(("before", "after"), change["levels"], strict=True):
+        yield (change["benchmark"], change["metric"], change[end]), value
+    if now := change["now"]:
+        yield (now["benchmark"], change["metric"], now["revision"]), now["value"]
+
+
+def _disagreements_on(site: SiteData, changes: Sequence[Json]) -> Iterator[tuple[str, str]]:
+    for cell, value in (each for change in changes for each in _values_in(change)):
+        if not any(math.isclose(value, each, rel_tol=1e-6) for each in site.charted[cell]):
+            yield cell[0], f"the chart has {site.charted[cell]} for {cell}, and not {value}"
+    for cell, values in site.compared.items():
+        if sorted(values) != sorted(site.charted[cell]):
+            yield cell[0], f"the compare page has {values} for {cell}, and not {site.charted[cell]}"
+    for name, text in site.texts:
+        numbers = _numbers_of(each for each in changes if each["benchmark"] == name)
+        if not all(shown.is_among(*numbers) for shown in _shown_in(text)):
+            yield name, f"the chart says {text!r}"
 
 
 def disagreements(
@@ -105,8 +118,4 @@ def disagreements(
         for output, text in {"terminal": block, "Markdown": markdown}.items():
             for each in _disagreements_in(text, incident, changes):
                 yield incident["benchmarks"][0], f"the {output} of {id}: {each}"
-    keys = "ratio", "interval", "levels"
-    in_json = [(each["benchmark"], *map(each.get, keys)) for each in report["changes"]]
-    on_site = [(name, *map(each.get, keys)) for name, each in _site_changes(site)]
-    for lacking, these, those in ("site", in_json, on_site), ("JSON", on_site, in_json):
-        yield from ((x[0], f"the {lacking} lacks {x[1:]}") for x in these if x not in those)
+    yield from _disagreements_on(SiteData(site), report["changes"])

@@ -18,6 +18,7 @@ _NOTHING = _THRESHOLD - _LEAST_GREY
 _NEAR = 2
 """A change this many commits from its cause is misplaced, but not false."""
 _SAME = 1e-6
+_NOT_THE_CODE = ("runner", "suite")
 
 
 def changes_of(incident: Json, changes: Iterable[Json], commits: Mapping[str, int]) -> list[Json]:
@@ -27,6 +28,7 @@ def changes_of(incident: Json, changes: Iterable[Json], commits: Mapping[str, in
         each
         for each in changes
         if each["kind"] == incident["kind"] and each["benchmark"] in incident["benchmarks"]
+        if (each["cause"] in _NOT_THE_CODE) == (incident["cause"] in _NOT_THE_CODE)
         if commits[each["range"][0]] < last and commits[each["range"][1]] > first
     ]
 
@@ -173,7 +175,7 @@ class Judge:
         rows = [self._story.row_named(name) for name in incident["benchmarks"]]
         first, last = (self._commits[name] for name in incident["range"])
         told = f"the {incident['kind']} {first} → {last} of {incident['metric']}"
-        if incident["cause"] in ("runner", "suite"):
+        if incident["cause"] in _NOT_THE_CODE:
             detail = f"{told}, {_ratio(incident)}, is put down to the {incident['cause']}"
             self.note(Fault.NOT_THE_CODE, rows[0], detail)
             return
@@ -243,21 +245,24 @@ class Judge:
         start = min(best, parts[0].first)
         if not due - slack < total < most + _THRESHOLD + self._grey(row, start, tip):
             self.note(Fault.WRONG_WHOLE, row, f"{told}, and open are {listed}")
-        oldest = parts[0].said
-        whole = row.as_loss(oldest["now"]["value"] / oldest["levels"][0])
-        if not (self._was_edited(row) or abs(whole - total) < _SAME):
-            self.note(
-                Fault.PARTS, row, f"the whole is {math.exp(whole):.4f}, and open are {listed}"
-            )
-        if row.kind is not Kind.COUNT:
-            self._check_now(parts[-1])
+        for number, part in enumerate(parts):
+            self._check_part(part, parts[number + 1 :])
 
-    def _check_now(self, change: _Change) -> None:
-        """The row's newest open change has all that was lost since, so its truth is plain."""
-        now, truths = change.said["now"], change.left_at(self._night.tip)
-        if now.get("interval") and self._is_new(Claim.NOW, change.row, change.after, truths[0]):
+    def _check_part(self, change: _Change, later: Sequence[_Change]) -> None:
+        """A part has what was lost until the next one began, or what has been left of that."""
+        row, now, tip = change.row, change.said["now"], self._night.tip
+        rest = math.prod(each.said["now"]["ratio"] for each in later)
+        whole = now["value"] / now["was"]
+        if not (_same(now["later"], rest) and _same(whole, now["ratio"] * rest)):
+            detail = f"{change} has a whole of {whole:.4f}, and later ones add {rest:.4f}"
+            self.note(Fault.PARTS, row, f"{detail}, given as {now['later']:.4f}")
+        if not (self._was_edited(row) or _same(now["was"], change.said["levels"][0])):
+            self.note(Fault.TWO_VALUES, row, f"{change} began at {now['was']:.6g} too")
+        since = range(later[0].before if later else tip, tip + 1)
+        truths = [min(each) for each in zip(*map(change.left_at, since), strict=True)]
+        if row.kind is not Kind.COUNT and self._is_new(Claim.NOW, row, change.after, truths[0]):
             truth = f"truly {math.expm1(truths[0]):+.1%} is left"
-            self._claim(Claim.NOW, change, _holds(now, change.row, truths), truth)
+            self._claim(Claim.NOW, change, _holds(now, row, truths), truth)
 
 
 def _same(one: float, other: float) -> bool:
