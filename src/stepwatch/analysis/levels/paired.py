@@ -44,7 +44,9 @@ class PairedRow:
 
         self._weighed = weigh(self._pairs, (assumed.noise, SLICED_NOISE), steady_turns)
         if not self._counted:
-            self._weighed = rejudged(self._weighed, max(self._least, LEAST_STEP), judged)
+            self._weighed = rejudged(
+                self._weighed, max(self._least, LEAST_STEP), errors_among(among), judged
+            )
         self._bar = Bar(
             errors_among(among),
             errors_among(min(among, self._count)),

@@ -22,7 +22,9 @@ _WORTH_OF_THE_USUAL = 3  # In degrees of freedom. With fewer, a variance has no 
 _LEAST_LUCK = 0.005
 _PLAIN_LUCK = 6
 _OUTLIER = 2  # In standard deviations.
-_ERRORS_IN_A_DOUBT = 3
+_ERRORS_IN_A_DOUBT, _ERRORS_BEYOND_DOUBT = 3, 4.7
+_SQUARE_OF_EVEN_ODDS = 5
+"""That of the number of errors at which a difference is as likely as none."""
 _LONG_TURN = 3
 _MOST_WANDERING = 1.5
 
@@ -88,12 +90,12 @@ def weigh(pairs: Pairs, assumed: tuple[float, float], steady_turns: bool) -> Wei
 
 
 def rejudged(
-    weighed: Weighed, least: float, judge: Callable[[list[Pair], bool], Difference]
+    weighed: Weighed, least: float, bar: float, judge: Callable[[list[Pair], bool], Difference]
 ) -> Weighed:
     """With the size and error that `judge` gives each comparison that is long and may matter.
 
     It sees through outliers and a runner of two speeds, and measuring stopped on its verdict. It is
-    too slow for all, and is told whether the pairs were sliced.
+    too slow for all, and is told whether the pairs were sliced. `bar` is in errors, as in `Bar`.
     """
     pairs, weights, comparisons, luck = weighed
     counts, order = np.bincount(comparisons), comparisons.argsort(kind="stable")
@@ -106,8 +108,12 @@ def rejudged(
         listed = map(Pair, *(each[own].tolist() for each in (pairs.old, pairs.new, pairs.loads)))
         found = judge([*listed], bool(pairs.sliced[own[0]]))
         error = max(found.error, found.margin / ERRORS_IN_A_MARGIN, math.sqrt(luck / found.loads))
-        if found.verdict == "inconclusive":  # Then it must not stand out by itself.
+        # A verdict is for one comparison. Among many, one that barely got it must not stand out.
+        worth = math.sqrt(2 * max(found.log_factor, 0) + _SQUARE_OF_EVEN_ODDS)
+        if found.verdict == "inconclusive":
             error = max(error, abs(found.size) / _ERRORS_IN_A_DOUBT)
+        elif found.changed and worth < min(bar, _ERRORS_BEYOND_DOUBT):
+            error = max(error, abs(found.size) / worth)
         sizes[own], weights[own] = found.size, 1 / (error**2 * len(own))
     others = ~chosen[comparisons]
     follows = pairs.follows & others & np.roll(others, 1)
