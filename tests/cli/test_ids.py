@@ -87,16 +87,6 @@ def test_a_folder_of_stock_asv_keeps_its_published_ids_and_is_not_written_to(sto
     assert {each["after"]: each["id"] for each in store.alarms()}[commit_id(40)] == first["id"]
 
 
-def test_the_ids_on_a_site_hold_for_a_store_that_has_no_record_of_them(store, toy):
-    write(store, {"time_a": [40]})
-    toy.stepwatch("publish")
-    (first,) = store.alarms()
-    shutil.rmtree(toy.results / "incidents")
-    write(store, {"time_a": [15, 40]})
-    toy.stepwatch("publish")
-    assert {each["after"]: each["id"] for each in store.alarms()}[commit_id(40)] == first["id"]
-
-
 def test_ids_hold_on_this_machine_if_the_store_cannot_take_them(store, toy):
     write(store, {"time_a": [40]})
     (toy.results / "incidents").touch()

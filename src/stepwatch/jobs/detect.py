@@ -10,7 +10,6 @@ from stepwatch.analysis.recording import known_ids, records_due
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.config.project import Project
 from stepwatch.errors import NoResultsError
-from stepwatch.report.site.published import published_ids
 from stepwatch.sources.git.clones import repository_at_hand
 from stepwatch.store.history import History
 from stepwatch.store.identities import (
@@ -38,8 +37,6 @@ class Results:
     project: Project | None = None
     repo: str | Path | None = None
     """A clone, or a URL that has been fetched."""
-    site: Path | None = None
-    """Where they were published, if not in the project's own `site_dir`."""
 
     def read(self) -> tuple[Table, Timeline]:
         project = self.project
@@ -57,9 +54,6 @@ def detect(results: Results) -> Findings:
     (recorded, damaged), (decisions, skipped) = read_identities(folder), read_decisions(folder)
     table.history.skipped_files += [*damaged, *skipped]
     elsewhere = _ids_in(read_private_identities(folder), table)
-    site = results.site or (results.project.site_dir if results.project else None)
-    if site and not (recorded or elsewhere):
-        elsewhere = _ids_in(published_ids(site), table)
     notices = notices_in(folder)
     known = known_ids([*elsewhere, *recorded], decisions, notices)
     remembered = Remembered(known, decisions, {each.id for each in notices})
@@ -67,7 +61,7 @@ def detect(results: Results) -> Findings:
 
 
 def _ids_in(identities: Iterable[Identity], table: Table) -> list[Identity]:
-    """What is kept outside a store may be of another project, or of results that are gone."""
+    """What is kept outside a store may be of results that are gone."""
     revisions, names = table.history.revisions, {x.row.benchmark for x in table.all_series()}
     return [x for x in identities if x.span[1] in revisions and not names.isdisjoint(x.benchmarks)]
 
@@ -90,19 +84,14 @@ def keep_ids(findings: Findings, folder: Path, *, privately: bool = False) -> No
 
 
 def detect_each(
-    projects: Mapping[str, Project],
-    repo: str | None,
-    *,
-    must_find_any: bool,
-    site: Path | None = None,
+    projects: Mapping[str, Project], repo: str | None, *, must_find_any: bool
 ) -> dict[str, Findings]:
     """Of the projects that have results. `repo` is a clone of the first."""
     findings, lacking = {}, []
-    site = site or next(iter(projects.values())).site_dir
     for number, (name, project) in enumerate(projects.items()):
         try:
             findings[name] = detect(
-                Results(Store(project.results_dir), project, None if number else repo, site)
+                Results(Store(project.results_dir), project, None if number else repo)
             )
         except NoResultsError as error:
             lacking.append(error)

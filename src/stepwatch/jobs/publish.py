@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -27,7 +26,7 @@ def site_folder(project: Project | None, out: Path | None) -> Path:
 
 def publish_folder(results: Results, out: Path | None) -> Path:
     """From a folder of results, which needs no config. Returns the front page, as do the next."""
-    findings = detect(replace(results, site=site_folder(results.project, out)))
+    findings = detect(results)
     # A folder that only stock asv has written to may be anybody's, and is left as it is.
     is_ours = any(each.recorded for each in findings.identities.values())
     is_ours |= bool(results.project or findings.table.history.batches)
@@ -50,7 +49,7 @@ def _title_of(folder: Path) -> str:
 
 def publish(projects: Mapping[str, Project], repo: str | None, out: Path | None) -> Path:
     """One site for the projects that have results. `repo` is a clone of the first."""
-    findings = detect_each(projects, repo, must_find_any=True, site=out)
+    findings = detect_each(projects, repo, must_find_any=True)
     for name, found in findings.items():
         keep_ids(found, projects[name].results_dir)
     return publish_findings(projects, findings, out)

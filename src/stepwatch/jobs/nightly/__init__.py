@@ -23,7 +23,7 @@ from stepwatch.jobs.nightly.project_state import ProjectState
 from stepwatch.jobs.nightly.scheduler import NEW_SHARE, NightScheduler, affordable
 from stepwatch.jobs.nightly.work_queue import WorkQueue, survey
 from stepwatch.jobs.notify import notify
-from stepwatch.jobs.publish import publish_findings, site_folder
+from stepwatch.jobs.publish import publish_findings
 from stepwatch.jobs.run import rehearse
 from stepwatch.jobs.workbench import Where, workbench
 from stepwatch.measure.deadline import OutOfTime, stopping_at
@@ -138,7 +138,7 @@ def _states(
     night: Night,
 ) -> dict[str, ProjectState]:
     states = {
-        name: ProjectState(project, stores[name], Visit(name), site=_site(projects, request))
+        name: ProjectState(project, stores[name], Visit(name))
         for name, project in projects.items()
         if name == request.only or (not request.only and project.settings.stepwatch.nightly.enabled)
     }
@@ -219,10 +219,6 @@ def _mark_the_night(states: Mapping[str, ProjectState], queues: list[WorkQueue])
                 renew_locks(queue.project)
 
 
-def _site(projects: Mapping[str, Project], request: NightRequest) -> Path:
-    return site_folder(next(iter(projects.values())), request.out)
-
-
 def _report_unmatched(states: Mapping[str, ProjectState], request: NightRequest) -> None:
     """One --bench serves all projects, and need only match in some."""
     if request.options.patterns and not all(state.unmatched for state in states.values()):
@@ -254,8 +250,7 @@ def _close(
     night.findings = {name: found for name, w in states.items() if (found := w.findings())}
     # The site is one for all projects, also those that were not visited.
     everything = {
-        n: states.get(n) or ProjectState(p, stores[n], Visit(n), site=_site(projects, request))
-        for n, p in projects.items()
+        n: states.get(n) or ProjectState(p, stores[n], Visit(n)) for n, p in projects.items()
     }
     if shown := {name: found for name, w in everything.items() if (found := w.findings())}:
         for name, found in shown.items():

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.news import news_since
@@ -29,7 +28,6 @@ class ProjectState:
     store: Store
     visit: Visit
     clone: str | None = None
-    site: Path | None = None
     unmatched: NoMatchError | None = None
     _findings: Findings | None = None
     _stale: bool = True
@@ -41,7 +39,7 @@ class ProjectState:
             self._stale = False
             with self.reporting_trouble(), suppress(NoResultsError):
                 self.store.refresh()
-                self._findings = detect(Results(self.store, self.project, self.clone, self.site))
+                self._findings = detect(Results(self.store, self.project, self.clone))
         return self._findings
 
     def take_stock(self) -> None:
