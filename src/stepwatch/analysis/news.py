@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from stepwatch.analysis.findings import Findings
-from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.store.identities import Identity
 
 
@@ -23,15 +22,14 @@ class News:
 
 def news_since(known: Mapping[str, Identity], findings: Findings) -> News:
     news, alarmed = News(), {name: each for name, each in known.items() if each.alarmed}
-
-    def earlier(incident: Incident) -> Identity | None:
-        merged = (each.id for each in findings.former if incident in each.successors)
-        return next((alarmed.pop(x) for x in (incident.id, *merged) if x in alarmed), None)
-
+    ids = {incident: [incident.id] for incident in findings.incidents}
+    for name, _, successors in findings.former:
+        for incident in successors:
+            ids[incident].append(name)
     for incident in findings.incidents:
         if not (incident.alarms or incident.state == "fixed"):
             continue
-        was = earlier(incident)
+        was = next((alarmed.pop(name) for name in ids[incident] if name in alarmed), None)
         if incident.alarms:
             (news.old if was else news.new).append(incident.id)
             if was and incident.culprit and not was.traced:

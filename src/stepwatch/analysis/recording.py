@@ -1,31 +1,15 @@
-"""Between incidents and the records that keep their ids."""
+"""The records that keep the incidents' ids."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from stepwatch.analysis.findings import Findings
+from stepwatch.analysis.incidents.identity import growth
 from stepwatch.analysis.incidents.incident import Incident
-from stepwatch.analysis.incidents.matching import growth
 from stepwatch.store.identities import FORMAT, Identity
-from stepwatch.store.notices import Notice
-from stepwatch.store.triage import Decision
 
 _RESIZED = 0.2
-
-
-def known_ids(
-    recorded: Sequence[Identity], decisions: Sequence[Decision], notices: Sequence[Notice]
-) -> dict[str, Identity]:
-    """Stores from before ids were recorded have them only in their notices and decisions."""
-    decided = (Identity(FORMAT, x.id, x.kind, x.span, x.benchmarks, x.size) for x in decisions)
-    return {each.id: each for each in (*map(identity_in, notices), *decided, *recorded)}
-
-
-def identity_in(notice: Notice) -> Identity:
-    what = notice.id, notice.kind, notice.span, notice.benchmarks, notice.size
-    alarmed, traced = notice.standing == "open", bool(notice.culprit)
-    return Identity(FORMAT, *what, gradual=notice.gradual, alarmed=alarmed, traced=traced)
 
 
 def records_due(findings: Findings, now: int) -> Iterator[Identity]:

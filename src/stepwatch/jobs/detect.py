@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch.analysis.findings import Findings, Remembered, analyse
-from stepwatch.analysis.recording import known_ids, records_due
+from stepwatch.analysis.incidents.identity import known_ids
+from stepwatch.analysis.recording import records_due
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.config.project import Project
 from stepwatch.errors import NoResultsError

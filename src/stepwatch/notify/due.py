@@ -8,15 +8,12 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from stepwatch.analysis.findings import Findings
-from stepwatch.analysis.incidents.identity import Former
+from stepwatch.analysis.incidents.identity import Former, subjects_of
 from stepwatch.analysis.incidents.incident import Incident
-from stepwatch.analysis.incidents.matching import matches
-from stepwatch.analysis.recording import identity_in
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.records import digest
 from stepwatch.report.formats.incident_markdown import incident_as_markdown, incident_title
 from stepwatch.report.origin import Origin
-from stepwatch.store.identities import Fate
 from stepwatch.store.notices import Notice
 
 Event = Literal["opened", "culprit", "closed", "reopened", "refreshed"]
@@ -54,43 +51,23 @@ def news_for(found: Mapping[Origin, Findings], notices: Sequence[Notice]) -> lis
 def notices_by_incident(
     origin: Origin, findings: Findings, notices: Sequence[Notice]
 ) -> dict[Incident, Notice]:
-    """Match each incident to at most one notice, as with triage decisions."""
+    """The notice that each incident goes on from."""
+    return _subjects(origin, findings, notices)[0]
+
+
+def _subjects(
+    origin: Origin, findings: Findings, notices: Sequence[Notice]
+) -> tuple[dict[Incident, Notice], dict[Notice, Former]]:
     threads = {each.thread: each for each in notices if each.project == origin.project}
-    told: dict[Incident, Notice] = {}
-    # Of two that were merged, the one with the surviving id goes on.
-    for notice, incident in sorted(_fitting(findings, threads), key=_unlikeness):
-        if incident not in told and notice.thread in threads:
-            told[incident] = threads.pop(notice.thread)
-    return told
-
-
-def _fitting(findings: Findings, threads: Mapping[str, Notice]) -> list[tuple[Notice, Incident]]:
-    """Each notice with the incidents that it may be about, the likeliest first."""
-    hosts = {x: host for host in findings.incidents if host.is_bad for x in (host, *host.absorbed)}
-    known = [
-        replace(identity_in(notice), id=thread, fate=_fate(notice))
-        for thread, notice in threads.items()
-    ]
-    found = matches([*hosts], known, findings.timeline)
-    return [(threads[each.known.id], hosts[each.incident]) for each in found]
-
-
-def _fate(notice: Notice) -> Fate | None:
-    return "withdrawn" if notice.standing == "withdrawn" else None
-
-
-def _unlikeness(pair: tuple[Notice, Incident]) -> tuple[bool, bool]:
-    notice, incident = pair
-    return notice.standing == "withdrawn", notice.id != incident.id
+    return subjects_of(threads.values(), findings.incidents, findings.timeline)
 
 
 def _news(origin: Origin, findings: Findings, notices: Sequence[Notice]) -> Iterator[News]:
-    told = notices_by_incident(origin, findings, notices)
-    for notice in notices:
-        unmatched = notice.project == origin.project and notice not in told.values()
-        if unmatched and notice.standing == "open" and _is_surely_gone(notice, findings):
+    told, ended = _subjects(origin, findings, notices)
+    for notice, former in ended.items():
+        if notice.standing == "open" and _is_surely_gone(notice, findings):
             withdrawn = replace(notice, step=notice.step + 1, standing="withdrawn")
-            yield News("closed", origin, None, withdrawn, notice, _former(notice, findings))
+            yield News("closed", origin, None, withdrawn, notice, former)
     covered = set(told)
     for first, previous in told.items():
         if previous.standing == "silenced":
@@ -103,13 +80,6 @@ def _news(origin: Origin, findings: Findings, notices: Sequence[Notice]) -> Iter
     for incident in findings.incidents:
         if should_notify(incident) and incident not in covered:
             yield News("opened", origin, incident, _describe(origin, incident, None))
-
-
-def _former(notice: Notice, findings: Findings) -> Former:
-    if heirs := [incident for _, incident in _fitting(findings, {notice.thread: notice})]:
-        return Former(notice.id, "merged", heirs[:1])
-    removed = notice.span[1] in findings.timeline.removed
-    return Former(notice.id, "removed" if removed else "withdrawn", [])
 
 
 def _event(incident: Incident, notice: Notice, previous: Notice) -> Event | None:

@@ -1,6 +1,6 @@
 """Gather changes into incidents, by the revisions that could have brought them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -24,6 +24,8 @@ class _Group:
     """The revisions that best fit all its changes, the newest first."""
     possible: list[str]
     evidence: list[Evidence]
+    """Each piece once, however many changes share it."""
+    is_fixed: bool = False
 
     @property
     def culprit(self) -> Culprit | None:
@@ -119,13 +121,14 @@ def _groups(evidence: Mapping[Change, Evidence], timeline: Timeline) -> list[_Gr
             and not _would_reopen(group, change, len(possible))
         ]
         if not fitting:
-            groups.append(_Group([change], own, spans[change], [known]))
+            groups.append(_Group([change], own, spans[change], [known], bool(change.fixed_at)))
             for name in own:
                 by_revision[sort, name].append(groups[-1])
             continue
         group = max(fitting, key=lambda g: _affinity(g, change, known, likely))
         group.changes.append(change)
-        if any(known):
+        group.is_fixed &= bool(change.fixed_at)
+        if any(known) and known not in group.evidence:
             group.evidence.append(known)
         group.possible = [name for name in group.possible if name in possible]
         group.likely = [name for name in group.likely if name in possible]
@@ -136,7 +139,7 @@ def _groups(evidence: Mapping[Change, Evidence], timeline: Timeline) -> list[_Gr
 def _would_reopen(group: _Group, change: Change, width: int) -> bool:
     """Where pairs could have placed a step, a vague one is no part of an incident that is over."""
     is_vague = change.series.logged and not change.is_paired and width > _VAGUE
-    return bool(is_vague and not change.fixed_at and all(c.fixed_at for c in group.changes))
+    return bool(is_vague and not change.fixed_at and group.is_fixed)
 
 
 def _affinity(
@@ -149,19 +152,29 @@ def _affinity(
 
 def _gradual_groups(changes: Sequence[Change], timeline: Timeline) -> list[_Group]:
     """The surest start groups, and those with much the same range join them."""
-    groups: list[_Group] = []
+    groups: dict[_Group, set[str]] = {}
+    homes: dict[tuple[object, ...], _Group] = {}
     for change in sorted(changes, key=lambda each: -_sure_size(each)):
-        span = timeline.between(change.before.id, change.after.id)
-        for group in (each for each in groups if each.changes[0].kind == change.kind):
-            # Checks share their base, so two that only begin together may have nothing in common.
-            alike = 2 * len({*span} & {*group.likely}) >= max(len(span), len(group.likely))
-            fixes = {each.fixed_at.id for each in (change, group.changes[0]) if each.fixed_at}
-            if alike and fixes.isdisjoint([*span, *group.likely]):
-                group.changes.append(change)
-                break
-        else:
-            groups.append(_Group([change], span, span, []))
-    return groups
+        place = change.kind, change.before, change.after, change.fixed_at
+        if place not in homes:
+            span = timeline.between(change.before.id, change.after.id)
+            own = set(span)
+            alike = (g for g, theirs in groups.items() if _go_together(change, own, g, theirs))
+            homes[place] = next(alike, None) or _Group([], span, span, [])
+            groups.setdefault(homes[place], own)
+        homes[place].changes.append(change)
+    return list(groups)
+
+
+def _go_together(change: Change, own: set[str], group: _Group, theirs: set[str]) -> bool:
+    first = group.changes[0]
+    fixes = [each.fixed_at.id for each in (change, first) if each.fixed_at]
+    # Checks share their base, so two that only begin together may have nothing in common.
+    return (
+        first.kind == change.kind
+        and 2 * len(own & theirs) >= max(len(own), len(theirs))
+        and not any(name in own or name in theirs for name in fixes)
+    )
 
 
 def _lead_order(change: Change, known: Evidence, timeline: Timeline) -> tuple[float, ...]:
@@ -193,9 +206,7 @@ def _link_returns(incidents: Sequence[Incident]) -> None:
     """Mark an incident as a return if most of its changes repeat those of a fixed one."""
     home = {change: incident for incident in incidents for change in incident.changes}
     for incident in incidents:
-        earlier = [
-            home[c.return_of] for c in incident.changes if c.return_of in home and c.return_of
-        ]
-        first = max(earlier, key=earlier.count, default=None)
-        if first and first.fixed_at and 2 * earlier.count(first) > len(incident.changes):
-            incident.return_of, first.came_back = first, incident
+        earlier = Counter(home.get(c.return_of) for c in incident.changes if c.return_of)
+        for first, count in earlier.most_common(1):
+            if first and first.fixed_at and 2 * count > len(incident.changes):
+                incident.return_of, first.came_back = first, incident

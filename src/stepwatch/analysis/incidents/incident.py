@@ -68,7 +68,7 @@ class Incident:
     def gradual(self) -> bool:
         return self.lead.gradual
 
-    @property
+    @cached_property
     def seen(self) -> int:
         return min(change.seen for change in self.changes)
 
@@ -92,12 +92,12 @@ class Incident:
         self.current |= other.current and any(each.is_watched for each in other.changes)
         self.decision = self.decision or other.decision
 
-    @property
+    @cached_property
     def size(self) -> float | None:
         """The size of its largest change. None for a failure."""
         return max(change.size for change in self.changes) if self.lead.difference else None
 
-    @property
+    @cached_property
     def benchmarks(self) -> list[str]:
         return list(dict.fromkeys(change.series.row.benchmark for change in self.changes))
 
