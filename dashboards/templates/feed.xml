@@ -17,7 +17,7 @@
     <updated>{{ [listing.seen, incident.fixed_at.date if incident.fixed_at else 0] | max | moment }}</updated>
     <category term="{{ incident.kind }}"/>
     <category term="{{ view.status }}" scheme="urn:stepwatch:status"/>
-    <summary type="text">{{ wording.row_label(incident.lead) }}, {{ wording.span(*incident.span) }}: {{ wording.change_in_words(incident.lead) }}. {{ "%s: %s. " % (view.today_title, view.today) if view.today }}{{ "It was fixed at %s. " % incident.fixed_at.label if incident.fixed_at }}{{ ([view.finding()] + view.remarks() | list) | select | join(" ") }}</summary>
+    <summary type="text">{{ wording.row_label(incident.lead) }}, {{ view.where() }}: {{ view.lead.words }}. {{ "%s: %s. " % (view.today_title, view.today) if view.today }}{{ "It was fixed %s. " % view.fixed() if incident.fixed_at }}{{ ([view.finding()] + view.remarks() | list) | select | join(" ") }}</summary>
   </entry>
   {% endfor %}
 </feed>

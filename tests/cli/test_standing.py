@@ -42,7 +42,7 @@ def test_every_view_says_what_is_left_of_a_large_step(store, toy):
     files = [summary, site / "index.html", site / "feed.xml"]
     files.append(site / f"incidents/toy/{incident['id']}.html")
     for text in (toy.stepwatch("detect").stdout, *(each.read_text() for each in files)):
-        assert "× slower, now 2.5× slower" in text
+        assert "still 2.5× slower (at first 6" in text
 
 
 @pytest.mark.parametrize("bisected", [False, True])

@@ -56,7 +56,7 @@ def test_page_report_feed_and_json_agree_on_every_incident(fleet, page):
 
 def test_a_row_that_was_fixed_says_that_it_regressed_again(fleet, page):
     (fixed,) = (each for each in fleet.report["incidents"] if each["status"] == "fixed")
-    assert (fixed["now"]["regressed_again"], fixed["now"]["ratio"]) == (
+    assert (fixed["now"]["regressed_again"], fixed["now"]["later"]) == (
         True,
         pytest.approx(3, 0.05),
     )
@@ -64,7 +64,7 @@ def test_a_row_that_was_fixed_says_that_it_regressed_again(fleet, page):
     page.goto(f"{fleet.url}/index.html")
     assert "regressed again since" in page.inner_text(f"[data-incident='{fixed['id']}']")
     page.locator(f"[data-incident='{fixed['id']}'] a").click()
-    assert "regressed again, now 3.0× slower" in page.inner_text("tr:has-text('fast · py311')")
+    assert "regressed again by 3.0×" in page.inner_text("tr:has-text('fast · py311')")
 
 
 def test_a_report_tells_a_noisy_row_from_a_level_one(toy, page):

@@ -16,6 +16,7 @@ from stepwatch.report import explanation, wording
 from stepwatch.report.formats import incident_markdown
 from stepwatch.report.incident_view import IncidentView
 from stepwatch.report.links import file_name, incident_path
+from stepwatch.report.places import has_gap, place
 from stepwatch.report.site import trail
 from stepwatch.report.site.folder import write
 from stepwatch.report.site.overview import Listing, Overview
@@ -53,6 +54,8 @@ class Pages:
             shown_params=shown_params,
             around=_around,
             view_of=IncidentView,
+            has_gap=has_gap,
+            place=place,
             projects=projects,
             site_url=site_url,
             built=int(time.time() * 1000),
