@@ -5,9 +5,12 @@ import shutil
 import time
 
 import pytest
-from support.notifying import github  # noqa: F401
+from support.notifying import github, watch  # noqa: F401
+from support.reading import call
 from support.stores import EPOCH, commit_id
 from support.toy import PACKAGE
+
+from stepwatch.jobs.detect import Reading
 
 # ruff: noqa: F811
 
@@ -76,6 +79,21 @@ def test_an_id_leads_to_both_parts_of_a_split_and_two_lead_to_their_merger(store
     assert gone in merged["former_ids"]
     assert f"{merged['id']}.html" in page(toy, gone)
     assert toy.json("triage", "accept", gone)["incidents"][0]["id"] == merged["id"]
+
+
+def test_a_step_that_becomes_a_part_of_creep_keeps_its_id_and_is_not_told_again(store, watch):
+    def measure(level, indexes):
+        for index in indexes:
+            values = {f"time_{i}": store.noisy(1, 0.004) for i in range(6)}
+            store.write(index, values | {"time_0": values["time_0"] * level(index)})
+        (alarm,) = watch.findings().alarms
+        return alarm.id, alarm.gradual, watch.events()
+
+    name, *first = measure(lambda i: 1.08 if i >= 22 else 1, range(30))
+    assert first == [False, ["github opened", "webhook opened"]]
+    for start, last in ((20, 50), (25, 70)):
+        later = measure(lambda i, start=start: 1.01 ** max(i - start, 0), range(last))
+        assert later == (name, True, [])
 
 
 def test_a_folder_of_stock_asv_keeps_its_published_ids_and_is_not_written_to(store, toy):
@@ -242,3 +260,28 @@ def test_a_machine_where_a_row_was_never_slower_does_not_clear_it_of_a_culprit(t
     (traced,) = alarms(toy.json("detect"))
     assert traced["culprit"]["revision"] == commits[2]
     assert "tqdm" in str(traced["unchecked"])
+
+
+def test_a_bisection_of_a_known_id_judges_only_what_moved_there(toy, monkeypatch):
+    toy.suite(TWO_BARS + "\ndef track_other():\n    return toy.COST[2]\n")
+    costs = [(10, 10, 1), (10, 10, 2), (15, 10, 2), (15, 50, 2), (15, 50, 2)]
+    commits = [toy.commit(cost) for cost in costs]
+    toy.stepwatch("run", *commits[:2], commits[-1])
+    toy.stepwatch("publish")
+    ids = {each["benchmarks"][0]: each["id"] for each in alarms(toy.json("detect"))}
+    judged, judge = set(), Reading.judge
+
+    def noting(reading, benchmarks=None):
+        findings = judge(reading, benchmarks)
+        judged.update(change.series.row.benchmark for change in findings.changes)
+        return findings
+
+    monkeypatch.setattr(Reading, "judge", noting)
+    monkeypatch.chdir(toy.folder)
+    for name, value in toy.variables.items():
+        monkeypatch.setenv(name, value)
+    assert "does not explain" in call("bisect", ids["suite.track_bar"], "--machine", "box")
+    assert judged == {"suite.track_bar"}
+    report = toy.json("detect")
+    assert {each["id"] for each in alarms(report)} > set(ids.values())
+    assert report["former_incidents"] == []

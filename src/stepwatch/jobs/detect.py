@@ -1,12 +1,13 @@
 """`stepwatch detect`: read a store and find what changed. Other commands start the same way."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch.analysis.findings import Findings, Remembered, analyse
 from stepwatch.analysis.incidents.identity import known_ids
+from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.analysis.recording import records_due
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.config.project import Project
@@ -49,16 +50,33 @@ class Results:
         return table, Timeline(table, repository, project.branches if project else ["HEAD"])
 
 
-def detect(results: Results) -> Findings:
+@dataclass(frozen=True)
+class Reading:
+    """A store that has been read, and not yet judged."""
+
+    results: Results
+    table: Table
+    timeline: Timeline
+    remembered: Remembered
+
+    def judge(self, benchmarks: Collection[str] | None = None) -> Findings:
+        """With `benchmarks`, the findings lack all others, and their ids seem to have ended."""
+        project, workers = self.results.project, self.results.store.workers
+        return analyse(self.table, self.timeline, project, self.remembered, workers, benchmarks)
+
+
+def read(results: Results) -> Reading:
     table, timeline = results.read()
     folder = results.store.folder
     (recorded, damaged), (decisions, skipped) = read_identities(folder), read_decisions(folder)
     table.history.skipped_files += [*damaged, *skipped]
-    elsewhere = _ids_in(read_private_identities(folder), table)
-    notices = notices_in(folder)
+    elsewhere, notices = _ids_in(read_private_identities(folder), table), notices_in(folder)
     known = known_ids([*elsewhere, *recorded], decisions, notices)
-    remembered = Remembered(known, decisions, {each.id for each in notices})
-    return analyse(table, timeline, results.project, remembered, results.store.workers)
+    return Reading(results, table, timeline, Remembered(known, decisions, {x.id for x in notices}))
+
+
+def detect(results: Results) -> Findings:
+    return read(results).judge()
 
 
 def _ids_in(identities: Iterable[Identity], table: Table) -> list[Identity]:
@@ -69,7 +87,18 @@ def _ids_in(identities: Iterable[Identity], table: Table) -> list[Identity]:
 
 def keep_ids(findings: Findings, folder: Path, *, privately: bool = False) -> None:
     """Record what each id stands for, before anyone learns of it."""
-    changed = list(records_due(findings, now()))
+    _keep(list(records_due(findings, now())), findings, folder, privately=privately)
+
+
+def keep_new_ids(incidents: Iterable[Incident], findings: Findings, folder: Path) -> None:
+    """For findings of only some benchmarks, which must leave the other records alone."""
+    new = {incident.id for incident in incidents} - findings.identities.keys()
+    _keep([each for each in records_due(findings, now()) if each.id in new], findings, folder)
+
+
+def _keep(
+    changed: list[Identity], findings: Findings, folder: Path, *, privately: bool = False
+) -> None:
     findings.identities.update((each.id, each) for each in changed)
     if changed and not privately:
         try:

@@ -3,9 +3,11 @@
 import dataclasses
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from stepwatch.analysis.incidents import scope
 from stepwatch.config.given import Given, project_with
 from stepwatch.config.inferring import inferred_project
 from stepwatch.config.locating import clone_around, find_config
@@ -13,7 +15,7 @@ from stepwatch.config.project import Project
 from stepwatch.errors import UsageError
 from stepwatch.jobs.bisect import BisectRequest
 from stepwatch.jobs.bisect.target import Target
-from stepwatch.jobs.detect import Results, detect, keep_ids
+from stepwatch.jobs.detect import Results, keep_ids, read
 from stepwatch.jobs.triage import find_incident
 from stepwatch.model.records import Row
 from stepwatch.sources.git.checkout import Checkout
@@ -77,9 +79,15 @@ def aim(
 
 
 def _look_up(name: str, results: Results) -> tuple[Target, Series]:
-    findings = detect(results)
-    incident = find_incident(findings, name)
-    keep_ids(findings, results.store.folder)
+    reading, incident = read(results), None
+    known = reading.remembered.identities
+    if benchmarks := scope.of_id(name, known, reading.table, reading.timeline):
+        with suppress(UsageError):  # Why it is gone takes all the benchmarks to say.
+            incident = find_incident(reading.judge(benchmarks), name)
+    if not incident:
+        findings = reading.judge()
+        incident = find_incident(findings, name)
+        keep_ids(findings, results.store.folder)
     lead = incident.lead
     return Target.of(incident, lead, results.store.history.locks), (lead.now or lead).series
 
