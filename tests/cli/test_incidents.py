@@ -52,7 +52,7 @@ def test_an_incident_knows_that_it_was_fixed_and_came_back(store, toy):
 def test_an_open_incident_says_where_a_part_of_it_was_taken_back(store, toy, last, eased):
     write_levels(store, lambda i: [1, 4, 2, last][i // 15])
     told = toy.stepwatch("detect", "--results", store.folder).stdout
-    assert (f"taken back at {commit_id(30)[:10]}" in told) == eased
+    assert (f"taken back between {commit_id(29)[:10]} and {commit_id(30)[:10]}" in told) == eased
     assert commit_id(15) in [each["after"] for each in store.alarms()]
 
 

@@ -36,8 +36,7 @@ class News(NamedTuple):
 
 def should_notify(incident: Incident) -> bool:
     """Whether an incident is an alarm that is sure enough to announce."""
-    in_doubt = incident.cause == "unknown" or incident.unconfirmed
-    return incident.alarms and (incident.culprit is not None or not in_doubt)
+    return incident.alarms and incident.is_settled
 
 
 def news_for(found: Mapping[Origin, Findings], notices: Sequence[Notice]) -> list[News]:

@@ -4,13 +4,14 @@ import html
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.model.records import Revision
 from stepwatch.notify.due import News
 from stepwatch.report import wording
 from stepwatch.report.explanation import sentence
 from stepwatch.report.formats import gfm
+from stepwatch.report.incident_view import IncidentView, Quoting
 from stepwatch.report.notify import held_in_words
+from stepwatch.report.places import has_gap, place
 
 _SLACK_LIMIT = 4000  # Slack splits a longer message, wherever that may fall.
 _SLACK_SPAN = 200
@@ -53,8 +54,9 @@ def _lines(news: News, markup: _Markup) -> Iterator[str]:
         assert news.former
         heirs = (markup.link(code(x.id), news.origin.page(x)) for x in news.former.successors)
         yield wording.fate_of(news.former, heirs)
-    elif incident.state == "fixed" and incident.fixed_at:
-        yield f"Fixed at {linked(incident.fixed_at)} {code(incident.fixed_at.subject)}".rstrip()
+    elif incident.state == "fixed" and incident.fix:
+        subject = "" if has_gap(*incident.fix) else incident.fix[1].subject
+        yield f"Fixed {place(*incident.fix, linked)} {code(subject)}".rstrip()
     elif news.notice.standing == "retired":
         yield wording.NO_LONGER_MEASURED
     elif incident.state != "open":
@@ -63,8 +65,10 @@ def _lines(news: News, markup: _Markup) -> Iterator[str]:
     else:
         if news.event != "culprit":
             opening = "It is back" if news.event == "reopened" else wording.kind_in_words(incident)
-            before, after = map(linked, incident.span)
-            yield f"{opening}, from {before} to {after}: {_change(incident, markup)}."
+            view = IncidentView(incident)
+            yield f"{opening}, {view.where(Quoting(code, linked))}: {_change(view, markup)}."
+            if view.today:
+                yield f"{view.today_title}: {code(view.today)}."
         if culprit := incident.culprit:
             if culprit.revision and not culprit.packages:
                 blamed = f"{linked(culprit.revision)} {code(culprit.revision.subject)}".rstrip()
@@ -79,16 +83,9 @@ def _lines(news: News, markup: _Markup) -> Iterator[str]:
             yield f"The dependencies did it: {code(wording.dependencies_in_words(incident))}"
 
 
-def _change(incident: Incident, markup: _Markup) -> str:
-    lead, others = incident.lead, len(incident.changes) - 1
-    words = wording.change_in_words(lead)
+def _change(view: IncidentView, markup: _Markup) -> str:
+    lead, words, others = view.incident.lead, view.lead.words, len(view.incident.changes) - 1
     text = f"{markup.code(lead.series.row.label)} {markup.code(words) if lead.failure else words}"
-    if (
-        lead.now
-        and lead.now.revision != lead.after
-        and not wording.course_in_words(lead).startswith("still")
-    ):
-        text += f", {wording.now_in_words(lead)}"
     return f"{text}, and {others:,} more series" if others else text
 
 

@@ -11,6 +11,7 @@ from stepwatch.report import wording
 from stepwatch.report.formats.terminal import columns, line
 from stepwatch.report.incident_view import IncidentView
 from stepwatch.report.origin import Origin
+from stepwatch.report.places import has_gap, place
 from stepwatch.store.series import Series
 
 _ALARMS_SHOWN = 20
@@ -56,17 +57,23 @@ def incident_summary(
     kind = ", ".join(filter(None, [wording.kind_in_words(incident), state]))
     good = incident.kind in ("improvement", "repaired") and not incident.is_artefact
     style = "bold red" if incident.alarms else "bold green" if good else "bold"
-    title = line(f"{kind}: {wording.span(incident.before, incident.after)}", style)
-    subject = "" if incident.gradual else incident.after.subject
-    yield title + line(f"  [{incident.id}]  {subject}".rstrip(), "not bold dim")
+    before, after = incident.before, incident.after
+    is_vague = has_gap(before, after) and not incident.gradual
+    where = place(before, after) if is_vague else wording.span(before, after)
+    subject = "" if is_vague or incident.gradual else after.subject
+    yield line(f"{kind}: {where}", style) + line(
+        f"  [{incident.id}]  {subject}".rstrip(), "not bold dim"
+    )
 
-    view = IncidentView(incident, tuple(flags))
+    view = IncidentView(incident, tuple(flags), names_row=len(incident.changes) > 1)
+    if view.today:
+        yield line(f"  {view.today_title}: {view.today}.")
     changes = view.rows[: None if everything else wording.CHANGES_SHOWN]
     spared = incident.unchanged[: None if everything else wording.UNCHANGED_SHOWN]
     rows = []
     for row in changes:
         change, where = row.change, _where(row.change.series, name_settings)
-        words = wording.change_in_words(change), wording.levels(change), row.course
+        words = row.words, wording.levels(change), row.course
         rows.append([wording.row_label(change), *words, where])
     for each in spared:
         where = _where(each.series, name_settings)
@@ -79,8 +86,6 @@ def incident_summary(
         yield line(f"  and {hidden} more that changed", "dim")
     if hidden := len(incident.unchanged) - len(spared):
         yield line(f"  and {hidden} more that are level, or too noisy to tell", "dim")
-    if view.today:
-        yield line(f"  {view.today_title}: {view.today}.")
     yield from (line(f"  {remark}") for remark in (view.finding(), *view.remarks()) if remark)
 
 

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.model.records import Revision
-from stepwatch.report import wording
+from stepwatch.report import today, wording
+from stepwatch.report.places import has_gap, place
 
 Status = Literal[
     "open", "back", "retired", "accepted", "dismissed", "fixed", "improved", "repaired", "artefact"
@@ -48,6 +49,13 @@ PLAIN = Quoting()
 class RowView:
     change: Change
     incident: Incident
+    of_today: bool = False
+    """Whether its size and levels are what is left today, and not those that it came with."""
+
+    @property
+    def words(self) -> str:
+        """As in "18 % slower (14 to 22)"."""
+        return (today.size_today if self.of_today else wording.change_in_words)(self.change)
 
     @property
     def size(self) -> str:
@@ -57,13 +65,13 @@ class RowView:
             return "Fails" if change.kind == "broke" else "Works again"
         if change.exponents:
             return "Grows faster" if change.difference.size > 0 else "Grows more slowly"
-        return wording.change_in_words(change).partition(" (")[0]
+        return wording.bare(self.words)
 
     @property
     def levels(self) -> str:
         if self.change.exponents:
-            return wording.change_in_words(self.change).removeprefix("growth ")
-        return wording.levels(self.change)
+            return self.words.removeprefix("growth ")
+        return (today.levels_today if self.of_today else wording.levels)(self.change)
 
     @property
     def detail(self) -> str:
@@ -74,22 +82,27 @@ class RowView:
             return wording.gist_of(failure) if known else "asv stored no cause"
         if change.exponents:
             return wording.levels(change)
-        ends = wording.change_in_words(change).partition(" (")[2][:-1]
+        ends = self.words.partition(" (")[2][:-1]
         is_exact = bool(change.difference and change.difference.exact)
         return f"interval {ends}" if ends else "exact" * is_exact
 
     @property
     def course(self) -> str:
         """What became of it, as in "partly fixed at v2, now 20 % slower"."""
-        change, now = self.change, wording.now_in_words(self.change)
+        change, now = self.change, today.now_in_words(self.change)
+        if change.fix:
+            later = change.now and today.later_in_words(change.now)
+            return f"fixed {place(*change.fix)}" + (
+                f", regressed again by {later}" if later else ""
+            )
         if change.retired or not (change.is_watched or change is self.incident.worst_now):
             now = now.replace("now", "last seen", 1)
-        if change.fixed_at:
-            again = "regressed again" * bool(change.now and change.now.regressed_again)
-            doubt = now * bool(again or (change.now and change.now.in_doubt))
-            return ", ".join(filter(None, [f"fixed at {change.fixed_at.label}", again, doubt]))
-        eased = f"partly fixed at {change.eased_at.label}" if change.eased_at else ""
+        eased = f"partly fixed {place(*change.easing)}" if change.easing else ""
         return ", ".join(filter(None, [eased * (not change.lingers_on), now]))
+
+    @property
+    def value_now(self) -> str:
+        return today.value_now(self.change)
 
     @property
     def counters(self) -> str:
@@ -101,6 +114,8 @@ class IncidentView:
     incident: Incident
     flags: tuple[str, ...] = ()
     """Those that `bisect` needs to find it, and to measure its row."""
+    names_row: bool = False
+    """Whether `today` names its row, for a layout that has no heading which does."""
 
     @cached_property
     def rows(self) -> list[RowView]:
@@ -108,7 +123,8 @@ class IncidentView:
 
     @property
     def lead(self) -> RowView:
-        return RowView(self.incident.lead, self.incident)
+        """The row that heads it."""
+        return RowView(self.incident.lead, self.incident, of_today=True)
 
     @property
     def status(self) -> Status:
@@ -143,12 +159,34 @@ class IncidentView:
     def today(self) -> str:
         """The answer to "is it still slow?". Empty where nothing is known, or the question moot."""
         incident = self.incident
-        if standing := wording.standing_in_words(incident):
+        if standing := today.standing_in_words(incident, names_row=self.names_row):
             return standing
         left = [each for each in incident.changes if not each.fixed_at]
         if not (incident.is_bad and left) or incident.fixed_at:
             return ""
         return f"{'not undone' if left[0].difference else 'still fails'} at {left[0].last.label}"
+
+    def where(self, quoting: Quoting = PLAIN) -> str:
+        """As in "from 1.5.0 to 1.5.1", or "between 1.5.0 and 1.6.0" if others lie in between."""
+        before, after = self.incident.span
+        if self.incident.gradual or not (before == after or has_gap(before, after)):
+            return f"from {quoting.revision(before)} to {quoting.revision(after)}"
+        return place(before, after, quoting.revision)
+
+    def fixed(self, quoting: Quoting = PLAIN) -> str:
+        """As in "at 1.5.1" or "between 1.5.0 and 1.6.0". Empty if it is not fixed."""
+        return place(*self.incident.fix, quoting.revision) if self.incident.fix else ""
+
+    def eased(self, quoting: Quoting = PLAIN) -> str:
+        """Where a part of it was taken back, likewise."""
+        easing = self.incident.easing
+        return (
+            place(*easing, quoting.revision) if easing and not self.incident.lead.lingers_on else ""
+        )
+
+    def came_back(self, quoting: Quoting = PLAIN) -> str:
+        again = self.incident.came_back
+        return place(again.before, again.after, quoting.revision) if again else ""
 
     @property
     def has_regressed_again(self) -> bool:
@@ -218,13 +256,13 @@ class IncidentView:
 
     def _course(self, quoting: Quoting) -> Iterator[str]:
         incident, (text, named) = self.incident, quoting
-        if (first := incident.return_of) and first.fixed_at:
+        if (first := incident.return_of) and first.fix:
             yield (
                 f"It has come back: first seen at {named(first.after)} [{text(first.id)}], "
-                f"and fixed at {named(first.fixed_at)}."
+                f"and fixed {place(*first.fix, named)}."
             )
-        if incident.eased_at and not incident.lead.lingers_on:
-            yield f"A part of it was taken back at {named(incident.eased_at)}."
+        if eased := self.eased(quoting):
+            yield f"A part of it was taken back {eased}."
         fixed = sum(bool(change.fixed_at) for change in incident.changes)
         if fixed and not incident.fixed_at:
             yield f"It is fixed in {fixed:,} of its {len(incident.changes):,} series."

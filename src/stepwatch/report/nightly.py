@@ -14,7 +14,7 @@ from stepwatch.job_results.night import Night, Planned, Visit
 from stepwatch.model.checks import Check
 from stepwatch.model.culprits import Bisection
 from stepwatch.model.records import JsonObject
-from stepwatch.report import wording
+from stepwatch.report import today, wording
 from stepwatch.report.detect import incident_summary
 from stepwatch.report.formats.bisect_json import bisect_report
 from stepwatch.report.formats.json_report import detect_report, failure_report
@@ -70,7 +70,7 @@ def _news(news: News, findings: Findings) -> Iterator[Text]:
 
 def _in_brief(incident: Incident) -> list[str]:
     lead = incident.lead
-    standing = wording.standing_in_words(incident) or wording.change_in_words(lead)
+    standing = today.standing_in_words(incident) or wording.change_in_words(lead)
     if incident.culprit:
         standing += f". Bisection found {wording.culprit_in_words(incident.culprit)}."
     start = incident.before if incident.gradual else incident.after

@@ -4,12 +4,13 @@ import math
 import re
 from collections.abc import Iterable
 
-from stepwatch.analysis.detect.changes import Change, NoChange, Part
+from stepwatch.analysis.detect.changes import Change, NoChange, Part, Standing
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.identity import Former
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.model.culprits import Culprit, Stretch
 from stepwatch.model.records import VALUE, Benchmark, Failure, Revision, counter_unit
+from stepwatch.report.places import place
 from stepwatch.stats.growth.growth_change import DOUBLING
 from stepwatch.stats.pairs import Difference
 from stepwatch.verdicts.size_families import family_row
@@ -60,7 +61,22 @@ def plain_text(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
 
-def size_in_words(difference: Difference | Stretch, timed: bool) -> str:
+def bare(size: str) -> str:
+    """A size in words without its interval, or a failure without its cause."""
+    return size.partition(" (")[0]
+
+
+def amount(ratio: float) -> str:
+    """As in "18 %" and "5.2×", with no direction."""
+    factor = max(ratio, 1 / ratio)
+    return f"{_times(factor)}×" if round(factor, 2) >= 2 else f"{abs(ratio - 1) * 100:.0f} %"
+
+
+def _times(factor: float) -> str:
+    return f"{factor:.{0 if factor >= 100 else 1}f}"
+
+
+def size_in_words(difference: Difference | Stretch | Standing, timed: bool) -> str:
     """As in "18 % slower (14 to 22)" and "5.2× slower (4.9 to 5.6)"."""
     up = difference.size > 0
     less, more = ("faster", "slower") if timed else ("lower", "higher")
@@ -72,7 +88,7 @@ def size_in_words(difference: Difference | Stretch, timed: bool) -> str:
     ratios = [min(max(r, 1e-300), 1e300) for r in (ratio, *(difference.interval or (ratio, ratio)))]
     factors = [r if up else 1 / r for r in ratios]
     if round(factors[0], 2) >= 2:
-        unit, (size, *ends) = "×", [f"{factor:.1f}" for factor in factors]
+        unit, (size, *ends) = "×", map(_times, factors)
     else:
         # A fall is a share of the old value, so 100 to 80 is 20 % lower.
         shares = [(f - 1 if up else 1 - 1 / f) * 100 for f in factors]
@@ -132,67 +148,6 @@ def change_in_words(change: Change) -> str:
     return failure_in_words(verb, change.failure)
 
 
-def now_in_words(change: Change) -> str:
-    """As in "now 6.5× slower", against the last revision before it. Empty if that is unknown."""
-    if not (now := change.now):
-        return ""
-    opening = "now perhaps" if now.in_doubt else "now"
-    if _is_level(change):
-        return f"{opening} level"
-    stretch = Stretch(change.before, now.revision, now.size, now.ratio)
-    return f"{opening} {size_in_words(stretch, now.series.benchmark.unit == 'seconds')}"
-
-
-def _is_level(change: Change) -> bool:
-    assert change.now
-    return abs(change.now.size) < min(math.log1p(change.threshold), change.size / 2)
-
-
-def course_in_words(change: Change) -> str:
-    """As in "was 67× slower, now 6.5× slower", or "still 67× slower"."""
-    was, now = change_in_words(change).partition(" (")[0], now_in_words(change)
-    return f"still {was}" if now == f"now {was}" else f"was {was}, {now}"
-
-
-def value_now(change: Change) -> str:
-    """With "about" where it is the level of several revisions, and not the newest one's value."""
-    if not (now := change.now):
-        return ""
-    stored = now.series.values[now.series.revisions == now.series.numbers.get(now.revision.id)]
-    is_level = not now.measured and any(_differ(now.value, each) for each in stored.tolist())
-    value = quantity(now.value, now.series.benchmark.unit)
-    return f"{'about ' * is_level}{value} at {now.revision.label}"
-
-
-def _differ(one: float, other: float) -> bool:
-    return not math.isclose(one, other, rel_tol=0.05)
-
-
-def standing_in_words(incident: Incident) -> str:
-    """As in "was 67× slower, now 6.5× slower: 1.2 s at v2.1"."""
-    change = incident.worst_now
-    # What came back is another incident, and so is today's value.
-    if not (change and change.now) or incident.came_back or incident.is_artefact:
-        return ""
-    row = f"{row_label(change)} " * (row_label(change) != row_label(incident.lead))
-    how = ""
-    old = change.now.value / change.now.ratio if change.now.ratio else None
-    # Today's runner may be another than the step's, so give both of today's values.
-    if old and change.now.measured:
-        how = f", beside {quantity(old, change.now.series.benchmark.unit)} at {change.before.label}"
-    elif change.now.across_edit:
-        how = ", with nothing measured across the benchmark's edit"
-    elif old and change.levels and _differ(old, change.levels[0]):
-        estimate = quantity(old, change.now.series.benchmark.unit)
-        how = f", where {change.before.label} would now give about {estimate}"
-    renamed = change.now.series.row.benchmark != change.series.row.benchmark
-    name = f", as {change.now.series.row.benchmark}" if renamed else ""
-    course = course_in_words(change)
-    if incident.fixed_at and change.now.regressed_again:
-        course = f"fixed, and after a later regression {now_in_words(change)}"
-    return f"{row}{course}: {value_now(change)}{name}{how}"
-
-
 def part_in_words(part: Part, change: Change) -> str:
     if part.metric != VALUE and part.difference.levels:
         return counter_moved(part.metric, *part.difference.levels)
@@ -240,7 +195,7 @@ def counters_in_words(incident: Incident, change: Change) -> str:
     others = (each.series for each in incident.changes if not each.exponents)
     if change.exponents and change.series in others:
         return ""  # They are shown with the largest size.
-    moved = (each for each in incident.counters if each.series is change.series)
+    moved = incident.counters_by_series.get(change.series, ())
     return "; ".join(counter_moved(each.metric, *each.levels) for each in moved if each.levels)
 
 
@@ -271,10 +226,10 @@ def kind_in_words(incident: Incident) -> str:
 
 def state_in_words(incident: Incident) -> str:
     parts: list[str] = [incident.state] if incident.state in ("accepted", "dismissed") else []
-    if incident.fixed_at:
-        parts.append(f"fixed at {incident.fixed_at.label}")
+    if incident.fix:
+        parts.append(f"fixed {place(*incident.fix)}")
     if incident.came_back:
-        parts.append(f"came back at {incident.came_back.after.label}")
+        parts.append(f"came back {place(incident.came_back.before, incident.came_back.after)}")
     return ", ".join(parts)
 
 

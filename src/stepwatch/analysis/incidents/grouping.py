@@ -1,17 +1,18 @@
 """Gather changes into incidents, by the revisions that could have brought them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.analysis.incidents.attribution import Attribution, Evidence
-from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.analysis.incidents.incident import Incident, fix_of
+from stepwatch.analysis.incidents.weight import is_cost, usual_seconds, weight_of
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.package_diff import package_changes
 from stepwatch.model.records import VALUE, Lock
-from stepwatch.store.history import History
+from stepwatch.store.series import Table
 
 _FAINT_BUT_MANY = 3
 _VAGUE = 3
@@ -41,7 +42,7 @@ def group_incidents(
     changes: Sequence[Change],
     unchanged: Sequence[NoChange],
     timeline: Timeline,
-    history: History,
+    table: Table,
     attribution: Attribution,
 ) -> list[Incident]:
     """Group the changes into incidents. Counter changes are attached, and never open one."""
@@ -53,17 +54,13 @@ def group_incidents(
     for each in unchanged:
         siblings[_family(each)].append(each)
 
-    incidents = []
+    incidents, usual = [], usual_seconds(table)
     evidence = {c: attribution.about(c) for c in changes if c.matters and not c.is_counter}
     steps = {change: each for change, each in evidence.items() if not change.gradual}
     gradual = [change for change in evidence if change.gradual]
-    for group in (*_groups(steps, timeline), *_gradual_groups(gradual, timeline)):
-        # Among thousands of series some will show a faint step by chance, but not in one place.
-        if len(group.changes) < _FAINT_BUT_MANY and all(c.is_faint for c in group.changes):
-            continue
-        members = group.changes
-        if not members[0].gradual:
-            members.sort(key=lambda change: _lead_order(change, evidence[change], timeline))
+    groups = *_groups(steps, timeline), *_gradual_groups(gradual, timeline)
+    for group in (part for whole in groups if not _may_be_chance(whole) for part in _parts(whole)):
+        members = sorted(group.changes, key=lambda c: _lead_order(c, evidence[c], timeline, usual))
         lead, culprit = members[0], group.culprit
         if not culprit and group.admits(found := attribution.of_siblings(members)):
             culprit = found
@@ -82,18 +79,39 @@ def group_incidents(
                 span=(first if first and not sure else lead.span[0], possible),
                 counters=[each for key in places for each in counters[key]],
                 unchanged=[e for f in dict.fromkeys(map(_family, members)) for e in siblings[f]],
-                dependencies=_changed_packages(lead, history.locks),
+                dependencies=_changed_packages(lead, table.history.locks),
                 culprit=culprit,
                 unchecked=[
                     change
                     for change in members
                     if culprit and not evidence[change].culprit and _could_be_other(change, culprit)
                 ],
-                current=not all(change.retired for change in members),
+                current=not all(change.retired for change in _what_is_left(members)),
+                usual_seconds=usual,
             )
         )
     _link_returns(incidents)
     return incidents
+
+
+def _may_be_chance(group: _Group) -> bool:
+    """Among thousands of series some will show a faint step by chance, but not in one place."""
+    return len(group.changes) < _FAINT_BUT_MANY and all(c.is_faint for c in group.changes)
+
+
+def _parts(group: _Group) -> Iterator[_Group]:
+    """Counts that outlast the loss of time or memory that they came with go on by themselves."""
+    counts = {each for each in group.changes if not (each.fixed_at or is_cost(each))}
+    rest = [each for each in group.changes if each not in counts]
+    if any(map(is_cost, rest)) and fix_of(rest) and not fix_of(group.changes):
+        yield replace(group, changes=rest)
+        yield replace(group, changes=[each for each in group.changes if each in counts])
+    else:
+        yield group
+
+
+def _what_is_left(changes: Sequence[Change]) -> Sequence[Change]:
+    return changes if fix_of(changes) else [each for each in changes if not each.fixed_at]
 
 
 def _could_be_other(change: Change, culprit: Culprit) -> bool:
@@ -177,11 +195,14 @@ def _go_together(change: Change, own: set[str], group: _Group, theirs: set[str])
     )
 
 
-def _lead_order(change: Change, known: Evidence, timeline: Timeline) -> tuple[float, ...]:
-    """Sort key for an incident's lead: narrow ranges first, as wide ones may mix causes."""
-    width = len(timeline.between(change.before.id, change.after.id))
-    untimed = change.series.benchmark.type != "time"
-    return width.bit_length(), not change.exponents, not known.culprit, untimed, -_sure_size(change)
+def _lead_order(
+    change: Change, known: Evidence, timeline: Timeline, usual: float
+) -> tuple[float, ...]:
+    """What is left goes first, and of that the narrow ranges, as wide ones may mix causes."""
+    width = 0 if change.gradual else len(timeline.between(change.before.id, change.after.id))
+    is_over = bool(change.fixed_at), change.retired
+    sort = not change.exponents, not known.culprit, not is_cost(change)
+    return *is_over, width.bit_length(), *sort, -weight_of(change, usual)
 
 
 def _sure_size(change: Change) -> float:

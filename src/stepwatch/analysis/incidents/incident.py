@@ -1,7 +1,6 @@
 """An incident: the changes that share a cause, and the unit of triage."""
 
-import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,21 +8,22 @@ from typing import Literal
 
 from stepwatch.analysis.detect.changes import Change, NoChange, Span
 from stepwatch.analysis.detect.runner_or_code import ARTEFACTS, Cause
+from stepwatch.analysis.incidents.weight import is_cost, weight_of
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.records import Kind, Revision
+from stepwatch.store.series import Series
 from stepwatch.store.triage import Decision
 
 State = Literal["open", "fixed", "accepted", "dismissed"]
 
-_AS_BAD_AS_A_FAILURE = math.log(2)
 _STRAGGLERS = 0.2
-_LARGEST_THAT_COUNTS = math.log(10)
+_IN_DOUBT = 0.5
 
 
 @dataclass(eq=False)
 class Incident:
     changes: Sequence[Change]
-    """Changes of value or growth (not counters), the most informative first."""
+    """Changes of value or growth (not counters), first the one that heads it."""
     before: Revision
     after: Revision
     """`before` to `after` is the likeliest range of the cause."""
@@ -36,6 +36,8 @@ class Incident:
     """The packages whose versions differ between the two sides."""
     current: bool
     """Whether anything that it touches is still being measured."""
+    usual_seconds: float
+    """How long its suite's timed rows take, which weighs its rows in other units."""
     culprit: Culprit | None = None
     unchecked: Sequence[Change] = ()
     """Those that share the culprit's range, and were not measured across the culprit itself."""
@@ -80,12 +82,20 @@ class Incident:
 
     @property
     def worst_now(self) -> Change | None:
-        """The change that says where it stands: the lead, or else the largest that is left."""
-        known = [each for each in self.watched if each.now]
-        known = [each for each in known if each.is_watched and not each.retired] or known
+        """The change that says where it stands. It is fixed if and only if the incident is."""
         is_fixed = bool(self.fixed_at)
-        left = [each for each in known if bool(each.fixed_at) == is_fixed] or known
-        return self.lead if self.lead in left else max(left, key=_size_now, default=None)
+        known = [each for each in self.watched if each.now and bool(each.fixed_at) == is_fixed]
+        known = [each for each in known if each.is_watched and not each.retired] or known
+        if self.lead in known:
+            return self.lead
+        return max(known, key=lambda each: weight_of(each, self.usual_seconds), default=None)
+
+    @cached_property
+    def counters_by_series(self) -> dict[Series, list[Change]]:
+        found = defaultdict(list)
+        for counter in self.counters:
+            found[counter.series].append(counter)
+        return found
 
     def absorb(self, other: "Incident") -> None:
         self.absorbed += [other, *other.absorbed]
@@ -116,22 +126,22 @@ class Incident:
         return self.kind in ("regression", "broke") and not self.is_artefact
 
     @property
+    def fix(self) -> Span | None:
+        """The revisions on either side of its fix."""
+        return fix_of(self.watched)
+
+    @property
     def fixed_at(self) -> Revision | None:
-        """Where it was fixed, ignoring series that ended earlier and a few slight changes."""
-        changes = self.watched
-        fixes = [change.fixed_at for change in changes if change.fixed_at]
-        last = max(fixes, key=_moment, default=None)
-        if last is None:
-            return None
-        left = [c for c in changes if not c.fixed_at and _moment(c.last) >= _moment(last)]
-        return (
-            last if len(left) <= len(fixes) * _STRAGGLERS and all(map(_is_slight, left)) else None
-        )
+        return fix[1] if (fix := self.fix) else None
+
+    @property
+    def easing(self) -> Span | None:
+        """For an open incident, the revisions between which its lead was partly undone."""
+        return (self.lead.easing or self.lead.fix) if self.state == "open" else None
 
     @property
     def eased_at(self) -> Revision | None:
-        """For an open incident, where its lead change was partly or wholly undone."""
-        return (self.lead.eased_at or self.lead.fixed_at) if self.state == "open" else None
+        return easing[1] if (easing := self.easing) else None
 
     @property
     def state(self) -> State:
@@ -145,20 +155,29 @@ class Incident:
 
     @property
     def weight(self) -> float:
-        """Its importance for ranking, from its size today (less noise) and its breadth."""
-        alarms = self.alarms
-        left = [c for c in self.watched if not c.fixed_at] if alarms else self.changes
-        size = max(
-            min(
-                (min(c.size, _size_now(c)) if alarms else c.size) - c.difference.margin / 2,
-                _LARGEST_THAT_COUNTS,
-            )
-            if c.difference
-            else _AS_BAD_AS_A_FAILURE
-            for c in left
-        )
-        breadth = 1 + math.log2(len({change.series.row.benchmark for change in left})) / 2
-        return size * breadth
+        """Its importance for ranking: the sum of what its rows lose today."""
+        left = [each for each in self.watched if not (each.fixed_at or each.retired)]
+        changes = left if left and not self.fixed_at else self.changes
+        heaviest: dict[str, float] = defaultdict(float)
+        for change in [each for each in changes if is_cost(each)] or changes:
+            name = change.series.row.label
+            heaviest[name] = max(heaviest[name], weight_of(change, self.usual_seconds))
+        return sum(heaviest.values()) * (1 if self.is_settled else _IN_DOUBT)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether neither the runner nor a second measurement may yet explain it away."""
+        return bool(self.culprit) or not (self.cause == "unknown" or self.unconfirmed)
+
+
+def fix_of(changes: Sequence[Change]) -> Span | None:
+    """Where all were fixed, ignoring series that ended earlier and a few slight changes."""
+    fixes = [change.fix for change in changes if change.fix]
+    if not fixes:
+        return None
+    last = max(fixes, key=lambda fix: (_moment(fix[1]), _moment(fix[0])))
+    left = [c for c in changes if not c.fixed_at and _moment(c.last) >= _moment(last[1])]
+    return last if len(left) <= len(fixes) * _STRAGGLERS and all(map(_is_slight, left)) else None
 
 
 def ranked(incidents: Sequence[Incident]) -> list[Incident]:
@@ -172,10 +191,6 @@ def ranked(incidents: Sequence[Incident]) -> list[Incident]:
             -i.weight,
         ),
     )
-
-
-def _size_now(change: Change) -> float:
-    return abs(change.now.size) if change.now else change.size
 
 
 def _is_slight(change: Change) -> bool:

@@ -10,7 +10,7 @@ from stepwatch.model.records import Revision
 from stepwatch.report import wording
 from stepwatch.report.explanation import balance, nearest_hunks, remarks, sentence
 from stepwatch.report.formats.gfm import block, code, fitted, link, table
-from stepwatch.report.incident_view import IncidentView, Quoting
+from stepwatch.report.incident_view import IncidentView, Quoting, RowView
 from stepwatch.report.origin import Origin
 
 _LIMIT = 55_000  # An issue holds 65,536 characters, with our marker.
@@ -19,7 +19,7 @@ _TABLE_LIMIT = 5000
 
 def incident_as_markdown(incident: Incident, origin: Origin) -> str:
     view, page, culprit = IncidentView(incident), origin.page(incident), incident.culprit
-    quoting = Quoting(code, lambda revision: revision_link(revision, origin))
+    quoting = quoting_for(origin)
     parts = [
         _opening(view, origin, quoting),
         link("Charts and details", page) if page else "",
@@ -37,20 +37,23 @@ def incident_as_markdown(incident: Incident, origin: Origin) -> str:
 def incident_title(incident: Incident, project: str) -> str:
     """An issue title. It has no code spans, so the name loses characters that are markup."""
     name = re.sub(r"[^\w.]", "_", incident.lead.series.row.benchmark)[-120:]
-    what = wording.change_in_words(incident.lead).partition(" (")[0].partition(";")[0]
+    what = wording.bare(IncidentView(incident).lead.words).partition(";")[0]
     what += ", gradually" * incident.gradual
     others = len(incident.benchmarks) - 1
     more = f", with {wording.counted(others, 'other benchmark')}" if others else ""
     return f"{project[:60]}: {name} {what}{more}"
 
 
+def quoting_for(origin: Origin) -> Quoting:
+    return Quoting(code, lambda revision: revision_link(revision, origin))
+
+
 def revision_link(revision: Revision, origin: Origin) -> str:
     return link(code(revision.label), origin.revision_url(revision))
 
 
-def change_as_markdown(change: Change) -> str:
-    words = wording.change_in_words(change)
-    return code(words) if change.failure else words
+def size_as_markdown(row: RowView) -> str:
+    return code(row.words) if row.change.failure else row.words
 
 
 def culprit_as_markdown(culprit: Culprit, origin: Origin) -> str:
@@ -62,20 +65,18 @@ def culprit_as_markdown(culprit: Culprit, origin: Origin) -> str:
 
 def _opening(view: IncidentView, origin: Origin, quoting: Quoting) -> str:
     incident = view.incident
-    before, after = map(quoting.revision, incident.span)
-    where = f"from {before} to {after}" if before != after else f"at {after}"
     sentences = [
-        f"**{wording.kind_in_words(incident)}** in {code(origin.project)}, {where}:",
-        f"{code(wording.row_label(incident.lead))} **{change_as_markdown(incident.lead)}**.",
+        f"**{wording.kind_in_words(incident)}** in {code(origin.project)}, {view.where(quoting)}:",
+        f"{code(wording.row_label(incident.lead))} **{size_as_markdown(view.lead)}**.",
     ]
     if view.releases() and incident.releases != incident.span:
         sentences.append(f"Releases: {view.releases(quoting)}.")
     if view.today:
         sentences.append(f"{view.today_title}: {code(view.today)}.")
     if incident.fixed_at:
-        sentences.append(f"It was fixed at {quoting.revision(incident.fixed_at)}.")
+        sentences.append(f"It was fixed {view.fixed(quoting)}.")
     if incident.came_back:
-        sentences.append(f"It came back at {quoting.revision(incident.came_back.after)}.")
+        sentences.append(f"It came back {view.came_back(quoting)}.")
     if view.status in ("accepted", "dismissed"):
         sentences.append(f"It was {view.status}.")
     return " ".join([*sentences, *view.remarks(quoting)])
@@ -85,7 +86,7 @@ def _series(view: IncidentView) -> str:
     rows = [
         [
             code(wording.row_label(row.change)),
-            change_as_markdown(row.change),
+            size_as_markdown(row),
             code(wording.levels(row.change)),
             code(row.course),
             code(row.counters),

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import msgspec
 
-from stepwatch.analysis.detect.changes import Change, NoChange
+from stepwatch.analysis.detect.changes import Change, NoChange, Span
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.job_results.rehearsal import Rehearsal
 from stepwatch.model.records import JsonObject, Revision
 from stepwatch.report.formats.bisect_json import culprit_report
 from stepwatch.report.incident_view import IncidentView
+from stepwatch.report.places import has_gap
 from stepwatch.store.recorder import Failed, Recorder
 from stepwatch.store.series import Series
 from stepwatch.verdicts.size_families import other_params
@@ -106,11 +107,21 @@ def _change(change: Change) -> JsonObject:
         "now": _now(change),
         "fixed_at": _name(change.fixed_at),
         "eased_at": None if change.fixed_at else _name(change.eased_at),
+        **_gaps((change.before, change.after), change.fix, change.easing),
     }
 
 
 def _name(revision: Revision | None) -> str | None:
     return revision.name if revision else None
+
+
+def _gaps(change: Span, fix: Span | None, easing: Span | None) -> JsonObject:
+    """The two ends of each place that holds unmeasured revisions."""
+    places = {"between": change, "fixed_between": fix, "eased_between": easing}
+    return {
+        key: [each.name for each in ends] if ends and has_gap(*ends) else None
+        for key, ends in places.items()
+    }
 
 
 def _course(change: Change) -> JsonObject:
@@ -125,9 +136,18 @@ def _course(change: Change) -> JsonObject:
 def _now(change: Change | None) -> JsonObject | None:
     if not (change and (now := change.now)):
         return None
-    numbers = {"ratio": now.ratio, "value": now.value, "measured": now.measured}
-    numbers |= {"in_doubt": now.in_doubt, "regressed_again": now.regressed_again}
-    return {**_series(now.series), "revision": now.revision.name, **numbers}
+    return {
+        **_series(now.series),
+        "revision": now.revision.name,
+        "ratio": now.ratio,
+        "interval": now.interval,
+        "was": now.was,
+        "value": now.value,
+        "later": now.later,
+        "measured": now.measured,
+        "in_doubt": now.in_doubt,
+        "regressed_again": now.regressed_again,
+    }
 
 
 def _no_change(level: NoChange) -> JsonObject:
@@ -161,6 +181,7 @@ def incident_report(incident: Incident) -> JsonObject:
         "releases": [each and each.label for each in incident.releases],
         "fixed_at": _name(incident.fixed_at),
         "eased_at": _name(incident.eased_at),
+        **_gaps((incident.before, incident.after), incident.fix, incident.easing),
         "came_back_at": incident.came_back.after.name if incident.came_back else None,
         "return_of": incident.return_of.id if incident.return_of else None,
         "note": incident.decision.note if incident.decision else "",

@@ -9,11 +9,12 @@ from stepwatch.job_results.notified import Notified
 from stepwatch.report import wording
 from stepwatch.report.formats.gfm import block, code, fitted, folded, link, table
 from stepwatch.report.formats.incident_markdown import (
-    change_as_markdown,
     culprit_as_markdown,
     incident_as_markdown,
-    revision_link,
+    quoting_for,
+    size_as_markdown,
 )
+from stepwatch.report.incident_view import IncidentView
 from stepwatch.report.news import endings, news_in_words, sections_of
 from stepwatch.report.notify import notified_lines
 from stepwatch.report.origin import Origin
@@ -46,7 +47,7 @@ def job_summary(
 
 
 def _tables(origin: Origin, found: Findings, news: News | None) -> Iterator[str]:
-    heading = ["Incident", "Benchmark", "Change", "Today", "Where", "Cause"]
+    heading = ["Incident", "Benchmark", "Today", "At first", "Where", "Cause"]
     if news:
         yield news_in_words(news)
         yield "\n".join(f"- {code(name)} {why}" for name, why in endings(found, news))
@@ -56,14 +57,15 @@ def _tables(origin: Origin, found: Findings, news: News | None) -> Iterator[str]
 
 
 def _row(incident: Incident, origin: Origin) -> list[str]:
+    view, quoting = IncidentView(incident), quoting_for(origin)
     cause: str = "the runner cannot be ruled out" if incident.cause == "unknown" else incident.cause
     if incident.gradual:
         cause += ", gradually"
     return [
         link(code(incident.id), origin.page(incident)),
         code(incident.lead.series.row.label),
-        change_as_markdown(incident.lead),
-        wording.now_in_words(incident.worst_now or incident.lead),
-        " → ".join(revision_link(each, origin) for each in incident.span),
+        f"fixed {view.fixed(quoting)}" if incident.fix else size_as_markdown(view.lead),
+        size_as_markdown(view.rows[0]),
+        view.where(quoting),
         culprit_as_markdown(incident.culprit, origin) if incident.culprit else cause,
     ]
