@@ -1,7 +1,7 @@
 """All that detection has to say about one store."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from stepwatch.analysis.detect.breakages import Excused
@@ -72,16 +72,23 @@ class Remembered:
 
 
 def analyse(
-    table: Table, timeline: Timeline, project: Project | None, remembered: Remembered, workers: int
+    table: Table,
+    timeline: Timeline,
+    project: Project | None,
+    remembered: Remembered,
+    workers: int,
+    only: Set[str] | None = None,
 ) -> Findings:
+    """With `only`, just the benchmarks of those names get their levels and changes."""
     history, identities = table.history, remembered.identities
     benchmarks = (next(reversed(each.values())) for each in history.benchmarks.values())
     for flaw in filter(None, map(flaw_in_sizes, benchmarks)):
         log.warning("%s", flaw)
     comparisons = Comparisons(history)
-    found, levels = _on_all_lines(table, timeline, Rules(project, timeline), comparisons, workers)
+    rules = Rules(project, timeline)
+    found, levels = _on_all_lines(table, timeline, rules, comparisons, workers, only)
     attribution = Attribution(table, timeline, comparisons)
-    incidents = group_incidents(found.changes, found.unchanged, timeline, history, attribution)
+    incidents = group_incidents(found.changes, found.unchanged, timeline, table, attribution)
     former = identify(incidents, [*identities.values()], remembered.decisions, timeline)
     incidents, former = nested(incidents, former)
     for incident in incidents:
@@ -106,10 +113,15 @@ def analyse(
 
 
 def _on_all_lines(
-    table: Table, timeline: Timeline, rules: Rules, comparisons: Comparisons, workers: int
+    table: Table,
+    timeline: Timeline,
+    rules: Rules,
+    comparisons: Comparisons,
+    workers: int,
+    only: Set[str] | None,
 ) -> tuple[LineFindings, dict[Line, dict[Series, Levels]]]:
     lines = (each for each in timeline.lines if not (each.removed or each.merged))
-    judged = {line: LineJudge(line, table, rules, comparisons).judge(workers) for line in lines}
+    judged = {x: LineJudge(x, table, rules, comparisons).judge(workers, only) for x in lines}
     # Regressions from before a watched branch forked, which that branch has not fixed.
     lingering = {
         _key(change): (line.branch, change)

@@ -125,6 +125,24 @@ class Change:
         return {self.series.row.benchmark, *self.other_names}
 
     @property
+    def fix(self) -> Span | None:
+        """The measured revisions on either side of its fix."""
+        return (self.fixed_after or self.fixed_at, self.fixed_at) if self.fixed_at else None
+
+    @property
+    def easing(self) -> Span | None:
+        """Those on either side of a partial fix, while it is open."""
+        if not self.eased_at or self.fixed_at:
+            return None
+        return self.eased_after or self.eased_at, self.eased_at
+
+    @property
+    def is_left(self) -> bool:
+        """Whether it is open, and the newest revision is known to be worse for it."""
+        now, found = self.now, self.difference
+        return bool(now and found and not self.fixed_at and now.size * found.size > 0)
+
+    @property
     def is_watched(self) -> bool:
         """False if only a bisection went there, so that its last value is not today's."""
         rounds = self.series.standing(self.last.id)

@@ -1,7 +1,7 @@
 """Judge every row along one line: its levels, its changes, and where they stand."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from stepwatch.analysis.detect.breakages import Excused, breakages
@@ -46,11 +46,13 @@ class LineJudge:
     def __post_init__(self) -> None:
         self._offered = self.table.history.offered(self.line.setting, self.line.revisions[-1].id)
 
-    def judge(self, workers: int) -> LineFindings:
+    def judge(self, workers: int, only: Set[str] | None) -> LineFindings:
         found, runner = LineFindings(), Runner(self.line, self.table)
         rows = [each for each in self._rows(found) if each.newest.owns(-1)]
+        fitter = Fitter(self.table, runner, rows)
+        rows = [each for each in rows if only is None or not only.isdisjoint(each.names)]
         workers = min(workers, sum(len(row.positions) for row in rows) // _POINTS_PER_WORKER)
-        fits = map_in_parallel(Fitter(self.table, runner, rows).fit, rows, workers)
+        fits = map_in_parallel(fitter.fit, rows, workers)
         for row, fit in zip(rows, fits, strict=True):
             told = RowChanges(row, fit)
             found.changes += self._retiring(told.changes(), [row.newest.series])
@@ -60,7 +62,9 @@ class LineJudge:
             found.unchanged += told.doubts()
             found.seams += told.seams()
         by_label = defaultdict(list)
-        for family in families(self.table, self.table.series[self.line.setting]):
+        everything = self.table.series[self.line.setting]
+        chosen = [each for each in everything if only is None or each.row.benchmark in only]
+        for family in families(self.table, chosen):
             by_label[family.label].append(family)
         for versions in by_label.values():
             members = [member for each in versions for member in each.members]
