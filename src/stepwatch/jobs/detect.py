@@ -1,7 +1,7 @@
 """`stepwatch detect`: read a store and find what changed. Other commands start the same way."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,7 +59,7 @@ class Reading:
     timeline: Timeline
     remembered: Remembered
 
-    def judge(self, benchmarks: Collection[str] | None = None) -> Findings:
+    def judge(self, benchmarks: Set[str] | None = None) -> Findings:
         """With `benchmarks`, the findings lack all others, and their ids seem to have ended."""
         project, workers = self.results.project, self.results.store.workers
         return analyse(self.table, self.timeline, project, self.remembered, workers, benchmarks)

@@ -5,6 +5,7 @@ import math
 from stepwatch.analysis.detect.changes import Change, Standing
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.report import wording
+from stepwatch.stats.pairs import least_size
 
 _NOTICEABLE = 0.005
 """A smaller ratio would be printed as 0 %."""
@@ -13,7 +14,7 @@ _NOTICEABLE = 0.005
 def size_today(change: Change) -> str:
     """As in "6.5× slower (6.1 to 6.9)": what is left of it, or else its size when it came."""
     if change.now and change.is_left:
-        return wording.size_in_words(change.now, change.now.series.benchmark.unit == "seconds")
+        return _in_words(change.now)
     return wording.change_in_words(change)
 
 
@@ -54,7 +55,7 @@ def standing_in_words(incident: Incident, *, names_row: bool = False) -> str:
         return ""
     label = wording.row_label(change)
     text = f"{label} is " if names_row or label != wording.row_label(incident.lead) else ""
-    text += _course(change)
+    text += _course(change, now)
     if later := later_in_words(now):
         text += f". A later regression {'adds' if now.later > 1 else 'takes away'} {later}"
     was = wording.quantity(now.was, now.series.benchmark.unit)
@@ -66,14 +67,22 @@ def standing_in_words(incident: Incident, *, names_row: bool = False) -> str:
     return text
 
 
-def _course(change: Change) -> str:
+def _course(change: Change, now: Standing) -> str:
     if change.fixed_at:
-        return "fixed"
+        if abs(now.size) < least_size(change.threshold):
+            return "fixed"
+        if now.in_doubt:
+            return "fixed, as far as the noise shows"
+        return f"fixed, and now {wording.bare(_in_words(now))} than before"
     if not change.is_left:
         return "not yet shown to be fixed"
     at_first = wording.bare(wording.change_in_words(change))
     has_shrunk = change.eased_at and at_first != _left(change)
     return f"{_perhaps(change)}still {_left(change)}" + f" (at first {at_first})" * bool(has_shrunk)
+
+
+def _in_words(now: Standing) -> str:
+    return wording.size_in_words(now.left, now.series.benchmark.unit == "seconds")
 
 
 def _left(change: Change) -> str:

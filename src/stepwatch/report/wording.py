@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from stepwatch.analysis.detect.changes import Change, NoChange, Part, Standing
+from stepwatch.analysis.detect.changes import Change, NoChange, Part
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.identity import Former
 from stepwatch.analysis.incidents.incident import Incident
@@ -76,7 +76,7 @@ def _times(factor: float) -> str:
     return f"{factor:.{0 if factor >= 100 else 1}f}"
 
 
-def size_in_words(difference: Difference | Stretch | Standing, timed: bool) -> str:
+def size_in_words(difference: Difference | Stretch, timed: bool) -> str:
     """As in "18 % slower (14 to 22)" and "5.2× slower (4.9 to 5.6)"."""
     up = difference.size > 0
     less, more = ("faster", "slower") if timed else ("lower", "higher")

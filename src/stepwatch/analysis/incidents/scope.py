@@ -1,6 +1,6 @@
 """Which benchmarks must be judged to answer a question about one incident or one culprit."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -11,14 +11,12 @@ from stepwatch.store.identities import Identity
 from stepwatch.store.series import Table
 
 
-def of_id(
-    prefix: str, known: Mapping[str, Identity], table: Table, timeline: Timeline
-) -> set[str] | None:
+def of_id(prefix: str, known: Mapping[str, Identity]) -> set[str] | None:
     """The benchmarks that an id stood for. None if only a look at all can tell."""
     named = [each for name, each in known.items() if name.startswith(prefix)]
     if len(named) != 1 or named[0].fate or named[0].artefact:
         return None
-    return _with_later_names(named[0].benchmarks, table, timeline)
+    return set(named[0].benchmarks)
 
 
 def of_culprits(
@@ -40,17 +38,4 @@ def of_culprits(
             least = rules.threshold(series.row, line) * np.minimum(abs(before), abs(after))
             if (abs(after - before) > least).any():
                 names.add(series.row.benchmark)
-    return _with_later_names(names, table, timeline)
-
-
-def _with_later_names(names: Collection[str], table: Table, timeline: Timeline) -> set[str]:
-    """A benchmark that has ended may go on under the name of one that began since."""
-    found = set(names)
-    for line in timeline.lines:
-        everything = table.series[line.setting]
-        own = (line.points(each).positions for each in everything if each.row.benchmark in names)
-        watched = np.flatnonzero(line.watched)
-        if ends := [x[-1] for x in own if len(x) and len(watched) and x[-1] < watched[-1]]:
-            begins = {each: line.points(each).positions[:1] for each in everything}
-            found |= {x.row.benchmark for x, first in begins.items() if (first >= min(ends)).any()}
-    return found
+    return names

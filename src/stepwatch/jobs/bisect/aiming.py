@@ -80,8 +80,7 @@ def aim(
 
 def _look_up(name: str, results: Results) -> tuple[Target, Series]:
     reading, incident = read(results), None
-    known = reading.remembered.identities
-    if benchmarks := scope.of_id(name, known, reading.table, reading.timeline):
+    if benchmarks := scope.of_id(name, reading.remembered.identities):
         with suppress(UsageError):  # Why it is gone takes all the benchmarks to say.
             incident = find_incident(reading.judge(benchmarks), name)
     if not incident:
