@@ -53,19 +53,8 @@ def incident_summary(
     everything: bool = False,
     flags: Sequence[str] = (),
 ) -> Iterator[Text]:
-    state = wording.state_in_words(incident)
-    kind = ", ".join(filter(None, [wording.kind_in_words(incident), state]))
-    good = incident.kind in ("improvement", "repaired") and not incident.is_artefact
-    style = "bold red" if incident.alarms else "bold green" if good else "bold"
-    before, after = incident.before, incident.after
-    is_vague = has_gap(before, after) and not incident.gradual
-    where = place(before, after) if is_vague else wording.span(before, after)
-    subject = "" if is_vague or incident.gradual else after.subject
-    yield line(f"{kind}: {where}", style) + line(
-        f"  [{incident.id}]  {subject}".rstrip(), "not bold dim"
-    )
-
     view = IncidentView(incident, tuple(flags), names_row=len(incident.changes) > 1)
+    yield _title(view)
     if view.today:
         yield line(f"  {view.today_title}: {view.today}.")
     changes = view.rows[: None if everything else wording.CHANGES_SHOWN]
@@ -87,6 +76,21 @@ def incident_summary(
     if hidden := len(incident.unchanged) - len(spared):
         yield line(f"  and {hidden} more that are level, or too noisy to tell", "dim")
     yield from (line(f"  {remark}") for remark in (view.finding(), *view.remarks()) if remark)
+
+
+def _title(view: IncidentView) -> Text:
+    incident = view.incident
+    before, after = incident.before, incident.after
+    is_vague = has_gap(before, after) and not incident.gradual
+    text = wording.kind_in_words(incident)
+    text += f", {incident.state}" * (incident.state in ("accepted", "dismissed"))
+    text += f": {place(before, after) if is_vague else wording.span(before, after)}"
+    text += f", fixed {view.fixed()}" * bool(incident.fix)
+    text += f", came back {view.came_back()}" * bool(incident.came_back)
+    good = incident.kind in ("improvement", "repaired") and not incident.is_artefact
+    style = "bold red" if incident.alarms else "bold green" if good else "bold"
+    subject = "" if is_vague or incident.gradual else after.subject
+    return line(text, style) + line(f"  [{incident.id}]  {subject}".rstrip(), "not bold dim")
 
 
 def _where(series: Series, wanted: bool) -> str:

@@ -73,7 +73,7 @@ def _course(change: Change, now: Standing) -> str:
             return "fixed"
         if now.in_doubt:
             return "fixed, as far as the noise shows"
-        return f"fixed, and now {wording.bare(_in_words(now))} than before"
+        return f"more than fixed ({wording.bare(_in_words(now))} than before)"
     if not change.is_left:
         return "not yet shown to be fixed"
     at_first = wording.bare(wording.change_in_words(change))

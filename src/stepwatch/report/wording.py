@@ -10,7 +10,6 @@ from stepwatch.analysis.incidents.identity import Former
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.model.culprits import Culprit, Stretch
 from stepwatch.model.records import VALUE, Benchmark, Failure, Revision, counter_unit
-from stepwatch.report.places import place
 from stepwatch.stats.growth.growth_change import DOUBLING
 from stepwatch.stats.pairs import Difference
 from stepwatch.verdicts.size_families import family_row
@@ -222,15 +221,6 @@ def kind_in_words(incident: Incident) -> str:
     if incident.cause == "runner":
         return "Runner " + ("slower" if incident.kind == "regression" else "faster")
     return f"Gradual {incident.kind}" if incident.gradual else incident.kind.capitalize()
-
-
-def state_in_words(incident: Incident) -> str:
-    parts: list[str] = [incident.state] if incident.state in ("accepted", "dismissed") else []
-    if incident.fix:
-        parts.append(f"fixed {place(*incident.fix)}")
-    if incident.came_back:
-        parts.append(f"came back {place(incident.came_back.before, incident.came_back.after)}")
-    return ", ".join(parts)
 
 
 def headline(findings: Findings) -> str:
