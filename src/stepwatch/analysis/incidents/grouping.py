@@ -1,17 +1,18 @@
 """Gather changes into incidents, by the revisions that could have brought them."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.analysis.incidents.attribution import Attribution, Evidence
-from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.analysis.incidents.incident import Incident, fix_of
+from stepwatch.analysis.incidents.weight import is_cost, usual_seconds, weight_of
 from stepwatch.analysis.timeline import Timeline
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.package_diff import package_changes
 from stepwatch.model.records import VALUE, Lock
-from stepwatch.store.history import History
+from stepwatch.store.series import Table
 
 _FAINT_BUT_MANY = 3
 _VAGUE = 3
@@ -24,6 +25,8 @@ class _Group:
     """The revisions that best fit all its changes, the newest first."""
     possible: list[str]
     evidence: list[Evidence]
+    """Each piece once, however many changes share it."""
+    is_fixed: bool = False
 
     @property
     def culprit(self) -> Culprit | None:
@@ -39,7 +42,7 @@ def group_incidents(
     changes: Sequence[Change],
     unchanged: Sequence[NoChange],
     timeline: Timeline,
-    history: History,
+    table: Table,
     attribution: Attribution,
 ) -> list[Incident]:
     """Group the changes into incidents. Counter changes are attached, and never open one."""
@@ -51,17 +54,13 @@ def group_incidents(
     for each in unchanged:
         siblings[_family(each)].append(each)
 
-    incidents = []
+    incidents, usual = [], usual_seconds(table)
     evidence = {c: attribution.about(c) for c in changes if c.matters and not c.is_counter}
     steps = {change: each for change, each in evidence.items() if not change.gradual}
     gradual = [change for change in evidence if change.gradual]
-    for group in (*_groups(steps, timeline), *_gradual_groups(gradual, timeline)):
-        # Among thousands of series some will show a faint step by chance, but not in one place.
-        if len(group.changes) < _FAINT_BUT_MANY and all(c.is_faint for c in group.changes):
-            continue
-        members = group.changes
-        if not members[0].gradual:
-            members.sort(key=lambda change: _lead_order(change, evidence[change], timeline))
+    groups = *_groups(steps, timeline), *_gradual_groups(gradual, timeline)
+    for group in (part for whole in groups if not _may_be_chance(whole) for part in _parts(whole)):
+        members = sorted(group.changes, key=lambda c: _lead_order(c, evidence[c], timeline, usual))
         lead, culprit = members[0], group.culprit
         if not culprit and group.admits(found := attribution.of_siblings(members)):
             culprit = found
@@ -80,18 +79,39 @@ def group_incidents(
                 span=(first if first and not sure else lead.span[0], possible),
                 counters=[each for key in places for each in counters[key]],
                 unchanged=[e for f in dict.fromkeys(map(_family, members)) for e in siblings[f]],
-                dependencies=_changed_packages(lead, history.locks),
+                dependencies=_changed_packages(lead, table.history.locks),
                 culprit=culprit,
                 unchecked=[
                     change
                     for change in members
                     if culprit and not evidence[change].culprit and _could_be_other(change, culprit)
                 ],
-                current=not all(change.retired for change in members),
+                current=not all(change.retired for change in _what_is_left(members)),
+                usual_seconds=usual,
             )
         )
     _link_returns(incidents)
     return incidents
+
+
+def _may_be_chance(group: _Group) -> bool:
+    """Among thousands of series some will show a faint step by chance, but not in one place."""
+    return len(group.changes) < _FAINT_BUT_MANY and all(c.is_faint for c in group.changes)
+
+
+def _parts(group: _Group) -> Iterator[_Group]:
+    """Counts that outlast the loss of time or memory that they came with go on by themselves."""
+    counts = {each for each in group.changes if not (each.fixed_at or is_cost(each))}
+    rest = [each for each in group.changes if each not in counts]
+    if any(map(is_cost, rest)) and fix_of(rest) and not fix_of(group.changes):
+        yield replace(group, changes=rest)
+        yield replace(group, changes=[each for each in group.changes if each in counts])
+    else:
+        yield group
+
+
+def _what_is_left(changes: Sequence[Change]) -> Sequence[Change]:
+    return changes if fix_of(changes) else [each for each in changes if not each.fixed_at]
 
 
 def _could_be_other(change: Change, culprit: Culprit) -> bool:
@@ -119,13 +139,14 @@ def _groups(evidence: Mapping[Change, Evidence], timeline: Timeline) -> list[_Gr
             and not _would_reopen(group, change, len(possible))
         ]
         if not fitting:
-            groups.append(_Group([change], own, spans[change], [known]))
+            groups.append(_Group([change], own, spans[change], [known], bool(change.fixed_at)))
             for name in own:
                 by_revision[sort, name].append(groups[-1])
             continue
         group = max(fitting, key=lambda g: _affinity(g, change, known, likely))
         group.changes.append(change)
-        if any(known):
+        group.is_fixed &= bool(change.fixed_at)
+        if any(known) and known not in group.evidence:
             group.evidence.append(known)
         group.possible = [name for name in group.possible if name in possible]
         group.likely = [name for name in group.likely if name in possible]
@@ -136,7 +157,7 @@ def _groups(evidence: Mapping[Change, Evidence], timeline: Timeline) -> list[_Gr
 def _would_reopen(group: _Group, change: Change, width: int) -> bool:
     """Where pairs could have placed a step, a vague one is no part of an incident that is over."""
     is_vague = change.series.logged and not change.is_paired and width > _VAGUE
-    return bool(is_vague and not change.fixed_at and all(c.fixed_at for c in group.changes))
+    return bool(is_vague and not change.fixed_at and group.is_fixed)
 
 
 def _affinity(
@@ -149,26 +170,39 @@ def _affinity(
 
 def _gradual_groups(changes: Sequence[Change], timeline: Timeline) -> list[_Group]:
     """The surest start groups, and those with much the same range join them."""
-    groups: list[_Group] = []
+    groups: dict[_Group, set[str]] = {}
+    homes: dict[tuple[object, ...], _Group] = {}
     for change in sorted(changes, key=lambda each: -_sure_size(each)):
-        span = timeline.between(change.before.id, change.after.id)
-        for group in (each for each in groups if each.changes[0].kind == change.kind):
-            # Checks share their base, so two that only begin together may have nothing in common.
-            alike = 2 * len({*span} & {*group.likely}) >= max(len(span), len(group.likely))
-            fixes = {each.fixed_at.id for each in (change, group.changes[0]) if each.fixed_at}
-            if alike and fixes.isdisjoint([*span, *group.likely]):
-                group.changes.append(change)
-                break
-        else:
-            groups.append(_Group([change], span, span, []))
-    return groups
+        place = change.kind, change.before, change.after, change.fixed_at
+        if place not in homes:
+            span = timeline.between(change.before.id, change.after.id)
+            own = set(span)
+            alike = (g for g, theirs in groups.items() if _go_together(change, own, g, theirs))
+            homes[place] = next(alike, None) or _Group([], span, span, [])
+            groups.setdefault(homes[place], own)
+        homes[place].changes.append(change)
+    return list(groups)
 
 
-def _lead_order(change: Change, known: Evidence, timeline: Timeline) -> tuple[float, ...]:
-    """Sort key for an incident's lead: narrow ranges first, as wide ones may mix causes."""
-    width = len(timeline.between(change.before.id, change.after.id))
-    untimed = change.series.benchmark.type != "time"
-    return width.bit_length(), not change.exponents, not known.culprit, untimed, -_sure_size(change)
+def _go_together(change: Change, own: set[str], group: _Group, theirs: set[str]) -> bool:
+    first = group.changes[0]
+    fixes = [each.fixed_at.id for each in (change, first) if each.fixed_at]
+    # Checks share their base, so two that only begin together may have nothing in common.
+    return (
+        first.kind == change.kind
+        and 2 * len(own & theirs) >= max(len(own), len(theirs))
+        and not any(name in own or name in theirs for name in fixes)
+    )
+
+
+def _lead_order(
+    change: Change, known: Evidence, timeline: Timeline, usual: float
+) -> tuple[float, ...]:
+    """What is left goes first, and of that the narrow ranges, as wide ones may mix causes."""
+    width = 0 if change.gradual else len(timeline.between(change.before.id, change.after.id))
+    is_over = bool(change.fixed_at), change.retired
+    sort = not change.exponents, not known.culprit, not is_cost(change)
+    return *is_over, width.bit_length(), *sort, -weight_of(change, usual)
 
 
 def _sure_size(change: Change) -> float:
@@ -193,9 +227,7 @@ def _link_returns(incidents: Sequence[Incident]) -> None:
     """Mark an incident as a return if most of its changes repeat those of a fixed one."""
     home = {change: incident for incident in incidents for change in incident.changes}
     for incident in incidents:
-        earlier = [
-            home[c.return_of] for c in incident.changes if c.return_of in home and c.return_of
-        ]
-        first = max(earlier, key=earlier.count, default=None)
-        if first and first.fixed_at and 2 * earlier.count(first) > len(incident.changes):
-            incident.return_of, first.came_back = first, incident
+        earlier = Counter(home.get(c.return_of) for c in incident.changes if c.return_of)
+        for first, count in earlier.most_common(1):
+            if first and first.fixed_at and 2 * count > len(incident.changes):
+                incident.return_of, first.came_back = first, incident
