@@ -113,6 +113,15 @@ class Course:
         start, end = (np.clip(x, first, last) for x in self.index([before, after]).tolist())
         return self._error((end - start) / (last - first))
 
+    def errors_among(self, positions: Sequence[int]) -> Values:
+        """`error_between` for each two of them."""
+        first, last = self._ends.T
+        parts = np.clip(self.index(positions)[:, None], first, last) - first
+        errors = parts / (last - first) * self._errors
+        shared = (errors if self.correlations is None else errors @ self.correlations) @ errors.T
+        own = shared.diagonal()
+        return np.sqrt(np.maximum(own[:, None] + own - 2 * shared, 0))
+
     def error_of(self, moves: Iterable[int]) -> float:
         """That of the sum of these moves."""
         shares = np.zeros(len(self.moves))
@@ -173,6 +182,15 @@ class Levels:
     def between(self, before: int, after: int) -> Difference:
         old, new = self.at([before, after]).tolist()
         return self.difference(old, new, self.course.error_between(before, after))
+
+    def margins(self, positions: Sequence[int]) -> Values:
+        """The margin that `between` gives for each two of them."""
+        margins = ERRORS_IN_AN_INTERVAL * self.course.errors_among(positions)
+        if unit := self.course.scale.unit:
+            sizes = np.abs(self.at(positions))
+            larger = np.maximum.outer(sizes, sizes)
+            margins *= unit / np.where(larger, larger, unit)
+        return margins
 
     def has(self, *positions: int) -> bool:
         """Whether this version has a value at all of them."""
