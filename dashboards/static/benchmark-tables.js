@@ -74,23 +74,22 @@ function csvField(value) {
   return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-/** What the charts draw: the values, the chosen counters and the phases. */
+/** What the charts draw: the levels with what was measured, the chosen counters and the phases. */
 function downloadCsv(benchmark, charts) {
-  const rows = [["benchmark", "params", "version", "machine", "env", "revision", "date", "metric", "value", "unit", "status", "values"]];
+  const rows = [["benchmark", "params", "version", "machine", "env", "revision", "date", "metric", "value", "unit", "status", "measured"]];
   for (const { line, series, counters, columns } of charts) {
-    for (const { trace, cells: drawn } of series) {
+    for (const { trace } of series) {
       const names = [benchmark.name, exactParams(trace.params), trace.version, line.machine, line.env];
       const shown = trace.counters.filter(({ name }) => counters.includes(name) || name.startsWith(PHASE));
-      for (const { name, cells, unit } of [{ name: "value", cells: drawn, unit: trace.unit }, ...shown]) {
-        const values = cells === drawn && drawn !== trace.cells ? "corrected" : "raw";
+      for (const { name, cells, measured, unit } of [{ ...trace, name: "value" }, ...shown]) {
         for (const x of columns.filter((x) => !Number.isNaN(cells[x]))) {
-          const value = cells instanceof Float32Array ? Number(cells[x].toPrecision(7)) : cells[x];
+          const stored = measured instanceof Float32Array ? Number(measured[x].toPrecision(7)) : measured?.[x] ?? NaN;
           const { name: revision, date } = line.revisions[x];
-          rows.push([...names, revision, day(date), name, value, unit, Number.isFinite(value) ? "ok" : quantity(value), values]);
+          rows.push([...names, revision, day(date), name, cells[x], unit, Number.isFinite(cells[x]) ? "ok" : quantity(cells[x]), stored]);
         }
       }
     }
   }
   const file = new Blob(rows.map((row) => `${row.map(csvField).join(",")}\r\n`), { type: "text/csv" });
-  el("a", { href: URL.createObjectURL(file), download: `${view.get("name")}${charts[0].options.corrected ? "-corrected" : ""}.csv` }).click();
+  el("a", { href: URL.createObjectURL(file), download: `${view.get("name")}.csv` }).click();
 }

@@ -49,13 +49,11 @@ async function benchmarkPage() {
   const { lines, onLines } = selection;
   const traces = selection.panels.flatMap((panel) => panel.traces);
 
-  const [low, high] = extent(traces.map(({ cells }) => median(cells.filter(Number.isFinite))));
+  const [low, high] = extent(traces.map(({ cells }) => cells.findLast(Number.isFinite)));
   const [scale] = chosenOr("scale", ["linear", "log"], [low > 0 && high > 8 * low ? "log" : "linear"]);
   const [axis] = chosenOr("axis", ["revision", "date"], ["revision"]);
-  const correctable = traces.some((trace) => trace.uncorrected);
-  const [values] = chosenOr("values", correctable ? ["raw", "corrected"] : [], ["raw"]);
   const { counters, control } = chooseCounters(traces);
-  const shared = { log: scale === "log", dates: axis === "date", corrected: values === "corrected", counters };
+  const shared = { log: scale === "log", dates: axis === "date", counters };
   shared.nameOf = (trace, without) => selection.nameOf(trace, without);
   shared.styleOf = (trace) => styleOf(selection.names.indexOf(selection.nameOf(trace)));
   shared.onRange = (line, from, to) => changeView(rangeView(line, from, to));
@@ -75,7 +73,6 @@ async function benchmarkPage() {
     el("p", { class: "note" }, benchmark.title && `${benchmark.name}. `, `${higher ? "Higher" : "Lower"} is better`, scaleFor(1, unit)[1] && !SCALES.has(unit) && `, in ${unit}`, "."),
     filters.some(Boolean) && el("div", { class: "controls" }, filters),
     panels.length > 0 && el("div", { class: "controls" },
-      correctable && choice("Values", "values", [["raw", "Raw"], ["corrected", "Corrected for the runner"]], values),
       choice("Axis", "axis", [["revision", lines[0].package ? "Release" : "Commit"], ["date", "Date"]], axis),
       choice("Scale", "scale", [["linear", "Linear"], ["log", "Log"]], scale),
       control,
@@ -83,9 +80,9 @@ async function benchmarkPage() {
     ),
     selection.notices.map((text) => el("p", { class: "notice" }, text)),
     panels.length ? [grid(charts), rangeBar(selection)] : nothingSelected(selection),
-    panels.length > 0 && el("small", {}, "A triangle marks a change. Thick lines are fitted levels, with the noise shaded around them; upright bars span the middle half of the rounds. ",
-      charts.some(({ inOrder, columns }) => inOrder.size < columns.length) && "A point off the line is out of order by date, as a late patch release is. ",
-      shared.corrected ? "What all benchmarks did together, apart from their own changes, is divided out." : "Raw values show a runner's slow day, which is no change."),
+    panels.length > 0 && el("small", {}, "A triangle marks a change. ",
+      traces.some(({ exact }) => !exact) && "A thick line is the level: each revision's value at the runner's usual speed. What was measured is faint, with bars that span the middle half of the rounds. ",
+      charts.some(({ inOrder, columns }) => inOrder.size < columns.length) && "A point off the line is out of order by date, as a late patch release is."),
     phases.summary.length + phases.histories.length > 0 && [heading("Phases", "the parts of one call"), grid(phases.summary), grid(phases.histories)],
     growth.length > 0 && [heading("Growth", "an exponent of 1 is linear, and 2 is quadratic"), grid(growth)],
     changesTable(project, panels),

@@ -105,7 +105,8 @@ async function loadBenchmark(project, key) {
   if (!benchmark.decoded) {
     for (const trace of benchmark.traces) {
       trace.counters ??= [];
-      for (const each of [trace, ...trace.counters]) each.cells = decode(each.cells);
+      Object.assign(trace, decodeCells(trace.cells));
+      for (const each of trace.counters) each.cells = decode(each.cells);
       trace.spread &&= decode(trace.spread);
       trace.notes = new Map(trace.notes?.map(([x, number]) => [x, benchmark.notes[number]]));
     }

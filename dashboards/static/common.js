@@ -98,6 +98,16 @@ function decode([width, text]) {
   return new (width === 4 ? Float32Array : Float64Array)(bytes.buffer);
 }
 
+/** Each cell's level, and what was measured there. Levels travel as runs of equal values. */
+function decodeCells({ measured: encoded, starts, levels }) {
+  const measured = decode(encoded);
+  const cells = new Float64Array(measured.length);
+  const firsts = decode(starts);
+  decode(levels).forEach((level, i) => cells.fill(level, firsts[i], firsts[i + 1]));
+  measured.forEach((value, i) => Number.isFinite(value) || (cells[i] = value));
+  return { cells, measured };
+}
+
 async function loadProject(key) {
   const catalog = await load("catalog");
   const project = key ? catalog.find((each) => each.key === key) : catalog[0];
@@ -111,7 +121,6 @@ async function loadLine(project, id) {
     ...project.lines.find((line) => line.id === id),
     ...data,
     revisions: data.revisions.map(([name, label, date, subject]) => ({ name, label, date, subject })),
-    runner: data.runner && decode(data.runner),
   };
   return data.line;
 }

@@ -12,17 +12,18 @@ const VERDICTS = new Map([
   ["failing", ["failing", "Fails"]],
   ["edited", ["changed", "Benchmark edited"]],
   ["runner", ["changed", "Only the runner changed"]],
+  ["suite", ["changed", "Only the suite changed"]],
+  ["slight", ["steady", "Within the threshold"]],
   ["same", ["steady", "No change found"]],
   ["lacking", ["never", "Nothing to compare"]],
 ]);
-const QUIET = ["runner", "same", "lacking"];
+const UNCHANGED = ["runner", "suite", "slight", "same"];
+const QUIET = [...UNCHANGED, "lacking"];
 
 async function cellsAt(project, { line, x }) {
   const { rows, width } = await load(project.key, "rows", line.id);
   const start = x - (x % width);
-  const cells = decode(await load(project.key, "columns", `${line.id}-${start}`));
-  const columns = cells.length / rows.length;
-  return cellsByLabel(rows, x, (i) => cells[i * columns + x - start]);
+  return cellsByLabel(rows, x, decodeCells(await load(project.key, "columns", `${line.id}-${start}`)), x - start);
 }
 
 /** On one line if any has both. By default, the last revision against the release before it. */
@@ -41,13 +42,11 @@ function chooseEnds(lines) {
   });
 }
 
-/** The levels that a verdict rests on, with the stored values where they say something else. */
-function valuesCell(cells, { levels }, unit) {
-  const stored = [cellLabel(cells[0].value, unit), " → ", cellLabel(cells[1].value, unit)];
-  if (!levels) return el("td", { class: "values" }, stored);
-  const [was, now] = levels.map((level) => quantity(level, unit));
-  const differ = levels.some((level, i) => Math.abs(cells[i].value - level) > 0.025 * Math.abs(level));
-  return el("td", { class: "values" }, el("span", { class: "levels" }, `${was} → ${now}`), differ && el("small", {}, "stored: ", stored));
+/** The two levels, with what was measured where that says something else. */
+function valuesCell(cells, unit) {
+  const both = (key) => [cellLabel(cells[0][key], unit), " → ", cellLabel(cells[1][key], unit)];
+  const differ = cells.some(({ value, measured }) => Math.abs(measured - value) > 0.025 * Math.abs(value));
+  return el("td", { class: "values" }, el("span", { class: "levels" }, both("value")), differ && el("small", {}, "measured: ", both("measured")));
 }
 
 function verdictCell(verdict, row) {
@@ -78,7 +77,7 @@ async function comparePage() {
   const ranks = [...VERDICTS.keys()];
   const results = unique([...after.keys(), ...before.keys()]).map((label) => {
     const { row } = after.get(label) ?? before.get(label);
-    const cells = [before, after].map((side) => side.get(label) ?? { row, value: NaN });
+    const cells = [before, after].map((side) => side.get(label) ?? { row, value: NaN, measured: NaN });
     return { label, row, cells, verdict: judge(...cells, together) };
   }).filter(({ cells }) => cells.some(({ value }) => !Number.isNaN(value)));
   results.sort((p, q) => ranks.indexOf(p.verdict.kind) - ranks.indexOf(q.verdict.kind) || Math.abs(q.verdict.size ?? 0) - Math.abs(p.verdict.size ?? 0));
@@ -90,7 +89,7 @@ async function comparePage() {
   const rows = firstRows(shown).map(({ row, cells, verdict }) =>
     el("tr", {},
       rowHeading(project, ends[1].line, row, together ? { from: a.name, to: b.name } : {}),
-      valuesCell(cells, verdict, row.unit),
+      valuesCell(cells, row.unit),
       verdictCell(verdict, row),
       effectBar(verdict, largest),
     ),
@@ -99,13 +98,13 @@ async function comparePage() {
   // Releases are compared with releases, and commits with commits.
   const offered = (end) => [end.line, ...lines.filter((each) => each !== end.line && each.package === end.line.package)];
   const shownEnds = { a: a.name, b: b.name };
-  const totals = [["bad", count("worse", "broke"), "worse"], ["good", count("better", "repaired"), "better"], ["", count("same", "runner"), "unchanged"]];
+  const totals = [["bad", count("worse", "broke"), "worse"], ["good", count("better", "repaired"), "better"], ["", count(...UNCHANGED), "unchanged"]];
   totals.push(["", results.length - totals.reduce((sum, [, number]) => sum + number, 0), "without a verdict"]);
   const alike = ends[0].line.package === ends[1].line.package;
   const given = unique(results.map(({ row }) => JSON.stringify(row.flags)));
   const content = [
     el("h1", {}, "Compare ", revisionLink(project, ends[0].line, ends[0].x), " with ", revisionLink(project, ends[1].line, ends[1].x)),
-    el("p", { class: "note" }, "Verdicts and levels come from the changes found between the two, so a runner's slow day does not count. The stored values may be from different days."),
+    el("p", { class: "note" }, "Each value is the revision's level, as on its chart, so a runner's slow day does not count. What was measured may be from different days."),
     notice,
     ends.map(({ unknown }) => unknown && el("p", { class: "notice" }, `${unknown} was not measured here, so another revision stands in.`)),
     el("div", { class: "controls" }, controls, revisionMenu("Before", "a", offered(ends[0]), a.name, shownEnds), chip("swap", "⇄ Swap", null, { a: b.name, b: a.name }), revisionMenu("After", "b", offered(ends[1]), b.name, shownEnds)),

@@ -1,11 +1,9 @@
-// One line's chart: values with their levels, events above, counters below, and a cursor.
+// One line's chart: levels over what was measured, events above, counters below, and a cursor.
 "use strict";
 
 const MARGIN = { l: 62, r: 14, t: 8, b: 28 };
 const HEIGHTS = { tags: 18, events: 30, values: 300, counter: 104, gap: 30 };
 const MOST_MARKERS = 90;
-const MOST_BANDS = 8;
-const FEWEST_FOR_A_BAND = 8;
 const EVENTS = new Map([
   ["failed", { symbol: "x-thin", glyph: "✕", colour: "bad", text: "failed", y: 0 }],
   ["skipped", { symbol: "line-ew", glyph: "–", colour: "faint", text: "skipped", y: 0 }],
@@ -14,45 +12,19 @@ const EVENTS = new Map([
   ["version", { symbol: "asterisk", glyph: "✳", colour: "text", text: "benchmark edited", y: 1 }],
 ]);
 
-const median = (values) => {
-  const sorted = Float64Array.from(values).sort();
-  return (sorted[sorted.length >> 1] + sorted[(sorted.length - 1) >> 1]) / 2;
-};
-
-function correctedCells(trace, line) {
-  const apart = new Set(trace.uncorrected);
-  return trace.cells.map((value, x) => (apart.has(x) ? value : value / Math.exp(line.runner[x] || 0)));
-}
-
-/** The median between each two changes, with two standard deviations of the noise around it. */
-function fittedLevels(cells, changes, fewest) {
-  const bounds = [0, ...changes.map(({ x }) => x).sort((a, b) => a - b), cells.length];
-  return bounds.slice(1).flatMap((end, i) => {
-    const columns = [];
-    const last = Math.min(end - 1, ...changes.filter(({ gradual, x }) => gradual && x >= end).map(({ since }) => since));
-    for (let x = bounds[i]; x <= last; x++) if (Number.isFinite(cells[x])) columns.push(x);
-    if (columns.length < fewest) return [];
-    const level = median(columns.map((x) => cells[x]));
-    const noise = columns.length < FEWEST_FOR_A_BAND ? 0 : 2 * 1.4826 * median(columns.map((x) => Math.abs(cells[x] - level)));
-    return [{ first: columns[0], last: columns.at(-1), level, noise }];
-  });
-}
-
 const changeColour = (change) => themed(change.runner ? "faint" : change.kind === "regression" ? "bad" : "good");
 const changeText = (change) => change.text + (change.gradual ? ", gradually" : "") + (change.runner ? `, by the ${change.cause}` : "");
 
 const weightiestOf = (marks) => marks.filter((mark) => !mark.runner).sort((a, b) => b.open - a.open || Math.abs(b.size ?? 1) - Math.abs(a.size ?? 1));
 
 class HistoryChart {
-  /** `options`: from and to (columns), focus, dates, log, corrected, counters, nameOf, styleOf, onRange. */
+  /** `options`: from and to (columns), focus, dates, log, counters, nameOf, styleOf, onRange. */
   constructor(project, line, traces, title, options) {
     Object.assign(this, { project, line, options });
     this.columns = Array.from({ length: options.to - options.from + 1 }, (_, i) => options.from + i);
     this.series = traces.map((trace) => {
-      const corrected = options.corrected && trace.uncorrected;
-      const changes = trace.changes.filter((change) => change.size !== null && !(corrected && change.runner));
-      const cells = corrected ? correctedCells(trace, line) : trace.cells;
-      return { trace, cells, changes, name: options.nameOf(trace), style: options.styleOf(trace) };
+      const changes = trace.changes.filter((change) => change.size !== null);
+      return { trace, cells: trace.cells, measured: trace.measured, changes, name: options.nameOf(trace), style: options.styleOf(trace) };
     });
     this.counters = options.counters.filter((name) => traces.some((trace) => trace.counters.some((c) => c.name === name)));
     this.events = this.findEvents().filter(({ x }) => this.shows(x));
@@ -90,7 +62,7 @@ class HistoryChart {
     this.plot = el("div", { class: "plot", style: `height:${parts + MARGIN.t + MARGIN.b}px` });
     const longest = Math.max(...this.series.map(({ name }) => name.length));
     this.cursor = el("div", { class: "cursor" });
-    this.legend = el("ul", { class: "legend", style: `--entry:${longest + this.counters.join("").length + 11 * (1 + this.counters.length)}ch` });
+    this.legend = el("ul", { class: "legend", style: `--entry:${longest + this.counters.join("").length + 11 * (1 + this.counters.length) + (this.series.every(({ trace }) => trace.exact) ? 0 : 22)}ch` });
     this.inspector = el("div", { class: "inspector", role: "status" });
     const follow = (event) => this.inspect(this.nearest(event.clientX));
     const stage = el("div", {
@@ -151,7 +123,9 @@ class HistoryChart {
         ?? versions.find((each) => !Number.isNaN(each.cells[x])) ?? versions[0];
       const counts = trace.counters.filter((each) => this.counters.includes(each.name) && Number.isFinite(each.cells[x]));
       const details = counts.map((each) => `${counterTitle(each.name)} ${quantity(each.cells[x], each.unit)}`);
-      return legendEntry(style, el("span", {}, name), el("b", {}, quantity(cells[x], trace.unit)), el("small", {}, details.join(" · ")));
+      if (!trace.exact && Number.isFinite(cells[x])) details.unshift(`measured ${quantity(trace.measured[x], trace.unit)}`);
+      const level = Number.isFinite(cells[x]) && !trace.exact ? "level " : "";
+      return legendEntry(style, el("span", {}, name), el("span", { class: "note" }, level, el("b", {}, quantity(cells[x], trace.unit))), el("small", {}, details.join(" · ")));
     });
     fill(this.legend, entries);
     const { date, subject } = this.line.revisions[x];
@@ -171,41 +145,36 @@ class HistoryChart {
     return [...changes.slice(0, 3), ...events.map((text) => el("span", {}, text))];
   }
 
-  valueTraces({ cells, style }, yaxis, spread) {
+  points(cells, columns) {
+    return { cliponaxis: false, x: columns.map((x) => this.place(x)), y: columns.map((x) => cells[x]) };
+  }
+
+  valueTraces({ cells, style }, yaxis) {
     const valued = this.columns.filter((x) => Number.isFinite(cells[x]));
     const [columns, late] = [true, false].map((wanted) => valued.filter((x) => this.inOrder.has(x) === wanted));
     const sparse = columns.length <= MOST_MARKERS;
-    const points = (kept) => ({ yaxis, cliponaxis: false, x: kept.map((x) => this.place(x)), y: kept.map((x) => cells[x]) });
+    const points = (kept) => ({ yaxis, ...this.points(cells, kept) });
     const marker = { symbol: style.symbol, color: style.colour, size: sparse && this.plot.clientWidth / columns.length < 28 ? 4.5 : 7 };
-    const line = { color: faded(style.colour, sparse ? 0.75 : 0.6), width: sparse ? 1.5 : 1 };
+    const line = { color: style.colour, width: 2 };
     const apart = late.length ? [{ ...points(late), mode: "markers", marker: { ...marker, size: sparse ? marker.size : 4 } }] : [];
     if (!sparse) return [{ ...points(columns), mode: "lines", line }, { ...points(columns.slice(-1)), mode: "markers", marker }, ...apart];
-    const reach = (end) => columns.map((x) => Math.abs(spread[2 * x + end] - cells[x]) || 0);
-    const bars = spread && { array: reach(1), arrayminus: reach(0), color: line.color, thickness: 1.2, width: 0 };
-    return [{ ...points(columns), mode: "lines+markers", line, marker, ...(bars && { error_y: bars }) }, ...apart];
+    return [{ ...points(columns), mode: "lines+markers", line, marker }, ...apart];
   }
 
-  levelTraces({ cells, changes, style }) {
-    const band = { x: [], y: [], mode: "lines", fill: "toself", fillcolor: faded(style.colour, 0.14), line: { width: 0 } };
-    const fitted = { x: [], y: [], mode: "lines", line: { color: style.colour, width: 2 } };
-    // Among several short series, levels would be clutter.
-    const fewest = this.series.length > 2 ? FEWEST_FOR_A_BAND : 3;
-    for (const { first, last, level, noise } of fittedLevels(cells, changes, fewest)) {
-      const spanned = this.columns.filter((x) => x >= first && x <= last && this.inOrder.has(x));
-      if (!spanned.length) continue;
-      const [a, b] = [spanned[0], spanned.at(-1)].map((x) => this.place(x));
-      const [low, high] = [this.options.log ? Math.max(level - noise, level / 10) : level - noise, level + noise];
-      band.x.push(a, b, b, a, null);
-      band.y.push(low, low, high, high, null);
-      fitted.x.push(a, b, null);
-      fitted.y.push(level, level, null);
-    }
-    return this.series.length > MOST_BANDS ? [] : [band, fitted];
+  measuredTrace({ trace: { spread }, measured, style }) {
+    const valued = this.columns.filter((x) => Number.isFinite(measured[x]));
+    const color = faded(style.colour, 0.4);
+    // Thousands of markers would be slow to draw.
+    if (valued.length > MOST_MARKERS) return { name: "measured", ...this.points(measured, valued.filter((x) => this.inOrder.has(x))), mode: "lines", line: { color, width: 1 } };
+    const reach = (end) => valued.map((x) => Math.abs(spread[2 * x + end] - measured[x]) || 0);
+    const bars = spread && { error_y: { array: reach(1), arrayminus: reach(0), color, thickness: 1, width: 0 } };
+    return { name: "measured", ...this.points(measured, valued), mode: "markers", marker: { color, size: 5 }, ...bars };
   }
 
+  /** A change of the runner is not in the levels, so its mark stands on what was measured. */
   marksOf(series) {
-    return series.flatMap(({ cells, changes }) =>
-      changes.filter(({ x, matters }) => matters && this.shows(x) && Number.isFinite(cells[x])).map((change) => ({ ...change, y: cells[change.x] })),
+    return series.flatMap(({ cells, measured = cells, changes }) =>
+      changes.filter(({ x, matters }) => matters && this.shows(x) && Number.isFinite(cells[x])).map((change) => ({ ...change, y: (change.runner ? measured : cells)[change.x] })),
     );
   }
 
@@ -249,14 +218,14 @@ class HistoryChart {
   }
 
   async draw() {
-    const { dates, log, corrected, onRange } = this.options;
+    const { dates, log, onRange } = this.options;
     const height = this.plot.clientHeight - MARGIN.t - MARGIN.b;
     const domain = (top, size) => [Math.max(0, 1 - (top + size) / height), 1 - top / height];
-    const visible = (series) => series.flatMap(({ cells }) => this.columns.map((x) => cells[x]));
+    const visible = (series) => series.flatMap(({ cells, measured = cells }) => this.columns.flatMap((x) => [cells[x], measured[x]]));
     const marks = this.marksOf(this.series);
     const traces = [
-      ...this.series.flatMap((each) => this.valueTraces(each, "y", !corrected && each.trace.spread)),
-      ...this.series.flatMap((each) => this.levelTraces(each)),
+      ...this.series.flatMap((each) => this.valueTraces(each, "y")),
+      ...this.series.filter(({ trace }) => !trace.exact).map((each) => this.measuredTrace(each)),
       this.markTrace(marks, "y"),
       ...this.eventTraces(),
     ];

@@ -1,9 +1,5 @@
-// How two revisions differ, by the changes that detection found between them. Their stored values
-// may come from different days and runners, so their ratio alone is no verdict.
+// How two revisions differ: by their levels, and by the margin that Python worked out for them.
 "use strict";
-
-const LEAST_NET = Math.log(1.02);
-const PLAIN = Math.log(1.3); // As for an incident, noise excuses no more that the values show too.
 
 /** `before` and `after` are {row, x, value}. `together` says that they lie on one line. */
 function judge(before, after, together) {
@@ -15,51 +11,41 @@ function judge(before, after, together) {
   if (was === FAILED && Number.isFinite(now)) return { kind: "repaired" };
   if (!Number.isFinite(was) || !Number.isFinite(now)) return { kind: "lacking" };
   if (before.row.version !== after.row.version) return { kind: "edited" };
-  if (!together) return { kind: "apart" };
-
   const { row } = after;
-  const share = ({ gradual, since, x }) =>
-    gradual ? Math.max(0, Math.min(x, Math.max(before.x, after.x)) - Math.max(since, Math.min(before.x, after.x))) / (x - since) : Number(between(x));
-  const within = row.changes.filter((change) => share(change) && change.size !== null);
-  // The small steps of an exact series are already part of a gradual change around them.
-  const all = within
-    .filter(({ matters, x }) => matters || !within.some((other) => other.gradual && x > other.since && x <= other.x))
-    .map((change) => ({ ...change, whole: change.size, size: change.size * share(change) }));
-  const changes = all.filter((change) => !change.runner);
-  const sign = Math.sign(after.x - before.x);
-  const size = sign * changes.reduce((sum, change) => sum + change.size, 0);
-  const reach = ({ interval }) => (interval?.[0] > 0 ? Math.log(interval[1] / interval[0]) / 2 : 0);
-  const margin = Math.hypot(...changes.map(reach));
-  const moved = Math.sign(size) * Math.log(now / was);
-  const isPlain = margin > PLAIN && moved > PLAIN;
-  const undone = (changes.length > 1 || changes.some(({ gradual }) => gradual)) && Math.abs(size) <= Math.max(isPlain ? PLAIN : margin, LEAST_NET);
-  const proportional = changes.every((change) => change.ratio > 0);
-  const levels = changes.length && changes.every((change) => change.levels) ? levelsAcross(changes, before.x, after.x, proportional) : [before, after].map(({ x }) => levelAt(row, x));
-  if (undone || !changes.some((change) => change.matters)) {
-    if (undone && Math.abs(size) >= Math.log1p(changes[0].threshold)) return { kind: "unsure", levels };
-    return row.doubts.some(between) ? { kind: "unsure" } : { kind: all.length > changes.length ? "runner" : "same", levels };
-  }
-  if (moved < 0 && row.doubts.some(between)) return { kind: "unsure" };
-  const largest = changes.reduce((a, b) => (Math.abs(b.size) > Math.abs(a.size) ? b : a));
-  return { kind: size > 0 === row.higher ? "better" : "worse", size, margin, proportional, levels, incident: largest.incident };
+  if (!together || !row.least) return { kind: "apart" };
+
+  const [first, last] = [before.x, after.x].sort((a, b) => a - b);
+  const changes = row.changes.filter(({ gradual, since, x, size }) => size !== null && (gradual ? since < last && x > first : between(x)));
+  const own = changes.filter((change) => !change.runner);
+  const proportional = was > 0 && now > 0;
+  const size = proportional ? Math.log(now / was) : (now - was) / Math.abs(was || now || 1);
+  // An exact row's values show even what the runner or the suite did.
+  if (changes.length && !own.length && (row.exact || !size)) return { kind: changes.some(({ cause }) => cause === "suite") ? "suite" : "runner" };
+  if (Math.abs(size) < row.least) return { kind: !row.exact && row.doubts.some(between) ? "unsure" : size ? "slight" : "same" };
+  const { margin, isKnown } = marginBetween(row, first, last);
+  if (Math.abs(size) < margin) return { kind: "unsure" };
+  const alike = own.filter((change) => change.size > 0 === (size > 0 === after.x > before.x));
+  const { incident } = alike.reduce((a, b) => (Math.abs(b.size) > Math.abs(a.size) ? b : a), { size: 0 });
+  return { kind: size > 0 === row.higher ? "better" : "worse", size, margin: isKnown ? margin : 0, proportional, incident };
 }
 
-const levelAt = (row, x) => (row.levels.findLast(([start]) => start <= x) ?? row.levels[0])[1];
-
-/** The level before the first change, and where the changes lead from there on the same runner. */
-function levelsAcross(changes, a, b, proportional) {
-  const ordered = [...changes].sort((p, q) => p.x - q.x);
-  const [first] = ordered;
-  const passed = first.gradual ? Math.max(0, Math.min(a, b) - first.since) / (first.x - first.since) : 0;
-  const start = first.levels[0] * (proportional ? Math.exp(first.whole * passed) : 1);
-  const end = proportional ? start * Math.exp(changes.reduce((sum, { size }) => sum + size, 0)) : ordered.at(-1).levels[1];
-  return a < b ? [start, end] : [end, start];
+/** See report/site/margins.py. Within a slope only that of the whole slope is known. */
+function marginBetween({ margins }, first, last) {
+  if (!margins) return { margin: 0 };
+  const [from, to] = [first, last].map((x) => margins.places[margins.columns.findLastIndex((start, i) => start <= x || !i)]);
+  const [i, j] = [Math.floor(from), Math.ceil(to)];
+  const isKnown = i === from && j === to;
+  // A part of one slope is as sure as the whole of it.
+  if (i === j || (!isKnown && j === i + 1)) return { margin: 0 };
+  return { margin: (margins.decoded ??= decode(margins.table))[(j * (j - 1)) / 2 + i], isKnown };
 }
 
 function amountInWords({ size, margin, proportional }) {
   if (!proportional) return { amount: "", interval: "" };
   const large = Math.abs(size) >= Math.log(1.995);
-  const amount = (log) => (large ? Math.exp(log).toFixed(1) : (Math.sign(size) * Math.expm1(Math.sign(size) * log) * 100).toFixed(0));
+  const times = (factor) => factor.toFixed(factor >= 100 ? 0 : 1);
+  const percent = (share) => (share < 1 && !margin ? String(Number(share.toPrecision(1))) : share.toFixed(0));
+  const amount = (log) => (large ? times(Math.exp(log)) : percent(Math.sign(size) * Math.expm1(Math.sign(size) * log) * 100));
   const ends = [Math.abs(size) - margin, Math.abs(size) + margin].map(amount);
   return { amount: amount(Math.abs(size)) + (large ? "×" : " %"), interval: margin ? `(${ends.join(" to ")})` : "" };
 }
@@ -67,13 +53,14 @@ function amountInWords({ size, margin, proportional }) {
 const directionInWords = ({ size }, { unit }) => (unit === "seconds" ? (size > 0 ? "slower" : "faster") : size > 0 ? "higher" : "lower");
 const labelOf = (row) => `${row.benchmark} ${exactParams(row.params)}`;
 
-/** By label, the cell that says most among a benchmark's versions. */
-function cellsByLabel(rows, x, valueAt) {
+/** By label, the cell that says most among a benchmark's versions. `x` is the `column`th of the cells. */
+function cellsByLabel(rows, x, { cells, measured }, column) {
   const worth = (value) => (Number.isFinite(value) ? 3 : value === FAILED ? 2 : value === SKIPPED ? 1 : 0);
   const found = new Map();
   rows.forEach((row, i) => {
-    const [label, value] = [(row.label ??= labelOf(row)), valueAt(i)];
-    if (!found.has(label) || worth(value) > worth(found.get(label).value)) found.set(label, { row, x, value });
+    const place = (i * cells.length) / rows.length + column;
+    const [label, value] = [(row.label ??= labelOf(row)), cells[place]];
+    if (!found.has(label) || worth(value) > worth(found.get(label).value)) found.set(label, { row, x, value, measured: measured[place] });
   });
   return found;
 }

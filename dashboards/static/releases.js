@@ -15,8 +15,8 @@ function heatCell(project, line, cell, base) {
   const { amount, interval } = amountInWords(verdict);
   const [a, b] = [base, cell].map(({ x }) => line.revisions[x]);
   const href = pageUrl("compare", { project: project.key, line: line.id, a: a.name, b: b.name });
-  const levels = verdict.levels.map((level) => briefly(level, cell.row.unit)).join(" → ").replace(/ (\S+)( → \S+ \1)$/, "$2");
-  const title = `${amount} ${directionInWords(verdict, cell.row)} ${interval} than ${a.label}. Stored: ${value}`;
+  const levels = [base, cell].map((each) => briefly(each.value, cell.row.unit)).join(" → ").replace(/ (\S+)( → \S+ \1)$/, "$2");
+  const title = `${amount} ${directionInWords(verdict, cell.row)} ${interval} than ${a.label}`;
   const style = `--heat:${Math.min(1, Math.abs(verdict.size) / HOTTEST)}`;
   return el("td", { class: verdict.kind, style }, el("a", { href, title }, el("b", {}, `${verdict.size > 0 ? "▲" : "▼"} ${amount || directionInWords(verdict, cell.row)}`), el("small", {}, levels)));
 }
@@ -29,9 +29,9 @@ async function releasesPage() {
   }
   const { project, line, controls, notice } = chosen;
   const { rows, releases, releaseCells } = await load(project.key, "rows", line.id);
-  const cells = decode(releaseCells);
+  const cells = decodeCells(releaseCells);
   const kept = [...releases.entries()].slice(view.has("older") ? 0 : -MOST_RELEASES);
-  const columns = kept.map(([k, x]) => cellsByLabel(rows, x, (i) => cells[i * releases.length + k]));
+  const columns = kept.map(([k, x]) => cellsByLabel(rows, x, cells, k));
   const against = view.get("against") === "first" ? "first" : "previous";
 
   const series = [...columns[0].keys()].filter(matchesSearch).map((label) => {
@@ -51,7 +51,7 @@ async function releasesPage() {
   const map = el("div", { class: "card scroll", tabindex: 0 }, table("heat", ["Series", ...titles], body));
   const content = [
     el("h1", {}, `Releases of ${project.name}`),
-    el("p", { class: "note" }, "Only a change that detection found is coloured: ", el("span", { class: "key more" }, "worse"), " ", el("span", { class: "key less" }, "better"), ". Such a cell gives the levels that it rests on, and any other its stored value. Series that changed come first."),
+    el("p", { class: "note" }, "Only a change that detection found is coloured: ", el("span", { class: "key more" }, "worse"), " ", el("span", { class: "key less" }, "better"), ". Every value is the release's level, as on its chart. Series that changed come first."),
     notice,
     el("div", { class: "controls" }, controls, choice("Against", "against", [["previous", "The previous release"], ["first", "The first"]], against), searchField(),
       kept.length < releases.length && chip("older", `Show all ${releases.length} releases`, null, { older: "1" })),

@@ -69,9 +69,8 @@ def test_the_command_and_the_csv_are_those_of_the_charts(fleet, page, seed):
         for name, values in zip(benchmark.param_names, benchmark.params, strict=True)
         if chance.random() < 0.7
     }
-    values = chance.choice(["raw", "corrected"])
     view = {"branch": "main", "machine": ["fast", "slow"], "env": chance.choice(["py311", "*"])}
-    visit(page, fleet, benchmark, **view, **filters, values=values, scale="linear")
+    visit(page, fleet, benchmark, **view, **filters, scale="linear")
     index = chance.randrange(len(titles(page)))
     machine, env = titles(page)[index].split(" · ")[-2:]
     low, high = plotted(page, index)[1]["xaxis"]["range"]
@@ -87,15 +86,11 @@ def test_the_command_and_the_csv_are_those_of_the_charts(fleet, page, seed):
     assert f"a={ends[0]}&b={ends[1]}" in page.get_attribute(".range a", "href")
 
     in_file = [row for row in downloaded_csv(page) if row["metric"] == "value" and row["value"]]
-    drawn = [
-        y
-        for i in range(len(titles(page)))
-        for trace in plotted(page, i)[0]
-        if trace["mode"] == "lines+markers"
-        for y in trace["y"]
-    ]
-    assert [float(row["value"]) for row in in_file] == pytest.approx(drawn, rel=1e-6)
-    assert {row["values"] for row in in_file} == {values}
+    traces = [trace for i in range(len(titles(page))) for trace in plotted(page, i)[0]]
+    levels = [y for trace in traces if trace["mode"] == "lines+markers" for y in trace["y"]]
+    measured = [y for trace in traces if trace.get("name") == "measured" for y in trace["y"]]
+    assert [float(row["value"]) for row in in_file] == levels
+    assert [float(row["measured"]) for row in in_file] == pytest.approx(measured, rel=1e-6)
 
 
 def test_a_tight_drag_round_a_step_gives_that_step_and_back_undoes_it(fleet, page):

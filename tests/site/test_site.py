@@ -124,18 +124,19 @@ def test_a_benchmark_has_cpu_beside_gpu_with_levels_events_and_phases(site, page
     assert sorted(titles) == ["device='cpu' · cpu-1", "device='cuda' · gpu-1"]
     named = {trace["name"]: trace["x"] for trace in reversed(traces) if "name" in trace}
     assert named == {"changes": [SLOWER_AT, FIXED_AT], "hardware": [25], "dependencies": [5]}
-    fitted = next(trace for trace in traces if trace.get("line", {}).get("width") == 2)
-    assert fitted["y"][::3] == pytest.approx([0.12, 0.32, 0.12], rel=0.05)
+    levels = [traces[0]["y"][night] for night in (0, SLOWER_AT, FIXED_AT)]
+    assert levels == pytest.approx([0.12, 0.32, 0.12], rel=0.05)
     assert {"v2.0", "<b>calls</b>"} <= {each["text"] for each in layout["annotations"]}
     bars, layout = plotted(page, 3)
     assert (layout["barmode"], [each["name"] for each in bars]) == ("stack", ["read", "apply"])
     assert bars[1]["y"][SLOWER_AT] == pytest.approx(0.3, rel=0.1)
+    assert sum(each["y"][SLOW_NIGHT] for each in bars) == pytest.approx(0.12, rel=0.03)
 
 
-def test_the_correction_removes_a_slow_night_and_keeps_the_regression(site, page):
+def test_a_slow_night_shows_in_what_was_measured_and_not_in_the_level(site, page):
     page.goto(benchmark_url(site, "weights.Load.time_load", "&machine=cpu-1&p.how='mmap'"))
-    assert plotted(page)[0][0]["y"][SLOW_NIGHT] > 0.16
-    for name in ("Corrected for the runner", "Log", "Date"):
+    assert plotted(page)[0][1]["y"][SLOW_NIGHT] > 0.16
+    for name in ("Log", "Date"):
         page.get_by_role("button", name=name).click()
     page.reload()
     traces, layout = plotted(page)

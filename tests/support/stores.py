@@ -77,6 +77,7 @@ def write_nights(
     width=2,
     commit_id=commit_id,
     prefix="",
+    tags=lambda night: [],
 ):
     """Each night measures one new commit in turn with the last one. The log format is 1."""
     from stepwatch.model.records import Lock
@@ -91,7 +92,7 @@ def write_nights(
         lock = {"python": "3.11", "packages": {"numpy": packages(night)}}
         entries = [
             {"format": 1, "batch": batch | {"stepwatch": "0", "fingerprint": {"cpu": "same"}}},
-            {"revision": {"id": commit_id(night), "date": clock}},
+            {"revision": {"id": commit_id(night), "date": clock, "tags": tags(night)}},
             {"suite": {"id": "s", "benchmarks": benchmarks}},
             {"lock": lock},
         ]

@@ -1,7 +1,4 @@
-"""What the pages' scripts draw from. Each file is a script, since a page on disk may not fetch.
-
-Long columns travel as base64 of their bytes, which is smaller and far quicker than JSON.
-"""
+"""What the pages' scripts draw from. Each file is a script, since a page on disk may not fetch."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,19 +6,21 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
 
 from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.model.package_diff import package_changes
-from stepwatch.model.records import VALUE, JsonObject, Lock, Row, counter_unit
+from stepwatch.model.records import PHASE, VALUE, JsonObject, Lock, Row, counter_unit
 from stepwatch.report import wording
 from stepwatch.report.incident_view import RowView
 from stepwatch.report.links import file_name
+from stepwatch.report.site.encoding import encoded, encoded_cells
 from stepwatch.report.site.folder import write
 from stepwatch.report.site.growth import growth_of
+from stepwatch.report.site.margins import margins_of
 from stepwatch.report.site.project import SiteProject
 from stepwatch.report.site.sheets import Sheet, is_on_gpu, shown_params
 from stepwatch.stats.growth.exponents import GROWTH
+from stepwatch.stats.pairs import least_size
 from stepwatch.store.series import Series
 
 _COLUMNS_IN_A_FILE = 32
@@ -82,22 +81,18 @@ class _Files:
             yield f"lines/{sheet.address}", self._line(sheet)
             # Comparing two revisions should not load all the others.
             for start in range(0, len(sheet.revisions), _COLUMNS_IN_A_FILE):
-                part = sheet.cells[:, start : start + _COLUMNS_IN_A_FILE]
-                yield f"columns/{sheet.address}-{start}", _encoded(part)
-            releases = sheet.releases
-            table: JsonObject = {"rows": [*rows.values()], "width": _COLUMNS_IN_A_FILE}
-            table |= {"releases": releases, "releaseCells": _encoded(sheet.cells[:, releases])}
-            yield f"rows/{sheet.address}", table
+                part = np.s_[:, start : start + _COLUMNS_IN_A_FILE]
+                cells = encoded_cells(sheet.cells[part], sheet.levels[part])
+                yield f"columns/{sheet.address}-{start}", cells
+            yield f"rows/{sheet.address}", _table(sheet, rows)
         for name, traces in benchmarks.items():
             yield f"benchmarks/{file_name(name)}", self._benchmark(name, traces)
 
     def _line(self, sheet: Sheet) -> JsonObject:
-        correction = self._project.corrections[sheet]
         return {
             "revisions": [[r.name, r.label, r.date, r.subject] for r in sheet.revisions],
             "releases": sheet.releases,
             "stops": np.flatnonzero(~sheet.watched).tolist(),
-            "runner": _encoded(correction.level) if correction.known else None,
             "events": [*self._hardware_events(sheet), *self._lock_events(sheet)],
         }
 
@@ -130,7 +125,7 @@ class _Files:
             "changes": self._changes(sheet, series, VALUE),
             "growthChanges": self._changes(sheet, series, GROWTH),
             "doubts": [x for x in doubts if x],
-            "levels": sheet.levels(series),
+            "exact": sheet.is_exact(series),
             "flags": self._project.origin.flags_of_series(series),
         }
 
@@ -147,12 +142,8 @@ class _Files:
             "cause": change.cause,
             "gradual": change.gradual,
             "matters": change.matters,
-            "threshold": change.threshold,
             "open": self._project.is_alarming(change),
             "size": change.difference and change.difference.size,
-            "ratio": change.ratio,
-            "interval": change.difference and change.difference.interval,
-            "levels": change.levels,
             "text": wording.change_in_words(change),
             "course": incident and RowView(change, incident).course,
             "incident": incident and self._project.incident_page(incident),
@@ -174,32 +165,48 @@ class _Files:
     def _trace(
         self, sheet: Sheet, series: Series, notes: dict[tuple[str, str], JsonObject]
     ) -> JsonObject:
-        timed = series.benchmark.unit == "seconds"
-        cells = sheet.cells[sheet.rows[series]] if timed else sheet.exact_cells(series)
-        correction = self._project.corrections[sheet]
+        row, timed = sheet.rows[series], series.benchmark.unit == "seconds"
         trace: JsonObject = {
             "line": sheet.address,
             "gpu": is_on_gpu(series),
-            "cells": _encoded(cells, 4 if timed else 8),
-            "uncorrected": correction.exceptions(series).tolist()
-            if correction.applies_to(series)
-            else None,
+            "cells": encoded_cells(sheet.cells[row], sheet.levels[row], 4 if timed else 8),
         }
         if logged := series.logged:
             numbers = sheet.line.numbers[sheet.start :]
             spread = np.vstack([logged.middle_half(), [np.nan, np.nan]])
-            trace["spread"] = _encoded(spread[logged.find(numbers)])
+            trace["spread"] = encoded(spread[logged.find(numbers)])
             trace["notes"] = [*_notes(sheet, series, notes)]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                to_level = np.nan_to_num(sheet.levels[row] / sheet.cells[row], nan=1, posinf=1)
+            # The phases are parts of a call, so they must add up to its level.
+            scales = {
+                name: to_level for name in series.counters if timed and name.startswith(PHASE)
+            }
             trace["counters"] = [
                 {
                     "name": name,
                     "unit": counter_unit(name),
-                    "cells": _encoded(series.counts(name, numbers), 8),
+                    "cells": encoded(series.counts(name, numbers) * scales.get(name, 1), 8),
                     "changes": self._changes(sheet, series, name),
                 }
                 for name in series.counters
             ]
         return trace
+
+
+def _table(sheet: Sheet, rows: dict[Series, JsonObject]) -> JsonObject:
+    """What it takes to compare any two columns. A row that has no levels is not judged."""
+    judged = {
+        series: {"least": least_size(fit.threshold), "margins": margins_of(fit, sheet.start)}
+        for series, fit in sheet.fits.items()
+    }
+    releases = sheet.releases
+    return {
+        "rows": [row | judged.get(series, {}) for series, row in rows.items()],
+        "width": _COLUMNS_IN_A_FILE,
+        "releases": releases,
+        "releaseCells": encoded_cells(sheet.cells[:, releases], sheet.levels[:, releases]),
+    }
 
 
 def _notes(
@@ -220,8 +227,3 @@ def _lock_change(old: Lock, new: Lock) -> str:
     changes = package_changes(*({"Python": lock.python} | lock.packages for lock in (old, new)))
     moves = (wording.package_moved(p.name, p.before, p.after) for p in changes)
     return f"Other dependencies: {wording.some_of(moves)}"
-
-
-def _encoded(values: ArrayLike, width: int = 4) -> tuple[int, bytes]:
-    with np.errstate(over="ignore"):
-        return width, np.asarray(values, f"<f{width}").tobytes()

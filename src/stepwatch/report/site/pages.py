@@ -91,14 +91,14 @@ def _around(project: SiteProject, change: Change) -> Markup:
     """A sparkline of the series on both sides of a change."""
     sheet = project.sheet_of(change)
     column = sheet.column_of(change.after) or 0
-    raw = sheet.cells[sheet.rows[change.series]]
-    cells = raw if change.cause == "runner" else project.corrections[sheet].corrected(change.series)
+    cells = sheet.cells[sheet.rows[change.series]]
     measured = np.flatnonzero(~np.isnan(cells))
     step = int(np.searchsorted(measured, column))
     first = int(np.searchsorted(measured, sheet.column_of(change.before) or 0, "right"))
     first = first if change.gradual else step
     start = max(0, first - _POINTS_AROUND)
-    return sparkline(cells[measured[start : step + _POINTS_AROUND]], first - start)
+    shown = measured[start : step + _POINTS_AROUND]
+    return sparkline(sheet.values(change.series)[shown], first - start, cells[shown])
 
 
 def _moment(milliseconds: int) -> str:

@@ -13,7 +13,6 @@ from stepwatch.model.records import Revision
 from stepwatch.report.formats.gfm import is_web
 from stepwatch.report.links import file_name, incident_path
 from stepwatch.report.origin import Origin
-from stepwatch.report.site.correction import Correction
 from stepwatch.report.site.sheets import Sheet
 from stepwatch.store.series import Series
 from stepwatch.verdicts.size_families import other_params
@@ -28,17 +27,10 @@ class SiteProject:
         self.title, self.key = title or self.name, file_name(self.name)
         commit_url = origin.commit_url if is_web(origin.commit_url) else ""
         self.origin = replace(origin, project=self.title, commit_url=commit_url)
-        table = findings.table
-        self.history = table.history
-        sheets = (
-            Sheet(number, line, table, findings.changes)
-            for number, line in enumerate(findings.timeline.lines)
-        )
+        self.history = findings.table.history
+        lines = findings.timeline.lines
+        sheets = (Sheet(number, line, findings) for number, line in enumerate(lines))
         self.sheets = sorted((sheet for sheet in sheets if sheet.rows), key=_prominence)
-        self.corrections = {
-            sheet: Correction(sheet, table.activity[sheet.line.setting.machine])
-            for sheet in self.sheets
-        }
         self.machines: dict[str, list[Sheet]] = defaultdict(list)
         for sheet in self.sheets:
             self.machines[sheet.line.setting.machine].append(sheet)

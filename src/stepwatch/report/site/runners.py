@@ -12,11 +12,13 @@ from markupsafe import Markup
 from stepwatch.analysis.timeline import RETIRED_AFTER_TIME
 from stepwatch.report import wording
 from stepwatch.report.site.project import SiteProject
+from stepwatch.report.site.residuals import Residuals
 from stepwatch.report.site.sparkline import sparkline
 
 DAY = 86_400_000
 _LEAST_SILENCE, _MOST_SILENCE = 2 * DAY, 15 * DAY
 _RECENT_DAYS = 20
+_SPEEDS_DRAWN = 200
 _DETAILS = {
     "cpu": "Processor",
     "num_cpu": "Cores",
@@ -86,10 +88,11 @@ def _machine_status(project: SiteProject, machine: str) -> MachineStatus:
     last = max(*(sheet.last_started for sheet in sheets), *(b.started for b in batches), 0)
     fullest = max(sheets[0].rows, key=lambda series: len(series.started))
     moments = [last, *fullest.started.tolist(), *(batch.started for batch in batches)]
-    corrections = [project.corrections[sheet] for sheet in sheets]
-    correction = next((each for each in corrections if each.noise is not None), corrections[0])
-    levels = correction.level[np.isfinite(correction.level)]
-    swing = float(np.expm1(np.ptp(np.quantile(levels, (0.05, 0.95))))) if len(levels) else 0
+    telling = (each for each in map(Residuals, sheets) if each.noise is not None)
+    residuals = next(telling, None) or Residuals(sheets[0])
+    known = residuals.slowness[np.isfinite(residuals.slowness)]
+    fast, slow = np.quantile(known, (0.05, 0.95)).tolist() if len(known) else (1, 1)
+    swing = round(slow / fast - 1, 2)
     runs = [run for setting in settings for run in table.runs[setting].values()]
     logged = [each.logged for s in settings for each in table.series[s] if each.logged]
     return MachineStatus(
@@ -99,10 +102,10 @@ def _machine_status(project: SiteProject, machine: str) -> MachineStatus:
         quiet_from=last + _allowed_silence(moments),
         revisions=len({name for setting in settings for name in table.watched(setting)}),
         environments=len(settings),
-        noise=correction.noise,
-        usual_noise=correction.usual_noise,
+        noise=residuals.noise,
+        usual_noise=residuals.usual_noise,
         swing=swing or None,
-        speed=sparkline(np.exp(correction.level)) if swing else Markup(),
+        speed=sparkline(residuals.slowness, most_points=_SPEEDS_DRAWN) if swing else Markup(),
         details=_details(batches[-1].fingerprint) if batches else {},
         hardware=Counter(run.hardware for run in runs if run.hardware).most_common(),
         shared_gpu=sum(

@@ -2,17 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
 from stepwatch.analysis.detect.changes import Change
+from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.timeline import Line, Points
 from stepwatch.model.records import VALUE, Revision, digest
-from stepwatch.stats.robust import Values, median
-from stepwatch.store.series import Series, Table
+from stepwatch.stats.robust import Values
+from stepwatch.store.series import Series
 
 FAILED, SKIPPED = np.inf, -np.inf
 """What a cell holds in place of a value. One that was never measured holds NaN."""
@@ -22,8 +21,8 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 class Sheet:
-    def __init__(self, number: int, line: Line, table: Table, changes: Sequence[Change]) -> None:
-        self.number, self.line = number, line
+    def __init__(self, number: int, line: Line, findings: Findings) -> None:
+        self.number, self.line, table = number, line, findings.table
         self.start = max(0, line.own_from - _CONTEXT_SHOWN)
         self.revisions = line.revisions[self.start :]
         self._columns = np.full(len(table.revisions), -1)
@@ -34,7 +33,7 @@ class Sheet:
         self.watched = line.watched[self.start :]
         self.last_started = 0
         series = table.series[line.setting]
-        cells = np.empty((len(series), len(self.revisions)), np.float32)
+        cells = np.empty((len(series), len(self.revisions)))
         for each in series:
             points = self.points(each)
             if (end := int(points.positions.max(initial=-1))) >= line.own_from - self.start:
@@ -43,8 +42,16 @@ class Sheet:
                 own = points.started[self.watched[points.positions]]
                 self.last_started = max(self.last_started, int(own.max(initial=0)))
         self.cells = cells[: len(self.rows)]
+        """What was measured."""
+        fits = findings.levels.get(line, {})
+        self.fits = {each: fits[each] for each in self.rows if each in fits}
+        self.levels = self.cells.copy()
+        """The one value of each revision. A line that is not judged has only what was measured."""
+        positions = np.arange(self.start, len(line.revisions))
+        for each, fit in self.fits.items():
+            self.levels[self.rows[each]] = fit.at(positions)
         self.changes: dict[tuple[Series, str], list[Change]] = defaultdict(list)
-        for change in changes:
+        for change in findings.changes:
             if change.series in self.rows and self.column_of(change.after):
                 self.changes[change.series, change.metric].append(change)
 
@@ -93,25 +100,19 @@ class Sheet:
         )
         return points if (kept := points.positions >= 0).all() else points.where(kept)
 
-    def exact_cells(self, series: Series) -> Values:
-        """A series' cells at full precision. The matrix's seven digits are too few for counts."""
-        return self._spread(self.points(series))
+    def values(self, series: Series) -> Values:
+        """Its levels, and the cell itself wherever that holds no measurement."""
+        row = self.rows[series]
+        return np.where(np.isfinite(self.cells[row]), self.levels[row], self.cells[row])
+
+    def is_exact(self, series: Series) -> bool:
+        """Whether its levels are just what was measured."""
+        return series not in self.fits or self.fits[series].exact
 
     def steps(self, series: Series) -> list[Change]:
         """The changes in its own value that are not the runner's."""
         changes = self.changes.get((series, VALUE), ())
         return [change for change in changes if change.difference and not change.is_artefact]
-
-    def levels(self, series: Series) -> list[tuple[int, float]]:
-        """The first column and the median of each stretch between two changes."""
-        cells = self.cells[self.rows[series]]
-        usable, starts = np.isfinite(cells), {0}
-        for change in self.changes.get((series, VALUE), ()):
-            if change.difference and (column := self.column_of(change.after)):
-                starts.add(column)
-                usable[(self.column_of(change.before) or 0) + 1 : column] = False
-        parts = ((a, cells[a:b][usable[a:b]]) for a, b in pairwise([*sorted(starts), len(cells)]))
-        return [(start, float(f"{median(values):.7g}")) for start, values in parts if len(values)]
 
     def _spread(self, points: Points) -> Values:
         cells = np.full(len(self.revisions), np.nan)

@@ -5,40 +5,41 @@ from markupsafe import Markup
 from numpy.typing import NDArray
 
 from stepwatch.report.site.sheets import FAILED
-from stepwatch.stats.robust import row_medians
+from stepwatch.stats.robust import Values
 
 _WIDTH, _HEIGHT, _MARGIN = 200, 60, 6
-_MOST_POINTS = 40
 _LEAST_SPAN = 0.25  # Of the largest value. A calm series must look calm.
 
 
-def sparkline(cells: NDArray[np.floating], step: int | None = None) -> Markup:
-    """Draw a series, stressing what follows the column `step`. Failures are ticks at the bottom."""
-    columns, failed = np.flatnonzero(np.isfinite(cells)), np.flatnonzero(cells == FAILED)
-    if not len(columns) + len(failed):
-        return Markup()
-    both = np.concatenate([columns, failed])
-    first, extent = int(both.min()), int(np.ptp(both))
+def sparkline(
+    values: Values, step: int | None = None, measured: Values | None = None, most_points: int = 40
+) -> Markup:
+    """Draw a series over what was `measured`, stressing what follows the column `step`.
 
-    def across(x: NDArray[np.floating] | NDArray[np.intp]) -> list[int]:
-        shares = (x - first) / extent if extent else np.full(len(x), 0.5)
-        return [round(each) for each in (shares * _WIDTH).tolist()]
+    Failures are ticks at the bottom.
+    """
+    columns, failed = np.flatnonzero(np.isfinite(values)), np.flatnonzero(values == FAILED)
+    both = [*columns[:1].tolist(), *columns[-1:].tolist(), *failed.tolist()]
+    if not both:
+        return Markup()
+    first, extent = min(both), max(both) - min(both)
+
+    def across(x: NDArray[np.intp]) -> list[int]:
+        return ((x - first) * _WIDTH // extent).tolist() if extent else [_WIDTH // 2] * len(x)
 
     paths = []
     if len(columns):
-        cut = len(columns) if step is None else int(np.searchsorted(columns, step))
-        run = -(-len(columns) // _MOST_POINTS)
-        sides = [_thinned(part, cells[part], run) for part in (columns[:cut], columns[cut:])]
-        x, y = np.concatenate(sides, axis=1)
-        low, high = y.min(), y.max()
-        span = max(high - low, _LEAST_SPAN * max(abs(low), abs(high))) or 1
-        heights = _HEIGHT / 2 - (y - (low + high) / 2) / span * (_HEIGHT - 2 * _MARGIN)
-        points = [f"{a} {b:.0f}" for a, b in zip(across(x), heights.tolist(), strict=True)]
-        cut = sides[0].shape[1]
-        if points[:cut]:
-            paths.append(f'<path d="M{" ".join(points[:cut])}h0"/>')
-        if points[cut:]:
-            paths.append(f'<path class="after" d="M{" ".join(points[max(0, cut - 1) :])}h0"/>')
+        cut = len(columns) if step is None else int(columns.searchsorted(step))
+        kept = _thinned(len(columns), cut, most_points)
+        columns, cut = columns[kept], int(kept.searchsorted(cut))
+        y = np.array([values[columns], (values if measured is None else measured)[columns]])
+        x, (level, behind) = across(columns), _heights(y)
+        if behind != level:
+            paths.append(_path(x, behind, "measured"))
+        if cut:
+            paths.append(_path(x[:cut], level[:cut], "before"))
+        if x[cut:]:
+            paths.append(_path(x[max(0, cut - 1) :], level[max(0, cut - 1) :], "after"))
     if len(failed):
         ticks = "".join(f"M{x} {_HEIGHT}v-12" for x in sorted({x // 2 * 2 for x in across(failed)}))
         paths.append(f'<path class="failed" d="{ticks}"/>')
@@ -46,8 +47,29 @@ def sparkline(cells: NDArray[np.floating], step: int | None = None) -> Markup:
     return Markup(f'<svg class="spark" {box} aria-hidden="true">{"".join(paths)}</svg>')
 
 
-def _thinned(x: NDArray[np.intp], y: NDArray[np.floating], run: int) -> NDArray[np.float64]:
-    """The medians of each `run` points, as a row of x and a row of y."""
-    padded = np.full((2, -(-len(x) // run) * run), np.nan)
-    padded[:, : len(x)] = x, y
-    return row_medians(padded.reshape(-1, run)).reshape(2, -1)
+def _heights(y: Values) -> list[list[int]]:
+    """For a row of values and a row of measurements, whose outliers do not set the scale."""
+    values, measured = y.tolist()
+    outliers = len(measured) // 10
+    shown = [*values, *sorted(measured)[outliers : len(measured) - outliers]]
+    low, high = min(shown), max(shown)
+    span = max(high - low, _LEAST_SPAN * max(abs(low), abs(high))) or 1
+    heights = _HEIGHT / 2 - (y - (low + high) / 2) / span * (_HEIGHT - 2 * _MARGIN)
+    return list(heights.clip(0, _HEIGHT).round().astype(int).tolist())
+
+
+def _thinned(count: int, cut: int, most: int) -> NDArray[np.intp]:
+    """Evenly spaced ones among `count` points, with the last and those on both sides of `cut`."""
+    spaced = range(0, count, -(-count // most))
+    return np.array(sorted({*spaced, max(cut - 1, 0), min(cut, count - 1), count - 1}))
+
+
+def _path(x: list[int], y: list[int], kind: str) -> str:
+    """Points within a flat stretch are left out."""
+    last = len(x) - 1
+    points = (
+        f"{x[i]} {y[i]}"
+        for i in range(len(x))
+        if i in (0, last) or not y[i - 1] == y[i] == y[i + 1]
+    )
+    return f'<path class="{kind}" d="M{" ".join(points)}h0"/>'

@@ -91,7 +91,8 @@ class _Tiler:
         found = alarms or self._newest(having[0], name)
         status, sheet, series, change = min(found, key=lambda each: each.rank)
         rows = sheet.by_benchmark[name]
-        last = float(sheet.cells[sheet.rows[series], sheet.ends[series]])
+        values = sheet.values(series)
+        last = float(values[sheet.ends[series]])
         # Where each machine has one line, the page shows them side by side.
         is_plain = len(watched.sheets) == len(watched.machines) <= _SIDE_BY_SIDE
         around = {"around": ", ".join(series.row.params)} if rows[1:] else {}
@@ -104,8 +105,9 @@ class _Tiler:
             len({each.row.params for each in rows if each.params.keys() == series.params.keys()}),
             [*dict.fromkeys(param for each in rows for param in each.params.items())],
             sparkline(
-                watched.corrections[sheet].corrected(series),
+                values,
                 sheet.column_of(change.after) if change else None,
+                sheet.cells[sheet.rows[series]],
             ),
         )
 
