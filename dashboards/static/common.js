@@ -91,21 +91,26 @@ async function load(...parts) {
 const FAILED = Infinity;
 const SKIPPED = -Infinity;
 
-function decode([width, text]) {
+function bytesOf(text) {
   const raw = atob(text);
   const bytes = new Uint8Array(raw.length);
   for (let i = 0; i < raw.length; i++) bytes[i] = raw.charCodeAt(i);
-  return new (width === 4 ? Float32Array : Float64Array)(bytes.buffer);
+  return bytes.buffer;
 }
 
-/** Each cell's level, and what was measured there. Levels travel as runs of equal values. */
-function decodeCells({ measured: encoded, starts, levels }) {
-  const measured = decode(encoded);
-  const cells = new Float64Array(measured.length);
-  const firsts = decode(starts);
-  decode(levels).forEach((level, i) => cells.fill(level, firsts[i], firsts[i + 1]));
-  measured.forEach((value, i) => Number.isFinite(value) || (cells[i] = value));
-  return { cells, measured };
+/** See report/site/encoding.py. */
+function decode([width, text, runs]) {
+  const Floats = width === 4 ? Float32Array : Float64Array;
+  const values = new Floats(bytesOf(text));
+  if (!runs) return values;
+  const ends = new Uint32Array(bytesOf(runs));
+  return values.reduce((all, value, i) => all.fill(value, ends[i - 1], ends[i]), new Floats(ends.at(-1)));
+}
+
+/** A cell holds its level wherever a value was measured. */
+function decodeCells(encoded) {
+  const measured = decode(encoded.measured);
+  return { measured, cells: decode(encoded.levels).map((level, i) => (Number.isFinite(measured[i]) ? level : measured[i])) };
 }
 
 async function loadProject(key) {
