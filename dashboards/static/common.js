@@ -158,7 +158,7 @@ function quantity(value, unit) {
   return `${(Math.abs(value / factor) >= 100 ? WHOLE : ROUGH).format(value / factor)} ${name}`.trim();
 }
 
-/** For a tick or a narrow cell. */
+/** For a tick. */
 const briefly = (value, unit) => (value && SCALES.has(unit) ? quantity(value, unit) : COMPACT.format(value));
 
 function cellLabel(value, unit) {

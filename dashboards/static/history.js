@@ -125,7 +125,7 @@ class HistoryChart {
       const details = counts.map((each) => `${counterTitle(each.name)} ${quantity(each.cells[x], each.unit)}`);
       if (!trace.exact && Number.isFinite(cells[x])) details.unshift(`measured ${quantity(trace.measured[x], trace.unit)}`);
       const level = Number.isFinite(cells[x]) && !trace.exact ? "level " : "";
-      return legendEntry(style, el("span", {}, name), el("span", { class: "note" }, level, el("b", {}, quantity(cells[x], trace.unit))), el("small", {}, details.join(" · ")));
+      return legendEntry(style, el("span", {}, name), el("b", {}, el("span", { class: "note" }, level), quantity(cells[x], trace.unit)), el("small", {}, details.join(" · ")));
     });
     fill(this.legend, entries);
     const { date, subject } = this.line.revisions[x];

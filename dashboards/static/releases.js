@@ -4,18 +4,20 @@
 const MOST_RELEASES = 40;
 const HOTTEST = Math.log(2.5);
 
+/** Without a unit of the suite's own, which may be long. */
+const heatValue = ({ value, row: { unit } }) => quantity(value, SCALES.has(unit) ? unit : "");
+
 function heatCell(project, line, cell, base) {
   if (!Number.isFinite(cell.value)) {
     const [kind, text] = cell.value === FAILED ? ["failed", "✕ failed"] : cell.value === SKIPPED ? ["skipped", "skipped"] : ["never", "·"];
     return el("td", { class: kind, "aria-label": quantity(cell.value) }, text);
   }
-  const value = briefly(cell.value, cell.row.unit);
   const verdict = base ? judge(base, cell, true) : {};
-  if (!verdict.size) return el("td", {}, value, el("small", {}, { edited: "edited", unsure: "can't tell" }[verdict.kind]));
+  if (!verdict.size) return el("td", {}, heatValue(cell), el("small", {}, { edited: "edited", unsure: "can't tell" }[verdict.kind]));
   const { amount, interval } = amountInWords(verdict);
   const [a, b] = [base, cell].map(({ x }) => line.revisions[x]);
   const href = pageUrl("compare", { project: project.key, line: line.id, a: a.name, b: b.name });
-  const levels = [base, cell].map((each) => briefly(each.value, cell.row.unit)).join(" → ").replace(/ (\S+)( → \S+ \1)$/, "$2");
+  const levels = [base, cell].map(heatValue).join(" → ").replace(/ (\S+)( → \S+ \1)$/, "$2");
   const title = `${amount} ${directionInWords(verdict, cell.row)} ${interval} than ${a.label}`;
   const style = `--heat:${Math.min(1, Math.abs(verdict.size) / HOTTEST)}`;
   return el("td", { class: verdict.kind, style }, el("a", { href, title }, el("b", {}, `${verdict.size > 0 ? "▲" : "▼"} ${amount || directionInWords(verdict, cell.row)}`), el("small", {}, levels)));
