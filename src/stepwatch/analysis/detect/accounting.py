@@ -18,18 +18,20 @@ _PLAINLY_WORSE = math.log(1.3)
 class Loss:
     """A regression's account. Amounts are on the row's scale, and positive where it is worse."""
 
-    moves: list[int]
-    """The course's moves that count towards it: its own, and later ones that changed it."""
+    own: Sequence[int]
+    """The numbers of the course's moves that it consists of."""
     size: float
     least: float
     """The amount that reaches the threshold."""
     left: float = field(init=False)
+    moves: list[int] = field(init=False)
+    """Its own, and the later ones that have changed what is left."""
     fix: Move | None = None
     relief: Move | None = None
     """The move with which a part of it began to be repaid."""
 
     def __post_init__(self) -> None:
-        self.left = self.size
+        self.left, self.moves = self.size, [*self.own]
 
 
 def settle(course: Course, losses: Sequence[Loss], sign: int) -> None:

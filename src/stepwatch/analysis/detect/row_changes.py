@@ -45,9 +45,7 @@ class RowChanges:
         found = [self._change(numbers) for numbers in groups]
         sign = -1 if row.newest.series.benchmark.higher_is_better else 1
         losses = {
-            change: Loss(
-                [*numbers], sign * self._rise(numbers), self._least(course.moves[numbers[0]])
-            )
+            change: Loss(numbers, sign * self._rise(numbers), self._least(course.moves[numbers[0]]))
             for change, numbers in zip(found, groups, strict=True)
             if change.kind == "regression" and change.matters
         }
@@ -132,19 +130,20 @@ class RowChanges:
         row, course, loss = self._row, self._course, losses[change]
         newest, start, end = row.newest, row.at(change.before), row.at(change.after)
         levels, tip = self.levels[newest.series], int(newest.points.positions[-1])
-        later = [x for x in losses.values() if not x.fix and x.moves[0] > loss.moves[0]]
+        later = [x for x in losses.values() if not x.fix and x.own[0] > loss.own[0]]
         moves, rise = loss.moves, sign * loss.left
         if loss.fix:
             theirs = {number for each in later for number in each.moves}
+            theirs.update(number for each in losses.values() if not each.fix for number in each.own)
             moves = sorted({*moves, *range(max(moves), len(course.moves))} - theirs)
             rise = self._rise(moves)
         value = float(levels.at(tip))
-        earlier = (x.rise for x in course.moves[: loss.moves[0]] if x.last == end and not x.gradual)
+        earlier = (x.rise for x in course.moves[: loss.own[0]] if x.last == end and not x.gradual)
         was = course.scale.moved(float(levels.at(start)), 0 if change.gradual else sum(earlier))
         own = course.scale.moved(was, rise)
         own = value if math.isclose(own, value, rel_tol=1e-9, abs_tol=1e-12) else own
         # Creep or repairs that were too slight to establish may have changed what is left.
-        until = course.moves[later[0].moves[0]].first if later else tip
+        until = course.moves[later[0].own[0]].first if later else tip
         unseen_error = min(course.leeway_between(end, until), loss.least)
         left = levels.difference(was, own, math.hypot(course.error_of(moves), unseen_error))
         gap = next((each for each in self._fit.gaps if each > end), None)
@@ -153,7 +152,7 @@ class RowChanges:
         checks = [
             x
             for x in row.checks_of(change)
-            if row.at(x.after) >= (loss.fix or course.moves[loss.moves[0]]).last
+            if row.at(x.after) >= (loss.fix or course.moves[loss.own[0]]).last
         ]
         is_borderline = sign * rise >= loss.least if loss.fix else abs(left.size) < left.margin
         now = Standing(

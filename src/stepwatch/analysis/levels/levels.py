@@ -82,8 +82,8 @@ class Course:
     exact: bool = False
     correlations: Values | None = None
     """Between the moves' errors, if they were fitted together."""
-    leeway: Values | None = None
-    """For each link, the variance of a rise there that the pairs would not have told from none."""
+    leeway: tuple[Values, Values] | None = None
+    """For each link, the rise that the pairs hint at beyond the moves, and its variance."""
 
     def without_overlaps(self) -> "Course":
         """With each slope cut at the moves within it, so that no two moves share a link."""
@@ -118,7 +118,8 @@ class Course:
             return 0.0
         start, end = self.index([before, after]).tolist()
         flat = np.diff(self.heights[start : end + 1]) == 0
-        return math.sqrt(self.leeway[start + 1 : end + 1][flat].sum())
+        rise, variance = (each[start + 1 : end + 1][flat].sum() for each in self.leeway)
+        return math.sqrt(variance + (rise / ERRORS_IN_AN_INTERVAL) ** 2)
 
     def with_moves(self, others: Sequence[Move]) -> "Course":
         """With further moves, whose errors are their own."""

@@ -142,8 +142,9 @@ class PairedRow:
                 moves.append(move)
                 kept.append(i)
         correlations = (fit.covariance / np.outer(errors, errors))[np.ix_(kept, kept)]
-        reach = np.maximum(fit.turns.pull(Shape(0, self._count - 1)) * (self._count - 1), 1e-9)
-        return Course(self._row.positions, moves, self._scale, False, correlations, 1 / reach)
+        reach = np.maximum(fit.turns.pull(Shape(0, self._count - 1)) * (self._count - 1), 1)
+        leeway = fit.scores / reach, 1 / reach
+        return Course(self._row.positions, moves, self._scale, False, correlations, leeway)
 
     def _exact_course(self, seen: Sequence[Move], used: Mask) -> tuple[Course, list[Move]]:
         """Counts need no fit. The newest comparison of neighbours gives each rise."""

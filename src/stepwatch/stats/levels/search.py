@@ -6,6 +6,7 @@ the level is flat, and the shape that explains most is added while it stands out
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -85,6 +86,7 @@ class _Search(NamedTuple):
         while found := max(self._candidates(fit, tried), default=None):
             tried.add(found[1])
             fit = self._pruned(_with(fit, found[1]))
+        fit = self._joined(fit)
         for shape in [each for each in fit.shapes if each not in self.known]:
             if shape in fit.beliefs:
                 fit = self._pruned(self._settled(fit, shape))
@@ -124,6 +126,21 @@ class _Search(NamedTuple):
             if shares.min() >= 1:
                 break
             fit = _without(fit, fit.shapes[int(shares.argmin())])
+        return fit
+
+    def _joined(self, fit: Fit) -> Fit:
+        """With one slope in place of two neighbouring shapes, wherever that fits about as well."""
+        free = sorted(
+            (x, size) for x, size in zip(fit.shapes, fit.sizes, strict=True) if x not in self.known
+        )
+        for (one, size), (other, next_size) in pairwise(free):
+            if size * next_size > 0:
+                rest = _without(_without(fit, one), other)
+                both = Shape(one.first, max(one.last, other.last))
+                if rest.gain + _gain(rest, both) > fit.gain - 4 * self.bar.errors**2:
+                    joined = _with(rest, _best_slope_near(rest, both))
+                    if joined.gain > fit.gain - 2 * _PRICE_OF_A_SLOPE:
+                        return self._joined(joined)
         return fit
 
     def _settled(self, fit: Fit, shape: Shape) -> Fit:
