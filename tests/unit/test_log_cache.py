@@ -129,7 +129,7 @@ def test_asking_about_a_revision_reads_only_the_logs_that_have_it(results, monke
     opened, read = [], log_cache.LogCache.read
 
     def spy(cache, log, signature, part):
-        opened.extend([log.stem] if part == segment.COLUMNS else [])
+        opened.extend([log.stem] if part == segment.ROUNDS else [])
         return read(cache, log, signature, part)
 
     monkeypatch.setattr(log_cache.LogCache, "read", spy)

@@ -1,5 +1,6 @@
 """Rounds grouped into cells, each of one row at one revision, and the value that stands in each."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,9 +9,7 @@ from numpy.typing import NDArray
 
 from stepwatch.model.records import Round, Row
 from stepwatch.stats.robust import Values, of_each_group, sorted_medians
-from stepwatch.store.columns import Indices, RoundColumns
-
-Mask = NDArray[np.bool_]
+from stepwatch.store.rounds import Indices, Mask, Rounds, grouped
 
 
 class TakenRounds(NamedTuple):
@@ -38,131 +37,152 @@ class LoggedCells:
     A newer value of stock asv goes before both. Where there is no value, the last round stands.
     """
 
-    def __init__(self, columns: RoundColumns, rounds: Indices, keys: NDArray[np.int32]) -> None:
-        """`rounds` are positions in `columns`, in the order of their `keys` and then of time."""
-        self.columns, self.rounds = columns, rounds
-        self._starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-        self._ends = np.append(self._starts[1:], len(rounds))
-        self.keys = keys[self._starts]
+    def __init__(self, rounds: Rounds, positions: Indices, keys: NDArray[np.int32]) -> None:
+        """The rounds at `positions` are in the order of their `keys`, and then of time."""
+        self._rounds, self._positions = rounds, positions
+        self._bounds = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
+        self.keys = keys[self._bounds[:-1]]
 
-        fields, cell, at = columns.fields[rounds], self.cell_of_round(), np.arange(len(rounds))
+        cell, at = self.cell_of_round(), np.arange(len(keys))
 
         def last_of(chosen: Mask) -> Indices:
-            return np.maximum.reduceat(np.where(chosen, at, -1), self._starts)
+            return np.maximum.reduceat(np.where(chosen, at, -1), self._bounds[:-1])
 
-        started, valued = fields["started"], fields["samples"] > 0
-        by_asv = columns.detail_is("launch", "asv")[fields["details"]]
-        anchor = columns.detail_is("anchor", True)[fields["details"]]
+        started, valued = self.column("started"), rounds.lengths(positions) > 0
+        by_asv, anchor = (
+            rounds.detail_is("launch", "asv", positions),
+            rounds.detail("anchor", positions) > 0,
+        )
         good = valued & ~by_asv
-        self.current = good & (at >= last_of(good & (fields["index"] == 0) & ~anchor)[cell])
+        self._current = good & (at >= last_of(good & (self.column("index") == 0) & ~anchor)[cell])
         """As `current_rounds` chooses them."""
-        own = self.current & ~anchor
-        ours, theirs, any_current = last_of(own), last_of(valued & by_asv), last_of(self.current)
+        own = self._current & ~anchor
+        ours, theirs, any_current = last_of(own), last_of(valued & by_asv), last_of(self._current)
         superseded = (theirs >= 0) & ((ours < 0) | (started[theirs] > started[ours]))
         choices = [superseded, ours >= 0, any_current >= 0]
-        last = np.select(choices, [theirs, ours, any_current], self._ends - 1)
-        self.standing = np.where((ours >= 0)[cell], own, self.current) & ~superseded[cell]
-        self.standing[last] = True
-        self.last = rounds[last]
-        """Each cell's last standing round, as a position in `columns`."""
+        last = np.select(choices, [theirs, ours, any_current], self._bounds[1:] - 1)
+        self._standing = np.where((ours >= 0)[cell], own, self._current) & ~superseded[cell]
+        self._standing[last] = True
+        self._last = positions[last]
+        """Each cell's last standing round."""
 
     @classmethod
     def split(
-        cls, columns: RoundColumns, groups: NDArray[np.int32], keys: NDArray[np.int32]
+        cls, rounds: Rounds, groups: NDArray[np.int32], keys: NDArray[np.int32]
     ) -> Iterator[tuple[int, "LoggedCells"]]:
         """The cells of each group. `groups` and `keys` have a number for each round."""
-        order = np.lexsort((columns.fields["started"], keys, groups))
-        ends = np.cumsum(np.bincount(groups)).tolist()
-        for group, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-            if start < end:
-                yield group, cls(columns, order[start:end], keys[order[start:end]])
+        order, spans = grouped(groups, keys, rounds["started"])
+        for group, span in enumerate(spans):
+            if len(positions := order[span]):
+                yield group, cls(rounds, positions, keys[positions])
 
     def where(self, kept: Mask) -> "LoggedCells | None":
         """The cells that some of the rounds make by themselves."""
-        keys = self.keys[self.cell_of_round()]
-        return LoggedCells(self.columns, self.rounds[kept], keys[kept]) if kept.any() else None
-
-    def rows(self) -> list[Row]:
-        """That of each cell."""
-        return [self.columns.legend.rows[i] for i in self.columns.fields["row"][self.last].tolist()]
-
-    def cell_of_round(self) -> Indices:
-        return np.arange(len(self.keys)).repeat(self._ends - self._starts)
+        keys = self.keys[self.cell_of_round()[kept]]
+        return LoggedCells(self._rounds, self._positions[kept], keys) if len(keys) else None
 
     def find(self, keys: NDArray[Any]) -> Indices:
         """The cell of each key, or -1."""
         cells = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
         return np.where(self.keys[cells] == keys, cells, -1)
 
-    def rounds_in(self, cell: int, *, standing: bool = False) -> list[Round]:
-        span = slice(self._starts[cell], self._ends[cell])
-        rounds = self.rounds[span][self.standing[span]] if standing else self.rounds[span]
-        return [*map(self.columns.round, rounds.tolist())]
+    def rounds_at(self, key: int, *, standing: bool = False) -> list[Round]:
+        cell = bisect_left(self.keys, key)
+        if cell == len(self.keys) or self.keys[cell] != key:
+            return []
+        span = slice(*self._bounds[cell : cell + 2])
+        chosen = self._positions[span][self._standing[span]] if standing else self._positions[span]
+        return [*map(self._rounds.record, chosen.tolist())]
+
+    def cell_of_round(self) -> Indices:
+        return np.arange(len(self.keys)).repeat(np.diff(self._bounds))
+
+    def column(self, name: str) -> NDArray[Any]:
+        """For each round."""
+        return self._rounds[name].take(self._positions)
 
     def taken(self) -> TakenRounds:
-        columns, fields = self.columns, self.columns.fields[self.rounds]
-        has_turn = np.array([each is not None for each in columns.legend.occasions])
-        kept = self.current & has_turn[fields["occasion"]]
-        fields = fields[kept]
-        details, lengths = fields["details"], fields["samples"].astype(np.intp)
-        turns = (fields["occasion"].astype(np.int64) << 34) + (fields["turn"] + np.int64(1)) * 4
-        samples = columns.samples_of(self.rounds[kept])
-        values = of_each_group(sorted_medians, samples, lengths)
-        if not (has_method := columns.detail("method")[details] > 0).all():
-            quartiles = of_each_group(lambda x: x[:, (x.shape[1] - 1) // 4], samples, lengths)
-            values = np.where(has_method, values, quartiles)
+        rounds = self._rounds
+        kept = self._current & rounds.detail_is("has_turn", True, self._positions)
+        at = self._positions[kept]
         return TakenRounds(
             self.keys[self.cell_of_round()[kept]].astype(np.intp),
-            turns + columns.detail("launch")[details],
-            columns.detail("load")[details].astype(np.intp),
-            fields["started"],
-            columns.detail_is("method", "slices")[details],
-            values,
-            lengths,
-            samples,
+            rounds["turn"][at] * np.int64(4) + rounds.detail("launch", at),
+            rounds.detail("load", at).astype(np.intp),
+            rounds["started"][at],
+            rounds.detail_is("method", "slices", at),
+            rounds["value"][at],
+            rounds.lengths(at).astype(np.intp),
+            rounds.samples(at),
         )
 
-    def total(self, of_each_round: NDArray[Any]) -> NDArray[Any]:
-        """For each cell, over its standing rounds."""
-        return np.add.reduceat(of_each_round * self.standing, self._starts)
+    def counters(self) -> list[str]:
+        """The names of those that any round has."""
+        details, used = self._rounds.entries("details"), np.bincount(self.column("details"))
+        return [
+            *{name: None for i in np.flatnonzero(used).tolist() for name in details[i].counters}
+        ]
 
-    def field(self, name: str) -> NDArray[Any]:
-        """For each round."""
-        return self.columns.fields[name][self.rounds]
+    def last_worked(self) -> int:
+        """When the last round with a value started, or zero."""
+        return int(self.column("started")[self._rounds.lengths(self._positions) > 0].max(initial=0))
+
+    def rounds_on_shared_gpu(self) -> int:
+        return int(np.count_nonzero(self._rounds.detail("others_on_gpu", self._positions)))
+
+    # Each of the following has an entry for each cell.
+
+    def last(self, name: str) -> NDArray[Any]:
+        """A column of the last standing round."""
+        return self._rounds[name].take(self._last)
+
+    def last_is(self, detail: str, value: object) -> Mask:
+        return self._rounds.detail_is(detail, value, self._last)
+
+    def rows(self) -> list[Row]:
+        rows = self._rounds.entries("row")
+        return [rows[code] for code in self.last("row").tolist()]
+
+    def failed(self) -> Mask:
+        return ~self.last_is("failure", None)
+
+    def started(self) -> NDArray[np.int64]:
+        return self.last("started")
+
+    def first_started(self) -> NDArray[np.int64]:
+        return self.column("started").take(self._bounds[:-1])
+
+    def total(self, of_each_round: NDArray[Any]) -> NDArray[Any]:
+        """Over the standing rounds."""
+        return np.add.reduceat(of_each_round * self._standing, self._bounds[:-1])
 
     def samples(self, chosen: Mask | bool = True) -> tuple[Values, Indices]:
         """Those of the chosen standing rounds, cell after cell, and how many each cell has."""
-        samples = self.columns.samples_of(self.rounds[self.standing & chosen])
-        return samples, self.total(self.field("samples") * chosen)
+        samples = self._rounds.samples(self._positions[self._standing & chosen])
+        return samples, self.total(self._rounds.lengths(self._positions) * chosen)
 
     def values(self) -> Values:
         """The median of all samples, as asv takes it. NaN for a failure or a skip."""
         return of_each_group(sorted_medians, *self.samples())
 
-    def failed(self) -> Mask:
-        details: Indices = self.columns.fields["details"][self.last]
-        return self.columns.detail("failure")[details] > 0
-
-    def started(self) -> NDArray[np.int64]:
-        return np.asarray(self.columns.fields["started"][self.last])
-
-    def first_started(self) -> NDArray[np.int64]:
-        return np.asarray(self.columns.fields["started"][self.rounds[self._starts]])
-
     def counts(self, name: str) -> Values:
         """The low median of a counter."""
-        counts = self.columns.counter(name, self.rounds)
-        return self._summary(lambda ordered: ordered[:, (ordered.shape[1] - 1) // 2], counts)
+        having, counts = self._rounds.counter(name, self._positions)
+        return self._summary(lambda x: x[:, (x.shape[1] - 1) // 2], having, counts)
 
     def middle_half(self) -> Values:
-        """For each cell, the two quartiles of its rounds' medians."""
-        samples = self.columns.samples_of(self.rounds)
-        medians = of_each_group(sorted_medians, samples, self.field("samples"))
-        low = self._summary(lambda ordered: ordered[:, ordered.shape[1] // 4], medians)
-        high = self._summary(lambda ordered: ordered[:, -1 - ordered.shape[1] // 4], medians)
+        """The two quartiles of the rounds' medians."""
+        lengths = self._rounds.lengths(self._positions).astype(np.intp)
+        medians = of_each_group(sorted_medians, self._rounds.samples(self._positions), lengths)
+        valued = np.flatnonzero(lengths)
+        low = self._summary(lambda x: x[:, x.shape[1] // 4], valued, medians[valued])
+        high = self._summary(lambda x: x[:, -1 - x.shape[1] // 4], valued, medians[valued])
         return np.column_stack([low, high])
 
-    def _summary(self, statistic: Callable[[Values], Values], of_each_round: Values) -> Values:
-        known = ~np.isnan(of_each_round)
-        values = of_each_round[known & self.standing]
-        return of_each_group(statistic, values, self.total(known.astype(np.intp)))
+    def _summary(
+        self, statistic: Callable[[Values], Values], rounds: Indices, values: Values
+    ) -> Values:
+        """Of the values of those of these rounds that stand."""
+        stands = self._standing[rounds]
+        lengths = np.diff(rounds[stands].searchsorted(self._bounds))
+        return of_each_group(statistic, values[stands], lengths)

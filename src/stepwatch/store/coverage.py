@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stepwatch.model.records import Row
-from stepwatch.store.columns import Indices, Place, RoundColumns
+from stepwatch.store.rounds import Indices, Place, Rounds, grouped
 
 
 class Coverage(NamedTuple):
@@ -48,22 +48,21 @@ def _union(one: frozenset[Row], other: frozenset[Row]) -> frozenset[Row]:
     return one if one is other or not other else shared(one | other)
 
 
-def coverage_in(columns: RoundColumns) -> Iterator[tuple[Place, Coverage]]:
-    fields, legend = columns.fields, columns.legend
-    own = columns.detail_is("anchor", False)[fields["details"]]
-    valued = fields["samples"] > 0
-    telling = own & valued & ~columns.detail_is("launch", "asv")[fields["details"]]
+def coverage_in(rounds: Rounds) -> Iterator[tuple[Place, Coverage]]:
+    own, valued = rounds.detail_is("anchor", False), rounds.lengths() > 0
+    telling = own & valued & ~rounds.detail_is("launch", "asv")
+    known_rows, codes = rounds.entries("row"), rounds["row"]
 
-    def rows_in(rounds: Indices) -> frozenset[Row]:
-        return shared(frozenset(legend.rows[i] for i in set(fields["row"][rounds].tolist())))
+    def rows_in(positions: Indices) -> frozenset[Row]:
+        return shared(frozenset(known_rows[i] for i in set(codes[positions].tolist())))
 
-    order, ends = fields["place"].argsort(kind="stable"), np.bincount(fields["place"]).cumsum()
-    for place, rounds in zip(legend.places, np.split(order, ends)[:-1], strict=True):
-        started, latest = fields["started"][rounds], (0, "")
-        if len(candidates := rounds[telling[rounds]]):
-            last = columns.round(int(candidates[fields["started"][candidates].argmax()]))
+    order, spans = grouped(rounds["place"])
+    for place, here in zip(rounds.entries("place"), (order[x] for x in spans), strict=True):
+        started, latest = rounds["started"][here], (0, "")
+        if len(candidates := here[telling[here]]):
+            last = rounds.record(int(candidates[rounds["started"][candidates].argmax()]))
             latest = last.started, last.lock or ""
-        bits = int(columns.samples_of(rounds).view(np.uint64).sum())
-        checksum = ((len(rounds) << 48) + int(started.sum()) + bits) % 2**64
-        rows = map(rows_in, (rounds, rounds[own[rounds]], rounds[valued[rounds]]))
+        bits = int(rounds.samples(here).view(np.uint64).sum())
+        checksum = ((len(here) << 48) + int(started.sum()) + bits) % 2**64
+        rows = map(rows_in, (here, here[own[here]], here[valued[here]]))
         yield place, Coverage._make((*rows, int(started[0]), latest, checksum))

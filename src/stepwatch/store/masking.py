@@ -2,8 +2,8 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -25,13 +25,13 @@ from stepwatch.store.asv.asv_files import (
 )
 from stepwatch.store.asv.file_cells import FileCells, Layout
 from stepwatch.store.asv.writing import encode_object, encode_results
-from stepwatch.store.columns import Details, Legend, Place, RoundColumns
 from stepwatch.store.coverage import Coverage, shared
 from stepwatch.store.history import SkippedFile
 from stepwatch.store.importers.records import FileHistory
 from stepwatch.store.limits import UNDECODABLE
 from stepwatch.store.log import AsvRow, Entry, Settled
 from stepwatch.store.logs.segment import Segment
+from stepwatch.store.rounds import DECODERS, Details, Place, Rounds
 
 _RESULT_FILE = re.compile(r"(.*[/\\][^-/\\]+-)([^/\\]+)\.json")
 _LOGIN_IN_A_NAME = re.compile(r"(?:(?<=http___)|(?<=https___))(?!localhost)[^._@]*(?:_[^@]*)?(?=@)")
@@ -85,8 +85,16 @@ class StoreMasker(RecordMasker):
         )
         super().__init__(current_masker().knowing(found), declared.matrices, declared.benchmarks)
         self.declared = declared
-        self._rows = lru_cache(maxsize=None)(self._masked_rows)
-        self._layout = lru_cache(maxsize=None)(self._masked_layout)
+        self._rows = cache(self._masked_rows)
+        self._layout = cache(self._masked_layout)
+        self._rewriters = {
+            name: _rewriter(DECODERS[name], mask)
+            for name, mask in {
+                "place": self._place,
+                "row": self.row,
+                "details": self._details,
+            }.items()
+        }
         self._suites: dict[str, tuple[Entry, Entry]] = {}
         self._seen: dict[tuple[str, str], tuple[Benchmark, Benchmark]] = {}
 
@@ -102,12 +110,12 @@ class StoreMasker(RecordMasker):
         coverage: dict[Place, Coverage] = {}
         for place, each in segment.coverage.items():
             each = Coverage._make((*map(self._rows, each[:3]), *each[3:]))
-            place = Place(self.env(place.env), place.revision)
+            place = self._place(place)
             coverage[place] = coverage[place].plus(each) if place in coverage else each
         return dataclasses.replace(
             segment,
             coverage=coverage,
-            columns=lambda: self._columns(segment.columns()),
+            rounds=lambda: self._rounds(segment.rounds()),
             entries=[*map(self._entry, segment.entries)],
         )
 
@@ -212,12 +220,13 @@ class StoreMasker(RecordMasker):
         rows = [*map(self.row, layout.rows)]
         return layout if rows == layout.rows else Layout(rows, layout.widths)
 
-    def _columns(self, columns: RoundColumns) -> RoundColumns:
-        """Its legend may now list a name twice, which joining the columns mends."""
-        places, rows, details, occasions = columns.legend
-        places = [Place(self.env(env), revision) for env, revision in places]
-        legend = Legend(places, [*map(self.row, rows)], [*map(self._details, details)], occasions)
-        return dataclasses.replace(columns, legend=legend)
+    def _rounds(self, rounds: Rounds) -> Rounds:
+        for name, rewrite in self._rewriters.items():
+            rounds = rounds.rewritten(name, rewrite)
+        return rounds
+
+    def _place(self, place: Place) -> Place:
+        return Place(self.env(place.env), place.revision)
 
     def _details(self, details: Details) -> Details:
         counters = tuple(map(self.text, details.counters))
@@ -225,6 +234,11 @@ class StoreMasker(RecordMasker):
             return details
         skipped, failure = self.record((details.skipped, details.failure))
         return details._replace(skipped=skipped, failure=failure, counters=counters)
+
+
+def _rewriter(decode: Callable[[bytes], Any], mask: Any) -> Callable[[bytes], bytes]:
+    """Most logs have the same entries, so each is masked only once."""
+    return cache(lambda entry: msgspec.json.encode(mask(decode(entry))))
 
 
 def masked_history(file: FileHistory) -> FileHistory:

@@ -59,10 +59,7 @@ class Series:
     @cached_property
     def counters(self) -> list[str]:
         """Phases first and in their own order, and the rest by name."""
-        if not (logged := self.logged):
-            return []
-        used = (logged.columns.legend.details[i] for i in np.unique(logged.field("details")))
-        names = dict.fromkeys(name for details in used for name in details.counters)
+        names = self.logged.counters() if self.logged else []
         return sorted(names, key=lambda name: "" if name.startswith(PHASE) else name)
 
     def counts(self, name: str, revisions: Numbers) -> Values:
@@ -73,10 +70,8 @@ class Series:
 
     def rounds(self, revision: str, *, standing: bool = False) -> list[Round]:
         """What the logs hold at this revision, oldest first."""
-        if not self.logged:
-            return []
-        cell = int(self.logged.find(np.array(self.numbers.get(revision, -1))))
-        return self.logged.rounds_in(cell, standing=standing) if cell >= 0 else []
+        number = self.numbers.get(revision, -1)
+        return self.logged.rounds_at(number, standing=standing) if self.logged else []
 
     def standing(self, revision: str) -> list[Round]:
         return self.rounds(revision, standing=True)

@@ -84,9 +84,8 @@ class Store:
     def rounds_at(self, setting: Setting, revision: str) -> dict[Row, list[Round]]:
         """Oldest first. The lists grow as rounds are added."""
         if (setting, revision) not in self._rounds:
-            columns, by_row = self.index(setting).columns(setting, [revision]), defaultdict(list)
-            for at in columns.fields["started"].argsort(kind="stable").tolist():
-                round = columns.round(at)
+            rounds, by_row = self.index(setting).rounds(setting, [revision]), defaultdict(list)
+            for round in map(rounds.record, rounds["started"].argsort(kind="stable").tolist()):
                 by_row[round.row].append(round)
             self._rounds[setting, revision] = dict(by_row)
         return self._rounds[setting, revision]

@@ -1,8 +1,8 @@
 """Turn a store into a Table."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,12 @@ from stepwatch.model.culprits import Bisection
 from stepwatch.model.records import VALUE, Benchmark, Row
 from stepwatch.stats.robust import Values
 from stepwatch.store.activity import Run, hardware_in
-from stepwatch.store.asv.file_cells import FileCells, Layout
-from stepwatch.store.cells import LoggedCells, Mask
-from stepwatch.store.columns import Indices
+from stepwatch.store.asv.file_cells import FileCells
+from stepwatch.store.cells import LoggedCells
 from stepwatch.store.history import Setting
 from stepwatch.store.in_force import Definitions, versions_with_several_units
 from stepwatch.store.logs.index import SegmentIndex
+from stepwatch.store.rounds import Indices, Mask, grouped
 from stepwatch.store.series import Numbers, Series, Table
 from stepwatch.store.store import Store
 
@@ -51,10 +51,9 @@ def tabulate(store: Store) -> Table:
     for batch in history.batches:
         table.activity[batch.machine].add_batch(batch)
     for setting in sorted({*stock, *logged.coverage}):
-        from_files = dict(_from_files(table, setting, stock.get(setting, [])))
-        table.series[setting] = [
-            *_series(table, setting, from_files, _from_logs(table, setting, logged))
-        ]
+        from_files = dict(_from_files(table, setting, stock[setting])) if setting in stock else {}
+        from_logs = _from_logs(table, setting, logged) if setting in logged.coverage else {}
+        table.series[setting] = [*_series(table, setting, from_files, from_logs)]
     return table
 
 
@@ -107,7 +106,7 @@ def _by_unit(table: Table, whole: _Part, definitions: Definitions) -> Iterator[_
         return
     of_stock = units(stock[0], stock[3]) if stock else np.zeros(0, str)
     of_rounds = (
-        units(cells.keys[cells.cell_of_round()], cells.field("started")) if cells else of_stock
+        units(cells.keys[cells.cell_of_round()], cells.column("started")) if cells else of_stock
     )
     for unit, benchmark in benchmarks.items():
         kept = of_stock == unit
@@ -119,30 +118,29 @@ def _by_unit(table: Table, whole: _Part, definitions: Definitions) -> Iterator[_
 
 
 def _from_logs(table: Table, setting: Setting, index: SegmentIndex) -> dict[Row, LoggedCells]:
-    revisions = index.coverage.get(setting, {})
-    columns = index.columns(setting, revisions)
-    fields, legend = columns.fields, columns.legend
-    numbers = np.array([table.numbers.get(each.revision, -1) for each in legend.places], np.int32)
-    rows = LoggedCells.split(columns, fields["row"], numbers[fields["place"]])
-    found = {legend.rows[row]: cells for row, cells in rows}
+    revisions = index.coverage[setting]
+    rounds = index.rounds(setting, revisions)
+    numbers = np.array([table.numbers.get(x.revision, -1) for x in rounds.entries("place")], "i4")
+    rows = LoggedCells.split(rounds, rounds["row"], numbers[rounds["place"]])
+    found = {rounds.entries("row")[row]: cells for row, cells in rows}
 
     # When each revision was last measured. An anchor's skip or failure stands too, but is from a
     # later night's hardware, so it counts only where there is nothing else.
-    ours = columns.detail_is("launch", "fork") | columns.detail_is("launch", "fresh")
     latest = np.zeros((2, len(table.revisions)), np.int64)
     of_any = np.zeros(len(table.revisions), np.int64)
     own = np.zeros(len(table.revisions), np.bool_)
     own[[*table.runs[setting]]] = True  # Stock asv's.
     for cells in found.values():
-        details = fields["details"][cells.last]
-        at = columns.detail("anchor")[details], cells.keys
-        latest[at] = np.maximum(latest[at], cells.started() * ours[details])
-        own[cells.keys] |= columns.detail_is("anchor", False)[details]
-        of_any[cells.keys] = np.maximum(of_any[cells.keys], cells.started())
+        started, anchor = cells.started(), cells.last_is("anchor", True)
+        ours = cells.last_is("launch", "fork") | cells.last_is("launch", "fresh")
+        at = anchor.astype(np.intp), cells.keys
+        latest[at] = np.maximum(latest[at], started * ours)
+        own[cells.keys] |= ~anchor
+        of_any[cells.keys] = np.maximum(of_any[cells.keys], started)
     activity = table.activity[setting.machine]
     for number in (table.numbers[revision] for revision in revisions):
-        if started := int(latest[0, number] or latest[1, number]):
-            hardware = activity.logged_hardware(started)
+        if moment := int(latest[0, number] or latest[1, number]):
+            hardware = activity.logged_hardware(moment)
         else:
             hardware = activity.imported_hardware(int(of_any[number]))
         table.runs[setting][number] = Run(hardware, None, as_anchor=not own[number])
@@ -152,41 +150,32 @@ def _from_logs(table: Table, setting: Setting, index: SegmentIndex) -> dict[Row,
 def _from_files(
     table: Table, setting: Setting, files: Sequence[FileCells]
 ) -> Iterator[tuple[Row, _Arrays]]:
-    """From cells by revision to cells by row. Counting first saves a sort and its memory."""
-    layouts = dict.fromkeys(file.layout for file in files)
-    rows = list({row: None for layout in layouts for row in layout.rows})
-    number = {row: i for i, row in enumerate(rows)}
-    places = {layout: _places(layout, number) for layout in layouts}
-    counts = np.zeros(len(rows), dtype=np.intp)
+    """From cells by revision to cells by row."""
     for file in files:
-        counts[places[file.layout][0]] += 1
         run = Run(hardware_in(file.machine_details), file.build_seconds, file)
         table.runs[setting][table.numbers[file.revision]] = run
         table.activity[setting.machine].add(file.started, file.seconds, file.preparing_seconds)
-    ends = np.cumsum(counts)
-    total, cursor = int(counts.sum()), ends - counts
-    revisions, values = np.empty(total, np.int32), np.empty(total)
-    failed, started = np.zeros(total, np.bool_), np.empty(total, np.int64)
-    for file in reversed(files):
-        numbers, benchmark_of_cell = places[file.layout]
-        targets = cursor[numbers]
-        cursor[numbers] += 1
-        revisions[targets] = table.numbers[file.revision]
-        values[targets] = file.values
-        failed[targets[file.failed]] = True
-        started[targets] = file.started[benchmark_of_cell]
+    files, numbers = files[::-1], dict[Row, int]()
+    rows_of = {
+        layout: np.array([numbers.setdefault(row, len(numbers)) for row in layout.rows], np.int32)
+        for layout in dict.fromkeys(file.layout for file in files)
+    }
+    order, spans = grouped(np.concatenate([rows_of[file.layout] for file in files]))
+
+    def column(of_file: Callable[[FileCells], NDArray[Any]]) -> NDArray[Any]:
+        return np.concatenate([*map(of_file, files)])[order]
+
+    revisions = column(lambda x: np.full(len(x.values), table.numbers[x.revision], np.int32))
+    values, failed = column(lambda x: x.values), column(lambda x: x.failed)
+    started = column(lambda x: x.started.repeat(x.layout.widths))
     repeated = len({file.revision for file in files}) < len(files)
-    for row, end, count in zip(rows, ends.tolist(), counts.tolist(), strict=True):
-        own: slice | Indices = slice(end - count, end)
-        if repeated:
-            own = end - count + _best_cells(revisions[own], values[own], started[own])
+    for row, span in zip(numbers, spans, strict=True):
+        own = (
+            span.start + _best_cells(revisions[span], values[span], started[span])
+            if repeated
+            else span
+        )
         yield row, (revisions[own], values[own], failed[own], started[own])
-
-
-def _places(layout: Layout, number: dict[Row, int]) -> tuple[Indices, Indices]:
-    """For each cell, the number of its row and of its benchmark within the file."""
-    numbers = np.array([number[row] for row in layout.rows], dtype=np.intp)
-    return numbers, np.repeat(np.arange(len(layout.widths)), layout.widths)
 
 
 def _best_cells(revisions: Numbers, values: Values, started: NDArray[np.int64]) -> Indices:

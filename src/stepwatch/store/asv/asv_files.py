@@ -4,10 +4,12 @@ import itertools
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from stepwatch.config import asv_api
 from stepwatch.model.records import Benchmark, Failure, Moment, Round, Row
@@ -22,27 +24,40 @@ NO_NUMBER = "asv stored no number"
 _SECONDS = range(10**8, 10**11)
 """As milliseconds these would lie between 1970 and 1973."""
 
-CommitHash = Annotated[str, msgspec.Meta(min_length=1)]
+_Row = TypeVar("_Row")
+_NULL = msgspec.Raw(b"null")
 
 
-def in_milliseconds(moment: int) -> int:
-    """asv writes milliseconds, but scripts that imitate it often write seconds."""
-    return moment * 1000 if moment in _SECONDS else moment
+class Columns(msgspec.Struct, array_like=True, gc=False):
+    """The start of a benchmark's row, as asv orders it. Decoding skips the columns that follow."""
+
+    result: list[float | bool | None] | None = None
+    params: msgspec.Raw = _NULL
+    """Left as JSON, since nearly every file repeats it. See `axes_in`."""
+    version: str | None = None
+    started_at: Moment | None = None
+    duration: float | None = None
 
 
-class ResultFile(msgspec.Struct):
+class AsvFile(msgspec.Struct, Generic[_Row]):
     """Format 2."""
 
-    commit_hash: CommitHash
+    commit_hash: Annotated[str, msgspec.Meta(min_length=1)]
     env_name: str
     date: Moment
     params: dict[str, Any]
     python: str
     requirements: dict[str, str | None]
     result_columns: list[str]
-    results: dict[str, Any]
+    results: dict[str, _Row]
     env_vars: dict[str, str] = {}
     durations: dict[str, float | None] = {}
+    version: int = 0
+
+
+class ResultFile(AsvFile[Any]):
+    """With every column, to be written again."""
+
     version: int = 2
 
     def rows(self) -> Iterator[AsvRow]:
@@ -52,20 +67,41 @@ class ResultFile(msgspec.Struct):
             yield AsvRow(self.commit_hash, self.env_name, benchmark, columns)
 
 
-class Columns(msgspec.Struct):
-    result: list[Any] | None = None
-    params: list[list[str]] | None = None
-    version: str | None = None
-    started_at: Moment | None = None
-    duration: float | None = None
+_DECODER = msgspec.json.Decoder(AsvFile[Columns], strict=False)
+_AXES_DECODER = msgspec.json.Decoder(list[list[str]] | None)
+
+
+def in_milliseconds(moments: Any) -> Any:
+    """Of a number or an array. Scripts that imitate asv often write seconds."""
+    return moments * (1 + 999 * ((_SECONDS.start <= moments) & (moments < _SECONDS.stop)))
+
+
+def decode_values(content: bytes) -> tuple[AsvFile[Columns], list[str]]:
+    """A result file with its `Columns` only, and why any rows were left out."""
+    with suppress(*limits.UNDECODABLE):
+        # In quotes, asv's bare NaN is valid JSON. One that was inside a string breaks the syntax.
+        file = _DECODER.decode(content.replace(b"NaN", b'"NaN"'))
+        limits.check_nesting([file.params])
+        names = Columns.__struct_fields__
+        if file.version == 2 and tuple(file.result_columns[: len(names)]) == names:
+            return file, []
+    # It has another format, encoding or order of columns, or a bad row, which costs only itself.
+    whole, results, flaws = as_result_file(decode_object(content)), {}, []
+    for row in whole.rows():
+        try:
+            results[row.benchmark] = columns_of(row)
+        except ValueError as error:
+            flaws.append(f"{row.benchmark}: {error}")
+    return replace(whole, results=results), flaws
 
 
 def columns_of(row: AsvRow) -> Columns:
     """Raises ValueError for a row that cannot be used."""
-    columns = msgspec.convert(row.columns, Columns)
-    check_width(columns.result, limits.count_combinations(columns.params or []))
-    if not all(isinstance(value, int | float | None) for value in columns.result or ()):
+    result, params, *rest = map(row.columns.get, Columns.__struct_fields__)
+    if isinstance(result, list) and not all(isinstance(x, int | float | None) for x in result):
         raise ValueError("its result is not a number")
+    columns = msgspec.convert([result, msgspec.Raw(msgspec.json.encode(params)), *rest], Columns)
+    axes_in(columns.params, len(columns.result or ()))
     columns.started_at = in_milliseconds(columns.started_at or 0)
     return columns
 
@@ -82,9 +118,12 @@ def combinations(axes: Sequence[Sequence[str]]) -> Iterator[tuple[str, ...]]:
     return itertools.product(*map(distinct, axes))
 
 
-def check_width(result: Sequence[object] | None, combinations: int) -> None:
-    if result and len(result) != combinations:
-        raise ValueError(f"it has {len(result)} results for {combinations} sets of parameters")
+def axes_in(params: msgspec.Raw | bytes, results: int = 0) -> list[list[str]]:
+    """Raises ValueError if they are too many, or do not fit this number of results."""
+    axes = _AXES_DECODER.decode(params) or []
+    if results not in (0, count := limits.count_combinations(axes)):
+        raise ValueError(f"it has {results} results for {count} sets of parameters")
+    return axes
 
 
 def read_object(path: Path) -> dict[str, Any]:
@@ -111,11 +150,6 @@ def decode_object(content: bytes, largest: int = limits.LARGEST_FILE) -> dict[st
     return document
 
 
-def read_result_file(path: Path) -> ResultFile:
-    """Raises ValueError or OSError for a file that cannot be used."""
-    return as_result_file(read_object(path))
-
-
 def as_result_file(document: dict[str, Any]) -> ResultFile:
     if document.get("version") == 1:
         try:
@@ -127,10 +161,10 @@ def as_result_file(document: dict[str, Any]) -> ResultFile:
     file, allowance = msgspec.convert(document, ResultFile), limits.Allowance()
     for row in file.rows():
         try:
-            axes = columns_of(row).params
+            axes = axes_in(columns_of(row).params)
         except ValueError:
             continue  # Whoever reads the row will name it.
-        allowance.spend(row.benchmark, axes or [])
+        allowance.spend(row.benchmark, axes)
     return file
 
 
@@ -151,7 +185,7 @@ def rounds_of(asv_row: AsvRow) -> Iterator[Round]:
     """Each cell as one round that has no partner."""
     columns = columns_of(asv_row)
     results = columns.result or itertools.repeat(None)
-    for params, value in zip(combinations(columns.params or []), results, strict=False):
+    for params, value in zip(combinations(axes_in(columns.params)), results, strict=False):
         row = Row(asv_row.benchmark, columns.version or "", params)
         yield cell_round(asv_row.revision, asv_row.env, row, columns.started_at or 0, value)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from stepwatch.model.records import digest
 from stepwatch.parallel import map_in_parallel
 from stepwatch.store.asv.asv_files import MACHINE_FILE
-from stepwatch.store.asv.file_cells import CellReader, FileCells
+from stepwatch.store.asv.file_cells import FileCells, read_cells
 from stepwatch.store.coverage import Coverage
 from stepwatch.store.files import Signature, as_text, signature_of
 from stepwatch.store.history import Setting
@@ -43,7 +43,6 @@ Content = Seal | FileCells | str
 class ResultFiles:
     def __init__(self, results_dir: Path, workers: int = 1) -> None:
         self._results_dir, self._workers = results_dir, workers
-        self._reader = CellReader()
         self._read: dict[Path, tuple[Signature, Content]] = {}
 
     def paths(self, machine: str | None = None) -> list[Path]:
@@ -62,7 +61,7 @@ class ResultFiles:
                 seal = _seal_on(content)
                 if seal and is_current(path, seal):
                     return seal
-                return self._reader.read(content, path)
+                return read_cells(content, path)
             except UNUSABLE as error:
                 return str(error)
 

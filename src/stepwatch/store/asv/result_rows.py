@@ -103,9 +103,8 @@ class ResultRows:
 
 def _ranks(cells: LoggedCells) -> list[Precedence]:
     """With one more at the end, for the cells that were not measured."""
-    last = cells.columns.fields[cells.last]
-    own = (last["samples"] > 0) & cells.columns.detail_is("anchor", False)[last["details"]]
-    return [*zip(own.tolist(), last["started"].tolist(), strict=True), (False, 0)]
+    own = ~np.isnan(cells.last("value")) & cells.last_is("anchor", False)
+    return [*zip(own.tolist(), cells.started().tolist(), strict=True), (False, 0)]
 
 
 def _columns(cells: LoggedCells) -> list[list[Any]]:
@@ -115,11 +114,11 @@ def _columns(cells: LoggedCells) -> list[list[Any]]:
     failed = cells.failed()
     for cell in np.flatnonzero(np.isnan(values)).tolist():
         result[cell] = None if failed[cell] else _NAN
-    samples, lengths = cells.samples(cells.field("number") > 0)
+    samples, lengths = cells.samples(cells.column("number") > 0)
     listed, ends = samples.tolist(), lengths.cumsum().tolist()
     timing = [
         *summarise(samples, lengths).tolist(),
-        cells.columns.fields["number"][cells.last].clip(min=1).tolist(),
+        cells.last("number").clip(min=1).tolist(),
         lengths.tolist(),
         [listed[start:end] for start, end in itertools.pairwise([0, *ends])],
     ]
@@ -130,6 +129,6 @@ def _columns(cells: LoggedCells) -> list[list[Any]]:
     return [
         result,
         cells.started().tolist(),
-        cells.total(cells.field("duration")).tolist(),
+        cells.total(cells.column("duration")).tolist(),
         *timing,
     ]

@@ -71,7 +71,7 @@ def existing_object(path: Path) -> dict[str, Any]:
 
 def existing_results(path: Path) -> ResultFile | None:
     try:
-        file = asv_files.read_result_file(path)
+        file = asv_files.as_result_file(asv_files.read_object(path))
         for row in file.rows():
             list(asv_files.rounds_of(row))
     except FileNotFoundError:

@@ -1,1 +1,1 @@
-"""Private. Reading the logs: from lines to columns, and the cache of that work."""
+"""Private. Reading the logs: from lines to tables, and the cache of that work."""

@@ -8,11 +8,11 @@ from pathlib import Path
 from stepwatch.model.records import Revision, Round, Row
 from stepwatch.store.asv import asv_files
 from stepwatch.store.cells import LoggedCells
-from stepwatch.store.columns import RoundColumns
 from stepwatch.store.coverage import Coverage
 from stepwatch.store.history import History, Setting
 from stepwatch.store.limits import Allowance
 from stepwatch.store.logs.segment import Segment
+from stepwatch.store.rounds import Place, Rounds
 
 
 class SegmentIndex:
@@ -35,21 +35,20 @@ class SegmentIndex:
     def rows(self, setting: Setting) -> set[Row]:
         return set().union(*{each.rows for each in self.coverage.get(setting, {}).values()})
 
-    def columns(self, setting: Setting, revisions: Collection[str]) -> RoundColumns:
+    def rounds(self, setting: Setting, revisions: Collection[str]) -> Rounds:
+        def is_wanted(place: Place) -> bool:
+            return place.env == setting.env and place.revision in revisions
+
         numbers = {n for revision in revisions for n in self._holding.get((setting, revision), ())}
-        return RoundColumns.joined(
-            (self.segments[number].columns() for number in sorted(numbers)),
-            lambda place: place.env == setting.env and place.revision in revisions,
-        )
+        return Rounds.joined(self.segments[n].rounds().at(is_wanted) for n in sorted(numbers))
 
     def cells(
         self, setting: Setting, revisions: Collection[str]
     ) -> Iterator[tuple[str, LoggedCells]]:
         """Each revision with a cell for each of its rows."""
-        columns = self.columns(setting, revisions)
-        places, rows = columns.fields["place"], columns.fields["row"]
-        for place, cells in LoggedCells.split(columns, places, rows):
-            yield columns.legend.places[place].revision, cells
+        rounds = self.rounds(setting, revisions)
+        for place, cells in LoggedCells.split(rounds, rounds["place"], rounds["row"]):
+            yield rounds.entries("place")[place].revision, cells
 
 
 class LogIndex(SegmentIndex):
@@ -74,9 +73,9 @@ class LogIndex(SegmentIndex):
 
     def moments(self, setting: Setting, revision: str) -> set[tuple[str, int]]:
         """When each benchmark's rounds started. A row that is derived bears one of these."""
-        columns = self.columns(setting, [revision])
-        rows, starts = (columns.fields[name].tolist() for name in ("row", "started"))
-        names = [row.benchmark for row in columns.legend.rows]
+        rounds = self.rounds(setting, [revision])
+        rows, starts = rounds["row"].tolist(), rounds["started"].tolist()
+        names = [row.benchmark for row in rounds.entries("row")]
         return {(names[row], started) for row, started in zip(rows, starts, strict=True)}
 
     def add(self, segment: Segment) -> None:
@@ -103,7 +102,7 @@ class LogIndex(SegmentIndex):
                 moment = row.benchmark, columns.started_at
                 with self.history.skipping(path):
                     if not columns.result:  # Cells that are spelled out count in the log's size.
-                        allowance.spend(row.benchmark, columns.params or [])
+                        allowance.spend(row.benchmark, asv_files.axes_in(columns.params))
                     if (where, moment) not in seen and moment not in logged(*where):
                         seen.add((where, moment))
                         yield from ((segment.machine, each) for each in asv_files.rounds_of(row))

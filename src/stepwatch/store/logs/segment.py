@@ -8,14 +8,14 @@ from pathlib import Path
 import msgspec
 
 from stepwatch.model.records import Round, Row
-from stepwatch.store.columns import Place, RoundColumns
 from stepwatch.store.coverage import Coverage, coverage_in, shared
 from stepwatch.store.files import Signature, as_text
 from stepwatch.store.log import Entry
 from stepwatch.store.logs.cache import LogCache
 from stepwatch.store.logs.reading import read_log
+from stepwatch.store.rounds import Place, Rounds
 
-SUMMARY, COLUMNS = range(2)
+SUMMARY, ROUNDS = range(2)
 WORTH_CACHING = 100_000
 """Bytes of log. A smaller one is read about as quickly as its entry would be."""
 
@@ -26,15 +26,15 @@ class Segment:
 
     machine: str
     coverage: dict[Place, Coverage]
-    columns: Callable[[], RoundColumns]
+    rounds: Callable[[], Rounds]
     entries: list[Entry] = field(default_factory=list)
     """All but the rounds."""
     damage: str | None = None
 
     @classmethod
-    def of(cls, machine: str, rounds: Sequence[Round]) -> "Segment":
-        columns = RoundColumns.of(rounds)
-        return cls(machine, dict(coverage_in(columns)), lambda: columns)
+    def of(cls, machine: str, records: Sequence[Round]) -> "Segment":
+        rounds = Rounds.of(records)
+        return cls(machine, dict(coverage_in(rounds)), lambda: rounds)
 
 
 class _Summary(msgspec.Struct):
@@ -46,21 +46,21 @@ class _Summary(msgspec.Struct):
 
 
 def derive(path: Path, signature: Signature, cache: LogCache) -> tuple[bytes, bytes | None]:
-    """The summary, and the columns unless the cache has taken them."""
+    """The summary, and the rounds unless the cache has taken them."""
     parts = _encoded(path)
     kept = signature.size >= WORTH_CACHING and cache.write(path, signature, *parts)
-    return parts[SUMMARY], None if kept else parts[COLUMNS]
+    return parts[SUMMARY], None if kept else parts[ROUNDS]
 
 
 def open_segment(
-    path: Path, signature: Signature, cache: LogCache, summary: bytes, columns: bytes | None
+    path: Path, signature: Signature, cache: LogCache, summary: bytes, rounds: bytes | None
 ) -> Segment:
-    def read_columns() -> RoundColumns:
-        content = columns or cache.read(path, signature, COLUMNS)
+    def read_rounds() -> Rounds:
+        content = rounds or cache.read(path, signature, ROUNDS)
         if content is None:
             cache.write(path, signature, *(parts := _encoded(path)))
-            content = parts[COLUMNS]
-        return RoundColumns.from_bytes(content)
+            content = parts[ROUNDS]
+        return Rounds.from_bytes(content)
 
     decoded = msgspec.msgpack.decode(summary, type=_Summary)
     sets = [*map(shared, decoded.row_sets)]
@@ -69,22 +69,20 @@ def open_segment(
         for place, numbers, *rest in decoded.coverage
     }
     entries = [*map(_shared_entry, decoded.entries)]
-    return Segment(
-        as_text(path.parent.parent.name), coverage, read_columns, entries, decoded.damage
-    )
+    return Segment(as_text(path.parent.parent.name), coverage, read_rounds, entries, decoded.damage)
 
 
 def _encoded(path: Path) -> tuple[bytes, bytes]:
     entries, damage = read_log(path)
-    columns = RoundColumns.of([entry.round for entry in entries if entry.round])
+    rounds = Rounds.of([entry.round for entry in entries if entry.round])
     sets: dict[frozenset[Row], int] = {}
     coverage = [
         (place, [sets.setdefault(rows, len(sets)) for rows in each[:3]], *each[3:])
-        for place, each in coverage_in(columns)
+        for place, each in coverage_in(rounds)
     ]
     others = [msgspec.json.encode(entry) for entry in entries if not entry.round]
     summary = {"entries": others, "row_sets": [*sets], "coverage": coverage, "damage": damage}
-    return msgspec.msgpack.encode(summary), columns.to_bytes()
+    return msgspec.msgpack.encode(summary), rounds.to_bytes()
 
 
 # Every log repeats the suite and the lock.
