@@ -21,8 +21,8 @@ from stepwatch.stats.growth.exponents import exponents_of
 from stepwatch.stats.robust import Values
 from stepwatch.store.activity import Run
 from stepwatch.store.cells import LoggedCells
-from stepwatch.store.columns import RoundColumns
 from stepwatch.store.history import History, Setting
+from stepwatch.store.rounds import Rounds
 from stepwatch.store.series import Series, Table
 
 Cost = Callable[[float], float]
@@ -56,9 +56,8 @@ def measure(runner: Runner, sizes: Sequence[int], costs: Sequence[Cost]) -> Tabl
     take_turns(runner, benchmark, stored, samples_of)
     cells = {}
     for row, by_revision in stored.items():
-        columns = RoundColumns.of([*chain(*by_revision.values())])
-        places = columns.fields["place"]
-        cells[row] = LoggedCells(columns, np.arange(len(places)), places)
+        rounds = Rounds.of([*chain(*by_revision.values())])
+        cells[row] = LoggedCells(rounds, np.arange(len(rounds["place"])), rounds["place"])
     return _table(benchmark, np.array([each.values() for each in cells.values()]), cells)
 
 

@@ -13,8 +13,8 @@ from stepwatch.analysis.detect.runner_or_code import Cause
 from stepwatch.analysis.detect.track import Track
 from stepwatch.analysis.timeline import Points
 from stepwatch.model.records import Failure, Revision
-from stepwatch.store.columns import Indices
 from stepwatch.store.history import History
+from stepwatch.store.rounds import Indices
 from stepwatch.store.series import Series
 
 

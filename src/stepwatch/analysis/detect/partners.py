@@ -50,9 +50,8 @@ class Partners:
         """At any revision, if only as an anchor, and in a later batch."""
         if not series.logged:
             return False
-        worked = series.logged.field("started")[series.logged.field("samples") > 0]
         failed = series.rounds(revision)[-1].started
-        return self._batch(int(worked.max(initial=0))) > self._batch(failed)
+        return self._batch(series.logged.last_worked()) > self._batch(failed)
 
     def _of_round(self, round: Round, worked: Series, partner: str) -> Blame | None:
         assert round.failure

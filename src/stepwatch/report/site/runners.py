@@ -105,10 +105,7 @@ def _machine_status(project: SiteProject, machine: str) -> MachineStatus:
         speed=sparkline(np.exp(correction.level)) if swing else Markup(),
         details=_details(batches[-1].fingerprint) if batches else {},
         hardware=Counter(run.hardware for run in runs if run.hardware).most_common(),
-        shared_gpu=sum(
-            int(np.count_nonzero(x.columns.detail("others_on_gpu")[x.field("details")]))
-            for x in logged
-        ),
+        shared_gpu=sum(each.rounds_on_shared_gpu() for each in logged),
     )
 
 
