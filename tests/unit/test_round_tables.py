@@ -17,13 +17,12 @@ from stepwatch.model.records import (
     own_rounds,
 )
 from stepwatch.stats.sample_summary import summarise
-from stepwatch.store.columns import RoundColumns
 from stepwatch.store.log import BatchLog, Entry, Suite
+from stepwatch.store.rounds import Rounds
 from stepwatch.store.store import Store
 from stepwatch.store.tabulating import tabulate
 
 SUITE = Benchmark("time_a", type="time"), Benchmark("track_b"), Benchmark("track_exact")
-THRESHOLD = 0.05
 
 
 def untidy_history(seed):
@@ -78,11 +77,19 @@ def series_with_their_rounds(folder, seed):
 
 def test_every_round_comes_back_whole():
     rounds = untidy_history(0)
-    halves = [RoundColumns.of(part).to_bytes() for part in (rounds[:99], rounds[99:])]
+    parts = [Rounds.of(rounds[start : start + 7]).to_bytes() for start in range(0, len(rounds), 7)]
     wanted = [each for each in rounds if each.revision != "c05"]
-    joined = RoundColumns.joined(map(RoundColumns.from_bytes, halves), lambda x: x[1] != "c05")
+    joined = Rounds.joined(Rounds.from_bytes(x).at(lambda at: at.revision != "c05") for x in parts)
     assert len(wanted) < len(rounds)
-    assert [joined.round(at) for at in range(len(joined.fields))] == wanted
+    assert [*map(joined.record, range(len(joined["started"])))] == wanted
+
+
+def test_rounds_are_in_the_order_of_time_even_before_1970(tmp_path):
+    log, row = BatchLog(tmp_path, "box", "toy", {}), Row("time_a", "", ())
+    for started in (5, -3, 200, 0):
+        log.append(Entry(round=Round("c", "e", row, started, "fork", samples=(1,))))
+    (series,) = tabulate(Store(tmp_path)).all_series()
+    assert [each.started for each in series.rounds("c")] == [-3, 0, 5, 200]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -95,6 +102,23 @@ def test_a_value_is_the_median_of_the_own_rounds_or_else_of_the_anchors(tmp_path
             assert series.standing(revision) == (standing or rounds[-1:])
             expected = pytest.approx(statistics.median(samples), nan_ok=True)
             assert values[series.numbers[revision]] == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_arrays_of_a_row_say_what_its_rounds_do(tmp_path, seed):
+    for series, by_revision in series_with_their_rounds(tmp_path, seed):
+        names = sorted(by_revision, key=series.numbers.get)
+        rounds = [each for name in names for each in current_rounds(by_revision[name])]
+        taken = series.logged.taken()
+        assert taken.revisions.tolist() == [series.numbers[each.revision] for each in rounds]
+        assert taken.values.tolist() == [each.value for each in rounds]
+        assert taken.lengths.tolist() == [len(each.samples) for each in rounds]
+        assert taken.samples.tolist() == [x for each in rounds for x in each.samples]
+        turns = [(each.turn, each.launch) for each in rounds]
+        assert len({*zip(turns, taken.turns, strict=True)}) == len({*turns}) == len({*taken.turns})
+        for name, count in zip(names, series.counts("calls", np.arange(len(names))), strict=True):
+            counts = [x.counters["calls"] for x in series.standing(name) if x.counters]
+            assert count == pytest.approx(statistics.median_low(counts or [math.nan]), nan_ok=True)
 
 
 def test_the_statistics_in_result_files_are_those_of_asv():
