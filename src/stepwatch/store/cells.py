@@ -103,11 +103,12 @@ class LoggedCells:
 
     def taken(self) -> TakenRounds:
         rounds = self._rounds
-        kept = self._current & rounds.detail_is("has_turn", True, self._positions)
+        kept = self._current & ~rounds.detail_is("occasion", None, self._positions)
         at = self._positions[kept]
+        turns = (rounds.detail("occasion", at).astype(np.int64) << 32) + rounds["turn"][at]
         return TakenRounds(
             self.keys[self.cell_of_round()[kept]].astype(np.intp),
-            rounds["turn"][at] * np.int64(4) + rounds.detail("launch", at),
+            turns * 4 + rounds.detail("launch", at),
             rounds.detail("load", at).astype(np.intp),
             rounds["started"][at],
             rounds.detail_is("method", "slices", at),

@@ -42,7 +42,8 @@ class Details(NamedTuple):
     skipped: str | None
     failure: Failure | None
     others_on_gpu: int
-    has_turn: bool
+    occasion: str | None
+    """The name of its turn, without the number that the column `turn` has."""
     counters: tuple[str, ...]
     """The names of the round's `counts`."""
 
@@ -51,7 +52,7 @@ _SHARED = Details._fields[:-2]
 _NUMBERS = {"started": "i8", "index": "i4", "duration": "f8", "sampling": "f8", "counting": "f8"}
 DECODERS: dict[str, Callable[[bytes], Any]] = {
     name: msgspec.json.Decoder(kind).decode
-    for name, kind in {"place": Place, "row": Row, "details": Details, "turn": str | None}.items()
+    for name, kind in {"place": Place, "row": Row, "details": Details}.items()
 }
 """Of the columns that are dictionaries, whose entries are JSON."""
 _LISTS = "samples", "counts"
@@ -70,7 +71,8 @@ class Rounds:
         def each(*names: str) -> list[Any]:
             return [*map(attrgetter(*names), rounds)]
 
-        details = zip(each(*_SHARED), each("turn"), each("counters"), strict=True)
+        turns = [*map(cache(_split_turn), each("turn"))]
+        details = zip(each(*_SHARED), turns, each("counters"), strict=True)
         return cls(
             {
                 **{name: _array(np.array(each(name), kind)) for name, kind in _NUMBERS.items()},
@@ -80,8 +82,8 @@ class Rounds:
                 "counts": _lists([x.values() for x in each("counters")]),
                 "place": _dictionary(each("env", "revision")),
                 "row": _dictionary(each("row")),
-                "details": _dictionary((*x, turn is not None, (*c,)) for x, turn, c in details),
-                "turn": _dictionary(each("turn")),
+                "details": _dictionary((*x, turn[0], (*c,)) for x, turn, c in details),
+                "turn": _array(np.array([number for _, number in turns], np.int32)),
             }
         )
 
@@ -177,7 +179,7 @@ class Rounds:
         return having, self["counts"][self["counts.offsets"][where[having]] + slot[having]]
 
     def record(self, at: int) -> Round:
-        numbers = self._numbers
+        numbers, turn = self._numbers, self["turn"].item(at)
         place, row, details = (
             self.entries(x)[numbers[x].item(at)] for x in ("place", "row", "details")
         )
@@ -189,7 +191,7 @@ class Rounds:
             place.revision,
             place.env,
             row,
-            turn=DECODERS["turn"](self._columns["turn"][at].as_py()),
+            turn=details.occasion if turn < 0 else f"{details.occasion}.{turn}",
             number=numbers["number"].item(at) or None,
             samples=tuple(samples),
             counters=dict(zip(details.counters, counts, strict=True)),
@@ -211,6 +213,13 @@ def grouped(groups: NDArray[Any], *within: NDArray[Any]) -> tuple[Indices, list[
     keys = [*map(narrow, (groups, *within))]
     ends = np.bincount(groups).cumsum().tolist()
     return np.lexsort(keys[::-1]), [slice(*each) for each in pairwise([0, *ends])]
+
+
+def _split_turn(turn: str | None) -> tuple[str | None, int]:
+    """A name that is not OCCASION.NUMBER stays whole, with the number -1."""
+    occasion, _, digits = (turn or "").partition(".")
+    numbered = digits.isdecimal() and len(digits) < 10 and str(int(digits)) == digits
+    return (occasion, int(digits)) if numbered else (turn, -1)
 
 
 @cache

@@ -16,7 +16,7 @@ from stepwatch.store.logs.reading import read_log
 from stepwatch.store.rounds import Place, Rounds
 
 SUMMARY, ROUNDS = range(2)
-WORTH_CACHING = 100_000
+WORTH_CACHING = 10_000
 """Bytes of log. A smaller one is read about as quickly as its entry would be."""
 
 
