@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +18,9 @@ from stepwatch.masking import masked
 from stepwatch.model.records import digest
 from stepwatch.sources.cache import hide_from_git, is_made, make_once
 from stepwatch.sources.git.repository import GitError, git
-from stepwatch.store.files import Signature, locked, signature_of
+from stepwatch.store.files import locked, signature_of
 from stepwatch.store.limits import LARGEST_LOG
+from stepwatch.store.logs.cache import WORTH_CACHING, LogCache
 
 # Or a connection that stalls would hold up the night for good.
 _IMPATIENT = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120")
@@ -61,9 +61,16 @@ class Tip:
     def has(self, path: str, content: bytes) -> bool:
         return path in self.files and _are_pieces_of(content, self.files[path])
 
-    def has_file(self, path: str, local: Path) -> bool:
-        pieces = tuple(self.files.get(path, ()))
-        return bool(pieces) and local.is_file() and _are_in(local, signature_of(local), pieces)
+    def has_file(self, path: str, local: Path, cache: LogCache) -> bool:
+        """The cache remembers a match, or every night would hash all the logs."""
+        if path not in self.files or not local.is_file():
+            return False
+        signature, pieces = signature_of(local), repr(self.files[path]).encode()
+        if cache.read(local, signature, 0) == pieces:
+            return True
+        if (found := self.has(path, local.read_bytes())) and signature.size >= WORTH_CACHING:
+            cache.write(local, signature, pieces)
+        return found
 
 
 def _are_pieces_of(content: bytes, pieces: Sequence[Blob]) -> bool:
@@ -75,12 +82,6 @@ def _are_pieces_of(content: bytes, pieces: Sequence[Blob]) -> bool:
             return False
         rest = rest[size:]
     return not rest
-
-
-@cache
-def _are_in(path: Path, _: Signature, pieces: Sequence[Blob]) -> bool:
-    """A night asks several times, of every log."""
-    return _are_pieces_of(path.read_bytes(), pieces)
 
 
 class ResultsBranch:

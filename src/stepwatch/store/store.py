@@ -16,6 +16,7 @@ from stepwatch.store.coverage import Coverage
 from stepwatch.store.files import as_text
 from stepwatch.store.history import History, Setting
 from stepwatch.store.log import Entry
+from stepwatch.store.logs.cache import LogCache
 from stepwatch.store.logs.folder import LogFolder
 from stepwatch.store.logs.index import LogIndex, SegmentIndex
 from stepwatch.store.logs.segment import Segment
@@ -41,6 +42,8 @@ class Store:
         """With `machine`, the result files of other machines are left unread."""
         self.workers = usable_cores() if may_fork else 1
         self.folder, self._machine = folder, machine
+        self.blobs = LogCache(folder, "blobs")
+        """Which blobs of the results branch each file was last found to equal."""
         self._files = ResultFiles(folder, self.workers)
         self._contents: Contents | None = None
         self._indexes: dict[Setting, SegmentIndex] = {}

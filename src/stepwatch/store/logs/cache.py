@@ -19,11 +19,14 @@ from stepwatch.store.files import Signature, drafted, remove_abandoned_drafts
 _PART = struct.Struct("<QI")
 """The length and the checksum that go before each part of an entry."""
 _OWNER = "results-folder"
+WORTH_CACHING = 10_000
+"""Bytes of log. A smaller one is read about as quickly as its entry would be."""
 
 
 class LogCache:
-    def __init__(self, results_dir: Path) -> None:
-        self._owner = os.fsencode(results_dir.resolve())
+    def __init__(self, results_dir: Path, kind: str = "columns") -> None:
+        """A log may have one entry of each kind."""
+        self._owner, self._kind = os.fsencode(results_dir.resolve()), kind
         self._folder = platformdirs.user_cache_path("stepwatch") / "logs" / _name(self._owner)
 
     def read(self, log: Path, signature: Signature, part: int) -> bytes | None:
@@ -54,14 +57,16 @@ class LogCache:
         """Remove the entries of logs and of results folders that are gone."""
         with suppress(OSError):
             remove_abandoned_drafts(self._folder)
-            for entry in {*self._folder.glob("*.columns")} - {*map(self._entry, logs)}:
-                entry.unlink()
+            kept = {self._entry(log).stem for log in logs}
+            for entry in self._folder.glob("[!.]*.*"):
+                if entry.stem not in kept:
+                    entry.unlink()
             for owner in self._folder.parent.glob(f"*/{_OWNER}"):
                 if (name := owner.read_bytes()) and not os.path.isdir(name):
                     shutil.rmtree(owner.parent)
 
     def _entry(self, log: Path) -> Path:
-        return self._folder / f"{_name(os.fsencode('/'.join(log.parts[-3:])))}.columns"
+        return self._folder / f"{_name(os.fsencode('/'.join(log.parts[-3:])))}.{self._kind}"
 
 
 def _name(content: bytes) -> str:

@@ -7,9 +7,9 @@ from stepwatch.parallel import map_in_parallel
 from stepwatch.store.files import Signature, signature_of
 from stepwatch.store.limits import UNUSABLE
 from stepwatch.store.log import LOG_PATTERN
-from stepwatch.store.logs.cache import LogCache
+from stepwatch.store.logs.cache import WORTH_CACHING, LogCache
 from stepwatch.store.logs.index import LogIndex
-from stepwatch.store.logs.segment import SUMMARY, WORTH_CACHING, Segment, derive, open_segment
+from stepwatch.store.logs.segment import SUMMARY, Segment, derive, open_segment
 from stepwatch.store.masking import Declared, StoreMasker
 
 _BYTES_PER_WORKER = 20_000_000  # With fewer, a fork costs more than it saves.

@@ -11,13 +11,11 @@ from stepwatch.model.records import Round, Row
 from stepwatch.store.coverage import Coverage, coverage_in, shared
 from stepwatch.store.files import Signature, as_text
 from stepwatch.store.log import Entry
-from stepwatch.store.logs.cache import LogCache
+from stepwatch.store.logs.cache import WORTH_CACHING, LogCache
 from stepwatch.store.logs.reading import read_log
 from stepwatch.store.rounds import Place, Rounds
 
 SUMMARY, ROUNDS = range(2)
-WORTH_CACHING = 10_000
-"""Bytes of log. A smaller one is read about as quickly as its entry would be."""
 
 
 @dataclass(frozen=True, eq=False)
