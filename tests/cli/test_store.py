@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import subprocess
 import sys
 
 from support.index import make_wheel
+from support.stores import write_nights
 from support.toy import SUITE
 
 LINK = "import site, sys; open(site.getsitepackages()[0] + '/toy.pth', 'w').write(sys.argv[1])"
@@ -118,3 +120,16 @@ def test_a_store_needs_neither_config_nor_repository(toy):
     shutil.rmtree(toy.repo)
     (toy.folder / "asv.conf.json").unlink()
     assert toy.json("detect", "--results", "results") == report
+
+
+def test_arrow_is_imported_only_to_read_rounds_and_pandas_not_even_then(tmp_path):
+    write_nights(tmp_path, 3, lambda *_: 1.0, lambda _: 1.0)
+    program = f"""
+import pathlib, sys
+from stepwatch.jobs import compare, detect
+print("pyarrow" in sys.modules)
+detect.detect(detect.Results(detect.Store(pathlib.Path({str(tmp_path)!r}))))
+print("pyarrow" in sys.modules, "pandas" in sys.modules)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed == "False\nTrue False\n"

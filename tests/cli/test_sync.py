@@ -99,6 +99,23 @@ def test_all_projects_travel_and_the_clone_is_left_as_it_was(toy, origin, runner
     assert toy.git("-C", origin, "rev-list", "--count", "results") == "1"
 
 
+def test_a_log_is_hashed_again_only_when_it_or_the_branch_has_changed(
+    toy, origin, runner, monkeypatch
+):
+    one, hashed, has = runner("one"), [], branch.Tip.has
+    monkeypatch.setattr(branch.Tip, "has", lambda *given: hashed.append(given[1]) or has(*given))
+    one.write("triage/long.jsonl", "{}\n" * 10_000)
+    for _ in range(3):
+        one.call(sync.push)
+    assert hashed == ["triage/long.jsonl"]
+
+    one.write("triage/long.jsonl", "{}\n" * 10_001)
+    assert one.call(sync.sync, False).pushed["toy"] == 1
+    one.call(sync.push)
+    toy.git("-C", origin, "update-ref", "refs/heads/results", "results~")
+    assert one.call(sync.sync, False).pushed["toy"] == 1
+
+
 def test_writers_that_push_at_the_same_moment_lose_nothing(toy, origin, runner):
     writers = [runner(f"writer-{number}") for number in range(4)]
     gate = origin / "hooks/pre-receive"

@@ -36,7 +36,7 @@ def decoded(monkeypatch):
     """The names of the logs that were read. All are large enough to be cached."""
     names, read_log = [], segment.read_log
     monkeypatch.setattr(segment, "read_log", lambda path: names.append(path.stem) or read_log(path))
-    for module in (segment, log_folder):
+    for module in (log_cache, log_folder):
         monkeypatch.setattr(module, "WORTH_CACHING", 0)
     return names
 
@@ -46,8 +46,8 @@ def results(tmp_path, decoded):
     return write(tmp_path / "results", step=4)
 
 
-def entries(cache):
-    return sorted(cache.rglob("*.columns"))
+def entries(cache, part="columns"):
+    return sorted(cache.rglob(f"*.{part}"))
 
 
 def test_each_log_is_decoded_once_and_the_answer_stays(results, decoded, cache):
@@ -62,14 +62,15 @@ def test_each_log_is_decoded_once_and_the_answer_stays(results, decoded, cache):
     [
         lambda _: b"",
         lambda content: content[:-1],
-        lambda content: content[:40] + b"?" + content[41:],
-        lambda content: content[:-9] + b"?" + content[-8:],
+        lambda content: content[:40] + bytes([content[40] ^ 1]) + content[41:],
+        lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:],
         lambda content: b"\xff" * len(content),
     ],
 )
-def test_a_damaged_entry_is_made_anew(results, decoded, cache, damage):
+@pytest.mark.parametrize("part", ["summary", "columns"])
+def test_a_damaged_entry_is_made_anew(results, decoded, cache, damage, part):
     cold = detected(results)
-    for entry in entries(cache):
+    for entry in entries(cache, part):
         entry.write_bytes(damage(entry.read_bytes()))
     assert detected(results) == cold
     assert detected(results) == cold
@@ -87,10 +88,11 @@ def test_logs_that_were_replaced_are_read_again_though_size_and_date_are_the_sam
 
 def test_entries_of_another_store_are_not_believed(results, tmp_path, cache):
     assert steps_in(results) == {commit_id(4)}
-    theirs = entries(cache)
+    theirs = [*entries(cache), *entries(cache, "summary")]
     other = write(tmp_path / "other", step=6)
     assert steps_in(other) == {commit_id(6)}
-    for their, our in zip(theirs, sorted({*entries(cache)} - {*theirs}), strict=True):
+    ours = [x for x in (*entries(cache), *entries(cache, "summary")) if x not in theirs]
+    for their, our in zip(theirs, ours, strict=True):
         shutil.copy(their, our)
     assert steps_in(other) == {commit_id(6)}
 
@@ -121,7 +123,7 @@ def test_entries_go_when_their_logs_or_stores_have(results, tmp_path, cache):
     first.unlink()
     second.touch()
     detected(results)
-    assert len(entries(cache)) == NIGHTS - 1
+    assert len(entries(cache)) == len(entries(cache, "summary")) == NIGHTS - 1
 
 
 def test_asking_about_a_revision_reads_only_the_logs_that_have_it(results, monkeypatch):
@@ -129,7 +131,7 @@ def test_asking_about_a_revision_reads_only_the_logs_that_have_it(results, monke
     opened, read = [], log_cache.LogCache.read
 
     def spy(cache, log, signature, part):
-        opened.extend([log.stem] if part == segment.ROUNDS else [])
+        opened.extend([log.stem] if part == "columns" else [])
         return read(cache, log, signature, part)
 
     monkeypatch.setattr(log_cache.LogCache, "read", spy)

@@ -20,7 +20,7 @@ from stepwatch.sources.cache import hide_from_git, is_made, make_once
 from stepwatch.sources.git.repository import GitError, git
 from stepwatch.store.files import locked, signature_of
 from stepwatch.store.limits import LARGEST_LOG
-from stepwatch.store.logs.cache import WORTH_CACHING, LogCache
+from stepwatch.store.logs.cache import LogCache
 
 # Or a connection that stalls would hold up the night for good.
 _IMPATIENT = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120")
@@ -66,10 +66,10 @@ class Tip:
         if path not in self.files or not local.is_file():
             return False
         signature, pieces = signature_of(local), repr(self.files[path]).encode()
-        if cache.read(local, signature, 0) == pieces:
+        if cache.read(local, signature, "blobs") == pieces:
             return True
-        if (found := self.has(path, local.read_bytes())) and signature.size >= WORTH_CACHING:
-            cache.write(local, signature, pieces)
+        if found := self.has(path, local.read_bytes()):
+            cache.write(local, signature, "blobs", pieces)
         return found
 
 

@@ -36,7 +36,7 @@ class Merged:
         files = dict(store_files(self.store.folder))
         for name, path in files.items():
             is_lacking = is_log(name) and not (
-                name in self.arrived_masked or tip.has_file(name, path, self.store.blobs)
+                name in self.arrived_masked or tip.has_file(name, path, self.store.cache)
             )
             if is_lacking and (content := path.read_bytes()):
                 yield name, self.store.masker_of_logs.log(content)

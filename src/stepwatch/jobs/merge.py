@@ -41,7 +41,7 @@ def pack(root: Project, projects: Mapping[str, Project], folder: Path) -> dict[s
         store = Store(project.results_dir)
         for file, source in store_files(project.results_dir):
             path = f"{project_folder(name)}/{file}"
-            if is_log(file) and not tip.has_file(path, source, store.blobs):
+            if is_log(file) and not tip.has_file(path, source, store.cache):
                 replace_file(folder / path, store.masker_of_logs.log(source.read_bytes()))
                 counts[name] += 1
     return counts

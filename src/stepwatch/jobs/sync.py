@@ -78,7 +78,7 @@ def sync(root: Project, stores: Mapping[str, Store], pull_only: bool) -> Synced 
 def _pull(branch: ResultsBranch, tip: Tip, name: str, store: Store) -> Merged:
     theirs = tip.inside(project_folder(name))
     files = sorted(filter(belongs_in_store, theirs.files), key=merging_order)
-    lacking = [x for x in files if not theirs.has_file(x, store.folder / x, store.blobs)]
+    lacking = [x for x in files if not theirs.has_file(x, store.folder / x, store.cache)]
     contents = branch.read([theirs.files[file] for file in lacking])
     return merge_into(store, zip(lacking, contents, strict=True))
 

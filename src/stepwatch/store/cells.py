@@ -51,7 +51,7 @@ class LoggedCells:
         started, valued = self.column("started"), rounds.lengths(positions) > 0
         by_asv, anchor = (
             rounds.detail_is("launch", "asv", positions),
-            rounds.detail("anchor", positions) > 0,
+            rounds.detail_is("anchor", True, positions),
         )
         good = valued & ~by_asv
         self._current = good & (at >= last_of(good & (self.column("index") == 0) & ~anchor)[cell])
@@ -105,11 +105,11 @@ class LoggedCells:
         rounds = self._rounds
         kept = self._current & ~rounds.detail_is("occasion", None, self._positions)
         at = self._positions[kept]
-        turns = (rounds.detail("occasion", at).astype(np.int64) << 32) + rounds["turn"][at]
+        turns = (rounds.detail("occasion", at) << 32) + rounds["turn"][at]
         return TakenRounds(
             self.keys[self.cell_of_round()[kept]].astype(np.intp),
             turns * 4 + rounds.detail("launch", at),
-            rounds.detail("load", at).astype(np.intp),
+            rounds.detail("load", at),
             rounds["started"][at],
             rounds.detail_is("method", "slices", at),
             rounds["value"][at],

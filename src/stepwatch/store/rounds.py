@@ -1,15 +1,10 @@
-"""Rounds as an Arrow table. Any of them can be had back as a `Round`.
+"""Rounds as an Arrow table. Any of them can be had back as a `Round`."""
 
-Numbers pass to and from NumPy as buffers. `pyarrow.array` and `to_numpy` would import pandas, which
-takes as long as reading half a year of rounds.
-"""
-
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from itertools import chain, islice, pairwise
+from itertools import islice, pairwise
 from operator import attrgetter
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -17,9 +12,7 @@ from numpy.typing import NDArray
 
 from stepwatch.model.records import Failure, Launch, Method, Round, Row
 from stepwatch.stats.robust import Values
-
-if TYPE_CHECKING:
-    from pyarrow import Array
+from stepwatch.store import arrays
 
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
@@ -61,36 +54,37 @@ _ALL = slice(None)
 
 
 class Rounds:
-    def __init__(self, columns: dict[str, "Array"]) -> None:
+    def __init__(self, columns: dict[str, arrays.Array]) -> None:
         self._columns = columns
         self._entries: dict[str, list[Any]] = {}
-        self._lookups: dict[Hashable, NDArray[Any]] = {}
+        self._lookups: dict[Hashable, Indices] = {}
 
     @classmethod
     def of(cls, rounds: Sequence[Round]) -> Self:
-        def each(*names: str) -> list[Any]:
-            return [*map(attrgetter(*names), rounds)]
+        def each(*names: str) -> Iterator[Any]:
+            return map(attrgetter(*names), rounds)
 
-        turns = [*map(cache(_split_turn), each("turn"))]
-        details = zip(each(*_SHARED), turns, each("counters"), strict=True)
-        return cls(
-            {
-                **{name: _array(np.array(each(name), kind)) for name, kind in _NUMBERS.items()},
-                "number": _array(np.array([x or 0 for x in each("number")], np.int64)),
-                "value": _array(np.array([x.value if x.samples else np.nan for x in rounds])),
-                "samples": _lists(each("samples")),
-                "counts": _lists([x.values() for x in each("counters")]),
-                "place": _dictionary(each("env", "revision")),
-                "row": _dictionary(each("row")),
-                "details": _dictionary((*x, turn[0], (*c,)) for x, turn, c in details),
-                "turn": _array(np.array([number for _, number in turns], np.int32)),
-            }
-        )
+        split_turn = cache(_split_turn)
+        occasions = (split_turn(turn)[0] for turn in each("turn"))
+        details = zip(each(*_SHARED), occasions, each("counters"), strict=True)
+        numbers = {name: np.fromiter(each(name), kind) for name, kind in _NUMBERS.items()} | {
+            "turn": np.fromiter((split_turn(turn)[1] for turn in each("turn")), np.int32),
+            "number": np.fromiter((x or 0 for x in each("number")), np.int64),
+            "value": np.fromiter((x.value if x.samples else np.nan for x in rounds), np.float64),
+        }
+        columns = {
+            "samples": arrays.lists([*each("samples")]),
+            "counts": arrays.lists([*each("counters")], dict.values),
+            "place": arrays.dictionary(each("env", "revision")),
+            "row": arrays.dictionary(each("row")),
+            "details": arrays.dictionary((*x, name, (*c,)) for x, name, c in details),
+        }
+        return cls(columns | {name: arrays.numbers(values) for name, values in numbers.items()})
 
     @classmethod
     def joined(cls, parts: Iterable["Rounds"]) -> Self:
         """The parts are read a few at a time, and only one column at a time is held twice."""
-        pa = _arrow()
+        pa = arrays.arrow()
         waiting, blocks = (part._columns for part in parts), []
         while few := [*islice(waiting, _PARTS_AT_ONCE)]:
             blocks.append({x: pa.concat_arrays([each[x] for each in few]) for x in few[0]})
@@ -104,13 +98,13 @@ class Rounds:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        pa = _arrow()
+        pa = arrays.arrow()
         options = pa.ipc.IpcReadOptions(use_threads=False)  # Workers are forked from this process.
         batch = pa.ipc.open_stream(content, options=options).read_next_batch()
         return cls(dict(zip(batch.schema.names, batch.columns, strict=True)))
 
     def to_bytes(self) -> bytes:
-        pa = _arrow()
+        pa = arrays.arrow()
         batch, sink = pa.record_batch(self._columns), pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema) as stream:
             stream.write(batch)
@@ -119,7 +113,7 @@ class Rounds:
     def at(self, wanted: Callable[[Place], bool]) -> "Rounds":
         if (kept := np.array([*map(wanted, self.entries("place"))], np.bool_)).all():
             return self
-        positions = _array(np.flatnonzero(kept[self["place"]]))
+        positions = arrays.numbers(np.flatnonzero(kept[self["place"]]))
         return Rounds({name: column.take(positions) for name, column in self._columns.items()})
 
     def rewritten(self, name: str, rewrite: Callable[[bytes], bytes]) -> "Rounds":
@@ -127,10 +121,10 @@ class Rounds:
         column = self._columns[name]
         if (new := [*map(rewrite, old := column.dictionary.to_pylist())]) == old:
             return self
-        return Rounds(self._columns | {name: _dictionary(new, bytes).take(column.indices)})
+        return Rounds(self._columns | {name: arrays.dictionary(new, bytes).take(column.indices)})
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        """A column of numbers. A dictionary gives positions among its `entries`."""
+        """A dictionary gives positions among its `entries`, and lists give all their values."""
         return self._numbers[name]
 
     @cached_property
@@ -142,7 +136,7 @@ class Rounds:
 
     def samples(self, positions: Indices) -> Values:
         """Round after round."""
-        return np.from_dlpack(self._columns["samples"].take(_array(positions)).values)
+        return np.from_dlpack(self._columns["samples"].take(arrays.numbers(positions)).values)
 
     def lengths(self, where: Where = _ALL) -> NDArray[np.int32]:
         """How many samples each round has."""
@@ -155,28 +149,29 @@ class Rounds:
             self._entries[name] = [*map(DECODERS[name], self._columns[name].dictionary.to_pylist())]
         return self._entries[name]
 
-    def detail(self, name: str, where: Where = _ALL) -> NDArray[np.int32]:
+    def detail(self, name: str, where: Where = _ALL) -> NDArray[np.intp]:
         """A code for one of each round's `Details`. It is zero where that is not set."""
-        if name not in self._lookups:
-            values = (getattr(each, name) or None for each in self.entries("details"))
-            self._lookups[name] = _coded([None, *values])[0][1:]
-        return self._lookups[name].take(self["details"][where])
+        codes: dict[object, int] = {None: 0}
+        return self._lookup(
+            name, lambda x: codes.setdefault(getattr(x, name) or None, len(codes)), where
+        )
 
     def detail_is(self, name: str, value: object, where: Where = _ALL) -> Mask:
-        if (name, value) not in self._lookups:
-            found = [getattr(each, name) == value for each in self.entries("details")]
-            self._lookups[name, value] = np.array(found, np.bool_)
-        return self._lookups[name, value].take(self["details"][where])
+        return self._lookup((name, value), lambda x: getattr(x, name) == value, where) > 0
 
     def counter(self, name: str, where: Indices) -> tuple[Indices, Values]:
         """Which of these rounds have it, and their counts."""
-        if ("counters", name) not in self._lookups:
-            names = (each.counters for each in self.entries("details"))
-            slots = [each.index(name) if name in each else -1 for each in names]
-            self._lookups["counters", name] = np.array(slots, np.intp)
-        slot = self._lookups["counters", name].take(self["details"][where])
-        having = np.flatnonzero(slot >= 0)
-        return having, self["counts"][self["counts.offsets"][where[having]] + slot[having]]
+
+        def slot(details: Details) -> int:
+            return details.counters.index(name) if name in details.counters else -1
+
+        having = np.flatnonzero((slots := self._lookup(("counters", name), slot, where)) >= 0)
+        return having, self["counts"][self["counts.offsets"][where[having]] + slots[having]]
+
+    def _lookup(self, key: Hashable, number: Callable[[Details], int], where: Where) -> Indices:
+        if key not in self._lookups:
+            self._lookups[key] = np.array([*map(number, self.entries("details"))], np.intp)
+        return self._lookups[key].take(self["details"][where])
 
     def record(self, at: int) -> Round:
         numbers, turn = self._numbers, self["turn"].item(at)
@@ -220,47 +215,3 @@ def _split_turn(turn: str | None) -> tuple[str | None, int]:
     occasion, _, digits = (turn or "").partition(".")
     numbered = digits.isdecimal() and len(digits) < 10 and str(int(digits)) == digits
     return (occasion, int(digits)) if numbered else (turn, -1)
-
-
-@cache
-def _arrow() -> ModuleType:
-    """pyarrow is imported on demand, since commands that read no table must start without it."""
-    import pyarrow
-
-    # Arrow's own allocator keeps what is freed, which is a third more memory on a large store.
-    pyarrow.set_memory_pool(pyarrow.system_memory_pool())
-    module: ModuleType = pyarrow
-    return module
-
-
-def _array(numbers: NDArray[Any]) -> "Array":
-    pa = _arrow()
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(numbers))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
-
-
-def _offsets(lists: Sequence[Collection[Any]]) -> "Array":
-    return _array(np.cumsum([0, *map(len, lists)], dtype=np.int32))
-
-
-def _lists(lists: Sequence[Collection[float]]) -> "Array":
-    pa = _arrow()
-    values = np.fromiter(chain.from_iterable(lists), np.float64)
-    return pa.ListArray.from_arrays(_offsets(lists), _array(values))
-
-
-def _dictionary(
-    keys: Iterable[Hashable], encode: Callable[[Any], bytes] = msgspec.json.encode
-) -> "Array":
-    pa = _arrow()
-    codes, distinct = _coded(keys)
-    entries = [*map(encode, distinct)]
-    buffers = [*_offsets(entries).buffers(), pa.py_buffer(b"".join(entries))]
-    dictionary = pa.Array.from_buffers(pa.binary(), len(entries), buffers)
-    return pa.DictionaryArray.from_arrays(_array(codes), dictionary)
-
-
-def _coded(keys: Iterable[Hashable]) -> tuple[NDArray[np.int32], list[Hashable]]:
-    """Each key's position among the distinct ones, and those."""
-    known: dict[Hashable, int] = {}
-    return np.array([known.setdefault(key, len(known)) for key in keys], np.int32), [*known]

@@ -42,8 +42,7 @@ class Store:
         """With `machine`, the result files of other machines are left unread."""
         self.workers = usable_cores() if may_fork else 1
         self.folder, self._machine = folder, machine
-        self.blobs = LogCache(folder, "blobs")
-        """Which blobs of the results branch each file was last found to equal."""
+        self.cache = LogCache(folder)
         self._files = ResultFiles(folder, self.workers)
         self._contents: Contents | None = None
         self._indexes: dict[Setting, SegmentIndex] = {}
@@ -51,7 +50,7 @@ class Store:
 
     @cached_property
     def _log_folder(self) -> LogFolder:
-        return LogFolder(self.folder, self.workers)
+        return LogFolder(self.folder, self.cache, self.workers)
 
     @property
     def logs(self) -> LogIndex:

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from stepwatch.model.records import Environment, Round, Row
 from stepwatch.store import limits
 from stepwatch.store.asv import asv_files
-from stepwatch.store.coverage import Coverage
+from stepwatch.store.coverage import Coverage, shared
 from stepwatch.store.logs.segment import Segment
 from stepwatch.store.rounds import Place, Rounds
 
@@ -26,6 +26,10 @@ class Layout:
     rows: list[Row]
     widths: list[int]
     """How many cells each benchmark has."""
+
+    @cached_property
+    def row_set(self) -> frozenset[Row]:
+        return frozenset(self.rows)
 
 
 @dataclass(frozen=True)
@@ -65,16 +69,11 @@ class FileCells:
                     yield asv_files.cell_round(self.revision, self.env, row, started, value)
 
     def as_segment(self, machine: str) -> Segment:
-        rows = _rows_without(self.layout, b"")
-        valued = _rows_without(self.layout, np.flatnonzero(np.isnan(self.values)).tobytes())
+        rows = self.layout.row_set
+        lacking = [self.layout.rows[cell] for cell in np.flatnonzero(np.isnan(self.values))]
+        valued = shared(rows.difference(lacking)) if lacking else rows
         coverage = {Place(self.env, self.revision): Coverage(rows, rows, valued)} if rows else {}
         return Segment(machine, coverage, lambda: Rounds.of([*self.rounds()]))
-
-
-@lru_cache(maxsize=256)
-def _rows_without(layout: Layout, cells: bytes) -> frozenset[Row]:
-    left_out = {layout.rows[cell] for cell in np.frombuffer(cells, np.intp).tolist()}
-    return frozenset(layout.rows) - left_out
 
 
 def read_cells(content: bytes, path: Path | None = None) -> FileCells:

@@ -9,16 +9,15 @@ from stepwatch.store.limits import UNUSABLE
 from stepwatch.store.log import LOG_PATTERN
 from stepwatch.store.logs.cache import WORTH_CACHING, LogCache
 from stepwatch.store.logs.index import LogIndex
-from stepwatch.store.logs.segment import SUMMARY, Segment, derive, open_segment
+from stepwatch.store.logs.segment import Segment, derive, open_segment
 from stepwatch.store.masking import Declared, StoreMasker
 
 _BYTES_PER_WORKER = 20_000_000  # With fewer, a fork costs more than it saves.
 
 
 class LogFolder:
-    def __init__(self, results_dir: Path, workers: int = 1) -> None:
-        self._results_dir, self._workers = results_dir, workers
-        self._cache = LogCache(results_dir)
+    def __init__(self, results_dir: Path, cache: LogCache, workers: int = 1) -> None:
+        self._results_dir, self._cache, self._workers = results_dir, cache, workers
         self._signatures: dict[Path, Signature] = {}
         self._logs: dict[Path, Segment | str] = {}
         self.masker, self.index = StoreMasker(Declared()), LogIndex({})
@@ -53,8 +52,8 @@ class LogFolder:
 
         lacking = []
         for path, signature in logs.items():
-            if summary := self._cache.read(path, signature, SUMMARY):
-                yield path, open_segment(path, signature, self._cache, summary, None)
+            if summary := self._cache.read(path, signature, "summary"):
+                yield path, open_segment(path, signature, self._cache, summary)
             else:
                 lacking.append(path)
         sizes = [logs[path].size for path in lacking]

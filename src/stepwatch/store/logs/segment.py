@@ -11,11 +11,9 @@ from stepwatch.model.records import Round, Row
 from stepwatch.store.coverage import Coverage, coverage_in, shared
 from stepwatch.store.files import Signature, as_text
 from stepwatch.store.log import Entry
-from stepwatch.store.logs.cache import WORTH_CACHING, LogCache
+from stepwatch.store.logs.cache import LogCache
 from stepwatch.store.logs.reading import read_log
 from stepwatch.store.rounds import Place, Rounds
-
-SUMMARY, ROUNDS = range(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +33,7 @@ class Segment:
         return cls(machine, dict(coverage_in(rounds)), lambda: rounds)
 
 
-class _Summary(msgspec.Struct):
+class _Summary(msgspec.Struct, array_like=True):
     entries: list[bytes]
     row_sets: list[frozenset[Row]]
     coverage: list[tuple[Place, tuple[int, int, int], int, tuple[int, str], int]]
@@ -44,20 +42,18 @@ class _Summary(msgspec.Struct):
 
 
 def derive(path: Path, signature: Signature, cache: LogCache) -> tuple[bytes, bytes | None]:
-    """The summary, and the rounds unless the cache has taken them."""
-    parts = _encoded(path)
-    kept = signature.size >= WORTH_CACHING and cache.write(path, signature, *parts)
-    return parts[SUMMARY], None if kept else parts[ROUNDS]
+    """The summary, and the table of rounds unless the cache has taken it."""
+    summary, table = _encoded(path)
+    cache.write(path, signature, "summary", summary)
+    return summary, None if cache.write(path, signature, "columns", table) else table
 
 
 def open_segment(
-    path: Path, signature: Signature, cache: LogCache, summary: bytes, rounds: bytes | None
+    path: Path, signature: Signature, cache: LogCache, summary: bytes, table: bytes | None = None
 ) -> Segment:
-    def read_rounds() -> Rounds:
-        content = rounds or cache.read(path, signature, ROUNDS)
-        if content is None:
-            cache.write(path, signature, *(parts := _encoded(path)))
-            content = parts[ROUNDS]
+    def rounds() -> Rounds:
+        if not (content := table or cache.read(path, signature, "columns")):
+            cache.write(path, signature, "columns", content := _encoded(path)[1])
         return Rounds.from_bytes(content)
 
     decoded = msgspec.msgpack.decode(summary, type=_Summary)
@@ -67,7 +63,7 @@ def open_segment(
         for place, numbers, *rest in decoded.coverage
     }
     entries = [*map(_shared_entry, decoded.entries)]
-    return Segment(as_text(path.parent.parent.name), coverage, read_rounds, entries, decoded.damage)
+    return Segment(as_text(path.parent.parent.name), coverage, rounds, entries, decoded.damage)
 
 
 def _encoded(path: Path) -> tuple[bytes, bytes]:
@@ -79,8 +75,7 @@ def _encoded(path: Path) -> tuple[bytes, bytes]:
         for place, each in coverage_in(rounds)
     ]
     others = [msgspec.json.encode(entry) for entry in entries if not entry.round]
-    summary = {"entries": others, "row_sets": [*sets], "coverage": coverage, "damage": damage}
-    return msgspec.msgpack.encode(summary), rounds.to_bytes()
+    return msgspec.msgpack.encode((others, [*sets], coverage, damage)), rounds.to_bytes()
 
 
 # Every log repeats the suite and the lock.
