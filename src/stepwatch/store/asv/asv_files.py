@@ -79,8 +79,7 @@ def in_milliseconds(moments: Any) -> Any:
 def decode_values(content: bytes) -> tuple[AsvFile[Columns], list[str]]:
     """A result file with its `Columns` only, and why any rows were left out."""
     with suppress(*limits.UNDECODABLE):
-        # In quotes, asv's bare NaN is valid JSON. One that was inside a string breaks the syntax.
-        file = _DECODER.decode(content.replace(b"NaN", b'"NaN"'))
+        file = _DECODER.decode(_as_valid_json(content))
         limits.check_nesting([file.params])
         names = Columns.__struct_fields__
         if file.version == 2 and tuple(file.result_columns[: len(names)]) == names:
@@ -93,6 +92,18 @@ def decode_values(content: bytes) -> tuple[AsvFile[Columns], list[str]]:
         except ValueError as error:
             flaws.append(f"{row.benchmark}: {error}")
     return replace(whole, results=results), flaws
+
+
+def decode_unchecked(content: bytes) -> Any:
+    """For a second look at a file that has been read. It is several times quicker than `json`."""
+    with suppress(*limits.UNDECODABLE):
+        return msgspec.json.decode(_as_valid_json(content))
+    return json.loads(content)
+
+
+def _as_valid_json(content: bytes) -> bytes:
+    """In quotes, asv's bare NaN is valid JSON. One that was inside a string breaks the syntax."""
+    return content.replace(b"NaN", b'"NaN"')
 
 
 def columns_of(row: AsvRow) -> Columns:

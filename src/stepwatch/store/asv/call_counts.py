@@ -1,11 +1,10 @@
 """How many calls asv put into one sample. It is read only on demand, as few steps need it."""
 
-import json
 from contextlib import suppress
 
 from stepwatch.model.records import Row
 from stepwatch.store.asv.file_cells import FileCells
-from stepwatch.store.limits import UNUSABLE, read_bounded
+from stepwatch.store.limits import UNUSABLE
 
 
 def calls_per_sample(cells: FileCells) -> dict[Row, tuple[int, float]]:
@@ -13,7 +12,7 @@ def calls_per_sample(cells: FileCells) -> dict[Row, tuple[int, float]]:
     found: dict[Row, tuple[int, float]] = {}
     # The file may be in format 1, or have changed since its cells were read.
     with suppress(*UNUSABLE):
-        document = json.loads(read_bounded(cells.path)) if cells.path else {}
+        document = cells.read_again()
         column = document["result_columns"].index("stats_number")
         rows, values, end = cells.layout.rows, cells.values.tolist(), 0
         for width in filter(None, cells.layout.widths):

@@ -56,6 +56,10 @@ class FileCells:
     def env(self) -> str:
         return self.environment.name
 
+    def read_again(self) -> Any:
+        """The whole file, as it is now."""
+        return asv_files.decode_unchecked(limits.read_bounded(self.path)) if self.path else {}
+
     def rounds(self, known: Container[tuple[str, int]] = ()) -> Iterator[Round]:
         """Without the benchmarks whose name and start are known."""
         values: list[float | None] = self.values.tolist()
