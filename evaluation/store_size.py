@@ -75,7 +75,7 @@ def measure(root: Path, plan: Plan, against: Path | None) -> None:
     report_size("logs", first.folder / "results", "*.jsonl")
     report("the first `nightly`: bisect, derive and push", [first], *NIGHTLY)
     report_size("asv's files", first.folder / "results", "*.json")
-    report_size("the cache", first.folder / "cache", "*.columns")
+    report_size("the cache", first.folder / "cache/stepwatch/logs", "*.*")
     report_size("the branch", root / "origin.git", "*.pack")
     programs = [first.program, *([[str(against.absolute())]] if against else [])]
     runners = [first.clone(each, root / f"runner-{i}") for i, each in enumerate(programs)]
