@@ -135,7 +135,7 @@ class LoggedCells:
 
     def last(self, name: str) -> NDArray[Any]:
         """A column of the last standing round."""
-        return self._rounds[name].take(self._last)
+        return np.asarray(self._rounds[name][self._last])
 
     def last_is(self, detail: str, value: object) -> Mask:
         return self._rounds.detail_is(detail, value, self._last)

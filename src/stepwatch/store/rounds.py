@@ -67,7 +67,8 @@ class Rounds:
         split_turn = cache(_split_turn)
         occasions = (split_turn(turn)[0] for turn in each("turn"))
         details = zip(each(*_SHARED), occasions, each("counters"), strict=True)
-        numbers = {name: np.fromiter(each(name), kind) for name, kind in _NUMBERS.items()} | {
+        numbers: dict[str, NDArray[Any]] = {
+            **{name: np.fromiter(each(name), kind) for name, kind in _NUMBERS.items()},
             "turn": np.fromiter((split_turn(turn)[1] for turn in each("turn")), np.int32),
             "number": np.fromiter((x or 0 for x in each("number")), np.int64),
             "value": np.fromiter((x.value if x.samples else np.nan for x in rounds), np.float64),
@@ -136,12 +137,13 @@ class Rounds:
 
     def samples(self, positions: Indices) -> Values:
         """Round after round."""
-        return np.from_dlpack(self._columns["samples"].take(arrays.numbers(positions)).values)
+        taken = self._columns["samples"].take(arrays.numbers(positions))
+        return np.asarray(np.from_dlpack(taken.values), np.float64)
 
     def lengths(self, where: Where = _ALL) -> NDArray[np.int32]:
         """How many samples each round has."""
         offsets = self["samples.offsets"]
-        return offsets[1:][where] - offsets[:-1][where]
+        return np.asarray(offsets[1:][where] - offsets[:-1][where])
 
     def entries(self, name: str) -> list[Any]:
         """Those of a dictionary, decoded. Some may belong to no round."""

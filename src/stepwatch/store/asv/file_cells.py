@@ -125,7 +125,7 @@ def _layout(*columns: tuple[Any, ...]) -> tuple[Layout, dict[str, str]]:
 
     With it comes why some of them are left out, by their names.
     """
-    rows, misfits, allowance = [], {}, limits.Allowance()
+    kept, misfits, allowance = [], {}, limits.Allowance()
     for name, version, params, results in zip(*columns, strict=True):
         try:
             axes = asv_files.axes_in(params, results)
@@ -133,7 +133,8 @@ def _layout(*columns: tuple[Any, ...]) -> tuple[Layout, dict[str, str]]:
             misfits[name] = str(error)
         else:
             allowance.spend(name, axes)
-            rows.append(_rows_of(name, version or "", params))
+            kept.append((name, version or "", params))
+    rows = [_rows_of(*each) for each in kept]  # Only now that the whole file is within its limits.
     return Layout([*itertools.chain(*rows)], [*map(len, rows)]), misfits
 
 
