@@ -139,3 +139,10 @@ def test_only_drafts_that_nobody_writes_are_removed(tmp_path):
         draft.write_text("whole")
         remove_abandoned_drafts(tmp_path)
     assert contents(tmp_path) == {".mine.part": b"", "new": b"whole"}
+
+
+def test_a_file_that_a_script_wrote_needs_no_requirements(store):
+    path = store.write(0, {"time_a": 1})
+    path.write_text(path.read_text().replace('"requirements": {}, ', ""))
+    history = Store(store.folder).history
+    assert (len(history.revisions), history.skipped_files) == (1, [])

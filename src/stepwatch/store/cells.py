@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,10 +50,8 @@ class LoggedCells:
             return np.maximum.reduceat(np.where(chosen, at, -1), self._bounds[:-1])
 
         started, valued = self.column("started"), rounds.lengths(positions) > 0
-        by_asv, anchor = (
-            rounds.detail_is("launch", "asv", positions),
-            rounds.detail_is("anchor", True, positions),
-        )
+        by_asv = rounds.detail_is("launch", "asv", positions)
+        anchor = rounds.detail_is("anchor", True, positions)
         good = valued & ~by_asv
         self._current = good & (at >= last_of(good & (self.column("index") == 0) & ~anchor)[cell])
         """As `current_rounds` chooses them."""
@@ -120,9 +119,8 @@ class LoggedCells:
     def counters(self) -> list[str]:
         """The names of those that any round has."""
         details, used = self._rounds.entries("details"), np.bincount(self.column("details"))
-        return [
-            *{name: None for i in np.flatnonzero(used).tolist() for name in details[i].counters}
-        ]
+        names = (details[code].counters for code in np.flatnonzero(used).tolist())
+        return [*dict.fromkeys(chain(*names))]
 
     def last_worked(self) -> int:
         """When the last round with a value started, or zero."""

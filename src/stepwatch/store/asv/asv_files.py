@@ -39,7 +39,7 @@ class Columns(msgspec.Struct, array_like=True, gc=False):
     duration: float | None = None
 
 
-class AsvFile(msgspec.Struct, Generic[_Row]):
+class AsvFile(msgspec.Struct, Generic[_Row], kw_only=True):
     """Format 2."""
 
     commit_hash: Annotated[str, msgspec.Meta(min_length=1)]
@@ -47,7 +47,7 @@ class AsvFile(msgspec.Struct, Generic[_Row]):
     date: Moment
     params: dict[str, Any]
     python: str
-    requirements: dict[str, str | None]
+    requirements: dict[str, str | None] = {}
     result_columns: list[str]
     results: dict[str, _Row]
     env_vars: dict[str, str] = {}
@@ -55,7 +55,7 @@ class AsvFile(msgspec.Struct, Generic[_Row]):
     version: int = 0
 
 
-class ResultFile(AsvFile[Any]):
+class ResultFile(AsvFile[Any], kw_only=True):
     """With every column, to be written again."""
 
     version: int = 2
