@@ -5,6 +5,7 @@ clearly better than one step, and than the stairs that the detector may have cut
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -21,14 +22,13 @@ from stepwatch.stats.robust import (
 )
 
 _FEWEST_POINTS = 6
-_FEWEST_ON_THE_WAY = 3
 _LEAST_NOISE = 0.002
 _WIDEST_BLOCK = 60
 _SHARP = 4.5  # In standard errors. The detector has picked the sharpest place.
 _BINS = 20, 48
 _ERRORS_IN_A_MARGIN = 4  # Its ends were chosen to fit, and neighbours are not independent.
-_NOISES_APART = 5
 _GAIN_OVER_A_STEP = 16
+_GAIN_OF_A_STAIR = 2  # In units of the noise. Its place and level were chosen to fit.
 _SURROUNDINGS = 10
 
 
@@ -47,9 +47,12 @@ def may_hold_a_ramp(logs: Values, least: float) -> bool:
 
 def find_ramps(logs: Values, least: float) -> list[Ramp]:
     """The ramps of at least this size, in logarithms from which the steps were taken out."""
-    if not may_hold_a_ramp(logs, least):
+    if len(logs) < _FEWEST_POINTS:
         return []
+    least = max(least, _LEAST_NOISE)
     centres, levels = _blocks(logs, least)
+    if np.ptp(levels) < 0.6 * least:
+        return []
     smooth = np.interp(np.arange(len(logs)), centres, levels)
     turns = centres[_turning_points(levels, 0.6 * least)].tolist()
     ramps = []
@@ -59,14 +62,16 @@ def find_ramps(logs: Values, least: float) -> list[Ramp]:
         for part in _between_pauses(smooth, low, high, first, last, least):
             if abs(smooth[part[3]] - smooth[part[2]]) < 0.7 * least:
                 continue
-            if (ramp := _fitted(logs, smooth, least, *part)) and abs(ramp.size) >= least:
+            if (ramp := _fitted(logs, smooth, *part)) and abs(ramp.size) >= least:
                 ramps.append(ramp)
     return ramps
 
 
 def _blocks(logs: Values, least: float) -> tuple[NDArray[np.intp], Values]:
     """Their centres and medians. They are just wide enough that noise makes no turn."""
-    width = int(min((12 * _scatter(logs) / least) ** 2, _WIDEST_BLOCK, len(logs) / 6))
+    width = int(
+        min((12 * _scatter(logs) / max(least, _LEAST_NOISE)) ** 2, _WIDEST_BLOCK, len(logs) / 6)
+    )
     if width <= 3:
         steady = np.concatenate([logs[:1], median_of_three(logs)[1:-1], logs[-1:]])
         return np.arange(len(logs)), steady
@@ -74,26 +79,28 @@ def _blocks(logs: Values, least: float) -> tuple[NDArray[np.intp], Values]:
     return starts + width // 2, sorted_medians(np.sort(logs[starts[:, None] + np.arange(width)]))
 
 
-def is_sharp(logs: Values, index: int, first: int, end: int) -> bool:
-    """Whether the jump before `index` is more than a slope and noise would explain."""
+def is_sharp(logs: Values, index: int, size: float, first: int, end: int) -> bool:
+    """Whether most of a step is one jump before `index`, which no slope or noise would explain."""
     points = np.arange(max(first, index - _SURROUNDINGS), min(end, index + _SURROUNDINGS))
-    values, scatter = logs[points], _scatter(logs[max(0, index - 30) : index + 30])
-    terms = np.stack([np.ones(len(points)), points - index, points >= index], axis=1)
-    inverse = np.linalg.pinv(terms)
-    fitted = terms @ (inverse @ values)
-    jump = float(inverse[2] @ (fitted + np.clip(values - fitted, -3 * scatter, 3 * scatter)))
-    return bool(abs(jump) > _SHARP * scatter * np.linalg.norm(inverse[2]))
+    distances, after = points - index + 0.5, points >= index
+    # Each side has a slope of its own, or the place where a slope levels out would pass for a jump.
+    terms = np.array([np.ones(len(points)), distances, after, after * distances])
+    weights = np.linalg.pinv(terms.T)[2]
+    jump, scatter = weights @ logs[points], _scatter(logs[max(0, index - 30) : index + 30])
+    return bool(jump / size > 0.5 and abs(jump) > _SHARP * scatter * np.linalg.norm(weights))
 
 
 def fits_better_than_steps(logs: Values, ramp: Ramp, steps: Sequence[int]) -> bool:
-    """Than a level between each two of `steps`, which are the first points after them."""
+    """Whether the ramp fits as well as stairs that rise just before each of `steps`."""
     points = np.arange(
         max(0, min(ramp.start, *steps) - 3), min(len(logs), max(ramp.end, *steps) + 4)
     )
     shape = np.interp(points, [ramp.start, ramp.end], [0, ramp.size])
     stairs = np.split(logs[points], np.array(steps) - points[0])
     misfits = (np.abs(each - median(each)).sum() for each in stairs if len(each))
-    return bool(np.abs((rests := logs[points] - shape) - median(rests)).sum() < sum(misfits))
+    rests = logs[points] - shape
+    by_choice = _GAIN_OF_A_STAIR * _scatter(rests) * len(steps)
+    return bool(np.abs(rests - median(rests)).sum() < sum(misfits) + by_choice)
 
 
 def _scatter(values: Values) -> float:
@@ -143,14 +150,12 @@ def _between_pauses(
 
 
 def _fitted(
-    logs: Values, smooth: Values, least: float, low: int, high: int, first: int, last: int
+    logs: Values, smooth: Values, low: int, high: int, first: int, last: int
 ) -> Ramp | None:
     """Fit a level, a slope and a level, closing in on the slope."""
     share = (smooth[first : last + 1] - smooth[first]) / (smooth[last] - smooth[first])
     end = int((share >= 0.9).argmax())
     start, end = first + int(np.flatnonzero(share[:end] <= 0.1)[-1]), first + end
-    if end - start < _FEWEST_ON_THE_WAY:
-        return None
     for bins in _BINS:
         around = max(end - start, _SURROUNDINGS)
         points = np.arange(max(low, start - around), min(high, end + around) + 1)
@@ -159,41 +164,34 @@ def _fitted(
         edges = np.linspace(0, len(points), min(len(points), bins) + 1).astype(np.intp)
         places = points[0] + (edges[:-1] + edges[1:] - 1) / 2
         values = of_each_group(sorted_medians, logs[points], np.diff(edges))
-        early, late, size, error, is_gradual = _best_slope(places, values)
+        early, late, size, error, is_gradual = _best_slope(values)
         places[[0, -1]] = points[[0, -1]]
         start, end = round(places[early]), round(places[late])
-        if abs(size) < 0.7 * least or (end - start < _FEWEST_POINTS - 1 and len(points) <= bins):
-            return None
-    ramp = Ramp(start, end, size, _ERRORS_IN_A_MARGIN * error)
-    return ramp if is_gradual and _climbs_steadily(logs[start : end + 1], size) else None
+    is_long = end - start + 1 >= _FEWEST_POINTS
+    return Ramp(start, end, size, _ERRORS_IN_A_MARGIN * error) if is_gradual and is_long else None
 
 
-def _climbs_steadily(logs: Values, size: float) -> bool:
-    """A few outliers fit a slope too, but do not keep close to it."""
-    if len(logs) < _FEWEST_POINTS:
-        return False
-    rests = logs - np.linspace(0, size, len(logs))
-    share = (logs - median(rests)) / size
-    on_the_way = ((share > 0.15) & (share < 0.85)).sum() >= _FEWEST_ON_THE_WAY
-    return bool(on_the_way and np.quantile(np.abs(rests - median(rests)), 0.8) < abs(size) / 3)
-
-
-def _best_slope(places: Values, values: Values) -> tuple[int, int, float, float, bool]:
-    """Its two ends, its size and error, and whether neither noise nor one step explains it."""
+def _best_slope(values: Values) -> tuple[int, int, float, float, bool]:
+    """Its two ends, its size and error, and whether it fits clearly better than one step."""
     steady = np.concatenate([values[:1], median_of_three(values)[1:-1], values[-1:]])
     limit = 3 * _scatter(values)
     values = steady + np.clip(values - steady, -limit, limit)
-    starts, ends = np.triu_indices(len(values), 1)
-    shapes = np.clip(
-        (places - places[starts, None]) / (places[ends] - places[starts])[:, None], 0, 1
-    )
-    shapes -= shapes.mean(axis=1, keepdims=True)
-    weights, centred = np.square(shapes).sum(axis=1), values - values.mean()
+    starts, ends, shapes, weights = _slopes(len(values))
+    centred = values - values.mean()
     sizes = shapes @ centred / weights
     misfits = np.maximum(centred @ centred - np.square(sizes) * weights, 0)
     best = int(misfits.argmin())
     noise = max((misfits[best] / max(len(values) - 4, 1)) ** 0.5, _LEAST_NOISE)
     gain = (misfits[ends - starts == 1].min() - misfits[best]) / noise**2
-    is_gradual = gain > _GAIN_OVER_A_STEP and abs(sizes[best]) > _NOISES_APART * noise
+    is_gradual = gain > _GAIN_OVER_A_STEP
     error = noise / weights[best] ** 0.5
     return int(starts[best]), int(ends[best]), float(sizes[best]), float(error), bool(is_gradual)
+
+
+@cache
+def _slopes(count: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Values, Values]:
+    """Every slope between two of so many places: its ends, its centred shape, and that squared."""
+    starts, ends = np.triu_indices(count, 1)
+    shapes = np.clip((np.arange(count) - starts[:, None]) / (ends - starts)[:, None], 0, 1)
+    shapes -= shapes.mean(axis=1, keepdims=True)
+    return starts, ends, shapes, np.square(shapes).sum(axis=1)

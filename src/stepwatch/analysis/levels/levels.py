@@ -82,6 +82,43 @@ class Course:
     exact: bool = False
     correlations: Values | None = None
     """Between the moves' errors, if they were fitted together."""
+    leeway: Values | None = None
+    """For each link, the variance of a rise there that the pairs would not have told from none."""
+
+    def without_overlaps(self) -> "Course":
+        """With each slope cut at the moves within it, so that no two moves share a link."""
+        ends, slopes = self._ends, np.array([each.gradual for each in self.moves])
+        if not slopes.any() or (ends[1:, 0] >= ends[:-1, 1]).all():
+            return self
+        cuts = np.unique(ends)
+        overlaps = np.minimum(cuts[1:, None], ends[:, 1]) - np.maximum(cuts[:-1, None], ends[:, 0])
+        rises, moves, shares = np.array([each.rise for each in self.moves]), [], []
+        for number, overlap in enumerate(overlaps.clip(0) / (ends[:, 1] - ends[:, 0])):
+            steps, spread = np.flatnonzero(overlap * ~slopes).tolist(), overlap * slopes
+            for step in steps:
+                moves.append(self.moves[step])
+                shares.append(np.eye(len(rises))[step] + spread * (step == steps[0]))
+            if spread.any() and not steps:
+                first, last = self.positions[cuts[number : number + 2]].tolist()
+                slope = self.moves[int(np.abs(spread * rises).argmax())]
+                moves.append(slope._replace(first=first, last=last, span=(first, last)))
+                shares.append(spread)
+        parts = np.array(shares) * self._errors
+        covariance = (parts if self.correlations is None else parts @ self.correlations) @ parts.T
+        errors = np.sqrt(covariance.diagonal())
+        sized = zip(moves, (shares @ rises).tolist(), errors.tolist(), strict=True)
+        moves = [move._replace(rise=rise, error=error) for move, rise, error in sized]
+        return replace(
+            self, moves=moves, correlations=covariance / (np.outer(errors, errors) + 1e-300)
+        )
+
+    def leeway_between(self, before: int, after: int) -> float:
+        """The error of taking the level as flat wherever it is, between two positions."""
+        if self.leeway is None:
+            return 0.0
+        start, end = self.index([before, after]).tolist()
+        flat = np.diff(self.heights[start : end + 1]) == 0
+        return math.sqrt(self.leeway[start + 1 : end + 1][flat].sum())
 
     def with_moves(self, others: Sequence[Move]) -> "Course":
         """With further moves, whose errors are their own."""
@@ -112,6 +149,15 @@ class Course:
         first, last = self._ends.T
         start, end = (np.clip(x, first, last) for x in self.index([before, after]).tolist())
         return self._error((end - start) / (last - first))
+
+    def errors_among(self, positions: Sequence[int]) -> Values:
+        """`error_between` for each two of them."""
+        first, last = self._ends.T
+        parts = np.clip(self.index(positions)[:, None], first, last) - first
+        errors = parts / (last - first) * self._errors
+        shared = (errors if self.correlations is None else errors @ self.correlations) @ errors.T
+        own = shared.diagonal()
+        return np.sqrt(np.maximum(own[:, None] + own - 2 * shared, 0))
 
     def error_of(self, moves: Iterable[int]) -> float:
         """That of the sum of these moves."""
@@ -173,6 +219,15 @@ class Levels:
     def between(self, before: int, after: int) -> Difference:
         old, new = self.at([before, after]).tolist()
         return self.difference(old, new, self.course.error_between(before, after))
+
+    def margins(self, positions: Sequence[int]) -> Values:
+        """The margin that `between` gives for each two of them."""
+        margins = ERRORS_IN_AN_INTERVAL * self.course.errors_among(positions)
+        if unit := self.course.scale.unit:
+            sizes = np.abs(self.at(positions))
+            larger = np.maximum.outer(sizes, sizes)
+            margins *= unit / np.where(larger, larger, unit)
+        return margins
 
     def has(self, *positions: int) -> bool:
         """Whether this version has a value at all of them."""
