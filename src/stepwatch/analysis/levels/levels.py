@@ -120,7 +120,8 @@ class Course:
         errors = parts / (last - first) * self._errors
         shared = (errors if self.correlations is None else errors @ self.correlations) @ errors.T
         own = shared.diagonal()
-        return np.sqrt(np.maximum(own[:, None] + own - 2 * shared, 0))
+        variances: Values = np.maximum(own[:, None] + own - 2 * shared, 0)
+        return variances**0.5
 
     def error_of(self, moves: Iterable[int]) -> float:
         """That of the sum of these moves."""
