@@ -49,7 +49,7 @@ class Sheet:
         """The one value of each revision. A line that is not judged has only what was measured."""
         positions = np.arange(self.start, len(line.revisions))
         for each, fit in self.fits.items():
-            self.levels[self.rows[each]] = fit.at(positions)
+            self.levels[self.rows[each]] = fit.at(positions).clip(-_LARGEST, _LARGEST)
         self.changes: dict[tuple[Series, str], list[Change]] = defaultdict(list)
         for change in findings.changes:
             if change.series in self.rows and self.column_of(change.after):
@@ -102,8 +102,9 @@ class Sheet:
 
     def values(self, series: Series) -> Values:
         """Its levels, and the cell itself wherever that holds no measurement."""
-        row = self.rows[series]
-        return np.where(np.isfinite(self.cells[row]), self.levels[row], self.cells[row])
+        cells, levels = (each[self.rows[series]] for each in (self.cells, self.levels))
+        values: Values = np.where(np.isfinite(cells), levels, cells)
+        return values
 
     def is_exact(self, series: Series) -> bool:
         """Whether its levels are just what was measured."""
