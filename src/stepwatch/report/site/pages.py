@@ -14,7 +14,7 @@ from stepwatch.analysis.detect.changes import Change
 from stepwatch.model.records import digest
 from stepwatch.report import explanation, wording
 from stepwatch.report.formats import incident_markdown
-from stepwatch.report.incident_view import IncidentView
+from stepwatch.report.incident_view import IncidentView, RowView
 from stepwatch.report.links import file_name, incident_path
 from stepwatch.report.places import has_gap, place
 from stepwatch.report.site import trail
@@ -54,6 +54,7 @@ class Pages:
             shown_params=shown_params,
             around=_around,
             view_of=IncidentView,
+            row_of=RowView,
             has_gap=has_gap,
             place=place,
             projects=projects,
