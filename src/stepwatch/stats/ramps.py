@@ -85,7 +85,8 @@ def is_sharp(logs: Values, index: int, size: float, first: int, end: int) -> boo
     distances, after = points - index + 0.5, points >= index
     # Each side has a slope of its own, or the place where a slope levels out would pass for a jump.
     terms = np.array([np.ones(len(points)), distances, after, after * distances])
-    weights = np.linalg.pinv(terms.T)[2]
+    # A side of one point has no slope, and the small addition keeps that solvable.
+    weights = np.linalg.solve(terms @ terms.T + 1e-9 * np.eye(len(terms)), terms)[2]
     jump, scatter = weights @ logs[points], _scatter(logs[max(0, index - 30) : index + 30])
     return bool(jump / size > 0.5 and abs(jump) > _SHARP * scatter * np.linalg.norm(weights))
 
