@@ -91,11 +91,26 @@ async function load(...parts) {
 const FAILED = Infinity;
 const SKIPPED = -Infinity;
 
-function decode([width, text]) {
+function bytesOf(text) {
   const raw = atob(text);
   const bytes = new Uint8Array(raw.length);
   for (let i = 0; i < raw.length; i++) bytes[i] = raw.charCodeAt(i);
-  return new (width === 4 ? Float32Array : Float64Array)(bytes.buffer);
+  return bytes.buffer;
+}
+
+/** See report/site/encoding.py. */
+function decode([width, text, runs]) {
+  const Floats = width === 4 ? Float32Array : Float64Array;
+  const values = new Floats(bytesOf(text));
+  if (!runs) return values;
+  const ends = new Uint32Array(bytesOf(runs));
+  return values.reduce((all, value, i) => all.fill(value, ends[i - 1], ends[i]), new Floats(ends.at(-1)));
+}
+
+/** A cell holds its level wherever a value was measured. */
+function decodeCells(encoded) {
+  const measured = decode(encoded.measured);
+  return { measured, cells: decode(encoded.levels).map((level, i) => (Number.isFinite(measured[i]) ? level : measured[i])) };
 }
 
 async function loadProject(key) {
@@ -111,7 +126,6 @@ async function loadLine(project, id) {
     ...project.lines.find((line) => line.id === id),
     ...data,
     revisions: data.revisions.map(([name, label, date, subject]) => ({ name, label, date, subject })),
-    runner: data.runner && decode(data.runner),
   };
   return data.line;
 }
@@ -144,7 +158,7 @@ function quantity(value, unit) {
   return `${(Math.abs(value / factor) >= 100 ? WHOLE : ROUGH).format(value / factor)} ${name}`.trim();
 }
 
-/** For a tick or a narrow cell. */
+/** For a tick. */
 const briefly = (value, unit) => (value && SCALES.has(unit) ? quantity(value, unit) : COMPACT.format(value));
 
 function cellLabel(value, unit) {
