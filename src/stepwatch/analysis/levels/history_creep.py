@@ -42,7 +42,7 @@ def with_creep(
     for ramp in find_ramps(logs, least):
         links = slice(ramp.start + 1, ramp.end + 1)
         within = {i: each for i, each in stairs.items() if ramp.start - 2 < i <= ramp.end + 2}
-        if not (_stands_apart(ramp, jumps[links]) and _shows(ramp, values)) or (
+        if not _shows(ramp, values) or (
             within and not fits_better_than_steps(logs, ramp, sorted(within))
         ):
             continue
@@ -79,12 +79,6 @@ def _jumps_and_stairs(
         else:
             stairs[index] = step
     return jumps, stairs
-
-
-def _stands_apart(ramp: Ramp, jumps: Values) -> bool:
-    """Whether it exceeds the errors of the steps within it, and the values show it with them."""
-    shown = (ramp.size + jumps.sum()) / ramp.size >= 0.5
-    return bool(shown and abs(ramp.size) > np.abs(jumps).sum() / 4)
 
 
 def _shows(ramp: Ramp, values: Values) -> bool:

@@ -144,14 +144,13 @@ def _measure(fit: _Fit, runner: Values | None, stretches: list[Trend]) -> Iterat
         if runner is not None:
             moved = runner[later].mean() - runner[earlier].mean()
             raw = median(fit.raw[later]) - median(fit.raw[earlier])
-            if abs(raw) < min(math.sqrt(4 * variance), abs(after - before) / 8) and abs(
-                moved
-            ) > abs(after - before):
+            size = abs(after - before)
+            if abs(raw) < min(math.sqrt(4 * variance), size / 8) and abs(moved) > size:
                 continue  # The series ignored the runner, and only the correction made a step.
             variance += (_RESPONSE_ERROR * moved) ** 2
         margin = _NORMAL_99 * math.sqrt(variance)
         # Otherwise only the slope changed, or the runner.
-        if abs(after - before) >= margin * (1.5 if left.slope or right.slope else 1):
+        if abs(after - before) >= margin:
             yield _MeasuredStep(cuts[i], before, after, margin)
 
 

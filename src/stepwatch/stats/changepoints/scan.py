@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.stats.changepoints.segments import SHORTEST_END
-from stepwatch.stats.robust import Values, median_of_three
+from stepwatch.stats.robust import Values
 
 _WIDTHS = (3, 6, 12, 30, 100)
 _WORTH_A_LOOK = 2.7  # In standard errors, as is the next.
@@ -33,11 +33,9 @@ def _peaks(scores: Values) -> NDArray[np.bool_]:
 def _contrasts(values: Values, scales: Values) -> tuple[Values, Values]:
     """How far the means differ at each width (rows) and place, as it is and in standard errors."""
     count, pad = len(values), _WIDTHS[-1]
-    smooth = median_of_three(values)
     weights = 1 / np.square(scales)
-    clipped = smooth + np.minimum(np.maximum(values - smooth, -2 * scales), 2 * scales)
     sums = np.zeros((2, count + 2 * pad + 1))
-    sums[:, pad + 1 : pad + 1 + count] = weights, weights * clipped
+    sums[:, pad + 1 : pad + 1 + count] = weights, weights * values
     np.cumsum(sums, axis=1, out=sums)
     first, last = pad + SHORTEST_END, pad + count - SHORTEST_END + 1
     here = sums[:, first:last]
