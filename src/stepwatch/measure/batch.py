@@ -236,17 +236,20 @@ class BatchMeasurer:
     def _anchors_across_an_edit(
         self, row: Row, owed: Collection[str], lineage: Lineage
     ) -> set[str]:
-        """Neighbours that have a value only from another version of the row's benchmark."""
+        """Neighbours that have no value for a row, but one from before its edit or rename."""
         store, setting = self._recorder.store, self._setting
-        versions = [
-            row._replace(version=x) for x in store.history.benchmarks.get(row.benchmark, ())
-        ]
+        coverage, suite = store.coverage(setting), self._opened[next(iter(owed))].benchmarks
 
-        def has_any(revision: str) -> bool:
-            return revision in owed or any(store.has_value(setting, x, revision) for x in versions)
+        def may_have_become_it(old: Row) -> bool:
+            is_gone = old.benchmark == row.benchmark or old.benchmark not in suite
+            return is_gone and old.params == row.params
 
-        found = (lineage.nearest_before(each, has_any) for each in owed if versions[1:])
-        return {x for x in found if x and x not in owed and not store.has_value(setting, row, x)}
+        def is_measured(revision: str) -> bool:
+            return revision in owed or bool(revision in coverage and coverage[revision].valued)
+
+        found = {lineage.nearest_before(each, is_measured) for each in owed} - {*owed}
+        lacking = (x for x in found if x and not store.has_value(setting, row, x))
+        return {x for x in lacking if any(map(may_have_become_it, coverage[x].valued))}
 
     def _record(self, round: Round) -> None:
         if not round.samples and (round.row, round.revision) in self._bridging:

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from stepwatch.analysis.detect.accounting import Loss, settle
 from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.detect.runner_or_code import Cause, Runner
+from stepwatch.analysis.detect.standing import Loss, settle
 from stepwatch.analysis.detect.track import Track
 from stepwatch.analysis.growth import Family
 from stepwatch.analysis.levels.levels import ERRORS_IN_AN_INTERVAL, Course, Move, Scale

@@ -1,17 +1,17 @@
-"""Tell one row's levels as changes: what moved where, and how much of it is left today."""
+"""Tell one row's levels as changes: what moved, where, and by how much."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from stepwatch.analysis.detect.accounting import Loss, settle
-from stepwatch.analysis.detect.changes import Change, NoChange, Part, Standing
+from stepwatch.analysis.detect.changes import Change, NoChange, Part
 from stepwatch.analysis.detect.comparisons import is_gradual
 from stepwatch.analysis.detect.counters import jumps_in_calls
 from stepwatch.analysis.detect.creep import gathered
 from stepwatch.analysis.detect.row_history import RowHistory
-from stepwatch.analysis.detect.track import RETIRED_AFTER, Track
+from stepwatch.analysis.detect.standing import Account, Loss, settle
+from stepwatch.analysis.detect.track import Track
 from stepwatch.analysis.levels.fitting import RowFit
 from stepwatch.analysis.levels.levels import Levels, Move
 from stepwatch.model.records import VALUE, Revision
@@ -45,13 +45,18 @@ class RowChanges:
         found = [self._change(numbers) for numbers in groups]
         sign = -1 if row.newest.series.benchmark.higher_is_better else 1
         losses = {
-            change: Loss(numbers, sign * self._rise(numbers), self._least(course.moves[numbers[0]]))
+            change: Loss(
+                numbers, sign * course.rise_of(numbers), self._least(course.moves[numbers[0]])
+            )
             for change, numbers in zip(found, groups, strict=True)
             if change.kind == "regression" and change.matters
         }
         if losses:
             settle(course, [*losses.values()], sign)
-        found = [self._followed(x, losses, sign) if x in losses else x for x in found]
+            account = Account(
+                row, self.levels[row.newest.series], self._fit.gaps, [*losses.values()]
+            )
+            found = [account.followed(x, losses[x]) if x in losses else x for x in found]
         for move, before in self._fit.outside:
             after = course.scale.moved(before, move.rise)
             difference = self._levels_of(move).difference(before, after, move.error)
@@ -81,7 +86,7 @@ class RowChanges:
 
     def _change(self, numbers: Sequence[int]) -> Change:
         course, moves = self._course, [self._course.moves[each] for each in numbers]
-        move, rise = max(moves, key=lambda each: abs(each.rise)), self._rise(numbers)
+        move, rise = max(moves, key=lambda each: abs(each.rise)), course.rise_of(numbers)
         if moves[1:]:
             first, last = min(x.first for x in moves), max(x.last for x in moves)
             pairs = max(each.pairs for each in moves)
@@ -89,16 +94,8 @@ class RowChanges:
                 first=first, last=last, span=(first, last), gradual=True, pairs=pairs
             )
         levels = self._levels_of(move)
-        before, after = levels.at([move.first, move.last]).tolist()
-        if not math.isclose(course.scale.moved(before, rise), after, rel_tol=1e-9, abs_tol=1e-12):
-            # Other changes lie in the same range, and the values are those of this one alone.
-            earlier = (
-                x for x in course.moves[: numbers[0]] if x.last == move.last and not x.gradual
-            )
-            before = course.scale.moved(before, 0 if move.gradual else sum(x.rise for x in earlier))
-            if course.exact and not move.gradual:
-                before = course.scale.moved(after, -rise)
-            after = course.scale.moved(before, rise)
+        before = levels.before_move(numbers[0], move.last)
+        after = levels.moved(before, rise, move.last)
         found = levels.difference(before, after, course.error_of(numbers), move.pairs)
         change = self._described(move, found)
         if not move.gradual:
@@ -124,60 +121,6 @@ class RowChanges:
             other_names=row.names,
         )
         return replace(change, confirmed=True) if row.confirms(change) else change
-
-    def _followed(self, change: Change, losses: dict[Change, Loss], sign: int) -> Change:
-        """With what has become of it."""
-        row, course, loss = self._row, self._course, losses[change]
-        newest, start, end = row.newest, row.at(change.before), row.at(change.after)
-        levels, tip = self.levels[newest.series], int(newest.points.positions[-1])
-        later = [x for x in losses.values() if not x.fix and x.own[0] > loss.own[0]]
-        moves, rise = loss.moves, sign * loss.left
-        if loss.fix:
-            theirs = {number for each in later for number in each.moves}
-            theirs.update(number for each in losses.values() if not each.fix for number in each.own)
-            moves = sorted({*moves, *range(max(moves), len(course.moves))} - theirs)
-            rise = self._rise(moves)
-        value = float(levels.at(tip))
-        earlier = (x.rise for x in course.moves[: loss.own[0]] if x.last == end and not x.gradual)
-        was = course.scale.moved(float(levels.at(start)), 0 if change.gradual else sum(earlier))
-        own = course.scale.moved(was, rise)
-        own = value if math.isclose(own, value, rel_tol=1e-9, abs_tol=1e-12) else own
-        # Creep or repairs that were too slight to establish may have changed what is left.
-        until = course.moves[later[0].own[0]].first if later else tip
-        unseen_error = min(course.leeway_between(end, until), loss.least)
-        left = levels.difference(was, own, math.hypot(course.error_of(moves), unseen_error))
-        gap = next((each for each in self._fit.gaps if each > end), None)
-        last = int(row.positions[-1 if gap is None else row.positions.searchsorted(gap) - 1])
-        unseen = gap is not None and (not loss.fix or gap < loss.fix.last)
-        checks = [
-            x
-            for x in row.checks_of(change)
-            if row.at(x.after) >= (loss.fix or course.moves[loss.own[0]]).last
-        ]
-        is_borderline = sign * rise >= loss.least if loss.fix else abs(left.size) < left.margin
-        now = Standing(
-            newest.series,
-            self._revisions[tip],
-            left,
-            value,
-            later=value / own if own else 1.0,
-            measured=any(row.is_up_to_date(each) for each in checks),
-            checked=bool(checks),
-            in_doubt=unseen or is_borderline,
-            across_edit=unseen,
-            regressed_again=bool(loss.fix and later and sign * (value - was) > 0),
-        )
-        fix, relief = loss.fix, loss.relief
-        return replace(
-            change,
-            now=now,
-            last=self._revisions[last],
-            retired=len(self._revisions) - last > RETIRED_AFTER,
-            fixed_at=fix and self._revisions[max(fix.last, end)],
-            fixed_after=fix and self._revisions[fix.first],
-            eased_at=relief and self._revisions[relief.last],
-            eased_after=relief and self._revisions[relief.first],
-        )
 
     def _parts(self, change: Change, moves: Sequence[Move]) -> tuple[Part, ...]:
         """The links that add most to a gradual change: by its value, or else by its calls."""
@@ -209,9 +152,6 @@ class RowChanges:
             <= row.at(each.after)
             for each in row.comparisons
         )
-
-    def _rise(self, numbers: Sequence[int]) -> float:
-        return sum(self._course.moves[each].rise for each in numbers)
 
     def _least(self, move: Move) -> float:
         scale = self._course.scale

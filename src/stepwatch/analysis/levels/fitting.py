@@ -1,7 +1,7 @@
 """Fit one row's course. Pairs decide where there are any, and its history elsewhere."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +79,7 @@ class Fitter:
             course, doubts = course.with_moves(packages), [*doubts, *unsure]
             course = course.with_moves(left_by_checks(row, course))
         else:
-            course = known.with_moves([*seen, *packages[len(known.moves) :]])
+            course = replace(known, moves=[]).with_moves([*seen, *packages])
         course = course.without_overlaps()
         bases = [self._base(row, number, course, outside) for number in range(len(row.tracks))]
         return RowFit(course, bases, outside, doubts, [*_gaps(row, paired)])

@@ -142,6 +142,14 @@ class Course:
             rises[first + 1 : last + 1] += move.rise / (last - first)
         return rises.cumsum()
 
+    @cached_property
+    def heights_before(self) -> Values:
+        """What the earlier moves add up to, for each move."""
+        return np.cumsum([0, *(each.rise for each in self.moves)])
+
+    def rise_of(self, moves: Iterable[int]) -> float:
+        return sum(self.moves[each].rise for each in moves)
+
     def index(self, positions: ArrayLike) -> Indices:
         """Into `positions`. A revision with no value counts as the last one before it."""
         return np.maximum(self.positions.searchsorted(positions, "right") - 1, 0)
@@ -217,6 +225,17 @@ class Levels:
         counts = self.points.values[nearest]
         rises = heights - course.heights[course.index(self.points.positions[nearest])]
         return np.where(rises, course.scale.value(course.scale.height(counts) + rises), counts)
+
+    def before_move(self, number: int, seen_from: int) -> float:
+        """The level just before a move, in the terms of the value at a later position."""
+        course = self.course
+        since = course.heights[course.index(seen_from)] - course.heights_before[number]
+        return self.moved(self.at(seen_from).item(), -float(since), course.moves[number].first)
+
+    def moved(self, value: float, rise: float, to: int) -> float:
+        """A value after a rise. If that leads to the level at a position, it is the very same."""
+        found, there = self.course.scale.moved(value, rise), self.at(to).item()
+        return there if math.isclose(found, there, rel_tol=1e-9, abs_tol=1e-12) else found
 
     def between(self, before: int, after: int) -> Difference:
         old, new = self.at([before, after]).tolist()
