@@ -53,7 +53,7 @@ def with_creep(
         if found.paired and found.unpaired[links].mean() <= 1 - _MOSTLY:
             # With pairs at hand, the runner's drift is never left to be guessed at.
             support = found.paired.support_for_slope(first, last, ramp.size)
-            cause = "code" if support > TELLING_SUPPORT + (cause != "code") else "runner"
+            cause = "code" if support > TELLING_SUPPORT * (cause != "code") else "runner"
         steps = [each for each in steps if each not in within.values()]
         if cause not in ARTEFACTS:
             place = first, last, ramp.size, ramp.margin / ERRORS_IN_AN_INTERVAL, (first, last)

@@ -146,7 +146,7 @@ class Fit:
 
     @cached_property
     def _shifts(self) -> Values:
-        return self.covariance @ self._pulls
+        return np.asarray(self.covariance @ self._pulls)
 
     @cached_property
     def _precisions(self) -> Values:

@@ -21,6 +21,7 @@ _RISK = 0.01
 _LOWEST_BAR = 3.3  # Measuring goes on while a row looks changed, which favours chance.
 _AS_LIKELY = 2 * math.log(20)
 _PRICE_OF_A_SLOPE = 4  # It has one more end to choose than a step.
+_WORTH_OF_WIDTH = 3
 _SLOPES_TRIED = 3
 _FEW_LINKS = 12
 _AS_WRONG = 0.4
@@ -105,9 +106,11 @@ class _Search(NamedTuple):
         totals = fit.scores.cumsum()
         rough = ((totals[lasts] - totals[firsts]) / (lasts - firsts)) ** 2 / (precisions + 1e-3)
         wanted = max(best, self.bar.for_a_repair**2)
-        tops = np.argsort(-rough)[:_SLOPES_TRIED] if rough.max() > wanted / 4 else ()
+        merits = rough + _WORTH_OF_WIDTH * np.log(lasts - firsts)
+        promising = np.flatnonzero(rough > wanted / 4)
+        tops = promising[np.argsort(-merits[promising])[:_SLOPES_TRIED]]
         slopes = [Shape(int(firsts[i]), int(lasts[i])) for i in tops]
-        slope = max(slopes, key=lambda each: _gain(fit, each), default=None)
+        slope = max(slopes, key=lambda each: _merit(fit, each), default=None)
         if slope and _gain(fit, slope) > 0.7 * wanted:
             slope = _best_slope_near(fit, slope)
             size, precision = np.array(fit.further(slope))[:, None]
@@ -168,20 +171,22 @@ def _best_step(gains: Values) -> Shape:
 
 
 def _best_slope_near(fit: Fit, slope: Shape) -> Shape:
-    stride, most = max(1, slope.width // 4), _gain(fit, slope)
+    stride, most, end = slope.width, _merit(fit, slope), fit.turns.revisions - 1
     while stride:
         first, last = slope
-        moved = [Shape(first + x, last) for x in (stride, -stride)]
-        moved += [Shape(first, last + x) for x in (-stride, stride)]
-        allowed = (
-            x for x in moved if x.first >= 0 and x.last < fit.turns.revisions and x.width > 1
-        )
-        gain, best = max(((_gain(fit, each), each) for each in allowed), default=(0, slope))
-        if gain > most + 1e-6:
-            most, slope = gain, best
+        moved = [Shape(max(first + x, 0), last) for x in (stride, -stride)]
+        moved += [Shape(first, min(last + x, end)) for x in (-stride, stride)]
+        merit, best = max((_merit(fit, each), each) for each in moved if each.width > 1)
+        if merit > most + 1e-6:
+            most, slope = merit, best
         else:
             stride //= 2
     return slope
+
+
+def _merit(fit: Fit, slope: Shape) -> float:
+    """Among the many narrow slopes, some fit well by chance. So width counts for one too."""
+    return _gain(fit, slope) + _WORTH_OF_WIDTH * math.log(slope.width)
 
 
 def _gain(fit: Fit, shape: Shape) -> float:

@@ -129,7 +129,9 @@ def keeps_its_speed(rows: Iterable[Pairs]) -> bool:
     for pairs in (each.where(~each.sliced) for each in rows):
         if not len(pairs.sizes):
             continue
-        strays, repeats = _strays(pairs.sizes, pairs.comparisons())
+        comparisons = pairs.comparisons()
+        repeats = np.bincount(comparisons)[comparisons]
+        strays = pairs.sizes - sums(comparisons, pairs.sizes)[comparisons] / repeats
         turns = np.cumsum(~pairs.follows) - 1
         lengths = np.bincount(turns)
         telling = (lengths >= _LONG_TURN) & (np.bincount(turns, repeats < 2) == 0)

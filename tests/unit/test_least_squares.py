@@ -1,0 +1,118 @@
+"""The fit of levels, held against a plain least-squares fit of every round."""
+
+import random
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from stepwatch.stats.levels.least_squares import Belief, Fit, Shape, Turns
+from stepwatch.stats.levels.search import Bar, errors_among, find_shapes, places_of
+from stepwatch.stats.levels.weighing import Pairs, Weighed, keeps_its_speed, weigh
+
+BAR = Bar(4, 4, 0.003, 0.05)
+
+
+def pairs_of(turns):
+    """Each turn is its occasion, and the logarithm that it read at each revision."""
+    listed = [
+        (a, b, np.exp(read[a]), np.exp(read[b]), read[b] - read[a], i > 0, occasion, number)
+        for number, (occasion, read) in enumerate(turns)
+        for i, (a, b) in enumerate(pairwise(sorted(read)))
+    ]
+    unknown = np.zeros(len(listed), bool), np.full(len(listed), np.nan)
+    return Pairs(*map(np.array, zip(*listed, strict=True)), *unknown)
+
+
+def measured(chance, level, revisions, occasion=0, rounds=3, noise=0.01):
+    speeds = [chance.gauss(0, 0.3) for _ in range(rounds)]
+    return [
+        (occasion, {x: level(x) + speed + chance.gauss(0, noise) for x in revisions})
+        for speed in speeds
+    ]
+
+
+def nights(chance, level, count, **how):
+    return [x for i in range(count) for x in measured(chance, level, (i, i + 1), i, **how)]
+
+
+def shapes_in(turns, revisions):
+    fit = find_shapes(weigh(pairs_of(turns), (0.03, 0.015), True), revisions, {}, BAR)
+    return fit, dict(zip(fit.shapes, fit.sizes.tolist(), strict=True))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_sizes_and_errors_are_those_of_a_fit_with_an_offset_for_each_turn(seed):
+    chance = random.Random(seed)
+    groups = [range(6), range(5, 12), (2, 9), (0, 11), (7, 8), (1, 3, 10)]
+    turns = [x for each in groups for x in measured(chance, lambda x: x**2 / 100, each)]
+    shapes = [Shape(3, 4), Shape(5, 10), Shape(7, 8)]
+    pairs = pairs_of(turns)
+    weighed = Weighed(pairs, np.full(len(pairs.sizes), 0.5), pairs.comparisons(), 0)
+    fit = Fit(Turns(weighed, 12), dict.fromkeys(shapes, Belief()))
+
+    rounds = [(i, x, value) for i, (_, read) in enumerate(turns) for x, value in read.items()]
+    design = np.array(
+        [
+            [*(np.interp(x, shape, (0, 1)) for shape in shapes), *np.eye(len(turns))[turn]]
+            for turn, x, _ in rounds
+        ]
+    )
+    sizes = np.linalg.lstsq(design, [value for *_, value in rounds])[0]
+    assert fit.sizes == pytest.approx(sizes[:3], rel=1e-4)
+    assert fit.covariance == pytest.approx(np.linalg.inv(design.T @ design)[:3, :3], rel=1e-4)
+
+    fewer = Fit(fit.turns, dict.fromkeys(shapes[:2], Belief()))
+    expected = pytest.approx((sizes[2], 1 / fit.covariance[2, 2]), rel=1e-4)
+    assert fewer.further(shapes[2]) == expected
+    assert tuple(each[8] for each in fewer.steps()) == expected
+    assert tuple(each[8] for each in fit.steps(without=shapes[2])) == expected
+
+
+def test_the_errors_of_a_years_pairs_add_up_to_no_drift():
+    assert shapes_in(nights(random.Random(1), lambda x: 0, 365), 366)[1] == {}
+
+
+def test_one_wide_comparison_shows_creep_that_the_neighbours_cannot():
+    def level(x):
+        return x * 0.002
+
+    turns = nights(chance := random.Random(2), level, 60, noise=0.02)
+    assert shapes_in(turns, 61)[1] == {}
+    turns += measured(chance, level, (0, 60), 99, rounds=12, noise=0.02)
+    ((slope, size),) = shapes_in(turns, 61)[1].items()
+    assert slope.width > 5 and size == pytest.approx(0.12, abs=0.025)
+
+
+def test_equal_steps_in_a_row_are_no_slope():
+    turns = measured(random.Random(3), lambda x: 0.7 * min(max(x - 2, 0), 3), range(8))
+    steps = [Shape(x, x + 1) for x in (2, 3, 4)]
+    assert shapes_in(turns, 8)[1] == dict.fromkeys(steps, pytest.approx(0.7, abs=0.03))
+
+
+def test_a_step_that_only_a_wide_comparison_saw_lies_anywhere_within_it():
+    fit, found = shapes_in(measured(random.Random(4), lambda x: x / 10, (1, 6)), 8)
+    assert [places_of(fit, each) for each in found] == [(Shape(1, 6), Shape(1, 6))]
+
+
+def test_a_later_measurement_overrules_an_earlier_one_that_it_contradicts():
+    chance = random.Random(5)
+    turns = measured(chance, lambda x: 0.4 * x, (0, 1), rounds=4)
+    assert len(shapes_in(turns, 2)[1]) == 1
+    assert shapes_in(turns + measured(chance, lambda x: 0, (0, 1), 1, rounds=4), 2)[1] == {}
+
+
+def test_a_runner_that_changes_speed_within_a_turn_is_told_from_one_that_does_not():
+    chance = random.Random(6)
+
+    def rows(wandering):
+        for _ in range(12):
+            walks = np.cumsum([[chance.gauss(0, wandering) for _ in range(9)] for _ in "abc"], 1)
+            reads = [{x: w + chance.gauss(0, 0.02) for x, w in enumerate(walk)} for walk in walks]
+            yield pairs_of([(0, read) for read in reads])
+
+    assert (keeps_its_speed(rows(0)), keeps_its_speed(rows(0.05))) == (True, False)
+
+
+def test_the_bar_rises_with_the_number_of_comparisons():
+    assert [round(errors_among(x), 1) for x in (1, 2000, 400_000)] == [3.3, 4.6, 5.6]
