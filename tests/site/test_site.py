@@ -123,6 +123,7 @@ def test_a_benchmark_has_cpu_beside_gpu_with_levels_events_and_phases(site, page
     titles = page.locator("figure:has(.stage) figcaption > b").all_inner_texts()
     assert sorted(titles) == ["device='cpu' · cpu-1", "device='cuda' · gpu-1"]
     named = {trace["name"]: trace["x"] for trace in reversed(traces) if "name" in trace}
+    assert named.pop("measured") == [*range(observatory.NIGHTS)]
     assert named == {"changes": [SLOWER_AT, FIXED_AT], "hardware": [25], "dependencies": [5]}
     levels = [traces[0]["y"][night] for night in (0, SLOWER_AT, FIXED_AT)]
     assert levels == pytest.approx([0.12, 0.32, 0.12], rel=0.05)
