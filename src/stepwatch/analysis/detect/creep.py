@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from stepwatch.analysis.levels.levels import Course, Move
+from stepwatch.analysis.levels.levels import ERRORS_IN_AN_INTERVAL, Course, Move
 from stepwatch.model.records import Revision
 
 _LONGEST_REST = 60 * 86_400_000
@@ -16,9 +16,13 @@ def gathered(
     slopes = [each for each in moves if each.gradual]
     alone, slight = [], []
     for number, move in enumerate(moves):
+        touched = [x for x in slopes if x.first <= move.span[1] and move.span[0] <= x.last]
         # History alone shows many slight steps that are no more than the runner's drift.
-        is_sure = move.pairs or course.exact or any(x.first < move.last <= x.last for x in slopes)
-        if move.gradual or (abs(move.rise) < least(move) and is_sure and not move.locks):
+        is_sure = (move.pairs or course.exact or touched) and not move.locks
+        # With luck, a part of a slope passes for a step.
+        luck = ERRORS_IN_AN_INTERVAL * move.error * any(x.rise * move.rise > 0 for x in touched)
+        is_vague = bool(luck) and move.span != move[:2]
+        if move.gradual or (is_sure and (is_vague or abs(move.rise) - luck < least(move))):
             slight.append(number)
         else:
             alone.append(number)

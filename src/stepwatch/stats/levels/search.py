@@ -72,6 +72,10 @@ def places_of(fit: Fit, step: Shape) -> tuple[Shape, Shape]:
     sizes, precisions = fit.steps(without=step)
     gains = np.where(sizes * sizes[step.last] > 0, sizes**2 * precisions, 0)
     own = gains[step.last]
+    # A range that also held a step the other way could not be searched.
+    for other, size in zip(fit.shapes, fit.sizes.tolist(), strict=True):
+        if other.width == 1 and size * sizes[step.last] < 0:
+            gains[slice(other.last, None) if other > step else slice(other.last)] = 0
     best, likely = (np.flatnonzero(gains >= x) for x in (own * (1 - 1e-6), own - _AS_LIKELY))
     if own <= _AS_LIKELY:
         return step, step
