@@ -20,7 +20,6 @@ from stepwatch.stats.changepoints.exact import exact_steps, is_exact
 from stepwatch.stats.changepoints.noise import Noise
 from stepwatch.stats.changepoints.scan import candidate_cuts
 from stepwatch.stats.changepoints.segments import (
-    PLAIN_STEP,
     SHORTEST_END,
     Cut,
     Segments,
@@ -112,10 +111,7 @@ def _fit(values: Values, runner: Values | None, least_size: float, price: float)
         response = noises.response_to(runner - usual_runner, values - raw_levels)
         corrected, levels = values - response * runner, raw_levels - response * usual_runner
         corrected = corrected - noises.bias_of_alike_runs(runner, corrected - levels, noise.scales)
-    jumps = np.diff(levels, prepend=levels[0])
-    drift = corrected - np.cumsum(jumps * (np.abs(jumps) > PLAIN_STEP * noise.scales))
-    drift -= median(drift)
-    noise = noises.noise_from_residuals(noise, corrected - levels, drift, runner, least_noise)
+    noise = noises.noise_from_residuals(noise, corrected - levels, runner, least_noise)
     candidates = candidate_cuts(corrected, noise.scales, least_size)
     if not len(candidates):
         return None

@@ -81,7 +81,7 @@ def noise_from_jumps(values: Values, least: float) -> Noise:
 
 
 def noise_from_residuals(
-    first: Noise, residuals: Values, drift: Values, runner: Values | None, least: float
+    first: Noise, residuals: Values, runner: Values | None, least: float
 ) -> Noise:
     usual, scales = first.usual, first.scales
     if runner is not None:
@@ -90,7 +90,7 @@ def noise_from_residuals(
         totals, counts = _sums_over_alike(runner, sizes / sizes.mean())
         factors = (totals + 1.5 * _FEWEST_ALIKE) / (counts + _FEWEST_ALIKE)
         usual, scales = (np.maximum(each * factors, least) for each in (usual, scales))
-    return Noise(usual, scales, residuals / usual, True, _redundancy(drift / scales))
+    return Noise(usual, scales, residuals / usual, True, _redundancy(residuals / scales))
 
 
 def response_to(runner_shifts: Values, shifts: Values) -> float:

@@ -14,9 +14,6 @@ from stepwatch.stats.robust import TAIL_WEIGHT, Values, median, median_of_three
 SHORTEST_END = 3
 """The fewest points of a stretch at either end of a series. Fewer may be outliers."""
 
-PLAIN_STEP = 2.5
-"""In units of the noise. Smaller steps may be drift."""
-
 SHORTEST_INNER = 5
 """An inner stretch with fewer points is more often noise, and costs more."""
 
