@@ -63,9 +63,11 @@ def test_with_no_least_step_any_plain_step_is_found():
     assert find_steps(np.where(X % 3, 0.010, 0.011), least_step=0) == []
 
 
-def test_three_points_make_a_step_and_two_may_be_outliers():
+@pytest.mark.parametrize("factor", [1.3, 2, 10])
+def test_three_points_make_a_step_and_two_may_be_outliers(factor):
     values = np.random.default_rng(0).normal(1, 0.01, 43)
-    values[40:] *= 1.3
+    values[40:] *= factor
+    assert indexes(values[41::-1]) == []
     assert [indexes(values[:count]) for count in (41, 42, 43)] == [[], [], [40]]
 
 

@@ -136,17 +136,19 @@ def _measure(fit: _Fit, runner: Values | None, stretches: list[Trend]) -> Iterat
         later = np.arange(index, min(end, index + enough))
         before, variance_before = _level_beside(fit, index, earlier, left.slope)
         after, variance_after = _level_beside(fit, index, later, right.slope)
-        variance = variance_before + variance_after
+        variance, size = variance_before + variance_after, abs(after - before)
+        away = np.abs(fit.values[earlier] - after), np.abs(fit.values[later] - before)
+        if min(np.count_nonzero(each > size / 10) for each in away) < SHORTEST_END:
+            continue  # Two far outliers pay for a stretch, and take a third point into it.
         if runner is not None:
             moved = runner[later].mean() - runner[earlier].mean()
             raw = median(fit.raw[later]) - median(fit.raw[earlier])
-            size = abs(after - before)
             if abs(raw) < min(math.sqrt(4 * variance), size / 8) and abs(moved) > size:
                 continue  # The series ignored the runner, and only the correction made a step.
             variance += (_RESPONSE_ERROR * moved) ** 2
         margin = _NORMAL_99 * math.sqrt(variance)
         # Otherwise only the slope changed, or the runner.
-        if abs(after - before) >= margin:
+        if size >= margin:
             yield _MeasuredStep(cuts[i], before, after, margin)
 
 
