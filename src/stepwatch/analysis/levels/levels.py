@@ -82,8 +82,8 @@ class Course:
     exact: bool = False
     correlations: Values | None = None
     """Between the moves' errors, if they were fitted together."""
-    leeway: Values | None = None
-    """For each link, the variance of a rise there that the pairs would not have told from none."""
+    leeway: tuple[Values, Values] | None = None
+    """For each link, the rise that the pairs hint at beyond the moves, and its variance."""
 
     def without_overlaps(self) -> "Course":
         """With each slope cut at the moves within it, so that no two moves share a link."""
@@ -118,7 +118,8 @@ class Course:
             return 0.0
         start, end = self.index([before, after]).tolist()
         flat = np.diff(self.heights[start : end + 1]) == 0
-        return math.sqrt(self.leeway[start + 1 : end + 1][flat].sum())
+        rise, variance = (each[start + 1 : end + 1][flat].sum() for each in self.leeway)
+        return math.sqrt(variance + (rise / ERRORS_IN_AN_INTERVAL) ** 2)
 
     def with_moves(self, others: Sequence[Move]) -> "Course":
         """With further moves, whose errors are their own."""
@@ -141,6 +142,14 @@ class Course:
             rises[first + 1 : last + 1] += move.rise / (last - first)
         return rises.cumsum()
 
+    @cached_property
+    def heights_before(self) -> Values:
+        """What the earlier moves add up to, for each move."""
+        return np.cumsum([0, *(each.rise for each in self.moves)])
+
+    def rise_of(self, moves: Iterable[int]) -> float:
+        return sum(self.moves[each].rise for each in moves)
+
     def index(self, positions: ArrayLike) -> Indices:
         """Into `positions`. A revision with no value counts as the last one before it."""
         return np.maximum(self.positions.searchsorted(positions, "right") - 1, 0)
@@ -157,7 +166,8 @@ class Course:
         errors = parts / (last - first) * self._errors
         shared = (errors if self.correlations is None else errors @ self.correlations) @ errors.T
         own = shared.diagonal()
-        return np.sqrt(np.maximum(own[:, None] + own - 2 * shared, 0))
+        variances: Values = np.maximum(own[:, None] + own - 2 * shared, 0)
+        return variances**0.5
 
     def error_of(self, moves: Iterable[int]) -> float:
         """That of the sum of these moves."""
@@ -215,6 +225,17 @@ class Levels:
         counts = self.points.values[nearest]
         rises = heights - course.heights[course.index(self.points.positions[nearest])]
         return np.where(rises, course.scale.value(course.scale.height(counts) + rises), counts)
+
+    def before_move(self, number: int, seen_from: int) -> float:
+        """The level just before a move, in the terms of the value at a later position."""
+        course = self.course
+        since = course.heights[course.index(seen_from)] - course.heights_before[number]
+        return self.moved(self.at(seen_from).item(), -float(since), course.moves[number].first)
+
+    def moved(self, value: float, rise: float, to: int) -> float:
+        """A value after a rise. If that leads to the level at a position, it is the very same."""
+        found, there = self.course.scale.moved(value, rise), self.at(to).item()
+        return there if math.isclose(found, there, rel_tol=1e-9, abs_tol=1e-12) else found
 
     def between(self, before: int, after: int) -> Difference:
         old, new = self.at([before, after]).tolist()
