@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -24,7 +25,8 @@ _FARTHEST_MOVE = 100
 _MOST_COMPARED = 50
 
 
-class Cut(NamedTuple):
+@dataclass(frozen=True)
+class Cut:
     index: int
     """The first point of the new stretch."""
     earliest: int
@@ -119,7 +121,7 @@ def _levels(values: Values, spacing: float) -> Values:
         seen = set(np.rint(stays / spacing).tolist())
         cells = sorted({cell + beside for cell in seen for beside in (-1, 0, 1)})
         if len(cells) <= _MOST_LEVELS:
-            return np.array(cells) * spacing
+            return np.array([cell * spacing for cell in cells])
         spacing *= max(1.1, math.sqrt(len(cells) / _MOST_LEVELS))
 
 
@@ -131,6 +133,7 @@ def _best_cuts(totals: Values, candidates: list[int], price: float) -> list[int]
     soon = [(reached[n:] - reached[:-n]).max(axis=1).tolist() for n in range(1, SHORTEST_INNER)]
     openings, best_opening = np.zeros_like(reached), np.zeros(reached.shape[1])
     scores, admitted = [0.0], 1
+    # Each last stretch: how many starts it had and its level, or else the start of a brief one.
     choices: list[tuple[int, int | None]] = [(0, None)]
     for position, place in enumerate(places[1:], start=1):
         shortest = SHORTEST_INNER if position <= len(candidates) else SHORTEST_END
@@ -140,19 +143,19 @@ def _best_cuts(totals: Values, candidates: list[int], price: float) -> list[int]
             admitted += 1
         by_level = best_opening + reached[position]
         level = int(by_level.argmax())
-        score, choice = by_level.item(level), (admitted, level)
+        score = by_level.item(level)
+        choices.append((admitted, level))
         for start in range(admitted, position):
             brief = scores[start] + soon[position - start - 1][start] - _BRIEF_SURCHARGE * price
             if brief > score and places[start] + SHORTEST_END <= place:
-                score, choice = brief, (start, None)
+                score, choices[-1] = brief, (start, None)
         # A series often begins badly, with a benchmark or a runner that is new.
         scores.append(score - price * (2 if place < SHORTEST_INNER else 1))
-        choices.append(choice)
     cuts, position = [], len(places) - 1
     while position:
         cuts.append(places[position])
-        start, level = choices[position]
-        position = start if level is None else int(openings[:start, level].argmax())
+        start, at_level = choices[position]
+        position = start if at_level is None else int(openings[:start, at_level].argmax())
     return cuts[:0:-1]
 
 
