@@ -20,7 +20,6 @@ from stepwatch.stats.changepoints.exact import exact_steps, is_exact
 from stepwatch.stats.changepoints.noise import Noise
 from stepwatch.stats.changepoints.scan import candidate_cuts
 from stepwatch.stats.changepoints.segments import (
-    PLAIN_STEP,
     SHORTEST_END,
     Cut,
     Segments,
@@ -112,10 +111,7 @@ def _fit(values: Values, runner: Values | None, least_size: float, price: float)
         response = noises.response_to(runner - usual_runner, values - raw_levels)
         corrected, levels = values - response * runner, raw_levels - response * usual_runner
         corrected = corrected - noises.bias_of_alike_runs(runner, corrected - levels, noise.scales)
-    jumps = np.diff(levels, prepend=levels[0])
-    drift = corrected - np.cumsum(jumps * (np.abs(jumps) > PLAIN_STEP * noise.scales))
-    drift -= median(drift)
-    noise = noises.noise_from_residuals(noise, corrected - levels, drift, runner, least_noise)
+    noise = noises.noise_from_residuals(noise, corrected - levels, runner, least_noise)
     candidates = candidate_cuts(corrected, noise.scales, least_size)
     if not len(candidates):
         return None
@@ -140,17 +136,19 @@ def _measure(fit: _Fit, runner: Values | None, stretches: list[Trend]) -> Iterat
         later = np.arange(index, min(end, index + enough))
         before, variance_before = _level_beside(fit, index, earlier, left.slope)
         after, variance_after = _level_beside(fit, index, later, right.slope)
-        variance = variance_before + variance_after
+        variance, size = variance_before + variance_after, abs(after - before)
+        away = np.abs(fit.values[earlier] - after), np.abs(fit.values[later] - before)
+        if min(np.count_nonzero(each > size / 10) for each in away) < SHORTEST_END:
+            continue  # Two far outliers pay for a stretch, and take a third point into it.
         if runner is not None:
             moved = runner[later].mean() - runner[earlier].mean()
             raw = median(fit.raw[later]) - median(fit.raw[earlier])
-            size = abs(after - before)
             if abs(raw) < min(math.sqrt(4 * variance), size / 8) and abs(moved) > size:
                 continue  # The series ignored the runner, and only the correction made a step.
             variance += (_RESPONSE_ERROR * moved) ** 2
         margin = _NORMAL_99 * math.sqrt(variance)
         # Otherwise only the slope changed, or the runner.
-        if abs(after - before) >= margin:
+        if size >= margin:
             yield _MeasuredStep(cuts[i], before, after, margin)
 
 
