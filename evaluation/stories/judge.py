@@ -56,6 +56,12 @@ class _Change:
     def left_at(self, commit: int) -> list[float]:
         return [self.row.loss(start, commit) for start in (self.before, self.first)]
 
+    def is_true_within(self, distance: int, tip: int) -> bool:
+        """Whether a commit in its range, or this near to it, moved the row its way."""
+        sign = 1 if self.said["kind"] == "regression" else -1
+        near = range(max(1, self.first + 1 - distance), min(self.last + distance, tip) + 1)
+        return any(sign * self.row.loss(commit - 1, commit) > 0 for commit in near)
+
     def __str__(self) -> str:
         said, now = self.said, self.said["now"] or {}
         told = f"{said['kind']} {self.before} → {self.after}, {_ratio(said)}"
@@ -183,21 +189,13 @@ class Judge:
         if incident["alarms"] and is_over and not any(each.is_open for each in changes):
             self.note(Fault.LEFT_OPEN, rows[0], f"{told} alarms with no open change of a value")
         for change in changes:
-            if self._is_real(change):
+            if change.is_true_within(_NEAR, self._night.tip):
                 self._check_claims(change)
                 self._check_state(change, incident["alarms"])
             elif incident["kind"] == "improvement":
                 self.note(Fault.FALSE_GAIN, change.row, str(change))
             elif incident["alarms"] and change.is_open:
                 self.note(Fault.FALSE_ALARM, change.row, str(change))
-
-    def _is_real(self, change: _Change) -> bool:
-        """Whether any commit in or near its range moved the row its way."""
-        sign = 1 if change.said["kind"] == "regression" else -1
-        near = range(
-            max(1, change.first + 1 - _NEAR), min(change.last + _NEAR, self._night.tip) + 1
-        )
-        return any(sign * change.row.loss(commit - 1, commit) > 0 for commit in near)
 
     def _check_claims(self, change: _Change) -> None:
         """On the night when it is first seen, since later nights would repeat the claim."""
@@ -207,7 +205,7 @@ class Judge:
         truth = f"it is truly {math.expm1(change.truths[0]):+.1%} worse"
         self._claim(Claim.CHANGE, change, _holds(said, row, change.truths), truth)
         if not said["gradual"]:
-            holds = row.loss(change.first, change.last) * row.as_loss(said["ratio"]) > 0
+            holds = change.is_true_within(0, self._night.tip)
             self._claim(Claim.PLACE, change, holds, f"not within {change.first} → {change.last}")
 
     def _check_state(self, change: _Change, alarms: bool) -> None:

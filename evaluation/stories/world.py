@@ -3,6 +3,7 @@
 import functools
 import io
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -62,6 +63,7 @@ class World:
             patch.dict(os.environ, self._toy.variables),
             redirect_stdout(io.StringIO()) as printed,
             redirect_stderr(io.StringIO()),
+            patch.object(logging.getLogger("stepwatch"), "propagate", False),
         ):
             status = app(arguments, prog_name="stepwatch", standalone_mode=False)
         # A bisection may be inconclusive.
