@@ -16,6 +16,7 @@ from stepwatch.store.coverage import Coverage
 from stepwatch.store.files import as_text
 from stepwatch.store.history import History, Setting
 from stepwatch.store.log import Entry
+from stepwatch.store.logs.cache import LogCache
 from stepwatch.store.logs.folder import LogFolder
 from stepwatch.store.logs.index import LogIndex, SegmentIndex
 from stepwatch.store.logs.segment import Segment
@@ -41,6 +42,7 @@ class Store:
         """With `machine`, the result files of other machines are left unread."""
         self.workers = usable_cores() if may_fork else 1
         self.folder, self._machine = folder, machine
+        self.cache = LogCache(folder)
         self._files = ResultFiles(folder, self.workers)
         self._contents: Contents | None = None
         self._indexes: dict[Setting, SegmentIndex] = {}
@@ -48,7 +50,7 @@ class Store:
 
     @cached_property
     def _log_folder(self) -> LogFolder:
-        return LogFolder(self.folder, self.workers)
+        return LogFolder(self.folder, self.cache, self.workers)
 
     @property
     def logs(self) -> LogIndex:
@@ -84,9 +86,8 @@ class Store:
     def rounds_at(self, setting: Setting, revision: str) -> dict[Row, list[Round]]:
         """Oldest first. The lists grow as rounds are added."""
         if (setting, revision) not in self._rounds:
-            columns, by_row = self.index(setting).columns(setting, [revision]), defaultdict(list)
-            for at in columns.fields["started"].argsort(kind="stable").tolist():
-                round = columns.round(at)
+            rounds, by_row = self.index(setting).rounds(setting, [revision]), defaultdict(list)
+            for round in map(rounds.record, rounds["started"].argsort(kind="stable").tolist()):
                 by_row[round.row].append(round)
             self._rounds[setting, revision] = dict(by_row)
         return self._rounds[setting, revision]

@@ -1,13 +1,12 @@
 """How many calls asv put into one sample. It is read only on demand, as few steps need it."""
 
-import json
 from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stepwatch.store.asv.file_cells import FileCells
-from stepwatch.store.limits import UNUSABLE, read_bounded
+from stepwatch.store.limits import UNUSABLE
 
 
 def calls_per_sample(cells: FileCells) -> NDArray[np.float32]:
@@ -15,7 +14,7 @@ def calls_per_sample(cells: FileCells) -> NDArray[np.float32]:
     found: list[object] = []
     # The file may be in format 1, or have changed since its cells were read.
     with suppress(*UNUSABLE):
-        document = json.loads(read_bounded(cells.path)) if cells.path else {}
+        document = cells.read_again()
         column = document["result_columns"].index("stats_number")
         for width in filter(None, cells.layout.widths):
             row = document["results"][cells.layout.rows[len(found)].benchmark]
