@@ -91,7 +91,7 @@ class Judge:
             for change in changes if incident["alarms"] else ():
                 if change.is_open:
                     open_in[change.row][change.after] = change
-        for row in filter(self._can_be_followed, self._story.rows):
+        for row in self._story.rows:
             self._check_row(row, [change for _, change in sorted(open_in[row].items())])
 
     def note(self, fault: Fault, row: StoryRow | None, detail: str) -> None:
@@ -169,14 +169,6 @@ class Judge:
     def _was_edited(self, row: StoryRow) -> bool:
         return row.editions[0] != row.editions[self._night.number]
 
-    def _can_be_followed(self, row: StoryRow) -> bool:
-        """Only `nightly` measures across an edit, so elsewhere a change right there is unseen."""
-        if self._story.habit is Habit.NIGHTLY or not self._was_edited(row):
-            return True
-        edited = row.editions.index(row.editions[-1])
-        old, tip = (night.tip for night in self._story.nights[edited - 1 : edited + 1])
-        return not row.loss(old, min(n for n in self._measured(tip) if n > old))
-
     def _check_incident(self, incident: Json, changes: Sequence[_Change]) -> None:
         rows = [self._story.row_named(name) for name in incident["benchmarks"]]
         first, last = (self._commits[name] for name in incident["range"])
@@ -221,8 +213,7 @@ class Judge:
             is_sharp = self._grey(row, change.first, self._night.tip) < 2 * _THRESHOLD
             can_know = self._story.habit is Habit.NIGHTLY and is_sharp
             is_doubted = bool(said["now"] and said["now"]["in_doubt"])
-            is_due = change.after <= self._tips[0] and self._can_be_followed(row)
-            if is_due and (can_know or not is_doubted):
+            if change.after <= self._tips[0] and (can_know or not is_doubted):
                 self.note(Fault.LEFT_OPEN, row, str(change))
 
     def _check_row(self, row: StoryRow, parts: Sequence[_Change]) -> None:
