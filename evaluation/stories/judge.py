@@ -56,6 +56,12 @@ class _Change:
     def left_at(self, commit: int) -> list[float]:
         return [self.row.loss(start, commit) for start in (self.before, self.first)]
 
+    def is_true_within(self, distance: int, tip: int) -> bool:
+        """Whether a commit in its range, or this near to it, moved the row its way."""
+        sign = 1 if self.said["kind"] == "regression" else -1
+        near = range(max(1, self.first + 1 - distance), min(self.last + distance, tip) + 1)
+        return any(sign * self.row.loss(commit - 1, commit) > 0 for commit in near)
+
     def __str__(self) -> str:
         said, now = self.said, self.said["now"] or {}
         told = f"{said['kind']} {self.before} → {self.after}, {_ratio(said)}"
@@ -85,7 +91,7 @@ class Judge:
             for change in changes if incident["alarms"] else ():
                 if change.is_open:
                     open_in[change.row][change.after] = change
-        for row in filter(self._can_be_followed, self._story.rows):
+        for row in self._story.rows:
             self._check_row(row, [change for _, change in sorted(open_in[row].items())])
 
     def note(self, fault: Fault, row: StoryRow | None, detail: str) -> None:
@@ -163,14 +169,6 @@ class Judge:
     def _was_edited(self, row: StoryRow) -> bool:
         return row.editions[0] != row.editions[self._night.number]
 
-    def _can_be_followed(self, row: StoryRow) -> bool:
-        """Only `nightly` measures across an edit, so elsewhere a change right there is unseen."""
-        if self._story.habit is Habit.NIGHTLY or not self._was_edited(row):
-            return True
-        edited = row.editions.index(row.editions[-1])
-        old, tip = (night.tip for night in self._story.nights[edited - 1 : edited + 1])
-        return not row.loss(old, min(n for n in self._measured(tip) if n > old))
-
     def _check_incident(self, incident: Json, changes: Sequence[_Change]) -> None:
         rows = [self._story.row_named(name) for name in incident["benchmarks"]]
         first, last = (self._commits[name] for name in incident["range"])
@@ -183,21 +181,13 @@ class Judge:
         if incident["alarms"] and is_over and not any(each.is_open for each in changes):
             self.note(Fault.LEFT_OPEN, rows[0], f"{told} alarms with no open change of a value")
         for change in changes:
-            if self._is_real(change):
+            if change.is_true_within(_NEAR, self._night.tip):
                 self._check_claims(change)
                 self._check_state(change, incident["alarms"])
             elif incident["kind"] == "improvement":
                 self.note(Fault.FALSE_GAIN, change.row, str(change))
             elif incident["alarms"] and change.is_open:
                 self.note(Fault.FALSE_ALARM, change.row, str(change))
-
-    def _is_real(self, change: _Change) -> bool:
-        """Whether any commit in or near its range moved the row its way."""
-        sign = 1 if change.said["kind"] == "regression" else -1
-        near = range(
-            max(1, change.first + 1 - _NEAR), min(change.last + _NEAR, self._night.tip) + 1
-        )
-        return any(sign * change.row.loss(commit - 1, commit) > 0 for commit in near)
 
     def _check_claims(self, change: _Change) -> None:
         """On the night when it is first seen, since later nights would repeat the claim."""
@@ -207,7 +197,7 @@ class Judge:
         truth = f"it is truly {math.expm1(change.truths[0]):+.1%} worse"
         self._claim(Claim.CHANGE, change, _holds(said, row, change.truths), truth)
         if not said["gradual"]:
-            holds = row.loss(change.first, change.last) * row.as_loss(said["ratio"]) > 0
+            holds = change.is_true_within(0, self._night.tip)
             self._claim(Claim.PLACE, change, holds, f"not within {change.first} → {change.last}")
 
     def _check_state(self, change: _Change, alarms: bool) -> None:
@@ -223,8 +213,7 @@ class Judge:
             is_sharp = self._grey(row, change.first, self._night.tip) < 2 * _THRESHOLD
             can_know = self._story.habit is Habit.NIGHTLY and is_sharp
             is_doubted = bool(said["now"] and said["now"]["in_doubt"])
-            is_due = change.after <= self._tips[0] and self._can_be_followed(row)
-            if is_due and (can_know or not is_doubted):
+            if change.after <= self._tips[0] and (can_know or not is_doubted):
                 self.note(Fault.LEFT_OPEN, row, str(change))
 
     def _check_row(self, row: StoryRow, parts: Sequence[_Change]) -> None:
