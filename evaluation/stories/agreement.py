@@ -7,10 +7,11 @@ import html
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from stories.judge import Json, changes_of
+from stories.judge import Json, changes_of, spans_a_step
 from stories.site_data import Cell, SiteData
 
 _SCALES = {"s": 1, "ms": 1e-3, "µs": 1e-6, "queries": 1, "items/s": 1}
@@ -86,15 +87,18 @@ def _disagreements_in(text: str, incident: Json, changes: Sequence[Json]) -> Ite
                 yield f"it lacks {lacking}"
 
 
-def _values_in(change: Json) -> Iterator[tuple[Cell, float]]:
-    for end, value in zip(("before", "after"), change["levels"], strict=True):
+def _values_in(change: Json, is_whole: bool) -> Iterator[tuple[Cell, float]]:
+    for end, value in zip(("before", "after")[: 2 - is_whole], change["levels"], strict=False):
         yield (change["benchmark"], change["metric"], change[end]), value
     if now := change["now"]:
         yield (now["benchmark"], change["metric"], now["revision"]), now["value"]
 
 
-def _disagreements_on(site: SiteData, changes: Sequence[Json]) -> Iterator[tuple[str, str]]:
-    for cell, value in (each for change in changes for each in _values_in(change)):
+def _disagreements_on(
+    site: SiteData, changes: Sequence[Json], commits: Mapping[str, int]
+) -> Iterator[tuple[str, str]]:
+    values = (_values_in(each, spans_a_step(each, changes, commits)) for each in changes)
+    for cell, value in chain.from_iterable(values):
         if not any(math.isclose(value, each, rel_tol=1e-6) for each in site.charted[cell]):
             yield cell[0], f"the chart has {site.charted[cell]} for {cell}, and not {value}"
     for cell, values in site.compared.items():
@@ -118,4 +122,4 @@ def disagreements(
         for output, text in {"terminal": block, "Markdown": markdown}.items():
             for each in _disagreements_in(text, incident, changes):
                 yield incident["benchmarks"][0], f"the {output} of {id}: {each}"
-    yield from _disagreements_on(SiteData(site), report["changes"])
+    yield from _disagreements_on(SiteData(site), report["changes"], commits)

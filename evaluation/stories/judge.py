@@ -33,6 +33,18 @@ def changes_of(incident: Json, changes: Iterable[Json], commits: Mapping[str, in
     ]
 
 
+def spans_a_step(change: Json, changes: Iterable[Json], commits: Mapping[str, int]) -> bool:
+    """Whether it is creep that was left whole. Its second value is then no revision's."""
+    first, last = commits[change["before"]], commits[change["after"]]
+    return change["gradual"] and any(
+        (each["benchmark"], each["metric"]) == (change["benchmark"], "value")
+        and not each["gradual"]
+        and first < commits[each["after"]] < last
+        and abs(math.log(each["ratio"])) >= _THRESHOLD
+        for each in changes
+    )
+
+
 @dataclass(frozen=True)
 class _Change:
     """A reported change, in the story's terms."""
@@ -75,6 +87,7 @@ class Judge:
         self._story, self._commits = story, commits
         self._night = story.nights[0]
         self._counted: set[Hashable] = set()
+        self._whole: list[Json] = []
 
     def after_night(self, night: Night, report: Json) -> None:
         self._night = night
@@ -83,6 +96,8 @@ class Judge:
         for change in map(self._read, report["changes"]):
             self._check_numbers(change)
         values = [each for each in report["changes"] if each["metric"] == "value"]
+        self._whole = [each for each in values if spans_a_step(each, values, self._commits)]
+        self.card.left_whole += sum(self._is_new("whole", x["benchmark"]) for x in self._whole)
         self._check_one_value(map(self._read, values))
         open_in: dict[StoryRow, dict[int, _Change]] = defaultdict(dict)
         for incident in report["incidents"]:
@@ -159,6 +174,7 @@ class Judge:
         values: dict[tuple[StoryRow, int], float] = {}
         for change in (each for each in changes if not self._was_edited(each.row)):
             given = [*zip((change.before, change.after), change.said["levels"], strict=True)]
+            given = given[:1] if change.said in self._whole else given
             if now := change.said["now"]:
                 given.append((self._commits[now["revision"]], now["value"]))
             for commit, value in given:
@@ -242,6 +258,8 @@ class Judge:
         row, now, tip = change.row, change.said["now"], self._night.tip
         rest = math.prod(each.said["now"]["ratio"] for each in later)
         whole = now["value"] / now["was"]
+        if any(self._story.row_named(each["benchmark"]) is row for each in self._whole):
+            rest = now["later"]  # The creep's part is shared out on both sides of the step.
         if not (_same(now["later"], rest) and _same(whole, now["ratio"] * rest)):
             detail = f"{change} has a whole of {whole:.4f}, and later ones add {rest:.4f}"
             self.note(Fault.PARTS, row, f"{detail}, given as {now['later']:.4f}")

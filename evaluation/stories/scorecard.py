@@ -40,11 +40,14 @@ class Scorecard:
     claims: Counter[Claim] = field(default_factory=Counter)
     misses: list[tuple[Claim, str]] = field(default_factory=list)
     """The claims that did not hold. One in twenty may not."""
+    left_whole: int = 0
+    """Rows with creep that spans a step. That gives a second value, which is a known limit."""
 
     def add(self, other: "Scorecard") -> None:
         self.faults += other.faults
         self.claims += other.claims
         self.misses += other.misses
+        self.left_whole += other.left_whole
 
     def of(self, kind: Fault | Claim) -> list[str]:
         return [detail for each, detail in (*self.faults, *self.misses) if each is kind]
@@ -60,6 +63,7 @@ class Scorecard:
     def lines(self) -> Iterator[str]:
         yield "| Fault | Count |\n|---|---|"
         yield from (f"| {fault.value} | {len(self.of(fault))} |" for fault in Fault)
+        yield f"| rows with creep that was left whole across a step | {self.left_whole} |"
         yield "\n| Claim | Made | Held |\n|---|---|---|"
         for claim, made in self.claims.items():
             yield f"| {claim.value} | {made} | {100 - 100 * len(self.of(claim)) / made:.1f} % |"

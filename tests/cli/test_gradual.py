@@ -46,11 +46,15 @@ def test_creep_in_a_stock_store_has_a_range_a_size_and_its_largest_parts(store, 
     assert (mended["state"], mended["fixed_at"]) == ("fixed", commit_id(70))
 
 
-def test_a_step_within_creep_is_an_incident_of_its_own(store):
+def test_a_step_within_creep_cuts_it_in_two(store):
     for index in range(70):
         store.write_suite(index, first=creep(index) * (1.5 if index >= 35 else 1))
-    found = {each["gradual"]: each["ratio"] for each in store.alarms()}
-    assert found == {False: pytest.approx(1.5, rel=0.06), True: pytest.approx(1.35, rel=0.06)}
+    first, step, second = store.detect()["changes"]
+    assert [each["gradual"] for each in (first, step, second)] == [True, False, True]
+    assert step["levels"] == [first["levels"][1], second["levels"][0]]
+    assert step["ratio"] == pytest.approx(1.5, rel=0.06)
+    assert first["ratio"] * second["ratio"] == pytest.approx(1.35, rel=0.06)
+    assert len(store.alarms()) == 3
 
 
 def test_the_code_is_not_accused_of_a_drift_of_the_whole_suite(store):

@@ -1,11 +1,16 @@
 """Gather the moves that are too small to matter alone into the gradual changes that they make."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
 
 from stepwatch.analysis.levels.levels import ERRORS_IN_AN_INTERVAL, Course, Move
 from stepwatch.model.records import Revision
 
 _LONGEST_REST = 60 * 86_400_000
+_TOO_MUCH_TO_LOSE = 2
+"""Times the threshold. Such creep stays whole if steps would cut it into slight pieces."""
 
 
 def gathered(
@@ -27,41 +32,39 @@ def gathered(
         else:
             alone.append(number)
     changes = [[number] for number in alone]
-    steps = [moves[number] for number in alone if abs(moves[number].rise) >= least(moves[number])]
-    for run in _runs(
-        moves, sorted(slight, key=lambda i: moves[i].first), steps, revisions, course.exact
-    ):
-        for leg in _legs(moves, run, least):
-            matters = abs(sum(moves[i].rise for i in leg)) >= least(moves[leg[0]])
-            changes += [sorted(leg)] if matters else [[number] for number in leg]
+    steps = [number for number in alone if abs(moves[number].rise) >= least(moves[number])]
+
+    def reaches(numbers: Sequence[int], times: float = 1) -> bool:
+        return abs(course.rise_of(numbers)) >= times * least(moves[numbers[0]])
+
+    for leg in (x for run in _runs(moves, slight, revisions) for x in _legs(moves, run, least)):
+        # Cut at the steps within it, so that each change leads from one level to another.
+        pieces = [list(each) for _, each in groupby(leg, partial(bisect, steps))]
+        if not (course.exact or any(map(reaches, pieces))) and reaches(leg, _TOO_MUCH_TO_LOSE):
+            changes.append(leg)
+        else:
+            changes += (
+                x for piece in pieces for x in ([piece] if reaches(piece) else _singly(piece))
+            )
     return sorted(changes, key=lambda each: each[-1])
 
 
-def _runs(
-    moves: Sequence[Move],
-    slight: Sequence[int],
-    steps: Sequence[Move],
-    revisions: Sequence[Revision],
-    exact: bool,
-) -> Iterator[list[int]]:
-    """Cut where nothing moved for months, and where a step undid half of what had gathered.
+def _singly(numbers: Sequence[int]) -> list[list[int]]:
+    return [[number] for number in numbers]
 
-    An exact row is cut at every step, so that each change leads from one count to another.
-    """
+
+def _runs(
+    moves: Sequence[Move], slight: Sequence[int], revisions: Sequence[Revision]
+) -> Iterator[list[int]]:
+    """Cut where nothing moved for months."""
     run: list[int] = []
-    total, end = 0.0, 0
     for number in slight:
-        move = moves[number]
-        if run:
-            since = sum(x.rise for x in steps if moves[run[0]].first < x.last <= move.first)
-            has_rested = revisions[move.first].date - revisions[end].date > _LONGEST_REST
-            if has_rested or (exact and since) or since * total < -(total**2) / 2:
-                yield run
-                run, total = [], 0.0
+        first = revisions[moves[number].first]
+        if run and first.date - revisions[moves[run[-1]].last].date > _LONGEST_REST:
+            yield run
+            run = []
         run.append(number)
-        total, end = total + move.rise, max(end, move.last)
-    if run:
-        yield run
+    yield run
 
 
 def _legs(

@@ -12,7 +12,7 @@ from stepwatch.analysis.levels.levels import ERRORS_IN_AN_INTERVAL, Course, Move
 from stepwatch.model.records import VALUE
 from stepwatch.stats.changepoints.step import LEAST_STEP
 from stepwatch.stats.levels.least_squares import Belief, Fit, Shape, Turns
-from stepwatch.stats.levels.search import Bar, errors_among, find_shapes, places_of
+from stepwatch.stats.levels.search import Bar, errors_among, find_shapes, places_of, whole_sizes
 from stepwatch.stats.levels.weighing import Mask, Weighed, rejudged, weigh
 from stepwatch.stats.pairs import LASTING_LUCK, Assumption, Difference, Pair, judge
 from stepwatch.stats.robust import Values, median
@@ -20,8 +20,6 @@ from stepwatch.store.series import Table
 from stepwatch.verdicts.pairing import SLICED_NOISE, assumption_for
 
 _BEYOND_ANY_LUCK = math.log(2.5)
-_CHOSEN_ENDS = 1.3
-"""A slope is less sure than its fit says, since its ends were chosen to suit the pairs."""
 
 
 class PairedRow:
@@ -128,11 +126,12 @@ class PairedRow:
 
     def _course_of(self, fit: Fit, known: Mapping[Shape, Move]) -> Course:
         """Without the shapes that the luck of one import may explain."""
-        errors = np.sqrt(fit.covariance.diagonal())
+        sizes, covariance = whole_sizes(fit)
+        errors = np.sqrt(covariance.diagonal())
         moves, kept = [], []
         for i in sorted(range(len(fit.shapes)), key=lambda i: fit.shapes[i][::-1]):
-            shape, rise = fit.shapes[i], float(fit.sizes[i])
-            error = math.hypot(errors[i] * (_CHOSEN_ENDS if shape.width > 1 else 1), LASTING_LUCK)
+            shape, rise = fit.shapes[i], float(sizes[i])
+            error = math.hypot(errors[i], LASTING_LUCK)
             if seen := known.get(shape):
                 move = seen._replace(rise=rise, error=error)
             else:
@@ -141,7 +140,7 @@ class PairedRow:
             if seen or shape in self._culprits or not self._may_be_luck(shape, rise / shape.width):
                 moves.append(move)
                 kept.append(i)
-        correlations = (fit.covariance / np.outer(errors, errors))[np.ix_(kept, kept)]
+        correlations = (covariance / np.outer(errors, errors))[np.ix_(kept, kept)]
         reach = np.maximum(fit.turns.pull(Shape(0, self._count - 1)) * (self._count - 1), 1)
         leeway = fit.scores / reach, 1 / reach
         return Course(self._row.positions, moves, self._scale, False, correlations, leeway)

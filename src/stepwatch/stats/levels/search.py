@@ -32,8 +32,8 @@ class Bar(NamedTuple):
     """What a shape must reach to be believed."""
 
     errors: float
-    for_a_repair: float
-    """Lower, for a gain that follows a loss. It raises no alarm, and few places can hold one."""
+    for_no_news: float
+    """Lower, for a gain after a loss, and for a slope through steps that already matter."""
     least_error: float
     """That of a revision's own luck, which no number of rounds takes away."""
     least_loss: float
@@ -44,12 +44,20 @@ class Bar(NamedTuple):
         variances = 1 / (np.asarray(precisions) + 1e-12) + self.least_error**2
         return np.asarray(np.abs(sizes) / np.sqrt(variances) / self.errors)
 
-    def share_at(self, fit: Fit, links: Indices, sizes: Values, precisions: Values) -> Values:
-        """That of shapes which begin at these links."""
+    def share_at(self, fit: Fit, ends: Indices, sizes: Values, precisions: Values) -> Values:
+        """That of shapes whose firsts and lasts are the two rows of `ends`."""
+        (firsts, lasts), slight = ends, np.zeros(fit.turns.revisions)
         losses = np.cumsum(fit.rises) / self.least_loss
-        owing = (losses - np.minimum.accumulate(losses))[links - 1] >= 1
-        repairs = owing & (sizes * self.least_loss < 0)
-        return self.share(sizes, precisions) * np.where(repairs, self.errors / self.for_a_repair, 1)
+        repairs = (losses - np.minimum.accumulate(losses))[firsts] >= 1
+        for shape, size in zip(fit.shapes, fit.sizes.tolist(), strict=True):
+            repairs &= (firsts <= shape.first) | (firsts >= shape.last)
+            slight[shape.last] += size * (shape.width == 1 and abs(size / self.least_loss) < 2)
+        known = (slight.cumsum()[lasts] - slight.cumsum()[firsts]) * np.sign(sizes)
+        goes_on = (lasts - firsts > 1) & (known >= abs(self.least_loss))
+        is_no_news = goes_on | (repairs & (sizes * self.least_loss < 0))
+        return self.share(sizes, precisions) * np.where(
+            is_no_news, self.errors / self.for_no_news, 1
+        )
 
 
 def errors_among(comparisons: int) -> float:
@@ -65,6 +73,33 @@ def find_shapes(weighed: Weighed, revisions: int, known: Mapping[Shape, Belief],
             break
         weighed = weighed.where(~overruled)
     return fit
+
+
+def whole_sizes(fit: Fit) -> tuple[Values, Values]:
+    """The shapes' sizes and their covariance, with no slope taken to be even.
+
+    An even slope would carry the pace of its quiet nights over to the noisy ones.
+    """
+    free = [each for each in fit.shapes if each.width > 1 and fit.beliefs[each] == Belief()]
+    beliefs = {shape: belief for shape, belief in fit.beliefs.items() if shape not in free}
+    parts = {shape: {shape: 1.0} for shape in beliefs}
+    for slope, size in ((each, fit.sizes.item(fit.shapes.index(each))) for each in free):
+        steps = [x for x in fit.shapes if x.width == 1 and slope.first < x.last <= slope.last]
+        ends = np.linspace(*slope, min(slope.width, _FEW_LINKS) + 1).round().astype(int).tolist()
+        pieces = map(Shape._make, pairwise(sorted({*ends, *(end for x in steps for end in x)})))
+        own = [each for each in pieces if each not in steps]
+        if not own or any(each in beliefs for each in own):
+            return fit.sizes, fit.covariance
+        beliefs |= {x: Belief(size * x.width / slope.width, abs(size)) for x in own}
+        # A step within it has taken all of its link, and gives the slope's share back.
+        links = slope.width - len(steps)
+        parts[slope] = dict.fromkeys(own, slope.width / links)
+        for step in steps:
+            parts[step] |= dict.fromkeys(own, -1 / links)
+    finer = Fit(fit.turns, beliefs) if free else fit
+    shares = np.array([[parts[x].get(each, 0) for each in finer.shapes] for x in fit.shapes])
+    shares = shares.reshape(len(fit.shapes), len(finer.shapes))
+    return shares @ finer.sizes, shares @ finer.covariance @ shares.T
 
 
 def places_of(fit: Fit, step: Shape) -> tuple[Shape, Shape]:
@@ -100,7 +135,11 @@ class _Search(NamedTuple):
     def _candidates(self, fit: Fit, tried: set[Shape]) -> Iterator[tuple[float, Shape]]:
         sizes, precisions = fit.steps()
         links = np.arange(len(sizes))
-        gains = sizes**2 * precisions * (self.bar.share_at(fit, links, sizes, precisions) >= 1)
+        gains = (
+            sizes**2
+            * precisions
+            * (self.bar.share_at(fit, np.array([links - 1, links]), sizes, precisions) >= 1)
+        )
         gains[[each.last for each in tried if each.width == 1]] = 0
         if best := float(gains.max()):
             yield best, _best_step(gains)
@@ -109,7 +148,7 @@ class _Search(NamedTuple):
         firsts, lasts, precisions = fit.turns.slopes
         totals = fit.scores.cumsum()
         rough = ((totals[lasts] - totals[firsts]) / (lasts - firsts)) ** 2 / (precisions + 1e-3)
-        wanted = max(best, self.bar.for_a_repair**2)
+        wanted = max(best, self.bar.for_no_news**2)
         merits = rough + _WORTH_OF_WIDTH * np.log(lasts - firsts)
         promising = np.flatnonzero(rough > wanted / 4)
         tops = promising[np.argsort(-merits[promising])[:_SLOPES_TRIED]]
@@ -120,15 +159,16 @@ class _Search(NamedTuple):
             size, precision = np.array(fit.further(slope))[:, None]
             if (
                 slope not in tried
-                and self.bar.share_at(fit, links[[slope.first + 1]], size, precision) >= 1
+                and self.bar.share_at(fit, np.array([slope]).T, size, precision) >= 1
             ):
                 yield _gain(fit, slope) - _PRICE_OF_A_SLOPE, slope
 
     def _pruned(self, fit: Fit) -> Fit:
         """Without the shapes that those found later have made needless."""
         while fit.shapes:
-            links = np.array([each.first + 1 for each in fit.shapes])
-            shares = self.bar.share_at(fit, links, fit.sizes, 1 / fit.covariance.diagonal())
+            shares = self.bar.share_at(
+                fit, np.array(fit.shapes).T, fit.sizes, 1 / fit.covariance.diagonal()
+            )
             shares[[each in self.known for each in fit.shapes]] = math.inf
             if shares.min() >= 1:
                 break
