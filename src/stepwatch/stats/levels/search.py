@@ -6,6 +6,7 @@ the level is flat, and the shape that explains most is added while it stands out
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import pairwise
 from statistics import NormalDist
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from stepwatch.stats.robust import Values
 _RISK = 0.01
 """Of any false step among all the comparisons of a setting."""
 _LOWEST_BAR = 3.3  # Measuring goes on while a row looks changed, which favours chance.
+_FOR_MORE_CREEP = 3  # A slope through slight steps that already matter only adds to their size.
 _AS_LIKELY = 2 * math.log(20)
 _PRICE_OF_A_SLOPE = 4  # It has one more end to choose than a step.
 _WORTH_OF_WIDTH = 3
@@ -32,8 +34,8 @@ class Bar(NamedTuple):
     """What a shape must reach to be believed."""
 
     errors: float
-    for_no_news: float
-    """Lower, for a gain after a loss, and for a slope through steps that already matter."""
+    for_a_repair: float
+    """Lower, for a gain after a loss. It raises no alarm, and few places can hold one."""
     least_error: float
     """That of a revision's own luck, which no number of rounds takes away."""
     least_loss: float
@@ -46,18 +48,20 @@ class Bar(NamedTuple):
 
     def share_at(self, fit: Fit, ends: Indices, sizes: Values, precisions: Values) -> Values:
         """That of shapes whose firsts and lasts are the two rows of `ends`."""
-        (firsts, lasts), slight = ends, np.zeros(fit.turns.revisions)
-        losses = np.cumsum(fit.rises) / self.least_loss
+        (firsts, lasts), losses = ends, np.cumsum(fit.rises) / self.least_loss
         repairs = (losses - np.minimum.accumulate(losses))[firsts] >= 1
-        for shape, size in zip(fit.shapes, fit.sizes.tolist(), strict=True):
-            repairs &= (firsts <= shape.first) | (firsts >= shape.last)
-            slight[shape.last] += size * (shape.width == 1 and abs(size / self.least_loss) < 2)
-        known = (slight.cumsum()[lasts] - slight.cumsum()[firsts]) * np.sign(sizes)
-        goes_on = (lasts - firsts > 1) & (known >= abs(self.least_loss))
-        is_no_news = goes_on | (repairs & (sizes * self.least_loss < 0))
-        return self.share(sizes, precisions) * np.where(
-            is_no_news, self.errors / self.for_no_news, 1
-        )
+        for slope in (each for each in fit.shapes if each.width > 1):
+            repairs &= (firsts <= slope.first) | (firsts >= slope.last)
+        bars = np.where(repairs & (sizes * self.least_loss < 0), self.for_a_repair, self.errors)
+        known = np.zeros(len(sizes))
+        for step, size in self.slight_steps(fit).items():
+            known += size * ((firsts <= step.first) & (lasts >= step.last) & (lasts - firsts > 1))
+        bars[known * np.sign(sizes) >= abs(self.least_loss)] = _FOR_MORE_CREEP
+        return np.asarray(self.share(sizes, precisions) * self.errors / bars)
+
+    def slight_steps(self, fit: Fit) -> dict[Shape, float]:
+        sized = zip(fit.shapes, fit.sizes.tolist(), strict=True)
+        return {x: size for x, size in sized if x.width == 1 and abs(size / self.least_loss) < 2}
 
 
 def errors_among(comparisons: int) -> float:
@@ -143,25 +147,28 @@ class _Search(NamedTuple):
         gains[[each.last for each in tried if each.width == 1]] = 0
         if best := float(gains.max()):
             yield best, _best_step(gains)
+        for slope in map(partial(_best_slope_near, fit), self._slopes_to_try(fit, best)):
+            size, precision = np.array(fit.further(slope))[:, None]
+            is_sure = self.bar.share_at(fit, np.array([slope]).T, size, precision) >= 1
+            if is_sure and slope not in tried:
+                yield _gain(fit, slope) - _PRICE_OF_A_SLOPE, slope
+
+    def _slopes_to_try(self, fit: Fit, best_step: float) -> Iterator[Shape]:
+        """The best of a quick scan, and once no step is left, one through any two slight ones."""
         if fit.turns.revisions < 3:
             return
         firsts, lasts, precisions = fit.turns.slopes
-        totals = fit.scores.cumsum()
+        totals, wanted = fit.scores.cumsum(), max(best_step, self.bar.for_a_repair**2)
         rough = ((totals[lasts] - totals[firsts]) / (lasts - firsts)) ** 2 / (precisions + 1e-3)
-        wanted = max(best, self.bar.for_no_news**2)
-        merits = rough + _WORTH_OF_WIDTH * np.log(lasts - firsts)
         promising = np.flatnonzero(rough > wanted / 4)
-        tops = promising[np.argsort(-merits[promising])[:_SLOPES_TRIED]]
-        slopes = [Shape(int(firsts[i]), int(lasts[i])) for i in tops]
-        slope = max(slopes, key=lambda each: _merit(fit, each), default=None)
+        merits = rough[promising] + _WORTH_OF_WIDTH * np.log((lasts - firsts)[promising])
+        tops = promising[np.argsort(-merits)[:_SLOPES_TRIED]]
+        slopes = (Shape(int(firsts[i]), int(lasts[i])) for i in tops)
+        slope = max(slopes, key=partial(_merit, fit), default=None)
         if slope and _gain(fit, slope) > 0.7 * wanted:
-            slope = _best_slope_near(fit, slope)
-            size, precision = np.array(fit.further(slope))[:, None]
-            if (
-                slope not in tried
-                and self.bar.share_at(fit, np.array([slope]).T, size, precision) >= 1
-            ):
-                yield _gain(fit, slope) - _PRICE_OF_A_SLOPE, slope
+            yield slope
+        slight = [] if best_step else sorted(self.bar.slight_steps(fit).items())
+        yield from (Shape(a.first, b.last) for (a, x), (b, y) in pairwise(slight) if x * y > 0)
 
     def _pruned(self, fit: Fit) -> Fit:
         """Without the shapes that those found later have made needless."""
