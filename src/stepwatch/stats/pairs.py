@@ -278,10 +278,14 @@ def _quantile(values: Sequence[float], weights: Sequence[float], share: float) -
 
 def pool(groups: Iterable[Sequence[float]]) -> Pooled | None:
     """From groups of sizes that each repeat one comparison."""
-    gaps = [abs(b - a) for group in groups for a, b in pairwise(group)]
+    return pooled_from([b - a for group in groups for a, b in pairwise(group)])
+
+
+def pooled_from(gaps: Sequence[float]) -> Pooled | None:
+    """From the differences between successive repeats of comparisons."""
     if not gaps:
         return None
-    noise = MAD_TO_SIGMA * statistics.median(gaps) / math.sqrt(2)
+    noise = MAD_TO_SIGMA * statistics.median(map(abs, gaps)) / math.sqrt(2)
     # Rounded, so that most judgements are found in the cache.
     return Pooled(float(f"{noise:.2g}"), min(len(gaps), 32))
 

@@ -118,9 +118,9 @@ class LoggedCells:
 
     def counters(self) -> list[str]:
         """The names of those that any round has."""
-        details, used = self._rounds.entries("details"), np.bincount(self.column("details"))
-        names = (details[code].counters for code in np.flatnonzero(used).tolist())
-        return [*dict.fromkeys(chain(*names))]
+        details, own = self._rounds.entries("details"), self.column("details")
+        firsts = np.unique(self._rounds.detail("counters", self._positions), return_index=True)[1]
+        return [*dict.fromkeys(chain(*(details[code].counters for code in own[firsts].tolist())))]
 
     def last_worked(self) -> int:
         """When the last round with a value started, or zero."""

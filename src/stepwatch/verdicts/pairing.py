@@ -38,7 +38,7 @@ _COUNTERS = {
     "major_faults": Assumption(noise=0.05, resolution=200),
 }
 SLICED_NOISE = 0.015
-_TIMING_NOISE = 0.03
+TIMING_NOISE = 0.03
 _LONE_SAMPLE_NOISE = 0.06
 _WORTH_OF_SLICES = 4  # In pairs of whole turns, which have twice the noise.
 
@@ -141,19 +141,19 @@ def assumption_for(benchmark: Benchmark, metric: str, rounds: Sequence[Round]) -
     if benchmark.type == "peakmemory":
         return _MEMORY
     if benchmark.type != "time":
-        return Assumption(_TIMING_NOISE, may_be_exact=True)
+        return Assumption(TIMING_NOISE, may_be_exact=True)
     if rounds and all(round.method == "slices" for round in rounds):
         return Assumption(SLICED_NOISE)
     # Processes are taken to scatter at least as much as the samples within one.
     spreads = [_spread(round) for round in rounds if len(round.samples) > 1 and round.value > 0]
     spread = statistics.median(spreads or [_LONE_SAMPLE_NOISE])
-    return Assumption(max(_TIMING_NOISE, round(spread, 2)), two_speeds=True)
+    return Assumption(max(TIMING_NOISE, round(spread, 2)), two_speeds=True)
 
 
 def _of_a_counter(name: str) -> Assumption:
     if counter_unit(name) == "seconds":
         return Assumption(_LONE_SAMPLE_NOISE)
-    return _COUNTERS.get(name, Assumption(_TIMING_NOISE, may_be_exact=True))
+    return _COUNTERS.get(name, Assumption(TIMING_NOISE, may_be_exact=True))
 
 
 def _spread(round: Round) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,10 +15,10 @@ from stepwatch.stats.changepoints.step import LEAST_STEP
 from stepwatch.stats.levels.least_squares import Belief, Fit, Shape, Turns
 from stepwatch.stats.levels.search import Bar, errors_among, find_shapes, places_of, whole_sizes
 from stepwatch.stats.levels.weighing import Mask, Weighed, rejudged, weigh
-from stepwatch.stats.pairs import LASTING_LUCK, Assumption, Difference, Pair, judge
+from stepwatch.stats.pairs import LASTING_LUCK, Assumption, Difference, Pair, Pooled, judge
 from stepwatch.stats.robust import Values, median
 from stepwatch.store.series import Table
-from stepwatch.verdicts.pairing import SLICED_NOISE, assumption_for
+from stepwatch.verdicts.pairing import SLICED_NOISE, TIMING_NOISE, assumption_for
 
 _BEYOND_ANY_LUCK = math.log(2.5)
 
@@ -32,13 +33,14 @@ class PairedRow:
         self._count, self._pairs = len(row.positions), evidence.pairs
         newest = row.newest
         assumed = assumption_for(newest.series.benchmark, VALUE, ())
+        in_whole_turns = replace(assumed, noise=min(assumed.noise, TIMING_NOISE))
         self._counted = evidence.counted
         usual = median(np.abs(newest.points.values)) or 1
         self._least = self._scale.least_rise(newest.threshold, self._scale.unit or usual)
 
-        def judged(pairs: list[Pair], sliced: bool) -> Difference:
-            expected = Assumption(SLICED_NOISE) if sliced else assumed
-            return judge(pairs, expected, newest.threshold, unit=self._scale.unit)
+        def judged(pairs: list[Pair], sliced: bool, pooled: Pooled | None) -> Difference:
+            expected = Assumption(SLICED_NOISE) if sliced else in_whole_turns
+            return judge(pairs, expected, newest.threshold, pooled=pooled, unit=self._scale.unit)
 
         self._weighed = weigh(self._pairs, (assumed.noise, SLICED_NOISE), steady_turns)
         if not self._counted:
@@ -126,17 +128,17 @@ class PairedRow:
 
     def _course_of(self, fit: Fit, known: Mapping[Shape, Move]) -> Course:
         """Without the shapes that the luck of one import may explain."""
-        sizes, covariance = whole_sizes(fit)
+        sloping, sizes, covariance = whole_sizes(fit)
         errors = np.sqrt(covariance.diagonal())
         moves, kept = [], []
-        for i in sorted(range(len(fit.shapes)), key=lambda i: fit.shapes[i][::-1]):
-            shape, rise = fit.shapes[i], float(sizes[i])
+        for i, shape in sorted(enumerate(sloping), key=lambda each: each[1][::-1]):
+            rise = float(sizes[i])
             error = math.hypot(errors[i], LASTING_LUCK)
             if seen := known.get(shape):
                 move = seen._replace(rise=rise, error=error)
             else:
-                places = places_of(fit, shape) if shape.width == 1 else (shape, shape)
-                move = self._move(*places, rise, error)._replace(gradual=shape.width > 1)
+                places = (shape, shape) if sloping[shape] else places_of(fit, shape)
+                move = self._move(*places, rise, error)._replace(gradual=sloping[shape])
             if seen or shape in self._culprits or not self._may_be_luck(shape, rise / shape.width):
                 moves.append(move)
                 kept.append(i)

@@ -7,7 +7,7 @@ larger than the number of revisions times the number of shapes.
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -81,10 +81,15 @@ class Turns:
     @cached_property
     def slopes(self) -> tuple[Indices, Indices, Values]:
         """Firsts and lasts of slopes of all widths and places, and at least their precisions."""
-        found = []
+
+        @cache
+        def totals_for(reach: float) -> Values:
+            return np.cumsum(self.crossing(self._across * np.minimum(self._spans, reach)))
+
+        found, longest = [], self._spans.max(initial=1)
         for width in np.unique(np.round(2 ** np.arange(1, math.log2(self.revisions), 0.5))):
             width = min(int(width), self.revisions - 1)
-            totals = np.cumsum(self.crossing(self._across * np.minimum(self._spans, width)))
+            totals = totals_for(min(width, longest))
             lasts = np.arange(self.revisions - 1, width - 1, -max(1, width // 4))
             found.append((lasts - width, lasts, (totals[lasts] - totals[lasts - width]) / width**2))
         firsts, lasts, precisions = map(np.concatenate, zip(*found, strict=True))

@@ -21,6 +21,7 @@ _RISK = 0.01
 """Of any false step among all the comparisons of a setting."""
 _LOWEST_BAR = 3.3  # Measuring goes on while a row looks changed, which favours chance.
 _FOR_MORE_CREEP = 3  # A slope through slight steps that already matter only adds to their size.
+_OVERLAPPING_SLOPES = 2
 _AS_LIKELY = 2 * math.log(20)
 _PRICE_OF_A_SLOPE = 4  # It has one more end to choose than a step.
 _WORTH_OF_WIDTH = 3
@@ -53,6 +54,9 @@ class Bar(NamedTuple):
         for slope in (each for each in fit.shapes if each.width > 1):
             repairs &= (firsts <= slope.first) | (firsts >= slope.last)
         bars = np.where(repairs & (sizes * self.least_loss < 0), self.for_a_repair, self.errors)
+        # A history has room for fewer wide slopes than steps, and so for fewer false ones.
+        fewer = np.maximum((lasts - firsts) / _OVERLAPPING_SLOPES, 1)
+        bars = np.sqrt(np.maximum(bars**2 - 2 * np.log(fewer), _LOWEST_BAR**2))
         known = np.zeros(len(sizes))
         for step, size in self.slight_steps(fit).items():
             known += size * ((firsts <= step.first) & (lasts >= step.last) & (lasts - firsts > 1))
@@ -79,31 +83,29 @@ def find_shapes(weighed: Weighed, revisions: int, known: Mapping[Shape, Belief],
     return fit
 
 
-def whole_sizes(fit: Fit) -> tuple[Values, Values]:
-    """The shapes' sizes and their covariance, with no slope taken to be even.
+def whole_sizes(fit: Fit) -> tuple[dict[Shape, bool], Values, Values]:
+    """The shapes, each with whether it is of a slope, and their sizes and covariance.
 
-    An even slope would carry the pace of its quiet nights over to the noisy ones.
+    A slope is cut at the steps within it, and is not taken to be even: that would carry the pace
+    of its quiet nights over to the noisy ones.
     """
-    free = [each for each in fit.shapes if each.width > 1 and fit.beliefs[each] == Belief()]
+    sizes = dict(zip(fit.shapes, fit.sizes.tolist(), strict=True))
+    free = [each for each in sizes if each.width > 1 and fit.beliefs[each] == Belief()]
     beliefs = {shape: belief for shape, belief in fit.beliefs.items() if shape not in free}
-    parts = {shape: {shape: 1.0} for shape in beliefs}
-    for slope, size in ((each, fit.sizes.item(fit.shapes.index(each))) for each in free):
-        steps = [x for x in fit.shapes if x.width == 1 and slope.first < x.last <= slope.last]
-        ends = np.linspace(*slope, min(slope.width, _FEW_LINKS) + 1).round().astype(int).tolist()
-        pieces = map(Shape._make, pairwise(sorted({*ends, *(end for x in steps for end in x)})))
-        own = [each for each in pieces if each not in steps]
-        if not own or any(each in beliefs for each in own):
-            return fit.sizes, fit.covariance
-        beliefs |= {x: Belief(size * x.width / slope.width, abs(size)) for x in own}
-        # A step within it has taken all of its link, and gives the slope's share back.
-        links = slope.width - len(steps)
-        parts[slope] = dict.fromkeys(own, slope.width / links)
-        for step in steps:
-            parts[step] |= dict.fromkeys(own, -1 / links)
+    parts, sloping = {x: [x] for x in beliefs}, {x: x.width > 1 for x in beliefs}
+    cuts = sorted({end for each in sizes if each.width == 1 or each in free for end in each})
+    for stretch in map(Shape._make, pairwise(cuts)):
+        slopes = [x for x in free if x.first <= stretch.first and stretch.last <= x.last]
+        ends = np.linspace(*stretch, min(stretch.width, _FEW_LINKS) + 1).round().astype(int)
+        pieces = [x for x in map(Shape._make, pairwise(ends.tolist())) if x not in beliefs]
+        if slopes and pieces and stretch not in parts:
+            pace, whole = sum(sizes[x] / x.width for x in slopes), abs(sizes[slopes[0]])
+            beliefs |= {each: Belief(pace * each.width, whole) for each in pieces}
+            parts[stretch], sloping[stretch] = pieces, True
     finer = Fit(fit.turns, beliefs) if free else fit
-    shares = np.array([[parts[x].get(each, 0) for each in finer.shapes] for x in fit.shapes])
-    shares = shares.reshape(len(fit.shapes), len(finer.shapes))
-    return shares @ finer.sizes, shares @ finer.covariance @ shares.T
+    shares = np.array([[each in own for each in finer.shapes] for own in parts.values()])
+    shares = shares.reshape(len(parts), len(finer.shapes))
+    return sloping, shares @ finer.sizes, shares @ finer.covariance @ shares.T
 
 
 def places_of(fit: Fit, step: Shape) -> tuple[Shape, Shape]:
@@ -158,7 +160,7 @@ class _Search(NamedTuple):
         if fit.turns.revisions < 3:
             return
         firsts, lasts, precisions = fit.turns.slopes
-        totals, wanted = fit.scores.cumsum(), max(best_step, self.bar.for_a_repair**2)
+        totals, wanted = fit.scores.cumsum(), max(best_step, _LOWEST_BAR**2)
         rough = ((totals[lasts] - totals[firsts]) / (lasts - firsts)) ** 2 / (precisions + 1e-3)
         promising = np.flatnonzero(rough > wanted / 4)
         merits = rough[promising] + _WORTH_OF_WIDTH * np.log((lasts - firsts)[promising])

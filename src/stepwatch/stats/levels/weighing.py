@@ -11,7 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.stats.pairs import ERRORS_IN_A_MARGIN, FEWEST_WITH_OUTLIERS, Difference, Pair
+from stepwatch.stats.pairs import (
+    ERRORS_IN_A_MARGIN,
+    FEWEST_WITH_OUTLIERS,
+    Difference,
+    Pair,
+    Pooled,
+    pooled_from,
+)
 from stepwatch.stats.robust import Values, of_each_group, sorted_medians
 
 Indices = NDArray[np.intp]
@@ -90,12 +97,16 @@ def weigh(pairs: Pairs, assumed: tuple[float, float], steady_turns: bool) -> Wei
 
 
 def rejudged(
-    weighed: Weighed, least: float, bar: float, judge: Callable[[list[Pair], bool], Difference]
+    weighed: Weighed,
+    least: float,
+    bar: float,
+    judge: Callable[[list[Pair], bool, Pooled | None], Difference],
 ) -> Weighed:
     """With the size and error that `judge` gives each comparison that is long and may matter.
 
     It sees through outliers and a runner of two speeds, and measuring stopped on its verdict. It is
-    too slow for all, and is told whether the pairs were sliced. `bar` is in errors, as in `Bar`.
+    too slow for all, and is told whether the pairs were sliced, and how their batch scatters.
+    `bar` is in errors, as in `Bar`.
     """
     pairs, weights, comparisons, luck = weighed
     counts, order = np.bincount(comparisons), comparisons.argsort(kind="stable")
@@ -103,10 +114,15 @@ def rejudged(
     medians = of_each_group(sorted_medians, pairs.sizes[order], counts)
     chosen = (counts >= FEWEST_WITH_OUTLIERS) & (np.fmax(abs(means), abs(medians)) >= least)
     sizes, weights, ends = pairs.sizes.copy(), weights.copy(), counts.cumsum()
+    occasions, gaps = (pairs.occasions * 2 + pairs.sliced)[order], np.diff(sizes[order], prepend=0)
+    repeats = np.diff(comparisons[order], prepend=-1) == 0
     for number in np.flatnonzero(chosen).tolist():
         own = order[ends[number] - counts[number] : ends[number]]
         listed = map(Pair, *(each[own].tolist() for each in (pairs.old, pairs.new, pairs.loads)))
-        found = judge([*listed], bool(pairs.sliced[own[0]]))
+        beside = (occasions == occasions[ends[number] - 1]) & (comparisons[order] != number)
+        found = judge(
+            [*listed], bool(pairs.sliced[own[0]]), pooled_from(gaps[beside & repeats].tolist())
+        )
         error = max(found.error, found.margin / ERRORS_IN_A_MARGIN, math.sqrt(luck / found.loads))
         # A verdict is for one comparison. Among many, one that barely got it must not stand out.
         worth = math.sqrt(2 * max(found.log_factor, 0) + _SQUARE_OF_EVEN_ODDS)
