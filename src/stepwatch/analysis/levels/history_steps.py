@@ -117,7 +117,9 @@ class HistorySteps:
 
     def _outlasts_the_runner(self, step: Step, start: int, end: int) -> bool:
         """Where pairs have cleared the code, a few batches on a slower runner are no news."""
-        if self.unpaired[step.index] or self.known.exact or abs(step.size) > BEYOND_ANY_RUNNER:
+        position = int(self.track.points.positions[step.index])
+        is_cleared = self.paired and self.paired.reaches_across(position)
+        if not is_cleared or self.known.exact or abs(step.size) > BEYOND_ANY_RUNNER:
             return True
         return min(step.index - start, end - step.index) >= _LASTING_BATCHES and not step.is_noise
 

@@ -120,7 +120,9 @@ def places_of(fit: Fit, step: Shape) -> tuple[Shape, Shape]:
     best, likely = (np.flatnonzero(gains >= x) for x in (own * (1 - 1e-6), own - _AS_LIKELY))
     if own <= _AS_LIKELY:
         return step, step
-    return Shape(int(best[0]) - 1, step.last), Shape(int(likely[0]) - 1, int(likely[-1]))
+    settled = max((x.last for x in fit.shapes if x.first < step.first), default=0)
+    first = min(max(int(best[0]) - 1, settled), step.first)
+    return Shape(first, step.last), Shape(int(likely[0]) - 1, int(likely[-1]))
 
 
 class _Search(NamedTuple):

@@ -25,7 +25,8 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 _DEVIATION_TO_SIGMA = math.sqrt(math.pi / 2)
-_WORTH_OF_THE_USUAL = 3  # In degrees of freedom. With fewer, a variance has no mean.
+_LEAST_WORTH, _MOST_WORTH = 3, 8
+"""Of a row's usual noise for one occasion, in degrees of freedom. With fewer, it has no mean."""
 _LEAST_LUCK = 0.005
 _PLAIN_LUCK = 6
 _OUTLIER = 2  # In standard deviations.
@@ -178,9 +179,10 @@ def _noise(pairs: Pairs, strays: Values, repeats: Indices, assumed: tuple[float,
 
     seen, freedom = scatter(pairs.sliced.astype(np.intp))
     usual = np.exp((np.log(expected) + freedom * np.log(seen)) / (1 + freedom))
+    worth = np.minimum(_LEAST_WORTH + freedom / 4, _MOST_WORTH)
     own, freedom = scatter(_numbered(pairs.occasions * 2 + pairs.sliced))
-    squares = _WORTH_OF_THE_USUAL * usual**2 + freedom * own**2
-    return np.asarray(squares / (_WORTH_OF_THE_USUAL + freedom - 2))
+    squares = worth * usual**2 + freedom * own**2
+    return np.asarray(squares / (worth + freedom - 2))
 
 
 def _luck(sizes: Values, comparisons: Indices, loads: Indices) -> float:
