@@ -6,8 +6,10 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from stepwatch.stats.levels.bar import Bar, errors_among
 from stepwatch.stats.levels.least_squares import Belief, Fit, Shape, Turns
-from stepwatch.stats.levels.search import Bar, errors_among, find_shapes, places_of
+from stepwatch.stats.levels.search import find_shapes
+from stepwatch.stats.levels.sizing import places_of
 from stepwatch.stats.levels.weighing import Pairs, Weighed, keeps_its_speed, weigh
 
 BAR = Bar(4, 4, 0.003, 0.05)

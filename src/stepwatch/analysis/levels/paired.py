@@ -12,8 +12,10 @@ from stepwatch.analysis.levels.evidence import Evidence
 from stepwatch.analysis.levels.levels import ERRORS_IN_AN_INTERVAL, Course, Move
 from stepwatch.model.records import VALUE
 from stepwatch.stats.changepoints.step import LEAST_STEP
+from stepwatch.stats.levels.bar import Bar, errors_among
 from stepwatch.stats.levels.least_squares import Belief, Fit, Shape, Turns
-from stepwatch.stats.levels.search import Bar, errors_among, find_shapes, places_of, whole_sizes
+from stepwatch.stats.levels.search import find_shapes
+from stepwatch.stats.levels.sizing import places_of, whole_sizes
 from stepwatch.stats.levels.weighing import Mask, Weighed, rejudged, weigh
 from stepwatch.stats.pairs import LASTING_LUCK, Assumption, Difference, Pair, Pooled, judge
 from stepwatch.stats.robust import Values, median
@@ -139,6 +141,8 @@ class PairedRow:
             else:
                 places = (shape, shape) if sloping[shape] else places_of(fit, shape)
                 move = self._move(*places, rise, error)._replace(gradual=sloping[shape])
+            if shape in self._culprits and error > abs(rise):
+                continue  # Later pairs have overruled those of its bisection.
             if seen or shape in self._culprits or not self._may_be_luck(shape, rise / shape.width):
                 moves.append(move)
                 kept.append(i)

@@ -176,7 +176,7 @@ class _Files:
             spread = np.vstack([logged.middle_half(), [np.nan, np.nan]])
             trace["spread"] = encoded(spread[logged.find(numbers)])
             trace["notes"] = [*_notes(sheet, series, notes)]
-            with np.errstate(divide="ignore", invalid="ignore"):
+            with np.errstate(all="ignore"):
                 to_level = np.nan_to_num(sheet.levels[row] / sheet.cells[row], nan=1, posinf=1)
             # The phases are parts of a call, so they must add up to its level.
             scales = {
