@@ -111,3 +111,32 @@ def test_a_check_keeps_its_turns(toy):
     toy.stepwatch("nightly")
     ((row,),) = (each["rows"] for each in toy.logged("check"))
     assert [turn[:2] for turn in row["turns"]] == [pytest.approx([10, 20], rel=0.01)] * row["pairs"]
+
+
+def test_what_a_fix_has_left_and_a_slight_rise_are_a_loss_again(store):
+    for index in range(40):
+        store.write(index, {"track_a": (100, 200, 104, 109)[index // 10]})
+    (incident,) = store.alarms()
+    assert (incident["after"], incident["now"]["ratio"]) == (commit_id(10), pytest.approx(1.09))
+
+
+def test_slight_rises_between_large_gains_are_no_creep(store):
+    levels = 100, 104, 50, 52, 26, 27.1, 13, 13.55
+
+    def cost(name, commit, night):
+        return levels[commit // 3] / 1000
+
+    write_nights(store.folder, 24, cost, lambda night: 1, width=1, noise=0.002)
+    assert {each["kind"] for each in store.incidents()} == {"improvement"}
+
+
+def test_a_noisy_row_that_begins_at_zero_keeps_its_proportions(store):
+    def cost(name, commit, night):
+        return (0, 0.1, 10, 0.1)[commit // 3]
+
+    write_nights(store.folder, 12, cost, lambda night: 1, width=1)
+    report = store.detect()
+    assert [each["levels"] for each in report["changes"]] == [
+        pytest.approx(each, rel=0.1) for each in ([0, 0.1], [0.1, 10], [10, 0.1])
+    ]
+    assert [each["after"] for each in alarms(report)] == [commit_id(3)]

@@ -77,6 +77,7 @@ def write_nights(
     width=2,
     commit_id=commit_id,
     prefix="",
+    noise=0.02,
     tags=lambda night: [],
 ):
     """Each night measures one new commit in turn with the last one. The log format is 1."""
@@ -103,7 +104,7 @@ def write_nights(
                     value = (
                         cost(name.removeprefix(prefix), commit, night)
                         * slowness
-                        * math.exp(scatter.gauss(0, 0.02))
+                        * math.exp(scatter.gauss(0, noise))
                     )
                     round = {"revision": commit_id(commit), "env": "e", "row": [name, "", []]}
                     round |= {"started": (clock := clock + 1000), "launch": "fork", "index": turn}

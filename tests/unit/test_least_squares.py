@@ -9,7 +9,7 @@ import pytest
 from stepwatch.stats.levels.bar import Bar, errors_among
 from stepwatch.stats.levels.least_squares import Belief, Fit, Shape, Turns
 from stepwatch.stats.levels.search import find_shapes
-from stepwatch.stats.levels.sizing import places_of
+from stepwatch.stats.levels.sizing import places_of, whole_sizes
 from stepwatch.stats.levels.weighing import Pairs, Weighed, keeps_its_speed, weigh
 
 BAR = Bar(4, 4, 0.003, 0.05)
@@ -118,3 +118,13 @@ def test_a_runner_that_changes_speed_within_a_turn_is_told_from_one_that_does_no
 
 def test_the_bar_rises_with_the_number_of_comparisons():
     assert [round(errors_among(x), 1) for x in (1, 2000, 400_000)] == [3.3, 4.6, 5.6]
+
+
+def test_a_slope_does_not_spread_over_links_that_no_pair_has_measured():
+    def level(x):
+        return 0.02 * min(max(x - 10, 0), 9)
+
+    fit, _ = shapes_in([x for x in nights(random.Random(7), level, 21) if x[0] >= 10], 22)
+    shapes, sizes, covariance = whole_sizes(fit)
+    assert min(shapes).first == 10
+    assert sizes.sum() == pytest.approx(0.18, abs=0.05) and covariance.sum() ** 0.5 < 0.04

@@ -1,9 +1,10 @@
 """Gather the moves that are too small to matter alone into the gradual changes that they make."""
 
+import math
 from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from stepwatch.analysis.levels.levels import ERRORS_IN_AN_INTERVAL, Course, Move
 from stepwatch.model.records import Revision
@@ -40,7 +41,11 @@ def gathered(
     for leg in (x for run in _runs(moves, slight, revisions) for x in _legs(moves, run, least)):
         # Cut at the steps within it, so that each change leads from one level to another.
         pieces = [list(each) for _, each in groupby(leg, partial(bisect, steps))]
-        if not (course.exact or any(map(reaches, pieces))) and reaches(leg, _TOO_MUCH_TO_LOSE):
+        within = (moves[i].rise for i in steps[bisect(steps, leg[0]) : bisect(steps, leg[-1])])
+        sign = math.copysign(1, course.rise_of(leg))
+        is_undone = any(-sign * each >= least(moves[leg[0]]) for each in accumulate(within))
+        is_slight = not (course.exact or is_undone or any(map(reaches, pieces)))
+        if is_slight and reaches(leg, _TOO_MUCH_TO_LOSE):
             changes.append(leg)
         else:
             changes += (

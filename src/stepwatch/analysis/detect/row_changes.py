@@ -20,6 +20,7 @@ from stepwatch.store.series import Series
 from stepwatch.verdicts.pairing import kind_of
 
 _PARTS_SHOWN = 3
+_LEAST_PART = 0.005
 
 
 class Seam(NamedTuple):
@@ -129,7 +130,11 @@ class RowChanges:
             found = self._levels_of(move).between(move.first, move.last)
             parts.append(Part(self._revisions[move.first], self._revisions[move.last], found))
         assert change.difference
-        parts = [each for each in parts if each.difference.size * change.difference.size > 0]
+        parts = [
+            each
+            for each in parts
+            if each.difference.size * math.copysign(1, change.difference.size) >= _LEAST_PART
+        ]
         parts = parts or [x for track in self._row.tracks for x in jumps_in_calls(track, change)]
         return tuple(sorted(parts, key=lambda each: -abs(each.difference.size))[:_PARTS_SHOWN])
 

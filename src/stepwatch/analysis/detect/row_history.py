@@ -90,8 +90,9 @@ class RowHistory:
         """The locks at two positions: those that they had as partners, if they are `paired`."""
         for track in reversed(self.tracks) if paired else ():
             before, after = track.points.positions.searchsorted([first, last]).tolist()
-            if after < len(track) and (locks := track.locks_of_partners(after, before)):
-                return locks
+            for partner in (before, after - 1) if 0 < after < len(track) else ():
+                if locks := track.locks_of_partners(after, partner):
+                    return locks
         for each in reversed(self.comparisons) if paired else ():
             if not each.old_packages and self.at(each.before) < last <= self.at(each.after):
                 return each.locks

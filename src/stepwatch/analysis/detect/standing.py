@@ -45,12 +45,21 @@ def settle(course: Course, losses: Sequence[Loss], sign: int) -> None:
     ]
     events += (((x.last, i), i) for i, x in enumerate(course.moves) if i not in owned)
     owing: list[Loss] = []
+    rest: Loss | None = None
     for _, event in sorted(events, key=lambda each: each[0]):
         if isinstance(event, Loss):
             owing.append(event)
+            rest = None
             continue
         move = course.moves[event]
         amount, moves = sign * move.rise, [event]
+        if rest and not owing:
+            # What a fix has left, and slight rises since, may together be a loss again.
+            rest.left += amount
+            rest.moves.append(event)
+            if rest.left - _margin(rest, course) / 2 >= rest.least:
+                rest.fix, owing, rest = None, [rest], None
+            continue
         while owing:
             loss = owing[-1]
             loss.left += amount
@@ -60,6 +69,7 @@ def settle(course: Course, losses: Sequence[Loss], sign: int) -> None:
                 break
             loss.fix, amount, moves = move, loss.left, loss.moves
             owing.pop()
+            rest = loss if loss.left > loss.least / 4 else None
 
 
 @dataclass
@@ -128,7 +138,8 @@ def _is_repaid(loss: Loss, course: Course) -> bool:
     """An alarm needs evidence, so what is left must stand out from its error too."""
     if loss.left >= loss.size / 2:
         return False
-    if loss.left < loss.least:
-        return True
-    margin = ERRORS_IN_AN_INTERVAL * course.error_of(loss.moves)
-    return loss.left < (margin if course.scale.unit else min(margin, _PLAINLY_WORSE))
+    return loss.left < loss.least or loss.left < min(_margin(loss, course), _PLAINLY_WORSE)
+
+
+def _margin(loss: Loss, course: Course) -> float:
+    return ERRORS_IN_AN_INTERVAL * course.error_of(loss.moves)

@@ -171,7 +171,9 @@ class HistorySteps:
 
     def _move(self, step: Step, cause: Cause) -> Move:
         scale, positions = self.known.scale, self.track.points.positions
-        rise = (step.after - step.before) / scale.unit if scale.unit else step.size
+        rise = (
+            float(np.diff(scale.height([step.before, step.after]))[0]) if scale.unit else step.size
+        )
         error = step.margin / ERRORS_IN_AN_INTERVAL * abs(rise / step.size)
         span = int(self._ends[step.earliest - 1]), int(positions[step.latest])
         place = int(self._ends[step.index - 1]), int(positions[step.index])

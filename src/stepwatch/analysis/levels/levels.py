@@ -14,39 +14,46 @@ from stepwatch.analysis.detect.runner_or_code import Cause
 from stepwatch.analysis.timeline import Points
 from stepwatch.stats.levels.weighing import Indices
 from stepwatch.stats.pairs import Difference, Verdict, least_size
-from stepwatch.stats.robust import Values, median
+from stepwatch.stats.robust import Values
 
 ERRORS_IN_AN_INTERVAL = 2.576
 """That of 99 %, so that 95 % hold although a step is reported only where it stood out."""
 
 
+_BOUNDS_MOVE = 0.2
+"""In units of the scale: how far a level near zero may have been moved to meet its values."""
+
+
 class Scale(NamedTuple):
-    """What is added up: logarithms, or multiples of a `unit` if not all values are positive."""
+    """What is added up: logarithms. Where not all values are positive, it is linear near zero."""
 
     unit: float | None = None
+    """The size up to which it is."""
 
     @classmethod
     def of(cls, values: Values) -> "Scale":
         if values.min() > 0:
             return cls()
-        return cls(median(np.abs(values)) or float(np.abs(values).mean()) or 1.0)
+        sizes = np.abs(values[values != 0])
+        return cls(float(np.quantile(sizes, 0.25, method="lower")) if len(sizes) else 1.0)
 
     def height(self, values: ArrayLike) -> Values:
         numbers = np.asarray(values, np.float64)
-        return numbers / self.unit if self.unit else np.log(numbers)
+        return (
+            np.arcsinh((numbers / self.unit).clip(-1e300, 1e300)) if self.unit else np.log(numbers)
+        )
 
     def value(self, heights: ArrayLike) -> Values:
-        numbers = np.asarray(heights, np.float64)
-        return numbers.round(12) * self.unit if self.unit else np.exp(numbers.clip(-700, 700))
+        numbers = np.asarray(heights, np.float64).clip(-700, 700)
+        return np.sinh(numbers.round(12)) * self.unit if self.unit else np.exp(numbers)
 
     def moved(self, value: float, rise: float) -> float:
-        if self.unit:
-            return round(value / self.unit + rise, 12) * self.unit
-        return value * math.exp(min(rise, 700))
+        return float(self.value(self.height(value) + rise))
 
     def least_rise(self, threshold: float, value: float) -> float:
         """The smallest rise from this value that reaches the threshold."""
-        return least_size(threshold) * (max(abs(value) / self.unit, 1e-6) if self.unit else 1)
+        slope = abs(value) / math.hypot(value, self.unit) if self.unit else 1
+        return least_size(threshold) * max(slope, 1e-6)
 
 
 class Move(NamedTuple):
@@ -218,13 +225,24 @@ class Levels:
     def at(self, positions: ArrayLike) -> Values:
         course = self.course
         heights = course.heights[course.index(positions)]
-        if not self.exact:
+        if not (self.exact or course.scale.unit):
             return course.scale.value(self.base + heights)
-        # A count is its own level. Beyond this version's ends, the course carries it on.
         nearest = np.maximum(self.points.positions.searchsorted(positions, "right") - 1, 0)
+        if not self.exact:
+            # No level lies beyond all values, and zero is zero on any runner.
+            values = self.points.values
+            fitted = course.scale.value(self.base + heights).clip(values.min(), values.max())
+            return np.where(np.isin(heights, self._heights_at_zero), 0, fitted)
+        # A count is its own level. Beyond this version's ends, the course carries it on.
         counts = self.points.values[nearest]
         rises = heights - course.heights[course.index(self.points.positions[nearest])]
         return np.where(rises, course.scale.value(course.scale.height(counts) + rises), counts)
+
+    @cached_property
+    def _heights_at_zero(self) -> Values:
+        """Those of the stretches whose values all are zero."""
+        heights = self.course.heights[self.course.index(self.points.positions)]
+        return np.setdiff1d(heights, heights[self.points.values != 0])
 
     def before_move(self, number: int, seen_from: int) -> float:
         """The level just before a move, in the terms of the value at a later position."""
@@ -235,7 +253,9 @@ class Levels:
     def moved(self, value: float, rise: float, to: int) -> float:
         """A value after a rise. If that leads to the level at a position, it is the very same."""
         found, there = self.course.scale.moved(value, rise), self.at(to).item()
-        return there if math.isclose(found, there, rel_tol=1e-9, abs_tol=1e-12) else found
+        is_bounded = self.course.scale.unit and not self.exact
+        slack = _BOUNDS_MOVE * (self.course.scale.unit or 0) if is_bounded else 1e-12
+        return there if math.isclose(found, there, rel_tol=1e-9, abs_tol=slack) else found
 
     def between(self, before: int, after: int) -> Difference:
         old, new = self.at([before, after]).tolist()
@@ -243,12 +263,7 @@ class Levels:
 
     def margins(self, positions: Sequence[int]) -> Values:
         """The margin that `between` gives for each two of them."""
-        margins = ERRORS_IN_AN_INTERVAL * self.course.errors_among(positions)
-        if unit := self.course.scale.unit:
-            sizes = np.abs(self.at(positions))
-            larger = np.maximum.outer(sizes, sizes)
-            margins *= unit / np.where(larger, larger, unit)
-        return margins
+        return ERRORS_IN_AN_INTERVAL * self.course.errors_among(positions)
 
     def has(self, *positions: int) -> bool:
         """Whether this version has a value at all of them."""
@@ -257,8 +272,6 @@ class Levels:
 
     def difference(self, before: float, after: float, error: float, pairs: int = 0) -> Difference:
         """That of two of its values. `error` is on the row's scale."""
-        if unit := self.course.scale.unit:
-            error *= unit / (max(abs(before), abs(after)) or unit)
         return difference_of(before, after, error, self.threshold, pairs)
 
 

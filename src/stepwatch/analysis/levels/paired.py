@@ -38,11 +38,13 @@ class PairedRow:
         in_whole_turns = replace(assumed, noise=min(assumed.noise, TIMING_NOISE))
         self._counted = evidence.counted
         usual = median(np.abs(newest.points.values)) or 1
-        self._least = self._scale.least_rise(newest.threshold, self._scale.unit or usual)
+        self._least = self._scale.least_rise(newest.threshold, usual)
 
         def judged(pairs: list[Pair], sliced: bool, pooled: Pooled | None) -> Difference:
             expected = Assumption(SLICED_NOISE) if sliced else in_whole_turns
-            return judge(pairs, expected, newest.threshold, pooled=pooled, unit=self._scale.unit)
+            if self._scale.unit:  # It takes logarithms, which must give the row's heights.
+                pairs = [Pair(*np.exp(self._scale.height(x[:2])).tolist(), x.load) for x in pairs]
+            return judge(pairs, expected, newest.threshold, pooled=pooled)
 
         self._weighed = weigh(self._pairs, (assumed.noise, SLICED_NOISE), steady_turns)
         if not self._counted:
@@ -89,7 +91,7 @@ class PairedRow:
         inside = (self._pairs.before >= start) & (self._pairs.after <= end) & ~self._along
         if inside.any():
             fit = Fit(Turns(self._weighed.where(self._along | inside), self._count), fit.beliefs)
-        links = [i for i in range(start + 1, end + 1) if fit.turns.precisions[i] > 1e-3]
+        links = [i for i in range(start + 1, end + 1) if fit.turns.told[i]]
         sizes, precisions = fit.steps()
         if self._counted:
             sizes, precisions = sizes * ~self.covered, np.full(self._count, 1e12)

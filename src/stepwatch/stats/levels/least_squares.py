@@ -63,6 +63,11 @@ class Turns:
         self._spans = sums(turn_of_pair, 1.0 * (pairs.after - pairs.before))[turn_of_pair]
         self.precisions = self.crossing(self._across)
         """For each link, the precision of a step there, if it were the only one."""
+        self.told = self.crossing(np.ones(len(heights))) > 0.5
+        """The links that some pair reaches across."""
+        adjacent = pairs.after[pairs.after - pairs.before == 1]
+        self.neighbours = np.cumsum(np.bincount(adjacent, None, revisions) > 0)
+        """How many links up to each had their two revisions as partners."""
         self._pulls: dict[Shape, Values] = {}
 
     def crossing(self, amounts: Values) -> Values:

@@ -18,7 +18,7 @@ from stepwatch.stats.levels.weighing import Mask, Weighed, sums
 from stepwatch.stats.robust import Values
 
 _PRICE_OF_A_SLOPE = 4  # It has one more end to choose than a step.
-_WORTH_OF_WIDTH = 3
+_WORTH_OF_WIDTH = 5
 _SLOPES_TRIED = 3
 _FEW_LINKS = 12
 _AS_WRONG = 0.4
@@ -113,17 +113,23 @@ class _Search(NamedTuple):
         """With the shape where it fits best, now that all the others are known."""
         if shape.width == 1:
             sizes, precisions = fit.steps(without=shape)
-            best = _best_step(sizes**2 * precisions)
-            return fit if best == shape else _with(_without(fit, shape), best)
+            gains = sizes**2 * precisions
+            step, rivals = _best_step(gains), np.flatnonzero(gains > gains.max() / 2)
+            fit = fit if step == shape else _with(_without(fit, shape), step)
+            if len(rivals) < 2:
+                return fit
+            # A wide comparison has seen it, and its neighbours may not tell a step from a slope.
+            rest = _without(fit, step)
+            slope = _best_slope_near(rest, Shape(rivals.item(0) - 1, rivals.item(-1)))
+            is_better = _merit(rest, slope) > gains.max() + 2 * _PRICE_OF_A_SLOPE
+            return _with(rest, slope) if is_better else fit
         rest = _without(fit, shape)
         fit = _with(rest, shape := _best_slope_near(rest, shape))
         if shape.width > _FEW_LINKS:
             return fit
         # Equal steps in a row lie on a slope too, but each has a commit to blame.
         links = (Shape(i, i + 1) for i in range(*shape))
-        stairs = self._pruned(
-            _with(rest, *(x for x in links if fit.turns.precisions[x.last] > 1e-3))
-        )
+        stairs = self._pruned(_with(rest, *(each for each in links if fit.turns.told[each.last])))
         return stairs if stairs.gain > fit.gain - _PRICE_OF_A_SLOPE else fit
 
 
@@ -134,22 +140,32 @@ def _best_step(gains: Values) -> Shape:
 
 
 def _best_slope_near(fit: Fit, slope: Shape) -> Shape:
-    stride, most, end = slope.width, _merit(fit, slope), fit.turns.revisions - 1
+    """It begins and ends with links that were measured, if it has two."""
+    told = np.flatnonzero(fit.turns.told)
+    low, high = told.searchsorted([slope.first + 1, slope.last + 1]).tolist()
+    if high - low < 2:
+        return slope
+
+    def rated(low: int, high: int) -> tuple[float, int, int]:
+        low, high = max(low, 0), min(high, len(told))
+        shape = high - low > 1 and Shape(told.item(low) - 1, told.item(high - 1))
+        return _merit(fit, shape) if shape else -math.inf, low, high
+
+    stride, most = high - low, rated(low, high)[0]
     while stride:
-        first, last = slope
-        moved = [Shape(max(first + x, 0), last) for x in (stride, -stride)]
-        moved += [Shape(first, min(last + x, end)) for x in (-stride, stride)]
-        merit, best = max((_merit(fit, each), each) for each in moved if each.width > 1)
-        if merit > most + 1e-6:
-            most, slope = merit, best
+        moves = (stride, 0), (-stride, 0), (0, stride), (0, -stride)
+        best = max(rated(low + one, high + other) for one, other in moves)
+        if best[0] > most + 1e-6:
+            most, low, high = best
         else:
             stride //= 2
-    return slope
+    return Shape(told.item(low) - 1, told.item(high - 1))
 
 
 def _merit(fit: Fit, slope: Shape) -> float:
-    """Among the many narrow slopes, some fit well by chance. So width counts for one too."""
-    return _gain(fit, slope) + _WORTH_OF_WIDTH * math.log(slope.width)
+    """Among the many narrow shapes, some fit well by chance. So width counts for one too."""
+    measured = fit.turns.neighbours[slope.last] - fit.turns.neighbours[slope.first]
+    return _gain(fit, slope) + _WORTH_OF_WIDTH * math.log(max(measured, 1))
 
 
 def _gain(fit: Fit, shape: Shape) -> float:

@@ -15,19 +15,20 @@ _MOST_PIECES = 12
 def whole_sizes(fit: Fit) -> tuple[dict[Shape, bool], Values, Values]:
     """The shapes, each with whether it is of a slope, and their sizes and covariance.
 
-    A slope is cut at the steps within it, and is not taken to be even: that would carry the pace
-    of its quiet nights over to the noisy ones.
+    A slope is cut at the steps and the unmeasured links within it. It is not taken to be even: that
+    would carry the pace of its quiet nights over to the noisy ones.
     """
     sizes = dict(zip(fit.shapes, fit.sizes.tolist(), strict=True))
     free = [each for each in sizes if each.width > 1 and fit.beliefs[each] == Belief()]
     beliefs = {shape: belief for shape, belief in fit.beliefs.items() if shape not in free}
     parts, sloping = {x: [x] for x in beliefs}, {x: x.width > 1 for x in beliefs}
-    cuts = sorted({end for each in sizes if each.width == 1 or each in free for end in each})
-    for stretch in map(Shape._make, pairwise(cuts)):
+    cuts = {end for each in sizes if each.width == 1 or each in free for end in each}
+    cuts.update(np.flatnonzero(np.diff(fit.turns.told)).tolist())
+    for stretch in map(Shape._make, pairwise(sorted(cuts)) if free else ()):
         slopes = [x for x in free if x.first <= stretch.first and stretch.last <= x.last]
         ends = np.linspace(*stretch, min(stretch.width, _MOST_PIECES) + 1).round().astype(int)
         pieces = [x for x in map(Shape._make, pairwise(ends.tolist())) if x not in beliefs]
-        if slopes and pieces and stretch not in parts:
+        if slopes and pieces and stretch not in parts and fit.turns.told[stretch.last]:
             pace, whole = sum(sizes[x] / x.width for x in slopes), abs(sizes[slopes[0]])
             beliefs |= {each: Belief(pace * each.width, whole) for each in pieces}
             parts[stretch], sloping[stretch] = pieces, True
