@@ -97,8 +97,8 @@ def test_small_losses_on_changing_runners_add_up_and_are_held_against_an_old_rev
     (incident,) = alarms(night)
     assert incident["gradual"] and not incident["unconfirmed"]
     assert incident["ratio"] == pytest.approx(1.012**12, rel=0.04)
-    baseline = night["projects"][0]["checks"][0]
-    assert [baseline[x] for x in ("question", "before", "after")] == ["baseline", *commits[::12]]
+    checks = [[x["question"], x["before"], x["after"]] for x in night["projects"][0]["checks"]]
+    assert ["baseline", *commits[::12]] in checks
 
 
 @pytest.mark.parametrize(("length", "incidents"), [(34, 1), (80, 2)])

@@ -189,7 +189,7 @@ def test_a_doubt_whose_call_count_rose_is_followed_before_a_larger_one_that_is_o
     toy.suite(SUITE + f"        toy.elapsed += 0.05 * (os.environ['ASV_COMMIT'] in {commits[1:]})")
     toy.stepwatch("run", *commits, "-a", "rounds=1", "-a", "max_rounds=0")
     assert len(toy.json("detect", "--check")["inconclusive"]) == 2
-    bisections = night(toy, status=1)["projects"][0]["bisections"]
+    bisections = night(toy, "-a", "rounds=1", status=1)["projects"][0]["bisections"]
     assert [each["bad"] for each in bisections] == [commits[2], commits[1]]
 
 

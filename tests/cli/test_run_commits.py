@@ -104,7 +104,10 @@ def test_a_later_batch_is_anchored_and_the_anchor_keeps_its_value(toy):
     assert (report["measured"], report["anchors"]) == (new, old[-1:])
     assert toy.values(old[-1])["track_cost"] == [10]
     changes = toy.json("detect")["changes"]
-    assert [(c["after"], c["ratio"]) for c in changes] == [(new[1], pytest.approx(1.5))]
+    assert [(c["cause"], c["after"], c["ratio"]) for c in changes] == [
+        ("runner", new[0], pytest.approx(1.4)),
+        ("code", new[1], pytest.approx(1.5)),
+    ]
     assert toy.json("run", "--new")["measured"] == []
 
 

@@ -172,8 +172,8 @@ def test_a_check_overrules_what_a_bad_night_saw_of_a_fix(toy, cost, reads, state
     assert incident["now"]["ratio"] == pytest.approx(cost / 10, rel=0.02)
 
 
-@pytest.mark.parametrize(("later", "states"), [((10, 20), ["fixed", "open"]), ((20,), ["open"])])
-def test_a_fix_that_only_a_check_saw_outlives_a_force_push_if_it_is_kept(toy, later, states):
+@pytest.mark.parametrize(("cost", "state"), [(10, "fixed"), (20, "open")])
+def test_a_fix_that_only_a_check_saw_outlives_a_force_push_if_it_is_kept(toy, cost, state):
     toy.suite(SUITE)
     commits = [toy.commit(10), toy.commit(20), toy.commit(10)]
     toy.variables[f"ODD_{commits[2]}"] = "2"
@@ -183,15 +183,13 @@ def test_a_fix_that_only_a_check_saw_outlives_a_force_push_if_it_is_kept(toy, la
 
     toy.git("reset", "-q", "--hard", commits[1])
     toy.variables["GIT_COMMITTER_DATE"] = f"{int(time.time()) + 60} +0000"
-    copy = toy.commit(later[0], message="Rewritten")
-    # The step down to the copy goes unseen again.
-    toy.variables[f"ODD_{copy}"] = str(20 / later[0])
+    copy = toy.commit(cost, message="Rewritten")
+    # A step down to the copy goes unseen again.
+    toy.variables[f"ODD_{copy}"] = str(20 / cost)
     toy.stepwatch("run", copy)
     del toy.variables[f"ODD_{copy}"]
-    if later[1:]:
-        toy.stepwatch("run", toy.commit(later[1]))
-    found = sorted(regressions(night(toy, status=1)), key=lambda each: each["id"] != first["id"])
-    assert [each["state"] for each in found] == states
+    (found,) = regressions(night(toy, status=int(state == "open")))
+    assert (found["id"], found["state"]) == (first["id"], state)
 
 
 def test_the_summary_keeps_tonights_news_from_old_incidents(toy):

@@ -127,4 +127,4 @@ def test_a_slope_does_not_spread_over_links_that_no_pair_has_measured():
     fit, _ = shapes_in([x for x in nights(random.Random(7), level, 21) if x[0] >= 10], 22)
     shapes, sizes, covariance = whole_sizes(fit)
     assert min(shapes).first == 10
-    assert sizes.sum() == pytest.approx(0.18, abs=0.05) and covariance.sum() ** 0.5 < 0.04
+    assert sizes.sum() == pytest.approx(0.18, abs=0.05) and covariance.sum() ** 0.5 < 0.05

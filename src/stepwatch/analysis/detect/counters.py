@@ -5,14 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from stepwatch.analysis.detect.changes import Change, Part
+from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.detect.track import Track
 from stepwatch.analysis.levels.levels import difference_of
 from stepwatch.model.records import counter_unit
 from stepwatch.stats.pairs import least_size
 from stepwatch.verdicts.pairing import assumption_for, compare_revisions, kind_of
-
-_NOTABLE_CALLS = 0.01
 
 
 def counter_changes(track: Track, stepped: frozenset[int]) -> Iterator[Change]:
@@ -57,15 +55,3 @@ def counter_changes(track: Track, stepped: frozenset[int]) -> Iterator[Change]:
             )
             locks = track.locks_of_partners(index + 1) or change.locks
             yield replace(change, locks=locks, cause="code" if locks[0] == locks[1] else "unknown")
-
-
-def jumps_in_calls(track: Track, change: Change) -> Iterator[Part]:
-    """The links within a gradual change at which the number of calls moved its way."""
-    assert change.difference
-    first, last = (track.line.position_of(each) or 0 for each in change.span)
-    start, end = track.points.positions.searchsorted([first, last + 1]).tolist()
-    counts = track.series.counts("calls", track.numbers[start:end])
-    rises = np.diff(counts) * np.sign(change.difference.size)
-    for index in np.flatnonzero(rises > _NOTABLE_CALLS * counts[:-1]).tolist():
-        found = difference_of(counts.item(index), counts.item(index + 1), 0, track.threshold)
-        yield Part(track.revision(start + index), track.revision(start + index + 1), found, "calls")

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from stepwatch.analysis.detect.changes import Change, NoChange, Part
+from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.analysis.detect.comparisons import is_gradual
-from stepwatch.analysis.detect.counters import jumps_in_calls
+from stepwatch.analysis.detect.contributors import largest_parts
 from stepwatch.analysis.detect.creep import gathered
 from stepwatch.analysis.detect.row_history import RowHistory
 from stepwatch.analysis.detect.standing import Account, Loss, settle
@@ -18,9 +18,6 @@ from stepwatch.model.records import VALUE, Revision
 from stepwatch.stats.pairs import Difference
 from stepwatch.store.series import Series
 from stepwatch.verdicts.pairing import kind_of
-
-_PARTS_SHOWN = 3
-_LEAST_PART = 0.005
 
 
 class Seam(NamedTuple):
@@ -102,7 +99,8 @@ class RowChanges:
         if not move.gradual:
             return replace(change, gradual=True) if self._was_searched_in_vain(change) else change
         track = self._track_of(move)
-        return replace(change, parts=self._parts(change, moves), seen=self._seen(track, move, rise))
+        parts = largest_parts(track, levels, change, moves)
+        return replace(change, parts=parts, seen=self._seen(track, move, rise))
 
     def _described(self, move: Move, difference: Difference) -> Change:
         track, row = self._track_of(move), self._row
@@ -122,21 +120,6 @@ class RowChanges:
             other_names=row.names,
         )
         return replace(change, confirmed=True) if row.confirms(change) else change
-
-    def _parts(self, change: Change, moves: Sequence[Move]) -> tuple[Part, ...]:
-        """The links that add most to a gradual change: by its value, or else by its calls."""
-        parts = []
-        for move in (each for each in moves if not each.gradual):
-            found = self._levels_of(move).between(move.first, move.last)
-            parts.append(Part(self._revisions[move.first], self._revisions[move.last], found))
-        assert change.difference
-        parts = [
-            each
-            for each in parts
-            if each.difference.size * math.copysign(1, change.difference.size) >= _LEAST_PART
-        ]
-        parts = parts or [x for track in self._row.tracks for x in jumps_in_calls(track, change)]
-        return tuple(sorted(parts, key=lambda each: -abs(each.difference.size))[:_PARTS_SHOWN])
 
     def _seen(self, track: Track, move: Move, rise: float) -> int:
         """When it had first reached the threshold, which stays the same while it grows."""

@@ -23,6 +23,7 @@ from stepwatch.stats.changepoints.jumps import suspect_step
 from stepwatch.stats.changepoints.runner_level import BEYOND_ANY_RUNNER
 from stepwatch.stats.changepoints.step import LEAST_STEP, Step
 from stepwatch.stats.changepoints.uncorrected import RunLevel, true_to_the_values
+from stepwatch.stats.pairs import least_size
 from stepwatch.stats.robust import Values, of_each_group, sorted_medians
 from stepwatch.store.history import History
 from stepwatch.store.in_force import attempt_behind
@@ -77,11 +78,14 @@ class HistorySteps:
         bounds = [0, *(step.index for step in self._found), len(self.track)]
         for step, start, end in zip(self._found, bounds, bounds[2:], strict=False):
             move = self._judged(step, start, end)
-            if move.cause not in ARTEFACTS:
-                moves.append(move)
-            elif self._outlasts_the_runner(step, start, end):
+            is_cleared = self.paired and self.paired.reaches_across(move.last)
+            if is_cleared and not self.known.exact and not self._is_news(move, step, start, end):
+                continue
+            if move.cause in ARTEFACTS:
                 before = self.known.scale.moved(step.before, float(self._heights[step.index]))
                 outside.append(Outside(move, before))
+            else:
+                moves.append(move)
         return moves, outside
 
     def suspects(self) -> Iterator[Move]:
@@ -115,13 +119,14 @@ class HistorySteps:
         run = RunLevel(level, self.runner.batches(points), self.runner.speed.lasting_level(points))
         return true_to_the_values(points.values, run, steps, least)
 
-    def _outlasts_the_runner(self, step: Step, start: int, end: int) -> bool:
-        """Where pairs have cleared the code, a few batches on a slower runner are no news."""
-        position = int(self.track.points.positions[step.index])
-        is_cleared = self.paired and self.paired.reaches_across(position)
-        if not is_cleared or self.known.exact or abs(step.size) > BEYOND_ANY_RUNNER:
+    def _is_news(self, move: Move, step: Step, start: int, end: int) -> bool:
+        """Whether a step adds to what pairs say of its place. The runner's ups and downs do not."""
+        if abs(move.rise) < least_size(self.track.threshold):
+            return False  # It may be no more than the error of a move in the same place.
+        if move.cause not in ARTEFACTS or abs(move.rise) > BEYOND_ANY_RUNNER:
             return True
-        return min(step.index - start, end - step.index) >= _LASTING_BATCHES and not step.is_noise
+        is_sharp = step.earliest == step.latest and not step.is_noise
+        return is_sharp and min(step.index - start, end - step.index) >= _LASTING_BATCHES
 
     def _judged(self, step: Step, start: int, end: int) -> Move:
         """With its cause. Its two sides reach from the points `start` to `end`."""

@@ -21,8 +21,8 @@ _PRICE_OF_A_SLOPE = 4  # It has one more end to choose than a step.
 _WORTH_OF_WIDTH = 5
 _SLOPES_TRIED = 3
 _FEW_LINKS = 12
-_AS_WRONG = 0.4
-"""Of the worst misfit. One comparison against three or more is overruled, whatever its age."""
+_AS_WRONG = 0.25
+"""Of the worst misfit. A comparison with less is taken to be no party to a contradiction."""
 _MOST_CONTRADICTIONS = 20
 
 
@@ -182,20 +182,29 @@ def _without(fit: Fit, shape: Shape) -> Fit:
 
 
 def _overruled(fit: Fit, bar: Bar) -> Mask | None:
-    """The pairs of a comparison that others contradict. Of two, the older is overruled."""
+    """The pairs of a comparison that others contradict: the oldest that no repeat bears out."""
     pairs, weights, comparisons, _ = fit.turns.weighed
-    heights = fit.rises.cumsum()
-    misses = pairs.sizes - (heights[pairs.after] - heights[pairs.before])
-    precisions = sums(comparisons, weights)[comparisons]
-    shares = bar.share(sums(comparisons, weights * misses)[comparisons] / precisions, precisions)
+    heights, precisions = fit.rises.cumsum(), sums(comparisons, weights)[comparisons]
+    sizes = sums(comparisons, weights * pairs.sizes)[comparisons] / precisions
+    shares = bar.share(sizes - (heights[pairs.after] - heights[pairs.before]), precisions)
     worst = int(shares.argmax())
     if shares[worst] < 1:
         return None
-    overlap = (pairs.before < pairs.after[worst]) & (pairs.after > pairs.before[worst])
-    involved = np.flatnonzero(overlap & (shares >= _AS_WRONG * shares[worst]))
+    involved = np.array([worst])
+    for _ in range(2):  # From a link to the wide comparison across it, and on to its other links.
+        first, last = pairs.before[involved].min(), pairs.after[involved].max()
+        overlap = (pairs.before < last) & (pairs.after > first)
+        involved = np.flatnonzero(overlap & (shares >= _AS_WRONG * shares[worst]))
     if len(np.unique(pairs.occasions[overlap])) < 2:
         return None
-    # Within one occasion, the newer revision has been looked at less often.
-    oldest = involved[np.lexsort((-pairs.after[involved], pairs.occasions[involved]))[0]]
-    overruled: Mask = comparisons == comparisons[oldest]
+
+    def rank(pair: int) -> tuple[bool, int, int]:
+        repeats = (pairs.before == pairs.before[pair]) & (pairs.after == pairs.after[pair])
+        agree = bar.share(sizes - sizes[pair], 1 / (1 / precisions + 1 / precisions[pair])) < 1
+        is_borne_out = (repeats & agree & (comparisons != comparisons[pair])).any()
+        # Within one occasion, the newer revision has been looked at less often.
+        return bool(is_borne_out), pairs.occasions.item(pair), -pairs.after.item(pair)
+
+    firsts = involved[np.unique(comparisons[involved], return_index=True)[1]]
+    overruled: Mask = comparisons == comparisons[min(firsts.tolist(), key=rank)]
     return overruled
