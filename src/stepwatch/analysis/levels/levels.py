@@ -39,13 +39,13 @@ class Scale(NamedTuple):
 
     def height(self, values: ArrayLike) -> Values:
         numbers = np.asarray(values, np.float64)
-        return (
-            np.arcsinh((numbers / self.unit).clip(-1e300, 1e300)) if self.unit else np.log(numbers)
-        )
+        if self.unit:
+            return np.asarray(np.arcsinh((numbers / self.unit).clip(-1e300, 1e300)))
+        return np.log(numbers)
 
     def value(self, heights: ArrayLike) -> Values:
         numbers = np.asarray(heights, np.float64).clip(-700, 700)
-        return np.sinh(numbers.round(12)) * self.unit if self.unit else np.exp(numbers)
+        return np.asarray(np.sinh(numbers.round(12)) * self.unit if self.unit else np.exp(numbers))
 
     def moved(self, value: float, rise: float) -> float:
         return float(self.value(self.height(value) + rise))

@@ -43,7 +43,7 @@ class PairedRow:
         def judged(pairs: list[Pair], sliced: bool, pooled: Pooled | None) -> Difference:
             expected = Assumption(SLICED_NOISE) if sliced else in_whole_turns
             if self._scale.unit:  # It takes logarithms, which must give the row's heights.
-                pairs = [Pair(*np.exp(self._scale.height(x[:2])).tolist(), x.load) for x in pairs]
+                pairs = [Pair._make([*np.exp(self._scale.height(x[:2])), x.load]) for x in pairs]
             return judge(pairs, expected, newest.threshold, pooled=pooled)
 
         self._weighed = weigh(self._pairs, (assumed.noise, SLICED_NOISE), steady_turns)
