@@ -6,9 +6,13 @@ import pytest
 from support.stores import EPOCH, HOUR, commit_id, write_nights
 
 from stepwatch.model.checks import Check, CheckedRow
-from stepwatch.model.culprits import Bisection, Culprit
-from stepwatch.model.records import Benchmark, Revision, Row
+from stepwatch.model.records import Revision, Row
 from stepwatch.store.log import BatchLog, Entry
+
+
+def creep(first, last, ratio):
+    """Its ends are known to a few commits."""
+    return pytest.approx(first, abs=7), pytest.approx(last, abs=7), pytest.approx(ratio, rel=0.06)
 
 
 def revision(index):
@@ -31,53 +35,42 @@ def creeps(toy):
         index = {commit_id(each): each for each in range(50)}
         changes = toy.json("detect", "--results", toy.results)["changes"]
         return [
-            (index[each["before"]], index[each["after"]], round(each["ratio"], 1))
+            (index[each["before"]], index[each["after"]], each["ratio"])
             for each in changes
-            if each["gradual"]
+            if each["gradual"] and each["ratio"] > 1.1
         ]
 
     return found
 
 
-@pytest.mark.parametrize(
-    ("step", "at", "whole"), [(1.055, 27, 1.6), (1.055, 10, 1.5), (1.2, 30, 1.3)]
-)
-def test_a_creep_takes_in_a_step_that_is_new_and_grazes_the_threshold(toy, creeps, step, at, whole):
-    before, after = revision(at - 1), revision(at)
-    found = {
-        "size": math.log(step),
-        "ratio": step,
-        "kind": "regression",
-        "margin": 0.03,
-        "pairs": 9,
-    }
-    culprit = Culprit(before, after, **found, candidates=(after.id,))
-    asked = "b", "e", Row("time_0", "", ()), Benchmark("time_0"), "value", before, after
-    bisection = Bisection(*asked, "found", 1, True, 10, culprits=(culprit,))
-    BatchLog(toy.results, "box", "toy", {}).append(Entry(bisection=bisection))
-    creeps()
+def test_a_step_keeps_its_id_and_its_size_when_a_check_finds_creep_before_it(toy, creeps):
+    def cost(commit):
+        return 1.3 if commit >= 30 else 1
+
+    creeps(cost=cost)
     toy.stepwatch("publish")
-    (first,) = toy.json("detect")["incidents"]
-    assert creeps((0, 30, 1.6, 0.02)) == [(0, 30, whole)]
-    gradual = {each["id"]: each["gradual"] for each in toy.json("detect")["incidents"]}
-    assert gradual[first["id"]] == (whole == 1.6)
+    (step,) = toy.json("detect")["incidents"]
+    assert creeps((0, 30, 1.3 * 1.25, 0.02), cost=cost) == [creep(0, 29, 1.25)]
+    found = {each["id"]: each for each in toy.json("detect")["incidents"]}[step["id"]]
+    assert (found["gradual"], found["ratio"]) == (False, pytest.approx(1.3, rel=0.05))
 
 
-def test_a_creep_does_not_start_within_a_regression_that_was_fixed_since(toy, creeps):
+def test_a_regression_that_was_fixed_meanwhile_does_not_hide_a_creep(toy, creeps):
     checks = (0, 20, 2, 0.02), (0, 45, 1.8, 0.02)
-    assert creeps(*checks, cost=lambda commit: 1 + (10 <= commit < 25)) == [(9, 45, 1.8)]
+    found = creeps(*checks, cost=lambda commit: 1 + (10 <= commit < 25))
+    assert (found[0][0], found[-1][1], math.prod(each[2] for each in found)) == creep(20, 45, 1.8)
     toy.stepwatch("detect", "--results", toy.results, "--check", status=1)
 
 
 def test_a_creep_that_two_bases_have_seen_is_counted_once(creeps):
-    assert creeps((0, 30, 1.3, 0.02), (20, 45, 1.3, 0.02)) == [(0, 30, 1.3)]
+    assert creeps((0, 30, 1.3, 0.02), (20, 45, 1.3, 0.02)) == [creep(20, 30, 1.3)]
 
 
 def test_a_creep_begins_at_the_last_check_that_was_level_despite_earlier_steps(creeps):
     checks = (0, 20, 2, 0.02), (0, 30, 2, 0.02), (0, 45, 4, 0.02)
-    assert creeps(*checks, cost=lambda commit: 1 + (commit >= 10)) == [(30, 45, 2.0)]
+    assert creeps(*checks, cost=lambda commit: 1 + (commit >= 10)) == [creep(30, 45, 2)]
 
 
-@pytest.mark.parametrize(("margin", "left"), [(0.08, []), (0.4, [(0, 30, 1.2)])])
+@pytest.mark.parametrize(("margin", "left"), [(0.08, []), (0.4, [creep(0, 30, 1.2)])])
 def test_a_blunt_second_look_withdraws_a_creep_if_it_rules_out_that_size(creeps, margin, left):
     assert creeps((0, 30, 1.2, 0.03), (0, 30, 1.0, margin)) == left

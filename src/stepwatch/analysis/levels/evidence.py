@@ -47,7 +47,8 @@ class _Part(NamedTuple):
     loads: Indices
     sliced: Mask
     errors: Values
-    checked: Mask
+    check: Indices
+    """Counts the checks from one, and is zero for the rounds of a series."""
 
 
 def evidence_of(row: RowHistory, table: Table) -> Evidence | None:
@@ -72,7 +73,7 @@ def evidence_of(row: RowHistory, table: Table) -> Evidence | None:
         scale.height(found.new) - scale.height(found.old),
         found.follows,
         # A check is logged when it has finished, and so follows the batch of that moment.
-        2 * activity.batch_at(found.started) + found.checked,
+        activity.batch_at(found.started) * (len(row.comparisons) + 1) + found.check,
         found.loads,
         found.sliced,
         found.errors,
@@ -118,7 +119,7 @@ def _of_turns(track: Track, taken: TakenRounds) -> _Part:
     follows, unknown = np.diff(at, prepend=-2) == 1, np.full(len(at), np.nan)
     ends = positions[before], positions[after]
     started = taken.started[after]
-    return _Part(*ends, old, new, follows, started, loads, sliced, unknown, np.zeros(len(at), bool))
+    return _Part(*ends, old, new, follows, started, loads, sliced, unknown, np.zeros_like(at))
 
 
 def _ratios_of_slices(taken: TakenRounds, before: Indices, after: Indices) -> Values:
@@ -139,7 +140,7 @@ def _of_comparisons(row: RowHistory) -> Iterator[_Part]:
         if ends[0] < ends[1] and np.isin(ends, row.positions).all():
             for (old, new, load), error in _pairs_of(each):
                 code = loads.setdefault((number, load), len(loads))
-                facts = False, each.finished, code, each.sliced, error, True
+                facts = False, each.finished, code, each.sliced, error, number + 1
                 listed.append((*ends, old, new, *facts))
     if listed:
         yield _Part._make(map(np.array, zip(*listed, strict=True)))
@@ -150,4 +151,5 @@ def _pairs_of(comparison: Comparison) -> Sequence[tuple[Pair, float]]:
     found = comparison.difference
     if comparison.pairs is not None:
         return [(each, np.nan) for each in comparison.pairs]
-    return [(Pair(*found.levels), found.error)] if found.pairs and found.levels else []
+    levels = found.levels or (found.ratio and (1.0, found.ratio))
+    return [(Pair(*levels), found.error)] if found.pairs and levels else []

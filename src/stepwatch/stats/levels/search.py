@@ -21,6 +21,8 @@ _PRICE_OF_A_SLOPE = 4  # It has one more end to choose than a step.
 _WORTH_OF_WIDTH = 5
 _SLOPES_TRIED = 3
 _FEW_LINKS = 12
+_PLAIN_MISFIT = 1.5
+"""Times the bar. Comparisons that differ by less are left to average out."""
 _AS_WRONG = 0.25
 """Of the worst misfit. A comparison with less is taken to be no party to a contradiction."""
 _MOST_CONTRADICTIONS = 20
@@ -188,7 +190,7 @@ def _overruled(fit: Fit, bar: Bar) -> Mask | None:
     sizes = sums(comparisons, weights * pairs.sizes)[comparisons] / precisions
     shares = bar.share(sizes - (heights[pairs.after] - heights[pairs.before]), precisions)
     worst = int(shares.argmax())
-    if shares[worst] < 1:
+    if shares[worst] < _PLAIN_MISFIT:
         return None
     involved = np.array([worst])
     for _ in range(2):  # From a link to the wide comparison across it, and on to its other links.
