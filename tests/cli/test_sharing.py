@@ -256,7 +256,7 @@ def test_a_flag_turns_sharing_off_and_the_code_is_not_blamed_for_the_step(toy):
     toy.stepwatch("run", *(toy.commit() for _ in range(6)))
     assert toy.logged("round")[-1]["method"] == "slices"
     changes = toy.json("detect", "--check")["changes"]
-    assert [each["cause"] for each in changes if each["metric"] == "value"] == ["suite"]
+    assert [each for each in changes if each["metric"] == "value"] == []
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL, "with its helpers"])

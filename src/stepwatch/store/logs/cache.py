@@ -31,7 +31,7 @@ class LogCache:
     def read(self, log: Path, signature: Signature, part: Part) -> bytes | None:
         """None if the entry is missing, stale, damaged or another user's."""
         with suppress(OSError), (self._folder / f"{_stem(log)}.{part}").open("rb", 0) as file:
-            is_ours = os.name == "nt" or os.fstat(file.fileno()).st_uid == os.getuid()
+            is_ours = not hasattr(os, "getuid") or os.fstat(file.fileno()).st_uid == os.getuid()
             checksum, content = file.read(4), file.read()
             if is_ours and checksum == _checksum(content, signature, part):
                 return content
