@@ -113,7 +113,11 @@ def rejudged(
     counts, order = np.bincount(comparisons), comparisons.argsort(kind="stable")
     means = sums(comparisons, weights * pairs.sizes) / sums(comparisons, weights)
     medians = of_each_group(sorted_medians, pairs.sizes[order], counts)
-    chosen = (counts >= FEWEST_WITH_OUTLIERS) & (np.fmax(abs(means), abs(medians)) >= least)
+    # A wide comparison was asked for, and must not be wasted because outliers have blurred it.
+    is_wide = sums(comparisons, pairs.after - pairs.before - 1.0) > 0
+    is_blurred = is_wide & (sums(comparisons, weights) ** -0.5 > least / _ERRORS_IN_A_DOUBT)
+    may_matter = is_blurred | (np.fmax(abs(means), abs(medians)) >= least)
+    chosen = may_matter & (counts >= FEWEST_WITH_OUTLIERS)
     sizes, weights, ends = pairs.sizes.copy(), weights.copy(), counts.cumsum()
     occasions, gaps = (pairs.occasions * 2 + pairs.sliced)[order], np.diff(sizes[order], prepend=0)
     repeats = np.diff(comparisons[order], prepend=-1) == 0
