@@ -1,7 +1,6 @@
 """The changes in a row's counters. A count is its own level, and partners say whether it moved."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,43 +14,34 @@ from stepwatch.verdicts.pairing import assumption_for, compare_revisions, kind_o
 
 def counter_changes(track: Track, stepped: frozenset[int]) -> Iterator[Change]:
     """A phase is as noisy as the time, and is judged only where that has `stepped`."""
-    series, positions = track.series, track.points.positions
-    for name in series.counters:
-        counts, assumed = (
-            series.counts(name, track.numbers),
-            assumption_for(series.benchmark, name, ()),
+    for name in track.series.counters:
+        yield from _of_counter(track, name, stepped)
+
+
+def _of_counter(track: Track, name: str, stepped: frozenset[int]) -> Iterator[Change]:
+    series, threshold, is_time = track.series, track.threshold, counter_unit(name) == "seconds"
+    counts, assumed = series.counts(name, track.numbers), assumption_for(series.benchmark, name, ())
+    gaps, smaller = np.abs(np.diff(counts)), np.fmin(np.abs(counts[1:]), np.abs(counts[:-1]))
+    least = 0 if assumed.may_be_exact else least_size(threshold)
+    apart = (gaps > least * smaller) & (gaps >= assumed.resolution)
+    if is_time:
+        apart &= np.isin(track.points.positions[1:], list(stepped))
+    indices = (np.flatnonzero(apart) + 1).tolist()
+    links = {(track.revision(i - 1).id, track.revision(i).id): i for i in indices}
+    thresholds = dict.fromkeys(links, threshold)
+    for link, seen in compare_revisions(series.rounds, thresholds, series.benchmark, name).items():
+        index = links[link]
+        before, after = counts[index - 1 : index + 1].tolist()
+        if not seen.changed or (after - before) * seen.size <= 0:
+            continue
+        # Two counts from different days compare, and two times do not.
+        found = seen if is_time else difference_of(before, after, 0, threshold, seen.pairs)
+        locks = track.locks_of_partners(index) or (None, None)
+        yield track.change(
+            track.place(index),
+            kind_of(series.benchmark, name, seen.size),
+            "code" if locks[0] == locks[1] else "unknown",
+            metric=name,
+            difference=found,
+            locks=locks,
         )
-        gaps = np.abs(np.diff(counts))
-        least = 0 if assumed.may_be_exact else least_size(track.threshold)
-        apart = (gaps > least * np.fmin(np.abs(counts[1:]), np.abs(counts[:-1]))) & (
-            gaps >= assumed.resolution
-        )
-        if counter_unit(name) == "seconds":
-            apart &= np.isin(positions[1:], list(stepped))
-        links = {
-            (track.revision(i).id, track.revision(i + 1).id): i
-            for i in np.flatnonzero(apart).tolist()
-        }
-        thresholds = dict.fromkeys(links, track.threshold)
-        for link, seen in compare_revisions(
-            series.rounds, thresholds, series.benchmark, name
-        ).items():
-            index = links[link]
-            before, after = counts[index : index + 2].tolist()
-            if not seen.changed or (after - before) * seen.size <= 0:
-                continue
-            is_time = counter_unit(name) == "seconds"
-            # Two counts from different days compare, and two times do not.
-            found = (
-                seen if is_time else difference_of(before, after, 0, track.threshold, seen.pairs)
-            )
-            place = int(positions[index]), int(positions[index + 1])
-            change = track.change(
-                place,
-                kind_of(series.benchmark, name, seen.size),
-                "code",
-                metric=name,
-                difference=found,
-            )
-            locks = track.locks_of_partners(index + 1) or change.locks
-            yield replace(change, locks=locks, cause="code" if locks[0] == locks[1] else "unknown")

@@ -90,7 +90,7 @@ class Fitter:
         """The level that its values usually have, with the suite as it is today."""
         track = row.tracks[number]
         points = track.points
-        rests = course.scale.height(points.values) - course.heights[course.index(points.positions)]
+        rests = course.scale.height(points.values) - course.heights_at(points.positions)
         passing = (
             None if course.scale.unit else self.runner.speed.passing_level(track.series, points)
         )

@@ -55,7 +55,7 @@ class HistorySteps:
         self._row, self.paired, self._history = row, paired, history
         whole = row.tracks[number]
         points, scale = whole.points, known.scale
-        self._heights = known.heights[known.index(points.positions)]
+        self._heights = known.heights_at(points.positions)
         values = points.values
         if known.moves:
             values = scale.value(scale.height(values) - self._heights)

@@ -154,6 +154,9 @@ class Course:
         """What the earlier moves add up to, for each move."""
         return np.cumsum([0, *(each.rise for each in self.moves)])
 
+    def heights_at(self, positions: ArrayLike) -> Values:
+        return self.heights[self.index(positions)]
+
     def rise_of(self, moves: Iterable[int]) -> float:
         return sum(self.moves[each].rise for each in moves)
 
@@ -224,37 +227,37 @@ class Levels:
 
     def at(self, positions: ArrayLike) -> Values:
         course = self.course
-        heights = course.heights[course.index(positions)]
+        heights = course.heights_at(positions)
         if not (self.exact or course.scale.unit):
             return course.scale.value(self.base + heights)
-        nearest = np.maximum(self.points.positions.searchsorted(positions, "right") - 1, 0)
         if not self.exact:
             # No level lies beyond all values, and zero is zero on any runner.
             values = self.points.values
             fitted = course.scale.value(self.base + heights).clip(values.min(), values.max())
             return np.where(np.isin(heights, self._heights_at_zero), 0, fitted)
         # A count is its own level. Beyond this version's ends, the course carries it on.
+        nearest = np.maximum(self.points.positions.searchsorted(positions, "right") - 1, 0)
         counts = self.points.values[nearest]
-        rises = heights - course.heights[course.index(self.points.positions[nearest])]
+        rises = heights - course.heights_at(self.points.positions[nearest])
         return np.where(rises, course.scale.value(course.scale.height(counts) + rises), counts)
 
     @cached_property
     def _heights_at_zero(self) -> Values:
         """Those of the stretches whose values all are zero."""
-        heights = self.course.heights[self.course.index(self.points.positions)]
+        heights = self.course.heights_at(self.points.positions)
         return np.setdiff1d(heights, heights[self.points.values != 0])
 
     def before_move(self, number: int, seen_from: int) -> float:
         """The level just before a move, in the terms of the value at a later position."""
         course = self.course
-        since = course.heights[course.index(seen_from)] - course.heights_before[number]
+        since = course.heights_at(seen_from) - course.heights_before[number]
         return self.moved(self.at(seen_from).item(), -float(since), course.moves[number].first)
 
     def moved(self, value: float, rise: float, to: int) -> float:
         """A value after a rise. If that leads to the level at a position, it is the very same."""
         found, there = self.course.scale.moved(value, rise), self.at(to).item()
-        is_bounded = self.course.scale.unit and not self.exact
-        slack = _BOUNDS_MOVE * (self.course.scale.unit or 0) if is_bounded else 1e-12
+        unit = self.course.scale.unit
+        slack = _BOUNDS_MOVE * unit if unit and not self.exact else 1e-12
         return there if math.isclose(found, there, rel_tol=1e-9, abs_tol=slack) else found
 
     def between(self, before: int, after: int) -> Difference:
