@@ -27,7 +27,8 @@ def changes_of(incident: Json, changes: Iterable[Json], commits: Mapping[str, in
     return [
         each
         for each in changes
-        if each["kind"] == incident["kind"] and each["benchmark"] in incident["benchmarks"]
+        if each["benchmark"] in incident["benchmarks"]
+        if each["kind"] == incident["kind"] or each["metric"] != "value"
         if (each["cause"] in _NOT_THE_CODE) == (incident["cause"] in _NOT_THE_CODE)
         if commits[each["range"][0]] < last and commits[each["range"][1]] > first
     ]

@@ -97,10 +97,10 @@ def test_entries_of_another_store_are_not_believed(results, tmp_path, cache):
     assert steps_in(other) == {commit_id(6)}
 
 
-@pytest.mark.parametrize("other", [(os, "getuid"), (log_cache, "_code_checksum")])
+@pytest.mark.parametrize("other", [(os, "getuid"), (log_cache, "checksum_of_code")])
 def test_entries_of_another_user_or_release_are_not_used(results, decoded, monkeypatch, other):
     cold = detected(results)
-    monkeypatch.setattr(*other, lambda: 4321)
+    monkeypatch.setattr(*other, lambda *_: 4321)
     decoded.clear()
     assert detected(results) == cold
     assert len(set(decoded)) == NIGHTS

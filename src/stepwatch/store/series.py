@@ -16,6 +16,7 @@ from stepwatch.store.activity import Activity, Run
 from stepwatch.store.asv import asv_files
 from stepwatch.store.cells import LoggedCells
 from stepwatch.store.history import History, Setting
+from stepwatch.store.logs.cache import LogCache
 
 Numbers = NDArray[Any]
 """Of revisions: their positions in `Table.revisions`."""
@@ -90,6 +91,9 @@ class Table:
     runs: dict[Setting, dict[int, Run]] = field(default_factory=lambda: defaultdict(dict))
     activity: dict[str, Activity] = field(default_factory=lambda: defaultdict(Activity))
     """By machine."""
+    cache: LogCache | None = None
+    stamp: str = ""
+    """As in `Contents`. What is derived from the table can be cached under it."""
 
     def all_series(self) -> Iterator[Series]:
         for each in self.series.values():

@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from stepwatch.model.records import Batch, Benchmark, Environment, Revision, Round, Row
+from stepwatch.model.records import Batch, Benchmark, Environment, Revision, Round, Row, digest
 from stepwatch.parallel import usable_cores
 from stepwatch.store.asv import asv_files
 from stepwatch.store.asv.file_cells import FileCells
 from stepwatch.store.asv.result_files import Content, ResultFiles, Seal
 from stepwatch.store.coverage import Coverage
-from stepwatch.store.files import as_text
+from stepwatch.store.files import as_text, signature_of
 from stepwatch.store.history import History, Setting
 from stepwatch.store.log import Entry
 from stepwatch.store.logs.cache import LogCache
@@ -33,6 +33,8 @@ class Contents(NamedTuple):
     """The other revisions."""
     masker: StoreMasker
     """It has masked all of the above."""
+    stamp: str
+    """It changes with any file that tells of a measurement. Empty once entries were added."""
 
 
 class Store:
@@ -76,6 +78,7 @@ class Store:
 
     def add(self, batch: Batch, entry: Entry) -> None:
         """An entry that was just appended to a log. `coverage` follows at the next refresh."""
+        self._contents = self.contents._replace(stamp="")
         if round := entry.round:
             at_revision = self.rounds_at(Setting(batch.machine, round.env), round.revision)
             rounds = at_revision.setdefault(round.row, [])
@@ -138,6 +141,8 @@ class Store:
     def _read_contents(self) -> Contents:
         logs, paths = self.logs, self._files.paths(self._machine)
         history, stock = logs.history.copy(), defaultdict(list)
+        # Taken first, so that a file which changes meanwhile cannot pass for what was read.
+        signatures = [*map(signature_of, paths)]
         beside_logs: dict[str, list[Round]] = defaultdict(list)
         listed: Sequence[Benchmark] = ()
         if (listing := self.folder / asv_files.BENCHMARKS_FILE).exists():
@@ -166,4 +171,9 @@ class Store:
                     stock[setting].append(cells)
         foreign = (Segment.of(machine, rounds) for machine, rounds in beside_logs.items())
         history.skipped_files[:] = [masker.skipped(each) for each in history.skipped_files]
-        return Contents(history, SegmentIndex([*logs.segments, *foreign]), dict(stock), masker)
+        theirs = [
+            x for x, each in zip(signatures, files, strict=True) if not isinstance(each, Seal)
+        ]
+        stamp = digest((self._log_folder.with_evidence(), theirs, listed))
+        logged = SegmentIndex([*logs.segments, *foreign])
+        return Contents(history, logged, dict(stock), masker, stamp)

@@ -39,7 +39,7 @@ def tabulate(store: Store) -> Table:
             f"There are no results at {store.folder}. "
             "Measure with `stepwatch run` first, or name their folder with --results DIR."
         )
-    history, logged, stock, _ = store.contents
+    history, logged, stock, _, stamp = store.contents
     if not (history.revisions or history.skipped_files):
         raise NoResultsError(
             f"{store.folder} holds no results. It should hold a folder for each machine. "
@@ -47,7 +47,7 @@ def tabulate(store: Store) -> Table:
         )
     names = [cells.revision for files in stock.values() for cells in files]
     names += [revision for by_revision in logged.coverage.values() for revision in by_revision]
-    table = Table(history.copy(), list(dict.fromkeys(names)))
+    table = Table(history.copy(), list(dict.fromkeys(names)), cache=store.cache, stamp=stamp)
     for batch in history.batches:
         table.activity[batch.machine].add_batch(batch)
     for setting in sorted({*stock, *logged.coverage}):

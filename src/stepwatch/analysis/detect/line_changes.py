@@ -1,13 +1,12 @@
 """Judge every row along one line: its levels, its changes, and where they stand."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from stepwatch.analysis.detect.breakages import Excused, breakages
 from stepwatch.analysis.detect.changes import Change, NoChange, Span
 from stepwatch.analysis.detect.comparisons import Comparisons
-from stepwatch.analysis.detect.counters import counter_changes
 from stepwatch.analysis.detect.growth_changes import growth_changes
 from stepwatch.analysis.detect.row_changes import RowChanges, Seam
 from stepwatch.analysis.detect.row_history import RowHistory, across_renames
@@ -15,7 +14,8 @@ from stepwatch.analysis.detect.rules import Rules
 from stepwatch.analysis.detect.runner_or_code import Runner
 from stepwatch.analysis.detect.track import Track
 from stepwatch.analysis.growth import families
-from stepwatch.analysis.levels.fitting import Fitter
+from stepwatch.analysis.levels.fitting import Fitter, RowFit
+from stepwatch.analysis.levels.keeping import KeptFits
 from stepwatch.analysis.levels.levels import Levels
 from stepwatch.analysis.timeline import Line
 from stepwatch.model.records import Revision
@@ -49,15 +49,10 @@ class LineJudge:
     def judge(self, workers: int, only: Set[str] | None) -> LineFindings:
         found, runner = LineFindings(), Runner(self.line, self.table)
         rows = [each for each in self._rows(found) if each.newest.owns(-1)]
-        fitter = Fitter(self.table, runner, rows)
-        rows = [each for each in rows if only is None or not only.isdisjoint(each.names)]
-        workers = min(workers, sum(len(row.positions) for row in rows) // _POINTS_PER_WORKER)
-        fits = map_in_parallel(fitter.fit, rows, workers)
-        for row, fit in zip(rows, fits, strict=True):
+        for row, fit in self._fits(rows, runner, workers, only):
             told = RowChanges(row, fit)
             found.changes += self._retiring(told.changes(), [row.newest.series])
-            stepped = frozenset(each.last for each in (*fit.course.moves, *fit.doubts))
-            found.changes += (x for track in row.tracks for x in counter_changes(track, stepped))
+            found.changes += told.of_counters()
             found.levels |= told.levels
             found.unchanged += told.doubts()
             found.seams += told.seams()
@@ -72,6 +67,20 @@ class LineJudge:
         found.unchanged += [*self._spared(found)]
         found.unchanged = [each for each in found.unchanged if self._is_own(each)]
         return found
+
+    def _fits(
+        self, rows: list[RowHistory], runner: Runner, workers: int, only: Set[str] | None
+    ) -> Iterable[tuple[RowHistory, RowFit]]:
+        wanted = [each for each in rows if only is None or not only.isdisjoint(each.names)]
+        kept = KeptFits(self.table, self.line, rows)
+        if fits := kept.read():
+            by_row = dict(zip(rows, fits, strict=True))
+            return ((row, by_row[row]) for row in wanted)
+        workers = min(workers, sum(len(row.positions) for row in wanted) // _POINTS_PER_WORKER)
+        fits = map_in_parallel(Fitter(self.table, runner, rows).fit, wanted, workers)
+        if only is None:
+            kept.write(fits)
+        return zip(wanted, fits, strict=True)
 
     def _rows(self, found: LineFindings) -> list[RowHistory]:
         """Those that have a value. Their failures and breaks are added to `found`."""

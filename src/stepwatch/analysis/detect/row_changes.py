@@ -61,6 +61,19 @@ class RowChanges:
             found.append(self._described(move, difference))
         return sorted(found, key=lambda each: row.at(each.after))
 
+    def of_counters(self) -> Iterator[Change]:
+        for track, steps in zip(self._row.tracks, self._fit.counters, strict=True):
+            for name, index, found in steps:
+                locks = track.locks_of_partners(index) or (None, None)
+                yield track.change(
+                    track.place(index),
+                    kind_of(track.series.benchmark, name, found.size),
+                    "code" if locks[0] == locks[1] else "unknown",
+                    metric=name,
+                    difference=found,
+                    locks=locks,
+                )
+
     def doubts(self) -> Iterator[NoChange]:
         for move in self._fit.doubts:
             levels, series = self._levels_of(move), self._track_of(move).series

@@ -6,6 +6,7 @@ measuring changed, only pairs can blame the code.
 """
 
 import math
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -41,7 +42,11 @@ class Runner:
         self._hardware = np.array([run.hardware for run in runs])
         self._builds = np.log([max(run.build_seconds or math.nan, 1e-3) for run in runs])
         self._harness = Harness(runs)
-        self.speed = RunnerSpeed(line, table.series[line.setting], self._activity)
+        self._line, self._series = line, table.series[line.setting]
+
+    @cached_property
+    def speed(self) -> RunnerSpeed:
+        return RunnerSpeed(self._line, self._series, self._activity)
 
     def blame(self, series: Series, points: Points, step: Step, start: int, end: int) -> Blame:
         """Find the cause of a step, whose two sides reach from `start` to `end`."""

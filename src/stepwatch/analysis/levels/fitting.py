@@ -8,6 +8,7 @@ import numpy as np
 
 from stepwatch.analysis.detect.row_history import RowHistory
 from stepwatch.analysis.detect.runner_or_code import Runner
+from stepwatch.analysis.levels.counters import CounterStep, counter_steps
 from stepwatch.analysis.levels.evidence import evidence_of
 from stepwatch.analysis.levels.history_creep import with_creep
 from stepwatch.analysis.levels.history_steps import HistorySteps, Outside
@@ -24,7 +25,7 @@ _POINTS_FOR_THE_USUAL_SPEED = 200
 
 
 class RowFit(NamedTuple):
-    """It holds only numbers, so that a worker can send it."""
+    """It holds only numbers, so that a worker can send it and the cache can keep it."""
 
     course: Course
     bases: list[float]
@@ -34,6 +35,8 @@ class RowFit(NamedTuple):
     """Neighbours that seem to differ by the threshold, on too little evidence."""
     gaps: list[int]
     """The positions that follow an edit which nothing was measured across."""
+    counters: list[list[CounterStep]]
+    """For each version of the benchmark."""
 
 
 @dataclass
@@ -45,6 +48,7 @@ class Fitter:
     rows: Sequence[RowHistory]
 
     def __post_init__(self) -> None:
+        self._speed = self.runner.speed  # Workers are forked later, and share it.
         logged = [row for row in self.rows if any(x.series.logged for x in row.tracks)]
         self._comparisons = sum(len(row.positions) - 1 for row in logged)
         some = logged[:: 1 + len(logged) // _ROWS_TO_JUDGE_THE_RUNNER]
@@ -82,7 +86,9 @@ class Fitter:
             course = replace(known, moves=[]).with_moves([*seen, *packages])
         course = course.without_overlaps()
         bases = [self._base(row, number, course, outside) for number in range(len(row.tracks))]
-        return RowFit(course, bases, outside, doubts, [*_gaps(row, paired)])
+        stepped = frozenset(each.last for each in (*course.moves, *doubts))
+        counters = [[*counter_steps(track, stepped)] for track in row.tracks]
+        return RowFit(course, bases, outside, doubts, [*_gaps(row, paired)], counters)
 
     def _base(
         self, row: RowHistory, number: int, course: Course, outside: Sequence[Outside]
@@ -91,9 +97,7 @@ class Fitter:
         track = row.tracks[number]
         points = track.points
         rests = course.scale.height(points.values) - course.heights_at(points.positions)
-        passing = (
-            None if course.scale.unit else self.runner.speed.passing_level(track.series, points)
-        )
+        passing = None if course.scale.unit else self._speed.passing_level(track.series, points)
         own = (each.move for each in outside if each.move.track == number)
         since = max((each.last for each in own if each.cause == "suite"), default=0)
         recent = points.positions >= since

@@ -39,7 +39,7 @@ from stepwatch.store.store import Store
 
 _CLOSING_SECONDS = 5.0
 _CLOSING_SHARE = 0.02
-_READINGS_TO_CLOSE = 4
+_READINGS_TO_CLOSE = 6  # The first reading may find its fits cached, and the last will not.
 
 
 @dataclass(frozen=True)

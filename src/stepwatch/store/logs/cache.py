@@ -1,6 +1,6 @@
-"""Keeps what was derived from each log, in the user's cache. Any of it may be deleted at any time.
+"""Keeps what was derived from a store, in the user's cache. Any of it may be deleted at any time.
 
-An entry counts only for the very file that it came from, and for the code that wrote it.
+An entry counts only for the very files that it came from, and for the code that wrote it.
 """
 
 import hashlib
@@ -29,25 +29,32 @@ class LogCache:
         self._folder = platformdirs.user_cache_path("stepwatch") / "logs" / _name(self._owner)
 
     def read(self, log: Path, signature: Signature, part: Part) -> bytes | None:
-        """None if the entry is missing, stale, damaged or another user's."""
-        with suppress(OSError), (self._folder / f"{_stem(log)}.{part}").open("rb", 0) as file:
+        return self.read_entry(f"{_stem(log)}.{part}", repr((signature, part)))
+
+    def write(self, log: Path, signature: Signature, part: Part, content: bytes) -> bool:
+        """False where the log is not worth it, or the cache cannot take it."""
+        name, stamp = f"{_stem(log)}.{part}", repr((signature, part))
+        return signature.size >= WORTH_CACHING and self.write_entry(name, stamp, content)
+
+    def read_entry(self, name: str, stamp: str) -> bytes | None:
+        """None if the entry is missing, damaged, another user's, or has another stamp."""
+        with suppress(OSError), (self._folder / name).open("rb", 0) as file:
             is_ours = not hasattr(os, "getuid") or os.fstat(file.fileno()).st_uid == os.getuid()
             checksum, content = file.read(4), file.read()
-            if is_ours and checksum == _checksum(content, signature, part):
+            if is_ours and checksum == _checksum(content, stamp):
                 return content
         return None
 
-    def write(self, log: Path, signature: Signature, part: Part, content: bytes) -> bool:
-        """False where the log is not worth it, or the cache is read-only or full."""
-        if signature.size >= WORTH_CACHING:
-            with suppress(OSError), drafted(self._folder / f"{_stem(log)}.{part}") as draft:
-                (self._folder / _OWNER).write_bytes(self._owner)
-                draft.write_bytes(_checksum(content, signature, part) + content)
-                return True
+    def write_entry(self, name: str, stamp: str, content: bytes) -> bool:
+        """False where the cache is read-only or full."""
+        with suppress(OSError), drafted(self._folder / name) as draft:
+            (self._folder / _OWNER).write_bytes(self._owner)
+            draft.write_bytes(_checksum(content, stamp) + content)
+            return True
         return False
 
     def tidy(self, logs: list[Path]) -> None:
-        """Remove the entries of logs and of results folders that are gone."""
+        """Remove all entries but these logs', and those of results folders that are gone."""
         with suppress(OSError):
             remove_abandoned_drafts(self._folder)
             kept = {*map(_stem, logs)}
@@ -67,13 +74,13 @@ def _name(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
-def _checksum(content: bytes, signature: Signature, part: Part) -> bytes:
-    seed = zlib.crc32(repr((signature, part)).encode(), _code_checksum())
+def _checksum(content: bytes, stamp: str) -> bytes:
+    seed = zlib.crc32(stamp.encode(), checksum_of_code("store", "model"))
     return zlib.crc32(content, seed).to_bytes(4)
 
 
 @cache
-def _code_checksum() -> int:
-    package = Path(__file__).parents[2]
-    sources = sorted([*package.glob("store/**/*.py"), *package.glob("model/*.py")])
+def checksum_of_code(*packages: str) -> int:
+    root = Path(__file__).parents[2]
+    sources = sorted(path for each in packages for path in (root / each).rglob("*.py"))
     return zlib.crc32(b"".join(map(Path.read_bytes, sources)))

@@ -43,6 +43,19 @@ class LogFolder:
             index = LogIndex(logs | {path: masker.segment(each) for path, each in usable.items()})
             self._logs, self.masker, self.index, self._signatures = logs, masker, index, found
 
+    def with_evidence(self) -> list[Signature]:
+        """The signatures of the logs, but for the latest nights that found nothing to do."""
+
+        def idle_since(log: Segment | str) -> int:
+            if isinstance(log, str) or log.coverage:
+                return 0
+            is_idle = all(entry.batch or entry.watch for entry in log.entries)
+            return is_idle * next((x.batch.started for x in log.entries if x.batch), 0) * 10**6
+
+        logs = [(self._signatures[path], idle_since(log)) for path, log in self._logs.items()]
+        last = max((signature.modified for signature, since in logs if not since), default=0)
+        return sorted(signature for signature, since in logs if since <= last)
+
     def _open(self, logs: dict[Path, Signature]) -> Iterator[tuple[Path, Segment | str]]:
         def derived(path: Path) -> tuple[bytes, bytes | None] | str:
             try:

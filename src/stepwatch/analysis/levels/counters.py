@@ -1,24 +1,31 @@
-"""The changes in a row's counters. A count is its own level, and partners say whether it moved."""
+"""The steps in a row's counters. A count is its own level, and partners say whether it moved."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.detect.track import Track
 from stepwatch.analysis.levels.levels import difference_of
 from stepwatch.model.records import counter_unit
-from stepwatch.stats.pairs import least_size
-from stepwatch.verdicts.pairing import assumption_for, compare_revisions, kind_of
+from stepwatch.stats.pairs import Difference, least_size
+from stepwatch.verdicts.pairing import assumption_for, compare_revisions
 
 
-def counter_changes(track: Track, stepped: frozenset[int]) -> Iterator[Change]:
+class CounterStep(NamedTuple):
+    name: str
+    point: int
+    """The index of the first point after it."""
+    difference: Difference
+
+
+def counter_steps(track: Track, stepped: frozenset[int]) -> Iterator[CounterStep]:
     """A phase is as noisy as the time, and is judged only where that has `stepped`."""
     for name in track.series.counters:
         yield from _of_counter(track, name, stepped)
 
 
-def _of_counter(track: Track, name: str, stepped: frozenset[int]) -> Iterator[Change]:
+def _of_counter(track: Track, name: str, stepped: frozenset[int]) -> Iterator[CounterStep]:
     series, threshold, is_time = track.series, track.threshold, counter_unit(name) == "seconds"
     counts, assumed = series.counts(name, track.numbers), assumption_for(series.benchmark, name, ())
     gaps, smaller = np.abs(np.diff(counts)), np.fmin(np.abs(counts[1:]), np.abs(counts[:-1]))
@@ -36,12 +43,4 @@ def _of_counter(track: Track, name: str, stepped: frozenset[int]) -> Iterator[Ch
             continue
         # Two counts from different days compare, and two times do not.
         found = seen if is_time else difference_of(before, after, 0, threshold, seen.pairs)
-        locks = track.locks_of_partners(index) or (None, None)
-        yield track.change(
-            track.place(index),
-            kind_of(series.benchmark, name, seen.size),
-            "code" if locks[0] == locks[1] else "unknown",
-            metric=name,
-            difference=found,
-            locks=locks,
-        )
+        yield CounterStep(name, index, found)
