@@ -77,7 +77,7 @@ def in_milliseconds(moments: Any) -> Any:
 
 
 def decode_values(content: bytes) -> tuple[AsvFile[Columns], list[str]]:
-    """A result file with its `Columns` only, and why any rows were left out."""
+    """Return a result file with only its `Columns`, and the reasons why rows were left out."""
     with suppress(*limits.UNDECODABLE):
         file = _DECODER.decode(_as_valid_json(content))
         limits.check_nesting([file.params])
@@ -85,7 +85,7 @@ def decode_values(content: bytes) -> tuple[AsvFile[Columns], list[str]]:
         if file.version == 2 and tuple(file.result_columns[: len(names)]) == names:
             return file, []
     # It has another format, encoding or order of columns, or a bad row, which costs only itself.
-    whole, results, flaws = as_result_file(decode_object(content)), {}, []
+    whole, results, flaws = _in_format_2(decode_object(content)), {}, []
     for row in whole.rows():
         try:
             results[row.benchmark] = columns_of(row)
@@ -95,7 +95,7 @@ def decode_values(content: bytes) -> tuple[AsvFile[Columns], list[str]]:
 
 
 def decode_unchecked(content: bytes) -> Any:
-    """For a second look at a file that has been read. It is several times quicker than `json`."""
+    """Decode a file that was checked before. This is several times quicker than `json`."""
     with suppress(*limits.UNDECODABLE):
         return msgspec.json.decode(_as_valid_json(content))
     return json.loads(content)
@@ -162,6 +162,14 @@ def decode_object(content: bytes, largest: int = limits.LARGEST_FILE) -> dict[st
 
 
 def as_result_file(document: dict[str, Any]) -> ResultFile:
+    """Raises ValueError unless every row can be used and the whole file is within its limits."""
+    file, allowance = _in_format_2(document), limits.Allowance()
+    for row in file.rows():
+        allowance.spend(row.benchmark, axes_in(columns_of(row).params))
+    return file
+
+
+def _in_format_2(document: dict[str, Any]) -> ResultFile:
     if document.get("version") == 1:
         try:
             document = asv_api.upgrade_result_file(document)
@@ -169,14 +177,7 @@ def as_result_file(document: dict[str, Any]) -> ResultFile:
             raise ValueError(f"it does not keep to format 1: {error}") from None
     if document.get("version") != 2:
         raise ValueError(f"its format is {document.get('version')!r}, not 1 or 2")
-    file, allowance = msgspec.convert(document, ResultFile), limits.Allowance()
-    for row in file.rows():
-        try:
-            axes = axes_in(columns_of(row).params)
-        except ValueError:
-            continue  # Whoever reads the row will name it.
-        allowance.spend(row.benchmark, axes)
-    return file
+    return msgspec.convert(document, ResultFile)
 
 
 def read_benchmarks(path: Path) -> Sequence[Benchmark]:

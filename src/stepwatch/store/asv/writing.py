@@ -2,9 +2,9 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -16,6 +16,7 @@ from stepwatch.store.log import AsvRow, now
 
 log = logging.getLogger(__name__)
 
+_T = TypeVar("_T")
 _STATISTICS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
 COLUMNS = [
     *("result", "params", "version", "started_at", "duration"),
@@ -60,30 +61,22 @@ def write_object(path: Path, document: Mapping[str, Any]) -> None:
 
 
 def existing_object(path: Path) -> dict[str, Any]:
-    try:
-        return asv_files.read_object(path)
-    except FileNotFoundError:
-        return {}
-    except ValueError as error:
-        _set_aside(path, error)
-        return {}
+    return _existing(path, dict) or {}
 
 
 def existing_results(path: Path) -> ResultFile | None:
+    return _existing(path, asv_files.as_result_file)
+
+
+def _existing(path: Path, convert: Callable[[dict[str, Any]], _T]) -> _T | None:
+    """Return None for a file that is missing, or that cannot be read and is now set aside."""
     try:
-        file = asv_files.as_result_file(asv_files.read_object(path))
-        for row in file.rows():
-            list(asv_files.rounds_of(row))
+        return convert(asv_files.read_object(path))
     except FileNotFoundError:
         return None
     except ValueError as error:
-        _set_aside(path, error)
+        kept = path.replace(path.with_suffix(f".{now()}.damaged"))
+        log.warning(
+            "%s cannot be read (%s). It is kept as %s and written anew.", path, error, kept.name
+        )
         return None
-    return file
-
-
-def _set_aside(path: Path, error: ValueError) -> None:
-    kept = path.replace(path.with_suffix(f".{now()}.damaged"))
-    log.warning(
-        "%s cannot be read (%s). It is kept as %s and written anew.", path, error, kept.name
-    )
