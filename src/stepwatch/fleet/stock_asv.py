@@ -135,8 +135,7 @@ def is_readable(name: str, content: bytes) -> bool:
     try:
         document = asv_files.decode_object(content)
         if Path(name).name not in (BENCHMARKS_FILE, MACHINE_FILE):
-            for row in asv_files.as_result_file(document).rows():
-                asv_files.columns_of(row)
+            asv_files.as_result_file(document)
     except UNUSABLE as error:
         log.warning("%s cannot be read (%s), and is left out.", name, error)
         return False
