@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from stepwatch.model.records import Row
 from stepwatch.store.activity import Run
-from stepwatch.store.asv.call_counts import calls_per_sample
 from stepwatch.store.asv.file_cells import Layout
 
 LONGEST_REPEATED_CALL = 0.1
@@ -25,24 +24,18 @@ class Harness:
     def __init__(self, runs: Sequence[Run]) -> None:
         self._runs = runs
         self._affected = cache(self._find_affected)
-        self._calls = cache(self._read_calls)
         self._shared_cells = cache(_shared_cells)
 
     def changed(self, row: Row, before: int, after: int) -> bool:
         """Whether the row was timed in another way at these two positions."""
         return row in self._affected(before, after)
 
-    def _read_calls(self, position: int) -> NDArray[np.float32]:
-        file = self._runs[position].file
-        assert file
-        return calls_per_sample(file)
-
     def _find_affected(self, before: int, after: int) -> set[Row]:
         first, second = self._runs[before].file, self._runs[after].file
         if not (first and second):
             return set()
         old, new = self._shared_cells(first.layout, second.layout)
-        old_calls, new_calls = self._calls(before)[old], self._calls(after)[new]
+        old_calls, new_calls = first.calls_per_sample[old], second.calls_per_sample[new]
         values = first.values[old], second.values[new]
         single, repeated = np.where(old_calls < new_calls, values, values[::-1])
         fewer, more = np.minimum(old_calls, new_calls), np.maximum(old_calls, new_calls)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -50,18 +51,30 @@ class FileCells:
     seconds: NDArray[np.float64]
     flaws: list[str]
     """Why benchmarks were left out."""
-    path: Path | None = None
+    path: Path
 
     @property
     def env(self) -> str:
         return self.environment.name
 
-    def read_again(self) -> Any:
-        """The whole file, as it is now."""
-        return asv_files.decode_unchecked(limits.read_bounded(self.path)) if self.path else {}
+    @cached_property
+    def calls_per_sample(self) -> NDArray[np.float32]:
+        """Each cell's `stats_number`, or NaN. It is read only on demand, as few steps need it."""
+        found: list[object] = []
+        # The file may be in format 1, or have changed since its cells were read.
+        with suppress(*limits.UNUSABLE):
+            document = asv_files.decode_unchecked(limits.read_bounded(self.path))
+            column = document["result_columns"].index("stats_number")
+            for width in filter(None, self.layout.widths):
+                row = document["results"][self.layout.rows[len(found)].benchmark]
+                own = row[column] if column < len(row) else None
+                found += own if type(own) is list and len(own) == width else [None] * width
+        calls = np.full(len(self.values), np.nan, np.float32)
+        calls[: len(found)] = [n if type(n) is int and 0 < n < 2**62 else np.nan for n in found]
+        return calls
 
     def rounds(self, known: Container[tuple[str, int]] = ()) -> Iterator[Round]:
-        """Without the benchmarks whose name and start are known."""
+        """Yield a round for each cell, except of the benchmarks whose name and start are known."""
         values: list[float | None] = self.values.tolist()
         for cell in np.flatnonzero(self.failed).tolist():
             values[cell] = None
@@ -80,7 +93,7 @@ class FileCells:
         return Segment(machine, coverage, lambda: Rounds.of([*self.rounds()]))
 
 
-def read_cells(content: bytes, path: Path | None = None) -> FileCells:
+def read_cells(content: bytes, path: Path) -> FileCells:
     """Raises ValueError for a file that cannot be used."""
     file, flaws = asv_files.decode_values(content)
     lines = [*file.results.values()]
@@ -121,9 +134,9 @@ def read_cells(content: bytes, path: Path | None = None) -> FileCells:
 
 @lru_cache(maxsize=256)
 def _layout(*columns: tuple[Any, ...]) -> tuple[Layout, dict[str, str]]:
-    """Of benchmarks with these names, versions, parameters and numbers of results.
+    """Lay out the benchmarks with these names, versions, parameters and numbers of results.
 
-    With it comes why some of them are left out, by their names.
+    The second result says, by name, why some of them are left out.
     """
     kept, misfits, allowance = [], {}, limits.Allowance()
     for name, version, params, results in zip(*columns, strict=True):
