@@ -1,6 +1,5 @@
 """The ids that were given out. Each command adds a file of its own, so git merges them."""
 
-import io
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
@@ -9,12 +8,11 @@ import msgspec
 import platformdirs
 from msgspec.structs import replace
 
-from stepwatch.model.masked import masked_record
 from stepwatch.model.records import Moment, Record, digest
 from stepwatch.store.files import as_text, replace_file, unique_name
 from stepwatch.store.history import SkippedFile
-from stepwatch.store.limits import UNDECODABLE, read_bounded
-from stepwatch.store.log import refuse_newer_format
+from stepwatch.store.limits import UNDECODABLE
+from stepwatch.store.log import read_records
 
 FORMAT = 1
 FOLDER = "incidents"
@@ -71,21 +69,14 @@ def _private_folder(results_dir: Path) -> Path:
 
 def read_identities(results_dir: Path) -> tuple[list[Identity], list[SkippedFile]]:
     """The latest record of each id. Of two clones that gave out one id, the first keeps it."""
-    found: list[Identity] = []
-    skipped: dict[Path, SkippedFile] = {}
+    found, skipped = [], []
     for path in sorted(results_dir.glob(f"{FOLDER}/*.jsonl")):
         try:
-            lines = io.BytesIO(read_bounded(path))
+            records, damage = read_records(path, Identity, FORMAT)
         except (OSError, *UNDECODABLE) as error:
-            skipped[path] = SkippedFile(as_text(path), str(error))
-            continue
-        for line in filter(bytes.strip, lines):
-            refuse_newer_format(path, line, FORMAT)
-            try:
-                found.append(msgspec.json.decode(line, type=Identity))
-            except UNDECODABLE as error:
-                reason = f"a line is damaged ({error}); the intact lines were read"
-                skipped.setdefault(path, SkippedFile(as_text(path), reason))
-    found = masked_record(found)
+            records, damage = [], str(error)
+        found += records
+        if damage:
+            skipped.append(SkippedFile(as_text(path), damage))
     found.sort(key=lambda each: (-each.given, each.recorded))
-    return list({each.id: each for each in found}.values()), list(skipped.values())
+    return list({each.id: each for each in found}.values()), skipped

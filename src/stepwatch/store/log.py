@@ -1,9 +1,10 @@
 """A batch's log: JSON lines that are only ever appended. docs/store.md gives the format."""
 
+import io
 import time
 from codecs import BOM_UTF8
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -26,12 +27,14 @@ from stepwatch.model.records import (
     digest,
 )
 from stepwatch.store.files import append_line, check_writable, replace_file, unique_name
-from stepwatch.store.limits import LARGEST_FILE, UNDECODABLE
+from stepwatch.store.limits import LARGEST_FILE, UNDECODABLE, read_bounded
 
 FORMAT = 1
 PART_SIZE = 16_000_000
 """Bytes after which a log is continued in a new file, so that reading one takes little memory."""
 LOG_PATTERN = "*/batches/*.jsonl"
+
+_T = TypeVar("_T")
 
 
 class Suite(Record, frozen=True):
@@ -134,13 +137,25 @@ _ENCODER = msgspec.json.Encoder()
 
 
 def read_batch(path: Path) -> Batch | None:
-    """From the first line alone."""
+    """Return the batch that a log's first line describes, without reading the rest."""
     with path.open("rb") as file:
         line = file.readline(LARGEST_FILE).removeprefix(BOM_UTF8)
     try:
         return msgspec.json.decode(line, type=Entry).batch
     except UNDECODABLE:
         return None
+
+
+def read_records(path: Path, shape: type[_T], newest: int) -> tuple[list[_T], str | None]:
+    """Return the intact lines of a file of ids or notices, masked, and its first damage."""
+    records, damage = [], None
+    for line in filter(bytes.strip, io.BytesIO(read_bounded(path))):
+        refuse_newer_format(path, line, newest)
+        try:
+            records.append(msgspec.json.decode(line, type=shape))
+        except UNDECODABLE as error:
+            damage = damage or f"a line is damaged ({error}); the intact lines were read"
+    return masked_record(records), damage
 
 
 def refuse_newer_format(path: Path, line: bytes, newest: int = FORMAT) -> None:

@@ -1,8 +1,7 @@
 """The record of what was sent. Each run appends to a file of its own, so git merges them."""
 
-import io
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -10,11 +9,9 @@ from typing import Literal
 import msgspec
 
 from stepwatch.errors import UsageError
-from stepwatch.model.masked import masked_record
 from stepwatch.model.records import Record
 from stepwatch.store.files import append_line, unique_name
-from stepwatch.store.limits import UNDECODABLE, read_bounded
-from stepwatch.store.log import refuse_newer_format
+from stepwatch.store.log import read_records
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +69,7 @@ class Ledger:
                 self._lines += last.values()
 
     def latest(self, channel: str, *outcomes: Delivery) -> list[Notice]:
-        """Of each thread, as earlier runs left it."""
+        """Return the last notice of each thread, as earlier runs left it."""
         lines = (x for x in self._lines if x.channel == channel and x.outcome in outcomes)
         notices = sorted((line.notice for line in lines), key=lambda notice: notice.step)
         return list({notice.thread: notice for notice in notices}.values())
@@ -85,7 +82,7 @@ class Ledger:
 
 
 def notices_in(results_dir: Path) -> list[Notice]:
-    """Of all channels, the oldest first. A newer format stops only the sending."""
+    """Return the notices of all channels, oldest first. A newer format stops only the sending."""
     notices: list[Notice] = []
     for path in sorted(results_dir.glob(f"{FOLDER}/*.jsonl")):
         with suppress(UsageError, OSError):
@@ -93,15 +90,10 @@ def notices_in(results_dir: Path) -> list[Notice]:
     return notices
 
 
-def _read(path: Path) -> Iterator[_Line]:
+def _read(path: Path) -> list[_Line]:
+    """A damaged line is passed over in silence, since it is what a killed writer leaves."""
     try:
-        content = read_bounded(path)
+        return read_records(path, _Line, FORMAT)[0]
     except ValueError as error:
         log.warning("%s cannot be read (%s), so what it records may be sent again.", path, error)
-        return
-    for line in io.BytesIO(content):
-        refuse_newer_format(path, line, FORMAT)
-        try:
-            yield masked_record(msgspec.json.decode(line, type=_Line))
-        except UNDECODABLE:
-            continue  # Its writer was killed.
+        return []
