@@ -3,6 +3,7 @@
 import bisect
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
 from stepwatch.model.records import Attempt, Benchmark
 from stepwatch.store.history import History, Setting
@@ -19,11 +20,16 @@ def attempt_behind(
     return max(earlier, key=lambda each: each.started, default=None)
 
 
+def units_by_version(benchmarks: Iterable[Benchmark]) -> dict[Version, set[str]]:
+    units = defaultdict(set)
+    for benchmark in benchmarks:
+        units[benchmark.name, benchmark.version].add(benchmark.unit)
+    return units
+
+
 def versions_with_several_units(history: History) -> set[Version]:
     """asv's version covers a benchmark's code, and so misses a new unit."""
-    units: dict[Version, set[str]] = defaultdict(set)
-    for benchmark in (each for suite in history.suites.values() for each in suite):
-        units[benchmark.name, benchmark.version].add(benchmark.unit)
+    units = units_by_version(chain(*history.suites.values()))
     return {version for version, seen in units.items() if len(seen) > 1}
 
 

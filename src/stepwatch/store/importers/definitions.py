@@ -8,7 +8,7 @@ from stepwatch.model.records import Benchmark, Row
 from stepwatch.store.history import History
 from stepwatch.store.importers.records import Definition, Value
 from stepwatch.store.importers.units import is_rate
-from stepwatch.store.in_force import Version
+from stepwatch.store.in_force import units_by_version
 
 _IMPORTED = "imported"
 """A key of the benchmark's entry in benchmarks.json, which asv ignores."""
@@ -19,7 +19,7 @@ def is_imported(benchmark: Benchmark) -> bool:
 
 
 class Declarations:
-    """Of the values that one file adds. Raises ValueError if the store has another unit for one."""
+    """The benchmarks that one file adds to. A unit that is not the store's raises ValueError."""
 
     def __init__(self, values: Iterable[Value], history: History) -> None:
         self._history = history
@@ -31,7 +31,8 @@ class Declarations:
             each.name for each in rows if each.higher_is_better is None and not self._stored(each)
         ]
         """The benchmarks whose direction neither the file nor the store gives."""
-        units = _stored_units(history)
+        current = (each.values() for each in history.benchmarks.values())
+        units = units_by_version(chain(*history.suites.values(), *current))
         for each in (each for each in rows if each.unit not in units.get(each[:2], [each.unit])):
             stored = " and ".join(sorted(units[each[:2]]))
             raise ValueError(f"it has {each.name} in {each.unit}, and the store has it in {stored}")
@@ -69,14 +70,6 @@ class Declarations:
         described = {"params": params, "param_names": names, "higher_is_better": higher}
         asv = {**entry, **described, "size_param": size, _IMPORTED: True}
         return Benchmark(name, version, kind, unit, params, names, higher, size_param=size, asv=asv)
-
-
-def _stored_units(history: History) -> dict[Version, set[str]]:
-    units = defaultdict(set)
-    current = (each.values() for each in history.benchmarks.values())
-    for benchmark in chain(*history.suites.values(), *current):
-        units[benchmark.name, benchmark.version].add(benchmark.unit)
-    return units
 
 
 def _meaning(benchmark: Benchmark) -> tuple[object, ...]:

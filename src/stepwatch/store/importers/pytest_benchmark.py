@@ -6,16 +6,8 @@ from typing import Annotated, Any
 import msgspec
 
 from stepwatch.model.records import Environment, Revision
-from stepwatch.store.importers.node_ids import split_node_id
-from stepwatch.store.importers.records import (
-    NO_COMMIT,
-    Definition,
-    FileHistory,
-    Run,
-    Value,
-    decoded_as,
-    moment_of,
-)
+from stepwatch.store.importers.node_ids import value_of_test
+from stepwatch.store.importers.records import NO_COMMIT, FileHistory, Run, decoded_as, moment_of
 from stepwatch.store.limits import LARGEST_VALUE
 
 _NO_COMMIT = (None, "", "unversioned", "unknown")
@@ -69,12 +61,10 @@ def read_pytest_benchmark(document: dict[str, Any], commit: str | None) -> FileH
     measured = moment_of(file.datetime)
     revision = _revision(source, commit, measured)
     environment = _environment(machine, source.dirty)
-    values = []
-    for test in file.benchmarks:
-        name, params = split_node_id(test.fullname)
-        definition = Definition.unversioned(name, "seconds", (*params,))
-        place = revision.id, environment.name, measured
-        values.append(Value(definition, (*params.values(),), *place, (test.stats.median,), {}))
+    values = [
+        value_of_test(test.fullname, test.stats.median, revision.id, environment.name, measured)
+        for test in file.benchmarks
+    ]
     apart = f"It measured uncommitted changes, so it is kept apart, in {environment.name}."
     return FileHistory(
         "pytest-benchmark",

@@ -7,15 +7,8 @@ from typing import Annotated, Any
 import msgspec
 
 from stepwatch.model.records import Environment, Revision
-from stepwatch.store.importers.node_ids import split_node_id
-from stepwatch.store.importers.records import (
-    NO_COMMIT,
-    Definition,
-    FileHistory,
-    Run,
-    Value,
-    decoded_as,
-)
+from stepwatch.store.importers.node_ids import value_of_test
+from stepwatch.store.importers.records import NO_COMMIT, FileHistory, Run, decoded_as
 from stepwatch.store.limits import LARGEST_VALUE
 
 NAME = "pytest-codspeed"
@@ -70,11 +63,8 @@ def read_pytest_codspeed(document: dict[str, Any], path: Path, commit: str | Non
     is_of_rounds = _first_two(file.creator.version) < _FIRST_TO_TIME_ONE_CALL
     values = []
     for test in file.benchmarks:
-        name, params = split_node_id(test.uri)
-        definition = Definition.unversioned(name, "seconds", (*params,))
         seconds = test.stats.median_ns / 1e9 / (test.stats.iter_per_round if is_of_rounds else 1)
-        place = commit, environment.name, measured
-        values.append(Value(definition, (*params.values(),), *place, (seconds,), {}))
+        values.append(value_of_test(test.uri, seconds, commit, environment.name, measured))
     return FileHistory(
         "pytest-codspeed",
         revisions={commit: Revision(commit, measured)},
