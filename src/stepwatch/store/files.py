@@ -95,7 +95,7 @@ def drafted(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     with _naming(path):
         try:
-            with _holding(draft, os.O_CREAT):
+            with locked(draft, os.O_CREAT):
                 yield draft
                 draft.replace(path)
         finally:
@@ -106,25 +106,18 @@ def drafted(path: Path) -> Iterator[Path]:
 def remove_abandoned_drafts(folder: Path, within: str = "") -> None:
     """A draft is locked for as long as its writer lives."""
     for draft in folder.glob(within + _DRAFTS):
-        with suppress(OSError), _holding(draft, wait=False) as held:
+        with suppress(OSError), locked(draft, wait=False) as held:
             if held:
                 draft.unlink()
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Locks the folder itself, since a lock file would end up in the user's version control.
+def locked(path: Path, flags: int = 0, *, wait: bool = True) -> Iterator[bool]:
+    """Lock a folder or a file itself, and yield whether the lock is held.
 
-    Windows and some shared file systems have no such lock. A file that loses a race is derived
-    again.
+    A `FileLock` needs a file of its own, which would end up in the user's version control. Windows
+    and some shared file systems have no such lock. A file that loses a race is derived again.
     """
-    with _holding(folder):
-        yield
-
-
-@contextmanager
-def _holding(path: Path, flags: int = 0, *, wait: bool = True) -> Iterator[bool]:
-    """A `FileLock` can neither lock a folder nor do without a file of its own."""
     import filelock
 
     if not filelock.has_fcntl:

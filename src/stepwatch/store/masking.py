@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -87,14 +87,8 @@ class StoreMasker(RecordMasker):
         self.declared = declared
         self._rows = cache(self._masked_rows)
         self._layout = cache(self._masked_layout)
-        self._rewriters = {
-            name: _rewriter(DECODERS[name], mask)
-            for name, mask in {
-                "place": self._place,
-                "row": self.row,
-                "details": self._details,
-            }.items()
-        }
+        masks = {"place": self._place, "row": self.row, "details": self._details}
+        self._rewriters = {name: _rewriter(DECODERS[name], mask) for name, mask in masks.items()}
         self._suites: dict[str, tuple[Entry, Entry]] = {}
         self._seen: dict[tuple[str, str], tuple[Benchmark, Benchmark]] = {}
 
@@ -125,13 +119,11 @@ class StoreMasker(RecordMasker):
             return file
         return dataclasses.replace(file, layout=layout, environment=self.record(file.environment))
 
-    def _file_name(self, name: str) -> str:
-        """The name of a result file, whose environment may be known from its other files."""
-        found = _RESULT_FILE.fullmatch(name)
-        return f"{found[1]}{self.env(found[2])}.json" if found else name
-
     def skipped(self, file: SkippedFile) -> SkippedFile:
-        return SkippedFile(self._file_name(file.path), self.text(file.reason))
+        """A result file's name holds its environment, which other files may have described."""
+        found = _RESULT_FILE.fullmatch(file.path)
+        path = f"{found[1]}{self.env(found[2])}.json" if found else file.path
+        return SkippedFile(path, self.text(file.reason))
 
     def asv_file(self, name: str, content: bytes) -> tuple[str, bytes]:
         """A readable file of stock asv, by its name in the store. One with no secret is kept."""
@@ -159,21 +151,18 @@ class StoreMasker(RecordMasker):
         )
 
     def log(self, content: bytes) -> bytes:
-        """Line for line. One that holds no secret keeps its bytes."""
-        return b"".join(self._lines(content))
+        """Mask a log line by line. A line that holds no secret keeps its bytes."""
+        return b"".join(map(self._line, content.splitlines(keepends=True)))
 
-    def _lines(self, content: bytes) -> Iterator[bytes]:
-        for line in content.splitlines(keepends=True):
-            try:
-                entry = msgspec.json.decode(line, type=Entry)
-            except UNDECODABLE:
-                entry = Entry()
-            if entry in (Entry(), Entry(format=entry.format)):  # It is damaged, or of no batch.
-                yield self.text(line.decode("latin-1")).encode("latin-1")
-            elif (shown := self._entry(entry)) == entry:
-                yield line
-            else:
-                yield msgspec.json.encode(shown) + b"\n"
+    def _line(self, line: bytes) -> bytes:
+        try:
+            entry = msgspec.json.decode(line, type=Entry)
+        except UNDECODABLE:
+            entry = Entry()
+        if entry == Entry(format=entry.format):  # It is damaged, or of no batch.
+            return self.text(line.decode("latin-1")).encode("latin-1")
+        shown = self._entry(entry)
+        return line if shown == entry else msgspec.json.encode(shown) + b"\n"
 
     def _entry(self, entry: Entry) -> Entry:
         """Most lines hold no text, and every log repeats the suite."""
