@@ -224,7 +224,7 @@ class Timeline:
             and (date <= last or commit in known or self._first_measured(commit) < up_to_date)
         }
         self.removed |= dropped.intersection(commits)
-        self.removed -= self._just_measured()
+        self.removed -= self._just_measured
 
     def _against_the_nights(self, repository: Repository) -> tuple[set[str], int]:
         """What was forced off a watched branch, and the latest night whose tips this clone has."""
@@ -251,6 +251,7 @@ class Timeline:
             (each[commit][0].started for each in settings if commit in each), default=math.inf
         )
 
+    @cached_property
     def _just_measured(self) -> set[str]:
         """The revisions of the newest batch, which are judged even if they are on no branch."""
         history = self._table.history
@@ -258,20 +259,15 @@ class Timeline:
         attempts = (a for each in history.attempts.values() for x in each.values() for a in x)
         return {attempt.revision for attempt in attempts if attempt.started >= since}
 
-    def _is_merged(self, commit: str) -> bool:
-        if (
-            not self._repository
-            or self.revisions[commit].package
-            or commit in self._just_measured()
-        ):
+    def _is_merged(self, revision: Revision) -> bool:
+        if revision.package or not self._tips or revision.id in self._just_measured:
             return False
-        return commit in self._watched_commits
+        return revision.id in self._watched_commits
 
     @cached_property
     def _watched_commits(self) -> set[str]:
-        repository = self._repository
-        assert repository
-        return {c for tip in self._tips.values() for c in repository.ancestors(tip)}
+        assert self._repository
+        return {c for tip in self._tips.values() for c in self._repository.ancestors(tip)}
 
     def _lines_of(self, setting: Setting) -> Iterator[Line]:
         number = {self._table.revisions[i]: i for i in self._table.runs[setting]}
@@ -291,7 +287,7 @@ class Timeline:
                 own_from,
                 branch,
                 removed,
-                not branch and self._is_merged(names[-1]),
+                not branch and self._is_merged(revisions[-1]),
                 np.array([not self._table.runs[setting][i].as_anchor for i in numbers.tolist()]),
                 positions,
             )
@@ -310,7 +306,7 @@ class Timeline:
 
 
 def _is_copy(commit: Revision, first: Revision, last: Revision) -> bool:
-    """Of one that followed `first`, up to `last`. A rebase keeps the author's date."""
+    """Whether it copies a commit after `first`, up to `last`. A rebase keeps the author's date."""
     earliest, authored, latest = (each.authored or each.date for each in (first, commit, last))
     if authored == latest and commit.subject == last.subject:
         return True

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from stepwatch.analysis.detect.changes import Change
-from stepwatch.analysis.detect.runner_or_code import Cause, Runner
+from stepwatch.analysis.detect.runner_or_code import Cause, Runner, sides_of
 from stepwatch.analysis.detect.standing import Loss, settle
 from stepwatch.analysis.detect.track import Track
 from stepwatch.analysis.growth import Family
@@ -31,11 +31,9 @@ from stepwatch.stats.pairs import ERRORS_IN_A_MARGIN, Difference, Verdict, least
 from stepwatch.stats.robust import row_medians
 from stepwatch.verdicts.pairing import compare_revisions, kind_of
 
-_COMPARED = 15
-
 
 def growth_changes(versions: Sequence[Family], line: Line, runner: Runner) -> list[Change]:
-    """Those of one family, through all versions of its benchmark, each with its fix."""
+    """Return one family's changes through all versions of its benchmark, each with its fix."""
     tracks = [Track(x.largest, line, line.points(x.series), THRESHOLD) for x in versions]
     judged = (_Judge(*each, runner) for each in zip(versions, tracks, strict=True))
     found = [c for x in judged if len(x.track) > 1 and x.track.owns(-1) for c in x.changes()]
@@ -87,8 +85,7 @@ class _Judge:
         for step, start, end in zip(steps, bounds, bounds[2:], strict=False):
             if unpaired := self._unpaired_change(step, start, end):
                 found.setdefault(*unpaired)
-        changes = {index: change for index, change in sorted(found.items()) if change}
-        return list(changes.values())
+        return [change for _, change in sorted(found.items()) if change]
 
     def _paired(self, indices: Collection[int]) -> dict[int, tuple[Difference, Sides]]:
         """What partners say, by the index of the later of two neighbours."""
@@ -114,8 +111,7 @@ class _Judge:
         support = {i: _support_for(near[i][0], step.size) for i in near}
         if any(near[i][0].changed and support[i] > 0 for i in near):
             return None
-        earlier = slice(max(start, step.index - _COMPARED), step.index)
-        later = slice(step.index, min(end, step.index + _COMPARED))
+        earlier, later = sides_of(step, start, end)
         before, after = (row_medians(self._values[side].T) for side in (earlier, later))
         sides = common_sides(self._family.sizes, before, after)
         if sides is None or np.diff(sides.exponents)[0] * np.sign(step.size) < LEAST_CHANGE / 2:

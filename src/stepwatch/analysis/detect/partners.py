@@ -18,17 +18,8 @@ class Blame(NamedTuple):
     """Whether the partner failed too, with other packages than it had worked with."""
 
 
-class _Sign(NamedTuple):
-    """How the partner fared at one moment."""
-
-    started: int
-    turn: str | None
-    lock: str | None
-    failure: Failure | None
-
-
 class Partners:
-    """Of one row."""
+    """Tells whose fault the failures of one row are."""
 
     def __init__(self, history: History, versions: Sequence[Track]) -> None:
         self._history, self._versions = history, [track.series for track in versions]
@@ -47,7 +38,7 @@ class Partners:
         )
 
     def has_worked_since(self, series: Series, revision: str) -> bool:
-        """At any revision, if only as an anchor, and in a later batch."""
+        """Whether the row has worked in a later batch: at any revision, if only as an anchor."""
         if not series.logged:
             return False
         failed = series.rounds(revision)[-1].started
@@ -72,16 +63,15 @@ class Partners:
         is_runners = suspect or round.failure.cause in ("timeout", "memory")
         return Blame(round.failure, True) if has_new_packages and not is_runners else None
 
-    def _signs(self, round: Round, partner: str) -> Iterator[_Sign]:
-        """A failure to build or import is answered by an attempt, and any other by a round."""
+    def _signs(self, round: Round, partner: str) -> Iterator[Round]:
+        """Yield how the partner fared: its attempts if a build or import failed, or its rounds."""
         if round.launch is None:
-            for attempt in self._history.attempts.get(self._setting, {}).get(partner, ()):
-                failure = attempt.failure_of(round.row.benchmark)
-                yield _Sign(attempt.started, None, attempt.lock, failure)
-            return
-        for each in (each for series in self._versions for each in series.rounds(partner)):
-            if each.skipped is None:
-                yield _Sign(each.started, each.turn, each.lock, each.failure)
+            for each in self._history.attempts.get(self._setting, {}).get(partner, ()):
+                where = partner, each.env, round.row, each.started
+                yield Round(*where, lock=each.lock, failure=each.failure_of(round.row.benchmark))
+        else:
+            for series in self._versions:
+                yield from (each for each in series.rounds(partner) if each.skipped is None)
 
     def _batch(self, moment: int) -> int:
         return bisect.bisect_right(self._beginnings, moment)

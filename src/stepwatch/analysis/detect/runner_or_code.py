@@ -55,13 +55,13 @@ class Runner:
             return Blame(_runner_or_suite(step), follows_the_day=True)
         if step.is_noise:
             return Blame("runner")
-        return self._blame_by_witnesses(series, points, step, *_sides(step, start, end))
+        return self._blame_by_witnesses(series, points, step, *sides_of(step, start, end))
 
     def moved_the_others(
         self, series: Series, points: Points, step: Step, start: int, end: int
     ) -> bool:
         """Whether the other benchmarks moved as this one did, by what a runner can do."""
-        others = self.speed.shifts_of_others(series, *map(points.where, _sides(step, start, end)))
+        others = self.speed.shifts_of_others(series, *map(points.where, sides_of(step, start, end)))
         common = median(others) if len(others) and is_timed(series) else 0.0
         return common / step.size > 0.5 and abs(common) <= BEYOND_ANY_RUNNER
 
@@ -159,7 +159,8 @@ def _runner_or_suite(step: Step) -> Cause:
     return "runner" if abs(step.size) <= BEYOND_ANY_RUNNER else "suite"
 
 
-def _sides(step: Step, start: int, end: int) -> tuple[Positions, Positions]:
+def sides_of(step: Step, start: int, end: int) -> tuple[Positions, Positions]:
+    """Return the indices of the points just before a step, and of those just after it."""
     first, last = max(start, step.index - _COMPARED), min(end, step.index + _COMPARED)
     return np.arange(first, step.index), np.arange(step.index, last)
 
