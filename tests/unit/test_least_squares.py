@@ -1,6 +1,8 @@
 """The fit of levels, held against a plain least-squares fit of every round."""
 
+import math
 import random
+import statistics
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +12,8 @@ from stepwatch.stats.levels.bar import Bar, errors_among
 from stepwatch.stats.levels.least_squares import Belief, Fit, Shape, Turns
 from stepwatch.stats.levels.search import find_shapes
 from stepwatch.stats.levels.sizing import places_of, whole_sizes
-from stepwatch.stats.levels.weighing import Pairs, Weighed, keeps_its_speed, weigh
+from stepwatch.stats.levels.weighing import Pairs, Weighed, keeps_its_speed, rejudged, weigh
+from stepwatch.stats.pairs import Assumption, judge
 
 BAR = Bar(4, 4, 0.003, 0.05)
 
@@ -114,6 +117,36 @@ def test_a_runner_that_changes_speed_within_a_turn_is_told_from_one_that_does_no
             yield pairs_of([(0, read) for read in reads])
 
     assert (keeps_its_speed(rows(0)), keeps_its_speed(rows(0.05))) == (True, False)
+
+
+def rows_with_a_shape_under_a_busy_scheduler(rows, rounds, factor_at):
+    """A sample may wait for one or two time slices of 4 ms, and a round is the median of three."""
+    chance, bar = random.Random(7), Bar(errors_among(1900), errors_among(20), 0.003, 0.05)
+
+    def read(work):
+        waits = (4 * sum(chance.random() < work / 10 for _ in range(2)) for _ in range(3))
+        return math.log(statistics.median(work * chance.lognormvariate(0, 0.1) + x for x in waits))
+
+    def judged(pairs, sliced, pooled):
+        return judge(pairs, Assumption(0.03, two_speeds=True), 0.05, pooled=pooled)
+
+    for row in range(rows):
+        work = 0.7 * (1 + row % 4)
+        turns = [(0, {x: read(work * factor_at(x)) for x in range(20)}) for _ in range(rounds)]
+        weighed = rejudged(weigh(pairs_of(turns), (0.03, 0.015), True), 0.05, bar.errors, judged)
+        if shapes := find_shapes(weighed, 20, {}, bar).shapes:
+            yield shapes
+
+
+@pytest.mark.parametrize("rounds", [2, 3, 4])
+def test_rounds_that_waited_for_the_same_time_slice_are_seldom_a_step(rounds):
+    """Normal errors make one of 3 % of the rows. A row with no other outlier still may have one."""
+    assert len([*rows_with_a_shape_under_a_busy_scheduler(500, rounds, lambda x: 1)]) <= 2
+
+
+def test_enough_rounds_show_a_step_as_large_as_a_time_slice():
+    found = [*rows_with_a_shape_under_a_busy_scheduler(20, 20, lambda x: 3 if x > 9 else 1)]
+    assert found.count([Shape(9, 10)]) >= 18
 
 
 def test_the_bar_rises_with_the_number_of_comparisons():

@@ -107,7 +107,7 @@ def rejudged(
 
     It sees through outliers and a runner of two speeds, and measuring stopped on its verdict. It is
     too slow for all, and is told whether the pairs were sliced, and how their batch scatters.
-    `bar` is in errors, as in `Bar`.
+    `bar` is in errors, as in `Bar`. No comparison that may matter keeps more than `_most_weight`.
     """
     pairs, weights, comparisons, luck = weighed
     counts, order = np.bincount(comparisons), comparisons.argsort(kind="stable")
@@ -119,14 +119,12 @@ def rejudged(
     may_matter = is_blurred | (np.fmax(abs(means), abs(medians)) >= least)
     chosen = may_matter & (counts >= FEWEST_WITH_OUTLIERS)
     sizes, weights, ends = pairs.sizes.copy(), weights.copy(), counts.cumsum()
-    occasions, gaps = (pairs.occasions * 2 + pairs.sliced)[order], np.diff(sizes[order], prepend=0)
-    repeats = np.diff(comparisons[order], prepend=-1) == 0
+    gaps = _Gaps.of(pairs, comparisons)
     for number in np.flatnonzero(chosen).tolist():
         own = order[ends[number] - counts[number] : ends[number]]
         listed = map(Pair, *(each[own].tolist() for each in (pairs.old, pairs.new, pairs.loads)))
-        beside = (occasions == occasions[ends[number] - 1]) & (comparisons[order] != number)
         found = judge(
-            [*listed], bool(pairs.sliced[own[0]]), pooled_from(gaps[beside & repeats].tolist())
+            [*listed], bool(pairs.sliced[own[0]]), pooled_from(gaps.beside(number).tolist())
         )
         error = max(found.error, found.margin / ERRORS_IN_A_MARGIN, math.sqrt(luck / found.loads))
         # A verdict is for one comparison. Among many, one that barely got it must not stand out.
@@ -136,9 +134,56 @@ def rejudged(
         elif found.changed and worth < min(bar, _ERRORS_BEYOND_DOUBT):
             error = max(error, abs(found.size) / worth)
         sizes[own], weights[own] = found.size, 1 / (error**2 * len(own))
+    for number in np.flatnonzero(may_matter).tolist():
+        own = order[ends[number] - counts[number] : ends[number]]
+        typical = np.sort(np.abs(pairs.sizes[own])).item(len(own) // 2)
+        most = _most_weight(typical, gaps.beside(number))
+        # Holding a round against its whole turn, and not its partner, may double its weight.
+        if most < 2 * weights[own].mean():
+            weights[own], chosen[number] = np.minimum(weights[own], most), True
     others = ~chosen[comparisons]
     follows = pairs.follows & others & np.roll(others, 1)
     return Weighed(pairs._replace(sizes=sizes, follows=follows), weights, comparisons, luck)
+
+
+class _Gaps(NamedTuple):
+    """The differences between successive repeats, which no change of the code can cause."""
+
+    sizes: Values
+    comparisons: Indices
+    """That of each size, in rising order."""
+    occasions: Indices
+    """That of each comparison, in rising order. Slices and whole turns count as two."""
+
+    @classmethod
+    def of(cls, pairs: Pairs, comparisons: Indices) -> "_Gaps":
+        order = comparisons.argsort(kind="stable")
+        repeats = np.diff(comparisons[order], prepend=-1) == 0
+        occasions = (pairs.occasions * 2 + pairs.sliced)[order][~repeats]
+        sizes = np.diff(pairs.sizes[order], prepend=0)
+        return cls(sizes[repeats], comparisons[order][repeats], occasions)
+
+    def beside(self, number: int) -> Values:
+        """Return those of the other comparisons on the same occasion as this one."""
+        occasion = self.occasions[number]
+        first, end = self.occasions.searchsorted([occasion, occasion + 1])
+        bounds = self.comparisons.searchsorted([first, number, number + 1, end])
+        return np.append(self.sizes[bounds[0] : bounds[1]], self.sizes[bounds[2] : bounds[3]])
+
+
+def _most_weight(size: float, gaps: Values) -> float:
+    """Return what a pair of this size can tell, given how often repeats differ by as much.
+
+    A busy scheduler delays work by whole time slices, so pairs that it has hit agree with each
+    other, far more often than normal noise would let them.
+    """
+    shares = np.abs(gaps) / (size or math.inf)
+    alike = int((np.abs(shares - 1) < 1 / 4).sum())
+    if not alike:
+        return math.inf
+    # A gap may come from either of two pairs, in either direction.
+    odds = 4 * int((shares < 1 / 4).sum()) / alike
+    return 2 * math.log(max(odds, 2)) / size**2
 
 
 def keeps_its_speed(rows: Iterable[Pairs]) -> bool:
