@@ -119,6 +119,10 @@ def test_a_runner_that_changes_speed_within_a_turn_is_told_from_one_that_does_no
     assert (keeps_its_speed(rows(0)), keeps_its_speed(rows(0.05))) == (True, False)
 
 
+def judged(pairs, sliced, pooled):
+    return judge(pairs, Assumption(0.03, two_speeds=True), 0.05, pooled=pooled)
+
+
 def rows_with_a_shape_under_a_busy_scheduler(rows, rounds, factor_at):
     """A sample may wait for one or two time slices of 4 ms, and a round is the median of three."""
     chance, bar = random.Random(7), Bar(errors_among(1900), errors_among(20), 0.003, 0.05)
@@ -126,9 +130,6 @@ def rows_with_a_shape_under_a_busy_scheduler(rows, rounds, factor_at):
     def read(work):
         waits = (4 * sum(chance.random() < work / 10 for _ in range(2)) for _ in range(3))
         return math.log(statistics.median(work * chance.lognormvariate(0, 0.1) + x for x in waits))
-
-    def judged(pairs, sliced, pooled):
-        return judge(pairs, Assumption(0.03, two_speeds=True), 0.05, pooled=pooled)
 
     for row in range(rows):
         work = 0.7 * (1 + row % 4)
@@ -142,6 +143,15 @@ def rows_with_a_shape_under_a_busy_scheduler(rows, rounds, factor_at):
 def test_rounds_that_waited_for_the_same_time_slice_are_seldom_a_step(rounds):
     """Normal errors make one of 3 % of the rows. A row with no other outlier still may have one."""
     assert len([*rows_with_a_shape_under_a_busy_scheduler(500, rounds, lambda x: 1)]) <= 2
+
+
+def test_two_pairs_that_disagree_are_no_step_however_quiet_the_others_are():
+    turns = measured(random.Random(8), lambda x: 0, range(20), rounds=2, noise=0.07)
+    for (_, read), delay in zip(turns, (0.35, 0.85), strict=True):
+        read[19] += delay
+    weighed = weigh(pairs_of(turns), (0.03, 0.015), True)
+    assert find_shapes(weighed, 20, {}, BAR).shapes == [Shape(18, 19)]
+    assert find_shapes(rejudged(weighed, 0.05, BAR.errors, judged), 20, {}, BAR).shapes == []
 
 
 def test_enough_rounds_show_a_step_as_large_as_a_time_slice():

@@ -103,7 +103,7 @@ def rejudged(
     bar: float,
     judge: Callable[[list[Pair], bool, Pooled | None], Difference],
 ) -> Weighed:
-    """With the size and error that `judge` gives each comparison that is long and may matter.
+    """With the size and error that `judge` gives the comparisons that may matter.
 
     It sees through outliers and a runner of two speeds, and measuring stopped on its verdict. It is
     too slow for all, and is told whether the pairs were sliced, and how their batch scatters.
@@ -117,7 +117,9 @@ def rejudged(
     is_wide = sums(comparisons, pairs.after - pairs.before - 1.0) > 0
     is_blurred = is_wide & (sums(comparisons, weights) ** -0.5 > least / _ERRORS_IN_A_DOUBT)
     may_matter = is_blurred | (np.fmax(abs(means), abs(medians)) >= least)
-    chosen = may_matter & (counts >= FEWEST_WITH_OUTLIERS)
+    # Measuring may have been cut short before a verdict. Few pairs must not do better without one.
+    stands_out = abs(means) * np.sqrt(2 * sums(comparisons, weights)) >= _ERRORS_IN_A_DOUBT
+    chosen = may_matter & ((counts >= FEWEST_WITH_OUTLIERS) | (stands_out & (counts > 1)))
     sizes, weights, ends = pairs.sizes.copy(), weights.copy(), counts.cumsum()
     gaps = _Gaps.of(pairs, comparisons)
     for number in np.flatnonzero(chosen).tolist():
@@ -133,7 +135,11 @@ def rejudged(
             error = max(error, abs(found.size) / _ERRORS_IN_A_DOUBT)
         elif found.changed and worth < min(bar, _ERRORS_BEYOND_DOUBT):
             error = max(error, abs(found.size) / worth)
-        sizes[own], weights[own] = found.size, 1 / (error**2 * len(own))
+        weight = 1 / (error**2 * len(own))
+        if len(own) >= FEWEST_WITH_OUTLIERS:
+            sizes[own], weights[own] = found.size, weight
+        else:
+            weights[own] = np.minimum(weights[own], weight)
     for number in np.flatnonzero(may_matter).tolist():
         own = order[ends[number] - counts[number] : ends[number]]
         typical = np.sort(np.abs(pairs.sizes[own])).item(len(own) // 2)
