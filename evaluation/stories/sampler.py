@@ -141,6 +141,12 @@ class SimulatedSampler:
     def lanes_for(self, row: Row, most: float = 1) -> int:
         return 1
 
+    def footprint(self, row: Row, key: str) -> None:
+        """No code runs, so none is seen."""
+
+    def glance(self, row: Row, subjects: Sequence[Subject], seconds: float) -> list[dict[str, str]]:
+        return [{"skipped": "no code runs"} for _ in subjects]
+
     def profile(self, row: Row, subject: Subject, view: object) -> dict[str, str]:
         return {"skipped": "no code runs"}
 

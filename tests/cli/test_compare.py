@@ -154,11 +154,11 @@ def test_a_counter_can_be_the_gate(toy):
     assert "They have: value, " in toy.error("compare", *commits, "--metric", "cals", status=2)
 
 
-def test_an_undecided_row_whose_calls_moved_is_explained(toy):
+def test_an_undecided_row_whose_calls_moved_is_not_explained(toy):
     toy.suite(MORE_CALLS)
     flags = "-b", "time_", "-a", "max_rounds=1", "--explain"
     row = toy.json("compare", toy.commit(100), toy.commit(200), *flags, status=4)["rows"][0]
-    assert (row["verdict"], row["explanation"][0]["function"]) == ("inconclusive", "step")
+    assert (row["verdict"], row["explanation"]) == ("inconclusive", [])
 
 
 def test_a_large_suite_is_timed_where_the_code_changed_first_and_fits_on_a_screen(toy):
@@ -242,7 +242,7 @@ def test_a_row_that_only_the_second_fails_now_and_then_is_no_all_clear(toy):
         def track_flaky():
             with open(os.environ["TRACE"] + str(toy.COST), "a") as calls:
                 calls.write(".")
-                assert toy.COST == 10 or calls.tell() != 2, "a race"
+                assert toy.COST == 10 or calls.tell() != 3, "a race"
             return 1
     """)
     done = toy.stepwatch("compare", toy.commit(10), toy.commit(11), status=4)

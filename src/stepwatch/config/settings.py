@@ -123,6 +123,8 @@ class StepwatchSettings(_Ours):
     command: Texts = []
     pytest: Texts = []
     with_: Requirements = Field(default=[], alias="with")
+    memory: bool = True
+    """Whether a higher peak of memory is a regression, in rows that measure something else."""
     conda: bool = False
     """Build real conda environments even where wheels would do."""
     projects: dict[str, str] = {}

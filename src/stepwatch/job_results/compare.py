@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from stepwatch.measure.coverage import Coverage
 from stepwatch.measure.growth_comparison import GrowthComparison
 from stepwatch.measure.row_comparison import Judgement, RowComparison
 from stepwatch.model.culprits import Explanation
@@ -23,6 +24,7 @@ class CompareResult:
     unloaded: list[str] = field(default_factory=list)
     """The environments in which time ran out before the suite was imported."""
     measurements: int = 0
+    coverage: Coverage | None = None
 
     @property
     def metric(self) -> str:
@@ -53,7 +55,8 @@ class CompareResult:
 
     @property
     def verdict(self) -> Judgement:
-        verdicts = {each.verdict for each in self.worst_first()}
+        rows = self.worst_first()
+        verdicts = {each.verdict for each in [x for x in rows if not x.is_foreign] or rows}
         if self.unimportable or self.unloaded:
             verdicts.add("inconclusive")
         return min(verdicts, key=WORST_FIRST.index)

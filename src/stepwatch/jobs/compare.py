@@ -12,10 +12,13 @@ from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.job_results.compare import CompareResult
 from stepwatch.jobs.explain import Change, Explainer
 from stepwatch.jobs.workbench import Where, Workbench, workbench
-from stepwatch.measure.comparing import Sides, glance_at, sample_until_decided
+from stepwatch.measure.comparing import Sides, sample_until_decided
+from stepwatch.measure.coverage import coverage_of
 from stepwatch.measure.deadline import Budget, OutOfTime
 from stepwatch.measure.executor import has_cuda_param
+from stepwatch.measure.glancing import edits_between, glance_at
 from stepwatch.measure.growth_comparison import growth_comparisons
+from stepwatch.measure.memory_comparison import memory_comparisons
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.row_comparison import RowComparison
@@ -62,7 +65,7 @@ def compare(project: Project, request: CompareRequest) -> CompareResult:
             share = seconds_left / (len(environments) - done)
             budget = Budget(time.monotonic() + share)
             with bench.sampler(environment, repository, request.options, budget) as sampler:
-                comparisons = _compare_in(bench, sampler, request, result, branch)
+                comparisons = _compare_in(bench, sampler, request, result, repository, branch)
                 seconds_left -= share - budget.left
                 budget.ends = math.inf
                 if request.explain:
@@ -77,6 +80,7 @@ def _compare_in(
     sampler: Sampler,
     request: CompareRequest,
     result: CompareResult,
+    repository: Repository | None,
     branch: str | None,
 ) -> list[RowComparison]:
     sides = _sides(result)
@@ -96,10 +100,14 @@ def _compare_in(
         shared = before.failures.keys() & after.failures.keys()
         result.unimportable |= {name: after.failures[name] for name in shared}
     comparisons = comparisons_of(bench.project, sampler, sides, branch)
+    judges_memory = bench.project.settings.stepwatch.memory and request.metric == VALUE
     for comparison in comparisons:
         comparison.metric, comparison.limits = request.metric, request.options.pairs()
         comparison.among = len(comparisons) * len(bench.environments)
-    glance_at(sampler, sides, comparisons, sampler.budget.left)
+        comparison.is_traced = True
+        comparison.judges_memory = judges_memory
+    edits = edits_between(sampler, sides, repository)
+    glance_at(sampler, sides, comparisons, sampler.budget.left, edits)
     sample_until_decided(sampler, sides, comparisons)
     ran = not all(each.own_length for each in comparisons)
     if bench.project.given_in and ran and not (before.imported or after.imported):
@@ -108,11 +116,13 @@ def _compare_in(
         )
     if any(has_cuda_param(each.row) for each in comparisons) and after.runnable:
         result.notes += filter(None, [card_problem(after.runnable)])
-    result.rows += [
-        *comparisons,
-        *(growth_comparisons(comparisons) if request.metric == VALUE else ()),
-    ]
-    return comparisons
+    derived = [*memory_comparisons(comparisons)]
+    result.rows += [*comparisons, *derived]
+    result.rows += growth_comparisons(comparisons) if request.metric == VALUE else ()
+    if edits and after.runnable:
+        measured = [each for each in result.rows if each.is_traced]
+        result.coverage = coverage_of(edits, after.runnable.modules, measured)
+    return [*comparisons, *derived]
 
 
 def _sides(result: CompareResult) -> Sides:
@@ -123,20 +133,12 @@ def _sides(result: CompareResult) -> Sides:
 def _explain(
     sampler: Sampler, result: CompareResult, comparisons: list[RowComparison], explainer: Explainer
 ) -> None:
-    """Profile the rows that changed, then the undecided ones whose counts or times lean one way."""
-    ours = [each for each in result.worst_first() if each in comparisons and not any(each.failures)]
-    costlier = {
-        each: each.verdict == "slower" for each in ours if each.verdict in ("slower", "faster")
-    }
-    for comparison in (each for each in ours if each.verdict == "inconclusive"):
-        if calls := comparison.moved_calls:
-            costlier[comparison] = calls[1] > calls[0]
-        elif (found := comparison.difference) and found.reaches(comparison.threshold):
-            costlier[comparison] = (found.size > 0) != comparison.benchmark.higher_is_better
-    for comparison in list(costlier)[:_MOST_EXPLAINED]:
-        found = comparison.difference
-        levels = found.levels if found and comparison.verdict != "inconclusive" else None
-        change = Change(comparison.row, comparison.metric, costlier[comparison], levels)
+    """Profile the rows that changed most. An undecided row may have nothing to explain."""
+    ours = (each for each in result.worst_first() if each in comparisons and not any(each.failures))
+    changed = [each for each in ours if each.verdict in ("slower", "faster")]
+    for comparison in changed[:_MOST_EXPLAINED]:
+        levels = comparison.difference.levels if comparison.difference else None
+        change = Change(comparison.row, comparison.metric, comparison.verdict == "slower", levels)
         result.explanations[comparison] = explainer.explain(sampler, _sides(result), change)
 
 

@@ -12,7 +12,7 @@ from stepwatch.model.records import Attempt, Benchmark, Failure, Row, digest, ow
 from stepwatch.store.history import Setting
 from stepwatch.store.store import Store
 
-_BESIDE_THE_SUITE = {"downloads", "nightly", "notify", "results_branch"}
+_BESIDE_THE_SUITE = {"downloads", "memory", "nightly", "notify", "results_branch"}
 
 
 def suite_inputs(project: Project) -> str:

@@ -138,7 +138,7 @@ class Executor:
         opened, benchmark = task.opened, task.benchmark
         assert opened.runnable
         opened.imported |= bool(reply.get("imported"))
-        if "uncounted" in reply:
+        if "uncounted" in reply and benchmark.type == "time":
             reason = replies.clean(reply["uncounted"])
             log.warning("%s has no counters: the extra call failed (%s)", task.row.label, reason)
         _note_missing(tuple(reply.get("unreported", ())))

@@ -231,6 +231,7 @@ class Opener:
         opened.work.mkdir(exist_ok=True)
         described = {
             "root": str(runnable.root.resolve()),
+            "is_export": runnable.is_export,
             "paths": [str(path) for path in runnable.paths],
             "modules": sorted(runnable.modules),
             "variables": variables | {"ASV_ENV_DIR": str(layer.folder)},

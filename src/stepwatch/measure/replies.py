@@ -7,6 +7,7 @@ import msgspec
 
 from stepwatch.masking import current_masker, masked
 from stepwatch.measure.processes import Message
+from stepwatch.model.footprints import Footprint
 from stepwatch.model.masked import masked_record
 from stepwatch.model.records import Benchmark, Failure
 from stepwatch.sources.commands import masked_end
@@ -34,6 +35,10 @@ def failure_from(reply: Message, expected: bool | str = False) -> Failure:
         output=masked_end(output, mask),
         expected=expected if isinstance(expected, bool) else mask(expected) in mask(message),
     )
+
+
+def footprint_from(reply: Message) -> Footprint | None:
+    return msgspec.convert(reply.get("footprint"), Footprint | None)
 
 
 def suite_from(greeting: Message) -> tuple[dict[str, Benchmark], dict[str, Failure]]:

@@ -9,9 +9,11 @@ from typing import Literal
 from msgspec.structs import replace
 
 from stepwatch.measure.sharing import OWN_LENGTH
+from stepwatch.model.footprints import Footprint
 from stepwatch.model.records import VALUE, Benchmark, Failure, Method, Round, Row
 from stepwatch.stats.pairs import Difference
 from stepwatch.stats.stopping import FEWEST_EXACT_PAIRS, Need, PairLimits, need_of
+from stepwatch.verdicts.memory import PEAKS, compare_peaks, needs_a_repeat
 from stepwatch.verdicts.pairing import compare_partners, kind_of, partners
 
 Judgement = Literal["slower", "faster", "same", "inconclusive"]
@@ -19,6 +21,7 @@ Judgement = Literal["slower", "faster", "same", "inconclusive"]
 MOST_PAIRS = 300
 _MOST_PAIRS_FOR_SIZE = 20
 _MOST_FAILURES = 3
+_LARGEST_SIZE = math.log(1e6)
 
 
 class Suspicion(IntEnum):
@@ -26,7 +29,7 @@ class Suspicion(IntEnum):
 
     NONE = 0
     FILE = 1
-    """It runs code from a file that differs, or could not be seen."""
+    """It may depend on something else that was edited, or could not be seen."""
     FUNCTION = 2
     CALLS = 3
 
@@ -49,6 +52,13 @@ class RowComparison:
     first_calls: tuple[float, float] | None = None
     """The calls that a glance counted on each side."""
     guessed_seconds: float = 0.0
+    """Of a turn. Infinite if its glance did not come to an end."""
+    footprints: tuple[Footprint | None, Footprint | None] = (None, None)
+    is_traced: bool = False
+    """Whether footprints decide what it covers, and whether the project can be to blame for it."""
+    judges_memory: bool = False
+    peaks: dict[str, Difference] = field(default_factory=dict)
+    """The peaks of memory that seem to have changed, by their counter."""
     pairs_for_size: int = _MOST_PAIRS_FOR_SIZE
     """After so many, a change is not measured on for the sake of its size."""
     whole_turns: str = ""
@@ -60,6 +70,20 @@ class RowComparison:
             # Marked as an anchor, so that it does not restart a series.
             self.rounds[side].append(replace(round, anchor=True))
         self.difference = self._compare(self.metric, decides=True)
+        if self.judges_memory:
+            turns = partners(*self.rounds)
+            found = {name: compare_peaks(turns, name, self.threshold) for name in PEAKS}
+            self.peaks = {name: each for name, each in found.items() if each}
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether neither side ran anything of the project, and both had the same packages."""
+        locks = {round.lock for side in self.rounds for round in side}
+        return self.is_traced and all(x and x.foreign for x in self.footprints) and len(locks) == 1
+
+    @property
+    def doubts_memory(self) -> bool:
+        return any(map(needs_a_repeat, self.peaks.values()))
 
     @property
     def seconds(self) -> float:
@@ -129,9 +153,19 @@ class RowComparison:
         difference = self.difference
         is_slight = difference and difference.changed and not difference.reaches(self.threshold)
         verdict = "same" if is_slight else judgement(difference, self.benchmark, self.metric)
+        if self.is_foreign and verdict != "same":
+            return "inconclusive"
         # The rounds that worked cannot clear a revision that alone fails now and then.
         fails = [any(r.failure and not r.failure.expected for r in side) for side in self.rounds]
         return "inconclusive" if fails == [False, True] and verdict != "slower" else verdict
+
+    @property
+    def detectable(self) -> float | None:
+        """The smallest ratio that it would have called a change, where noise left it undecided."""
+        found = self.difference
+        if found and found.verdict == "inconclusive" and found.interval and found.detectable:
+            return math.exp(min(found.detectable, _LARGEST_SIZE))
+        return None
 
     @property
     def need(self) -> Need:
@@ -144,6 +178,8 @@ class RowComparison:
         difference = self.difference
         if difference is None:
             return Need.VERDICT if self.verdict == "inconclusive" else Need.NONE
+        if self.doubts_memory:
+            return Need.VERDICT
         fewest = max(self.limits.fewest, FEWEST_EXACT_PAIRS if difference.exact else 2)
         need = need_of(difference, self.threshold)
         if need == Need.SIZE and difference.pairs >= self.pairs_for_size:
@@ -168,8 +204,8 @@ class RowComparison:
         return rank, abs(self.difference.size) if self.difference else unpaired
 
     def moved_counters(self) -> Iterator[tuple[str, Difference]]:
-        names = {name for round in self.rounds[1] for name in round.counters} - {self.metric}
-        for name in sorted(names):
+        names = {name for round in self.rounds[1] for name in round.counters}
+        for name in sorted(names - {self.metric, *self.peaks}):
             if (difference := self._compare(name)) and difference.changed:
                 yield name, difference
 

@@ -13,8 +13,10 @@ from stepwatch.measure.lanes import in_lanes
 from stepwatch.measure.open_revision import OpenRevision
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
+from stepwatch.measure.replies import footprint_from
 from stepwatch.measure.sharing import OWN_LENGTH, Look, Sharing, is_isolated, look_from, sharing_for
 from stepwatch.measure.turns import Turn
+from stepwatch.model.footprints import Footprint
 from stepwatch.model.records import Round, Row
 
 _UNCOUNTED = (
@@ -28,6 +30,7 @@ class Inspected(NamedTuple):
     """It has no samples: only counters and a duration, or else a failure or a skip."""
     collects: bool
     """Whether the call runs a full garbage collection."""
+    footprint: Footprint | None
 
 
 class RowInspector:
@@ -70,7 +73,9 @@ class RowInspector:
                     round = self._executor.as_round(task, reply)
                     if look and look.sets_its_length:
                         round = replace(round, counters={}, skipped=_UNCOUNTED)
-                    inspected[key] = Inspected(round, bool(reply.get("collects")))
+                    inspected[key] = Inspected(
+                        round, bool(reply.get("collects")), footprint_from(reply)
+                    )
                     if not round.failure and round.skipped is None:
                         known[key] = look
         return inspected

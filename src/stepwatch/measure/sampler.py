@@ -23,9 +23,11 @@ from stepwatch.measure.open_revision import OpenRevision
 from stepwatch.measure.opening import TRANSIENT, Opener, Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
+from stepwatch.measure.replies import footprint_from
 from stepwatch.measure.row_inspector import RowInspector
 from stepwatch.measure.sharing import REVISIONS_AT_ONCE, Sharing, unexpected_behaviour
 from stepwatch.measure.turns import Turn
+from stepwatch.model.footprints import Footprint
 from stepwatch.model.records import Attempt, Benchmark, Lock, Method, Round, Row
 from stepwatch.stats.stopping import Renewal
 from stepwatch.store.log import now
@@ -55,6 +57,7 @@ class _SubjectState:
     """As in asv, the first round's calibration holds for the rest."""
     counted: bool = False
     collects: bool = False
+    footprint: Footprint | None = None
 
 
 @dataclass
@@ -179,6 +182,10 @@ class Sampler:
         """How many turns of a row can be taken in the time of one: at least 1, at most `most`."""
         return int(max(1, min(self.lanes, most))) if self._runs_side_by_side(row) else 1
 
+    def footprint(self, row: Row, key: str) -> Footprint | None:
+        """Return what the row used when it was last counted at that subject."""
+        return self._rows[row].subjects[key].footprint
+
     def glance(self, row: Row, subjects: Sequence[Subject], seconds: float) -> list[Message]:
         """Make one cold call per side, for at most `seconds`. Replies are empty if it cannot."""
         job = {"job": "glance", "seconds": seconds}
@@ -220,12 +227,13 @@ class Sampler:
         inspected, counted = {} if reason else self._inspector.look_at(turn, usable), {}
         if self._may_work_with_other_packages({key: x.round for key, x in inspected.items()}):
             return self._divide(turn, lanes)
-        for key, (round, collects) in inspected.items():
+        for key, (round, collects, footprint) in inspected.items():
             if round.failure or round.skipped is not None:
                 absent |= self._stamp_turn({key: round}, "turns")
             else:
                 counted[key] = round
-                state.subjects[key] = _SubjectState(state.subjects[key].number, True, collects)
+                number = state.subjects[key].number
+                state.subjects[key] = _SubjectState(number, True, collects, footprint)
         keys = [key for key in usable if key not in absent]
         looks = self._inspector.looks(row, keys)
         complete = not reason and len(looks) == len(keys) > 1
@@ -345,10 +353,12 @@ class Sampler:
 
     def _task(self, part: _Part, key: str, **more: object) -> Task:
         seen = self._rows[part.turn.row].subjects[key]
+        is_due = not seen.counted or key in part.turn.recount
         job = {
             "job": "sample",
             "attributes": {"number": seen.number} if seen.number else {},
-            "count": key not in part.looks and (not seen.counted or key in part.turn.recount),
+            "count": key not in part.looks and is_due,
+            "traced": key in part.turn.traced,
             "collects": seen.collects,
         }
         return Task(self._opener.opened[key], part.turn.row, job | more)
@@ -362,6 +372,7 @@ class Sampler:
             if round.samples:
                 seen.number, seen.counted = round.number or seen.number, True
                 seen.collects |= bool(reply.get("collects"))
+                seen.footprint = footprint_from(reply) or seen.footprint
                 if look := part.looks.get(key):
                     round = replace(
                         round,

@@ -1,10 +1,12 @@
 """Pair a revision with itself, to learn a runner's noise and what it could hide."""
 
 import math
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from stepwatch.measure.comparing import Sides, sample_until_decided
+from stepwatch.measure.glancing import glance_at
 from stepwatch.measure.options import Options
 from stepwatch.measure.planners.run import DEFAULT_MAX_ROUNDS, DEFAULT_MAX_SECONDS
 from stepwatch.measure.row_comparison import RowComparison
@@ -69,11 +71,10 @@ class SelfComparison(RowComparison):
 def sample_noise(
     sampler: Sampler, sides: Sides, comparisons: Sequence[SelfComparison], deadline: float
 ) -> None:
-    """Give each row in turn a minimum of pairs, then share the remaining time among all."""
-    for group, pairs in [
-        *(([each], _FIRST_PAIRS) for each in comparisons),
-        (comparisons, _ALL_PAIRS),
-    ]:
-        for comparison in group:
+    """Give every row a minimum of pairs, then share the remaining time among all."""
+    sampler.budget.ends = deadline
+    glance_at(sampler, sides, comparisons, deadline - time.monotonic(), edits=None)
+    for pairs in (_FIRST_PAIRS, _ALL_PAIRS):
+        for comparison in comparisons:
             comparison.limits = PairLimits(most=pairs)
-        sample_until_decided(sampler, sides, group, deadline=deadline)
+        sample_until_decided(sampler, sides, comparisons, deadline=deadline)

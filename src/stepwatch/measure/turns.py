@@ -20,3 +20,5 @@ class Turn:
     """The turn is not begun after this `time.monotonic` value."""
     rough: bool = False
     """Its times will not be used, so a lone revision may run while other cores work."""
+    traced: Collection[str] = ()
+    """The keys of subjects whose footprint is wanted, even if the row is no timing."""

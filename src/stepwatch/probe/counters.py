@@ -7,7 +7,7 @@ import cProfile
 import ctypes
 import gc
 import resource
-from typing import Callable
+from typing import Callable, Iterator
 
 from . import gpu
 from .channel import Message
@@ -15,6 +15,7 @@ from .channel import Message
 _FROM_PROC = ("peak_memory", "bytes_read", "bytes_written")
 # gVisor spells the first one "char".
 _IO_KEYS = {"rchar": "bytes_read", "char": "bytes_read", "wchar": "bytes_written"}
+_NEVER = 2**30
 
 
 def call_counter() -> cProfile.Profile:
@@ -26,11 +27,12 @@ def calls_in(profile: cProfile.Profile) -> int:
     return sum(entry.callcount for entry in profile.getstats()) - 1
 
 
-def count(call: Callable[[], object], profile: cProfile.Profile) -> Message:
-    """Count one call. Returns `counters`, those `unreported`, and whether it `collects` garbage."""
-    collecting = gc.isenabled()
-    gc.disable()  # As in a timed call.
-    try:
+def count(call: Callable[[], object], profile: cProfile.Profile, *, once: bool = False) -> Message:
+    """Count one call. Returns `counters`, those `unreported`, and whether it `collects` garbage.
+
+    A call that is made only `once` runs the collector itself, if it should run.
+    """
+    with _collecting_young_garbage(not once):
         gpu.empty_cache()  # Or the reserved peak would be that of earlier calls.
         gpu.reset_peaks()
         resident = reset_peak_memory()
@@ -40,9 +42,6 @@ def count(call: Callable[[], object], profile: cProfile.Profile) -> Message:
         after, _ = _transferred()
         counters: dict[str, float] = {"major_faults": _major_faults() - faults}
         peak = peak_memory()
-    finally:
-        if collecting:
-            gc.enable()
     if resident is not None and peak is not None:
         counters["peak_memory"] = max(0, peak - resident)
     counters.update((name, after[name] - before[name]) for name in before if name in after)
@@ -54,6 +53,23 @@ def count(call: Callable[[], object], profile: cProfile.Profile) -> Message:
         "counters": {**counters, **gpu.peaks()},
         "unreported": [name for name in _FROM_PROC if name not in counters],
     }
+
+
+@contextlib.contextmanager
+def _collecting_young_garbage(wanted: bool) -> Iterator[None]:
+    """Cycles that a plain process frees at once must not add up to a peak."""
+    was_on, thresholds = gc.isenabled(), gc.get_threshold()
+    if wanted:
+        gc.collect(1)  # Or the finalisers of earlier garbage would be counted.
+        gc.set_threshold(*thresholds[:2], _NEVER)
+    else:
+        gc.disable()
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        if was_on:
+            gc.enable()
 
 
 def peak_memory() -> int | None:

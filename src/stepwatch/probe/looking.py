@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import cProfile
-import hashlib
-import os
 import re
 import signal
 import time
@@ -15,6 +12,7 @@ from typing import Any, Callable, Iterator
 from . import counters, forking, gpu
 from .channel import Message
 from .claims import Claims
+from .footprints.tracing import Recording
 from .stopwatch import blocked_count
 from .suites.asv import Benchmark
 
@@ -37,6 +35,8 @@ class Look:
         self._claims = Claims(task["folder"])
         self._inherited = _inherited_memory(task)
         self._first: Message = {}
+        # The first call may start the threads and workers that the second uses.
+        self._recording = None if benchmark.once else Recording(task)
 
     def apart(self, work: Callable[[], Message]) -> Message:
         """Do `work`, in a copy of this process if the benchmark can be called only once."""
@@ -86,8 +86,10 @@ class Look:
 
     def _counted_call(self) -> Message:
         profile = counters.call_counter()
-        with self._benchmark.prepared(), _watching() as watched:
-            counted = counters.count(self._benchmark.call, profile)
+        recording = self._recording or Recording(self._task)
+        with recording.prepared(self._benchmark), _watching() as watched:
+            counted = counters.count(self._benchmark.call, profile, once=self._benchmark.once)
+        counted["footprint"] = recording.finish(profile)
         reads = sum(
             entry.callcount
             for entry in profile.getstats()
@@ -156,8 +158,7 @@ class _CutShort(BaseException):
 
 
 def glance(benchmark: Benchmark, task: Message) -> Message:
-    """One cold call, cut short if need be: its count, and hashes of the project's code in it."""
-
+    """One cold call, cut short if need be: its count and its footprint."""
     claims, inherited = Claims(task["folder"]), _inherited_memory(task)
 
     def cut(*_: object) -> None:
@@ -165,45 +166,22 @@ def glance(benchmark: Benchmark, task: Message) -> Message:
         if not claims.found():  # Or it might leave half a file for later rounds to find.
             raise _CutShort
 
-    profile, seen = counters.call_counter(), {}
+    profile, recording, seen = counters.call_counter(), Recording(task), {}
     try:
         with contextlib.suppress(_CutShort), _alarm(task["seconds"], cut):
-            benchmark.set_up()
+            recording.set_up(benchmark)
             profile.runcall(benchmark.call)
             seen["calls"] = counters.calls_in(profile)
     finally:
         with contextlib.suppress(Exception):
             benchmark.tear_down()
     used = {"claims": claims.found(), "memory": (counters.peak_memory() or 0) - inherited}
-    revision = task["revision"]
-    roots = [revision["root"], *([revision["checkout"]["top"]] if revision["checkout"] else [])]
-    return {**seen, **used, **_code_in(profile, roots)}
+    cut_short = {} if seen else {"partial": True, "foreign": False}
+    return {**seen, **used, "footprint": {**recording.finish(profile), **cut_short}}
 
 
 def _inherited_memory(task: Message) -> int:
     return (counters.peak_memory() or 0) if task["launch"] == "fork" else 0
-
-
-def _code_in(profile: cProfile.Profile, roots: list[str]) -> Message:
-    functions: dict[str, list[str]] = {}
-    files: dict[str, str] = {}
-    for code in (entry.code for entry in profile.getstats()):
-        if isinstance(code, CodeType) and os.path.isfile(code.co_filename):
-            names = (os.path.relpath(os.path.realpath(code.co_filename), x) for x in roots)
-            if not (name := next((x for x in names if not x.startswith(os.pardir)), "")):
-                continue
-            if name not in files:
-                with open(code.co_filename, "rb") as file:
-                    files[name] = _hash(file.read())
-            constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
-            body = _hash(code.co_code + ascii((constants, code.co_names)).encode())
-            function = getattr(code, "co_qualname", code.co_name)
-            functions.setdefault(f"{name}:{function}", []).append(body)
-    return {"files": files, "functions": {k: "".join(sorted(v)) for k, v in functions.items()}}
-
-
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
 
 
 @contextlib.contextmanager

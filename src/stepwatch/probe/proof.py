@@ -38,7 +38,7 @@ def prove(revision: dict[str, Any]) -> bool:
     """Raise if the project was imported from elsewhere. True if it was imported at all."""
     root = tuple(os.path.join(each, "") for each in (revision["root"], *revision["paths"]))
     imported, of_the_suite = False, tuple(f"{name}." for name in revision["suite_packages"])
-    for name, file in _imported_files(revision["modules"]):
+    for name, file in imported_files(revision["modules"]):
         if f"{name}.".startswith(of_the_suite):
             continue
         if not file.startswith(root) and not os.path.realpath(file).startswith(root):
@@ -56,11 +56,12 @@ def _uses_tracked_modules(checkout: dict[str, Any] | None) -> bool:
     if not checkout:
         return False
     benchmark = tuple(f"{each}/" for each in checkout["benchmark"])
-    files = (f"{file}/" for _, file in _imported_files())
+    files = (f"{file}/" for _, file in imported_files())
     return any(x.startswith(f"{checkout['top']}/") and not x.startswith(benchmark) for x in files)
 
 
-def _imported_files(modules: list[str] | None = None) -> Iterator[tuple[str, str]]:
+def imported_files(modules: list[str] | None = None) -> Iterator[tuple[str, str]]:
+    """Yield the name and the file of each of these modules and their parts, or of every module."""
     prefixes = ("",) if modules is None else tuple(module + "." for module in modules)
     for name, module in list(sys.modules.items()):
         if (name + ".").startswith(prefixes):

@@ -17,6 +17,7 @@ from typing import Any, Callable, Optional, Tuple
 
 from . import counters, failures, forking, gpu, heap, looking
 from .channel import Message, read_message, write_message
+from .footprints.tracing import Recording
 from .preloading import preloaded
 from .proof import WrongCodeError, activate, prove
 from .seeding import Seeding
@@ -108,11 +109,13 @@ def _select(benchmark: Benchmark, task: Message) -> None:
 def _sample(benchmark: Benchmark, task: Message) -> _Done:
     _select(benchmark, task)
     count: Callable[[], Message] = functools.partial(_count, benchmark, task)
-    if task["count"] and benchmark.counts_apart and forking.is_safe():
+    is_timed = benchmark.type == "time"
+    counts = task["count"] and (is_timed or task["traced"])
+    if counts and benchmark.counts_apart and forking.is_safe():
         counted = forking.in_a_copy(functools.partial(_counted, count))
         count = functools.partial(dict, counted)
     stopwatch = Stopwatch(task["sharing"]) if "sharing" in task else None
-    if benchmark.type == "time":  # Other kinds may measure the memory that this takes.
+    if is_timed:  # Other kinds may measure the memory that this takes.
         heap.shuffle()
     if task["collects"] and task["launch"] == "fork":
         heap.copy_shared_pages()
@@ -121,7 +124,7 @@ def _sample(benchmark: Benchmark, task: Message) -> _Done:
 
     def measure() -> Message:
         benchmark.wait_for_gpu()  # The call itself may be the first to use one.
-        if benchmark.type != "time":
+        if not is_timed:
             gpu.reset_peaks()
         if benchmark.type == "peakmemory":
             result = _sample_peak_memory(benchmark)
@@ -131,12 +134,12 @@ def _sample(benchmark: Benchmark, task: Message) -> _Done:
             result["shared"] = stopwatch.finish()
         if "samples" in result:
             # Timed samples have setups between them, so their peaks come from the counted call.
-            peaks = {} if benchmark.type == "time" else gpu.peaks()
+            peaks = {} if is_timed else gpu.peaks()
             result["counters"] = {**_own_counters(benchmark), **peaks, **result.get("counters", {})}
         return result
 
     result = _after_setup(benchmark, measure)
-    counts = task["count"] and "samples" in result and benchmark.type == "time"
+    counts = counts and "samples" in result
     return {**result, "timed_singly": benchmark.is_timed_singly}, count if counts else None
 
 
@@ -218,10 +221,16 @@ def _as_number(result: Any) -> float:
 
 
 def _count(benchmark: Benchmark, task: Message) -> Message:
-    with benchmark.prepared():
-        if benchmark.timeraw:
+    if benchmark.timeraw:
+        with benchmark.prepared():
             return _observe_raw(benchmark, task)
-        counted = counters.count(benchmark.call, counters.call_counter())
+    profile, recording = counters.call_counter(), Recording(task)
+    with recording.prepared(benchmark):
+        counted = counters.count(benchmark.call, profile, once=benchmark.once)
+    counted["footprint"] = recording.finish(profile)
+    if benchmark.type != "time":  # Its other counters are of the call that gives its value.
+        names = ["peak_memory"] if benchmark.type == "track" else []
+        counted["counters"] = {k: v for k, v in counted["counters"].items() if k in names}
     if benchmark.works_in_children:
         counted["counters"].update(_count_in_children(benchmark, task, counted["counters"]))
     return counted

@@ -25,7 +25,10 @@ def count_statement(path: str, modules_at_start: set[str]) -> None:
         subject = views.Subject(_statement(request), contextlib.nullcontext, request)
         answer = views.take(subject, request)
     else:
-        answer = count(_statement(request), call_counter())
+        from .footprints.tracing import Recording
+
+        statement, profile, recording = _statement(request), call_counter(), Recording(request)
+        answer = {**count(statement, profile), "footprint": recording.finish(profile)}
     try:
         write_message(path, {**answer, "imported": prove(request["revision"])})
     except WrongCodeError as error:

@@ -15,7 +15,7 @@ from stepwatch.errors import UsageError
 from stepwatch.measure.row_comparison import Judgement
 from stepwatch.model.culprits import Explanation, Suspect
 from stepwatch.model.records import VALUE, Failure, counter_unit
-from stepwatch.report import wording
+from stepwatch.report import coverage, wording
 from stepwatch.report.compare_wording import ALL_SHOWN, relation, verdict_names
 from stepwatch.report.explanation import details
 from stepwatch.report.formats.compare_markdown import COLUMNS
@@ -40,6 +40,8 @@ class _Row(msgspec.Struct):
     params: dict[str, str] = {}
     env: str = ""
     metric: str = VALUE
+    judged: bool = False
+    detectable: float | None = None
     ratio: float | None = None
     interval: tuple[float | None, float | None] | None = None
     levels: tuple[float | None, float | None] = (None, None)
@@ -67,6 +69,14 @@ class _Row(msgspec.Struct):
         return self.benchmark + params + (f" in {self.env}" if with_env else "")
 
 
+class _Function(msgspec.Struct):
+    file: str
+    function: str
+
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
+
+
 class CompareReport(msgspec.Struct):
     format: Literal[1]
     verdict: Judgement
@@ -75,6 +85,10 @@ class CompareReport(msgspec.Struct):
     rows: list[_Row]
     metric: str = VALUE
     skipped: list[msgspec.Raw] = []
+    edited_functions: _Count = 0
+    covered_functions: _Count = 0
+    not_run: list[_Function] = []
+    unseen_rows: _Count = 0
     notes: list[str] = []
 
 
@@ -98,10 +112,15 @@ def report_as_comment(report: CompareReport, head: str, limit: int) -> str:
 
 def _parts(report: CompareReport, head: str) -> Iterator[str]:
     before, after = (code(_short(name)) for name in (report.before, report.after))
-    judged = (report.metric, GROWTH)
-    rows = [row for row in report.rows if row.metric in judged]
+
+    def is_judged(row: _Row) -> bool:
+        return row.judged or row.metric in (report.metric, GROWTH)
+
+    rows = [*filter(is_judged, report.rows)]
     names = verdict_names((row.verdict, row.unit) for row in rows)
-    yield f"### {after} {relation(report.verdict, names)} {before}"
+    extent = coverage.extent(report.covered_functions, report.edited_functions)
+    covers = f" (covers {extent})" if extent else ""
+    yield f"### {after} {relation(report.verdict, names)} {before}{covers}"
     counts = Counter(names[row.verdict] for row in rows)
     counts["skipped"] = len(report.skipped)
     tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
@@ -112,7 +131,7 @@ def _parts(report: CompareReport, head: str) -> Iterator[str]:
     counters = defaultdict(list)
     for row in report.rows:
         old, new = row.levels
-        if row.metric not in judged and old is not None and new is not None:
+        if not is_judged(row) and old is not None and new is not None:
             counters[row.label(True)].append(wording.counter_moved(row.metric, old, new))
     # A counter's words are joined once, however many rows claim the same name.
     moved = {label: code("; ".join(words)) for label, words in counters.items()}
@@ -128,6 +147,9 @@ def _parts(report: CompareReport, head: str) -> Iterator[str]:
     undecided = [row for row in rows if row.verdict == "inconclusive"] * (len(rows) > ALL_SHOWN)
     hidden = {*map(id, level), *map(id, undecided)}
     yield table_of([row for row in rows if id(row) not in hidden])
+    if report.not_run:
+        yield coverage.not_run_heading(len(report.not_run), report.unseen_rows)
+        yield block(coverage.not_run_lines((x.file, x.function) for x in report.not_run))
     if report.notes:
         yield block(report.notes)
     for row in (row for row in rows if row.explanation):
@@ -152,7 +174,8 @@ def _result(row: _Row) -> str:
     elif row.verdict == "same":
         words = wording.sameness(row.ratio)
     elif row.verdict == "inconclusive":
-        words = ": ".join(filter(None, ["cannot tell", _size(row)]))
+        is_sane = row.detectable and 1 < row.detectable < _LARGEST_RATIO
+        words = wording.undecided(_size(row), row.detectable if is_sane else None)
     else:
         words = _size(row) or row.verdict
     return f"**{words}**" if row.verdict == "slower" else words
@@ -174,4 +197,6 @@ def _levels(row: _Row) -> str:
     before, after = row.levels
     if row.exponents or before is None or after is None:
         return ""
+    if row.metric != VALUE:
+        return code(wording.counter_moved(row.metric, before, after))
     return code(wording.from_to(before, after, row.unit))

@@ -16,7 +16,8 @@ _STYLES = {"slower": "red", "faster": "green", "inconclusive": "yellow", "same":
 def compare_summary(result: CompareResult) -> Iterator[Text]:
     verdict = result.verdict
     headline = f"{result.after.label} {words.verdict_in_words(result)} {result.before.label}"
-    yield line(f"{headline}: {words.tally(result)}.", f"bold {_STYLES[verdict]}")
+    covers = f" This covers {extent}." if (extent := words.extent(result)) else ""
+    yield line(f"{headline}: {words.tally(result)}.{covers}", f"bold {_STYLES[verdict]}")
     comparisons, rest = words.brief(result)
     rows = [
         [words.label(result, each), words.result_in_words(each), words.levels_in_words(each)]
@@ -30,5 +31,7 @@ def compare_summary(result: CompareResult) -> Iterator[Text]:
             yield from explanation_lines(explanation, result.after.label, "      ")
     if rest:
         yield line(f"  and {', '.join(rest)}. --json has every row.", "dim")
+    for number, text in enumerate(words.not_run(result)):
+        yield line(f"  {text}") if number else line(text, "yellow")
     yield from map(line, skip_sentences((x.row.label, x.skipped or "") for x in result.skipped))
     yield from map(line, words.remarks(result))

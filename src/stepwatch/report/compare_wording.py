@@ -7,7 +7,7 @@ from stepwatch.job_results.compare import WORST_FIRST, CompareResult
 from stepwatch.measure.growth_comparison import GrowthComparison
 from stepwatch.measure.row_comparison import Judgement, RowComparison, Suspicion
 from stepwatch.model.records import VALUE
-from stepwatch.report import wording
+from stepwatch.report import coverage, wording
 
 ALL_SHOWN = 12
 _SUSPECTS_SHOWN = 4
@@ -46,6 +46,19 @@ def tally(result: CompareResult) -> str:
     return ", ".join(f"{n} {k}" for k, n in named.items() if n) or "nothing was measured"
 
 
+def extent(result: CompareResult) -> str:
+    found = result.coverage
+    return coverage.extent(len(found.covered), len(found.edited)) if found else ""
+
+
+def not_run(result: CompareResult) -> list[str]:
+    """Return a heading and the lines of the edited functions that no row ran, if there are any."""
+    if not (result.coverage and (edits := result.coverage.not_run)):
+        return []
+    heading = coverage.not_run_heading(len(edits), result.coverage.unseen_rows)
+    return [heading, *coverage.not_run_lines((each.file, each.function) for each in edits)]
+
+
 def brief(result: CompareResult) -> tuple[list[RowComparison], list[str]]:
     """The rows that fit on a screen, changes first, and the counts of those left out."""
     comparisons = result.worst_first()
@@ -75,6 +88,11 @@ def remarks(result: CompareResult) -> list[str]:
     if result.unloaded:
         remarks.append("Time ran out while the suite was imported. It needs a larger --budget.")
     for comparison in result.rows:
+        if comparison.is_foreign and comparison.difference and comparison.difference.changed:
+            remarks.append(
+                f"{comparison.row.label} runs none of the project's code, so its difference is "
+                "not held against the change."
+            )
         if comparison.own_length:
             remarks.append(f"{comparison.row.label} cannot be timed: {comparison.own_length}")
         if comparison.benchmark.once and any("passes" in r.counters for r in comparison.rounds[1]):
@@ -88,7 +106,7 @@ def remarks(result: CompareResult) -> list[str]:
                     f"{comparison.row.label} failed {len(failures)} of {len(rounds)} times at "
                     f"{revision.label}: {failures[-1].message}"
                 )
-    if any(each.verdict == "inconclusive" and each.need for each in result.worst_first()):
+    if any(each.need and each.verdict == "inconclusive" for each in result.worst_first()):
         remarks.append("Time ran out. A larger --budget, or --bench, may settle the rest.")
     return remarks
 
@@ -131,7 +149,9 @@ def result_in_words(comparison: RowComparison) -> str:
     size = wording.size_in_words(comparison.difference, timed)
     if comparison.verdict == "same":
         return wording.sameness(comparison.difference.ratio)
-    return f"cannot tell: {size}" if comparison.verdict == "inconclusive" else size
+    if comparison.verdict != "inconclusive":
+        return size
+    return wording.undecided(size, comparison.detectable)
 
 
 def levels_in_words(comparison: RowComparison) -> str:

@@ -108,6 +108,12 @@ def sameness(ratio: float | None) -> str:
     return f"the same ({percent:+} %)" if percent else "the same"
 
 
+def undecided(size: str, detectable: float | None) -> str:
+    """`detectable` is the smallest ratio that would have got a verdict."""
+    reach = f"; {amount(detectable)} would have shown" if detectable else ""
+    return ": ".join(filter(None, ["cannot tell", size])) + reach
+
+
 def growth_in_words(before: float, after: float) -> str:
     return f"growth n^{before:z.1f} → n^{after:z.1f}"
 

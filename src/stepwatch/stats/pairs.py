@@ -26,6 +26,7 @@ ERRORS_IN_A_MARGIN = 3.5
 _CHANGE_FACTOR = 300
 _INTERVAL_FACTOR = 20  # So the interval holds with 95 %, at all looks together.
 _SURELY_WITHIN = 0.97
+_ERRORS_TO_BE_LIKELY = 1.28
 _TYPICAL_SIZE = 0.15
 
 _NOISES = np.geomspace(5e-4, 2, 36)[:, None]
@@ -91,6 +92,8 @@ class Difference:
     """How many independent imports the pairs came from."""
     log_factor: float = 0.0
     """For a difference, against none."""
+    detectable: float | None = None
+    """The smallest size that pairs like these would call a change, nine times in ten."""
     _mixture: tuple[Values, Values] | None = field(default=None, compare=False, repr=False)
 
     @property
@@ -160,6 +163,7 @@ def _judge(
 
     before, after = pairs[0][:2] if steady else _levels(pairs, size, unit)
     matters, needed = least_size(threshold), _CHANGE_FACTOR * among
+    called_a_change = float(np.interp(math.log(needed), log_factors[:-1], offsets[:-1]))
     verdict: Verdict = "inconclusive"
     if abs(after - before) < assumption.resolution:
         verdict = "same"
@@ -179,6 +183,7 @@ def _judge(
         levels=(before, after),
         loads=load_count,
         log_factor=log_factor,
+        detectable=max(matters, called_a_change) + _ERRORS_TO_BE_LIKELY * error,
         _mixture=(weights, errors),
     )
 

@@ -249,7 +249,8 @@ class _Bisect:
             return sizes[max(sizes)], SizeSweep(sizes)
         comparisons = comparisons_of(self.bench.project, sampler, ends, branch)
         row = resumed_row(earlier, [each.row for each in comparisons])
-        return row or choose_row(sampler, ends, comparisons, metric, seconds, notes), None
+        row = row or choose_row(sampler, ends, self.repository, comparisons, metric, seconds, notes)
+        return row, None
 
     def _store(self, bisection: Bisection, environment: Environment, tracer: Tracer) -> None:
         recorder, sampler = self.recorder, tracer.bisector.sampler

@@ -6,12 +6,14 @@ import time
 from collections.abc import Mapping, Sequence
 
 from stepwatch.errors import CannotMeasureError, UsageError
-from stepwatch.measure.comparing import Sides, glance_at, sample_until_decided
+from stepwatch.measure.comparing import Sides, sample_until_decided
+from stepwatch.measure.glancing import edits_between, glance_at
 from stepwatch.measure.growth_comparison import comparisons_by_size, growth_between
 from stepwatch.measure.row_comparison import RowComparison
 from stepwatch.measure.sampler import Sampler
 from stepwatch.model.culprits import Trial
 from stepwatch.model.records import VALUE, Row
+from stepwatch.sources.git.repository import Repository
 from stepwatch.stats.growth.exponents import FEWEST_SIZES, GROWTH
 from stepwatch.stats.growth.growth_change import THRESHOLD, is_new_shape
 from stepwatch.stats.stopping import PairLimits
@@ -32,6 +34,7 @@ def resumed_row(earlier: Sequence[Trial], rows: Sequence[Row]) -> Row | None:
 def choose_row(
     sampler: Sampler,
     ends: Sides,
+    repository: Repository | None,
     comparisons: list[RowComparison],
     metric: str,
     seconds: float,
@@ -50,7 +53,7 @@ def choose_row(
     def has_found_one() -> bool:
         return any(each.verdict == "slower" for each in comparisons)
 
-    glance_at(sampler, ends, first, seconds)
+    glance_at(sampler, ends, first, seconds, edits_between(sampler, ends, repository))
     for comparison in first if first != comparisons else ():
         comparison.limits = PairLimits(most=min(comparison.limits.most, _PAIRS_BEFORE_IMPORTS))
     for stage in (first, [each for each in comparisons if each not in first]):

@@ -10,6 +10,7 @@ from typing import Any
 
 _VARIABLE = "STEPWATCH_PROFILING"
 _ALIVE = ".alive"
+_STARTUP = os.path.join(os.path.dirname(__file__), "startup")
 
 
 class Observer:
@@ -53,9 +54,15 @@ class Observer:
 def lead(observer: Observer) -> None:
     kind = type(observer)
     os.environ[_VARIABLE] = json.dumps([kind.__module__, kind.__name__, observer.settings])
-    startup = os.path.join(os.path.dirname(__file__), "startup")
-    os.environ["PYTHONPATH"] = os.pathsep.join([startup, os.environ["PYTHONPATH"]])
+    os.environ["PYTHONPATH"] = os.pathsep.join([_STARTUP, os.environ["PYTHONPATH"]])
     os.register_at_fork(after_in_child=lambda: _enter(observer))
+
+
+def stop_leading() -> None:
+    """New interpreters no longer join. Forks still do, so their observer must let them be."""
+    if os.environ.pop(_VARIABLE, None):
+        paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+        os.environ["PYTHONPATH"] = os.pathsep.join(each for each in paths if each != _STARTUP)
 
 
 def join() -> None:

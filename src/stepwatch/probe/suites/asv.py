@@ -51,6 +51,8 @@ class Benchmark:
     works_in_children = False
     collects = False
     """Whether it is timed with the garbage collector on."""
+    is_self_contained = False
+    """Whether all that a call works on comes from the suite's modules and its own setup."""
 
     def __init__(self, asv: Any) -> None:
         self._asv = asv
@@ -89,6 +91,9 @@ class Benchmark:
 
     def select(self, row_index: int, attributes: dict[str, Any], cache: object) -> None:
         self._asv.set_param_idx(row_index)
+        # The project may have made what `setup_cache` returns, unless that only names a file.
+        is_plain = cache is None or isinstance(cache, (str, os.PathLike))
+        self.is_self_contained = type(self) is Benchmark and is_plain
         if hasattr(self._asv, "set_cache"):
             self._asv.set_cache(cache)
         elif cache is not None:  # Before asv_runner 0.3.

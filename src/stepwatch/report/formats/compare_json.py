@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 
 from stepwatch.job_results.compare import CompareResult
+from stepwatch.measure.coverage import Coverage
 from stepwatch.measure.growth_comparison import GrowthComparison
 from stepwatch.measure.row_comparison import RowComparison, judgement
 from stepwatch.model.culprits import Explanation
@@ -31,7 +32,17 @@ def compare_report(result: CompareResult) -> JsonObject:
             *(row for each in comparisons for row in _counter_rows(each)),
         ],
         "skipped": [{**_row(each), "reason": each.skipped} for each in result.skipped],
+        **_coverage(result.coverage or Coverage((), (), (), 0)),
         "notes": remarks(result),
+    }
+
+
+def _coverage(coverage: Coverage) -> JsonObject:
+    return {
+        "edited_functions": len(coverage.edited),
+        "covered_functions": len(coverage.covered),
+        "not_run": [{"file": each.file, "function": each.function} for each in coverage.not_run],
+        "unseen_rows": coverage.unseen_rows,
     }
 
 
@@ -48,9 +59,11 @@ def _value_row(comparison: RowComparison, explanation: Explanation) -> JsonObjec
     row: JsonObject = {
         **_row(comparison),
         "metric": comparison.metric,
+        "judged": True,
         "verdict": comparison.verdict,
         "ratio": comparison.difference.ratio if comparison.difference else None,
         "interval": comparison.difference.interval if comparison.difference else None,
+        "detectable": comparison.detectable,
         "levels": comparison.levels,
         "pairs": comparison.difference.pairs if comparison.difference else 0,
         "method": comparison.method,
@@ -68,9 +81,11 @@ def _counter_rows(comparison: RowComparison) -> Iterator[JsonObject]:
     for name, difference in comparison.moved_counters():
         yield _value_row(comparison, Explanation()) | {
             "metric": name,
+            "judged": False,
             "verdict": judgement(difference, comparison.benchmark, name),
             "ratio": difference.ratio,
             "interval": difference.interval,
+            "detectable": None,
             "levels": difference.levels,
             "pairs": difference.pairs,
         }

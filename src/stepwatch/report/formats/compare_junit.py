@@ -4,6 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from stepwatch.job_results.compare import CompareResult
+from stepwatch.measure.memory_comparison import MemoryComparison
 from stepwatch.report import compare_wording as words
 from stepwatch.report import wording
 from stepwatch.report.explanation import details
@@ -17,9 +18,10 @@ def comparison_as_junit(result: CompareResult) -> str:
     suite = ElementTree.SubElement(root, "testsuite", name=name)
     for comparison in (*result.worst_first(), *result.skipped):
         seconds = sum(round.duration for side in comparison.rounds for round in side)
+        is_a_peak = isinstance(comparison, MemoryComparison)
         where = {
             "classname": comparison.env,
-            "name": comparison.row.label,
+            "name": comparison.row.label + f" {comparison.metric}" * is_a_peak,
             "time": f"{seconds:.3f}",
         }
         case = ElementTree.SubElement(suite, "testcase", where)

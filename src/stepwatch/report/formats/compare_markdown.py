@@ -14,10 +14,13 @@ def comparison_as_markdown(result: CompareResult) -> str:
     comparisons = result.worst_first()
     level = [each for each in comparisons if each.verdict == "same"]
     verdict = words.verdict_in_words(result)
-    parts = [f"### {after} {verdict} {before}", f"{words.tally(result)}."]
+    covers = f" (covers {extent})" if (extent := words.extent(result)) else ""
+    parts = [f"### {after} {verdict} {before}{covers}", f"{words.tally(result)}."]
     shown = [each for each in words.brief(result)[0] if each not in level]
     if shown:
         parts.append(_table(result, shown))
+    if not_run := words.not_run(result):
+        parts += not_run[0], block(not_run[1:])
     for comparison, explanation in result.explanations.items():
         lines = [text for text, _ in details(explanation, result.after.label)]
         parts += (

@@ -1,0 +1,1 @@
+"""Says which functions and other parts of a project differ between two revisions."""
