@@ -85,7 +85,7 @@ def test_the_comment_names_them_too():
     report |= {"edited_functions": 2, "covered_functions": 1}
     report |= {"not_run": [{"file": "lib.py", "function": "```\n@everyone"}]}
     comment = report_as_comment(parse_report(json.dumps(report).encode(), "r"), "c" * 40, 60_000)
-    assert comment.startswith("### `b` is level with `a` (covers 1 of 2 edited functions)")
+    assert comment.startswith("### `b` was not timed against `a` (covers 1 of 2 edited functions)")
     assert "````\n```\n@everyone  in lib.py\n````" in comment
 
 

@@ -136,6 +136,10 @@ def compare(
     command: Command = None,
     pytest: Pytest = None,
     with_: With = None,
+    tests: Annotated[
+        list[str] | None,
+        Option(metavar="PATH", help="Also time the ordinary tests that run the edited code."),
+    ] = None,
     metric: Annotated[
         str, Option(metavar="NAME", help="Judge by a counter, such as calls.")
     ] = "value",
@@ -181,7 +185,7 @@ def compare(
     request = job.CompareRequest(
         before, after, options, where, seconds(budget), merge_base, explain, profiles, metric
     )
-    given = Given(script or (), command or (), pytest or (), with_ or ())
+    given = Given(script or (), command or (), pytest or (), with_ or (), tests or ())
     watched = project_with(given, config, project, repo, package, python)
     with interruptible("Interrupted."):
         comparison = job.compare(watched, request)

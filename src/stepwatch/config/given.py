@@ -23,6 +23,8 @@ class Given:
     commands: Sequence[str] = ()
     tests: Sequence[str] = ()
     requirements: Sequence[str] = ()
+    ordinary_tests: Sequence[str] = ()
+    """They add to a config's benchmarks, and need none."""
 
     @property
     def names_benchmarks(self) -> bool:
@@ -49,7 +51,7 @@ def project_with(
     if given.requirements and python:
         raise UsageError("--python installs nothing, so --with cannot add to it. Leave one out.")
     project = None
-    if config or not given.names_benchmarks or find_config():
+    if config or not (given.names_benchmarks or given.ordinary_tests) or find_config():
         project = load_project(config, name)
     # A config that was only found must not lend its packages to another project.
     elsewhere = given.names_benchmarks and not (config or name)
@@ -59,7 +61,9 @@ def project_with(
         raise UsageError("--command is empty. Give it a command line.")
     ours = project.settings.stepwatch
     changes: dict[str, object] = {"with_": [*ours.with_, *map(_checked, given.requirements)]}
-    if given.names_benchmarks:
+    ordinary = tuple(map(_located_tests, given.ordinary_tests))
+    project = dataclasses.replace(project, ordinary_tests=ordinary)
+    if given.names_benchmarks or project.is_inferred:
         project = dataclasses.replace(
             project, given_in=Path.cwd().resolve(), given_flags=given.flags
         )
@@ -76,6 +80,11 @@ def _located(script: str) -> str:
     except ValueError as error:
         raise UsageError(f"--script {script!r} {error}. Close it.") from None
     return os.path.abspath(path) + f" -- {shlex.join(arguments)}" * bool(arguments)
+
+
+def _located_tests(tests: str) -> str:
+    path, colons, name = tests.partition("::")
+    return f"{Path(path).resolve()}{colons}{name}"
 
 
 def _checked(requirement: str) -> str:

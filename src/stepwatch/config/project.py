@@ -34,6 +34,8 @@ class Project:
     given_in: Path | None = None
     """Where flags named the benchmarks, which then replace the config's."""
     given_flags: tuple[str, ...] = ()
+    ordinary_tests: tuple[str, ...] = ()
+    """Where `compare` is to look for tests that can serve as benchmarks."""
 
     def path(self, setting: str) -> Path:
         # The config is UTF-8, and so are the names on disk, whatever the locale says.

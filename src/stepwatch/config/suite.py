@@ -31,6 +31,8 @@ class SuiteSources:
     commands: list[str]
     tests: list[str]
     """Absolute paths, which may go on with `::` and a test's name."""
+    ordinary_tests: tuple[str, ...]
+    """Those of them that hold no benchmarks, but tests to choose from."""
     workplace: Path
     """The folder whose files the scripts, commands and tests find around them."""
 
@@ -49,12 +51,14 @@ class SuiteSources:
                 raise UsageError(f"{scripts[name]} and {path} would share rows. Rename one.")
         parts = (each.partition("::") for each in ours.pytest)
         tests = [f"{project.path(path)}{colons}{name}" for path, colons, name in parts]
+        ordinary = tuple(each for each in project.ordinary_tests if each not in tests)
+        tests += ordinary
         has_asv_suite = (project.benchmark_dir / "__init__.py").is_file() and not project.given_in
         is_asv = has_asv_suite or not (scripts or tests or ours.command)
         folders = [project.benchmark_dir, *map(project.path, ours.suite_dirs)] if is_asv else []
         commands = list(dict.fromkeys(ours.command))
         workplace = project.given_in or project.folder
-        return cls(folders, scripts, arguments, commands, tests, workplace)
+        return cls(folders, scripts, arguments, commands, tests, ordinary, workplace)
 
     def check(self) -> None:
         if self.folders and not (self.folders[0] / "__init__.py").is_file():

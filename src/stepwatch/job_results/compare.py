@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from stepwatch.measure.coverage import Coverage
 from stepwatch.measure.growth_comparison import GrowthComparison
+from stepwatch.measure.ordinary_tests.search import FoundTests
 from stepwatch.measure.row_comparison import Judgement, RowComparison
 from stepwatch.model.culprits import Explanation
 from stepwatch.model.records import VALUE, Failure, Revision
@@ -25,6 +26,8 @@ class CompareResult:
     """The environments in which time ran out before the suite was imported."""
     measurements: int = 0
     coverage: Coverage | None = None
+    tests: FoundTests | None = None
+    """What the search among ordinary tests has found, if one was asked for."""
 
     @property
     def metric(self) -> str:
@@ -57,6 +60,7 @@ class CompareResult:
     def verdict(self) -> Judgement:
         rows = self.worst_first()
         verdicts = {each.verdict for each in [x for x in rows if not x.is_foreign] or rows}
-        if self.unimportable or self.unloaded:
+        might_have_tests = self.tests and (self.tests.left_out or self.tests.untried_files)
+        if self.unimportable or self.unloaded or (not rows and (might_have_tests or self.rows)):
             verdicts.add("inconclusive")
-        return min(verdicts, key=WORST_FIRST.index)
+        return min(verdicts, key=WORST_FIRST.index, default="same")

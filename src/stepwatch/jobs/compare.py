@@ -19,8 +19,10 @@ from stepwatch.measure.executor import has_cuda_param
 from stepwatch.measure.glancing import edits_between, glance_at
 from stepwatch.measure.growth_comparison import growth_comparisons
 from stepwatch.measure.memory_comparison import memory_comparisons
+from stepwatch.measure.open_revision import OpenRevision
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
+from stepwatch.measure.ordinary_tests.search import TestSearch
 from stepwatch.measure.row_comparison import RowComparison
 from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.usable_card import card_problem
@@ -86,27 +88,28 @@ def _compare_in(
     sides = _sides(result)
     log.info("Preparing %s and %s", result.before.label, result.after.label)
     try:
-        before, after = sampler.open(*sides)
+        before, after = _opened(sampler, sides)
+        edits = edits_between(sampler, sides, repository)
+        if (paths := bench.project.ordinary_tests) and edits and after.runnable:
+            functions = edits.functions_to_time(after.runnable.modules)
+            result.tests = TestSearch(sampler, sides, functions, paths).run()
+            if result.tests.nodes:
+                sampler.add_tests(result.tests.nodes)
+                before, after = _opened(sampler, sides)
     except OutOfTime:
         result.unloaded.append(sampler.env)
         return []
-    for side in (before, after):
-        if failure := side.failures.get(""):
-            raise CannotMeasureError(
-                f"{side.revision.label} cannot be measured ({failure.cause}): {failure.message}\n"
-                + "\n".join(f"    | {line}" for line in failure.output.splitlines()[-8:])
-            )
     if not request.options.patterns:
         shared = before.failures.keys() & after.failures.keys()
         result.unimportable |= {name: after.failures[name] for name in shared}
-    comparisons = comparisons_of(bench.project, sampler, sides, branch)
+    has_rows = sampler.benchmarks or not result.tests
+    comparisons = comparisons_of(bench.project, sampler, sides, branch) if has_rows else []
     judges_memory = bench.project.settings.stepwatch.memory and request.metric == VALUE
     for comparison in comparisons:
         comparison.metric, comparison.limits = request.metric, request.options.pairs()
         comparison.among = len(comparisons) * len(bench.environments)
         comparison.is_traced = True
         comparison.judges_memory = judges_memory
-    edits = edits_between(sampler, sides, repository)
     glance_at(sampler, sides, comparisons, sampler.budget.left, edits)
     sample_until_decided(sampler, sides, comparisons)
     ran = not all(each.own_length for each in comparisons)
@@ -123,6 +126,17 @@ def _compare_in(
         measured = [each for each in result.rows if each.is_traced]
         result.coverage = coverage_of(edits, after.runnable.modules, measured)
     return [*comparisons, *derived]
+
+
+def _opened(sampler: Sampler, sides: Sides) -> list[OpenRevision]:
+    opened = sampler.open(*sides)
+    for side in opened:
+        if failure := side.failures.get(""):
+            raise CannotMeasureError(
+                f"{side.revision.label} cannot be measured ({failure.cause}): {failure.message}\n"
+                + "\n".join(f"    | {line}" for line in failure.output.splitlines()[-8:])
+            )
+    return opened
 
 
 def _sides(result: CompareResult) -> Sides:
@@ -143,7 +157,7 @@ def _explain(
 
 
 def _check_anything_was_measured(result: CompareResult, metric: str) -> None:
-    if result.unloaded or result.worst_first():
+    if result.unloaded or result.tests or result.worst_first():
         return
     rounds = [round for each in result.rows for round in each.rounds[1] if round.samples]
     if metric != VALUE and rounds:

@@ -26,7 +26,7 @@ def coverage_of(
     rows = {each: each.footprints[1] for each in comparisons if each.skipped is None}
     used = joined(filter(None, rows.values()))
     measured = joined(found for each, found in rows.items() if found and each.difference)
-    edited = edits.functions(modules, used)
+    edited = [each for each in edits.of_project(modules, used) if each.kind == "function"]
     not_run = (each for each in edited if not used.calls_of(each))
     return Coverage(
         edited,

@@ -1,6 +1,7 @@
 """Runs single jobs of the probe in open revisions, and turns their replies into rounds."""
 
 import functools
+import json
 import logging
 import re
 import shutil
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _PROFILING_SLOWDOWN = 8
 _PROFILERS_SECONDS = 30
+_LAST_TESTS_SECONDS = 40
 _TOO_SHORT_ALONE = 20e-6  # Timing one call costs 3 to 5 µs.
 _CUDA_PARAMETER = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
 
@@ -133,6 +135,20 @@ class Executor:
         timeout = self._timeout(benchmark) * _PROFILING_SLOWDOWN
         job = {"job": "profile", "timeout": timeout + _PROFILERS_SECONDS, **view}
         return self._run(opened, self._message(Task(opened, row, job)), 0)
+
+    def try_tests(self, opened: OpenRevision, files: Sequence[list[str]], job: Message) -> Message:
+        """Return what the search has reported, with its `failure` if it did not end well."""
+        report = opened.work / "search.json"
+        report.write_text("{}")
+        message = job | {
+            "job": "search",
+            "benchmark": None,
+            "files": [[*map(opened.twin, targets)] for targets in files],
+            "report": str(report),
+            "launch": "fork" if self._opener.forks else "fresh",
+            "timeout": job["seconds"] + _LAST_TESTS_SECONDS,
+        }
+        return self._run(opened, message, 0) | opened.in_users_terms(json.loads(report.read_text()))
 
     def as_round(self, task: Task, reply: Message) -> Round:
         opened, benchmark = task.opened, task.benchmark

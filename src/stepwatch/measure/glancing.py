@@ -36,7 +36,7 @@ def glance_at(
     """Guess each row's cost. Where not all can be measured at leisure, rate its suspicion too."""
     imports_are_costly = sampler.load_seconds > _COSTLY_IMPORTS * seconds
     must_choose = len(comparisons) > _FEW_ROWS or imports_are_costly
-    if len(comparisons) < 2 and not must_choose:
+    if not comparisons or (len(comparisons) == 1 and not must_choose):
         return
     end = time.monotonic() + _GLANCING_SHARE * seconds
     longest, broken = _LONGEST_GLANCE if must_choose else _LONGEST_AMONG_FEW, set()

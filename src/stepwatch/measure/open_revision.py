@@ -50,6 +50,12 @@ class OpenRevision:
         """Where its rounds find a path of the user's."""
         return self.checkout.twin(path) if self.checkout else str(path)
 
+    @property
+    def users_top(self) -> Path:
+        """The folder of the user's that the ids of ordinary tests begin at."""
+        assert self.checkout
+        return self.checkout.top
+
     def in_users_terms(self, reply: Message) -> Message:
         """A reply that names the user's paths for their private twins, as all revisions then do."""
         text, originals = json.dumps(reply), self.home.originals if self.home else {}

@@ -78,6 +78,7 @@ class Opener:
             self._checkouts = Checkouts(project, suite, repository, self._work, scratch)
         self._parents: dict[tuple[Path, tuple[str, ...]], Parent] = {}
         self._seed = secrets.token_hex(8)
+        self._chosen_tests: list[str] = []
         self._fail_alone: set[str] = set()
         self.opened: dict[str, OpenRevision] = {}
         self.load = 0
@@ -129,6 +130,13 @@ class Opener:
             log.info("Trying other dependencies for %s", self.opened[key].revision.label)
         self._close(again)
         return bool(again)
+
+    def add_tests(self, nodes: Sequence[str]) -> None:
+        """Make benchmarks of these ordinary tests, from the next import on."""
+        self._chosen_tests += nodes
+        self.load += 1
+        for opened in self.opened.values():
+            opened.benchmarks = {}
 
     def with_cure(self, failure: Failure) -> Failure:
         if not (self._project.given_in and lacks_a_package(failure)):
@@ -242,7 +250,9 @@ class Opener:
                 "scripts": {name: opened.twin(path) for name, path in suite.scripts.items()},
                 "script_details": suite.script_details(),
                 "commands": suite.commands,
-                "tests": [*map(opened.twin, suite.tests)],
+                "uses_pytest": bool(suite.tests),
+                "tests": [opened.twin(x) for x in suite.tests if x not in suite.ordinary_tests],
+                "chosen_tests": self._chosen_tests,
             },
             "checkout": checkout and checkout.describe(),
             "suite_packages": [*suite.packages],

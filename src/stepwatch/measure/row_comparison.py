@@ -125,6 +125,9 @@ class RowComparison:
     def skipped(self) -> str | None:
         if self.own_length:
             return None  # It must count against an all-clear.
+        failures = [r.failure for side in self.rounds for r in side if r.failure]
+        if failures and self.benchmark.is_ordinary_test:  # It has passed, so timing it is at fault.
+            return f"it cannot be repeated: {failures[0].message.partition(chr(10))[0]}"
         reasons = (r.skipped for side in self.rounds for r in side if r.skipped is not None)
         lacks_metric = self.difference is None and partners(*self.rounds)
         return next(reasons, f"it has no metric {self.metric!r}" if lacks_metric else None)

@@ -28,7 +28,7 @@ from stepwatch.measure.row_inspector import RowInspector
 from stepwatch.measure.sharing import REVISIONS_AT_ONCE, Sharing, unexpected_behaviour
 from stepwatch.measure.turns import Turn
 from stepwatch.model.footprints import Footprint
-from stepwatch.model.records import Attempt, Benchmark, Lock, Method, Round, Row
+from stepwatch.model.records import Attempt, Benchmark, Failure, Lock, Method, Round, Row
 from stepwatch.stats.stopping import Renewal
 from stepwatch.store.log import now
 
@@ -203,6 +203,17 @@ class Sampler:
             failure = unsampled.failure
             return {"skipped": failure.message if failure else unsampled.skipped}
         return self._executor.profile(opened, row, view)
+
+    def try_tests(self, subject: Subject, files: Sequence[list[str]], job: Message) -> Message:
+        """Run ordinary tests untimed. A revision that lacks a package may get it, and try again."""
+        reply = self._executor.try_tests(self.open(subject)[0], files, job)
+        lacking = [Failure("import", text) for text in reply.get("unimportable", {}).values()]
+        if self._opener.try_other_packages({subject.key: lacking}):
+            return self.try_tests(subject, files, job)
+        return reply
+
+    def add_tests(self, nodes: Sequence[str]) -> None:
+        self._opener.add_tests(nodes)
 
     def _runs_side_by_side(self, row: Row) -> bool:
         looks = self._inspector.looks(row)

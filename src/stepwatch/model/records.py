@@ -122,6 +122,8 @@ class Benchmark(Record, frozen=True):
     timeraw: bool = False
     once: bool = False
     """Whether a process can make only one call that counts."""
+    is_ordinary_test: bool = False
+    """Whether it is a test that was not written to be timed, or repeated."""
     expected_failure: bool | str = False
     size_param: str | None = None
     """The parameter that growth is measured against."""

@@ -68,7 +68,13 @@ def perform(task: Message, suite: Suite) -> None:
             answer(COUNTERS, _counted(count))
 
     try:
-        suite.benchmark(task["benchmark"]).host(task, work)
+        if task["job"] == "search":
+            from .suites import pytest_search
+
+            pytest_search.search(task)
+            answer(RESULT, {"imported": prove(task["revision"])})
+        else:
+            suite.benchmark(task["benchmark"]).host(task, work)
     except Skip as skip:
         answer(RESULT, {"skipped": str(skip)})
     except BaseException as error:

@@ -16,7 +16,7 @@ from stepwatch.measure.row_comparison import Judgement
 from stepwatch.model.culprits import Explanation, Suspect
 from stepwatch.model.records import VALUE, Failure, counter_unit
 from stepwatch.report import coverage, wording
-from stepwatch.report.compare_wording import ALL_SHOWN, relation, verdict_names
+from stepwatch.report.compare_wording import ALL_SHOWN, UNTIMED, relation, verdict_names
 from stepwatch.report.explanation import details
 from stepwatch.report.formats.compare_markdown import COLUMNS
 from stepwatch.report.formats.gfm import block, code, fitted, folded, table
@@ -120,7 +120,8 @@ def _parts(report: CompareReport, head: str) -> Iterator[str]:
     names = verdict_names((row.verdict, row.unit) for row in rows)
     extent = coverage.extent(report.covered_functions, report.edited_functions)
     covers = f" (covers {extent})" if extent else ""
-    yield f"### {after} {relation(report.verdict, names)} {before}{covers}"
+    how = relation(report.verdict, names) if rows or report.verdict != "same" else UNTIMED
+    yield f"### {after} {how} {before}{covers}"
     counts = Counter(names[row.verdict] for row in rows)
     counts["skipped"] = len(report.skipped)
     tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)

@@ -1,16 +1,19 @@
 """The wording that all formats of `compare` share."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from stepwatch.job_results.compare import WORST_FIRST, CompareResult
 from stepwatch.measure.growth_comparison import GrowthComparison
+from stepwatch.measure.ordinary_tests.search import FoundTests
 from stepwatch.measure.row_comparison import Judgement, RowComparison, Suspicion
 from stepwatch.model.records import VALUE
 from stepwatch.report import coverage, wording
 
 ALL_SHOWN = 12
 _SUSPECTS_SHOWN = 4
+_LEFT_OUT_SHOWN = 5
+UNTIMED = "was not timed against"
 
 
 def label(result: CompareResult, comparison: RowComparison) -> str:
@@ -35,7 +38,8 @@ def relation(verdict: Judgement, names: Mapping[Judgement, str]) -> str:
 
 
 def verdict_in_words(result: CompareResult) -> str:
-    return relation(result.verdict, _names(result))
+    is_untimed = result.tests and not result.worst_first()
+    return UNTIMED if is_untimed else relation(result.verdict, _names(result))
 
 
 def tally(result: CompareResult) -> str:
@@ -76,7 +80,7 @@ def brief(result: CompareResult) -> tuple[list[RowComparison], list[str]]:
 
 
 def remarks(result: CompareResult) -> list[str]:
-    remarks = [*result.notes]
+    remarks = [*result.notes, *(_of_tests(result.tests) if result.tests else ())]
     for module, failure in result.unimportable.items():
         remarks.append(f"{module} imports at neither revision: {failure.message}")
     trusting = (each for each in result.rows if each.trusts_one_import and each.difference)
@@ -109,6 +113,20 @@ def remarks(result: CompareResult) -> list[str]:
     if any(each.need and each.verdict == "inconclusive" for each in result.worst_first()):
         remarks.append("Time ran out. A larger --budget, or --bench, may settle the rest.")
     return remarks
+
+
+def _of_tests(found: FoundTests) -> Iterator[str]:
+    for name, reason in [*found.left_out.items()][:_LEFT_OUT_SHOWN]:
+        yield f"Left out {name}, since {reason}"
+    if (more := len(found.left_out) - _LEFT_OUT_SHOWN) > 0:
+        yield f"Left out {wording.counted(more, 'more test')}, which --json lists."
+    if found.untried_files:
+        yield (
+            f"The search tried {wording.counted(found.tried, 'test')}, and had no time for "
+            f"{wording.counted(found.untried_files, 'more file')}. Raise --budget to go on."
+        )
+    elif not (found.nodes or found.left_out):
+        yield "No test runs edited code." if found.has_edits else "No function was edited."
 
 
 def _may_have_changed(comparison: RowComparison) -> bool:

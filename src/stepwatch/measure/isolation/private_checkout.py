@@ -35,6 +35,7 @@ class PrivateCheckout:
         self._states: dict[str, Layout] = {}
         """The fresh checkout under "", and what imports have made of it under other names."""
         self._problem: Exception | None = None
+        self.top = benchmark.top
         self.root = folder / "files"
         """A path of the user's, put after this one, is its private twin."""
         self._writes = 0

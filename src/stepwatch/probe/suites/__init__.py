@@ -37,7 +37,7 @@ class Suite:
             from . import commands
 
             found.append(commands.discover(revision))
-        if given["scripts"] or given["tests"]:
+        if given["scripts"] or given["uses_pytest"]:
             pin(*revision["pinning"])
         if given["scripts"]:
             from . import scripts
@@ -45,10 +45,12 @@ class Suite:
             found.append(scripts.discover(revision, wanted, self.failures))
         if given["folders"]:
             found.append(asv.discover(given["folders"], wanted, self.failures))
-        if given["tests"]:
+        if given["uses_pytest"]:
             if not importlib.util.find_spec("pytest"):
                 raise Failed({"cause": "import", "message": "the environment has no pytest"})
             from . import pytests
 
-            found.append(pytests.discover(revision, self.failures))
+            found += [pytests.discover(revision, self.failures)] if given["tests"] else []
+            if given["chosen_tests"]:
+                found.append(pytests.discover_chosen(revision, self.failures))
         return itertools.chain(*found)

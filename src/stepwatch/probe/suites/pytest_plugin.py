@@ -9,7 +9,7 @@ import importlib.util
 import inspect
 import os
 from pathlib import Path
-from typing import Any, Collection, Generator
+from typing import Any, Callable, Collection, Generator
 
 import pytest
 
@@ -31,17 +31,21 @@ _OPTIONS = (
     "-Wignore:Benchmark fixture was not used",
 )
 _OVERRULED: dict[str, Any] = {
-    # `addopts` is for the everyday run, which keeps benchmarks out or runs them untimed.
-    **dict.fromkeys(("markexpr", "keyword"), ""),
-    **dict.fromkeys(("benchmark_enable", "benchmark_only"), True),
-    **dict.fromkeys(("benchmark_disable", "benchmark_skip", "doctestmodules", "usepdb"), False),
-    **dict.fromkeys(("deselect", "maxfail", "numprocesses", "distload", "tx"), None),
+    **dict.fromkeys(("doctestmodules", "usepdb"), False),
+    **dict.fromkeys(("maxfail", "numprocesses", "distload", "tx"), None),
     "dist": "no",
     **dict.fromkeys(("strict", "strict_markers", "strict_config"), False),  # Before pytest 9.
     # The plugins save and judge nothing.
     **{f"benchmark_{x}": None for x in ("save", "autosave", "json", "cprofile")},
     **{f"benchmark_{x}": [] for x in ("compare", "compare_fail", "histogram")},
     "codspeed": False,
+}
+_FOR_BENCHMARKS: dict[str, Any] = {
+    # `addopts` is for the everyday run, which keeps benchmarks out or runs them untimed.
+    **dict.fromkeys(("markexpr", "keyword"), ""),
+    **dict.fromkeys(("benchmark_enable", "benchmark_only"), True),
+    **dict.fromkeys(("benchmark_disable", "benchmark_skip"), False),
+    "deselect": None,
 }
 
 
@@ -53,10 +57,10 @@ def dotted(node: str) -> str:
 
 
 class Session:
-    """One run of pytest on `paths`."""
+    """One run of pytest on `paths`. Ordinary tests are selected as in the project's own runs."""
 
-    def __init__(self, paths: list[str], folder: str) -> None:
-        self._paths, self._folder = paths, folder
+    def __init__(self, paths: list[str], folder: str, is_ordinary: bool = False) -> None:
+        self._paths, self._folder, self._is_ordinary = paths, folder, is_ordinary
         self._timing_plugins = _timing_plugins()
         self.items: list[Any] = []
         """Also those that a hook has deselected, and in an order that no hook has changed."""
@@ -104,6 +108,7 @@ class Session:
         config.args, self.root = self._paths, str(config.rootpath)
         self.function_patterns = config.getini("python_functions")
         vars(config.option).update(_OVERRULED, benchmark_storage=f"file://{self._folder}")
+        vars(config.option).update({} if self._is_ordinary else _FOR_BENCHMARKS)
         yield
 
     @pytest.hookimpl(tryfirst=True)
@@ -111,7 +116,7 @@ class Session:
         for name in FIXTURES:
             config.addinivalue_line("markers", f"{name}: a benchmark")
         # The plugin has just read that it is to measure nothing. A conftest.py may yet ask.
-        config.option.codspeed = True
+        config.option.codspeed = not self._is_ordinary
 
     def pytest_sessionstart(self, session: Any) -> None:
         if hasattr(session.config, "_benchmarksession"):
@@ -165,8 +170,10 @@ class Stragglers(Session):
 class OneTest(Session):
     """Runs the test `node` of a file, with `loop` in place of the plugins' own."""
 
-    def __init__(self, file: str, folder: str, node: str, loop: TimingLoop) -> None:
-        super().__init__([file], folder)
+    def __init__(
+        self, file: str, folder: str, node: str, loop: TimingLoop, is_ordinary: bool
+    ) -> None:
+        super().__init__([file], folder, is_ordinary)
         self._node, self._loop = node, loop
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -186,7 +193,9 @@ class OneTest(Session):
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: Any) -> Generator[None, Any, None]:
         """A test that has only the marker is timed whole, as pytest-codspeed does."""
-        if not _has_fixture(item):
+        if self._is_ordinary:
+            intercept(item, self._loop.as_a_whole_test)
+        elif not _has_fixture(item):
             if inspect.iscoroutinefunction(inspect.unwrap(item.obj)) or item.instance:
                 item.runtest = functools.partial(self._loop.as_codspeed, item.runtest)
             else:
@@ -241,6 +250,20 @@ def _reason(report: Any) -> str:
     if hasattr(report, "wasxfail"):
         return f"xfail: {report.wasxfail}"
     return str(report.longrepr[2]).replace("Skipped: ", "", 1)
+
+
+def intercept(item: Any, run: Callable[[Callable[[], object]], object]) -> None:
+    """Hand a test's own call to `run`, once its fixtures and any `setUp` are ready."""
+    test = item.obj
+
+    @functools.wraps(test)
+    def stand_in(*arguments: Any, **named: Any) -> None:
+        run(functools.partial(test, *arguments, **named))
+
+    if inspect.iscoroutinefunction(inspect.unwrap(test)):  # Only its plugin knows how to run it.
+        item.runtest = functools.partial(run, item.runtest)
+    else:
+        item.obj = stand_in
 
 
 def is_benchmark(item: Any) -> bool:

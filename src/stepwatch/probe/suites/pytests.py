@@ -10,7 +10,7 @@ import hashlib
 import inspect
 import os
 from pathlib import Path
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable, Iterable, Iterator, Mapping
 
 import pytest
 
@@ -48,14 +48,32 @@ def discover(revision: Message, failed: dict[str, Message]) -> Iterator[Benchmar
     workplace.keep(revision, _COLLECTED)
     failed.update(session.failures)
 
-    cases: dict[str, list[Any]] = {}
-    for item in filter(is_benchmark, session.items):
-        cases.setdefault(dotted(item.nodeid), []).append(item)
+    cases = _by_name(filter(is_benchmark, session.items))
     found: list[Benchmark] = [_Test(*each, revision, session.root) for each in cases.items()]
     for name, file in lacking.items():
         reason = _NOT_A_TEST if file in session.files else _IGNORED
         found.append(_LeftOut(name, _above(name, session.skips) or reason))
     return iter(found)
+
+
+def discover_chosen(revision: Message, failed: dict[str, Message]) -> Iterator[Benchmark]:
+    """A benchmark for each of the ordinary tests that were chosen, which times the whole test."""
+    workplace.enter(revision)
+    nodes, top = revision["suite"]["chosen_tests"], revision["checkout"]["top"]
+    files = {os.path.join(top, node.partition("::")[0]) for node in nodes}
+    session = Session(sorted(files), revision["cwd"], is_ordinary=True)
+    session.run("--collect-only", f"--rootdir={top}")
+    workplace.keep(revision, _COLLECTED)
+    failed.update(session.failures)
+    cases = _by_name(each for each in session.items if each.nodeid in nodes)
+    return iter([_Test(*each, revision, top, is_ordinary=True) for each in cases.items()])
+
+
+def _by_name(items: Iterable[Any]) -> dict[str, list[Any]]:
+    cases: dict[str, list[Any]] = {}
+    for item in items:
+        cases.setdefault(dotted(item.nodeid), []).append(item)
+    return cases
 
 
 def _uncollected(session: Session, paths: list[str]) -> dict[str, Path]:
@@ -89,14 +107,19 @@ class _LeftOut(Benchmark):
 
 
 class _Test(Benchmark):
-    def __init__(self, name: str, items: list[Any], revision: Message, root: str) -> None:
-        self._revision, self._root = revision, root
+    def __init__(
+        self, name: str, items: list[Any], revision: Message, root: str, is_ordinary: bool = False
+    ) -> None:
+        self._revision, self._root, self._is_ordinary = revision, root, is_ordinary
         self._nodes = [(item.nodeid, str(item.path)) for item in items]
         cases = [item.callspec.id for item in items if hasattr(item, "callspec")]
         params = {"params": [cases], "param_names": ["case"]} if cases else {}
         code, clocks = _source(items[0]), sorted({str(Clock.of(item)) for item in items})
         version = hashlib.sha256("".join([code, *clocks]).encode()).hexdigest()
         super().__init__(timed(name, print, code, version=version, **params))
+
+    def describe(self) -> Message:
+        return {**super().describe(), "is_ordinary_test": self._is_ordinary}
 
     def host(self, task: Message, work: Callable[[Benchmark, Message], None]) -> None:
         def job(target: Benchmark) -> None:
@@ -106,7 +129,7 @@ class _Test(Benchmark):
 
         node, file = self._nodes[task["row_index"]]
         loop = TimingLoop(self.name, job)
-        session = OneTest(file, task["folder"], node, loop)
+        session = OneTest(file, task["folder"], node, loop, self._is_ordinary)
         workplace.enter(self._revision, _COLLECTED)
         session.run(f"--rootdir={self._root}")
         for failure in session.failures.values():

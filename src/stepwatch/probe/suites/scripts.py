@@ -42,7 +42,7 @@ def discover(
             yield _Row(script, "imports", script.make_imports, fresh_process=True, rounds=2)
             # What one script imports must not be there for another.
             is_alone = len(scripts) == 1 and not (
-                revision["suite"]["folders"] or revision["suite"]["tests"]
+                revision["suite"]["folders"] or revision["suite"]["uses_pytest"]
             )
             if is_alone or wanted:
                 workplace.enter(revision)

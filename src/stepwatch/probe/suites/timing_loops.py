@@ -94,6 +94,10 @@ class TimingLoop:
         random.seed(0)
         return self.repeated(Clock(), target, *args, **kwargs)
 
+    def as_a_whole_test(self, call: Callable[[], object]) -> None:
+        random.seed(0)
+        self._run(self._prepare(call, Clock()))
+
     def _pedantic_as_codspeed(
         self,
         target: Callable[..., Any],

@@ -17,7 +17,7 @@ from stepwatch.verdicts.size_families import other_params
 
 
 def compare_report(result: CompareResult) -> JsonObject:
-    comparisons = result.worst_first()
+    comparisons, left_out = result.worst_first(), result.tests.left_out if result.tests else {}
     return {
         "verdict": result.verdict,
         "metric": result.metric,
@@ -33,6 +33,7 @@ def compare_report(result: CompareResult) -> JsonObject:
         ],
         "skipped": [{**_row(each), "reason": each.skipped} for each in result.skipped],
         **_coverage(result.coverage or Coverage((), (), (), 0)),
+        "left_out": [{"test": name, "reason": why} for name, why in left_out.items()],
         "notes": remarks(result),
     }
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
@@ -48,17 +48,24 @@ class Edits:
         edits = (edit for file in self.files_near(footprint) for edit in self.of(file))
         return filter(footprint.is_touched_by, edits)
 
-    def functions(self, modules: Collection[str], used: Footprint) -> list[Edit]:
-        """Return the new and edited functions of these modules, and of other files in use."""
+    def of_project(self, modules: Collection[str], used: Footprint) -> list[Edit]:
+        """Return the edits of these modules' code, and of other Python files that are in use."""
         folders = "|".join(re.escape(each.replace(".", "/")) for each in modules)
         shipped = re.compile(rf"(.*/)?({folders})(/.*|\.py)")
         files = (
             file
             for file in self.files
             if used.imports(file) or (shipped.fullmatch(file) and not _ASIDE.fullmatch(file))
-            if not _A_TEST.fullmatch(file)
+            if _is_code(file) and not _A_TEST.fullmatch(file)
         )
-        return [edit for file in files for edit in self.of(file) if edit.kind == "function"]
+        return [edit for file in files for edit in self.of(file)]
+
+    def functions_to_time(self, modules: Collection[str]) -> list[Edit]:
+        """Return the edited functions, or with none, those of files whose constants changed."""
+        edits = self.of_project(modules, Footprint())
+        changed = (each.file for each in edits if each.kind == "state")
+        beside = (x for file in changed for x in edits_in(file, b"", self._read(file)[1]))
+        return _functions(edits) or _functions(beside)
 
 
 def edits_along(repository: Repository, commits: Sequence[str]) -> list[Edits]:
@@ -95,6 +102,10 @@ def edits_of_releases(before: Runnable, after: Runnable) -> Edits:
         return _content(old.get(name)), _content(new.get(name))
 
     return Edits([name for name in sorted(old | new) if len({*read(name)}) > 1], read)
+
+
+def _functions(edits: Iterable[Edit]) -> list[Edit]:
+    return [each for each in edits if each.kind == "function"]
 
 
 def _is_code(file: str) -> bool:

@@ -1,0 +1,1 @@
+"""Finds the ordinary pytest tests that can serve as benchmarks for a change."""
