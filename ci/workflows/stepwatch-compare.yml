@@ -37,9 +37,15 @@ jobs:
         # HEAD is the pull request merged into its base, and HEAD~1 is that base.
 <% set revisions = "HEAD~1 HEAD --repo ." %>
 <% endif %>
+<% if tests %>
+        # --tests also times a few ordinary tests that run the edited functions.
+<% endif %>
         # Slower (1) and inconclusive (4) are answers, and pass. Take out the 1 to fail when slower.
         run: |
           stepwatch compare << revisions >> --budget 10m --explain --machine "$MACHINE"<< where >> \
+<% for path in tests %>
+            --tests << path | shell >> \
+<% endfor %>
             --markdown "$RUNNER_TEMP/summary.md" --json > "$RUNNER_TEMP/report.json" || [[ $? == [14] ]]
       - name: Write the job summary
         id: summary

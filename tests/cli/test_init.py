@@ -1,8 +1,10 @@
 import json
+import shlex
 import zipfile
 from pathlib import Path
 
 import pytest
+import yaml
 from support.toy import write_files
 
 from stepwatch.errors import UsageError
@@ -181,3 +183,33 @@ def test_a_copy_that_no_runner_can_reach_goes_into_the_repository_as_a_wheel(clo
     assert f'"{adoption.install}"' in Path(".github/workflows/stepwatch-nightly.yml").read_text()
     with zipfile.ZipFile(adoption.install) as wheel:
         assert "stepwatch/scaffold/workflow_templates/stepwatch-nightly.yml" in wheel.namelist()
+
+
+def test_the_workflow_times_the_ordinary_tests_of_a_project_with_no_benchmarks(clone):
+    test = "import toy\ndef test_work():\n    toy.work()\n"
+    files = {"pyproject.toml": PYPROJECT, "my tests/unit/test_work.py": test, "docs/test_a.py": ""}
+    clone.commit(files=files)
+    clone.json("init", "--install", SOURCE)
+    clone.commit(files={"src/toy/__init__.py": "import time\ndef work():\n    time.sleep(0.01)"})
+    workflow = yaml.safe_load(Path(".github/workflows/stepwatch-compare.yml").read_text())
+    (script,) = (
+        x["run"] for x in workflow["jobs"]["compare"]["steps"] if x.get("name") == "Compare"
+    )
+    words = shlex.split(script.replace("\\\n", ""))
+    assert [words[i + 1] for i, word in enumerate(words) if word == "--tests"] == ["my tests/unit"]
+    report = clone.json(*words[1 : words.index("--markdown")], "--bench", "test_work", status=1)
+    assert [each["verdict"] for each in report["rows"] if each["judged"]] == ["slower"]
+
+
+def test_a_script_and_tests_that_are_named_go_into_the_config(clone):
+    files = {"pyproject.toml": PYPROJECT, "tools/train.py": "import toy\ntoy.work()"}
+    clone.commit(files=files | {"speed/check.py": "def test_it(benchmark):\n    benchmark(int)"})
+    assert "gone.py does not exist" in clone.error("init", "--script", "gone.py", status=2)
+    assert not Path("asv.conf.json").exists()
+    named = "--script", "tools/train.py -- --steps 5", "--pytest", "speed/check.py"
+    clone.json("init", "--no-workflows", *named)
+    ours = json.loads(Path("asv.conf.json").read_text())["stepwatch"]
+    assert (ours["script"], ours["pytest"]) == (["tools/train.py -- --steps 5"], ["speed/check.py"])
+    assert clone.json("init", "--no-workflows", *named)["advice"] == []
+    (advice,) = clone.json("init", "--no-workflows", "--script", "speed/check.py")["advice"]
+    assert '"script": ["tools/train.py -- --steps 5", "speed/check.py"]' in advice

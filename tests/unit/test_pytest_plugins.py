@@ -12,7 +12,7 @@ USUAL = {"pytest>=7.4", "pytest-benchmark>=4"}
 
 def lines_for(folder, files):
     write_files(folder, {"tests/test_a.py": "def test_it(benchmark): pass", **files})
-    suite = SuiteSources([], {}, {}, [], [str(folder / "tests")], folder)
+    suite = SuiteSources([], {}, {}, [], [str(folder / "tests")], (), folder)
     return {*pytest_requirements(suite, folder, read_metadata(folder).optional, "toy").values()}
 
 

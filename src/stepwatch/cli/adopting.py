@@ -16,12 +16,13 @@ from stepwatch.cli.arguments import (
     Releases,
     Repo,
     ShareCore,
+    WithScriptArguments,
     seconds,
 )
 from stepwatch.errors import ExitStatus
 
 
-@app.command()
+@app.command(cls=WithScriptArguments)
 def init(
     module: Annotated[
         str | None, Option(metavar="NAME", help="What users import, if that cannot be told.")
@@ -29,6 +30,12 @@ def init(
     install: Annotated[
         str | None,
         Option(metavar="SPEC", help="Where workflows get stepwatch [where this copy came from]."),
+    ] = None,
+    script: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Watch this script or notebook.")
+    ] = None,
+    pytest: Annotated[
+        list[str] | None, Option(metavar="PATH", help="Watch these tests [those that are found].")
     ] = None,
     workflows: Annotated[bool, Option(help="Write workflows for GitHub Actions.")] = True,
     config: Config = None,
@@ -39,7 +46,8 @@ def init(
     from stepwatch.jobs import init as job
     from stepwatch.report.init import init_report, init_summary
 
-    result = job.init(job.InitRequest(config, project, module, install, workflows))
+    named = script or (), pytest or ()
+    result = job.init(job.InitRequest(config, project, module, install, workflows, *named))
     show(init_summary(result), init_report(result) if json else None)
 
 

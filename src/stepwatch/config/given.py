@@ -67,14 +67,14 @@ def project_with(
         project = dataclasses.replace(
             project, given_in=Path.cwd().resolve(), given_flags=given.flags
         )
-        changes["script"] = [*map(_located, given.scripts)]
+        changes["script"] = [*map(located_script, given.scripts)]
         changes["pytest"] = [os.path.join(os.getcwd(), each) for each in given.tests]
         changes["command"] = list(given.commands)
     settings = project.settings.model_copy(update={"stepwatch": ours.model_copy(update=changes)})
     return dataclasses.replace(project, settings=settings)
 
 
-def _located(script: str) -> str:
+def located_script(script: str) -> str:
     try:
         path, arguments = script_and_arguments(script)
     except ValueError as error:

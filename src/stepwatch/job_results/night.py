@@ -18,6 +18,8 @@ class Visit:
     project: str
     measured: dict[str, Revision] = field(default_factory=dict)
     anchors: dict[str, Revision] = field(default_factory=dict)
+    passed: set[str] = field(default_factory=set)
+    """The commits that edit nothing that a row uses."""
     rounds: int = 0
     failures: list[Failed] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
@@ -42,18 +44,16 @@ class Planned:
     new: int
     chosen: list[str]
     anchored: bool
+    untouched: int
+    """How many commits edit nothing that a row uses."""
     gaps: int
     incidents: list[str]
     checks: int
     cost: float | None
     """The seconds that one revision takes, if any was measured before."""
-
-    @property
-    def seconds(self) -> float | None:
-        """The expected time for the chosen revisions and their anchor."""
-        if not self.chosen:
-            return 0.0
-        return self.cost and self.cost * (len(self.chosen) + self.anchored)
+    seconds: float | None
+    """The expected time for the chosen revisions and their anchor."""
+    seconds_for_gaps: float
 
 
 @dataclass

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from stepwatch.config.given import located_script
 from stepwatch.config.locating import find_config, project_root
 from stepwatch.config.matrix import configured_environments
 from stepwatch.config.packaging_files import read_metadata, text_of
@@ -18,6 +19,7 @@ from stepwatch.config.project import Project, load_project
 from stepwatch.errors import UsageError
 from stepwatch.job_results.init import InitResult
 from stepwatch.scaffold import starter, workflows
+from stepwatch.scaffold.finding_tests import PlacesOfTests, find_tests
 from stepwatch.scaffold.own_source import INSTALL_CURE, as_package, own_source
 from stepwatch.scaffold.preloads import worth_preloading
 from stepwatch.sources.git.checkout import Checkout, web_address
@@ -25,8 +27,6 @@ from stepwatch.sources.unbuilt import modules_among
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _BENCHMARK = re.compile(rb"def (time|timeraw|mem|peakmem|track)_")
-_TEST_FILE = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$")
-_PYTEST_BENCHMARK = re.compile(r"def test\w*\([^)]*\b(codspeed_)?benchmark\b|mark\.benchmark\b")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class InitRequest:
     module: str | None = None
     install: str | None = None
     workflows: bool = True
+    scripts: Sequence[str] = ()
+    """Each a path, which may go on with ` -- ` and its arguments."""
+    tests: Sequence[str] = ()
+    """Of pytest benchmarks. With none, they are looked for."""
 
 
 def init(request: InitRequest) -> InitResult:
@@ -104,14 +108,26 @@ class _Initialiser:
             )
         return found.popitem()
 
+    @cached_property
+    def _tests(self) -> PlacesOfTests:
+        return find_tests(self._root, self._files)
+
     def _pytest_benchmarks(self) -> list[str]:
-        """The folders that hold them, or their files where other tests lie beside them."""
-        files = [Path(x) for x in self._files if _TEST_FILE.search(x)]
-        ours = {x for x in files if _PYTEST_BENCHMARK.search(text_of(self._root / x))}
-        mixed = {folder for file in set(files) - ours for folder in file.parents} | {Path()}
-        places = {file if file.parent in mixed else file.parent for file in ours}
-        highest = (each for each in places if places.isdisjoint(each.parents))
-        return sorted(os.path.relpath(self._root / x, self._config.parent) for x in highest)
+        found = [str(self._root / each) for each in self._tests.benchmarks]
+        parts = (each.partition("::") for each in self._request.tests or found)
+        return [self._from_config(path) + colons + name for path, colons, name in parts]
+
+    def _scripts(self) -> list[str]:
+        parts = (each.partition(" -- ") for each in map(located_script, self._request.scripts))
+        return [self._from_config(path) + dashes + arguments for path, dashes, arguments in parts]
+
+    def _from_config(self, name: str) -> str:
+        path = Path(name).resolve()
+        if not path.exists():
+            raise UsageError(f"{name} does not exist.")
+        if not path.is_relative_to(self._checkout.top):
+            raise UsageError(f"{name} lies outside the clone, so CI would not have it. Move it in.")
+        return os.path.relpath(path, self._config.parent)
 
     def add_config(self) -> Project:
         if os.path.lexists(self._config):
@@ -132,6 +148,7 @@ class _Initialiser:
             suite=os.path.relpath(suite, folder),
             python=_PYTHON,
             tests=(tests := self._pytest_benchmarks()),
+            scripts=self._scripts(),
             preload=worth_preloading(module, source, metadata.requirements, self._code_in),
         )
         self._write(self._config, text)
@@ -145,9 +162,15 @@ class _Initialiser:
         project, result = load_project(self._config, self._request.project), self.result
         result.kept.append(result.config)
         result.found = f"Adopted {project.settings.project}, with the asv config that it has."
-        if not project.settings.stepwatch.pytest and (tests := self._pytest_benchmarks()):
-            key = f'"pytest": {json.dumps(tests)}'
-            result.advice.append(f'To measure its pytest benchmarks, add {key} under "stepwatch".')
+        ours = project.settings.stepwatch
+        tests = self._pytest_benchmarks() if self._request.tests or not ours.pytest else []
+        for what, key, known, wanted in (
+            ("its pytest benchmarks", "pytest", ours.pytest, tests),
+            ("the script", "script", ours.script, self._scripts()),
+        ):
+            if new := [each for each in wanted if each not in known]:
+                entry = f'"{key}": {json.dumps([*known, *new])}'
+                result.advice.append(f'To measure {what}, add {entry} under "stepwatch".')
         try:
             configured_environments(project)
         except UsageError as error:
@@ -200,12 +223,15 @@ class _Initialiser:
         wanted = [each for each in project.settings.pythons if re.fullmatch(r"3\.\d+", each)]
         # A config that names no Python measures with stepwatch's, which must then not vary.
         pythons = (*(each for each in wanted if each != _PYTHON), _PYTHON)
+        is_watched = self._is_watched_repository(project)
+        tests = ((self._root / x).relative_to(top).as_posix() for x in self._tests.ordinary)
         files = workflows.Workflows(
             result.install,
             pythons,
             self._config.relative_to(top).as_posix(),
             result.project,
-            None if self._is_watched_repository(project) else project.branches[0],
+            None if is_watched else project.branches[0],
+            tuple(tests) if is_watched else (),
         ).files()
         for name, text in files.items():
             self._write(top / name, text)

@@ -19,6 +19,7 @@ from stepwatch.sources.git.selection import Selection, select_commits
 from stepwatch.sources.lineage import Lineage
 from stepwatch.sources.releases.selection import select_releases
 from stepwatch.store.asv.deriving import derive_asv_files
+from stepwatch.store.footprints import keep_footprints
 from stepwatch.store.history import Setting
 from stepwatch.store.recorder import Recorder
 from stepwatch.store.store import Store
@@ -140,6 +141,8 @@ class _Run:
                 project, environment, sampler, self.options, self.recorder, branch_of
             )
             measurer.measure(wanted, known, lineage)
+        self.recorder.tally.footprints |= {row.label: x for row, x in measurer.footprints.items()}
+        keep_footprints(self.recorder, environment.name, measurer.footprints)
 
     def _possible_anchors(self, setting: Setting, wanted: list[Revision]) -> list[Revision]:
         """What was measured here before and can still be had."""

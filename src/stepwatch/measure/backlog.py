@@ -62,6 +62,8 @@ class Backlog:
             for row in self._options.rows_of([benchmark]):
                 if self._options.owns and not self._options.owns(self._setting.env, benchmark, row):
                     continue
+                if row.label not in self._options.only_at.get(revision, [row.label]):
+                    continue
                 stored = self._store.rounds_of(self._setting, row, revision)
                 ours = [round for round in stored if round.launch != "asv" and not round.anchor]
                 last = ours[-1] if ours else None

@@ -19,6 +19,7 @@ from stepwatch.measure.planners.run import Plan, RowSchedule
 from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.sharing import REVISIONS_AT_ONCE
 from stepwatch.measure.turns import Turn
+from stepwatch.model.footprints import Footprint, joined
 from stepwatch.model.records import Attempt, Environment, Failure, Revision, Round, Row, digest
 from stepwatch.sources.lineage import Lineage
 from stepwatch.stats.stopping import Need
@@ -61,6 +62,8 @@ class BatchMeasurer:
         self._bridging: set[tuple[Row, str]] = set()
         self._opened: dict[str, OpenRevision] = {}
         self._known: Mapping[str, Revision] = {}
+        self.footprints: dict[Row, Footprint] = {}
+        """All that each row was seen to use, at any revision of this batch."""
 
     def measure(
         self, wanted: Sequence[Revision], known: Mapping[str, Revision], lineage: Lineage
@@ -131,13 +134,25 @@ class BatchMeasurer:
             schedules.sort(key=lambda each: each.last_round.started if each.last_round else 0)
         self._take_turns(schedules)
 
-        for opened in group:
-            self._recorder.record(Entry(settled=Settled(opened.revision.id, self._setting.env)))
+        self._settle(group, owed)
         if owed and not any(opened.imported for opened in group):
             log.warning(
                 "No benchmark was seen to import the revision's code. If they should, check "
                 "`source_dirs` or `install_command`."
             )
+
+    def _settle(self, group: Sequence[OpenRevision], rows: Collection[Row]) -> None:
+        for revision in (opened.revision.id for opened in group):
+            used = self._footprints_at(revision, rows)
+            foreign = tuple(row for row, each in used.items() if each.foreign)
+            self._recorder.record(Entry(settled=Settled(revision, self._setting.env, foreign)))
+        for revision in self._attempted:
+            for row, footprint in self._footprints_at(revision, rows).items():
+                known = self.footprints.get(row, footprint)
+                self.footprints[row] = known if known == footprint else joined([known, footprint])
+
+    def _footprints_at(self, revision: str, rows: Collection[Row]) -> dict[Row, Footprint]:
+        return {row: found for row in rows if (found := self._sampler.footprint(row, revision))}
 
     def _try_partners_of_unimportable(
         self, group: Sequence[OpenRevision], lineage: Lineage
@@ -209,7 +224,8 @@ class BatchMeasurer:
         seconds = last.duration - last.counting if last and last.samples else 0
         for chain in plan.chains:
             subjects = tuple(Subject(self._known[revision]) for revision in chain)
-            yield Turn(schedule.row, subjects, plan.recount, deadline - seconds * len(chain))
+            latest = deadline - seconds * len(chain)
+            yield Turn(schedule.row, subjects, plan.recount, latest, traced=chain)
 
     def _schedule(
         self, row: Row, owed: dict[str, int], upcoming: set[str], lineage: Lineage
@@ -231,6 +247,7 @@ class BatchMeasurer:
             last_round=self._last_rounds.get(row) or self._recent.last(row),
             upcoming=upcoming,
             is_hurried=self._extra_seconds < 2 * self._sampler.load_seconds,
+            judges_memory=self._project.settings.stepwatch.memory,
         )
 
     def _anchors_across_an_edit(

@@ -6,32 +6,43 @@ import re
 import statistics
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 
 from msgspec.structs import replace
 
 from stepwatch.errors import CannotMeasureError, UsageError
+from stepwatch.measure.edit_hints import EditHints
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.size_sweep import SizeSweep
 from stepwatch.measure.turns import Turn
 from stepwatch.model.culprits import CallsJump, Favourite, Stretch, Trial
 from stepwatch.model.records import VALUE, Benchmark, Failure, Round, Row, digest
+from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.infrastructure_errors import may_be_the_machines
 from stepwatch.stats.bisection.observations import Link, Observation
 from stepwatch.stats.bisection.search import NextTurn, Progress, Search
 from stepwatch.stats.pairs import Assumption, Difference
+from stepwatch.stats.robust import Values
 from stepwatch.stats.stopping import PairLimits
 from stepwatch.store.log import Entry
 from stepwatch.store.recorder import Recorder
-from stepwatch.verdicts.pairing import assumption_for, pair_of
+from stepwatch.verdicts.memory import (
+    LEAST_SHARE,
+    PEAKS,
+    SMALLEST_PEAK,
+    changed_peaks,
+    confirmed_rise,
+)
+from stepwatch.verdicts.pairing import Turns, assumption_for, kind_of, pair_of
 
 log = logging.getLogger(__name__)
 
 _MOST_TURNS = 1000
 _TRIES = 3
+_PAIRS_BEFORE_MEMORY = 6
 _PATHS_AND_NUMBERS = re.compile(r"\S*/\S+|0x[0-9a-f]+|\d+")
 _GUIDE = "calls"
 _FAILURE_ASSUMPTION = Assumption(noise=0.1, may_be_exact=True)
@@ -46,6 +57,8 @@ class SearchResult:
     """The failure that was bisected, if one end fails."""
     smaller: Sequence[Trial] = ()
     """In a search for growth: the trials of the other sizes, taken with `trials`."""
+    peaks: Mapping[str, Difference] = field(default_factory=dict)
+    """The peaks of memory that differ between the ends, and were not followed."""
 
     @property
     def ends(self) -> Stretch | None:
@@ -116,6 +129,7 @@ class Bisector:
     """The trials of the bisection that this one resumes."""
     sweep: SizeSweep | None = None
     """Set if the metric is growth. `row` is then its largest size."""
+    repository: Repository | None = None
 
     @property
     def benchmark(self) -> Benchmark:
@@ -125,15 +139,22 @@ class Bisector:
     def _follows_a_counter(self) -> bool:
         return self.metric != VALUE and not self.sweep
 
-    def search(self, line: Sequence[Subject]) -> SearchResult:
+    def search(self, line: Sequence[Subject], *, judges_memory: bool = False) -> SearchResult:
+        """If it `judges_memory`, it follows a peak that has risen where the time has not."""
         name = digest((self.sampler.env, self.row, [subject.key for subject in line]))
         taken = [trial for trial in self.earlier if trial.search == name]
         trials = [trial for trial in taken if _row_of(trial) == self.row]
         smaller = [trial for trial in taken if _row_of(trial) != self.row]
         shown, most_turns = len(line) - 1, len(trials) + _MOST_TURNS
+        hints = EditHints(self.sampler, self.row, line, self.repository)
         while True:
             failure = _failure_of_an_end(trials, len(line) - 1)
-            progress = self._advance(line, trials, smaller, failure)
+            progress = self._advance(line, trials, smaller, failure, hints.weights)
+            watches_peaks = judges_memory and self.metric == VALUE
+            peaks = changed_peaks(_turns_of(trials, len(line) - 1) * watches_peaks, self.threshold)
+            if (peak := confirmed_rise(peaks)) and self._is_no_worse(progress):
+                self.metric, self.threshold = peak, max(self.threshold, LEAST_SHARE)
+                continue
             out_of_time = time.monotonic() > self.deadline + self.sampler.budget.building
             if (
                 not progress.next_turn
@@ -141,17 +162,24 @@ class Bisector:
                 or out_of_time
                 or len(trials) >= most_turns
             ):
-                return SearchResult(line, trials, progress, failure, smaller)
+                return SearchResult(line, trials, progress, failure, smaller, peaks)
             left = len(progress.likeliest) or shown
             # A log gets a line whenever the range has halved, or has opened up again.
             notable = not shown / 2 < left < 4 * shown
             shown = left if notable else shown
             log.info("%s", _status(line, progress, len(trials)), extra={"transient": not notable})
             self.sampler.renew_imports(progress.renewal)
-            for *others, trial in self._take(line, name, progress.next_turn, trials):
+            for *others, trial in self._take(line, name, progress.next_turn, trials, bool(peaks)):
                 smaller += others
                 trials.append(trial)
             self._check_ends(line, trials)
+
+    def _is_no_worse(self, progress: Progress) -> bool:
+        """Whether the ends have had their chance to show a worse value, and do not."""
+        ends = progress.ends
+        if ends and ends.changed:
+            return kind_of(self.benchmark, VALUE, ends.size) == "improvement"
+        return bool(ends and (ends.verdict == "same" or ends.pairs >= _PAIRS_BEFORE_MEMORY))
 
     def _lanes(self, most: float = math.inf) -> int:
         return 1 if self.sweep else self.sampler.lanes_for(self.row, most)
@@ -162,9 +190,11 @@ class Bisector:
         trials: Sequence[Trial],
         smaller: Sequence[Trial],
         failure: Failure | None,
+        weights: Callable[[Link], Values],
     ) -> Progress:
         assumption = self._assumption(trials, failure)
-        search = Search(len(line) - 1, self.threshold, assumption, self.limits, self._lanes())
+        lanes = self._lanes()
+        search = Search(len(line) - 1, self.threshold, assumption, self.limits, lanes, weights)
         ready = [
             position for position, subject in enumerate(line) if subject.key in self.sampler.ready
         ]
@@ -191,12 +221,19 @@ class Bisector:
         first, last = min(values), max(values)
         if first < last and (pair := pair_of(trial.rounds[first], trial.rounds[last], self.metric)):
             values = {first: pair.before, last: pair.after}
+        if self.metric in PEAKS:  # A few pages more would be many times a small peak.
+            values = {at: x if x is None else max(x, SMALLEST_PEAK) for at, x in values.items()}
         guides = {at: r.counters[_GUIDE] for at, r in rounds if _GUIDE in r.counters}
         load = next(iter(trial.rounds.values())).load
         return Observation(trial.purpose, values, guides if self.metric == VALUE else {}, load)
 
     def _take(
-        self, line: Sequence[Subject], name: str, next_turn: NextTurn, trials: Sequence[Trial]
+        self,
+        line: Sequence[Subject],
+        name: str,
+        next_turn: NextTurn,
+        trials: Sequence[Trial],
+        peaks_differ: bool,
     ) -> list[list[Trial]]:
         """Measure and store a trial per turn and size, the largest last for safe resuming."""
         wanted = [next_turn.positions, *((position,) for position in next_turn.beside)]
@@ -206,25 +243,21 @@ class Bisector:
             wanted *= self._lanes(room)
         position_of = {line[at].key: at for positions in wanted for at in positions}
         counted = {at for t in trials for at, round in t.rounds.items() if round.counters}
-        recount = [
-            k for k, at in position_of.items() if at not in counted or self._follows_a_counter
-        ]
+        counts_again = self._follows_a_counter or peaks_differ
+        recount = [key for key, at in position_of.items() if at not in counted or counts_again]
         start = time.monotonic()
         self.sampler.open(*(line[at] for at in position_of.values()))
         opening = round((time.monotonic() - start) / len(wanted), 4)
 
         rows = list(self.sweep.rows.values()) if self.sweep else [self.row]
         lone = len(next_turn.positions) == 1
-        counts_all = lone or self._follows_a_counter
-        turns = [
-            [
-                Turn(
-                    row, tuple(line[at] for at in each), recount * (counts_all or not i), rough=lone
-                )
-                for row in rows
-            ]
-            for i, each in enumerate(wanted)
-        ]
+        counts_all = lone or counts_again
+        traced = () if self.metric == VALUE and trials and not peaks_differ else position_of
+        turns = []
+        for number, positions in enumerate(wanted):
+            subjects = tuple(line[at] for at in positions)
+            keys = recount if counts_all or not number else ()
+            turns.append([Turn(row, subjects, keys, rough=lone, traced=traced) for row in rows])
         rounds: dict[Turn, dict[int, Round]] = defaultdict(dict)
         for turn, taken in self.sampler.take([turn for sizes in turns for turn in sizes]):
             rounds[turn].update((position_of[key], each) for key, each in taken.items())
@@ -293,6 +326,11 @@ class Bisector:
                 f"{self.row.label} fails at both ends. At {line[0].revision.label} "
                 f"({failure.cause}): {failure.message}"
             )
+
+
+def _turns_of(trials: Sequence[Trial], last: int) -> Turns:
+    """Those that compared the two ends."""
+    return [(x.rounds[0], x.rounds[last]) for x in trials if x.rounds.keys() == {0, last}]
 
 
 def _row_of(trial: Trial) -> Row:

@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -40,6 +40,8 @@ class Options:
     """Measure again what was measured with other packages than it would get today."""
     owns: Callable[[str, Benchmark, Row], bool] | None = None
     """Given an environment's name: whether a row is this shard's to measure."""
+    only_at: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The labels of the rows to measure at some revisions. Other revisions get all."""
     row: Row | None = None
     """Only this one, in whichever version of its benchmark. It goes before `patterns`."""
 

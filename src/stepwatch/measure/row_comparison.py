@@ -13,7 +13,7 @@ from stepwatch.model.footprints import Footprint
 from stepwatch.model.records import VALUE, Benchmark, Failure, Method, Round, Row
 from stepwatch.stats.pairs import Difference
 from stepwatch.stats.stopping import FEWEST_EXACT_PAIRS, Need, PairLimits, need_of
-from stepwatch.verdicts.memory import PEAKS, compare_peaks, needs_a_repeat
+from stepwatch.verdicts.memory import changed_peaks, confirmed_rise, needs_a_repeat
 from stepwatch.verdicts.pairing import compare_partners, kind_of, partners
 
 Judgement = Literal["slower", "faster", "same", "inconclusive"]
@@ -71,9 +71,7 @@ class RowComparison:
             self.rounds[side].append(replace(round, anchor=True))
         self.difference = self._compare(self.metric, decides=True)
         if self.judges_memory:
-            turns = partners(*self.rounds)
-            found = {name: compare_peaks(turns, name, self.threshold) for name in PEAKS}
-            self.peaks = {name: each for name, each in found.items() if each}
+            self.peaks = changed_peaks(partners(*self.rounds), self.threshold)
 
     @property
     def is_foreign(self) -> bool:
@@ -197,12 +195,14 @@ class RowComparison:
         calls = self.first_calls
         return calls if calls and abs(calls[1] - calls[0]) > self.threshold * calls[0] else None
 
-    def interest(self, metric: str) -> tuple[int, float]:
+    def interest(self, metric: str) -> tuple[float, float]:
         """A sort key: the higher, the more the row is worth bisecting."""
         if metric != VALUE:
             moved = [abs(each.size) for name, each in self.moved_counters() if name == metric]
             return any(metric in round.counters for round in self.rounds[1]), max(moved, default=0)
         rank = ("same", "inconclusive", "faster", "slower").index(self.verdict)
+        if self.verdict != "slower" and (name := confirmed_rise(self.peaks)):
+            return 2.5, self.peaks[name].size
         unpaired = math.inf if any(self.failures) else 0
         return rank, abs(self.difference.size) if self.difference else unpaired
 

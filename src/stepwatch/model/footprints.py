@@ -59,6 +59,10 @@ class Footprint(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         return frozenset(self.imported)
 
 
+UNSEEN = Footprint(partial=True)
+"""Stands for a row of which nothing is known: any edit of code may touch it."""
+
+
 def joined(footprints: Iterable[Footprint]) -> Footprint:
     """Return all that any of them used, with the highest count of each function."""
     listed = list(footprints)

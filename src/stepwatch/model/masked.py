@@ -33,6 +33,7 @@ _KEYS = frozenset(
         *("id", "revision", "lock", "locks", "suite", "inputs", "search", "bisection", "abandoned"),
         *("name", "version", "machine", "project", "benchmark", "benchmarks", "setup_cache_key"),
         *("span", "candidates", "tips", "split", "thread", "seen_between", "report", "culprit"),
+        "commits",
     }
 )
 _NOT_IN_FILE_NAMES = re.compile(r'[<>:"/\\^|?*\x00-\x1f]')

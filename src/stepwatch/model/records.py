@@ -145,6 +145,10 @@ class Benchmark(Record, frozen=True):
             yield Row(self.name, self.version, params)
 
 
+def unit_of(benchmark: Benchmark, metric: str) -> str:
+    return benchmark.unit if metric == VALUE else counter_unit(metric)
+
+
 class Failure(Record, frozen=True):
     cause: FailureCause
     message: str

@@ -11,6 +11,7 @@ from stepwatch.report import wording
 from stepwatch.report.explanation import explanation_lines
 from stepwatch.report.formats.terminal import line
 from stepwatch.stats.growth.exponents import GROWTH
+from stepwatch.verdicts.memory import PEAKS
 
 
 def bisect_summary(bisection: Bisection) -> Iterator[Text]:
@@ -95,6 +96,6 @@ def _stretch(bisection: Bisection, stretch: Stretch) -> str:
 def _size(bisection: Bisection, stretch: Stretch) -> str:
     if bisection.metric == GROWTH:
         return f"growth {wording.exponent_change(stretch)}"
-    timed = bisection.metric == VALUE and bisection.benchmark.unit == "seconds"
-    size = wording.size_in_words(stretch, timed)
-    return size if bisection.metric == VALUE else f"{bisection.metric.replace('_', ' ')} {size}"
+    size = wording.size_of_metric(stretch, bisection.benchmark, bisection.metric)
+    is_named = bisection.metric in (VALUE, *PEAKS)
+    return size if is_named else f"{bisection.metric.replace('_', ' ')} {size}"

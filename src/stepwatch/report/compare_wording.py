@@ -7,7 +7,7 @@ from stepwatch.job_results.compare import WORST_FIRST, CompareResult
 from stepwatch.measure.growth_comparison import GrowthComparison
 from stepwatch.measure.ordinary_tests.search import FoundTests
 from stepwatch.measure.row_comparison import Judgement, RowComparison, Suspicion
-from stepwatch.model.records import VALUE
+from stepwatch.model.records import VALUE, unit_of
 from stepwatch.report import coverage, wording
 
 ALL_SHOWN = 12
@@ -145,8 +145,7 @@ def _group_in_words(comparison: RowComparison, names: Mapping[Judgement, str]) -
 
 def _names(result: CompareResult) -> dict[Judgement, str]:
     return verdict_names(
-        (each.verdict, wording.unit_of(each.benchmark, each.metric))
-        for each in result.worst_first()
+        (each.verdict, unit_of(each.benchmark, each.metric)) for each in result.worst_first()
     )
 
 

@@ -12,8 +12,7 @@ import pandas as pd
 
 from stepwatch.analysis.growth import families
 from stepwatch.analysis.timeline import Timeline
-from stepwatch.model.records import VALUE
-from stepwatch.report import wording
+from stepwatch.model.records import VALUE, unit_of
 from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.store.csv_text import marked
 from stepwatch.store.files import drafted, remove_abandoned_drafts
@@ -35,7 +34,7 @@ def tidy_table(table: Table, timeline: Timeline) -> pd.DataFrame:
         kept = np.flatnonzero(np.isfinite(cells[1]))
         kept = kept[np.argsort(rank[cells[0][kept]])]
         parts.append((cells[0][kept], cells[1][kept], cells[2][kept]))
-        row, unit = series.row, wording.unit_of(series.benchmark, metric)
+        row, unit = series.row, unit_of(series.benchmark, metric)
         text = msgspec.json.encode(params).decode()
         labels.append((*series.setting, row.benchmark, text, row.version, metric, unit))
         directions.append(metric in (VALUE, GROWTH) and series.benchmark.higher_is_better)

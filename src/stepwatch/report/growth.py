@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from stepwatch.job_results.growth import FamilyGrowth, GrowthListing
-from stepwatch.model.records import JsonObject
+from stepwatch.model.records import JsonObject, unit_of
 from stepwatch.report import wording
 from stepwatch.report.formats.terminal import columns, line
 from stepwatch.stats.growth.exponents import Growth
@@ -31,7 +31,7 @@ def growth_summary(listing: GrowthListing) -> Iterator[Text]:
     yield line(f"Growth of {listing.metric.replace('_', ' ')}, with 95 % intervals:", "bold")
     for row, text in zip(listing.rows, columns(table), strict=True):
         yield line(text)
-        growth, unit = row.growth, wording.unit_of(row.family.largest.benchmark, listing.metric)
+        growth, unit = row.growth, unit_of(row.family.largest.benchmark, listing.metric)
         if growth.power and (growth.overhead or 0) > _NOTABLE_OVERHEAD * growth.values[0]:
             fixed = wording.quantity(growth.overhead or 0, unit)
             yield line(f"      It fits a fixed {fixed} and a part that grows as {_power(growth)}.")
@@ -93,7 +93,7 @@ def _row(row: FamilyGrowth, metric: str) -> JsonObject:
         **family.largest.setting._asdict(),
         "revision": row.revision.name,
         "metric": metric,
-        "unit": wording.unit_of(family.largest.benchmark, metric),
+        "unit": unit_of(family.largest.benchmark, metric),
         "size_param": family.benchmark.size_param,
         "sizes": growth.sizes.tolist(),
         "values": growth.values.tolist(),

@@ -87,6 +87,7 @@ def duration(seconds: float) -> str:
 def _work(visit: Visit) -> str:
     measured = wording.counted(len(visit.measured), "revision")
     parts = [f"Measured {measured}." if visit.measured else "Nothing new to measure."]
+    parts += [f"Left out {_untouched(len(left_out))}."] if (left_out := _left_out(visit)) else []
     parts += [skips_in_words(visit.skipped)] if visit.skipped else []
     # A search that was resumed is one suspect, with its last outcome.
     if outcomes := Counter({each.id: _outcome(each) for each in visit.bisections}.values()):
@@ -98,6 +99,14 @@ def _work(visit: Visit) -> str:
     if visit.unmeasured:
         parts.append(f"{wording.counted(visit.unmeasured, 'revision')} left for later nights.")
     return " ".join(parts)
+
+
+def _left_out(visit: Visit) -> list[str]:
+    return sorted(visit.passed - visit.measured.keys())
+
+
+def _untouched(count: int) -> str:
+    return f"{wording.counted(count, 'commit')} that edit{'s' * (count == 1)} nothing a row uses"
 
 
 def _outcome(bisection: Bisection) -> str:
@@ -120,12 +129,14 @@ def _plan(night: Night, plan: list[Planned]) -> Iterator[Text]:
             yield line(f"  Measure {len(each.chosen)} of {found} ({names}){anchor}: {time}.")
         else:
             yield line(f"  No new {noun}.")
+        if each.untouched:
+            yield line(f"  Leave out {_untouched(each.untouched)}.")
         if each.incidents:
             yield line(f"  Confirm and bisect {', '.join(each.incidents)}.")
         if each.checks:
             yield line(f"  Make {wording.counted(each.checks, 'check')} of two revisions.")
         if each.gaps:
-            time = f": about {duration(each.gaps * each.cost)} for all" if each.cost else ""
+            time = f": about {duration(each.seconds_for_gaps)} for all" if each.cost else ""
             yield line(f"  With time left, fill in {wording.counted(each.gaps, noun)}{time}.")
     new, whole = _expected(night, plan)
     if new is None or whole is None:
@@ -141,7 +152,7 @@ def _expected(night: Night, plan: list[Planned]) -> tuple[float | None, float | 
     if any(each.seconds is None for each in plan):
         return None, None
     new = sum(each.seconds or 0 for each in plan)
-    gaps = sum(each.gaps * (each.cost or 0) for each in plan)
+    gaps = sum(each.seconds_for_gaps for each in plan)
     return min(new, night.budget), min(new + gaps, night.budget)
 
 
@@ -171,7 +182,7 @@ def night_report(night: Night) -> JsonObject:
         "seconds": round(night.seconds, 1),
     }
     if night.plan is not None:
-        report["plan"] = [{**vars(each), "seconds": each.seconds} for each in night.plan]
+        report["plan"] = [*map(vars, night.plan)]
         report["expected_seconds"] = _expected(night, night.plan)[1]
     return report
 
@@ -181,6 +192,7 @@ def _visit_report(visit: Visit) -> JsonObject:
         "project": visit.project,
         "measured": [each.name for each in visit.measured.values()],
         "anchors": [r.name for r in visit.anchors.values() if r.id not in visit.measured],
+        "untouched": _left_out(visit),
         "rounds": visit.rounds,
         "failures": [failure_report(each) for each in visit.failures],
         "skipped": visit.skipped,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.masking import without_login
-from stepwatch.model.records import Revision
+from stepwatch.model.records import VALUE, Revision
 from stepwatch.report.links import incident_path
 from stepwatch.store.history import Setting
 from stepwatch.store.series import Series, Table
@@ -59,7 +59,7 @@ class Origin:
         (good, bad), series = incident.span, _row(incident)
         return self.command(
             *("bisect", f"{good.name}..{bad.name}", "--bench", f"^{re.escape(series.row.label)}$"),
-            *["--metric", incident.lead.metric] * bool(incident.lead.exponents),
+            *["--metric", incident.lead.metric] * (incident.lead.metric != VALUE),
             *self.flags_of_line(series.setting, bad.package),
             *self.flags_of_series(series),
         )

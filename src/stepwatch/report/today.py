@@ -4,6 +4,7 @@ import math
 
 from stepwatch.analysis.detect.changes import Change, Standing
 from stepwatch.analysis.incidents.incident import Incident
+from stepwatch.model.records import VALUE, unit_of
 from stepwatch.report import wording
 from stepwatch.stats.pairs import least_size
 
@@ -14,7 +15,7 @@ _NOTICEABLE = 0.005
 def size_today(change: Change) -> str:
     """As in "6.5× slower (6.1 to 6.9)": what is left of it, or else its size when it came."""
     if change.now and change.is_left:
-        return _in_words(change.now)
+        return _in_words(change, change.now)
     return wording.change_in_words(change)
 
 
@@ -22,7 +23,7 @@ def levels_today(change: Change) -> str:
     """The two values whose ratio is `size_today`. Empty if no revision has this loss alone."""
     now = change.now
     if now and change.is_left and not later_in_words(now):
-        return wording.from_to(now.was, now.value, now.series.benchmark.unit)
+        return wording.from_to(now.was, now.value, _unit(change))
     is_as_it_came = _left(change) == wording.bare(wording.change_in_words(change))
     return wording.levels(change) if is_as_it_came else ""
 
@@ -44,7 +45,7 @@ def later_in_words(now: Standing) -> str:
 def value_now(change: Change) -> str:
     if not (now := change.now):
         return ""
-    return f"{wording.quantity(now.value, now.series.benchmark.unit)} at {now.revision.label}"
+    return f"{wording.quantity(now.value, _unit(change))} at {now.revision.label}"
 
 
 def standing_in_words(incident: Incident, *, names_row: bool = False) -> str:
@@ -54,11 +55,12 @@ def standing_in_words(incident: Incident, *, names_row: bool = False) -> str:
     if not (change and (now := change.now)) or incident.came_back or incident.is_artefact:
         return ""
     label = wording.row_label(change)
-    text = f"{label} is " if names_row or label != wording.row_label(incident.lead) else ""
+    is_named = names_row or label != wording.row_label(incident.lead)
+    text = f"{label}{' is' if change.metric == VALUE else ':'} " if is_named else ""
     text += _course(change, now)
     if later := later_in_words(now):
         text += f". A later regression {'adds' if now.later > 1 else 'takes away'} {later}"
-    was = wording.quantity(now.was, now.series.benchmark.unit)
+    was = wording.quantity(now.was, _unit(change))
     text += f": {was} at {change.before.label}, {value_now(change)}"
     if now.series.row.benchmark != change.series.row.benchmark:
         text += f", as {now.series.row.benchmark}"
@@ -73,7 +75,7 @@ def _course(change: Change, now: Standing) -> str:
             return "fixed"
         if now.in_doubt:
             return "fixed, as far as the noise shows"
-        return f"more than fixed ({wording.bare(_in_words(now))} than before)"
+        return f"more than fixed ({wording.bare(_in_words(change, now))} than before)"
     if not change.is_left:
         return "not yet shown to be fixed"
     at_first = wording.bare(wording.change_in_words(change))
@@ -81,8 +83,12 @@ def _course(change: Change, now: Standing) -> str:
     return f"{_perhaps(change)}still {_left(change)}" + f" (at first {at_first})" * bool(has_shrunk)
 
 
-def _in_words(now: Standing) -> str:
-    return wording.size_in_words(now.left, now.series.benchmark.unit == "seconds")
+def _in_words(change: Change, now: Standing) -> str:
+    return wording.size_of_metric(now.left, now.series.benchmark, change.metric)
+
+
+def _unit(change: Change) -> str:
+    return unit_of((change.now or change).series.benchmark, change.metric)
 
 
 def _left(change: Change) -> str:

@@ -18,14 +18,11 @@ CHANGES_SHOWN = 8
 UNCHANGED_SHOWN = 4
 NO_LONGER_MEASURED = "These series are no longer measured, so it raises no alarm."
 
+_PEAKS_IN_WORDS = {"peak_memory": "peak memory", "gpu_allocated_memory": "GPU memory"}
 _SCALES = {
     "seconds": [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
     "bytes": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")],
 }
-
-
-def unit_of(benchmark: Benchmark, metric: str) -> str:
-    return benchmark.unit if metric == VALUE else counter_unit(metric)
 
 
 def scale_for(value: float, unit: str) -> tuple[float, str]:
@@ -75,10 +72,12 @@ def _times(factor: float) -> str:
     return f"{factor:.{0 if factor >= 100 else 1}f}"
 
 
-def size_in_words(difference: Difference | Stretch, timed: bool) -> str:
-    """As in "18 % slower (14 to 22)" and "5.2× slower (4.9 to 5.6)"."""
+def size_in_words(difference: Difference | Stretch, timed: bool, peak: str = "") -> str:
+    """As in "18 % slower (14 to 22)" and "5.2× more peak memory (4.9 to 5.6)"."""
     up = difference.size > 0
     less, more = ("faster", "slower") if timed else ("lower", "higher")
+    if peak:
+        less, more = (f"{word} {_PEAKS_IN_WORDS[peak]}" for word in ("less", "more"))
     direction, opposite = (more, less) if up else (less, more)
     ratio = difference.ratio
     exact = bool(difference.interval and difference.interval[0] == difference.interval[1])
@@ -100,6 +99,11 @@ def size_in_words(difference: Difference | Stretch, timed: bool) -> str:
     low, high = sorted(ends, key=float)
     ranged = difference.interval and not exact
     return f"{size}{unit} {direction}" + (f" ({low} to {high})" if ranged else "")
+
+
+def size_of_metric(difference: Difference | Stretch, benchmark: Benchmark, metric: str) -> str:
+    timed = metric == VALUE and benchmark.unit == "seconds"
+    return size_in_words(difference, timed, metric if metric in _PEAKS_IN_WORDS else "")
 
 
 def sameness(ratio: float | None) -> str:
@@ -144,8 +148,7 @@ def change_in_words(change: Change) -> str:
     if change.exponents:
         return growth_in_words(*change.exponents)
     if change.difference:
-        timed = change.metric == VALUE and change.series.benchmark.unit == "seconds"
-        return size_in_words(change.difference, timed)
+        return size_of_metric(change.difference, change.series.benchmark, change.metric)
     assert change.failure
     if change.failure.cause == "unknown":
         return "fails; asv stored no cause" if change.kind == "broke" else "works again"
@@ -188,8 +191,7 @@ def from_to(before: float, after: float, unit: str) -> str:
 def levels(change: Change) -> str:
     if change.exponents and change.difference:
         return exponent_change(change.difference)
-    unit = unit_of(change.series.benchmark, change.metric)
-    return from_to(*change.levels, unit) if change.levels else ""
+    return from_to(*change.levels, change.unit) if change.levels else ""
 
 
 def counter_moved(name: str, before: float, after: float) -> str:
@@ -197,9 +199,9 @@ def counter_moved(name: str, before: float, after: float) -> str:
 
 
 def counters_in_words(incident: Incident, change: Change) -> str:
-    others = (each.series for each in incident.changes if not each.exponents)
-    if change.exponents and change.series in others:
-        return ""  # They are shown with the largest size.
+    others = (each.series for each in incident.changes if each.metric == VALUE)
+    if change.metric != VALUE and change.series in others:
+        return ""  # They are shown with its value.
     moved = incident.counters_by_series.get(change.series, ())
     return "; ".join(counter_moved(each.metric, *each.levels) for each in moved if each.levels)
 

@@ -44,11 +44,13 @@ def first_config(
     suite: str,
     python: str,
     tests: list[str],
+    scripts: list[str],
     preload: list[str],
 ) -> str:
     ours = {
         "preload": preload,
         "pytest": tests,
+        "script": scripts,
         "site_dir": f"{OUTPUT_FOLDER}/site",
     }
     config = {

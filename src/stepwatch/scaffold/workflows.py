@@ -20,6 +20,8 @@ class Workflows:
     project: str | None = None
     watched_branch: str | None = None
     """Set if this repository holds only the suite, and the project lies in another."""
+    tests: tuple[str, ...] = ()
+    """The project's ordinary tests, from the top of the repository."""
 
     def files(self) -> dict[str, str]:
         """The workflows' texts, by their paths from the top of a repository."""

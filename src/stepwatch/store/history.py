@@ -20,7 +20,7 @@ from stepwatch.model.records import (
 )
 from stepwatch.store.files import as_text
 from stepwatch.store.limits import UNUSABLE
-from stepwatch.store.log import Entry
+from stepwatch.store.log import Entry, PackedFootprints
 
 _KINDS = [
     ("time", "time", "seconds"),
@@ -62,6 +62,12 @@ class History:
     checks: list[tuple[str, Check]] = field(default_factory=list)
     watches: list[tuple[str, Watch]] = field(default_factory=list)
     """Each with its machine, as is each check."""
+    passed: dict[Setting, set[str]] = field(default_factory=dict)
+    """The commits that nights left out, since they edit nothing that a row uses."""
+    foreign: dict[tuple[Setting, str], frozenset[Row]] = field(default_factory=dict)
+    """The rows that used nothing of the project at a revision."""
+    footprints: dict[Setting, dict[str, PackedFootprints]] = field(default_factory=dict)
+    """The last entry that has each row, by its label."""
     skipped_files: list[SkippedFile] = field(default_factory=list)
 
     def copy(self) -> "History":
@@ -113,8 +119,15 @@ class History:
             self.checks.append((machine, entry.check))
         elif entry.watch:
             self.watches.append((machine, entry.watch))
+        elif passed := entry.passed:
+            self.passed.setdefault(Setting(machine, passed.env), set()).update(passed.commits)
+        elif used := entry.footprints:
+            by_label = self.footprints.setdefault(Setting(machine, used.env), {})
+            by_label.update((row.label, used) for row in used.rows)
         elif entry.settled:
             key = Setting(machine, entry.settled.env), entry.settled.revision
+            if foreign := entry.settled.foreign:
+                self.foreign[key] = self.foreign.get(key, frozenset()).union(foreign)
             others = self.unsettled.pop(key, set()) - {shard}
             if shard and others:  # A shard finishes only its own rows.
                 self.unsettled[key] = others

@@ -22,6 +22,7 @@ from stepwatch.model.records import (
     Record,
     Revision,
     Round,
+    Row,
     Shard,
     Split,
     digest,
@@ -47,6 +48,24 @@ class Settled(Record, frozen=True):
 
     revision: str
     env: str
+    foreign: tuple[Row, ...] = ()
+    """The rows that used nothing of the project there."""
+
+
+class Passed(Record, frozen=True):
+    """Commits that a night left out, since they edit nothing that any row uses."""
+
+    env: str
+    commits: tuple[str, ...]
+
+
+class PackedFootprints(Record, frozen=True):
+    """What some rows used. `store.footprints` packs and unpacks it."""
+
+    env: str
+    taken: int
+    rows: tuple[Row, ...]
+    packed: bytes
 
 
 class AsvRow(Record, frozen=True):
@@ -77,6 +96,8 @@ class Entry(Record, frozen=True):
     """The id of a bisection whose trials so far are not to be resumed."""
     check: Check | None = None
     watch: Watch | None = None
+    passed: Passed | None = None
+    footprints: PackedFootprints | None = None
 
 
 def now() -> int:

@@ -172,7 +172,8 @@ class StoreMasker(RecordMasker):
             plain = attempt
         elif round and round.samples and self.row(round.row) == round.row:
             plain = round if all(self.text(name) == name for name in round.counters) else None
-        if entry.lock or (plain and self.env(plain.env) == plain.env):
+        names_rows = entry.settled and entry.settled.foreign
+        if entry.lock or (plain and not names_rows and self.env(plain.env) == plain.env):
             return entry
         if not entry.suite:
             return self.record(entry)

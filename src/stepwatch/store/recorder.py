@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from stepwatch.model.footprints import Footprint
 from stepwatch.model.masked import masked_record
 from stepwatch.model.records import Benchmark, Failure, Revision, Row
 from stepwatch.store.history import Setting
@@ -32,6 +33,8 @@ class Tally:
     """The reason of each row that skipped itself, by its label."""
     obstacles: list[str] = field(default_factory=list)
     """Why whole environments, or all rows on a card, could not be measured."""
+    footprints: dict[str, Footprint] = field(default_factory=dict)
+    """What each row used, by its label."""
     rounds: int = 0
     out_of_time: bool = False
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stepwatch.analysis.detect.runner_or_code import ARTEFACTS, Cause
-from stepwatch.model.records import VALUE, Failure, Kind, Revision
+from stepwatch.model.records import VALUE, Failure, Kind, Revision, unit_of
 from stepwatch.stats.pairs import Difference, least_size
 from stepwatch.store.series import Series
 
@@ -150,7 +150,12 @@ class Change:
 
     @property
     def is_counter(self) -> bool:
-        return self.metric != VALUE and not self.exponents
+        """Whether it is only a clue. A confirmed change of peak memory counts for itself."""
+        return self.metric != VALUE and not (self.exponents or self.confirmed)
+
+    @property
+    def unit(self) -> str:
+        return unit_of(self.series.benchmark, VALUE if self.exponents else self.metric)
 
     @property
     def is_artefact(self) -> bool:

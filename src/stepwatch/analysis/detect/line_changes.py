@@ -8,6 +8,7 @@ from stepwatch.analysis.detect.breakages import Excused, breakages
 from stepwatch.analysis.detect.changes import Change, NoChange, Span
 from stepwatch.analysis.detect.comparisons import Comparisons
 from stepwatch.analysis.detect.growth_changes import growth_changes
+from stepwatch.analysis.detect.peak_changes import peak_changes
 from stepwatch.analysis.detect.row_changes import RowChanges, Seam
 from stepwatch.analysis.detect.row_history import RowHistory, across_renames
 from stepwatch.analysis.detect.rules import Rules
@@ -18,8 +19,9 @@ from stepwatch.analysis.levels.fitting import Fitter, RowFit
 from stepwatch.analysis.levels.keeping import KeptFits
 from stepwatch.analysis.levels.levels import Levels
 from stepwatch.analysis.timeline import Line
-from stepwatch.model.records import Revision
+from stepwatch.model.records import VALUE, Revision
 from stepwatch.parallel import map_in_parallel
+from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.store.series import Series, Table
 
 _POINTS_PER_WORKER = 20_000  # With fewer, a fork costs more than it saves.
@@ -51,8 +53,11 @@ class LineJudge:
         rows = [each for each in self._rows(found) if each.newest.owns(-1)]
         for row, fit in self._fits(rows, runner, workers, only):
             told = RowChanges(row, fit)
-            found.changes += self._retiring(told.changes(), [row.newest.series])
-            found.changes += told.of_counters()
+            peaks = [*peak_changes(row, fit)] if self.rules.judges_memory else []
+            own = [each for each in (*told.changes(), *peaks) if not self._is_foreign(each)]
+            found.changes += self._retiring(own, [row.newest.series])
+            judged = {(each.metric, each.after) for each in peaks}
+            found.changes += (x for x in told.of_counters() if (x.metric, x.after) not in judged)
             found.levels |= told.levels
             found.unchanged += told.doubts()
             found.seams += told.seams()
@@ -103,6 +108,12 @@ class LineJudge:
             row.comparisons = self.comparisons.along(line, row.labels)
         return rows
 
+    def _is_foreign(self, change: Change) -> bool:
+        """Whether it would blame the code, for a row that used none of it on either side."""
+        foreign, row = self.table.history.foreign, change.series.row
+        sides = (foreign.get((self.line.setting, each.id), ()) for each in change.span)
+        return bool(change.difference) and change.cause == "code" and all(row in x for x in sides)
+
     def _has_ended(self, row: RowHistory) -> bool:
         if self._offered is not None:
             return row.newest.series.row.label not in self._offered
@@ -117,7 +128,8 @@ class LineJudge:
     def _spared(self, found: LineFindings) -> Iterator[NoChange]:
         """The rows that stayed level as partners where another row of their benchmark moved."""
         moved: dict[str, dict[Span, set[Series]]] = defaultdict(lambda: defaultdict(set))
-        for each in (x for x in found.changes if not (x.is_counter or x.gradual or x.is_artefact)):
+        steps = (x for x in found.changes if x.metric in (VALUE, GROWTH) and not x.gradual)
+        for each in (each for each in steps if not each.is_artefact):
             moved[each.series.row.benchmark][each.before, each.after].add(each.series)
         doubted = {(each.series, each.after) for each in found.unchanged}
         for series, levels in found.levels.items():

@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 class Rules:
     def __init__(self, project: Project | None, timeline: Timeline) -> None:
         self._project = project
+        self.judges_memory = not project or project.settings.stepwatch.memory
         self._ignored: dict[str, Collection[str]] = {}
         named = project.settings.regressions_first_commits.values() if project else ()
         for name in filter(None, dict.fromkeys(named)):

@@ -15,6 +15,7 @@ from stepwatch.model.records import VALUE
 from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.store.history import Setting
 from stepwatch.store.series import Table
+from stepwatch.verdicts.memory import PEAKS
 
 
 class Evidence(NamedTuple):
@@ -49,7 +50,7 @@ class Attribution:
         self._by_benchmark: dict[str, list[Bisection]] = defaultdict(list)
         self._by_ends: dict[tuple[object, ...], Culprit] = {}
         for _, each in table.history.bisections:
-            if each.culprits and each.metric in (VALUE, GROWTH):
+            if each.culprits and each.metric in (VALUE, GROWTH, *PEAKS):
                 self._by_benchmark[each.row.benchmark].append(each)
                 self._by_ends |= {(c.before.id, c.after.id, c.packages): c for c in each.culprits}
 
@@ -95,6 +96,7 @@ class Attribution:
         for each in sorted(bisections, key=lambda each: -each.finished):
             # Code and packages can each bring a change at one revision.
             alike = not (each.of_packages and change.cause == "code")
+            alike &= (each.metric in PEAKS) == (change.metric in PEAKS)
             if culprit := next((c for c in each.culprits if alike and self._fits(c, change)), None):
                 return culprit
         return None

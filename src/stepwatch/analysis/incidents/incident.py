@@ -23,7 +23,7 @@ _IN_DOUBT = 0.5
 @dataclass(eq=False)
 class Incident:
     changes: Sequence[Change]
-    """Changes of value or growth (not counters), first the one that heads it."""
+    """Changes of value, growth or peak memory, first the one that heads it."""
     before: Revision
     after: Revision
     """`before` to `after` is the likeliest range of the cause."""

@@ -26,7 +26,7 @@ def usual_seconds(table: Table) -> float:
 
 def is_cost(change: Change) -> bool:
     """Whether its row is a time or memory, and not a count that may merely come with those."""
-    return change.series.benchmark.unit in ("seconds", "bytes")
+    return change.unit in ("seconds", "bytes")
 
 
 def weight_of(change: Change, usual: float) -> float:
@@ -36,7 +36,7 @@ def weight_of(change: Change, usual: float) -> float:
     size, margin, seconds = change.size, change.difference.margin, max(change.levels or (usual,))
     if (now := change.now) and not change.fixed_at:
         size, margin, seconds = abs(now.size) * change.is_left, now.margin, now.value / now.later
-    if change.exponents or change.series.benchmark.unit != "seconds":
+    if change.exponents or change.unit != "seconds":
         seconds = usual
     elif ".timeraw_" in f".{change.series.row.benchmark}":
         seconds = min(seconds, usual)

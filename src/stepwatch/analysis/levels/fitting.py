@@ -15,6 +15,7 @@ from stepwatch.analysis.levels.history_steps import HistorySteps, Outside
 from stepwatch.analysis.levels.levels import Course, Move, Scale
 from stepwatch.analysis.levels.packages import arrivals, left_by_checks
 from stepwatch.analysis.levels.paired import PairedRow
+from stepwatch.analysis.levels.peaks import peak_courses
 from stepwatch.stats.changepoints.exact import is_exact
 from stepwatch.stats.levels.weighing import keeps_its_speed
 from stepwatch.stats.robust import median
@@ -37,6 +38,8 @@ class RowFit(NamedTuple):
     """The positions that follow an edit which nothing was measured across."""
     counters: list[list[CounterStep]]
     """For each version of the benchmark."""
+    peaks: dict[str, Course]
+    """Of the peaks of memory that have changed, by their counter."""
 
 
 @dataclass
@@ -88,7 +91,8 @@ class Fitter:
         bases = [self._base(row, number, course, outside) for number in range(len(row.tracks))]
         stepped = frozenset(each.last for each in (*course.moves, *doubts))
         counters = [[*counter_steps(track, stepped)] for track in row.tracks]
-        return RowFit(course, bases, outside, doubts, [*_gaps(row, paired)], counters)
+        gaps = [*_gaps(row, paired)]
+        return RowFit(course, bases, outside, doubts, gaps, counters, peak_courses(row))
 
     def _base(
         self, row: RowHistory, number: int, course: Course, outside: Sequence[Outside]

@@ -28,6 +28,7 @@ from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.size_sweep import SizeSweep
 from stepwatch.model.culprits import Bisection, Trial
 from stepwatch.model.records import VALUE, Environment, Row, digest
+from stepwatch.report.wording import counter_moved
 from stepwatch.sources.git.clones import open_repository, repository_at_hand
 from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.git.selection import commits_between
@@ -37,6 +38,7 @@ from stepwatch.store.asv.deriving import derive_asv_files
 from stepwatch.store.log import Entry, Suite, now
 from stepwatch.store.recorder import Recorder
 from stepwatch.store.store import Store
+from stepwatch.verdicts.memory import confirmed_rise
 
 log = logging.getLogger(__name__)
 
@@ -120,6 +122,10 @@ class _Bisect:
     repository: Repository | None
     recorder: Recorder
 
+    @property
+    def _judges_memory(self) -> bool:
+        return self.bench.project.settings.stepwatch.memory and self.request.metric == VALUE
+
     def bisect_in(self, environment: Environment, notes: list[str]) -> Bisection:
         request, project = self.request, self.bench.project
         line = self._line(environment, notes)
@@ -163,18 +169,24 @@ class _Bisect:
                 deadline,
                 earlier,
                 sweep,
+                self.repository,
             )
             explainer = self.bench.explainer(request.profiles)
             tracer = Tracer(bisector, self.repository, explainer, notes)
             try:
                 by_package = tracer.packages(ends[1].revision, *locks) if locks else None
-                searched = by_package or bisector.search(line)
+                searched = by_package or bisector.search(line, judges_memory=self._judges_memory)
             except StepwatchError:
                 # Once the cause is mended, what was seen before would only mislead.
                 self.recorder.record(Entry(abandoned=name))
                 raise
             notes += list(searched.flaky())[:_FLAKY_NAMED]
             culprits = tuple(tracer.culprits(searched))
+            if (peak := confirmed_rise(searched.peaks)) and (levels := searched.peaks[peak].levels):
+                notes.append(
+                    f"Between the ends, {counter_moved(peak, *levels)} too. "
+                    f"Add --metric {peak} to follow that."
+                )
 
         # What is left to do within the largest step, or else in the whole range.
         left = tracer.unfinished.get(culprits[0].after.id, searched) if culprits else searched
@@ -193,7 +205,7 @@ class _Bisect:
             env=environment.name,
             row=row,
             benchmark=sampler.benchmarks[row.benchmark],
-            metric=request.metric,
+            metric=bisector.metric,
             good=ends[0].revision,
             bad=ends[1].revision,
             verdict=verdict,
@@ -209,7 +221,7 @@ class _Bisect:
             of_packages=by_package is not None,
             favourite=left.favourite,
             calls_jump=left.calls_jump,
-            threshold=threshold,
+            threshold=bisector.threshold,
         )
         self._store(bisection, environment, tracer)
         return bisection
@@ -248,6 +260,8 @@ class _Bisect:
             sizes = resumed_sizes(sampler, earlier) or choose_sizes(sampler, ends, seconds, notes)
             return sizes[max(sizes)], SizeSweep(sizes)
         comparisons = comparisons_of(self.bench.project, sampler, ends, branch)
+        for each in comparisons:
+            each.judges_memory, each.is_traced = self._judges_memory, bool(self.repository)
         row = resumed_row(earlier, [each.row for each in comparisons])
         row = row or choose_row(sampler, ends, self.repository, comparisons, metric, seconds, notes)
         return row, None

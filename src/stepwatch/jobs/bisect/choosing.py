@@ -17,6 +17,7 @@ from stepwatch.sources.git.repository import Repository
 from stepwatch.stats.growth.exponents import FEWEST_SIZES, GROWTH
 from stepwatch.stats.growth.growth_change import THRESHOLD, is_new_shape
 from stepwatch.stats.stopping import PairLimits
+from stepwatch.verdicts.memory import confirmed_rise
 from stepwatch.verdicts.pairing import kind_of
 from stepwatch.verdicts.size_families import by_size, family_row, flaw_in_sizes
 
@@ -51,7 +52,7 @@ def choose_row(
     first = first or comparisons
 
     def has_found_one() -> bool:
-        return any(each.verdict == "slower" for each in comparisons)
+        return any(x.verdict == "slower" or confirmed_rise(x.peaks) for x in comparisons)
 
     glance_at(sampler, ends, first, seconds, edits_between(sampler, ends, repository))
     for comparison in first if first != comparisons else ():

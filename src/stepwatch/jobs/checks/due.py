@@ -10,7 +10,7 @@ from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.analysis.timeline import Line
 from stepwatch.model.checks import Check, Question
 from stepwatch.model.culprits import PackageChange
-from stepwatch.model.records import Lock, Revision
+from stepwatch.model.records import VALUE, Lock, Revision
 from stepwatch.store.history import History, Setting
 from stepwatch.store.log import now
 from stepwatch.store.series import Series
@@ -96,7 +96,7 @@ def _standing(findings: Findings, setting: Setting) -> Iterator[CheckRequest]:
 
 def _needs_a_look(change: Change, incident: Incident) -> bool:
     standing = change.now
-    if not standing or standing.measured or change.retired:
+    if not standing or standing.measured or change.retired or change.metric != VALUE:
         return False
     if standing.revision == change.after:
         locks = {each.lock for each in standing.series.standing(change.after.id)}

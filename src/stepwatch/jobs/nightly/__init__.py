@@ -116,18 +116,23 @@ def _planned(queue: WorkQueue, state: ProjectState, seconds: float) -> Planned:
     checks = (
         [x for q in get_args(Question) for x in due(q, findings, queue.setting)] if findings else []
     )
-    chosen = queue.new[: affordable(queue, seconds)]
+    new, chosen = len(queue.new), affordable(queue, seconds)
+    gaps = set() if queue.share else {r for gap in queue.gaps for r in gap} - set(chosen)
+    anchor = (queue.cost or 0) * bool(queue.measured and chosen)
     return Planned(
         project=queue.name,
         env=queue.setting.env,
         releases=queue.where.releases,
-        new=len(queue.new),
+        new=new,
         chosen=chosen,
         anchored=bool(queue.measured),
-        gaps=0 if queue.share else len({r for gap in queue.gaps for r in gap} - set(chosen)),
+        untouched=len(queue.untouched),
+        gaps=len(gaps),
         incidents=[each.incident for each in pending if each.incident and queue.covers(each)],
         checks=sum(bool(each.after.package) == queue.where.releases for each in checks),
         cost=queue.cost,
+        seconds=anchor + sum(map(queue.cost_of, chosen)) if queue.cost or not chosen else None,
+        seconds_for_gaps=sum(map(queue.cost_of, gaps)),
     )
 
 

@@ -5,6 +5,8 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from statistics import fmean
 
 from stepwatch.analysis.findings import Findings
 from stepwatch.errors import StepwatchError, as_problem
@@ -13,13 +15,17 @@ from stepwatch.jobs.nightly import followups
 from stepwatch.jobs.nightly.checking import Checker
 from stepwatch.jobs.nightly.followups import Followup
 from stepwatch.jobs.nightly.project_state import ProjectState
+from stepwatch.jobs.nightly.sifting import Wanted, unplaced
 from stepwatch.jobs.nightly.work_queue import OPENINGS_TO_BEGIN, WorkQueue
 from stepwatch.jobs.run import run
+from stepwatch.jobs.workbench import workbench
 from stepwatch.measure.deadline import OutOfTime, stopping_at
 from stepwatch.measure.planners.revisions import spread_over
 from stepwatch.measure.sharing import REVISIONS_AT_ONCE
 from stepwatch.model.checks import Question
 from stepwatch.sources.git.selection import Selection
+from stepwatch.store.log import Entry, Passed
+from stepwatch.store.recorder import Recorder
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +38,16 @@ _LONGEST_BISECTION = 1800.0
 _EXPLAINING_SHARE = 0.15
 _KEPT_FOR_OTHERS = 0.3
 _TRIES_A_NIGHT = 2
+_SIFTING_SHARE, _LEAST_SIFTING = 0.2, 1.0
 
 
-def affordable(queue: WorkQueue, seconds: float) -> int:
-    """How many new revisions fit beside their anchor. The tips are measured in any case."""
-    fitting = int(seconds / queue.cost) - 1 if queue.cost else 0
-    return min(len(queue.new), max(len(queue.tips), fitting))
+def affordable(queue: WorkQueue, seconds: float) -> list[str]:
+    """Return the new revisions that fit beside their anchor. The tips are measured in any case."""
+    queue.sift(time.monotonic() + max(seconds * _SIFTING_SHARE, _LEAST_SIFTING))
+    new = queue.new
+    costs = accumulate(map(queue.cost_of, new))
+    fitting = sum(cost + queue.cost <= seconds for cost in costs) if queue.cost else 0
+    return new[: max(len(queue.tips), fitting)]
 
 
 class NightScheduler:
@@ -50,6 +60,8 @@ class NightScheduler:
         self._deadline = deadline
         self._seconds_for_doubts = self._left * _DOUBTS_SHARE
         self._asked: Counter[tuple[object, ...]] = Counter()
+        self._placed: set[tuple[WorkQueue, str, str]] = set()
+        """The commits and rows that were tried tonight, to place a step."""
         self._checker = Checker(states, deadline)
 
     @property
@@ -65,10 +77,10 @@ class NightScheduler:
                 waiting.remove(queue)
             else:
                 seconds = 0
-            new = queue.new[: affordable(queue, seconds)]
-            # A tip that is not new may still lack a benchmark that is.
-            names = list(dict.fromkeys([*queue.tips, *new]))
-            until = time.monotonic() + seconds
+            until, names = time.monotonic() + seconds, queue.tips
+            with self._states[queue.name].reporting_trouble():
+                # A tip that is not new may still lack a benchmark that is.
+                names = list(dict.fromkeys([*names, *affordable(queue, seconds)]))
             others_wait = waiting or (not queue.share and self._alarms_wait())
             latest = self._deadline - self._left * _KEPT_FOR_OTHERS * bool(others_wait)
             for start in range(0, len(names), REVISIONS_AT_ONCE):
@@ -77,6 +89,21 @@ class NightScheduler:
                 self._measure(
                     queue, names[start:][:REVISIONS_AT_ONCE], until, latest, new=not start
                 )
+            if not queue.share:
+                self._pass_over(queue)
+
+    def _pass_over(self, queue: WorkQueue) -> None:
+        """Record the commits that touch no row, now that tonight's footprints are known too."""
+        state = self._states[queue.name]
+        with state.reporting_trouble():
+            queue.wanted.clear()
+            queue.sift(time.monotonic() + self._left * _SIFTING_SHARE)
+            if commits := queue.untouched:
+                with workbench(queue.project, queue.where) as bench:
+                    passed = Passed(queue.setting.env, tuple(commits))
+                    Recorder(bench.new_log(), state.store).record(Entry(passed=passed))
+                queue.passed.update(commits)
+                state.visit.passed.update(commits)
 
     def measure_again(self) -> None:
         """The revisions at which the machine's trouble cost a row that has worked since."""
@@ -93,6 +120,7 @@ class NightScheduler:
             for start in range(0, len(names), REVISIONS_AT_ONCE):
                 if time.monotonic() < until:
                     group = names[start:][:REVISIONS_AT_ONCE]
+                    queue.wanted = {x: rows for x, rows in queue.wanted.items() if x not in group}
                     self._measure(queue, group, until, self._deadline, new=False)
 
     def follow_up(self) -> None:
@@ -124,14 +152,37 @@ class NightScheduler:
     def fill_gaps(self) -> bool:
         """One group of revisions for each queue. False if none was worth beginning."""
         filled = False
-        waiting = [queue for queue in self._queues if queue.gaps]
+        steps = {queue: self._unplaced(queue) for queue in self._queues}
+        waiting = [queue for queue in self._queues if queue.gaps or steps[queue]]
         for done, queue in enumerate(waiting):
             seconds = self._left * _GAPS_SHARE / (len(waiting) - done)
-            fitting = min(int(seconds / queue.cost), REVISIONS_AT_ONCE) if queue.cost else 0
-            if chosen := spread_over(queue.gaps, fitting):
-                self._measure(queue, chosen, time.monotonic() + seconds, self._deadline, new=False)
+            until, gaps = time.monotonic() + seconds, queue.gaps
+            if not queue.cost:
+                continue
+            if gaps:
+                cost = fmean(queue.cost_of(name) for gap in gaps for name in gap)
+                chosen = spread_over(gaps, min(int(seconds / cost), REVISIONS_AT_ONCE))
+            else:
+                costs = accumulate(queue.cost_of(*each) for each in steps[queue].items())
+                fitting = min(sum(cost <= seconds for cost in costs), REVISIONS_AT_ONCE)
+                chosen = [*steps[queue]][:fitting]
+                queue.wanted |= {name: steps[queue][name] for name in chosen}
+                self._placed.update((queue, x, row) for x in chosen for row in steps[queue][x])
+            if chosen:
+                self._measure(queue, chosen, until, self._deadline, new=False)
                 filled |= not queue.measured.isdisjoint(chosen)
         return filled
+
+    def _unplaced(self, queue: WorkQueue) -> Wanted:
+        state = self._states[queue.name]
+        if queue.gaps or not (queue.sieve and (findings := state.findings())):
+            return {}
+        found = unplaced(findings, state.store, queue.setting, queue.lines)
+        wanted = {
+            name: {row for row in rows & queue.working if (queue, name, row) not in self._placed}
+            for name, rows in found.items()
+        }
+        return {name: rows for name, rows in wanted.items() if rows}
 
     def _measure(
         self, queue: WorkQueue, names: list[str], until: float, latest: float, *, new: bool
@@ -140,11 +191,12 @@ class NightScheduler:
         if self._left <= 0 or queue not in self._queues:
             return
         state, settings = self._states[queue.name], queue.project.settings.stepwatch
-        planned = (queue.cost or 0) * (len(names) + 1)
+        planned = (queue.cost or 0) + sum(map(queue.cost_of, names))
         options = dataclasses.replace(
             queue.options,
             deadline=latest,
             extra_seconds=max(0, until - time.monotonic() - planned) / 2,
+            only_at={name: queue.wanted[name] for name in names if name in queue.wanted},
             follow_lock=new and settings.nightly.dependencies,
         )
         shard = queue.share.shard if queue.share else None
@@ -153,6 +205,8 @@ class NightScheduler:
             recorder = run(queue.project, selection, options, queue.where, shard, state.store)
             state.add(recorder.tally)
             queue.learn(state.store)
+            if queue.sieve and new:
+                queue.sieve.footprints |= recorder.tally.footprints
             return
         self._queues.remove(queue)
 

@@ -1,28 +1,34 @@
 """What there is to measure of one project, and what that should cost."""
 
 import dataclasses
-from collections.abc import Iterator
+import math
+import time
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from stepwatch.config.project import Project
 from stepwatch.errors import UsageError
 from stepwatch.fleet.shards import Share
 from stepwatch.jobs.nightly.followups import Followup
+from stepwatch.jobs.nightly.sifting import Sieve, Wanted
 from stepwatch.jobs.run import share_in
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.options import Options
 from stepwatch.measure.planners.revisions import gaps_in, new_on
 from stepwatch.model.checks import Watch
-from stepwatch.model.records import Environment, Shard
+from stepwatch.model.records import Environment, Row, Shard
 from stepwatch.sources.git.clones import open_repository
 from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.git.selection import branch_tip
 from stepwatch.store.costs import opening_cost, row_costs
+from stepwatch.store.footprints import stored_footprints
 from stepwatch.store.history import Setting
 from stepwatch.store.log import now
 from stepwatch.store.store import Store
 
 OPENINGS_TO_BEGIN = 4  # With less time, a bisection or a check would only make its ends ready.
+_RECENT = 50
+_LONGEST_SIFTED = 200
 
 
 @dataclass(eq=False)
@@ -39,6 +45,16 @@ class WorkQueue:
     ids: dict[str, str]
     """Of the releases."""
     since: str | None = None
+    sieve: Sieve | None = None
+    """None for releases, which are measured in full."""
+    wanted: Wanted = dataclasses.field(default_factory=dict)
+    """The rows that each sifted commit touches. Other revisions want all."""
+    passed: set[str] = dataclasses.field(default_factory=set)
+    """The commits that are recorded as touching none."""
+    row_costs: dict[str, float] = dataclasses.field(default_factory=dict)
+    """Seconds at one revision, by the row's label."""
+    working: set[str] = dataclasses.field(default_factory=set)
+    """The labels of the rows that had a value of late."""
     measured: set[str] = dataclasses.field(default_factory=set)
     interrupted: set[str] = dataclasses.field(default_factory=set)
     cost: float | None = None
@@ -53,16 +69,50 @@ class WorkQueue:
         names = {name: self.ids.get(name, name) for line in self.lines for name in line}
         self.measured = {name for name, id in names.items() if id in done}
         self.interrupted = {n for n, id in names.items() if (setting, id) in history.unsettled}
-        costs = [
-            cost
-            for row, cost in row_costs(store, setting).items()
-            if self.options.selects(row)
-            and (not share or share.owns(setting.env, history.benchmark_of(row), row))
-        ]
+        self.passed = history.passed.get(setting, set()) - self.interrupted
+
+        def is_ours(row: Row) -> bool:
+            is_owned = not share or share.owns(setting.env, history.benchmark_of(row), row)
+            return is_owned and self.options.selects(row)
+
+        self.row_costs = {
+            x.label: cost for x, cost in row_costs(store, setting).items() if is_ours(x)
+        }
+        recent = sorted(store.coverage(setting).values(), key=lambda each: each.moment)[-_RECENT:]
+        valued = frozenset[Row]().union(*(each.valued for each in recent))
+        self.working = {row.label for row in valued if is_ours(row)}
         self.opening = opening_cost(history, setting)
-        self.cost = sum(costs) + self.opening if costs else None
+        self.cost = sum(self.row_costs.values()) + self.opening if self.row_costs else None
         attempts = history.attempts.get(setting, {}).values()
         self.last_measured = max((each[-1].started for each in attempts), default=0)
+
+    def sift(self, until: float) -> None:
+        """Find out which rows the unmeasured commits touch, the newest first."""
+        if not (self.sieve and self.working):
+            return
+        in_full = {*self.tips, *self._starts}
+        for line in self.lines:
+            place = {commit: number for number, commit in enumerate(line)}
+            for gap in reversed(gaps_in([line], self.measured | self.passed, self._starts)):
+                # A long stretch is first surveyed in full: today's footprints say little of it.
+                if len(gap) <= _LONGEST_SIFTED and time.monotonic() < until:
+                    commits = line[max(0, place[gap[0]] - 1) : place[gap[-1]] + 1]
+                    self.wanted |= self.sieve.touched(commits, self.working, until)
+        self.wanted = {
+            commit: rows for commit, rows in self.wanted.items() if commit not in in_full
+        }
+
+    @property
+    def untouched(self) -> list[str]:
+        """The commits that were found to touch no row, and are not yet recorded as such."""
+        known = self.measured | self.passed
+        return [commit for commit, rows in self.wanted.items() if not (rows or commit in known)]
+
+    def cost_of(self, name: str, rows: Collection[str] | None = None) -> float:
+        """Guess the seconds for a revision. A row that stands alone needs its partner too."""
+        rows = self.wanted.get(name) if rows is None else rows
+        alone = math.inf if rows is None else 2 * sum(self.row_costs.get(x, 0) for x in rows)
+        return min(self.cost or 0, self.opening + alone)
 
     def covers(self, followup: Followup) -> bool:
         selected = (row := followup.target.row) is None or self.options.selects(row)
@@ -83,15 +133,23 @@ class WorkQueue:
         """Every branch's newest comes before any branch's second newest."""
         by_age = [
             (age, revision)
-            for line in self.lines
+            for line in self._sifted_lines
             for age, revision in enumerate(new_on(line, self.measured))
         ]
         return list(dict.fromkeys(r for _, r in sorted(by_age, key=lambda each: each[0])))
 
     @property
     def gaps(self) -> list[list[str]]:
-        starts = self.interrupted | ({self.since} if self.since else set())
-        return gaps_in(self.lines, self.measured, starts)
+        return gaps_in(self._sifted_lines, self.measured, self._starts)
+
+    @property
+    def _starts(self) -> set[str]:
+        return self.interrupted | ({self.since} if self.since else set())
+
+    @property
+    def _sifted_lines(self) -> list[list[str]]:
+        left_out = {*self.passed, *self.untouched} - self.measured - {*self.tips, *self._starts}
+        return [[each for each in line if each not in left_out] for line in self.lines]
 
 
 def survey(
@@ -118,6 +176,8 @@ def survey(
             queue = WorkQueue(name, project, here, options, setting, share, lines, ids)
             if repository and since:
                 queue.since = _since(repository, since, lines)
+            if repository:
+                queue.sieve = Sieve(repository, stored_footprints(store.history, setting))
             queue.learn(store)
             yield queue
 

@@ -13,6 +13,7 @@ from stepwatch.sources.infrastructure_errors import may_be_the_machines
 from stepwatch.sources.lineage import Lineage
 from stepwatch.stats.pairs import Difference
 from stepwatch.stats.stopping import Need, Renewal, need_of, renewal_for, stands_out
+from stepwatch.verdicts.memory import changed_peaks, needs_a_repeat
 from stepwatch.verdicts.pairing import Neighbours, compare_revisions, kind_of, partners
 
 DEFAULT_MAX_ROUNDS = 20
@@ -52,6 +53,7 @@ class RowSchedule:
     """Revisions that this batch measures later."""
     is_hurried: bool = False
     """Whether there may be no time for extra rounds."""
+    judges_memory: bool = False
     _dropped: set[str] = field(default_factory=set)
     _retried: set[str] = field(default_factory=set)
     _met: set[Neighbours] = field(default_factory=set)
@@ -86,9 +88,13 @@ class RowSchedule:
             if not owing.isdisjoint(pair) or not (pair in differences or pair in self._met)
         ]
         room = min((self.owed[revision] for revision in owing), default=1)
+        peaks = [pair for pair in differences if self._doubts_memory(pair)]
         if least and not (owing or links):
             links = [
-                p for p, each in differences.items() if self._need(p, each, allowance) >= least
+                pair
+                for pair, each in differences.items()
+                if self._need(pair, each, allowance) >= least
+                or (pair in peaks and self._pairs_left(pair) > 0)
             ]
             room = min((self._pairs_left(pair) for pair in links), default=0)
         if not (owing or links):
@@ -98,9 +104,7 @@ class RowSchedule:
         self._met.update(links)
         known = (pair for pair in links if pair in differences)
         renewals = (renewal_for(differences[pair], self.threshold_at(pair[1])) for pair in known)
-        recount = {
-            revision for pair in (*uncounted, *self._counters_to_confirm()) for revision in pair
-        }
+        recount = {x for pair in (*uncounted, *peaks, *self._counters_to_confirm()) for x in pair}
         renewal = max(renewals, default=Renewal.NO)
         is_last = self.is_hurried or any(self._pairs_left(pair) <= 1 for pair in links)
         renewal = Renewal.NOW if renewal == Renewal.SOON and is_last else renewal
@@ -160,6 +164,10 @@ class RowSchedule:
             if afresh.isdisjoint(pair)
         }
         return compare_revisions(self.stored, neighbours, self.benchmark, metric)
+
+    def _doubts_memory(self, pair: Neighbours) -> bool:
+        turns = partners(*map(self.stored, pair)) if self.judges_memory else []
+        return any(map(needs_a_repeat, changed_peaks(turns, self.threshold_at(pair[1])).values()))
 
     def _counters_to_confirm(self) -> set[Neighbours]:
         """One count cannot show that a counter is steady; a few second counts can, for all."""

@@ -134,8 +134,8 @@ class _Trial(Session):
             item.session.shouldstop = "the search is over"
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        if report.skipped:
-            self._test["problem"] = "it is skipped"
+        if report.skipped:  # Or expected to fail. Nobody would miss it among the rows.
+            self._test.update(shares={}, problem="it is skipped")
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: Any) -> Generator[None, Any, None]:
@@ -143,7 +143,7 @@ class _Trial(Session):
         yield
 
     def _watch(self, call: Callable[[], object]) -> None:
-        """A first call pays for imports and caches, so one that runs the functions is repeated."""
+        """Call a test again if it runs the functions, since a first call fills caches."""
         for _ in range(self._task["calls"]):
             profile, start = counters.call_counter(), time.perf_counter()
             try:

@@ -118,7 +118,7 @@ def _culprit(incident: Incident, culprit: Culprit, origin: Origin) -> Iterator[s
     if culprit.failure:
         yield block([culprit.failure.message])
     else:
-        size = wording.size_in_words(culprit, incident.lead.series.benchmark.unit == "seconds")
+        size = wording.size_of_metric(culprit, incident.lead.series.benchmark, incident.lead.metric)
         yield f"Measured side by side: {size}."
     explanation = culprit.explanation
     by = "the new packages" if culprit.packages else "this change"

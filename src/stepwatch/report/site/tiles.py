@@ -16,6 +16,7 @@ from stepwatch.report.site.sheets import FAILED, SKIPPED, Sheet
 from stepwatch.report.site.sparkline import sparkline
 from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.store.series import Series
+from stepwatch.verdicts.memory import PEAKS
 
 STATUSES = {
     "regressed": "Regressed",
@@ -112,7 +113,7 @@ class _Tiler:
         )
 
     def _alarms(self, sheet: Sheet, name: str) -> Iterator[_Standing]:
-        for series, metric in product(sheet.by_benchmark[name], (VALUE, GROWTH)):
+        for series, metric in product(sheet.by_benchmark[name], (VALUE, GROWTH, *PEAKS)):
             for change in filter(
                 self._watched.is_alarming, sheet.changes.get((series, metric), ())
             ):

@@ -107,7 +107,7 @@ def _names_set(statement: ast.stmt) -> Iterator[tuple[str, str]]:
             for each in names:
                 name = _BARE if each.name == "*" else each.asname or each.name
                 yield name, f"{level}{module}.{each.name}"
-        case ast.Assign([ast.Name("__all__")]):
+        case ast.Assign([ast.Name("__all__" | "__version__")]):
             pass
         case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
             yield name, ast.dump(statement)

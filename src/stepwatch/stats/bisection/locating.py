@@ -64,7 +64,15 @@ def uncounted(
     return tuple(takewhile(broken.instead_of, middles)) if stretch[0] in seen.counts else ()
 
 
-def step_chances(seen: Observations, stretch: Link, whole: Difference) -> Values:
+def even_cuts(weights: Values, low: int, parts: int) -> list[int]:
+    """Return the positions that divide a stretch into parts of about the same weight."""
+    below = np.cumsum(weights)
+    shares = below[-1] * np.arange(1, parts) / parts
+    distances = np.abs(below[:-1, None] - shares)
+    return (low + 1 + distances.argmin(axis=0)).tolist() if len(distances) else []
+
+
+def step_chances(seen: Observations, stretch: Link, whole: Difference, weights: Values) -> Values:
     """For each position of the stretch, the chance that it is the first after the largest step."""
     low, high = stretch
     sizes = whole.size * _SHARES
@@ -90,19 +98,20 @@ def step_chances(seen: Observations, stretch: Link, whole: Difference) -> Values
         np.add.at(gains, starts + 1, inside - outside)
         np.add.at(gains, ends + 1, outside - inside)
     likelihoods = np.cumsum(gains, axis=0)[:-1]
-    chances = np.exp(likelihoods - likelihoods[1:].max()).sum(axis=1) * _prior(seen, stretch)
+    chances = np.exp(likelihoods - likelihoods[1:].max()).sum(axis=1)
+    chances *= _prior(seen, stretch, weights)
     normalised: Values = chances / chances.sum()
     return normalised
 
 
-def _prior(seen: Observations, stretch: Link) -> Values:
-    low, high = stretch
-    prior = np.full(high - low + 1, (1 - _TRUST_IN_COUNTS) / (high - low))
-    prior[0] = 0
+def _prior(seen: Observations, stretch: Link, weights: Values) -> Values:
+    low = stretch[0]
+    prior: Values = np.append(0, (1 - _TRUST_IN_COUNTS) * weights / weights.sum())
     jumps = count_jumps(seen, stretch)
     total = sum(jump**2 for jump in jumps.values())
     for (a, b), jump in jumps.items():
-        prior[a + 1 - low : b + 1 - low] += _TRUST_IN_COUNTS * jump**2 / total / (b - a)
+        own = weights[a - low : b - low]
+        prior[a + 1 - low : b + 1 - low] += _TRUST_IN_COUNTS * jump**2 / total * own / own.sum()
     return prior
 
 

@@ -6,7 +6,7 @@ which confirm it or move the probability elsewhere. Both sides of a culprit are 
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from stepwatch.stats.bisection.locating import (
     LARGE_COUNT_JUMP,
     count_bump,
     count_jumps,
+    even_cuts,
     largest_count_jump,
     most_informative_pair,
     step_chances,
@@ -95,6 +96,8 @@ class Search:
     limits: PairLimits = field(default_factory=PairLimits)
     lanes: int = 1
     """How many revisions can be counted in the time of one."""
+    weights: Callable[[Link], Values] = lambda link: np.ones(link[1] - link[0])
+    """For each position of a stretch after its first: how likely it is to bring a step."""
 
     def advance(
         self, turns: Sequence[Observation], ready: Collection[int] = (), opening_cost: float = 0.0
@@ -113,7 +116,7 @@ class _Planner:
     ) -> None:
         self._seen = seen = Observations(turns, search.threshold, search.assumption)
         self._turns = turns
-        self._lanes = search.lanes
+        self._lanes, self._weights = search.lanes, search.weights
         self._fewest_pairs = max(min(_FEWEST_PAIRS, search.limits.most), search.limits.fewest)
         self._costs = ready, opening_cost
         self._broken = BrokenRevisions({0, search.last, *seen.working}, seen.broken)
@@ -262,7 +265,7 @@ class _Planner:
 
     def _locate(self, stretch: Link, whole: Difference) -> NextTurn:
         low = stretch[0]
-        chances = step_chances(self._seen, stretch, whole)
+        chances = step_chances(self._seen, stretch, whole, self._weights(stretch))
         self.progress.candidates = _plausible(chances, low, 0.99)
         self.progress.likeliest = _plausible(chances, low, 0.8)
         self.progress.favourite = low + int(chances.argmax()), float(chances.max())
@@ -293,11 +296,10 @@ class _Planner:
         if not jumps or costly:
             return None
         before, after = max(jumps, key=jumps.__getitem__)
-        parts = self._lanes + 1
-        cuts = (before + (after - before) * i // parts for i in range(1, parts))
+        cuts = even_cuts(self._weights((before, after)), before, self._lanes + 1)
         untried = tuple(
             at
-            for at in dict.fromkeys(self._broken.instead_of(max(cut, before + 1)) for cut in cuts)
+            for at in dict.fromkeys(self._broken.instead_of(cut) for cut in cuts)
             if at is not None and before < at < after and at not in self._seen.working
         )
         return NextTurn("count", untried[:1], untried[1:]) if untried else None
