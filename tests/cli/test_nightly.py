@@ -45,6 +45,11 @@ def alarms(report):
     return [incident for incident in report["incidents"] if incident["alarms"]]
 
 
+def touching(toy, count, cost=10):
+    """Commits that edit a data file, which any row may use."""
+    return [toy.commit(cost, {"src/toy/data.txt": str(toy.commits)}) for _ in range(count)]
+
+
 def test_a_week_of_nights(watched):
     toy = watched
     toy.commit(20)
@@ -55,7 +60,7 @@ def test_a_week_of_nights(watched):
     assert (quiet["projects"][0]["rounds"], quiet["problems"]) == (0, [])
     assert len({batch["id"] for batch in toy.logged("batch")}) >= 3
 
-    missed = [toy.commit(20) for _ in range(4)]
+    missed = touching(toy, 4, cost=20)
     slow = night(toy, speed=1.4)
     assert set(slow["projects"][0]["measured"]) == set(missed)
     assert slow["projects"][0]["anchors"] == [first]
@@ -88,7 +93,7 @@ def test_an_incident_is_followed_in_its_own_row_and_not_in_one_whose_name_ends_a
 
 def test_a_dry_run_gives_the_plan_and_measures_nothing(watched):
     toy = watched
-    commits = [toy.commit() for _ in range(6)]
+    commits = touching(toy, 6)
     toy.stepwatch("run", commits[0], commits[3])
     before = sorted(toy.results.rglob("*"))
     (plan,) = (report := toy.json("nightly", "--dry-run"))["plan"]
