@@ -91,12 +91,12 @@ def test_a_pools_own_threads_are_not_blamed_for_the_function_that_starts_it(toy)
     assert {each["runs_in"] for each in row["explanation"]} == {"calling"}
 
 
-def test_a_row_that_leans_one_way_is_explained_before_it_is_decided(toy):
+def test_a_row_that_only_leans_one_way_is_not_explained(toy):
     source = WORKERS.format(WAYS["fork"])
     toy.suite(TRACKED)
     commits = commit_both(toy, source, source.replace("range(1)", "range(40)"), costs=(100, 115))
     report = toy.json("compare", *commits, "--explain", "-a", "max_rounds=1", status=4)
-    assert names(report["rows"][0])[0] == "square_up"
+    assert (report["rows"][0]["verdict"], names(report["rows"][0])) == ("inconclusive", [])
 
 
 def test_a_thread_that_takes_the_gil_is_blamed_and_not_the_one_that_waits_for_it(toy):

@@ -104,3 +104,18 @@ def test_a_night_traces_a_peak_across_commits_that_were_not_measured(toy, histor
     assert (incident["id"], incident["metric"]) == (before["id"], "peak_memory")
     assert (incident["culprit"]["revision"], incident["after"]) == (commits[3], commits[3])
     assert not incident["unconfirmed"]
+
+
+def test_a_peak_is_not_put_down_to_the_culprit_of_another_row(toy):
+    rows = (f"def track_{x}():\n    return len(b'x' * lib.{x}) > 0\n" for x in ("A", "B"))
+    toy.suite("import lib\n" + "".join(rows))
+    sizes = (30, 30), (30, 30), (30, 60), (30, 60), (90, 60), (90, 60)
+    sources = (f"A, B = {a}_000_000, {b}_000_000" for a, b in sizes)
+    commits = [toy.commit(files={"src/lib.py": each}) for each in sources]
+    toy.stepwatch("run", commits[0], commits[-1])
+    toy.stepwatch("bisect", f"{commits[0]}..{commits[-1]}", "--bench", "_A", "--machine", "box")
+    found = {
+        tuple(each["benchmarks"]): each["culprit"] and each["culprit"]["revision"]
+        for each in alarms(toy.json("detect"))
+    }
+    assert found == {("suite.track_A",): commits[4], ("suite.track_B",): None}

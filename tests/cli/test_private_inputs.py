@@ -16,7 +16,7 @@ def test_many_files_are_shown_one_by_one_where_a_link_would_not_do(bare, monkeyp
     bare.commit({"images/.gitkeep": ""})
     counts = {"images/train": 5, "texts": 5, "huge": 7}
     write_files(bare.repo, {f"{name}/{i}": "" for name in counts for i in range(counts[name])})
-    suite = SuiteSources([], {}, {}, ["tool images texts huge"], [], bare.repo)
+    suite = SuiteSources([], {}, {}, ["tool images texts huge"], [], (), bare.repo)
     found = inputs.Inputs(BenchmarkFiles(suite), bare.repo, (), lambda: True)
 
     def kind(name):

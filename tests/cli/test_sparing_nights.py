@@ -164,4 +164,46 @@ def test_a_row_that_uses_nothing_of_the_project_is_never_blamed_on_it(toy):
     toy.suite("import os, toy\nos.environ['COST'] = str(toy.COST)", module="__init__")
     commits = [toy.commit(cost) for cost in (10, 10, 20, 20)]
     toy.stepwatch("run", *commits)
-    assert {each["benchmark"] for each in toy.json("detect")["changes"]} == {"suite.track_cost"}
+    causes = {each["benchmark"]: each["cause"] for each in toy.json("detect")["changes"]}
+    assert causes == {"suite.track_cost": "code", "baseline.track_baseline": "runner"}
+    assert "runs none of the project's code" in toy.stepwatch("detect").stdout
+
+
+def test_a_value_of_the_project_counts_as_using_it_however_it_arrives(toy):
+    suite = """
+        import toy
+
+        def track_default(cost=toy.COST):
+            return cost
+
+        def returning(value):
+            def track_closure():
+                return value
+            return track_closure
+
+        track_closure = returning(toy.COST)
+    """
+    toy.suite(suite)
+    toy.stepwatch("run", toy.commit(10), toy.commit(20))
+    assert [each["cause"] for each in toy.json("detect")["changes"]] == ["code"] * 2
+
+
+def test_what_a_night_of_some_rows_leaves_out_is_still_measured_for_the_others(toy, edit):
+    edit()
+    night(toy)
+    slow, mended, _ = edit(second=20), edit(second=10), edit()
+    assert len(night(toy, "--bench", "first")["projects"][0]["untouched"]) == 2
+    assert night(toy, "--bench", "first")["projects"][0]["untouched"] == []
+    (incident,) = (each for each in night(toy)["incidents"] if each["kind"] == "regression")
+    assert (incident["after"], incident["fixed_at"]) == (slow, mended)
+
+
+def test_a_function_that_a_row_has_lately_begun_to_run_touches_it(toy, edit):
+    edit()
+    night(toy)
+    edit(second="10 + unused()", unused=0)
+    night(toy)
+    slow, mended = edit(unused=10, first="5 + 5"), edit(unused=0, first=10)
+    edit(notes=1)
+    (incident,) = (each for each in night(toy)["incidents"] if each["kind"] == "regression")
+    assert (incident["after"], incident["fixed_at"]) == (slow, mended)

@@ -83,7 +83,7 @@ def test_what_does_not_run_is_no_edit(old, new):
         ("self.kept = value", "self.kept = [value]", ["Model.size"]),
         ('return "posix"', 'return "unix"', ["native"]),
         ('== "posix"', '!= "nt"', ["native"]),
-        ("def forward", "def backward", ["Model.backward", "removed function"]),
+        ("def forward", "def backward", ["Model.backward", "override", "removed function"]),
         ("LIMIT = 10", "LIMIT = 1000", ["state"]),
         ("LIMIT = 10", "LIMIT = 10\nos.nice(5)", ["state"]),
         ("from fast", "from slow", ["state"]),
@@ -139,3 +139,28 @@ def test_data_native_code_and_packaging_touch_every_row_and_documents_only_their
     aside = ["README.md", "docs/a.png", ".github/ci.yml", "tests/data.json", "lib/core.pyi"]
     touching = Edits([*inputs, *aside], read=None).touching(USED)
     assert [each.file for each in touching] == inputs
+
+
+def test_a_new_method_touches_the_rows_that_may_come_to_run_it():
+    source = SOURCE.replace("    width = 4", "    width = 4\n    def train(self): pass")
+    new, override = edits_in("m.py", SOURCE.encode(), source.encode())
+    rows = {"Base.train": True, "Model.forward": True, "Base.forward": False, "train": False}
+    for function, is_touched in rows.items():
+        footprint = Footprint({"m.py": {function: 1}}, imported=("m.py",))
+        assert (footprint.is_touched_by(new), footprint.is_touched_by(override)) == (
+            False,
+            is_touched,
+        )
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        ("TABLE = plain(1)", ["plain", "state"]),
+        ("@plain(1)\ndef other(): pass", ["plain", "state"]),
+        ("def other():\n    plain(1)", ["plain"]),
+        ("if __name__ == '__main__':\n    plain(1)", ["plain"]),
+    ],
+)
+def test_a_function_that_importing_calls_is_state_too(use, expected):
+    assert edits("x + y", "x - y", SOURCE + use) == expected

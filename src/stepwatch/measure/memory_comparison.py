@@ -25,6 +25,9 @@ class MemoryComparison(RowComparison):
 
 def memory_comparisons(comparisons: Sequence[RowComparison]) -> Iterator[MemoryComparison]:
     for each in (each for each in comparisons if not each.is_foreign):
+        # A `peakmem_` row that has changed says the same.
+        is_told = each.benchmark.type == "peakmemory" and each.verdict in ("slower", "faster")
         for name, peaks in each.peaks.items():
-            described = each.row, each.benchmark, each.env, each.threshold
-            yield MemoryComparison(*described, difference=peaks, metric=name)
+            if not (is_told and name == "peak_memory"):
+                described = each.row, each.benchmark, each.env, each.threshold
+                yield MemoryComparison(*described, difference=peaks, metric=name)

@@ -11,9 +11,10 @@ OUTSIDE_FUNCTIONS = "<module>"
 
 class Edit(NamedTuple):
     file: str
-    kind: Literal["function", "removed function", "import", "state", "input", "aside"]
+    kind: Literal["function", "removed function", "override", "import", "state", "input", "aside"]
     """Besides functions:
 
+    "override": a method that a class gains, which may hide one of a base class.
     "import": what only importing the file runs, such as a new import or a new class.
     "state": what importing it leaves for functions to use, such as a constant.
     "input": data, native code or dependencies, which any row may use unseen.
@@ -52,7 +53,15 @@ class Footprint(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
             return edit.kind == "input"
         if edit.kind == "state":
             return self.partial or self.imports(edit.file)
+        if edit.kind == "override":
+            return self.partial or (self.imports(edit.file) and self._may_come_to_run(edit))
         return self.partial or self.calls_of(edit) is not None
+
+    def _may_come_to_run(self, override: Edit) -> bool:
+        """Whether it runs a method of that name, or any of that class."""
+        owner, _, method = override.function.rpartition(".")
+        names = (name.rpartition(".") for calls in self.functions.values() for name in calls)
+        return any(theirs == owner or (theirs and name == method) for theirs, _, name in names)
 
     @cached_property
     def _imported(self) -> frozenset[str]:

@@ -245,6 +245,8 @@ class IncidentView:
         elif incident.cause == "unknown" and incident.lead.difference and not incident.culprit:
             command = shlex.join(["stepwatch", "bisect", incident.id, *self.flags])
             yield f"The runner cannot be ruled out. `{command}` settles it."
+        if incident.cause == "runner" and incident.lead.is_paired:
+            yield "This row runs none of the project's code, so no commit is blamed."
         if self.status == "retired":
             yield wording.NO_LONGER_MEASURED
         if incident.unconfirmed:

@@ -62,8 +62,8 @@ class History:
     checks: list[tuple[str, Check]] = field(default_factory=list)
     watches: list[tuple[str, Watch]] = field(default_factory=list)
     """Each with its machine, as is each check."""
-    passed: dict[Setting, set[str]] = field(default_factory=dict)
-    """The commits that nights left out, since they edit nothing that a row uses."""
+    passed: dict[tuple[Setting, tuple[str, ...]], set[str]] = field(default_factory=dict)
+    """The commits that nights left out, by the patterns of the rows that those watched."""
     foreign: dict[tuple[Setting, str], frozenset[Row]] = field(default_factory=dict)
     """The rows that used nothing of the project at a revision."""
     footprints: dict[Setting, dict[str, PackedFootprints]] = field(default_factory=dict)
@@ -120,7 +120,8 @@ class History:
         elif entry.watch:
             self.watches.append((machine, entry.watch))
         elif passed := entry.passed:
-            self.passed.setdefault(Setting(machine, passed.env), set()).update(passed.commits)
+            watched = Setting(machine, passed.env), passed.patterns
+            self.passed.setdefault(watched, set()).update(passed.commits)
         elif used := entry.footprints:
             by_label = self.footprints.setdefault(Setting(machine, used.env), {})
             by_label.update((row.label, used) for row in used.rows)

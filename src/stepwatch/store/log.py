@@ -57,6 +57,8 @@ class Passed(Record, frozen=True):
 
     env: str
     commits: tuple[str, ...]
+    patterns: tuple[str, ...] = ()
+    """Of the rows that the night watched. With none, it watched all."""
 
 
 class PackedFootprints(Record, frozen=True):

@@ -54,7 +54,7 @@ class LineJudge:
         for row, fit in self._fits(rows, runner, workers, only):
             told = RowChanges(row, fit)
             peaks = [*peak_changes(row, fit)] if self.rules.judges_memory else []
-            own = [each for each in (*told.changes(), *peaks) if not self._is_foreign(each)]
+            own = [*map(self._unless_foreign, (*told.changes(), *peaks))]
             found.changes += self._retiring(own, [row.newest.series])
             judged = {(each.metric, each.after) for each in peaks}
             found.changes += (x for x in told.of_counters() if (x.metric, x.after) not in judged)
@@ -108,11 +108,13 @@ class LineJudge:
             row.comparisons = self.comparisons.along(line, row.labels)
         return rows
 
-    def _is_foreign(self, change: Change) -> bool:
-        """Whether it would blame the code, for a row that used none of it on either side."""
+    def _unless_foreign(self, change: Change) -> Change:
+        """Clear the project of a change in a row that used nothing of it on either side."""
         foreign, row = self.table.history.foreign, change.series.row
         sides = (foreign.get((self.line.setting, each.id), ()) for each in change.span)
-        return bool(change.difference) and change.cause == "code" and all(row in x for x in sides)
+        if change.cause != "code" or not all(row in each for each in sides):
+            return change
+        return replace(change, cause="runner", now=None, fixed_at=None, eased_at=None)
 
     def _has_ended(self, row: RowHistory) -> bool:
         if self._offered is not None:

@@ -62,6 +62,10 @@ class Attribution:
         own = [b for name, *_ in rows for b in self._by_benchmark[name] if b.row.label in labels]
         if culprit := self._latest(own, change):
             return Evidence(culprit)
+        if change.metric in PEAKS:  # Checks measure no peaks, so only its own range can tell.
+            ends = change.before.id, change.after.id
+            others = (each for key, each in self._by_ends.items() if key[:2] != ends)
+            return Evidence(cleared=tuple(each for each in others if self._fits(each, change)))
         checked: dict[tuple[object, ...], tuple[Culprit, Comparison]] = {}
         for each in self._checks_of(change.series.setting, labels):
             culprit = self._by_ends.get(key := (each.before.id, each.after.id, each.packages))

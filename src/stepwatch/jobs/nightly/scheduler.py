@@ -60,8 +60,8 @@ class NightScheduler:
         self._deadline = deadline
         self._seconds_for_doubts = self._left * _DOUBTS_SHARE
         self._asked: Counter[tuple[object, ...]] = Counter()
-        self._placed: set[tuple[WorkQueue, str, str]] = set()
-        """The commits and rows that were tried tonight, to place a step."""
+        self._tried: set[tuple[WorkQueue, str, str]] = set()
+        """The commits and rows that were measured singly tonight."""
         self._checker = Checker(states, deadline)
 
     @property
@@ -100,7 +100,7 @@ class NightScheduler:
             queue.sift(time.monotonic() + self._left * _SIFTING_SHARE)
             if commits := queue.untouched:
                 with workbench(queue.project, queue.where) as bench:
-                    passed = Passed(queue.setting.env, tuple(commits))
+                    passed = Passed(queue.setting.env, tuple(commits), queue.patterns)
                     Recorder(bench.new_log(), state.store).record(Entry(passed=passed))
                 queue.passed.update(commits)
                 state.visit.passed.update(commits)
@@ -152,8 +152,8 @@ class NightScheduler:
     def fill_gaps(self) -> bool:
         """One group of revisions for each queue. False if none was worth beginning."""
         filled = False
-        steps = {queue: self._unplaced(queue) for queue in self._queues}
-        waiting = [queue for queue in self._queues if queue.gaps or steps[queue]]
+        rows = {queue: self._single_rows(queue) for queue in self._queues}
+        waiting = [queue for queue in self._queues if queue.gaps or rows[queue]]
         for done, queue in enumerate(waiting):
             seconds = self._left * _GAPS_SHARE / (len(waiting) - done)
             until, gaps = time.monotonic() + seconds, queue.gaps
@@ -163,23 +163,28 @@ class NightScheduler:
                 cost = fmean(queue.cost_of(name) for gap in gaps for name in gap)
                 chosen = spread_over(gaps, min(int(seconds / cost), REVISIONS_AT_ONCE))
             else:
-                costs = accumulate(queue.cost_of(*each) for each in steps[queue].items())
+                costs = accumulate(queue.cost_of(*each) for each in rows[queue].items())
                 fitting = min(sum(cost <= seconds for cost in costs), REVISIONS_AT_ONCE)
-                chosen = [*steps[queue]][:fitting]
-                queue.wanted |= {name: steps[queue][name] for name in chosen}
-                self._placed.update((queue, x, row) for x in chosen for row in steps[queue][x])
+                chosen = [*rows[queue]][:fitting]
+                queue.wanted |= {name: rows[queue][name] for name in chosen}
+                self._tried.update((queue, x, row) for x in chosen for row in rows[queue][x])
             if chosen:
                 self._measure(queue, chosen, until, self._deadline, new=False)
                 filled |= not queue.measured.isdisjoint(chosen)
         return filled
 
-    def _unplaced(self, queue: WorkQueue) -> Wanted:
+    def _single_rows(self, queue: WorkQueue) -> Wanted:
+        """Return the single rows to measure, once the gaps are filled."""
         state = self._states[queue.name]
         if queue.gaps or not (queue.sieve and (findings := state.findings())):
             return {}
         found = unplaced(findings, state.store, queue.setting, queue.lines)
+        for line in queue.lines:
+            with state.reporting_trouble():
+                owed = queue.sieve.overlooked(state.store, queue.setting, line, queue.working)
+                found |= {name: rows | found.get(name, set()) for name, rows in owed.items()}
         wanted = {
-            name: {row for row in rows & queue.working if (queue, name, row) not in self._placed}
+            name: {row for row in rows & queue.working if (queue, name, row) not in self._tried}
             for name, rows in found.items()
         }
         return {name: rows for name, rows in wanted.items() if rows}

@@ -1,17 +1,25 @@
 """Which rows to measure at a commit between two that were measured in full."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import pairwise
 
 from stepwatch.analysis.findings import Findings
+from stepwatch.fleet.shards import SAME_NIGHT
 from stepwatch.model.footprints import UNSEEN, Footprint
+from stepwatch.model.records import Row
 from stepwatch.sources.edits.revisions import Edits, edits_along
 from stepwatch.sources.git.repository import Repository
 from stepwatch.store.history import Setting
+from stepwatch.store.log import now
 from stepwatch.store.store import Store
 
+LONGEST_SIFTED = 200
+"""A longer gap is first surveyed in all rows, since today's footprints say little of it."""
 Wanted = dict[str, set[str]]
 """The labels of rows, by commit."""
 
@@ -37,6 +45,19 @@ class Sieve:
             for commit in reversed(commits[1:])
             if time.monotonic() < until
         }
+
+    def overlooked(
+        self, store: Store, setting: Setting, line: Sequence[str], labels: Collection[str]
+    ) -> Wanted:
+        """Say which rows tonight's commits touch and lack, as after a shard was lost."""
+        coverage = store.coverage(setting)
+        wanted: Wanted = {}
+        for parent, commit in pairwise(line[-LONGEST_SIFTED:]):
+            known = coverage.get(commit)
+            if known and known.own and now() - known.began < SAME_NIGHT:
+                lacking = [x for x in labels if not _was_tried(store, setting, x, commit)]
+                wanted |= self.touched([parent, commit], lacking, math.inf) if lacking else {}
+        return wanted
 
 
 def unplaced(
@@ -68,7 +89,12 @@ def _between(
 
 def _was_tried(store: Store, setting: Setting, label: str, commit: str) -> bool:
     history, coverage = store.history, store.coverage(setting).get(commit)
-    if coverage and any(row.label == label for row in coverage.rows):
+    if coverage and label in _labels(coverage.rows):
         return True
     is_attempted = commit in history.attempts.get(setting, {})
     return is_attempted and label not in (history.offered(setting, commit) or ())
+
+
+@lru_cache(maxsize=16)
+def _labels(rows: frozenset[Row]) -> frozenset[str]:
+    return frozenset(row.label for row in rows)

@@ -10,7 +10,7 @@ from stepwatch.config.project import Project
 from stepwatch.errors import UsageError
 from stepwatch.fleet.shards import Share
 from stepwatch.jobs.nightly.followups import Followup
-from stepwatch.jobs.nightly.sifting import Sieve, Wanted
+from stepwatch.jobs.nightly.sifting import LONGEST_SIFTED, Sieve, Wanted
 from stepwatch.jobs.run import share_in
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.options import Options
@@ -28,7 +28,6 @@ from stepwatch.store.store import Store
 
 OPENINGS_TO_BEGIN = 4  # With less time, a bisection or a check would only make its ends ready.
 _RECENT = 50
-_LONGEST_SIFTED = 200
 
 
 @dataclass(eq=False)
@@ -69,7 +68,8 @@ class WorkQueue:
         names = {name: self.ids.get(name, name) for line in self.lines for name in line}
         self.measured = {name for name, id in names.items() if id in done}
         self.interrupted = {n for n, id in names.items() if (setting, id) in history.unsettled}
-        self.passed = history.passed.get(setting, set()) - self.interrupted
+        passed = (history.passed.get((setting, each), ()) for each in ((), self.patterns))
+        self.passed = set[str]().union(*passed) - self.interrupted
 
         def is_ours(row: Row) -> bool:
             is_owned = not share or share.owns(setting.env, history.benchmark_of(row), row)
@@ -94,8 +94,7 @@ class WorkQueue:
         for line in self.lines:
             place = {commit: number for number, commit in enumerate(line)}
             for gap in reversed(gaps_in([line], self.measured | self.passed, self._starts)):
-                # A long stretch is first surveyed in full: today's footprints say little of it.
-                if len(gap) <= _LONGEST_SIFTED and time.monotonic() < until:
+                if len(gap) <= LONGEST_SIFTED and time.monotonic() < until:
                     commits = line[max(0, place[gap[0]] - 1) : place[gap[-1]] + 1]
                     self.wanted |= self.sieve.touched(commits, self.working, until)
         self.wanted = {
@@ -119,10 +118,14 @@ class WorkQueue:
         return selected and bool(followup.target.bad.package) == self.where.releases
 
     def watch(self) -> Watch:
-        releases, patterns = self.where.releases, tuple(x.pattern for x in self.options.patterns)
+        releases = self.where.releases
         lines = () if releases else zip(self.project.branches, self.lines, strict=True)
         tips = {branch: line[-1] for branch, line in lines}
-        return Watch(self.setting.env, now(), releases, patterns, tips)
+        return Watch(self.setting.env, now(), releases, self.patterns, tips)
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        return tuple(each.pattern for each in self.options.patterns)
 
     @property
     def tips(self) -> list[str]:

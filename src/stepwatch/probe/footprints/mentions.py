@@ -12,9 +12,11 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 def mentions_project(
-    ran: Iterable[CodeType], suite_files: Iterable[str], modules: Collection[str]
+    ran: Collection[CodeType], benchmark: str, suite_files: Iterable[str], modules: Collection[str]
 ) -> bool:
     """Whether the code that `ran`, or the parameters, use a name that leads to these modules."""
+    if any({*code.co_freevars} - {"__class__"} for code in ran):
+        return True  # A closure may hold anything.
     tops = {each.partition(".")[0] for each in modules}
     statements = [each for file in suite_files for each in _statements(_parsed(file))]
     leading = {*tops, *(name for each in statements for name in _imported_from(each, tops))}
@@ -22,6 +24,12 @@ def mentions_project(
     while more := {x for names, words in uses if _lead(words, leading) for x in names} - leading:
         leading |= more
     used = {word for code in ran for word in (*code.co_names, *_texts(code.co_consts))}
+    names = {code.co_name for code in ran}
+    for each in statements:
+        if isinstance(each, _FUNCTIONS) and each.name in names:
+            used.update(_words(each.args), *map(_words, each.decorator_list))
+    # One that is no plain function, such as a partial, has got its values where it was named.
+    used.update({benchmark.rpartition(".")[2]} - names)
     return _lead({*used, "params", "*"}, leading)
 
 

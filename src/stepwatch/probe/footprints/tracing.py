@@ -99,7 +99,7 @@ class Recording:
         self._revision = task["revision"]
         self._tracer = Tracer({"folder": task["folder"], "places": places_of(self._revision)})
         self._in_setups: dict[int, CodeType] = {}
-        self._is_self_contained = False
+        self._is_self_contained, self._name = False, ""
         self._unseen = _seconds_of_others()
         threading.settrace(self._tracer.on_call)
         family.lead(self._tracer)
@@ -111,6 +111,7 @@ class Recording:
             self._in_setups[id(frame.f_code)] = frame.f_code
 
         self._is_self_contained, earlier = benchmark.is_self_contained, sys.gettrace()
+        self._name = benchmark.name
         sys.settrace(on_call)
         try:
             benchmark.set_up()
@@ -168,7 +169,8 @@ class Recording:
         is_the_suites = self._tracer.project.is_the_suites
         files = imported_files(self._revision["suite_packages"])
         return mentions_project(
-            (code for code in ran if is_the_suites(code.co_filename)),
+            [code for code in ran if is_the_suites(code.co_filename)],
+            self._name,
             (file for _, file in files if file.endswith(".py")),
             self._revision["modules"],
         )

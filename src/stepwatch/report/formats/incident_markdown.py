@@ -118,7 +118,9 @@ def _culprit(incident: Incident, culprit: Culprit, origin: Origin) -> Iterator[s
     if culprit.failure:
         yield block([culprit.failure.message])
     else:
-        size = wording.size_of_metric(culprit, incident.lead.series.benchmark, incident.lead.metric)
+        # It may have been found in another row than the first, or in its memory.
+        search = next(x for _, x in origin.table.history.bisections if culprit in x.culprits)
+        size = wording.size_of_metric(culprit, search.benchmark, search.metric)
         yield f"Measured side by side: {size}."
     explanation = culprit.explanation
     by = "the new packages" if culprit.packages else "this change"

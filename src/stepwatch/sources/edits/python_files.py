@@ -19,6 +19,8 @@ class _Parts(NamedTuple):
     """The code of each function, without that of the functions within it."""
     bindings: dict[str, list[str]]
     """The statements outside functions, by the qualified name that they set, or `_BARE`."""
+    called: set[str]
+    """The names that importing the file calls, also as decorators."""
 
 
 def edits_in(file: str, before: bytes, after: bytes) -> Iterator[Edit]:
@@ -26,12 +28,16 @@ def edits_in(file: str, before: bytes, after: bytes) -> Iterator[Edit]:
     if old is None or new is None:  # It may be of a later Python than this one.
         yield Edit(file, "state")
         return
-    for name in new.functions | old.functions:
-        if old.functions.get(name) != new.functions.get(name):
-            yield Edit(file, "function" if name in new.functions else "removed function", name)
+    both = new.functions | old.functions
+    edited = [name for name in both if old.functions.get(name) != new.functions.get(name)]
+    for name in edited:
+        yield Edit(file, "function" if name in new.functions else "removed function", name)
+        if name not in old.functions and name.rpartition(".")[0] in old.bindings.keys() - {_BARE}:
+            yield Edit(file, "override", name)
     names = old.bindings | new.bindings
     changed = [x for x in names if old.bindings.get(x) != new.bindings.get(x)]
-    if any(_may_change_others(name, old, new) for name in changed):
+    runs_on_import = not old.called.isdisjoint(edited)
+    if runs_on_import or any(_may_change_others(name, old, new) for name in changed):
         yield Edit(file, "state")
     elif changed:
         yield Edit(file, "import")
@@ -50,13 +56,24 @@ def _may_change_others(name: str, old: _Parts, new: _Parts) -> bool:
 
 @lru_cache(maxsize=256)
 def _parts(source: bytes) -> _Parts | None:
-    parts = _Parts(defaultdict(list), defaultdict(list))
+    parts = _Parts(defaultdict(list), defaultdict(list), set())
     try:
         with warnings.catch_warnings(action="ignore"):
-            _gather(_WithoutTypes().visit(ast.parse(source)).body, "", "", parts)
+            module = _WithoutTypes().visit(ast.parse(source))
+            parts.called.update(_called_on_import(module))
+            _gather(module.body, "", "", parts)
     except (SyntaxError, ValueError, RecursionError):
         return None
     return parts
+
+
+def _called_on_import(node: ast.AST) -> Iterator[str]:
+    decorators = getattr(node, "decorator_list", [])
+    yield from map(_last_name, [node.func] if isinstance(node, ast.Call) else decorators)
+    is_script = isinstance(node, ast.If) and "__main__" in ast.dump(node.test)
+    inner = [*decorators, node.args] if isinstance(node, _Function) else ast.iter_child_nodes(node)
+    for child in () if is_script else inner:
+        yield from _called_on_import(child)
 
 
 def _gather(statements: list[ast.stmt], prefix: str, condition: str, parts: _Parts) -> None:

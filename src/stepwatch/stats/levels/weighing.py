@@ -138,7 +138,7 @@ def rejudged(
         weight = 1 / (error**2 * len(own))
         if len(own) >= FEWEST_WITH_OUTLIERS:
             sizes[own], weights[own] = found.size, weight
-        else:
+        elif abs(found.size) < 2 * bar * error:  # A step beyond doubt keeps its sharper size.
             weights[own] = np.minimum(weights[own], weight)
     for number in np.flatnonzero(may_matter).tolist():
         own = order[ends[number] - counts[number] : ends[number]]
