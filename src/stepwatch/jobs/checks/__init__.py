@@ -50,7 +50,7 @@ def check(
             comparisons = [
                 each
                 for each in comparisons_of(project, sampler, sides, branch)
-                if request.labels is None or each.row.label in request.labels
+                if each.row.label in request.labels
             ]
             for each in comparisons:
                 each.limits = options.pairs()

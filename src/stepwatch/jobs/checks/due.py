@@ -18,7 +18,7 @@ from stepwatch.store.series import Series
 _DAY = 86_400_000
 _RECENT = 14 * _DAY
 _MOST_TRIES = 2
-_BASELINE_DAYS, _BASELINE_COMMITS = 7, 10
+_BASELINE_DAYS, _BASELINE_VALUES = 7, 10
 _YOUNGEST_BASE, _OLDEST_BASE = 30 * _DAY, 120 * _DAY
 
 
@@ -28,8 +28,8 @@ class CheckRequest:
     env: str
     before: Revision
     after: Revision
-    labels: frozenset[str] | None = None
-    """Of the rows. None for all."""
+    labels: frozenset[str]
+    """Of the rows."""
     old_lock: Lock | None = None
     """The packages for `before`, where they are under suspicion."""
     packages: tuple[PackageChange, ...] = ()
@@ -45,7 +45,7 @@ def due(question: Question, findings: Findings, setting: Setting) -> list[CheckR
     """The most urgent first. Rows that need the same two revisions share a check."""
     if question == "baseline":
         lines = (x for x in findings.timeline.lines if x.setting == setting and x.branch)
-        return [each for line in lines for each in _baseline(line, findings.table.history)]
+        return [each for line in lines for each in _baseline(line, findings)]
     if question == "culprit":
         ours = (x for x in findings.alarms if any(c.series.setting == setting for c in x.unchecked))
         return [each for incident in ours for each in of_culprit(incident, findings, setting)]
@@ -120,22 +120,28 @@ def _is_recent(series: Series, revision: Revision) -> bool:
     return any(now() - each.started < _RECENT for each in series.standing(revision.id)[-1:])
 
 
-def _baseline(line: Line, history: History) -> Iterator[CheckRequest]:
+def _baseline(line: Line, findings: Findings) -> Iterator[CheckRequest]:
     """The tip against an old revision, which shows small losses that no single night can."""
-    tip = line.revisions[-1]
     earlier = [
         check
-        for check in _checks(history, line.setting)
+        for check in _checks(findings.table.history, line.setting)
         if check.question == "baseline"
         and None not in (line.position_of(check.before), line.position_of(check.after))
     ]
-    base = _base(line.revisions, earlier[-1].before if earlier else None)
-    told = [check for check in earlier if _was_answered(check)]
-    last, when = (told[-1].after, told[-1].finished) if told else (base, base.date)
-    commits, days = tip.depth - last.depth, (now() - when) / _DAY
-    is_time = commits >= _BASELINE_COMMITS or (commits > 0 and days >= _BASELINE_DAYS)
-    if is_time and (line.position_of(base) or 0) < len(line.revisions) - 2:
-        yield CheckRequest("baseline", line.setting.env, base, tip)
+    base, tip = _base(line.revisions, earlier[-1].before if earlier else None), line.revisions[-1]
+    told = (check for check in earlier if _was_answered(check))
+    last = {each.row.label: (x.after, x.finished) for x in told for each in x.rows}
+    labels = set()
+    for series, levels in findings.levels.get(line, {}).items():
+        revision, when = last.get(series.row.label, (base, base.date))
+        positions = levels.points.positions
+        # Errors add up from value to value, so a row that few commits touch can wait.
+        values = int((positions > (line.position_of(revision) or 0)).sum())
+        is_time = values >= _BASELINE_VALUES or now() - when >= _BASELINE_DAYS * _DAY
+        if values and is_time and positions[-1] == len(line.revisions) - 1:
+            labels.add(series.row.label)
+    if labels and (line.position_of(base) or 0) < len(line.revisions) - 2:
+        yield CheckRequest("baseline", line.setting.env, base, tip, frozenset(labels))
 
 
 def _was_answered(check: Check) -> bool:
@@ -163,6 +169,6 @@ def _joined(requests: Iterable[CheckRequest]) -> list[CheckRequest]:
     for request in requests:
         alike[request.key].append(request)
     return [
-        replace(group[0], labels=frozenset(x for each in group for x in each.labels or ()))
+        replace(group[0], labels=frozenset(x for each in group for x in each.labels))
         for group in alike.values()
     ]

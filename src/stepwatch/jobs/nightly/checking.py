@@ -47,22 +47,16 @@ class Checker:
         for request in due(question, findings, queue.setting) if findings else ():
             # A release's culprit may be a commit.
             if question == "culprit" or bool(request.after.package) == queue.where.releases:
-                asked = self._asked.get((queue.name, *request.key))
-                if request.labels is None:
-                    requests += [request] * (asked is None)
-                elif labels := {
-                    label
-                    for label in request.labels - (asked or set())
-                    if queue.options.selects(Row(label, "", ()))
-                }:
-                    requests.append(dataclasses.replace(request, labels=frozenset(labels)))
+                unasked = request.labels - self._asked.get((queue.name, *request.key), set())
+                if labels := frozenset(x for x in unasked if queue.options.selects(Row(x, "", ()))):
+                    requests.append(dataclasses.replace(request, labels=labels))
         return requests
 
     def _measure(self, queue: WorkQueue, request: CheckRequest, seconds: float) -> None:
         state, key = self._states[queue.name], (queue.name, *request.key)
-        if key in self._asked and self._asked[key].issuperset(request.labels or ()):
+        if key in self._asked and self._asked[key].issuperset(request.labels):
             return  # Its commits and its releases are two queues.
-        self._asked.setdefault(key, set()).update(request.labels or ())
+        self._asked.setdefault(key, set()).update(request.labels)
         what = f"{request.before.label} with {request.after.label}"
         try:
             with stopping_at(self._deadline):
