@@ -121,3 +121,14 @@ def test_a_path_file_install_needs_no_wheel(toy):
     commits = [toy.commit(1), toy.commit(2)]
     toy.stepwatch("run", *commits)
     assert [toy.values(each)["track_cost"] for each in commits] == [[1], [2]]
+
+
+def test_a_night_and_a_search_name_the_commit_that_edits_the_c_source(toy):
+    start = commit(toy, 1)
+    toy.stepwatch("nightly")
+    before, culprit = toy.commit(files={"README.md": "One."}), commit(toy, 2)
+    tip = toy.commit(files={"README.md": "Two."})
+    report = toy.json("nightly", "--check", status=1)
+    assert report["incidents"][0]["culprit"]["revision"] == culprit
+    assert report["projects"][0]["untouched"] == [before]
+    assert toy.json("bisect", f"{start}..{tip}")["culprits"][0]["revision"] == culprit

@@ -4,6 +4,7 @@ import json
 import math
 
 import pytest
+from support.toy import PYPROJECT
 
 LIBRARY = """
 import pathlib, clock
@@ -207,3 +208,23 @@ def test_a_function_that_a_row_has_lately_begun_to_run_touches_it(toy, edit):
     edit(notes=1)
     (incident,) = (each for each in night(toy)["incidents"] if each["kind"] == "regression")
     assert (incident["after"], incident["fixed_at"]) == (slow, mended)
+
+
+def test_a_commit_that_moves_a_pin_is_traced_to_the_package(toy, index):
+    toy.configure(stepwatch={})
+    toy.suite("import dep, toy\ndef track_cost():\n    return toy.COST * dep.FACTOR")
+    for version in (1, 2):
+        index.publish("dep", f"{version}.0", f"FACTOR = {version}")
+
+    def commit(version, note):
+        pinned = PYPROJECT.format(dependencies=[f"dep=={version}.0"])
+        return toy.commit(files={"pyproject.toml": pinned, "README.md": note})
+
+    start = commit(1, "a")
+    night(toy)
+    _, moved, _, tip = commit(1, "b"), commit(2, "b"), commit(2, "c"), commit(2, "d")
+    (incident,) = night(toy, status=1)["incidents"]
+    (found,) = toy.json("bisect", f"{start}..{tip}")["culprits"]
+    for culprit in (incident["culprit"], found):
+        assert culprit["after"] == moved
+        assert culprit["packages"] == [{"name": "dep", "before": "1.0", "after": "2.0"}]
