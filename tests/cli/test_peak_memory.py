@@ -56,6 +56,8 @@ def test_a_higher_peak_is_an_incident_until_it_is_taken_back(toy, history):
     page = (toy.folder / "stepwatch-site/index.html").read_text()
     assert "2.0× more peak memory" in page
     assert "Regressed" in page
+    own_page = next((toy.folder / "stepwatch-site").rglob(f"{incident['id']}.html")).read_text()
+    assert 'class="spark"' not in own_page  # It would show the time, which is level.
 
     # None of these steps is large enough to be a change.
     toy.stepwatch("run", *history(72, 64, 56, 48, 40))

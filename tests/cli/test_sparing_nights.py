@@ -168,6 +168,9 @@ def test_a_row_that_uses_nothing_of_the_project_is_never_blamed_on_it(toy):
     causes = {each["benchmark"]: each["cause"] for each in toy.json("detect")["changes"]}
     assert causes == {"suite.track_cost": "code", "baseline.track_baseline": "runner"}
     assert "runs none of the project's code" in toy.stepwatch("detect").stdout
+    for row, is_cleared in (("baseline", True), ("track_cost", False)):
+        said = toy.stepwatch("bisect", f"{commits[0]}..{commits[-1]}", "--bench", row).stdout
+        assert ("runs none of the project's code" in said) == is_cleared
 
 
 def test_a_value_of_the_project_counts_as_using_it_however_it_arrives(toy):

@@ -182,6 +182,12 @@ class _Bisect:
                 raise
             notes += list(searched.flaky())[:_FLAKY_NAMED]
             culprits = tuple(tracer.culprits(searched))
+            used = (sampler.footprint(row, side.key) for side in sides)
+            if any(not x.packages for x in culprits) and all(x and x.foreign for x in used):
+                notes.append(
+                    f"{row.label} runs none of the project's code. Look for a setting of the whole "
+                    "process, such as its number of threads."
+                )
             if (peak := confirmed_rise(searched.peaks)) and (levels := searched.peaks[peak].levels):
                 notes.append(
                     f"Between the ends, {counter_moved(peak, *levels)} too. "

@@ -25,6 +25,7 @@ from stepwatch.report.site.runners import machine_statuses
 from stepwatch.report.site.sheets import shown_params
 from stepwatch.report.site.sparkline import sparkline
 from stepwatch.report.site.tiles import STATUSES
+from stepwatch.verdicts.memory import PEAKS
 
 _POINTS_AROUND = 20
 _FEED_LENGTH = 100
@@ -93,6 +94,8 @@ class Pages:
 
 def _around(project: SiteProject, change: Change) -> Markup:
     """A sparkline of the series on both sides of a change."""
+    if change.metric in PEAKS:  # The series holds the time, which would show no step.
+        return Markup()
     sheet = project.sheet_of(change)
     column = sheet.column_of(change.after) or 0
     cells = sheet.cells[sheet.rows[change.series]]
