@@ -121,3 +121,22 @@ def test_a_peak_is_not_put_down_to_the_culprit_of_another_row(toy):
         for each in alarms(toy.json("detect"))
     }
     assert found == {("suite.track_A",): commits[4], ("suite.track_B",): None}
+
+
+def test_a_freed_block_that_malloc_would_keep_is_not_part_of_the_peak(toy):
+    toy.suite(SUITE)
+    # The third block does not fit the hole that the first leaves. 35 MB are alive at most.
+    library = """
+import toy
+
+def work():
+    toy.step()
+    first, second = b"x" * 25_000_000, b"x" * 5_000_000
+    del first
+    third = b"x" * 30_000_000
+"""
+    base = toy.commit(files={"src/lib.py": LIBRARY.format(megabytes=15, steps=1)})
+    head = toy.commit(files={"src/lib.py": library})
+    report = toy.json("compare", base, head, "--bench", "time_work", status=1)
+    (peak,) = (each for each in report["rows"] if each["metric"] == "peak_memory")
+    assert peak["levels"] == pytest.approx([15e6, 35e6], rel=0.03)

@@ -16,6 +16,7 @@ _FROM_PROC = ("peak_memory", "bytes_read", "bytes_written")
 # gVisor spells the first one "char".
 _IO_KEYS = {"rchar": "bytes_read", "char": "bytes_read", "wchar": "bytes_written"}
 _NEVER = 2**30
+_M_MMAP_THRESHOLD, _LARGE_BLOCK = -3, 128 * 1024
 
 
 def call_counter() -> cProfile.Profile:
@@ -32,6 +33,7 @@ def count(call: Callable[[], object], profile: cProfile.Profile, *, once: bool =
 
     A call that is made only `once` runs the collector itself, if it should run.
     """
+    _return_large_blocks()
     with _collecting_young_garbage(not once):
         gpu.empty_cache()  # Or the reserved peak would be that of earlier calls.
         gpu.reset_peaks()
@@ -53,6 +55,15 @@ def count(call: Callable[[], object], profile: cProfile.Profile, *, once: bool =
         "counters": {**counters, **gpu.peaks()},
         "unreported": [name for name in _FROM_PROC if name not in counters],
     }
+
+
+def _return_large_blocks() -> None:
+    """Have malloc give them back when freed, so that a peak does not depend on the heap's holes.
+
+    This slows allocation and cannot be undone, so no sample may be timed afterwards.
+    """
+    with contextlib.suppress(AttributeError):  # Only glibc has it.
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
 
 
 @contextlib.contextmanager
