@@ -118,7 +118,7 @@ def test_parameters_and_skips(measured):
     )
     reasons = {each["skipped"] for each in measured.logged("round") if "skipped" in each}
     assert reasons == {"no c here", "marked as skipped", "not on this revision"}
-    assert measured.traced().count("teardown 1 a") == 2
+    assert measured.traced().count("teardown 1 a") == 3  # Two rounds and the counted call.
     assert "track_never" not in measured.values(measured.revision)
 
 
