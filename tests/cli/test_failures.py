@@ -147,7 +147,7 @@ def test_the_other_benchmarks_go_on(failed):
 
 
 def test_nothing_outlives_the_round_that_started_it(failed):
-    assert len(failed.traced()) == 4
+    assert len(failed.traced()) == 5
     assert failed.values(failed.revision)["track_survivors"] == [0]
     assert not any(map(is_running, failed.traced()))
 

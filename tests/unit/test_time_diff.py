@@ -101,6 +101,18 @@ def test_a_call_that_lost_its_workers_time_to_the_queue_is_not_the_quickest():
     assert diff.whole == pytest.approx(0.1)
 
 
+@pytest.mark.parametrize(("own", "expected"), [(0, "copy"), (25, "copy"), (100, "fetch")])
+def test_a_new_caller_that_mostly_passes_on_is_not_named(own, expected):
+    load, seed, fetch, copy = (f._replace(file="/own/toy.py") for f in (LOAD, SEED, FETCH, COPY))
+    calls = {(load, seed): 1}, {(load, seed): 1, (load, fetch): 8, (fetch, copy): 8}
+    before, after = read_profiles(*(counts(each) | {"root": "/own"} for each in calls))
+    usual = {stack("calling", load, seed): 100}
+    added = {stack("calling", load, fetch): own, stack("calling", load, fetch, copy): 200 - own}
+    cheap = Side(before, [Plain(0.1, 1)], sampled=[Sampled(Counter(usual), 1, 0.2)] * 2)
+    costly = Side(after, [Plain(0.3, 1)], sampled=[Sampled(+Counter(usual | added), 1, 0.6)] * 2)
+    assert names(TimeDiff(cheap, costly, True))[0] == expected
+
+
 def explain_parts(random, clump, slowdown):
     """Twelve equal parts, of which the first may get slower, sampled until that is settled."""
     parts = [Function("toy.py", f"part_{i}") for i in range(12)]

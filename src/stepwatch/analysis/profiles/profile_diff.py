@@ -30,6 +30,8 @@ _ERRORS = 2.5
 _DEARER_CALLS = 1.5
 """How much more than its other calls the extra ones may cost, and still all be put down to it."""
 _AS_GOOD = 0.93
+_PASSED_ON = 0.8
+"""A caller that only passes on still pays for freeing what its callee made."""
 _MOST_OF_IT = 0.6
 
 
@@ -132,18 +134,19 @@ class ProfileDiff:
         In the project's new code it is the last, which does what the others only pass on.
         """
         stack = self._heaviest(best.costly)
-        alike = {
+        close = {
             each.function: each
             for each in candidates
-            if each.by_count and each.rank >= _AS_GOOD * best.rank
+            if each.by_count and each.rank >= _PASSED_ON * best.rank
             if self._is_new(each.function) == self._is_new(best.function)
         }
         above = stack.functions[: stack.functions.index(best.function) + 1]
-        chosen = next((alike[function] for function in above if function in alike), best)
+        chain = (close[function] for function in above if function in close)
+        chosen = next((each for each in chain if each.rank >= _AS_GOOD * best.rank), best)
         if self._is_new(chosen.function) and not chosen.function.is_import:
             below = stack.functions[stack.functions.index(chosen.function) :]
             for function in takewhile(self._costly.profile.is_watched, below):
-                chosen = alike.get(function, chosen)
+                chosen = close.get(function, chosen)
         return chosen
 
     def _difference(
