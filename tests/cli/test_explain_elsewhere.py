@@ -52,7 +52,10 @@ WAYS = {
 @pytest.mark.parametrize("way", WAYS)
 def test_work_elsewhere_is_named_counted_and_held_to_what_the_row_lost(toy, way):
     suite = TIMED if way == "fork" else TRACKED
-    row = explained(toy, WORKERS.format(WAYS[way]), "range(1)", "range(40)", suite=suite)
+    source = WORKERS.format(WAYS[way])
+    if way in ("spawn", "subprocess"):  # The loss must stand out from an interpreter's start.
+        source = source.replace("60_000", "200_000")
+    row = explained(toy, source, "range(1)", "range(40)", suite=suite)
     first = row["explanation"][0]
     assert (first["function"], first["calls_before"], first["calls_after"]) == ("square_up", 1, 40)
     assert first["runs_in"] == ("thread" if "thread" in way else "process")

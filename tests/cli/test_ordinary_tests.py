@@ -119,6 +119,22 @@ def test_tests_that_cannot_repeat_or_fail_at_the_base_are_listed_and_left_out(cl
     assert sum(note.startswith("Left out tests/") for note in report["notes"]) == 3
 
 
+def test_files_that_pytest_ignores_are_not_imported_unless_they_are_named(clone):
+    ignored = "import os, toy\nopen(os.environ['TRACE'], 'a').write(__name__)\n"
+    ignored += "def test_live():\n    toy.parse()\n"
+    names = "live/deep/test_a.py", "manual/test_b.py", "test_c.py", "test_d.py"
+    files = {
+        "pytest.ini": "[pytest]\nnorecursedirs = tests/live\naddopts = --ignore tests/test_d.py",
+        "tests/conftest.py": "collect_ignore = ['manual', 'test_c.py']",
+    }
+    write_files(clone.repo, files | {f"tests/{name}": ignored for name in names})
+    commits = commit(clone), commit(clone, parse=0.08)
+    rows, report = compare(clone, *commits, status=1)
+    assert ("test_load" in rows, report["left_out"], clone.trace.exists()) == (True, [], False)
+    report = clone.json("compare", *commits, "--tests", "tests/live", *QUICK, status=1)
+    assert [each["benchmark"] for each in report["rows"]] == ["tests.live.deep.test_a.test_live"]
+
+
 def test_a_method_of_unittest_is_timed_without_its_set_up(clone):
     tests = """
         import time, unittest, toy

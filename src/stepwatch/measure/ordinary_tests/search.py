@@ -129,7 +129,8 @@ class TestSearch:
         }
         while (waiting := files[len(whole.begun) :]) and (left := end - time.monotonic()) > 0:
             targets = [self._targets_in(file) for file in waiting]
-            reply = self.sampler.try_tests(side, targets, job | {"seconds": left})
+            more = {"seconds": left, "depths": [*map(self._depth_of, waiting)]}
+            reply = self.sampler.try_tests(side, targets, job | more)
             part = msgspec.convert(reply, _Report, str_keys=True)
             whole.begun += part.begun
             whole.tried += part.tried
@@ -138,6 +139,11 @@ class TestSearch:
             if "failure" not in reply or not part.begun:
                 break
         return whole
+
+    def _depth_of(self, file: Path) -> int:
+        """How far it lies below what the user has named, which pytest never ignores."""
+        named = {Path(each.partition("::")[0]) for each in self.paths}
+        return next((n for n, each in enumerate((file, *file.parents)) if each in named), 0)
 
     def _targets_in(self, file: Path) -> list[str]:
         named = [each for each in self.paths if each.startswith(f"{file}::")]

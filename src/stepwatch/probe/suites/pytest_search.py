@@ -32,14 +32,14 @@ def search(task: Message) -> None:
     """
     revision, end = task["revision"], time.monotonic() + task["seconds"]
     found = _Found(task)
-    for targets in task["files"]:
+    for targets, depth in zip(task["files"], task["depths"]):
         if found.is_enough or time.monotonic() > end:
             break
         found.begin(file := targets[0].partition("::")[0])
         workplace.enter(revision)
         is_last = targets is task["files"][-1] or task["nodes"]
         share = task["seconds"] * (1 if is_last else _SHARE_OF_A_FILE)
-        session = _Trial(targets, task, found, min(end, time.monotonic() + share))
+        session = _Trial(targets, depth, task, found, min(end, time.monotonic() + share))
         session.run(f"--rootdir={revision['checkout']['top']}")
         if session.failures and not session.items:
             found.report["unimportable"][file] = next(iter(session.failures.values()))["message"]
@@ -92,10 +92,22 @@ class _Found:
 class _Trial(Session):
     """Runs the tests of one file, the likeliest first."""
 
-    def __init__(self, targets: list[str], task: Message, found: _Found, end: float) -> None:
+    def __init__(
+        self, targets: list[str], depth: int, task: Message, found: _Found, end: float
+    ) -> None:
         super().__init__(targets, task["folder"], is_ordinary=True)
-        self._task, self._found, self._end = task, found, end
+        self._depth, self._task, self._found, self._end = depth, task, found, end
         self._test: Message = {}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: Any) -> Any:
+        """pytest would collect any file that is named, though the project's settings ignore it."""
+        if isinstance(collector, pytest.Module):
+            for path in (collector.path, *collector.path.parents)[: self._depth]:
+                hooks = collector.session.gethookproxy(path.parent)
+                if hooks.pytest_ignore_collect(collection_path=path, config=collector.config):
+                    return pytest.CollectReport(collector.nodeid, "passed", None, [])
+        return None
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, Any, None]:
