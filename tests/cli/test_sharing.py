@@ -7,7 +7,7 @@ import socket
 import statistics
 
 import pytest
-from support.processes import is_running, state_of, wait_until
+from support.processes import crowded_cores, is_running, state_of, wait_until
 from support.toy import Toy
 
 from stepwatch.measure import capacity
@@ -39,11 +39,6 @@ class Computes(Base):
 class Sleeps(Base):
     def time_sleeps(self):
         time.sleep(0.06)
-
-class Naps(Base):
-    repeat = 3
-    def time_naps(self):
-        spin(0.13), time.sleep(0.02), spin(0.13)
 
 class WatchesTheClock(Base):
     def time_watches(self):
@@ -144,18 +139,23 @@ def test_no_wait_is_lost_in_whole_turns(measured, benchmark):
     assert min(x for each in measured.rounds(benchmark) for x in each["samples"]) >= 0.06
 
 
-def test_a_nap_as_long_as_a_slice_counts(measured):
-    # The median, since a nap that starts in the instant of a stop does go on in the pause. Where
-    # other tests crowd the cores, stops come late, so a short result is measured again.
-    def median():
-        rounds = measured.rounds("time_naps")[-len(first) :]
-        return statistics.median(x for each in rounds for x in each["samples"])
-
-    first = measured.rounds("time_naps")
-    for _ in range(2):
-        if median() < 0.276:
-            measured.stepwatch("run", *measured.revisions, "--again", "-b", "time_naps")
-    assert median() >= 0.276
+def test_a_nap_as_long_as_a_slice_counts_on_crowded_cores(toy):
+    toy.suite(
+        PRELUDE
+        + """
+class Naps(Base):
+    repeat = 4
+    def time_naps(self):
+        spin(0.3), time.sleep(0.02), spin(0.3)
+"""
+    )
+    with crowded_cores():
+        toy.stepwatch("run", toy.commit(10), toy.commit(20))
+    rounds = toy.rounds("time_naps")
+    assert {each["method"] for each in rounds} == {"slices"}
+    # The median, since a nap that starts in the instant of a stop does go on in the pause.
+    median = statistics.median(x for each in rounds for x in each["samples"])
+    assert median == pytest.approx(0.62, abs=0.005)
 
 
 def test_each_revision_is_charged_its_own_work_alone(measured):

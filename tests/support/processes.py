@@ -1,3 +1,7 @@
+import contextlib
+import os
+import subprocess
+import sys
 import time
 
 
@@ -18,3 +22,13 @@ def state_of(pid):
 
 def is_running(pid):
     return state_of(pid) not in (None, "Z")
+
+
+@contextlib.contextmanager
+def crowded_cores():
+    with contextlib.ExitStack() as stack:
+        for _ in range(2 * len(os.sched_getaffinity(0))):
+            spinner = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+            stack.enter_context(spinner)
+            stack.callback(spinner.kill)
+        yield

@@ -46,8 +46,8 @@ class SlicedRound:
         self._socket, far_end = socket.socketpair()
         self._pid = 0
         self._stops = 0
-        self._paused = self._blocked = self._on_core = 0.0
-        self._began = self._stopped_at = time.monotonic()
+        self._paused = self._blocked = self._on_core = self._runnable_before = 0.0
+        self._began = self._resumed_at = self._stopped_at = time.monotonic()
         self.length: float = task["length"]
         """The length of its samples, relative to its partners'."""
         self.waits_at = b""
@@ -68,7 +68,9 @@ class SlicedRound:
         self._stopped_at = time.monotonic()
 
     def resume(self, answer: bytes) -> None:
-        self._paused += time.monotonic() - self._stopped_at
+        self._runnable_before = _runnable_seconds(self._pid)
+        self._resumed_at = time.monotonic()
+        self._paused += self._resumed_at - self._stopped_at
         os.pwrite(self._pauses.fileno(), _PAUSES.pack(self._paused, self._stops), 0)
         if self.waits_at:
             self.waits_at = b""
@@ -122,6 +124,9 @@ class SlicedRound:
         while (moment := time.monotonic()) < limit and _state(self._pid) != b"T":
             self._stopped_at = moment
             time.sleep(5e-5)
+        # On busy cores the last look can be long before the stop, so ask the scheduler too.
+        runnable = _runnable_seconds(self._pid) - self._runnable_before
+        self._stopped_at = max(self._stopped_at, min(self._resumed_at + runnable, time.monotonic()))
 
 
 def run_in_slices(
@@ -172,3 +177,12 @@ def _state(pid: int) -> bytes:
             return file.read().rpartition(b") ")[2][:1]
     except OSError:
         return b""
+
+
+def _runnable_seconds(pid: int) -> float:
+    """How long a process's main thread has run or queued for a core. Zero if it is gone."""
+    try:
+        with open(f"/proc/{pid}/schedstat", "rb") as file:
+            return sum(map(int, file.read().split()[:2])) / 1e9
+    except OSError:
+        return 0.0
