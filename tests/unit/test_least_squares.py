@@ -89,6 +89,20 @@ def test_one_wide_comparison_shows_creep_that_the_neighbours_cannot():
     assert slope.width > 5 and size == pytest.approx(0.12, abs=0.025)
 
 
+def test_a_noisy_night_does_not_undo_creep_that_a_wide_comparison_has_established():
+    def compared(before, after, rise, rounds):
+        return [(after, {before: 0, after: rise})] * rounds
+
+    # The row scatters by 5 %, and its last three commits each happen to read 3 % faster.
+    turns = compared(0, 18, 0.09, 20) + [
+        x for i in (18, 19, 20) for x in compared(i, i + 1, -0.03, 1)
+    ]
+    pairs = pairs_of(turns)
+    weighed = Weighed(pairs, np.full(len(pairs.sizes), 0.05**-2), pairs.comparisons(), 0)
+    _, (size,), ((variance,),) = whole_sizes(Fit(Turns(weighed, 22), {Shape(0, 21): Belief()}))
+    assert size == pytest.approx(0.09, abs=0.02) and size > 2 * variance**0.5
+
+
 def test_equal_steps_in_a_row_are_no_slope():
     turns = measured(random.Random(3), lambda x: 0.7 * min(max(x - 2, 0), 3), range(8))
     steps = [Shape(x, x + 1) for x in (2, 3, 4)]

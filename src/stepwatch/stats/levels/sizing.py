@@ -16,7 +16,8 @@ def whole_sizes(fit: Fit) -> tuple[dict[Shape, bool], Values, Values]:
     """The shapes, each with whether it is of a slope, and their sizes and covariance.
 
     A slope is cut at the steps and the unmeasured links within it. It is not taken to be even: that
-    would carry the pace of its quiet nights over to the noisy ones.
+    would carry the pace of its quiet nights over to the noisy ones. But its pieces together stray
+    from that pace by about its own size only, so a few noisy links cannot undo what is established.
     """
     sizes = dict(zip(fit.shapes, fit.sizes.tolist(), strict=True))
     free = [each for each in sizes if each.width > 1 and fit.beliefs[each] == Belief()]
@@ -29,8 +30,9 @@ def whole_sizes(fit: Fit) -> tuple[dict[Shape, bool], Values, Values]:
         ends = np.linspace(*stretch, min(stretch.width, _MOST_PIECES) + 1).round().astype(int)
         pieces = [x for x in map(Shape._make, pairwise(ends.tolist())) if x not in beliefs]
         if slopes and pieces and stretch not in parts and fit.turns.told[stretch.last]:
-            pace, whole = sum(sizes[x] / x.width for x in slopes), abs(sizes[slopes[0]])
-            beliefs |= {each: Belief(pace * each.width, whole) for each in pieces}
+            pace = sum(sizes[x] / x.width for x in slopes)
+            spread = abs(sizes[slopes[0]]) / math.sqrt(slopes[0].width)
+            beliefs |= {x: Belief(pace * x.width, spread * math.sqrt(x.width)) for x in pieces}
             parts[stretch], sloping[stretch] = pieces, True
     finer = Fit(fit.turns, beliefs) if free else fit
     shares = np.array([[each in own for each in finer.shapes] for own in parts.values()])
