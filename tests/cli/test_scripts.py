@@ -71,7 +71,9 @@ def test_all_of_a_commits_code_is_its_own_and_a_scripts_files_stay_out(bare, pac
             with open(os.environ["TRACE"], "a") as file:
                 print(toy.N, loose.N, plugins.one.N, tools.N, file=file)
     """
-    write_files(bare.repo, version(2) | {"repro.py": script, "other.py": "pass"})
+    # Long enough that a wait for the core cannot decide its single pair.
+    other = "import time; time.sleep(0.2)"
+    write_files(bare.repo, version(2) | {"repro.py": script, "other.py": other})
     before = bare.files()
     bare.stepwatch("run", "--script=repro.py", "-a", "rounds=1")
     assert set(bare.traced()) == {"1 1 1 1"}
