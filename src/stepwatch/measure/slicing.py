@@ -16,6 +16,7 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
+from stepwatch.measure.capacity import read_text
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.processes import Child, Message, readable
 
@@ -181,8 +182,4 @@ def _state(pid: int) -> bytes:
 
 def _runnable_seconds(pid: int) -> float:
     """How long a process's main thread has run or queued for a core. Zero if it is gone."""
-    try:
-        with open(f"/proc/{pid}/schedstat", "rb") as file:
-            return sum(map(int, file.read().split()[:2])) / 1e9
-    except OSError:
-        return 0.0
+    return sum(map(int, read_text(Path(f"/proc/{pid}/schedstat")).split()[:2])) / 1e9
