@@ -39,6 +39,14 @@ Budget = Annotated[str, Option(metavar="TIME", help="The longest to measure for:
 Profiles = Annotated[
     Path | None, Option(metavar="DIR", file_okay=False, help="Where profiles go [the cache].")
 ]
+Patch = Annotated[
+    Path | None,
+    Option(metavar="FILE", dir_okay=False, help="Write a patch that undoes the costly lines."),
+]
+Environments = Annotated[
+    bool,
+    Option("--environments", help="The sides are requirements files, locks, venvs or dates."),
+]
 ShardName = Annotated[
     str | None, Option("--shard", metavar="I/N", help="Only this machine's share, from 1/N to N/N.")
 ]

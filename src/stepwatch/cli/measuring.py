@@ -15,8 +15,10 @@ from stepwatch.cli.arguments import (
     Budget,
     Command,
     Env,
+    Environments,
     Machine,
     Package,
+    Patch,
     Profiles,
     Pytest,
     Python,
@@ -33,14 +35,21 @@ from stepwatch.errors import CannotMeasureError, ExitStatus, UsageError
 
 if TYPE_CHECKING:
     from stepwatch.config.project import Project
+    from stepwatch.model.culprits import Bisection
 
 _RESUMES = "Interrupted. What was measured is stored; the same command resumes."
 
 
 def _say_where(project: "Project") -> None:
-    if project.is_inferred:
+    if project.is_inferred and project.has_code:
         where = shlex.quote(str(project.results_dir))
         print(f"For `detect`, `publish` and `export`: --results {where}", file=sys.stderr)
+
+
+def _two_environments(old: str, new: str | None) -> tuple[str, str]:
+    if new is None:
+        raise UsageError("With --environments, name two: the old one, and then the new one.")
+    return old, new
 
 
 @app.command(cls=WithScriptArguments)
@@ -145,14 +154,16 @@ def compare(
     ] = "value",
     budget: Budget = "10m",
     explain: Annotated[
-        bool, Option("--explain", help="Profile the rows that changed most.")
+        bool, Option("--explain", help="Find the functions and lines behind a change.")
     ] = False,
+    patch: Patch = None,
     profiles: Profiles = None,
     merge_base: Annotated[
         bool, Option(help="Where A is a branch, start from where B left it.")
     ] = True,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write Markdown.")] = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    environments: Environments = False,
     releases: Releases = False,
     package: Package = None,
     repo: Repo = None,
@@ -168,6 +179,7 @@ def compare(
     """Measure two revisions side by side. Exit 1 if B is slower, and 4 if that is unclear."""
     from stepwatch.config.given import Given, project_with
     from stepwatch.jobs import compare as job
+    from stepwatch.jobs.environments import project_of_environments
     from stepwatch.jobs.workbench import Where
     from stepwatch.measure.options import Options
     from stepwatch.report.compare import compare_summary
@@ -176,17 +188,21 @@ def compare(
     from stepwatch.report.formats.compare_markdown import comparison_as_markdown
     from stepwatch.store.files import replace_file
 
+    if environments:
+        _two_environments(before, after)
     if after is None and ".." in before:
         raise UsageError(f"compare takes two revisions, not the range {before}. Write A B.")
     for file in (each for each in (markdown, junit) if each and each.is_dir()):
         raise UsageError(f"{file} is a folder. Name a file.")
     options = Options.parse(bench or (), attribute or (), share_core=share_core)
     where = Where(machine, repo, releases, package, python, cells=tuple(env or ()))
-    request = job.CompareRequest(
-        before, after, options, where, seconds(budget), merge_base, explain, profiles, metric
-    )
+    how = seconds(budget), merge_base, explain or bool(patch), profiles, metric, patch
+    request = job.CompareRequest(before, after, options, where, *how)
     given = Given(script or (), command or (), pytest or (), with_ or (), tests or ())
-    watched = project_with(given, config, project, repo, package, python)
+    if environments:
+        watched = project_of_environments(given, config, project, where)
+    else:
+        watched = project_with(given, config, project, repo, package, python)
     with interruptible("Interrupted."):
         comparison = job.compare(watched, request)
     show(compare_summary(comparison), compare_json.compare_report(comparison) if json else None)
@@ -200,8 +216,14 @@ def compare(
 @app.command(cls=WithScriptArguments)
 def bisect(
     target: Annotated[
-        str, Argument(metavar="GOOD..BAD | ID", help="A range, or an incident's id.")
+        str,
+        Argument(
+            metavar="GOOD..BAD | ID | OLD", help="A range, an incident's id, or an environment."
+        ),
     ],
+    new: Annotated[
+        str | None, Argument(metavar="[NEW]", help="With --environments, the second one.")
+    ] = None,
     bench: Bench = None,
     script: Script = None,
     command: Command = None,
@@ -211,11 +233,13 @@ def bisect(
         str, Option(metavar="NAME", help="growth, or a counter such as peak_memory.")
     ] = "value",
     budget: Budget = "30m",
+    patch: Patch = None,
     profiles: Profiles = None,
     again: Annotated[bool, Option("--again", help="Start afresh, and do not resume.")] = False,
     results: Annotated[
         Path | None, Option(metavar="DIR", help="The store that has the id, and gets the finding.")
     ] = None,
+    environments: Environments = False,
     releases: Releases = False,
     package: Package = None,
     repo: Repo = None,
@@ -228,7 +252,7 @@ def bisect(
     project: ProjectName = None,
     json: Json = False,
 ) -> None:
-    """Find the commit that changed a benchmark, and the functions behind it."""
+    """Find the commit that changed a benchmark, and the lines behind it."""
     from stepwatch.config.given import Given
     from stepwatch.jobs import bisect as job
     from stepwatch.jobs.bisect.aiming import aim
@@ -237,14 +261,24 @@ def bisect(
     from stepwatch.report.bisect import bisect_summary
     from stepwatch.report.formats import bisect_json
 
+    if new and not environments:
+        raise UsageError(f"Write the range as {target}..{new}, or add --environments.")
     options = Options.parse(bench or (), attribute or (), again, share_core=share_core)
     where = Where(machine, repo, releases, package, python, cells=tuple(env or ()))
-    request = job.BisectRequest(target, options, where, seconds(budget), metric, profiles)
+    wanted = _two_environments(target, new) if environments else target
+    request = job.BisectRequest(wanted, options, where, seconds(budget), metric, profiles, patch)
     given = Given(script or (), command or (), pytest or (), with_ or ())
     watched, request = aim(request, given, config, project, results)
+
+    def report(bisection: "Bisection") -> None:
+        show(bisect_summary(bisection), bisect_json.bisect_report(bisection) if json else None)
+
     with interruptible(_RESUMES):
-        bisection = job.bisect_and_check(watched, request)
-    show(bisect_summary(bisection), bisect_json.bisect_report(bisection) if json else None)
+        try:
+            report(bisection := job.bisect_and_check(watched, request))
+        except job.Interrupted as interruption:
+            report(interruption.bisection)
+            raise
     _say_where(watched)
     if bisection.verdict == "inconclusive":
         raise typer.Exit(ExitStatus.INCONCLUSIVE)

@@ -36,6 +36,8 @@ class Project:
     given_flags: tuple[str, ...] = ()
     ordinary_tests: tuple[str, ...] = ()
     """Where `compare` is to look for tests that can serve as benchmarks."""
+    has_code: bool = True
+    """False where two environments are compared, and their packages are all that runs."""
 
     def path(self, setting: str) -> Path:
         # The config is UTF-8, and so are the names on disk, whatever the locale says.

@@ -10,7 +10,9 @@ from pathlib import Path
 from stepwatch.config.project import Project
 from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.job_results.compare import CompareResult
+from stepwatch.jobs.environments import as_revision, sides_of
 from stepwatch.jobs.explain import Change, Explainer
+from stepwatch.jobs.explain.lines import Patch, write_patch
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.comparing import Sides, sample_until_decided
 from stepwatch.measure.coverage import coverage_of
@@ -26,7 +28,9 @@ from stepwatch.measure.ordinary_tests.search import TestSearch
 from stepwatch.measure.row_comparison import RowComparison
 from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.usable_card import card_problem
+from stepwatch.model.package_diff import package_changes
 from stepwatch.model.records import VALUE, Environment, Revision
+from stepwatch.report.wording import packages_that_differ
 from stepwatch.sources.git.clones import open_repository
 from stepwatch.sources.git.repository import UNSHALLOW, Repository
 from stepwatch.sources.git.worktree import snapshot
@@ -48,15 +52,20 @@ class CompareRequest:
     explain: bool = False
     profiles: Path | None = None
     metric: str = VALUE
+    patch: Path | None = None
 
 
 def compare(project: Project, request: CompareRequest) -> CompareResult:
     with workbench(project, request.where) as bench:
         repository = None
-        if request.where.releases:
+        if not project.has_code:
+            result = CompareResult(as_revision(request.before), as_revision(request.after or ""))
+        elif request.where.releases:
             result = CompareResult(*_releases(bench, request))
         else:
             repository, result = _commits(bench, request)
+        repository = bench.scratch_copy(repository) if request.explain else repository
+        explainer, patches = bench.explainer(request.profiles, request.budget), []
         # A proposed change is held to the thresholds of the branch that it is meant for.
         branch_of = bench.branch_finder(repository)
         branch = branch_of(result.after.id) or branch_of(result.before.id)
@@ -64,28 +73,33 @@ def compare(project: Project, request: CompareRequest) -> CompareResult:
         environments = bench.usable_environments(result.notes)
         bench = dataclasses.replace(bench, environments=environments)
         for done, environment in enumerate(environments):
+            sides = _sides(bench, environment, request, result)
             share = seconds_left / (len(environments) - done)
             budget = Budget(time.monotonic() + share)
             with bench.sampler(environment, repository, request.options, budget) as sampler:
-                comparisons = _compare_in(bench, sampler, request, result, repository, branch)
+                comparisons = _compare_in(
+                    bench, sampler, sides, request, result, repository, branch
+                )
                 seconds_left -= share - budget.left
                 budget.ends = math.inf
-                if request.explain:
-                    _explain(sampler, result, comparisons, bench.explainer(request.profiles))
                 result.measurements += sampler.rounds
+                if request.explain:
+                    patches += _explain(sampler, repository, sides, result, comparisons, explainer)
     _check_anything_was_measured(result, request.metric)
+    if request.patch:
+        result.notes.append(write_patch(next(iter(patches), None), request.patch))
     return result
 
 
 def _compare_in(
     bench: Workbench,
     sampler: Sampler,
+    sides: Sides,
     request: CompareRequest,
     result: CompareResult,
     repository: Repository | None,
     branch: str | None,
 ) -> list[RowComparison]:
-    sides = _sides(result)
     log.info("Preparing %s and %s", result.before.label, result.after.label)
     try:
         before, after = _opened(sampler, sides)
@@ -113,7 +127,8 @@ def _compare_in(
     glance_at(sampler, sides, comparisons, sampler.budget.left, edits)
     sample_until_decided(sampler, sides, comparisons)
     ran = not all(each.own_length for each in comparisons)
-    if bench.project.given_in and ran and not (before.imported or after.imported):
+    is_given = bench.project.given_in and bench.project.has_code
+    if is_given and ran and not (before.imported or after.imported):
         result.notes.append(
             "No benchmark was seen to import the project, so both ran the same code."
         )
@@ -130,30 +145,47 @@ def _compare_in(
 
 def _opened(sampler: Sampler, sides: Sides) -> list[OpenRevision]:
     opened = sampler.open(*sides)
-    for side in opened:
-        if failure := side.failures.get(""):
+    for side, each in zip(sides, opened, strict=True):
+        if failure := each.failures.get(""):
             raise CannotMeasureError(
-                f"{side.revision.label} cannot be measured ({failure.cause}): {failure.message}\n"
+                f"{side.label} cannot be measured ({failure.cause}): {failure.message}\n"
                 + "\n".join(f"    | {line}" for line in failure.output.splitlines()[-8:])
             )
     return opened
 
 
-def _sides(result: CompareResult) -> Sides:
-    before, after = result.before, result.after
-    return Subject(before), Subject(after, copy=int(before.id == after.id))
+def _sides(
+    bench: Workbench, environment: Environment, request: CompareRequest, result: CompareResult
+) -> Sides:
+    before, after = Subject(result.before), Subject(result.after)
+    if not bench.project.has_code:
+        before, after = sides_of(bench, environment, request.before, request.after or "")
+        changes = package_changes(before.packages or {}, after.packages or {})
+        result.notes.append(packages_that_differ(changes))
+    return before, after._replace(copy=int(before.key == after.key))
 
 
 def _explain(
-    sampler: Sampler, result: CompareResult, comparisons: list[RowComparison], explainer: Explainer
-) -> None:
-    """Profile the rows that changed most. An undecided row may have nothing to explain."""
+    sampler: Sampler,
+    repository: Repository | None,
+    sides: Sides,
+    result: CompareResult,
+    comparisons: list[RowComparison],
+    explainer: Explainer,
+) -> list[Patch]:
+    """Explain the rows that changed most. An undecided row may have nothing to explain."""
     ours = (each for each in result.worst_first() if each in comparisons and not any(each.failures))
-    changed = [each for each in ours if each.verdict in ("slower", "faster")]
+    changed, patches = [each for each in ours if each.verdict in ("slower", "faster")], []
     for comparison in changed[:_MOST_EXPLAINED]:
         levels = comparison.difference.levels if comparison.difference else None
-        change = Change(comparison.row, comparison.metric, comparison.verdict == "slower", levels)
-        result.explanations[comparison] = explainer.explain(sampler, _sides(result), change)
+        is_worse = comparison.verdict == "slower"
+        change = Change(comparison.row, comparison.metric, is_worse, levels)
+        *_, last = explainer.explain(
+            sampler, repository, sides, change, sides[1] if is_worse else None
+        )
+        result.explanations[comparison] = last.explanation
+        patches += [last.patch] if last.patch else []
+    return patches
 
 
 def _check_anything_was_measured(result: CompareResult, metric: str) -> None:

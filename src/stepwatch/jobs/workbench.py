@@ -1,7 +1,9 @@
 """What every command that measures needs before it starts."""
 
 import functools
+import math
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -26,9 +28,10 @@ from stepwatch.sources.cells import picked, with_a_python, with_conda_where_need
 from stepwatch.sources.environments.cache import remove_unused_environments
 from stepwatch.sources.environments.interpreters import Interpreter, existing_interpreter
 from stepwatch.sources.environments.uv import Uv
+from stepwatch.sources.git.objects import scratch_copy
 from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.git.selection import Selection
-from stepwatch.sources.preparing import Preparer
+from stepwatch.sources.preparing import Host, Preparer
 from stepwatch.sources.releases.selection import installed_release, select_releases
 from stepwatch.store.log import BatchLog
 
@@ -64,6 +67,8 @@ class Workbench:
     uv: Uv
     scratch: Path
     installed: Revision | None = None
+    host: Host | None = None
+    """Set where `project` is a dependency of the one that has the benchmarks."""
 
     def new_log(self, share: Share | None = None) -> BatchLog:
         project = self.project
@@ -74,8 +79,14 @@ class Workbench:
         log.begin()  # A shard with nothing to do must not look missing.
         return log
 
-    def explainer(self, folder: Path | None) -> Explainer:
-        return Explainer(self.uv, self.project.cache_dir, folder or self.project.profiles_dir)
+    def explainer(self, folder: Path | None, seconds: float, latest: float = math.inf) -> Explainer:
+        """The search for lines takes at most `seconds`, and ends well before `latest`."""
+        places = self.project.cache_dir, folder or self.project.profiles_dir, self.scratch
+        return Explainer(self.uv, *places, seconds, latest)
+
+    def scratch_copy(self, repository: Repository | None) -> Repository | None:
+        """Return a repository in which parts of commits can become commits of their own."""
+        return repository and scratch_copy(repository, Path(tempfile.mkdtemp(dir=self.scratch)))
 
     def releases(self, environment: Environment, *specs: str) -> list[Revision]:
         return select_releases(self.package, self.uv, environment.python, Selection(specs), {}, ())
@@ -88,7 +99,7 @@ class Workbench:
 
     def preparer(self, environment: Environment, repository: Repository | None) -> Preparer:
         return Preparer(
-            self.project, environment, self.uv, repository, self.existing, self.installed
+            self.project, environment, self.uv, repository, self.existing, self.installed, self.host
         )
 
     @contextmanager
@@ -102,7 +113,9 @@ class Workbench:
         project, budget = self.project, budget or Budget()
         preparer = self.preparer(environment, repository)
         timeout = options.attributes.get("timeout", project.settings.default_benchmark_timeout)
-        opener = Opener(project, environment, preparer, repository, self.scratch, budget, timeout)
+        # A dependency's files do not belong among those that the benchmarks find around them.
+        shown = None if self.host else repository
+        opener = Opener(project, environment, preparer, shown, self.scratch, budget, timeout)
         with closing(opener):
             executor = Executor(project, environment.name, opener, options, budget)
             yield Sampler(opener, executor, options, environment.name, budget)

@@ -18,7 +18,7 @@ from stepwatch.measure.opening import Subject
 from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.size_sweep import SizeSweep
 from stepwatch.measure.turns import Turn
-from stepwatch.model.culprits import CallsJump, Favourite, Stretch, Trial
+from stepwatch.model.culprits import CallsJump, Favourite, Stretch, Trial, Unmeasured
 from stepwatch.model.records import VALUE, Benchmark, Failure, Round, Row, digest
 from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.infrastructure_errors import may_be_the_machines
@@ -90,12 +90,20 @@ class SearchResult:
             return None
         return CallsJump(self.line[found[0]].revision, round(found[1]), round(found[2]))
 
+    @property
+    def small_steps(self) -> tuple[Stretch, ...]:
+        return tuple(self._stretch(*each) for each in self.progress.small_steps.items())
+
+    @property
+    def failing_ends(self) -> tuple[bool, bool]:
+        return _has_never_worked(self.trials, 0), _has_never_worked(self.trials, len(self.line) - 1)
+
     def flaky(self) -> Iterator[str]:
         """Yield a note for each revision that failed only some of the time."""
         for position in sorted({at for trial in self.trials for at in trial.rounds}):
             rounds = [t.rounds[position] for t in self.trials if position in t.rounds]
             if 0 < (failed := sum(bool(round.failure) for round in rounds)) < len(rounds):
-                label = self.line[position].revision.label
+                label = self.line[position].label
                 yield f"{label} failed {failed} of {len(rounds)} times."
 
     def _stretch(self, link: Link, difference: Difference) -> Stretch:
@@ -125,8 +133,8 @@ class Bisector:
     limits: PairLimits
     deadline: float
     """Checked between turns. Time spent building extends it."""
-    earlier: Sequence[Trial]
-    """The trials of the bisection that this one resumes."""
+    taken: list[Trial]
+    """All trials so far, with those of the bisection that this one resumes."""
     sweep: SizeSweep | None = None
     """Set if the metric is growth. `row` is then its largest size."""
     repository: Repository | None = None
@@ -139,22 +147,40 @@ class Bisector:
     def _follows_a_counter(self) -> bool:
         return self.metric != VALUE and not self.sweep
 
-    def search(self, line: Sequence[Subject], *, judges_memory: bool = False) -> SearchResult:
-        """If it `judges_memory`, it follows a peak that has risen where the time has not."""
+    def search(
+        self,
+        line: Sequence[Subject],
+        *,
+        on_steps: Callable[[SearchResult], None] = lambda _: None,
+        judges_memory: bool = False,
+        thorough: bool = False,
+        ends_work: bool = False,
+    ) -> SearchResult:
+        """Search a line, or go on with it. `on_steps` hears of each step as it is confirmed.
+
+        If it `judges_memory`, it follows a peak that has risen where the time has not. Where the
+        `ends_work` is taken for granted, it returns as soon as one does not.
+        """
         name = digest((self.sampler.env, self.row, [subject.key for subject in line]))
-        taken = [trial for trial in self.earlier if trial.search == name]
+        taken = [trial for trial in self.taken if trial.search == name]
         trials = [trial for trial in taken if _row_of(trial) == self.row]
         smaller = [trial for trial in taken if _row_of(trial) != self.row]
         shown, most_turns = len(line) - 1, len(trials) + _MOST_TURNS
         hints = EditHints(self.sampler, self.row, line, self.repository)
         while True:
             failure = _failure_of_an_end(trials, len(line) - 1)
-            progress = self._advance(line, trials, smaller, failure, hints.weights)
+            progress = self._advance(line, trials, smaller, failure, hints.weights, thorough)
             watches_peaks = judges_memory and self.metric == VALUE
             peaks = changed_peaks(_turns_of(trials, len(line) - 1) * watches_peaks, self.threshold)
             if (peak := confirmed_rise(peaks)) and self._is_no_worse(progress):
                 self.metric, self.threshold = peak, max(self.threshold, LEAST_SHARE)
                 continue
+            result = SearchResult(line, trials, progress, failure, smaller, peaks)
+            if ends_work and any(result.failing_ends):
+                return result
+            self._check_ends(line, trials)
+            if progress.steps:
+                on_steps(result)
             out_of_time = time.monotonic() > self.deadline + self.sampler.budget.building
             if (
                 not progress.next_turn
@@ -162,7 +188,7 @@ class Bisector:
                 or out_of_time
                 or len(trials) >= most_turns
             ):
-                return SearchResult(line, trials, progress, failure, smaller, peaks)
+                return result
             left = len(progress.likeliest) or shown
             # A log gets a line whenever the range has halved, or has opened up again.
             notable = not shown / 2 < left < 4 * shown
@@ -172,7 +198,6 @@ class Bisector:
             for *others, trial in self._take(line, name, progress.next_turn, trials, bool(peaks)):
                 smaller += others
                 trials.append(trial)
-            self._check_ends(line, trials)
 
     def _is_no_worse(self, progress: Progress) -> bool:
         """Whether the ends have had their chance to show a worse value, and do not."""
@@ -191,10 +216,11 @@ class Bisector:
         smaller: Sequence[Trial],
         failure: Failure | None,
         weights: Callable[[Link], Values],
+        thorough: bool,
     ) -> Progress:
         assumption = self._assumption(trials, failure)
-        lanes = self._lanes()
-        search = Search(len(line) - 1, self.threshold, assumption, self.limits, lanes, weights)
+        how = self.limits, self._lanes(), weights, thorough
+        search = Search(len(line) - 1, self.threshold, assumption, *how)
         ready = [
             position for position, subject in enumerate(line) if subject.key in self.sampler.ready
         ]
@@ -267,6 +293,7 @@ class Bisector:
         self._check_the_machine(line, trials, [*chain(*new)])
         for trial in chain(*new):
             self.recorder.record(Entry(trial=trial))
+            self.taken.append(trial)
         return new
 
     def _trials(
@@ -297,15 +324,15 @@ class Bisector:
             if not failures:
                 return
         raise CannotMeasureError(
-            f"{self.row.label} worked at {witness.revision.label}, and now fails there too "
+            f"{self.row.label} worked at {witness.label}, and now fails there too "
             f"({failures[0].cause}): {failures[0].message}\n"
             "No commit is to blame for that. Check the disk and the network, then bisect again."
         )
 
     def _check_ends(self, line: Sequence[Subject], trials: Sequence[Trial]) -> None:
         ends = {at: [t.rounds[at] for t in trials if at in t.rounds] for at in (0, len(line) - 1)}
-        for position, rounds in ends.items():
-            label = line[position].revision.label
+        for position, rounds in ends.items() if trials else ():
+            label = line[position].label
             if all(round.skipped is not None for round in rounds):
                 raise CannotMeasureError(
                     f"{self.row.label} is skipped at {label}: {rounds[0].skipped}"
@@ -323,9 +350,22 @@ class Bisector:
             failure = ends[0][0].failure
             assert failure
             raise CannotMeasureError(
-                f"{self.row.label} fails at both ends. At {line[0].revision.label} "
+                f"{self.row.label} fails at both ends. At {line[0].label} "
                 f"({failure.cause}): {failure.message}"
             )
+
+
+def unmeasured(searches: Sequence[SearchResult]) -> tuple[Unmeasured, ...]:
+    """Return the revisions that never worked, by their error. One that was sought is left out."""
+    alike: dict[object, dict[str, str]] = defaultdict(dict)
+    for search in searches:
+        last_rounds = {at: round for trial in search.trials for at, round in trial.rounds.items()}
+        is_sought = search.failure and search.progress.steps and _kind_of(search.failure)
+        for position, round in sorted(last_rounds.items()):
+            failure = round.failure or Failure("unknown", f"skipped: {round.skipped}")
+            if _has_never_worked(search.trials, position) and _kind_of(failure) != is_sought:
+                alike[_kind_of(failure)][search.line[position].label] = failure.message
+    return tuple(Unmeasured(tuple(each), next(iter(each.values()))) for each in alike.values())
 
 
 def _turns_of(trials: Sequence[Trial], last: int) -> Turns:
@@ -335,6 +375,11 @@ def _turns_of(trials: Sequence[Trial], last: int) -> Turns:
 
 def _row_of(trial: Trial) -> Row:
     return next(iter(trial.rounds.values())).row
+
+
+def _has_never_worked(trials: Sequence[Trial], position: int) -> bool:
+    rounds = [trial.rounds[position] for trial in trials if position in trial.rounds]
+    return bool(rounds) and not any(round.samples for round in rounds)
 
 
 def _failure_of_an_end(trials: Sequence[Trial], last: int) -> Failure | None:
@@ -374,12 +419,20 @@ def _opening_cost(trials: Sequence[Trial]) -> float:
 
 def _status(line: Sequence[Subject], progress: Progress, turns: int) -> str:
     assert progress.next_turn
-    first, last = (line[at].revision.label for at in (progress.next_turn.positions * 2)[:2])
-    if progress.next_turn.purpose == "confirm":
-        return f"Confirming {last} against {first} (turn {turns + 1})"
-    if progress.next_turn.purpose == "ends":
-        return f"Comparing {first} with {last} (turn {turns + 1})"
-    if not progress.likeliest:
-        return f"Looking at {first} (turn {turns + 1})"
-    first, last = (line[progress.likeliest[i]].revision.label for i in (0, -1))
-    return f"Probably among {len(progress.likeliest)} of {len(line) - 1}: {first} to {last}"
+    positions, purpose = progress.next_turn.positions, progress.next_turn.purpose
+    first, last = (line[at].label for at in (positions * 2)[:2])
+    turn, left = f"(turn {turns + 1})", len(progress.likeliest)
+    if line[0].packages is not None:
+        if purpose == "ends" and positions == (0, len(line) - 1):
+            return f"Comparing the old packages with the new {turn}"
+        if purpose == "confirm":
+            return f"Confirming {last} {turn}"
+        return f"Trying {last} " + (f"({left} of {len(line) - 1} packages left)" if left else turn)
+    if purpose == "confirm":
+        return f"Confirming {last} against {first} {turn}"
+    if purpose == "ends":
+        return f"Comparing {first} with {last} {turn}"
+    if not left:
+        return f"Looking at {first} {turn}"
+    first, last = (line[progress.likeliest[i]].label for i in (0, -1))
+    return f"Probably among {left} of {len(line) - 1}: {first}" + f" to {last}" * (left > 1)

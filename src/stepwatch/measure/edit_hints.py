@@ -39,17 +39,23 @@ class EditHints:
 
     def _touches(self, position: int, parses: bool) -> bool:
         if (position, parses) not in self._known:
-            edits = self._edits[position - 1]
-            found = edits.touching(self._used) if parses else edits.files_near(self._used)
-            self._known[position, parses] = any(found)
+            edits = self._edits.get(position)
+            look = edits and (edits.touching if parses else edits.files_near)
+            self._known[position, parses] = not look or any(look(self._used))
         return self._known[position, parses]
 
     @cached_property
-    def _edits(self) -> list[Edits]:
-        are_commits = not any(x.revision.package or x.packages is not None for x in self.line)
-        if not (self.repository and are_commits):
-            return []
-        return edits_along(self.repository, [each.revision.id for each in self.line])
+    def _edits(self) -> dict[int, Edits]:
+        """By position. A line of commits may begin or end with a release."""
+        commits = {
+            position: each.revision.id
+            for position, each in enumerate(self.line)
+            if not each.revision.package and each.packages is None
+        }
+        if not (self.repository and len(commits) > 1):
+            return {}
+        edits = edits_along(self.repository, [*commits.values()])
+        return dict(zip([*commits][1:], edits, strict=True))
 
     @cached_property
     def _used(self) -> Footprint:

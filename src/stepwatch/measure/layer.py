@@ -44,7 +44,8 @@ def make_layer(
     work_tree: WorkTree | None,
 ) -> Layer:
     python = runnable.python
-    pinned = {name: [str(x)] for name, x in (*_places(runnable), *suite_packages.items())}
+    places = (place for each in reversed(runnable.with_host) for place in _places(each))
+    pinned = {name: [str(x)] for name, x in (*places, *suite_packages.items())}
     pinning = pinned, [*map(str, suite_folders)], work_tree
     layer = Layer(folder, pinning)
 
@@ -59,12 +60,13 @@ def make_layer(
     )
     for name in ("python", "python3", f"python{python.minor_version}"):
         (folder / "bin" / name).symlink_to(python.program)
-    shared = map(str, (*runnable.paths, *python.site_folders, probe_folder))
+    own = (path for each in runnable.with_host for path in each.paths)
+    shared = map(str, (*own, *python.site_folders, probe_folder))
     (site / "revision.pth").write_text(
         "".join(f"import site; site.addsitedir({each!a})\n" for each in shared)
         + f"import {PROBE}.pinning; {PROBE}.pinning.pin(*{pinning!a})\n"
     )
-    _add_programs(layer, python, runnable.scripts)
+    _add_programs(layer, python, {k: v for x in runnable.with_host for k, v in x.scripts.items()})
     for entry in python.prefix.iterdir():
         if entry.name not in ("bin", "lib", "lib64", "pyvenv.cfg", "project"):
             (folder / entry.name).symlink_to(entry)

@@ -27,7 +27,7 @@ from stepwatch.sources.cache import remove_tree, temporary_folder
 from stepwatch.sources.extras import lacks_a_package
 from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.preparing import Preparer
-from stepwatch.sources.runnable import Runnable
+from stepwatch.sources.runnable import OtherFiles, Runnable
 from stepwatch.store.log import now
 
 log = logging.getLogger(__name__)
@@ -43,11 +43,19 @@ class Subject(NamedTuple):
     """The exact packages to run with, in place of its usual lock."""
     copy: int = 0
     """Tells copies of one revision apart, so that they share no process."""
+    files: OtherFiles | None = None
+    title: str = ""
+    """What progress calls it, where the revision's label would not tell."""
+
+    @property
+    def label(self) -> str:
+        return self.title or self.revision.label
 
     @property
     def key(self) -> str:
-        plain = self.packages is None and not self.copy
-        return self.revision.id if plain else digest((self.revision.id, self.packages, self.copy))
+        if self.packages is None and not (self.copy or self.files):
+            return self.revision.id
+        return digest((self.revision.id, self.packages, self.copy, *(self.files or ())[:1]))
 
 
 class Opener:
@@ -178,13 +186,15 @@ class Opener:
         return opened.load == self.load and bool(opened.process and not opened.process.has_died())
 
     def _prepare(self, subject: Subject) -> OpenRevision:
-        log.info("Preparing %s", subject.revision.label, extra=TRANSIENT)
+        log.info("Preparing %s", subject.label, extra=TRANSIENT)
         key, start = subject.key, time.monotonic()
         private = self._private_folder()
         opened = OpenRevision(subject.revision, self._scratch / key, private / "work", now())
         self.opened[key] = opened
         try:
             runnable = self._preparer.prepare(subject.revision, opened.folder, subject.packages)
+            if subject.files:
+                subject.files.write(runnable.paths[0])
             opened.home = self._homes.make(private, runnable.modules)
             work_tree = None
             if self._checkouts:
@@ -240,7 +250,7 @@ class Opener:
         described = {
             "root": str(runnable.root.resolve()),
             "is_export": runnable.is_export,
-            "paths": [str(path) for path in runnable.paths],
+            "paths": [str(path) for each in runnable.with_host for path in each.paths],
             "modules": sorted(runnable.modules),
             "variables": variables | {"ASV_ENV_DIR": str(layer.folder)},
             "python": str(layer.python),

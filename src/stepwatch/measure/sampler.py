@@ -58,6 +58,7 @@ class _SubjectState:
     counted: bool = False
     collects: bool = False
     footprint: Footprint | None = None
+    calls: float | None = None
 
 
 @dataclass
@@ -186,6 +187,10 @@ class Sampler:
         """Return what the row used when it was last counted at that subject."""
         return self._rows[row].subjects[key].footprint
 
+    def calls(self, row: Row, key: str) -> float | None:
+        """Return how many calls the row made when it was last counted at that subject."""
+        return self._rows[row].subjects[key].calls
+
     def glance(self, row: Row, subjects: Sequence[Subject], seconds: float) -> list[Message]:
         """Make one cold call per side, for at most `seconds`. Replies are empty if it cannot."""
         job = {"job": "glance", "seconds": seconds}
@@ -226,7 +231,7 @@ class Sampler:
     def _divide(self, turn: Turn, lanes: int) -> tuple[dict[str, Round], list[_Part]]:
         """The rounds of those that cannot be sampled, and the parts of the turn for the others."""
         row, state, absent, usable = turn.row, self._rows[turn.row], {}, {}
-        labels = ", ".join(dict.fromkeys(s.revision.label for s in turn.subjects))
+        labels = ", ".join(dict.fromkeys(s.label for s in turn.subjects))
         log.info("%s at %s", row.label, labels, extra=TRANSIENT)
         for subject, opened in zip(turn.subjects, self.open(*turn.subjects), strict=True):
             if unsampled := self._failed_or_skipped(opened, row):
@@ -391,6 +396,7 @@ class Sampler:
                         counting=look.duration,
                         duration=look.duration + round.duration,
                     )
+                seen.calls = round.counters.get("calls", seen.calls)
             rounds[key] = round
         if method == "slices":
             seconds = {key: r.value * (r.number or 1) or 1e-9 for key, r in rounds.items()}

@@ -48,7 +48,7 @@ class Inner(Record, frozen=True):
 
 
 class Hunk(Record, frozen=True):
-    """What differs in the source of one function, or in the constants that it reads."""
+    """A run of changed lines, each with its "+" or "-". "..." stands for lines left out."""
 
     file: str
     function: str
@@ -69,6 +69,7 @@ class Suspect(Record, frozen=True):
     callers: tuple[Frame, ...] = ()
     """The nearest first."""
     diff: tuple[Hunk, ...] = ()
+    """Lines that were stored without being measured. New explanations have `lines`."""
     line: int = 0
     """The line that costs most."""
     code: str = ""
@@ -83,9 +84,8 @@ class Suspect(Record, frozen=True):
     kept: bool = False
     """Whether more of what it allocates is alive at the peak, in no more calls."""
     may_keep: bool = False
-    """Whether it is `only_edited`, and may hold what another function's allocation has kept."""
     only_edited: bool = False
-    """Whether it has no part, and is named as one of the few edits that ran."""
+    """As with `may_keep`, only stored explanations have it: it was edited, and has no part."""
 
     @property
     def part(self) -> float:
@@ -111,6 +111,42 @@ class Call(Record, frozen=True):
         return self.bytes or self.seconds
 
 
+class Stretch(Record, frozen=True):
+    """How two revisions differ. `size` is the log of the ratio, or its like."""
+
+    before: Revision
+    after: Revision
+    size: float
+    ratio: float | None = None
+    interval: tuple[float, float] | None = None
+
+
+class Undoing(Record, frozen=True):
+    """What became of the benchmark at a later revision once the lines were undone there."""
+
+    at: str
+    """The revision's label."""
+    outcome: Literal["changed", "level", "conflict", "fails", "unmeasured"]
+    ratio: float | None = None
+    """Without the lines / with them."""
+    timed: bool = True
+    failure: str = ""
+
+
+class Lines(Record, frozen=True):
+    """The smallest part of a change that was measured to hold most of its cost."""
+
+    outcome: Literal["proven", "spread", "out of time"]
+    """Unless it is proven, `hunks` are only the likeliest of the part."""
+    hunks: tuple[Hunk, ...]
+    """The likeliest first. A long list is cut."""
+    count: int
+    total: int
+    """How many hunks the part has, and the whole change."""
+    share: float = 1.0
+    undoing: Undoing | None = None
+
+
 class Explanation(Record, frozen=True):
     suspects: tuple[Suspect, ...] = ()
     profiles: tuple[str, ...] = ()
@@ -120,6 +156,7 @@ class Explanation(Record, frozen=True):
     """By how much a call differs without a profiler, if that is known."""
     unseen: tuple[str, ...] = ()
     stacks: tuple[str, ...] = ()
+    lines: Lines | None = None
 
     @property
     def unexplained(self) -> float | None:
@@ -135,16 +172,6 @@ class PackageChange(Record, frozen=True):
     after: str | None
 
 
-class Stretch(Record, frozen=True):
-    """How two revisions differ. `size` is the log of the ratio, or its like."""
-
-    before: Revision
-    after: Revision
-    size: float
-    ratio: float | None = None
-    interval: tuple[float, float] | None = None
-
-
 class Culprit(Stretch, frozen=True, kw_only=True):
     kind: Kind
     margin: float
@@ -156,10 +183,18 @@ class Culprit(Stretch, frozen=True, kw_only=True):
     within: tuple[Revision, ...] = ()
     """The release and the merges that it came in with, the outermost first."""
     explanation: Explanation = Explanation()
+    """If it has an `upstream`, this explains the first of those."""
+    lasts: bool = True
+    """False for a step that was undone before the bad end, and for one that only undoes another."""
+    undone_by: tuple[Revision, ...] = ()
+    jointly: Literal["", "moved", "slow"] = ""
+    """Whether its packages can only be moved together, or are slow only together."""
+    upstream: tuple["Culprit", ...] = ()
+    """The releases or commits of its package that are to blame."""
 
     @property
     def is_single(self) -> bool:
-        return len(self.candidates) + len(self.packages) == 1
+        return bool(self.jointly) or len(self.candidates) + len(self.packages) == 1
 
     @property
     def revision(self) -> Revision | None:
@@ -179,6 +214,13 @@ class CallsJump(Record, frozen=True):
     revision: Revision
     before: int
     after: int
+
+
+class Unmeasured(Record, frozen=True):
+    """The revisions that a search tried, and that all failed in one way."""
+
+    labels: tuple[str, ...]
+    reason: str
 
 
 class Bisection(Record, frozen=True):
@@ -206,3 +248,20 @@ class Bisection(Record, frozen=True):
     calls_jump: CallsJump | None = None
     out_of_time: bool = False
     threshold: float = 0.05
+    small_steps: tuple[Stretch, ...] = ()
+    """Those that were confirmed, and stay below the threshold."""
+    unmeasured: tuple[Unmeasured, ...] = ()
+    of_environments: bool = False
+    """Its ends are two sets of packages, and no revisions of a project."""
+
+    @property
+    def top_steps(self) -> list[Stretch]:
+        """Return the steps that lie within no other, so that none counts twice."""
+        outer = {each.after.id for each in self.culprits if not each.packages}
+
+        def is_within_another(step: Culprit) -> bool:
+            around = *step.within, *[step.after] * bool(step.packages)
+            return any(each.id in outer for each in around)
+
+        steps = (x for x in self.culprits if not (x.failure or is_within_another(x)))
+        return [*steps, *self.small_steps]

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 
 from stepwatch.model.culprits import PackageChange
 
+PYTHON = "python"
+"""Among packages, this name stands for the minor version of the interpreter."""
+
 
 def package_changes(
     before: Mapping[str, str], after: Mapping[str, str]

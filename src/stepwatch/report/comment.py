@@ -13,7 +13,7 @@ import msgspec
 
 from stepwatch.errors import UsageError
 from stepwatch.measure.row_comparison import Judgement
-from stepwatch.model.culprits import Explanation, Suspect
+from stepwatch.model.culprits import Explanation, Lines, Suspect
 from stepwatch.model.records import VALUE, Failure, counter_unit
 from stepwatch.report import coverage, wording
 from stepwatch.report.compare_wording import ALL_SHOWN, UNTIMED, relation, verdict_names
@@ -50,11 +50,13 @@ class _Row(msgspec.Struct):
     explanation: tuple[Suspect, ...] = ()
     explained: _Explained | None = None
     unseen: tuple[str, ...] = ()
+    lines: Lines | None = None
 
     @property
     def why(self) -> Explanation:
         said = self.explained or _Explained()
-        return Explanation(self.explanation, unit=said.unit, whole=said.whole, unseen=self.unseen)
+        found = Explanation(self.explanation, unit=said.unit, whole=said.whole, unseen=self.unseen)
+        return msgspec.structs.replace(found, lines=self.lines)
 
     @property
     def unit(self) -> str:
@@ -153,7 +155,7 @@ def _parts(report: CompareReport, head: str) -> Iterator[str]:
         yield block(coverage.not_run_lines((x.file, x.function) for x in report.not_run))
     if report.notes:
         yield block(report.notes)
-    for row in (row for row in rows if row.explanation):
+    for row in (row for row in rows if row.explanation or row.lines):
         lines = (text for text, _ in details(row.why, _short(report.after)))
         yield f"Why {code(row.label(several))} changed:\n\n{block(lines)}"
     if undecided:

@@ -7,15 +7,23 @@ from itertools import zip_longest
 
 from rich.text import Text
 
-from stepwatch.model.culprits import Explanation, Frame, Hunk, Inner, Suspect
+from stepwatch.model.culprits import (
+    Culprit,
+    Explanation,
+    Frame,
+    Hunk,
+    Inner,
+    Lines,
+    Suspect,
+    Undoing,
+)
 from stepwatch.report import wording
 from stepwatch.report.formats.terminal import line
 
 _CALLERS_SHOWN = 5
-_MOST_LINES = 14
+_MOST_LINES_OF_CODE = 24
 _REMARKS = (3, 1)
 """How many the first suspects get."""
-_FEWEST_OF_A_HUNK = 3
 _WORTH_A_WORD = 0.1
 _LANES = {"calling": "", "thread": " in another thread", "process": " in a child process"}
 
@@ -75,6 +83,8 @@ def remarks(suspect: Suspect) -> Iterator[str]:
     if suspect.bytes_after is not None and suspect.code:
         kept = ", and no longer freed" if suspect.part > 0 else ", and now freed"
         yield f"allocated by `{suspect.code}`" + kept * suspect.kept
+    elif suspect.code and not suspect.modules:
+        yield f"most at line {suspect.line}: `{suspect.code}`"
     if suspect.inside:
         yield "mostly in " + " → ".join(map(_inner, suspect.inside))
 
@@ -93,35 +103,119 @@ def balance(explanation: Explanation) -> str:
     return f"{text}, which this accounts for."
 
 
+def author_of(culprit: Culprit) -> str:
+    """Return what a sentence calls the maker of the edits that an explanation is about."""
+    step = culprit.upstream[0] if culprit.upstream else culprit
+    if step.packages:
+        return "the new packages"
+    if len(step.candidates) > 1:
+        return "this step"
+    return "this release" if step.after.package else "this commit"
+
+
+def hunks_of(explanation: Explanation) -> list[Hunk]:
+    """Return the lines to show. A stored explanation may have some that were never measured."""
+    if explanation.lines:
+        return [*explanation.lines.hunks]
+    return [*dict.fromkeys(each.diff[0] for each in explanation.suspects if each.diff)]
+
+
+def hunks_in_words(explanation: Explanation) -> str:
+    """Say what measuring has shown about the lines. Empty if there are none."""
+    if not (lines := explanation.lines):
+        return "These lines were not measured, and are a guess." * bool(hunks_of(explanation))
+    if lines.total == 1:
+        return "It has just this one hunk."
+    of_all, share = f"{lines.count:,} of {lines.total:,} hunks", _share_in_words(lines)
+    if lines.outcome == "proven":
+        return (
+            f"This {of_all} causes {share}."
+            if lines.count == 1
+            else f"These {of_all} cause {share}."
+        )
+    left = f"all {lines.total:,} hunks" if lines.count == lines.total else f"{of_all} for {share}"
+    if lines.outcome == "spread":
+        return f"No small part holds the cost: it takes {left}. The lines below are a guess."
+    return f"Time ran out, and it still takes {left}. The lines below are a guess."
+
+
+def _share_in_words(lines: Lines) -> str:
+    percent = round(100 * lines.share)
+    return "all of it" if percent >= 100 else f"{percent} % of it"
+
+
+def undoing_in_words(explanation: Explanation) -> str:
+    """Empty unless undoing the lines was tried."""
+    undoing = explanation.lines.undoing if explanation.lines else None
+    if not (undoing and explanation.lines) or undoing.outcome == "unmeasured":
+        return ""
+    opening = f"Undoing {'it' if explanation.lines.count == 1 else 'them'} at {undoing.at}"
+    if undoing.outcome == "conflict":
+        return f"{opening} was not tried, since that code has been edited again."
+    if undoing.outcome == "fails":
+        return f"{opening} makes the benchmark fail: {undoing.failure}"
+    return f"{opening} makes {_effect_in_words(undoing)}."
+
+
+def _effect_in_words(undoing: Undoing) -> str:
+    ratio = undoing.ratio
+    if undoing.outcome == "level":
+        return "no clear difference"
+    if not (ratio and 1e-9 < ratio < 1e9):
+        return "a clear difference"
+    less, more = ("faster", "slower") if undoing.timed else ("lower", "higher")
+    subject = "the benchmark" if undoing.timed else "the value"
+    return f"{subject} {wording.amount(ratio)} {more if ratio > 1 else less}"
+
+
+def place_of_hunk(hunk: Hunk) -> str:
+    return f"{hunk.file}:{hunk.line}" + f", in {hunk.function}" * bool(hunk.function)
+
+
+def hunks_left_out(explanation: Explanation, shown: int) -> str:
+    lines = explanation.lines
+    more = lines.count - shown if lines and lines.outcome == "proven" else 0
+    return f"and {wording.counted(more, 'more hunk')}" * (more > 0)
+
+
 def details(explanation: Explanation, by: str) -> Iterator[tuple[str, bool]]:
-    """Lines of text, each with whether it is a main one. The diff gets the room that is left."""
-    lines: list[tuple[str, bool]] = []
+    """Yield lines of text, each with whether it is a main one."""
     for suspect, most in zip_longest(explanation.suspects, _REMARKS[: len(explanation.suspects)]):
-        lines.append((sentence(suspect, by), True))
-        lines += [(f"  {text}", False) for text in remarks(suspect)][: most or 0]
+        yield sentence(suspect, by), True
+        yield from [(f"  {text}", False) for text in remarks(suspect)][: most or 0]
         if suspect is explanation.suspects[0] and len(suspect.callers) > 1:
             names = [frame.function for frame in suspect.callers[:_CALLERS_SHOWN]]
             more = ["..."] if suspect.callers[_CALLERS_SHOWN:] else []
-            lines.append(("  " + " ← ".join([suspect.function, *names, *more]), False))
+            yield "  " + " ← ".join([suspect.function, *names, *more]), False
     if explanation.profiles and not explanation.suspects:
-        lines.append(("No function stands out from the noise.", True))
-    closing = [(text, False) for text in (balance(explanation), *explanation.unseen) if text]
-    yield from lines
-    room = _MOST_LINES - len(lines) - len(closing)
-    for hunk, suspect in nearest_hunks(explanation).items():
-        if room > _FEWEST_OF_A_HUNK:
-            shown = _hunk_lines(hunk, suspect, room - 1)
-            yield from ((text, False) for text in (f"{hunk.file}:{hunk.line}", *shown))
-            room -= 1 + len(shown)
-    yield from closing
+        yield "No function stands out from the noise.", True
+    yield from ((text, False) for text in (balance(explanation), *explanation.unseen) if text)
+    yield from _about_the_lines(explanation)
+    if undoing := undoing_in_words(explanation):
+        yield undoing, True
 
 
-def nearest_hunks(explanation: Explanation) -> dict[Hunk, Suspect]:
-    """The edit that is closest to each suspect, once."""
-    found: dict[Hunk, Suspect] = {}
-    for suspect in (each for each in explanation.suspects if each.diff):
-        found.setdefault(suspect.diff[0], suspect)
-    return found
+def news_of(explanation: Explanation, earlier: Explanation) -> Iterator[str]:
+    """Yield what a later stage of an explanation adds, for those who wait for the rest."""
+    if not earlier.suspects:
+        yield from (sentence(each, "this step") for each in explanation.suspects[:1])
+    if explanation.lines and not earlier.lines:
+        yield "\n".join(text for text, _ in _about_the_lines(explanation))
+
+
+def _about_the_lines(explanation: Explanation) -> Iterator[tuple[str, bool]]:
+    if not (hunks := hunks_of(explanation)):
+        return
+    yield hunks_in_words(explanation), True
+    room, shown = _MOST_LINES_OF_CODE, 0
+    for hunk in hunks:
+        if shown and (room := room - len(hunk.lines)) < len(hunks[0].lines):
+            break
+        shown += 1
+        yield f"  {place_of_hunk(hunk)}", False
+        yield from ((f"    {text}", False) for text in _dedented(hunk))
+    if left_out := hunks_left_out(explanation, shown):
+        yield f"  {left_out}", False
 
 
 def explanation_lines(explanation: Explanation, by: str, indent: str) -> Iterator[Text]:
@@ -133,14 +227,11 @@ def explanation_lines(explanation: Explanation, by: str, indent: str) -> Iterato
         yield line(f"{indent}Profiles: {stem}{{before,after}}.{kinds}", "dim")
 
 
-def _hunk_lines(hunk: Hunk, suspect: Suspect, most: int) -> list[str]:
-    """Up to the line that ran, if not all of them fit."""
-    texts = [each for each in hunk.lines if each[1:].strip() and each != "..."]
-    ran = {suspect.code, *(each.code for each in suspect.callers)}
-    end = 1 + max((i for i, each in enumerate(texts) if each[1:].strip() in ran), default=0)
-    texts = texts[max(end - most, 0) :][:most]
-    code = textwrap.dedent("\n".join(each[1:] for each in texts)).split("\n")
-    return [f"  {each[0]} {text}" for each, text in zip(texts, code, strict=False)]
+def _dedented(hunk: Hunk) -> list[str]:
+    code = textwrap.dedent("\n".join("" if x == "..." else x[1:] for x in hunk.lines)).split("\n")
+    return [
+        x if x == "..." else f"{x[:1]} {text}" for x, text in zip(hunk.lines, code, strict=False)
+    ]
 
 
 def _place(frame: Frame) -> str:

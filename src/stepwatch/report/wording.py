@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from stepwatch.analysis.detect.changes import Change, NoChange, Part
 from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.identity import Former
 from stepwatch.analysis.incidents.incident import Incident
-from stepwatch.model.culprits import Culprit, Stretch
+from stepwatch.model.culprits import Culprit, PackageChange, Stretch
 from stepwatch.model.records import VALUE, Benchmark, Failure, Revision, counter_unit
 from stepwatch.stats.growth.growth_change import DOUBLING
 from stepwatch.stats.pairs import Difference
@@ -210,13 +210,30 @@ def package_moved(name: str, before: str | None, after: str | None) -> str:
     return f"{name} {before or 'absent'} → {after or 'absent'}"
 
 
+def packages_that_differ(changes: Sequence[PackageChange]) -> str:
+    if not changes:
+        return "The two have the same packages."
+    moves = ", ".join(package_moved(each.name, each.before, each.after) for each in changes)
+    return f"They differ in {counted(len(changes), 'package')}: {moves}."
+
+
 def culprit_in_words(culprit: Culprit) -> str:
     if culprit.packages:
         moves = (package_moved(p.name, p.before, p.after) for p in culprit.packages)
-        return " or ".join(moves) + (f", with {culprit.revision.label}" if culprit.revision else "")
+        words = (" and " if culprit.jointly else " or ").join(moves)
+        words += " together" * (culprit.jointly == "slow")
+        words += f", with {culprit.revision.label}" if culprit.revision else ""
+        if culprit.upstream and not _is_the_whole_move(culprit.upstream[0], culprit):
+            words += f", at {culprit_in_words(culprit.upstream[0])}"
+        return words
     if culprit.revision:
         return culprit.revision.label
     return f"one of the {len(culprit.candidates)} in {span(culprit.before, culprit.after)}"
+
+
+def _is_the_whole_move(upstream: Culprit, culprit: Culprit) -> bool:
+    ends = upstream.before.name, upstream.after.name
+    return any((each.before, each.after) == ends for each in culprit.packages)
 
 
 def dependencies_in_words(incident: Incident) -> str:

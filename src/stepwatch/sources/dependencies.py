@@ -5,8 +5,9 @@ import textwrap
 import tomllib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 
+from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -14,14 +15,15 @@ from stepwatch.config import matrix
 from stepwatch.config.packaging_files import strict
 from stepwatch.config.project import Project
 from stepwatch.errors import BuildError, CannotMeasureError
+from stepwatch.model.package_diff import PYTHON
 from stepwatch.model.records import Environment, Revision
-from stepwatch.sources.environments.cache import EnvironmentCache
+from stepwatch.sources.environments.cache import EnvironmentCache, unmet
 from stepwatch.sources.environments.dating import DatedNeeds
 from stepwatch.sources.environments.interpreters import Interpreter
 from stepwatch.sources.environments.resolving import Needs
 from stepwatch.sources.environments.uv import Uv
 from stepwatch.sources.inline_requirements import inline_requirements
-from stepwatch.sources.requirements import needed, package_in
+from stepwatch.sources.requirements import applies, needed, package_in
 from stepwatch.sources.suite_requirements import suite_requirements
 
 log = logging.getLogger(__name__)
@@ -47,7 +49,10 @@ class Dependencies:
         self._project = project
         self._environment = environment
         self._existing = existing
-        self._cache = EnvironmentCache(project, uv, environment)
+        self._cache_for = cache(
+            lambda python: EnvironmentCache(project, uv, replace(environment, python=python))
+        )
+        self._cache = self._cache_for(environment.python)
         self._days: dict[Revision, date] = {}
         self._moved: set[Revision] = set()
         self.added: dict[str, str] = {}
@@ -111,7 +116,30 @@ class Dependencies:
             raise
 
     def exactly(self, packages: Mapping[str, str]) -> Interpreter:
-        return self._cache.interpreter_with(packages)
+        others = {name: version for name, version in packages.items() if name != PYTHON}
+        cache = self._cache_for(packages.get(PYTHON, self._environment.python))
+        return cache.interpreter_with(others)
+
+    def nearest(
+        self, packages: Mapping[str, str], package: str, declared: Sequence[str]
+    ) -> Interpreter:
+        """Return these packages, with as few moved as the requirements of `package` allow."""
+        python = self.bare_python
+        lines = [strict(line) for line in needed(declared, python) if applies(line, python)]
+        versions = {name: x for name, x in packages.items() if x[0].isdigit()}
+        if all(package_in(line) in packages and not unmet(line, versions) for line in lines):
+            return self.exactly(packages)
+        return self.exactly({**packages, **self.moved_for(packages, lines, package)})
+
+    def moved_for(
+        self, packages: Mapping[str, str], lines: Sequence[str], left_out: str | None = None
+    ) -> dict[str, str]:
+        """Return what these lines need, in the versions of `packages` wherever those fit."""
+        preferred = [f"{x}=={v}" for x, v in packages.items() if v[0].isdigit() and x != PYTHON]
+        return self._cache.resolved(Needs({}, tuple(lines), None, left_out), preferred)
+
+    def resolved(self, needs: Needs) -> dict[str, str]:
+        return self._cache.resolved(needs)
 
     def check(self, needs: Needs) -> None:
         if not self._existing:

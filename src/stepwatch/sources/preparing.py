@@ -5,10 +5,11 @@ import logging
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -47,6 +48,13 @@ _READS_CHECKOUT = r"ASV_(BUILD|ENV)_DIR"
 _WRONG_VERSIONS = re.compile(r"ImportError|ModuleNotFoundError: .*'\w+\.|AttributeError: module")
 
 
+class Host(NamedTuple):
+    """What stays the same while the revisions of one dependency are tried."""
+
+    packages: Mapping[str, str]
+    runnable: Runnable
+
+
 class Preparer:
     def __init__(
         self,
@@ -56,7 +64,9 @@ class Preparer:
         repository: Repository | None,
         existing: Interpreter | None,
         installed: Revision | None = None,
+        host: Host | None = None,
     ) -> None:
+        self._host = host
         self._project = project
         self._settings = project.settings
         self._environment = environment
@@ -77,17 +87,25 @@ class Preparer:
             metadata = self._existing.metadata[revision.package or ""]
             modules = frozenset(installed_modules(metadata))
             runnable = Runnable(self._existing, metadata.parent, (), modules)
+        elif not self._project.has_code:
+            empty = Runnable(self.dependencies.bare_python, folder, (), frozenset())
+            runnable = self._with_dependencies(empty, revision, "", (), {}, packages or {})
         elif revision.package:
-            runnable = self._release(revision, revision.package, folder)
+            runnable = self._release(revision, revision.package, folder, packages)
         elif self._settings.stepwatch.source_dirs:
             runnable = self._sources(revision, folder)
         elif self._needs_its_own_build:
             runnable = self._built(revision, folder)
         else:
-            runnable = self._laid_out(revision, folder)
+            runnable = self._laid_out(revision, folder, packages)
+        is_flexible = not self._existing and bool(runnable.paths or not self._project.has_code)
         if packages is not None:
-            runnable = self._with_packages(runnable, packages)
-        if not revision.package and self._needs_checkout:
+            if not is_flexible:
+                raise CannotMeasureError(
+                    "Other packages cannot be tried with --python or with a custom install_command."
+                )
+            runnable = dataclasses.replace(runnable, python=self.dependencies.exactly(packages))
+        if self._repository and not (revision.package or self._host) and self._needs_checkout:
             checkout = self._check_out(revision, runnable.checkout or folder / ".checkout")
             variables = {"ASV_BUILD_DIR": str(checkout / runnable.project_dir)}
             runnable = dataclasses.replace(
@@ -95,12 +113,15 @@ class Preparer:
             )
         return dataclasses.replace(
             runnable,
-            added=len(self.dependencies.added) if packages is None else None,
+            added=None if packages is not None or self._host else len(self.dependencies.added),
+            takes_other_packages=is_flexible,
+            host=self._host.runnable if self._host else None,
             modules=self._guarded_modules(revision, runnable),
             variables=self._asv_variables
             | {"ASV_COMMIT": revision.id}
             | self._environment.variables
-            | runnable.variables,
+            | runnable.variables
+            | (self._host.runnable.variables if self._host else {}),
         )
 
     def try_other_packages(
@@ -203,13 +224,6 @@ class Preparer:
             trees.check_out(self._repository, revision.id, folder)
         return folder
 
-    def _with_packages(self, runnable: Runnable, packages: dict[str, str]) -> Runnable:
-        if self._existing or not runnable.paths:
-            raise CannotMeasureError(
-                "Other packages cannot be tried with --python or with a custom install_command."
-            )
-        return dataclasses.replace(runnable, python=self.dependencies.exactly(packages))
-
     def _with_dependencies(
         self,
         runnable: Runnable,
@@ -217,11 +231,19 @@ class Preparer:
         package: str,
         declared: Sequence[str],
         pins: dict[str, str],
+        packages: Mapping[str, str] | None = None,
     ) -> Runnable:
-        needs = self.dependencies.needs_of(revision, package, declared, pins)
-        python, preload = self.dependencies.interpreter(needs), []
+        dependencies, preload = self.dependencies, []
+        if packages is not None:
+            python = dependencies.exactly(packages)
+        elif self._host:
+            python = dependencies.nearest(self._host.packages, package, declared)
+        else:
+            python = dependencies.interpreter(
+                dependencies.needs_of(revision, package, declared, pins)
+            )
         torch = python.metadata.get("torch")
-        required = map(package_in, needed(declared, python))
+        required = map(package_in, needed(declared, python)) if package else self.suite.imports()
         if self._project.is_inferred and torch and "torch" in required:
             # The first optimizer imports it, which takes as long again. Unused, it would slow `gc`.
             trains = (torch.parent / "torch/_dynamo").is_dir() and self.suite.mentions(r"\boptim\b")
@@ -230,12 +252,13 @@ class Preparer:
             runnable, python=python, preload=tuple(preload), declared=tuple(declared)
         )
 
-    def _release(self, revision: Revision, package: str, folder: Path) -> Runnable:
+    def _release(
+        self, revision: Revision, package: str, folder: Path, packages: Mapping[str, str] | None
+    ) -> Runnable:
         python = self.dependencies.bare_python
         runnable, declared = self._unpacker.release(package, revision.name, python, folder)
-        return self._with_dependencies(
-            runnable, revision, package, declared, self.dependencies.pins
-        )
+        pins = self.dependencies.pins
+        return self._with_dependencies(runnable, revision, package, declared, pins, packages)
 
     def _sources(self, revision: Revision, folder: Path) -> Runnable:
         ours, subdir = self._settings.stepwatch, self._settings.repo_subdir
@@ -251,7 +274,9 @@ class Preparer:
             python, folder, paths, modules, variables, scripts, project_dir=subdir, is_export=True
         )
 
-    def _laid_out(self, revision: Revision, folder: Path) -> Runnable:
+    def _laid_out(
+        self, revision: Revision, folder: Path, packages: Mapping[str, str] | None
+    ) -> Runnable:
         commit, dependencies = self._commit(revision.id), self.dependencies
         parts, lines = self._installer.distributions(
             revision, commit, dependencies.extras, dependencies.pins.values(), dependencies.pinned
@@ -259,7 +284,7 @@ class Preparer:
         runnable = lay_out(parts, commit, dependencies.bare_python, folder)
         pins = dependencies.pins_beside({package_in(part.name) for part in parts})
         own = parts[0]
-        runnable = self._with_dependencies(runnable, revision, own.name, lines, pins)
+        runnable = self._with_dependencies(runnable, revision, own.name, lines, pins, packages)
         groups = map(str, commit.metadata(own.folder).optional)
         return dataclasses.replace(runnable, declared=(*own.requirements, *groups))
 
@@ -312,6 +337,8 @@ class Preparer:
 
     def _guarded_modules(self, revision: Revision, runnable: Runnable) -> frozenset[str]:
         """The modules that must come from the revision, including the project's usual names."""
+        if not self._project.has_code:
+            return frozenset()
         name = canonicalize_name(revision.package or self._settings.project)
         modules = {*runnable.modules, name.replace("-", "_")}
         if metadata := runnable.python.metadata.get(name):

@@ -1,9 +1,10 @@
 """A revision that is ready to be imported, and which modules must come from it."""
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from stepwatch.sources.environments.interpreters import Interpreter
 
@@ -31,6 +32,28 @@ class Runnable:
     """Its requirement lines, the optional ones too."""
     added: int | None = None
     """How many optional packages had been added by then. None if its packages were dictated."""
+    takes_other_packages: bool = False
+    host: "Runnable | None" = None
+    """The project whose benchmarks run, where this is one of its dependencies."""
+
+    @property
+    def with_host(self) -> "tuple[Runnable, ...]":
+        return (self, self.host) if self.host else (self,)
+
+
+class OtherFiles(NamedTuple):
+    """What takes the place of some files of a release. None removes one."""
+
+    name: str
+    contents: Mapping[str, bytes | None]
+
+    def write(self, folder: Path) -> None:
+        for name, content in self.contents.items():
+            # An installed file may be a link into uv's cache, which must not change.
+            (folder / name).unlink(missing_ok=True)
+            if content is not None:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(content)
 
 
 def modules_in(folders: Iterable[Path], depth: int = 0) -> Iterator[str]:

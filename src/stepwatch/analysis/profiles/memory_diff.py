@@ -11,7 +11,7 @@ from stepwatch.analysis.profiles.inside import busiest_leaf
 from stepwatch.analysis.profiles.profile import Function, Profile, Reply
 from stepwatch.analysis.profiles.source_diff import SourceDiff
 from stepwatch.analysis.profiles.stacks import Stack, Stacks, exact_stacks, stack_of
-from stepwatch.analysis.profiles.suspects import describe, inner, with_edits_that_ran
+from stepwatch.analysis.profiles.suspects import describe, inner
 from stepwatch.model.culprits import Suspect
 
 _MOST_NAMED = 4
@@ -75,13 +75,7 @@ class MemoryDiff:
         )
         large = (f for f in sorted(gains, key=lambda f: -gains[f]) if gains[f] > least)
         named = [f for f in large if not self._only_moved(f, costly[f], gains[f])]
-        found = [self._suspect(f, cheap[f], costly[f]) for f in named[:_MOST_NAMED]]
-        return [
-            replace(x, bytes_before=0, bytes_after=0, may_keep=found[0].kept)
-            if x.only_edited
-            else x
-            for x in with_edits_that_ran(found, self._source)
-        ]
+        return [self._suspect(f, cheap[f], costly[f]) for f in named[:_MOST_NAMED]]
 
     def _by_owner(self, peak: Peak) -> dict[Function, dict[Stack, float]]:
         """A library allocates for its caller: the innermost edited function, or the project's."""

@@ -23,7 +23,7 @@ from stepwatch.analysis.profiles.profile_diff import FIRMER, Evidence, Part, Pro
 from stepwatch.analysis.profiles.seconds import Side, sampled_stacks, traced_stacks, waiting_sites
 from stepwatch.analysis.profiles.source_diff import SourceDiff
 from stepwatch.analysis.profiles.stacks import Stack, Stacks, coordinates
-from stepwatch.analysis.profiles.suspects import describe, inner, with_edits_that_ran
+from stepwatch.analysis.profiles.suspects import describe, inner
 from stepwatch.model.culprits import OPERATORS, Inner, Suspect
 
 FEWEST_SAMPLES = 30
@@ -124,8 +124,7 @@ class TimeDiff:
         return [leaf for each in working if (leaf := inside.busiest_leaf(each.stacks))]
 
     def suspects(self) -> list[Suspect]:
-        found = [*map(self._suspect, self._found)]
-        return [*with_edits_that_ran(found, self._source), *self._operators()]
+        return [*map(self._suspect, self._found), *self._operators()]
 
     def shown_stacks(self) -> tuple[Stacks, Stacks] | None:
         """Before and after. Idle threads have no width, and busy ones what they cost the call."""

@@ -2,8 +2,10 @@
 
 import dataclasses
 import logging
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,21 +15,27 @@ from packaging.version import Version
 from stepwatch.config.project import Project
 from stepwatch.errors import StepwatchError, UsageError
 from stepwatch.jobs.bisect.choosing import choose_row, choose_sizes, resumed_row, resumed_sizes
+from stepwatch.jobs.bisect.explaining import explain_findings
 from stepwatch.jobs.bisect.other_rows import check_other_rows
+from stepwatch.jobs.bisect.packages import PackageLine
 from stepwatch.jobs.bisect.target import Target
-from stepwatch.jobs.bisect.tracing import Tracer
+from stepwatch.jobs.bisect.tracing import Line, Tracer
+from stepwatch.jobs.bisect.upstream import Upstreams
 from stepwatch.jobs.compare import comparisons_of, one_release
+from stepwatch.jobs.environments import as_revision, sides_of
+from stepwatch.jobs.explain.lines import write_patch
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.backlog import suite_inputs
-from stepwatch.measure.bisector import Bisector
+from stepwatch.measure.bisector import Bisector, SearchResult, unmeasured
 from stepwatch.measure.comparing import Sides
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
 from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.size_sweep import SizeSweep
-from stepwatch.model.culprits import Bisection, Trial
-from stepwatch.model.records import VALUE, Environment, Row, digest
+from stepwatch.measure.turns import Turn
+from stepwatch.model.culprits import Bisection, Culprit, Trial
+from stepwatch.model.records import VALUE, Environment, Lock, Revision, Row, digest
 from stepwatch.report.wording import counter_moved
 from stepwatch.sources.git.clones import open_repository, repository_at_hand
 from stepwatch.sources.git.repository import Repository
@@ -47,22 +55,35 @@ _FLAKY_NAMED = 3
 
 @dataclass(frozen=True)
 class BisectRequest:
-    target: str | Target
-    """GOOD..BAD, as the user wrote it. `aim` turns the id of an incident into a `Target`."""
+    target: str | tuple[str, str] | Target
+    """GOOD..BAD as the user wrote it, or two environments. `aim` makes a `Target` of an id."""
     options: Options
     where: Where
     budget: float
     metric: str = VALUE
     profiles: Path | None = None
+    patch: Path | None = None
+    latest: float = math.inf
+    """A `time.monotonic` value at which the caller cuts all work off."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """It carries what was confirmed until then."""
+
+    def __init__(self, bisection: Bisection) -> None:
+        self.bisection = bisection
 
 
 def bisect_and_check(project: Project, request: BisectRequest) -> Bisection:
     """As the command does. A night checks the other rows in its own time."""
     budget = Budget(time.monotonic() + request.budget)
     bisection = bisect(project, request)
-    if not bisection.culprits:
+    if not bisection.culprits or bisection.of_environments:
         return bisection
-    notes = check_other_rows(project, bisection, request.options, request.where, budget)
+    try:
+        notes = [*check_other_rows(project, bisection, request.options, request.where, budget)]
+    except KeyboardInterrupt:
+        raise Interrupted(bisection) from None
     return replace(bisection, notes=(*bisection.notes, *notes))
 
 
@@ -72,14 +93,16 @@ def bisect(project: Project, request: BisectRequest, store: Store | None = None)
         request = _following(target, request)
     where = request.where
     with workbench(project, where) as bench:
-        if where.releases and not where.repo:
+        if not project.has_code:
+            repository = None
+        elif where.releases and not where.repo:
             repository = repository_at_hand(project)
         else:
             repository = open_repository(project, where.repo, must_be_fresh=False)
         store = store or Store(project.results_dir, bench.machine)
         store.refresh()  # Another command may have measured while this one waited.
         recorder = Recorder(bench.new_log(), store)
-        job = _Bisect(bench, request, repository, recorder)
+        job = _Bisect(bench, request, bench.scratch_copy(repository), recorder)
         env = target.env if isinstance(target, Target) else None
         named = [each for each in bench.environments if each.name == env]
         notes: list[str] = []
@@ -106,7 +129,9 @@ def _following(target: Target, request: BisectRequest) -> BisectRequest:
     )
 
 
-def _ends(target: str | Target) -> tuple[str, str]:
+def _ends(target: str | tuple[str, str] | Target) -> tuple[str, str]:
+    if isinstance(target, tuple):
+        return target
     if isinstance(target, Target):
         return target.good.name, target.bad.name
     good, _, bad = target.partition("..")
@@ -127,78 +152,115 @@ class _Bisect:
         return self.bench.project.settings.stepwatch.memory and self.request.metric == VALUE
 
     def bisect_in(self, environment: Environment, notes: list[str]) -> Bisection:
-        request, project = self.request, self.bench.project
-        line = self._line(environment, notes)
-        ends = line[0], line[-1]
-        wanted = request.options.row or [pattern.pattern for pattern in request.options.patterns]
-        locks = request.target.locks if isinstance(request.target, Target) else None
-        sides = ends
-        if locks:
-            sides = (
-                Subject(ends[1].revision, locks[0].packages),
-                Subject(ends[1].revision, locks[1].packages),
+        request, bench = self.request, self.bench
+        ends, revisions = self._line(environment, notes)
+        sides = self._sides(revisions)
+        name, earlier = self._resumed(environment, sides)
+        with ExitStack() as opened:
+            sampler = opened.enter_context(
+                bench.sampler(environment, self.repository, request.options)
             )
-        asked = (wanted, request.options.attributes, request.metric, [side.key for side in sides])
-        # Flags name other benchmarks from one command to the next.
-        given = [suite_inputs(project)] if project.given_in else []
-        name = digest((self.bench.machine, environment.name, asked, *given))
-        earlier = (
-            [] if request.options.again else self.recorder.store.history.unfinished.get(name, [])[:]
-        )
-        if earlier:
-            turns = {round.turn for trial in earlier for round in trial.rounds.values()}
-            log.info("Resuming after %d turns", len(turns))
-        elif name in self.recorder.store.history.unfinished:
-            self.recorder.record(Entry(abandoned=name))
-
-        with self.bench.sampler(environment, self.repository, request.options) as sampler:
-            log.info("Preparing %s and %s", *(end.revision.label for end in ends))
+            log.info("Preparing %s and %s", *(end.label for end in ends))
             deadline = time.monotonic() + request.budget
-            sampler.rows(sides)
-            branch = self.bench.branch_finder(self.repository)(ends[1].revision.id)
+            line = self._line_to_search(sampler, sides, revisions, notes)
+            subjects = line.subjects if isinstance(line, PackageLine) else line
+            sides = sides if isinstance(line, PackageLine) else (subjects[0], subjects[-1])
+            branch = bench.branch_finder(self.repository)(ends[1].id)
             row, sweep = self._choose(sampler, sides, earlier, branch, notes)
-            threshold = THRESHOLD if sweep else project.threshold(row.label, branch)
-            bisector = Bisector(
-                sampler,
-                self.recorder,
-                name,
-                row,
-                request.metric,
-                threshold,
-                request.options.pairs(),
-                deadline,
-                earlier,
-                sweep,
-                self.repository,
-            )
-            explainer = self.bench.explainer(request.profiles)
-            tracer = Tracer(bisector, self.repository, explainer, notes)
+            threshold = THRESHOLD if sweep else bench.project.threshold(row.label, branch)
+            aim = name, row, request.metric, threshold, request.options.pairs(), deadline
+            bisector = Bisector(sampler, self.recorder, *aim, [*earlier], sweep, self.repository)
+            repo = None if bench.project.has_code else request.where.repo
+            upstreams = Upstreams(bench, environment, request.options, repo, opened, notes)
+            tracer, rounds = Tracer(bisector, notes, upstreams), sum(len(x.rounds) for x in earlier)
+            explainer = bench.explainer(request.profiles, request.budget, request.latest)
             try:
-                by_package = tracer.packages(ends[1].revision, *locks) if locks else None
-                searched = by_package or bisector.search(line, judges_memory=self._judges_memory)
+                # The answer comes first, and then the look for steps that cancel each other.
+                for thorough in (False, True):
+                    judges_memory = self._judges_memory and not self._locks
+                    tracer.trace(line, judges_memory=judges_memory, thorough=thorough)
+                    start, before = time.monotonic(), sampler.rounds
+                    explain_findings(tracer.findings, explainer)
+                    bisector.deadline += time.monotonic() - start
+                    rounds -= sampler.rounds - before
             except StepwatchError:
                 # Once the cause is mended, what was seen before would only mislead.
                 self.recorder.record(Entry(abandoned=name))
                 raise
-            notes += list(searched.flaky())[:_FLAKY_NAMED]
-            culprits = tuple(tracer.culprits(searched))
-            used = (sampler.footprint(row, side.key) for side in sides)
-            if any(not x.packages for x in culprits) and all(x and x.foreign for x in used):
-                notes.append(
-                    f"{row.label} runs none of the project's code. Look for a setting of the whole "
-                    "process, such as its number of threads."
-                )
-            if (peak := confirmed_rise(searched.peaks)) and (levels := searched.peaks[peak].levels):
-                notes.append(
-                    f"Between the ends, {counter_moved(peak, *levels)} too. "
-                    f"Add --metric {peak} to follow that."
-                )
+            except KeyboardInterrupt:
+                if not tracer.findings:
+                    raise
+                known = self._concluded(environment, ends, tracer, rounds, is_interrupted=True)
+                raise Interrupted(known) from None
+            return self._concluded(environment, ends, tracer, rounds)
 
-        # What is left to do within the largest step, or else in the whole range.
+    @property
+    def _locks(self) -> tuple[Lock, Lock] | None:
+        return self.request.target.locks if isinstance(self.request.target, Target) else None
+
+    def _sides(self, line: Sequence[Subject]) -> Sides:
+        if not self._locks:
+            return line[0], line[-1]
+        old, new = (Subject(line[-1].revision, lock.packages) for lock in self._locks)
+        return old, new
+
+    def _resumed(self, environment: Environment, sides: Sides) -> tuple[str, list[Trial]]:
+        """Return the bisection's name, and the trials that it already has."""
+        request, project, options = self.request, self.bench.project, self.request.options
+        wanted = options.row or [pattern.pattern for pattern in options.patterns]
+        asked = (wanted, options.attributes, request.metric, [side.key for side in sides])
+        # Flags name other benchmarks from one command to the next.
+        given = [suite_inputs(project)] if project.given_in else []
+        name = digest((self.bench.machine, environment.name, asked, *given))
+        unfinished = self.recorder.store.history.unfinished
+        earlier = [] if options.again else unfinished.get(name, [])[:]
+        if earlier:
+            turns = {round.turn for trial in earlier for round in trial.rounds.values()}
+            log.info("Resuming after %d turns", len(turns))
+        elif name in unfinished:
+            self.recorder.record(Entry(abandoned=name))
+        return name, earlier
+
+    def _line_to_search(
+        self, sampler: Sampler, sides: Sides, revisions: list[Subject], notes: list[str]
+    ) -> Line:
+        if sides[0].packages != sides[1].packages:
+            sampler.rows(sides)
+            return PackageLine(sampler, sides, sides[1].revision)
+        if not self.bench.project.has_code:
+            raise UsageError(f"{sides[0].label} and {sides[1].label} have the same packages.")
+        rows, repository = sampler.rows(sides), self.repository
+        if self.request.where.releases or not repository:
+            return revisions
+        good = repository.describe([repository.resolve(_ends(self.request.target)[0])])[0]
+        if good.id == revisions[0].revision.id:
+            return revisions
+        # A merge base that fails must not turn the search into one for its repair.
+        trials = sampler.take([Turn(row, (revisions[0],), rough=True) for row in rows[:1]])
+        if any(round.samples for _, rounds in trials for round in rounds.values()):
+            return revisions
+        notes.append(f"That cannot be measured, so the search begins at {good.label} after all.")
+        return [Subject(good), *revisions]
+
+    def _concluded(
+        self,
+        environment: Environment,
+        ends: tuple[Revision, Revision],
+        tracer: Tracer,
+        other_rounds: int,
+        *,
+        is_interrupted: bool = False,
+    ) -> Bisection:
+        """Put together and store what is known."""
+        searched, bisector, findings = tracer.searched, tracer.bisector, tracer.findings
+        assert searched
+        culprits = tuple(each.as_culprit() for each in findings)
+        searches = searched, *tracer.inner
+        stopped = [each.progress for each in searches if not each.progress.settled]
+        notes = [*tracer.notes, *_remarks(searched, bisector, culprits)]
+        notes += ["max_rounds allows too few pairs to go on."] * any(x.at_limit for x in stopped)
+        # What is left to do within the first step, or else in the whole range.
         left = tracer.unfinished.get(culprits[0].after.id, searched) if culprits else searched
-        stopped = [x.progress for x in (searched, *tracer.inner) if not x.progress.settled]
-        if any(each.at_limit for each in stopped):
-            notes.append("max_rounds allows too few pairs to go on.")
         verdict = searched.progress.outcome
         if left is not searched:
             verdict = "inconclusive"
@@ -206,34 +268,50 @@ class _Bisect:
             verdict = "found" if culprits[0].is_single else "range"
         elif searched.progress.steps:  # They were all steps of an overhead.
             verdict = "none" if searched.progress.settled else "inconclusive"
+        is_of_packages = searched.line[0].packages is not None
+        between = searched.ends
+        if between and not self.bench.project.has_code:
+            between = replace(between, before=ends[0], after=ends[1])
         bisection = Bisection(
-            id=name,
+            id=bisector.bisection,
             env=environment.name,
-            row=row,
-            benchmark=sampler.benchmarks[row.benchmark],
+            row=bisector.row,
+            benchmark=bisector.benchmark,
             metric=bisector.metric,
-            good=ends[0].revision,
-            bad=ends[1].revision,
+            good=ends[0],
+            bad=ends[1],
             verdict=verdict,
             finished=now(),
-            complete=not stopped,
-            out_of_time=not all(each.at_limit for each in stopped),
-            measurements=sampler.rounds + sum(len(trial.rounds) for trial in earlier),
-            ends=searched.ends,
+            complete=not (stopped or is_interrupted),
+            out_of_time=not (is_interrupted or all(each.at_limit for each in stopped)),
+            measurements=bisector.sampler.rounds + tracer.upstream_rounds + other_rounds,
+            ends=between,
             culprits=culprits,
             candidates=left.candidates,
-            unexplained=searched.unexplained,
-            notes=tuple(notes),
-            of_packages=by_package is not None,
+            unexplained=() if is_interrupted or is_of_packages else searched.unexplained,
+            notes=tuple(dict.fromkeys(notes)),
+            of_packages=is_of_packages,
             favourite=left.favourite,
             calls_jump=left.calls_jump,
             threshold=bisector.threshold,
+            small_steps=() if is_of_packages else searched.small_steps,
+            unmeasured=unmeasured([*searches, *tracer.given_up]),
+            of_environments=not self.bench.project.has_code,
         )
         self._store(bisection, environment, tracer)
+        if file := self.request.patch:
+            first = findings[0].patch if findings else None
+            bisection = replace(bisection, notes=(*bisection.notes, write_patch(first, file)))
         return bisection
 
-    def _line(self, environment: Environment, notes: list[str]) -> list[Subject]:
+    def _line(
+        self, environment: Environment, notes: list[str]
+    ) -> tuple[tuple[Revision, Revision], list[Subject]]:
+        """Return the two ends as the result names them, and all that lies from one to the other."""
         good, bad = _ends(self.request.target)
+        if not self.bench.project.has_code:
+            sides = sides_of(self.bench, environment, good, bad)
+            return (as_revision(good), as_revision(bad)), [*sides]
         if self.request.where.releases:
             first = one_release(self.bench, environment, good)
             last = [one_release(self.bench, environment, bad)] if bad else []
@@ -251,7 +329,7 @@ class _Bisect:
                 )
         for note in notes:
             log.info("%s", note)
-        return [Subject(revision) for revision in line]
+        return (line[0], line[-1]), [Subject(revision) for revision in line]
 
     def _choose(
         self,
@@ -286,3 +364,20 @@ class _Bisect:
                     recorder.declare(Entry(lock=lock))
                 recorder.record(Entry(round=round))
         recorder.record(Entry(bisection=bisection))
+
+
+def _remarks(
+    searched: SearchResult, bisector: Bisector, culprits: Sequence[Culprit]
+) -> Iterator[str]:
+    yield from list(searched.flaky())[:_FLAKY_NAMED]
+    used = (bisector.sampler.footprint(bisector.row, searched.line[at].key) for at in (0, -1))
+    if any(not each.packages for each in culprits) and all(x and x.foreign for x in used):
+        yield (
+            f"{bisector.row.label} runs none of the project's code. Look for a setting of the "
+            "whole process, such as its number of threads."
+        )
+    if (peak := confirmed_rise(searched.peaks)) and (levels := searched.peaks[peak].levels):
+        yield (
+            f"Between the ends, {counter_moved(peak, *levels)} too. "
+            f"Add --metric {peak} to follow that."
+        )

@@ -16,6 +16,7 @@ from stepwatch.errors import UsageError
 from stepwatch.jobs.bisect import BisectRequest
 from stepwatch.jobs.bisect.target import Target
 from stepwatch.jobs.detect import Results, keep_ids, read
+from stepwatch.jobs.environments import project_of_environments
 from stepwatch.jobs.triage import find_incident
 from stepwatch.model.records import Row
 from stepwatch.sources.git.checkout import Checkout
@@ -48,6 +49,8 @@ def aim(
         folder = {"results_dir": os.path.abspath(results)} if results else {}
         return dataclasses.replace(project, settings=project.settings.model_copy(update=folder))
 
+    if isinstance(wanted, tuple):
+        return project_of_environments(given, config, name, where), request
     if isinstance(wanted, Target) or ".." in wanted:
         return project_for(given), request
     if not re.fullmatch(r"[0-9a-f]{4,8}", wanted):

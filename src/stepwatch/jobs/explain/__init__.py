@@ -1,8 +1,9 @@
-"""Profile one row on both sides, for `compare` and `bisect`."""
+"""Explain why a row differs between two sides: profile it, and then search for the lines."""
 
 import logging
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +13,12 @@ from msgspec.structs import replace
 
 from stepwatch.analysis.profiles.call_tree import call_tree
 from stepwatch.analysis.profiles.memory_diff import MemoryDiff, Peak
-from stepwatch.analysis.profiles.profile import Function, Profile, read_profiles
+from stepwatch.analysis.profiles.profile import Function, Profile
 from stepwatch.analysis.profiles.seconds import Side
 from stepwatch.analysis.profiles.stacks import Stacks
 from stepwatch.errors import BuildError, CannotMeasureError
+from stepwatch.jobs.explain.lines import LineSearch, Patch
+from stepwatch.jobs.explain.parts import versions_of
 from stepwatch.jobs.explain.timing import plain_calls, time_diff
 from stepwatch.jobs.explain.views import NotSeen, Views
 from stepwatch.measure.executor import has_cuda_param
@@ -27,11 +30,15 @@ from stepwatch.model.records import VALUE, Row, counter_unit, digest
 from stepwatch.report.formats.speedscope import speedscope
 from stepwatch.sources.environments.profilers import memray_for
 from stepwatch.sources.environments.uv import Uv
+from stepwatch.sources.git.repository import Repository
+from stepwatch.stats.growth.exponents import GROWTH
 
 log = logging.getLogger(__name__)
 
 _BYTES_THAT_ARE_NO_MEMORY = ("bytes_read", "bytes_written")
 _TELLING_PEAK = 0.25
+_SECONDS_FOR_LINES, _LOADS_FOR_LINES = 30, 10
+"""Tries go on for so many seconds, or for so many times what it takes to load one side."""
 
 
 class Change(NamedTuple):
@@ -50,18 +57,69 @@ class _Result(NamedTuple):
     profiles: Sequence[Profile]
 
 
-@dataclass(frozen=True)
+class Explained(NamedTuple):
+    explanation: Explanation
+    patch: Patch | None = None
+
+
+@dataclass
 class Explainer:
     uv: Uv
     cache_dir: Path
     folder: Path
     """Where the profiles go."""
+    scratch: Path
+    seconds: float
+    """The most that all searches for lines may take."""
+    latest: float
+    """A `time.monotonic` value at which all work is cut off."""
+    _spent: float = 0.0
 
     def explain(
+        self,
+        sampler: Sampler,
+        repository: Repository | None,
+        sides: tuple[Subject, Subject],
+        change: Change,
+        end: Subject | None,
+    ) -> Iterator[Explained]:
+        """Yield ever more of the answer. The lines are undone at `end`, if there is one.
+
+        `repository` is the sampler's, and a scratch copy.
+        """
+        explanation = self._profiled(sampler, sides, change)
+        yield Explained(explanation)
+        start = time.monotonic()
+        # Growth is a cost of the largest size, whose row this is.
+        metric, levels = (
+            (VALUE, None) if change.metric == GROWTH else (change.metric, change.levels)
+        )
+        try:
+            if not (versions := versions_of(sampler, sides, repository, self.scratch)):
+                return
+            suspects = explanation.suspects
+            search = LineSearch(sampler, versions, change.row, metric, sides, levels, suspects)
+            if not (lines := search.run(start + self._seconds_for_lines(sampler, sides[1]))):
+                return
+            yield Explained(explanation := replace(explanation, lines=lines))
+            if end:
+                undoing, patch = search.undo(end, measures=lines.outcome == "proven")
+                yield Explained(replace(explanation, lines=replace(lines, undoing=undoing)), patch)
+        except CannotMeasureError as error:
+            unseen = *explanation.unseen, f"The lines could not be searched: {clean(str(error))}"
+            yield Explained(replace(explanation, unseen=unseen))
+        finally:
+            self._spent += time.monotonic() - start
+
+    def _seconds_for_lines(self, sampler: Sampler, subject: Subject) -> float:
+        usual = max(_SECONDS_FOR_LINES, _LOADS_FOR_LINES * sampler.open(subject)[0].duration)
+        return min(min(usual, self.seconds) - self._spent, (self.latest - time.monotonic()) / 3)
+
+    def _profiled(
         self, sampler: Sampler, subjects: tuple[Subject, Subject], change: Change
     ) -> Explanation:
         """If the row cannot be profiled, this warns, and the explanation only says why."""
-        log.info("Profiling %s and %s", *(side.revision.label for side in subjects))
+        log.info("Profiling %s and %s", *(side.label for side in subjects))
         self.folder.mkdir(parents=True, exist_ok=True)
         name = re.sub(r"[^\w.]+", "_", change.row.label)[:80].strip("_.")
         name += "-" + digest((change.row, sampler.env, [side.key for side in subjects]))[:8]
@@ -89,7 +147,7 @@ class Explainer:
         """None if the peaks cannot be seen, or have little to do with the row's bytes."""
         benchmark, is_value = views.benchmark, change.metric == VALUE
         views.cold = benchmark.type != "time" or benchmark.timeraw or benchmark.once
-        profiles, _ = _counted(views, stems)
+        profiles, _ = views.counted([f"{stem}.prof" for stem in stems])
         gain = _gain(change) if not benchmark.higher_is_better else None
         on_cuda = [change.metric.startswith("gpu_")]
         on_cuda[:0] = [True] * (
@@ -129,15 +187,9 @@ def _is_memory(views: Views, change: Change) -> bool:
     return counter_unit(change.metric) == "bytes" and change.metric not in _BYTES_THAT_ARE_NO_MEMORY
 
 
-def _counted(views: Views, stems: Sequence[str]) -> tuple[tuple[Profile, Profile], bool]:
-    """And whether torch is loaded."""
-    replies = [views.one(i, "counts", pstats_file=f"{stem}.prof") for i, stem in enumerate(stems)]
-    return read_profiles(*replies), all(each["torch"] for each in replies)
-
-
 def _of_time(views: Views, change: Change, stems: Sequence[str]) -> _Result:
     plain = plain_calls(views)
-    profiles, uses_torch = _counted(views, stems)
+    profiles, uses_torch = views.counted([f"{stem}.prof" for stem in stems])
     before, after = (Side(profile, [call]) for profile, call in zip(profiles, plain, strict=True))
     is_timing = change.metric == VALUE and views.benchmark.type == "time" and not views.own_clock
     if is_timing and change.levels and min(change.levels) > 0 and _gain(change):

@@ -1,7 +1,10 @@
 """Ask the probe for one view of a row's call at two revisions."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from stepwatch.analysis.profiles.profile import Profile, read_profiles
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.processes import Message
 from stepwatch.measure.replies import clean
@@ -36,6 +39,13 @@ class Views:
             raise NotSeen(clean(reason or reply.get("unseen", "")).rstrip("."))
         self.own_clock |= reply.get("own_clock", False)
         return reply
+
+    def counted(
+        self, files: Sequence[str] = (os.devnull,) * 2
+    ) -> tuple[tuple[Profile, Profile], bool]:
+        """Return both sides' calls, which also go to `files`, and whether torch is loaded."""
+        replies = [self.one(side, "counts", pstats_file=file) for side, file in enumerate(files)]
+        return read_profiles(*replies), all(each["torch"] for each in replies)
 
     def both(self, view: str, **settings: object) -> tuple[Message, Message]:
         return self.one(0, view, **settings), self.one(1, view, **settings)

@@ -249,7 +249,8 @@ class NightScheduler:
         what = target.row.label if target.row else "the new dependencies"
         log.info("Looking into %s between %s and %s", what, target.good.label, target.bad.label)
         options = dataclasses.replace(queue.options, row=target.row)
-        request = BisectRequest(target, options, queue.where, seconds * (1 - _EXPLAINING_SHARE))
+        budget = seconds * (1 - _EXPLAINING_SHARE)
+        request = BisectRequest(target, options, queue.where, budget, latest=self._deadline)
         state.forget_findings()
         try:
             with stopping_at(self._deadline):

@@ -143,10 +143,11 @@ class Checkouts:
 
     def _commit_of(self, revision: Revision) -> str | None:
         """A release has the files of its tag. Without one, the work tree's count as inputs."""
-        if not revision.package:
-            return revision.id
-        repository = self._repository
-        return repository.tag_of(revision.package, revision.name) if repository else None
+        if not (repository := self._repository):
+            return None
+        return (
+            repository.tag_of(revision.package, revision.name) if revision.package else revision.id
+        )
 
     @cached_property
     def _files(self) -> RevisionFiles:

@@ -6,6 +6,8 @@ from stepwatch.analysis.detect.comparisons import is_gradual
 from stepwatch.model.culprits import Bisection, Culprit, Explanation, Stretch
 from stepwatch.model.records import JsonObject, Record, Revision
 
+_OF_A_REVISION = ("revision", "subject", "candidates", "before", "after", "within")
+
 
 def bisect_report(bisection: Bisection) -> JsonObject:
     undecided = bisection.verdict == "inconclusive"
@@ -13,6 +15,11 @@ def bisect_report(bisection: Bisection) -> JsonObject:
     remaining |= {"interval": None, "explanation": []}
     favourite, jump = bisection.favourite, bisection.calls_jump
     culprits = [*map(culprit_report, bisection.culprits)]
+    for report, culprit in zip(culprits, bisection.culprits, strict=True):
+        # Where there is no project, the revision to name is the package's.
+        if bisection.of_environments and culprit.upstream:
+            own = culprit_report(culprit.upstream[0])
+            report |= {key: own[key] for key in _OF_A_REVISION}
     return {
         "verdict": bisection.verdict,
         "measurements": bisection.measurements,
@@ -28,6 +35,8 @@ def bisect_report(bisection: Bisection) -> JsonObject:
         "bad": bisection.bad.name,
         "ends": _stretch(bisection.ends) if bisection.ends else None,
         "unexplained": [_stretch(each) for each in bisection.unexplained],
+        "small_steps": [_stretch(each) for each in bisection.small_steps],
+        "unmeasured": [{"revisions": x.labels, "reason": x.reason} for x in bisection.unmeasured],
         "gradual": is_gradual(bisection),
         "complete": bisection.complete,
         "notes": bisection.notes,
@@ -48,6 +57,10 @@ def culprit_report(culprit: Culprit) -> JsonObject:
         "within": [each.name for each in culprit.within],
         "packages": [asdict(each) for each in culprit.packages],
         "failure": asdict(culprit.failure) if culprit.failure else None,
+        "lasts": culprit.lasts,
+        "undone_by": [each.name for each in culprit.undone_by],
+        "jointly": culprit.jointly or None,
+        "upstream": [*map(culprit_report, culprit.upstream)],
         **explanation_report(culprit.explanation),
     }
 
@@ -61,11 +74,15 @@ def explanation_report(explanation: Explanation) -> JsonObject:
     suspects = [
         {key: _plain(value) for key, value in asdict(each).items()} for each in explanation.suspects
     ]
+    lines = explanation.lines
+    for first in suspects[:1] if lines else ():
+        first["diff"] = _plain(lines and lines.hunks)
     balance = {"unit": explanation.unit, "whole": explanation.whole}
     balance |= {"unexplained": explanation.unexplained}
     return {
         "explanation": suspects,
         "explained": balance if explanation.profiles else None,
+        "lines": lines and {key: _plain(value) for key, value in asdict(lines).items()},
         "unseen": explanation.unseen,
         "profiles": explanation.profiles,
         "stacks": explanation.stacks,
@@ -75,5 +92,5 @@ def explanation_report(explanation: Explanation) -> JsonObject:
 def _plain(value: object) -> object:
     """With every key, also those that have their default."""
     if isinstance(value, tuple):
-        return [asdict(each) if isinstance(each, Record) else each for each in value]
-    return value
+        return [*map(_plain, value)]
+    return asdict(value) if isinstance(value, Record) else value

@@ -7,8 +7,8 @@ from stepwatch.analysis.detect.changes import Change
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.model.culprits import Culprit
 from stepwatch.model.records import Revision
+from stepwatch.report import explanation as why
 from stepwatch.report import wording
-from stepwatch.report.explanation import balance, nearest_hunks, remarks, sentence
 from stepwatch.report.formats.gfm import block, code, fitted, link, table
 from stepwatch.report.incident_view import IncidentView, Quoting, RowView
 from stepwatch.report.origin import Origin
@@ -122,15 +122,21 @@ def _culprit(incident: Incident, culprit: Culprit, origin: Origin) -> Iterator[s
         search = next(x for _, x in origin.table.history.bisections if culprit in x.culprits)
         size = wording.size_of_metric(culprit, search.benchmark, search.metric)
         yield f"Measured side by side: {size}."
-    explanation = culprit.explanation
-    by = "the new packages" if culprit.packages else "this change"
+    for step in culprit.upstream[:1]:
+        yield code(step.after.subject)
+    explanation, by = culprit.explanation, why.author_of(culprit)
     yield "\n".join(
-        f"- {code(sentence(suspect, by))}" + "".join(f"\n  - {code(x)}" for x in remarks(suspect))
+        f"- {code(why.sentence(suspect, by))}"
+        + "".join(f"\n  - {code(each)}" for each in why.remarks(suspect))
         for suspect in explanation.suspects
     )
-    for hunk in nearest_hunks(explanation):
-        yield code(f"{hunk.file}:{hunk.line}") + "\n\n" + block(hunk.lines, "diff")
-    yield " ".join(filter(None, [balance(explanation), *map(code, explanation.unseen)]))
+    yield " ".join(filter(None, [why.balance(explanation), *map(code, explanation.unseen)]))
+    if hunks := why.hunks_of(explanation):
+        yield "### The lines"
+        yield why.hunks_in_words(explanation)
+        yield from (code(why.place_of_hunk(x)) + "\n\n" + block(x.lines, "diff") for x in hunks)
+        yield why.hunks_left_out(explanation, len(hunks))
+        yield code(why.undoing_in_words(explanation))
 
 
 def _dependencies(incident: Incident) -> Iterator[str]:

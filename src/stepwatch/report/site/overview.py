@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.report import wording
+from stepwatch.report.explanation import hunks_of
 from stepwatch.report.incident_view import IncidentView
 from stepwatch.report.site.project import SiteProject
 from stepwatch.report.site.runners import DAY, MachineStatus
@@ -120,6 +121,8 @@ def _terms(incident: Incident) -> Iterator[str]:
     revisions += (part.after for part in incident.lead.parts)
     if culprit := incident.culprit:
         revisions += (culprit.after, *culprit.within)
+        revisions += (each.after for each in culprit.upstream)
+        yield from (x for hunk in hunks_of(culprit.explanation) for x in (hunk.file, hunk.function))
         for suspect in culprit.explanation.suspects:
             yield from (suspect.function, suspect.file)
             yield from (each.function for each in suspect.inside)

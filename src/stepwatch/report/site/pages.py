@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from stepwatch.analysis.detect.changes import Change
 from stepwatch.model.records import digest
-from stepwatch.report import explanation, wording
+from stepwatch.report import bisect, explanation, wording
 from stepwatch.report.formats import incident_markdown
 from stepwatch.report.incident_view import IncidentView, RowView
 from stepwatch.report.links import file_name, incident_path
@@ -52,6 +52,7 @@ class Pages:
             why=explanation,
             markdown=incident_markdown,
             trail=trail,
+            searched=bisect,
             shown_params=shown_params,
             around=_around,
             view_of=IncidentView,

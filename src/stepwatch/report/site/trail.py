@@ -43,7 +43,8 @@ def searches_of(bisection: Bisection, history: History) -> list[SearchTrail]:
     by_name: dict[str, list[Trial]] = {}
     for trial in history.trails.get((bisection.id, bisection.finished), ()):
         by_name.setdefault(trial.search, []).append(trial)
-    ends = (end for c in bisection.culprits for end in (c.before, c.after, *c.within))
+    steps = (step for each in bisection.culprits for step in (each, *each.upstream))
+    ends = (end for step in steps for end in (step.before, step.after, *step.within))
     known = history.revisions | {each.id: each for each in (bisection.good, bisection.bad, *ends)}
     return [_search(trials, bisection.metric, known, history) for trials in by_name.values()]
 

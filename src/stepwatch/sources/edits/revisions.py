@@ -68,8 +68,10 @@ class Edits:
         return _functions(edits) or _functions(beside)
 
 
-def edits_along(repository: Repository, commits: Sequence[str]) -> list[Edits]:
-    """Return the edits from each commit to the next."""
+def changed_files(
+    repository: Repository, commits: Sequence[str]
+) -> list[dict[str, tuple[TrackedFile, TrackedFile]]]:
+    """Return the files that differ from each commit to the next, as they are before and after."""
     steps = "".join(f"{after} {before}\n" for before, after in pairwise(commits))
     query = "diff-tree", "-r", "-z", "--always", "--no-renames", "--no-abbrev", "--stdin"
     fields = iter(git(repository.path, *query, stdin=steps.encode()).split(b"\0")[:-1])
@@ -81,6 +83,12 @@ def edits_along(repository: Repository, commits: Sequence[str]) -> list[Edits]:
             changes[-1][path] = TrackedFile(path, old_mode, old), TrackedFile(path, new_mode, new)
         else:
             changes.append({})
+    return changes
+
+
+def edits_along(repository: Repository, commits: Sequence[str]) -> list[Edits]:
+    """Return the edits from each commit to the next."""
+    changes = changed_files(repository, commits)
 
     @cache
     def contents(step: int, side: int) -> dict[str, bytes]:
@@ -96,12 +104,17 @@ def edits_along(repository: Repository, commits: Sequence[str]) -> list[Edits]:
 
 
 def edits_of_releases(before: Runnable, after: Runnable) -> Edits:
-    old, new = _installed_files(before), _installed_files(after)
+    old, new = installed_files(before), installed_files(after)
 
     def read(name: str) -> tuple[bytes, bytes]:
         return _content(old.get(name)), _content(new.get(name))
 
     return Edits([name for name in sorted(old | new) if len({*read(name)}) > 1], read)
+
+
+def is_aside(file: str) -> bool:
+    """Whether it is a document, a test or the like, which a row seldom uses."""
+    return bool(_ASIDE.fullmatch(file))
 
 
 def _functions(edits: Iterable[Edit]) -> list[Edit]:
@@ -112,7 +125,7 @@ def _is_code(file: str) -> bool:
     return file.endswith(".py") and file.rpartition("/")[2] not in _BUILDS
 
 
-def _installed_files(runnable: Runnable) -> dict[str, Path]:
+def installed_files(runnable: Runnable) -> dict[str, Path]:
     return {
         str(path.relative_to(folder)): path
         for folder in runnable.paths

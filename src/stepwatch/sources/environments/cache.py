@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import os
 import platform
+import re
 import shutil
 import sys
 import time
@@ -80,12 +81,25 @@ class EnvironmentCache:
         return interpreter
 
     def interpreter_with(self, packages: Mapping[str, str]) -> Interpreter:
-        """An interpreter with exactly these packages, whether or not they fit together."""
+        """An interpreter with exactly these packages, whether or not they fit together.
+
+        In place of a version a package may have "@ " and an address.
+        """
+        if known := [each for each in self._built.values() if each.lock.packages == packages]:
+            return known[0]
         given = self.base_python.lock.packages if self._conda else {}
         others = {name: v for name, v in sorted(packages.items()) if given.get(name) != v}
         if any(name.startswith(LOCK_PREFIX) for name in others):
             raise CannotMeasureError("conda's packages cannot be tried one at a time.")
-        return self._interpreter(Resolution(tuple(f"{n}=={v}" for n, v in others.items())))
+        lines = (f"{n} {v}" if v.startswith("@") else f"{n}=={v}" for n, v in others.items())
+        return self._interpreter(Resolution(tuple(lines)))
+
+    def resolved(self, needs: Needs, preferred: Sequence[str] = ()) -> dict[str, str]:
+        """Return the packages that meet these needs, in the form that `interpreter_with` takes."""
+        is_dated = isinstance(needs, DatedNeeds)
+        resolution = self._resolution(needs) if is_dated else self._resolve(needs, preferred, False)
+        found = (re.fullmatch(r"([\w.-]+)(?:==| (?=@))(.+)", line) for line in resolution.lines)
+        return {each[1]: each[2] for each in found if each}
 
     def _interpreter(self, resolution: Resolution) -> Interpreter:
         if resolution not in self._built:
@@ -134,7 +148,7 @@ class EnvironmentCache:
         if self._conda:  # As pip would, leave alone what is installed and fits.
             installed, file = self.base_python.lock.packages, self._uv.folder / "installed.txt"
             asked = (*needs.pins.values(), *needs.declared)
-            unfit = {name for line in asked if (name := _unmet(line, installed))}
+            unfit = {name for line in asked if (name := unmet(line, installed))}
             file.write_text("\n".join(self.base_python.metadata.keys() - unfit))
             options.append(f"--excludes={file}")
         if needs.as_of:
@@ -217,11 +231,11 @@ def create_venv(uv: Uv, python: Interpreter, folder: Path, *flags: str) -> None:
 
 def check_pins(pins: Mapping[str, str], lock: Lock) -> None:
     for name, line in pins.items():
-        if _unmet(line, lock.packages):
+        if unmet(line, lock.packages):
             raise BuildError(f"the config pins {line}, but {lock.packages[name]} was installed")
 
 
-def _unmet(line: str, installed: Mapping[str, str]) -> str | None:
+def unmet(line: str, installed: Mapping[str, str]) -> str | None:
     """The package that a requirement names, if it is installed in a version that does not fit."""
     try:
         requirement = Requirement(strict(line))

@@ -14,7 +14,17 @@ def borrow(repository: Repository, folder: Path, *, bare: bool) -> Repository:
     if not bare:
         refs = {re.sub("^refs/heads/", "refs/remotes/origin/", x): refs[x] for x in refs}
     make_borrower(folder, [repository], refs, repository.cut_off, repository.path, bare=bare)
-    return Repository(folder, repository)
+    borrower = Repository(folder, repository)
+    borrower.clone = repository.clone
+    return borrower
+
+
+def scratch_copy(repository: Repository, folder: Path) -> Repository:
+    """Return a repository with the same commits and HEAD, to which new commits may be added."""
+    copy = borrow(repository, folder, bare=True)
+    if head := repository.find("HEAD"):
+        git(folder, "update-ref", "--no-deref", "HEAD", head)
+    return copy
 
 
 def make_borrower(

@@ -150,7 +150,7 @@ def check_out(
     try:
         git(folder, "checkout", "--force", "--detach", commit)
         if (folder / ".gitmodules").exists():
-            _take_over_origin(repository.lender or repository, folder)
+            _take_over_origin(repository, folder)
             update = ("submodule", "update", "--init", "--recursive", "--", *submodules)
             git(folder, "-c", "protocol.file.allow=always", *update)
     except GitError as error:
@@ -166,6 +166,8 @@ def _unreadable(repository: Repository, commit: str, error: GitError) -> CannotM
 
 def _take_over_origin(repository: Repository, folder: Path) -> None:
     """Copy the origin's address to `folder`, since submodule addresses may be relative to it."""
+    while repository.lender:
+        repository = repository.lender
     query = ("config", "--default", "", "--get", "remote.origin.url")
     if origin := os.fsdecode(git(repository.path, *query)).strip():
         git(folder, "config", "--", "remote.origin.url", origin)

@@ -7,7 +7,7 @@ import msgspec
 
 from stepwatch.errors import UsageError
 from stepwatch.model.records import Revision
-from stepwatch.sources.git.objects import borrow
+from stepwatch.sources.git.objects import scratch_copy
 from stepwatch.sources.git.repository import Repository, commit_index, git
 
 
@@ -20,7 +20,7 @@ def snapshot(repository: Repository, folder: Path) -> tuple[Repository, Revision
             "with --repo PATH."
         )
     head = repository.resolve("HEAD")
-    scratch = borrow(repository, folder, bare=True)
+    scratch = scratch_copy(repository, folder)
     for name in ("index", "info/exclude"):
         source = repository.clone.own_file(name)
         if source.is_file():

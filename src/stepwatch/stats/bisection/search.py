@@ -64,6 +64,8 @@ class Progress:
     ends: Difference | None = None
     steps: dict[Link, Difference] = field(default_factory=dict)
     """The confirmed steps that reach the threshold, largest first."""
+    small_steps: dict[Link, Difference] = field(default_factory=dict)
+    """The other confirmed steps."""
     candidates: list[int] = field(default_factory=list)
     """Where the step that is being sought may lie."""
     likeliest: list[int] = field(default_factory=list)
@@ -98,6 +100,8 @@ class Search:
     """How many revisions can be counted in the time of one."""
     weights: Callable[[Link], Values] = lambda link: np.ones(link[1] - link[0])
     """For each position of a stretch after its first: how likely it is to bring a step."""
+    thorough: bool = True
+    """Whether to look for more, such as steps that were undone, once the steps explain the ends."""
 
     def advance(
         self, turns: Sequence[Observation], ready: Collection[int] = (), opening_cost: float = 0.0
@@ -115,7 +119,7 @@ class _Planner:
         opening_cost: float,
     ) -> None:
         self._seen = seen = Observations(turns, search.threshold, search.assumption)
-        self._turns = turns
+        self._turns, self._thorough = turns, search.thorough
         self._lanes, self._weights = search.lanes, search.weights
         self._fewest_pairs = max(min(_FEWEST_PAIRS, search.limits.most), search.limits.fewest)
         self._costs = ready, opening_cost
@@ -168,10 +172,18 @@ class _Planner:
     def _search_between_steps(self, ends: Difference) -> None:
         cuts = self._steps
         for link, step in sorted(cuts.items(), key=lambda cut: -abs(cut[1].size)):
-            if abs(step.size) >= self._seen.matters:
-                self.progress.steps[link] = _with_verdict(step)
+            is_large = abs(step.size) >= self._seen.matters
+            (self.progress.steps if is_large else self.progress.small_steps)[link] = _with_verdict(
+                step
+            )
         rest = ends.size - sum(step.size for step in cuts.values())
         error = math.hypot(ends.error, *(step.error for step in cuts.values()))
+        if (
+            self.progress.steps
+            and not self._thorough
+            and abs(rest) < max(self._seen.matters, 2 * error)
+        ):
+            return
         accounted = abs(rest) + 1.3 * error < _WORTH_SEEKING * self._seen.matters
         # Beside so large a step, a few per cent that do not show at once are not worth its rounds.
         found = abs(ends.size - rest)

@@ -1,0 +1,277 @@
+"""Find the smallest part of a change that holds its cost, and measure what undoing it gives."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeVar
+
+from stepwatch.jobs.explain.parts import Versions, with_packages_of
+from stepwatch.measure.comparing import Sides
+from stepwatch.measure.deadline import OutOfTime
+from stepwatch.measure.opening import TRANSIENT, Subject
+from stepwatch.measure.pair_meter import PairMeter
+from stepwatch.measure.part_judge import MOST, PartJudge
+from stepwatch.measure.sampler import Sampler
+from stepwatch.model.culprits import Lines, Suspect, Undoing
+from stepwatch.model.footprints import UNSEEN, Footprint, joined
+from stepwatch.model.records import VALUE, Failure, Row
+from stepwatch.report import wording
+from stepwatch.sources.hunks.diff import (
+    CommitDiff,
+    Part,
+    Piece,
+    commit_with_patch,
+    patch_between,
+)
+from stepwatch.sources.hunks.needs import Needs
+from stepwatch.sources.hunks.quoting import quoted
+from stepwatch.sources.hunks.ranking import costly_path, ranked
+from stepwatch.stats.bisection.subsets import necessary_changes
+from stepwatch.stats.pairs import Difference
+from stepwatch.store.files import replace_file
+
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+
+_MOST_ACTING = 4
+"""A part that takes more hunks than this, beside those that they need, is not small."""
+_MOST_QUOTED, _MOST_GUESSED = 8, 2
+_MOST_REPAIRS = 3
+_TELLING_CALLS = 0.02
+_EXCESS = 1.25
+"""A part with so much more cost than the whole may have one that the rest takes away."""
+_ERRORS, _MOST_PAIRS = 3, 10
+_PATIENCE_SECONDS, _PATIENCE_ROUNDS = 15, 10
+
+
+class Patch(NamedTuple):
+    content: bytes
+    applies_to: str
+    """A revision's label."""
+
+
+def write_patch(patch: Patch | None, file: Path) -> str:
+    """Return a note that says what was done."""
+    if not patch:
+        return "No patch was written, since no lines were found that make it worse."
+    replace_file(file, patch.content)
+    return f"{file} undoes them. At {patch.applies_to}, apply it with `git apply`."
+
+
+class _NoTimeLeft(Exception):
+    pass
+
+
+@dataclass
+class LineSearch:
+    sampler: Sampler
+    versions: Versions
+    row: Row
+    metric: str
+    sides: Sides
+    levels: tuple[float, float] | None
+    suspects: Sequence[Suspect]
+    """They order the tries."""
+
+    def __post_init__(self) -> None:
+        repository, commit_of = self.versions.repository, self.versions.commit_of
+        self._diff = CommitDiff(repository, *map(commit_of, self.sides))
+        self._meter = PairMeter(self.sampler, self.row, self.metric)
+        self._whole = self._part = frozenset(self._diff.pieces)
+        self._holding = [self._whole]
+        self._subjects: dict[Part, Subject] = {}
+        self._deadline = math.inf
+
+    def run(self, deadline: float) -> Lines | None:
+        """Return None if no file differs. No try begins after `deadline`, though a proof may."""
+        if not self._whole:
+            return None
+        outcome: Literal["proven", "spread", "out of time"] = "proven"
+        share = 1.0
+        for follows_calls in (True, False) if len(self._whole) > 1 else ():
+            self._deadline, self._holding = deadline, [self._whole]
+            try:
+                outcome = "proven" if self._shrink(follows_calls) else "spread"
+            except _NoTimeLeft:
+                outcome = "out of time"
+            self._deadline, smallest = math.inf, min(self._holding, key=len)
+            if proven := self._proven_share(smallest):
+                self._part, share = smallest, proven
+                break
+            outcome = "spread" if outcome == "proven" else outcome
+        is_small = len(self._part) <= _MOST_ACTING and self._part != self._whole
+        outcome = "proven" if is_small else outcome
+        shown = [each for each in self._ranked if each in self._part]
+        shown = shown[: _MOST_QUOTED if outcome == "proven" else _MOST_GUESSED]
+        path = costly_path(self.suspects)
+        hunks = tuple(
+            quoted(self._diff, each, self._needs.functions_of(each), path) for each in shown
+        )
+        return Lines(outcome, hunks, len(self._part), len(self._whole), round(share, 3))
+
+    def undo(self, end: Subject, *, measures: bool) -> tuple[Undoing, Patch]:
+        """Undo the part that was found at `end`. Where that conflicts, the patch is for its own."""
+        repository, after = self.versions.repository, self.sides[1]
+        rest = self._whole - self._needs.to_undo(self._part)
+        patch = patch_between(repository, self._diff.commit(self._whole), self._diff.commit(rest))
+        timed = (
+            self.metric == VALUE and self.sampler.benchmarks[self.row.benchmark].unit == "seconds"
+        )
+        label, last = end.revision.label, self.versions.commit_of(end)
+        if not (undone := commit_with_patch(repository, last, patch)):
+            return Undoing(label, "conflict"), Patch(patch, after.revision.label)
+        found = Patch(patch_between(repository, last, undone), label)
+        if end.key == after.key and not rest and self.levels and min(self.levels) > 0:
+            return Undoing(label, "changed", self.levels[0] / self.levels[1], timed), found
+        if not measures:
+            return Undoing(label, "unmeasured"), found
+        base = with_packages_of(end, self.sampler, self.sides[0], end)
+        subject = self.versions.variant(base, undone, f"{label} without those lines")
+        result = self._guarded(subject, lambda: self._difference(end, subject))
+        if isinstance(result, Failure):
+            return Undoing(label, "fails", failure=wording.gist_of(result)), found
+        outcome: Literal["changed", "level"] = "changed" if _is_clear(result) else "level"
+        return Undoing(label, outcome, result.ratio, timed), found
+
+    def _shrink(self, follows_calls: bool) -> bool:
+        """Note ever smaller parts that hold the cost. False if it takes many hunks."""
+        if not self._judge:
+            return False
+
+        def suffices(pieces: Sequence[Piece]) -> bool:
+            return self._holds(pieces, follows_calls)
+
+        acting = [*islice(necessary_changes(self._ranked, suffices), _MOST_ACTING + 1)]
+        if len(acting) > _MOST_ACTING:
+            return False
+        suffices(acting)
+        for piece in self._ranked:  # What a hunk needs may have the cost all by itself.
+            part = min(self._holding, key=len)
+            if piece in part and (rest := part - self._needs.dependents(piece, part)):
+                suffices([*rest])
+        return True
+
+    def _holds(self, pieces: Sequence[Piece], follows_calls: bool) -> bool:
+        """A part that does not run is no evidence, so it gets what it seems to lack."""
+        judge = self._judge
+        assert judge
+        for _ in range(_MOST_REPAIRS + 1):
+            if (part := self._needs.runnable(pieces)) in self._holding:
+                return True
+            subject = self._subject_of(part)
+
+            def decide(subject: Subject = subject) -> bool | Failure:
+                first = self._meter.compare((subject, self.sides[1]), bool, 1)
+                if isinstance(first, Failure):
+                    return first
+                return judge.holds(
+                    subject, self._share_of_calls(subject) if follows_calls else None
+                )
+
+            verdict = self._guarded(subject, decide)
+            log.debug("%s: %s", subject.label, verdict)
+            if not isinstance(verdict, Failure):
+                self._holding += [part] * verdict
+                return verdict
+            if not self._needs.learn_from(part, verdict):
+                break
+        return False
+
+    def _proven_share(self, part: Part) -> float | None:
+        if part == self._whole:
+            return 1.0
+        judge = self._judge
+        assert judge
+        subject = self._subject_of(part)
+        share = self._guarded(subject, lambda: judge.proven_share(subject))
+        if not isinstance(share, float):
+            return None
+        if share > _EXCESS:
+            rest = self._subject_of(self._whole - self._needs.to_undo(part))
+            without = self._guarded(rest, lambda: self._difference(rest, self.sides[1]))
+            if not isinstance(without, Failure) and judge.share(without).value > MOST:
+                return None
+        return share
+
+    def _difference(self, one: Subject, other: Subject) -> Difference | Failure:
+        return self._meter.compare(
+            (one, other), lambda x: x.pairs > 2 and _is_clear(x), _MOST_PAIRS
+        )
+
+    def _guarded(self, subject: Subject, measure: Callable[[], _T]) -> _T | Failure:
+        """Half of a change may loop for ever, which must not take the benchmark's whole timeout."""
+        if time.monotonic() > self._deadline:
+            raise _NoTimeLeft
+        log.info("Trying %s", subject.label, extra=TRANSIENT)
+        loading = self.sampler.open(self.sides[1])[0].duration
+        calls = 2 * _MOST_PAIRS * self._meter.longest_round + _PATIENCE_ROUNDS * loading
+        with _giving_up_after(_PATIENCE_SECONDS + calls, self.sampler):
+            return measure()
+        self.sampler.keep_only({*self.sampler.ready} - {subject.key})
+        return Failure("timeout", "it takes far longer than either revision")
+
+    def _subject_of(self, part: Part) -> Subject:
+        if part not in self._subjects:
+            title = f"{len(part):,} of the {len(self._whole):,} hunks of {self.sides[1].label}"
+            base = with_packages_of(self.sides[0], self.sampler, *self.sides)
+            self._subjects[part] = self.versions.variant(base, self._diff.commit(part), title)
+        return self._subjects[part]
+
+    def _share_of_calls(self, subject: Subject) -> float | None:
+        before, after, own = (self.sampler.calls(self.row, x.key) for x in (*self.sides, subject))
+        if not (before and after and own) or self.metric != VALUE or not self._judge:
+            return None
+        rises = self._judge.levels[1] > self._judge.levels[0]
+        moves_alike = (after / before - 1) * (1 if rises else -1) > _TELLING_CALLS
+        return (own - before) / (after - before) if moves_alike else None
+
+    @cached_property
+    def _judge(self) -> PartJudge | None:
+        """None if the sides no longer show a difference to share out."""
+        first = self._meter.compare(self.sides, bool, 1)
+        found = first if self.levels else self._difference(*self.sides)
+        levels = self.levels or (None if isinstance(found, Failure) else found.levels)
+        if isinstance(first, Failure) or not levels or levels[0] == levels[1]:
+            return None
+        return PartJudge(self._meter, *self.sides, levels)
+
+    @cached_property
+    def _footprints(self) -> tuple[Footprint, Footprint]:
+        if len(self._whole) > 1:
+            self._judge  # noqa: B018  # Its first turn takes them, if nothing has before.
+        before, after = (self.sampler.footprint(self.row, x.key) or UNSEEN for x in self.sides)
+        return before, after
+
+    @cached_property
+    def _needs(self) -> Needs:
+        return Needs(self._diff, joined(self._footprints))
+
+    @cached_property
+    def _ranked(self) -> list[Piece]:
+        costly_side = int(not self.suspects or self.suspects[0].part >= 0)
+        return ranked(self._diff.pieces, self._needs, self._footprints, self.suspects, costly_side)
+
+
+def _is_clear(difference: Difference) -> bool:
+    return abs(difference.size) > _ERRORS * difference.error
+
+
+@contextmanager
+def _giving_up_after(seconds: float, sampler: Sampler) -> Iterator[None]:
+    """Leave the block quietly once it has measured for that long. Builds do not count."""
+    budget, earlier = sampler.budget, sampler.budget.ends
+    budget.ends = time.monotonic() + seconds - budget.building
+    try:
+        yield
+    except OutOfTime:
+        if budget.left > 0:  # It is the end of a whole night.
+            raise
+    finally:
+        budget.ends = earlier

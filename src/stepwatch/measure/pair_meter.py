@@ -1,0 +1,51 @@
+"""Compare pairs of subjects for as long as the caller asks. Nothing is stored."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from stepwatch.measure.comparing import Sides
+from stepwatch.measure.sampler import Sampler
+from stepwatch.measure.turns import Turn
+from stepwatch.model.records import VALUE, Failure, Round, Row
+from stepwatch.stats.pairs import Difference
+from stepwatch.verdicts.pairing import Turns, compare_partners
+
+_THRESHOLD = 0.01  # Callers go by the size and its error, and not by the verdict.
+
+
+class PairMeter:
+    def __init__(self, sampler: Sampler, row: Row, metric: str) -> None:
+        self._sampler, self._row, self._metric = sampler, row, metric
+        self._turns: dict[tuple[str, str], Turns] = defaultdict(list)
+        self._failures: dict[tuple[str, str], Failure] = {}
+        self.longest_round = 0.0
+
+    def compare(
+        self, sides: Sides, is_enough: Callable[[Difference], bool], most_pairs: int
+    ) -> Difference | Failure:
+        """Go on from the pairs that these sides already have."""
+        keys, sampler = (sides[0].key, sides[1].key), self._sampler
+        turns, benchmark = self._turns[keys], sampler.benchmarks[self._row.benchmark]
+        while keys not in self._failures:
+            found = compare_partners(turns, benchmark, self._metric, _THRESHOLD, 1, False)
+            if found and (len(turns) >= most_pairs or is_enough(found)):
+                return found
+            if turns and not found:
+                return Failure("unknown", f"it has no {self._metric}")
+            self._take(sides, keys, sampler.lanes_for(self._row, most_pairs - len(turns)))
+        return self._failures[keys]
+
+    def _take(self, sides: Sides, keys: tuple[str, str], count: int) -> None:
+        recount = keys if self._metric != VALUE else ()
+        wanted = [Turn(self._row, sides, recount, traced=keys) for _ in range(count)]
+        taken: dict[Turn, dict[str, Round]] = defaultdict(dict)
+        # The first shows whether both run at all.
+        for turn, rounds in self._sampler.take(wanted if self._turns[keys] else wanted[:1]):
+            taken[turn] |= rounds
+        for rounds in taken.values():
+            for each in rounds.values():
+                self.longest_round = max(self.longest_round, each.duration)
+                if not each.samples:
+                    self._failures[keys] = each.failure or Failure("unknown", each.skipped or "")
+            if keys not in self._failures:
+                self._turns[keys].append((rounds[keys[0]], rounds[keys[1]]))

@@ -1,0 +1,141 @@
+"""The requirements that a user's file or virtual environment describes. Nothing there is run."""
+
+import dataclasses
+import json
+import os
+import re
+import tempfile
+import tomllib
+from collections.abc import Iterator
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from stepwatch.config.packaging_files import (
+    parse_requirement,
+    read_metadata,
+    requirement_lines,
+    text_of,
+)
+from stepwatch.errors import BuildError, UsageError
+from stepwatch.model.package_diff import PYTHON
+from stepwatch.sources.environments.uv import Uv
+
+_IS_A_LOCK = re.compile(r"(?m)^\[\[packages?\]\]")
+_OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
+_LISTS_OF_PLACES = {
+    "-f": "find_links",
+    "--find-links": "find_links",
+    "--extra-index-url": "extra_index_urls",
+    "--trusted-host": "trusted_hosts",
+}
+
+
+def packages_of_venv(folder: Path) -> dict[str, str]:
+    """Return what is installed, with the version of Python."""
+    sites = sorted(folder.glob("lib/python*/site-packages"))
+    if not sites:
+        raise UsageError(
+            f"{folder} is no virtual environment: it has no lib/python*/site-packages. "
+            "Name the environment's top folder."
+        )
+    packages = {PYTHON: re.sub(r"^python", "", sites[0].parent.name)}
+    for each in distributions(path=[str(sites[0])]):
+        origin = json.loads(each.read_text("direct_url.json") or "{}")
+        # conda and pip note the file that a wheel came from, which need not exist any more.
+        is_source = "vcs_info" in origin or "dir_info" in origin
+        if name := each.metadata["Name"]:
+            packages[canonicalize_name(name)] = _address(origin) if is_source else each.version
+    return packages
+
+
+def _address(origin: dict[str, Any]) -> str:
+    vcs, part = origin.get("vcs_info"), origin.get("subdirectory")
+    url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
+    return f"@ {url}" + f"#subdirectory={part}" * bool(part)
+
+
+def requirements_of_file(path: Path, uv: Uv, read: tuple[Path, ...] = ()) -> Iterator[str]:
+    """Yield the lines of a requirements file or a lock. The indexes that it names go to `uv`."""
+    try:
+        # PowerShell saves the output of `pip freeze` as UTF-16.
+        text = path.read_text(json.detect_encoding(path.read_bytes()), errors="replace")
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Correct its path.") from None
+    if _IS_A_LOCK.search(text):
+        text = _exported(text, path, uv)
+    for line in map(os.path.expandvars, requirement_lines(text)):
+        flag, value = found.groups() if (found := _OPTION.fullmatch(line)) else ("", line)
+        place = value if "://" in value else str((path.parent / value).resolve())
+        if flag in ("-r", "--requirement"):
+            if Path(place) not in read:
+                yield from requirements_of_file(Path(place), uv, (*read, path.resolve()))
+        elif flag in ("-c", "--constraint"):
+            yield f"-c {place}"
+        elif flag in ("", "-e", "--editable"):
+            yield _requirement(value, path)
+        elif flag in ("-i", "--index-url"):
+            uv.pip = dataclasses.replace(uv.pip, index_url=value)
+        elif setting := _LISTS_OF_PLACES.get(flag):
+            listed: Any = *getattr(uv.pip, setting), place if setting == "find_links" else value
+            uv.pip = dataclasses.replace(uv.pip, **{setting: listed})
+
+
+def _requirement(line: str, file: Path) -> str:
+    if re.match(r"[\w+]+://", line):
+        return line
+    name, bracket, extras = line.partition("[")
+    if re.match(r"[./]|.*\.(whl|tar\.gz)$", name):
+        # pip takes a path from the folder that it runs in, and a lock from its own.
+        folder = Path.cwd() if Path(name).exists() else file.parent
+        local = (folder / name).resolve()
+        project = read_metadata(local).name
+        return f"{project}{bracket}{extras} @ {local.as_uri()}" if project else local.as_uri()
+    if parse_requirement(line):
+        return line
+    raise UsageError(
+        f"{file} has the line {line[:80]!r}, which is no requirement. "
+        "Give the output of `pip freeze`, a requirements file, uv.lock or pylock.toml."
+    )
+
+
+def _exported(text: str, path: Path, uv: Uv) -> str:
+    """Return a lock as the text of a requirements file, without the project that it is for."""
+    try:
+        lock = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}. Correct it.") from None
+    if "lock-version" in lock:
+        return "\n".join(map(_line_of_pylock, lock["packages"]))
+    if "version" not in lock:
+        raise UsageError(f"uv cannot read the lock {path}. Export it as a requirements file.")
+    own = (x["name"] for x in lock["package"] if "." in x.get("source", {}).values())
+    with tempfile.TemporaryDirectory(dir=uv.folder) as temporary:
+        folder = Path(temporary)
+        if project := next(own, None):
+            (folder / "pyproject.toml").write_text(f'[project]\nname = "{project}"\nversion = "0"')
+            copy, flags = "uv.lock", ["--project", temporary, "--no-emit-workspace"]
+        else:
+            (folder / "script.py").write_text("# /// script\n# dependencies = []\n# ///\n")
+            copy, flags = "script.py.lock", ["--script", str(folder / "script.py")]
+        (folder / copy).write_text(text, "utf-8")
+        output = "--no-hashes", "--output-file", folder / "lines.txt"
+        try:
+            uv.run_or_raise("uv cannot read it", "export", "--quiet", "--frozen", *flags, *output)
+        except BuildError as error:
+            raise UsageError(f"{path} is no lock that uv can read:\n{error.output}") from None
+        return text_of(folder / "lines.txt")
+
+
+def _line_of_pylock(package: dict[str, Any]) -> str:
+    if directory := package.get("directory"):
+        return os.path.join(".", directory["path"])
+    if vcs := package.get("vcs"):
+        wanted = f" @ {vcs['type']}+{vcs['url']}@{vcs['commit-id']}"
+    else:
+        wanted = f" @ {x['url']}" if "url" in (x := package.get("archive", {})) else ""
+    marker = package.get("marker")
+    wanted = wanted or f"=={package['version']}"
+    return f"{package['name']}{wanted}" + f" ; {marker}" * bool(marker)

@@ -1,0 +1,1 @@
+"""Takes the change between two revisions apart, and makes revisions that hold a part of it."""

@@ -1,0 +1,111 @@
+"""Where a Python file binds and uses each name, and which function each line belongs to."""
+
+import ast
+import warnings
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from stepwatch.model.footprints import OUTSIDE_FUNCTIONS
+
+MEMBER, PARAMETER = ".", "="
+"""The scopes of names that other files can reach: attributes or imports, and keywords."""
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Symbol(NamedTuple):
+    scope: str
+    """`MEMBER`, `PARAMETER`, or the function whose variable it is."""
+    name: str
+
+
+class Mention(NamedTuple):
+    symbol: Symbol
+    function: str
+    """The one that must run for the name to be looked up."""
+
+
+@dataclass
+class Names:
+    """Lines are indices, from 0."""
+
+    bound: dict[int, set[Symbol]] = field(default_factory=lambda: defaultdict(set))
+    used: dict[int, set[Mention]] = field(default_factory=lambda: defaultdict(set))
+    functions: dict[int, str] = field(default_factory=dict)
+    """The innermost function round each line, with its decorators."""
+    code: set[int] = field(default_factory=set)
+    """The lines that hold more than comments and docstrings."""
+
+
+def parsed(source: str | bytes) -> ast.Module | SyntaxError:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except SyntaxError as error:
+        return error
+    except (ValueError, RecursionError) as error:
+        return SyntaxError(str(error))
+
+
+def names_in(source: bytes) -> Names | None:
+    """Return None if this Python cannot read the file."""
+    if isinstance(module := parsed(source), SyntaxError):
+        return None
+    names, reads = Names(), list[tuple[int, str, str]]()
+    waiting: list[tuple[ast.AST, str, str]] = [(module, OUTSIDE_FUNCTIONS, "")]
+    for node, function, prefix in waiting:
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            continue
+        line = getattr(node, "lineno", 0) - 1
+        names.code.add(line)
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            reads.append((line, function, node.id))
+        _note(node, line, function, prefix, names)
+        inner = function, prefix
+        if isinstance(node, _Function):
+            inner = prefix + node.name, f"{prefix}{node.name}.<locals>."
+            first = min(each.lineno for each in (node, *node.decorator_list))
+            names.functions |= dict.fromkeys(range(first - 1, node.end_lineno or 0), inner[0])
+            for each in (x for x in ast.walk(node.args) if isinstance(x, ast.arg)):
+                names.bound[each.lineno - 1] |= {Symbol(x, each.arg) for x in (inner[0], PARAMETER)}
+        elif isinstance(node, ast.ClassDef):
+            inner = function, f"{prefix}{node.name}."
+        waiting += (
+            (child, *(inner if isinstance(child, ast.stmt) else (function, prefix)))
+            for child in ast.iter_child_nodes(node)
+        )
+    known = set[Symbol]().union(*names.bound.values())
+    for line, scope, name in reads:
+        function = scope
+        while scope and Symbol(scope, name) not in known:
+            scope = scope.rpartition(".<locals>.")[0]
+        names.used[line].add(Mention(Symbol(scope or OUTSIDE_FUNCTIONS, name), function))
+    return names
+
+
+def _note(node: ast.AST, line: int, function: str, prefix: str, names: Names) -> None:
+    def bind(name: str, at: int = line) -> None:
+        is_in_class = bool(prefix) and not prefix.endswith("<locals>.")
+        scopes = [MEMBER, PARAMETER] if is_in_class else [function] + [MEMBER] * (not prefix)
+        names.bound[at].update(Symbol(scope, name) for scope in scopes)
+
+    def use(scope: str, *words: str, at: int = line) -> None:
+        names.used[at].update(Mention(Symbol(scope, word), function) for word in words)
+
+    match node:
+        case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
+            bind(name)
+        case ast.Name(name, ast.Store()):
+            bind(name)
+        case ast.Attribute(_, name, ast.Store()):
+            names.bound[line].add(Symbol(MEMBER, name))
+        case ast.Attribute(_, name):
+            use(MEMBER, name, at=(node.end_lineno or 0) - 1)
+        case ast.keyword(str(name)):
+            use(PARAMETER, name)
+        case ast.alias(name, alias):
+            bind(alias or name.partition(".")[0])
+            use(MEMBER, *name.split("."))
+        case ast.ImportFrom(str(module)):
+            use(MEMBER, *module.split("."))

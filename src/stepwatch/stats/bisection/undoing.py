@@ -1,0 +1,64 @@
+"""Which steps along a line of revisions later ones have undone, and what is left of each."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from stepwatch.stats.pairs import Difference
+
+_NEARLY_ALL, _A_PART = 0.75, 0.15
+_NO_COINCIDENCE = 0.15
+"""Two sizes that agree within this share of themselves belong together, whatever the calls say."""
+
+Removed = Callable[[int, int], float | None]
+"""The share of one step's change in calls that a later step takes back. None if it has none."""
+
+
+@dataclass
+class Remainder:
+    size: float
+    """What is left of the step at the end of the line, with the step's sign."""
+    lasts: bool = True
+    undone_by: list[int] = field(default_factory=list)
+
+
+def remainders(
+    steps: Sequence[Difference], removed: Removed, *, may_be_replaced: bool = False
+) -> list[Remainder]:
+    """Let each step, in the order of the line, repay the earlier ones that went the other way.
+
+    With `may_be_replaced`, a step that is partly repaid and whose calls are gone counts as undone:
+    other work has taken its place. That needs a wider culprit to fall back on.
+    """
+    found = [Remainder(step.size) for step in steps]
+    for later, own in enumerate(found):
+        for earlier in _repaid_by(later, steps, found, removed):
+            other = found[earlier]
+            amount = math.copysign(min(abs(own.size), abs(other.size)), own.size)
+            own.size, other.size = own.size - amount, other.size + amount
+            other.undone_by += [later] * bool(amount)
+    for number, (step, each) in enumerate(zip(steps, found, strict=True)):
+        each.lasts = abs(each.size) > (1 - _NEARLY_ALL) * abs(step.size)
+        if each.lasts and each.undone_by and may_be_replaced:
+            shares = {x: removed(number, x) or 0 for x in range(number + 1, len(steps))}
+            if sum(shares.values()) >= _NEARLY_ALL:
+                found[number] = Remainder(0, False, [x for x in shares if shares[x] >= _A_PART])
+    return found
+
+
+def _repaid_by(
+    later: int, steps: Sequence[Difference], left: Sequence[Remainder], removed: Removed
+) -> list[int]:
+    """Return the steps that this one may undo, the likeliest first."""
+    step, ranks = steps[later], {}
+    for earlier in (x for x in range(later) if left[x].size * step.size < 0):
+        doubt = math.hypot(step.margin, steps[earlier].margin)
+        cancels = abs(left[earlier].size + step.size) <= doubt + 1e-9
+        share = removed(earlier, later)
+        if (
+            share is None
+            or share >= _A_PART
+            or (cancels and doubt < _NO_COINCIDENCE * abs(step.size))
+        ):
+            ranks[earlier] = cancels, (share or 0) * abs(left[earlier].size), earlier
+    return sorted(ranks, key=ranks.__getitem__, reverse=True)
