@@ -153,13 +153,14 @@ class Bisector:
         *,
         on_steps: Callable[[SearchResult], None] = lambda _: None,
         judges_memory: bool = False,
-        thorough: bool = False,
+        thorough_for: float = 0,
         ends_work: bool = False,
     ) -> SearchResult:
         """Search a line, or go on with it. `on_steps` hears of each step as it is confirmed.
 
         If it `judges_memory`, it follows a peak that has risen where the time has not. Where the
-        `ends_work` is taken for granted, it returns as soon as one does not.
+        `ends_work` is taken for granted, it returns as soon as one does not. It ends once the steps
+        add up to the ends, unless it is to look for more, `thorough_for` so many seconds.
         """
         name = digest((self.sampler.env, self.row, [subject.key for subject in line]))
         taken = [trial for trial in self.taken if trial.search == name]
@@ -167,8 +168,10 @@ class Bisector:
         smaller = [trial for trial in taken if _row_of(trial) != self.row]
         shown, most_turns = len(line) - 1, len(trials) + _MOST_TURNS
         hints = EditHints(self.sampler, self.row, line, self.repository)
+        thorough_until = time.monotonic() + thorough_for
         while True:
             failure = _failure_of_an_end(trials, len(line) - 1)
+            thorough = time.monotonic() < thorough_until
             progress = self._advance(line, trials, smaller, failure, hints.weights, thorough)
             watches_peaks = judges_memory and self.metric == VALUE
             peaks = changed_peaks(_turns_of(trials, len(line) - 1) * watches_peaks, self.threshold)

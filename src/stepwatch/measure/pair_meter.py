@@ -8,9 +8,18 @@ from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.turns import Turn
 from stepwatch.model.records import VALUE, Failure, Round, Row
 from stepwatch.stats.pairs import Difference
+from stepwatch.stats.stopping import Renewal
 from stepwatch.verdicts.pairing import Turns, compare_partners
 
 _THRESHOLD = 0.01  # Callers go by the size and its error, and not by the verdict.
+_FACTOR = 20
+_BEYOND_LUCK = 0.25
+
+
+def is_real(difference: Difference) -> bool:
+    """Whether it is neither noise, nor the luck of one import."""
+    is_repeated = difference.loads > 1 or abs(difference.size) > _BEYOND_LUCK
+    return difference.pairs > 1 and is_repeated and difference.differs(_FACTOR)
 
 
 class PairMeter:
@@ -21,9 +30,14 @@ class PairMeter:
         self.longest_round = 0.0
 
     def compare(
-        self, sides: Sides, is_enough: Callable[[Difference], bool], most_pairs: int
+        self,
+        sides: Sides,
+        is_enough: Callable[[Difference], bool],
+        most_pairs: int,
+        *,
+        renews: bool = False,
     ) -> Difference | Failure:
-        """Go on from the pairs that these sides already have."""
+        """Go on from the pairs that these sides have. If it `renews`, it also imports them anew."""
         keys, sampler = (sides[0].key, sides[1].key), self._sampler
         turns, benchmark = self._turns[keys], sampler.benchmarks[self._row.benchmark]
         while keys not in self._failures:
@@ -32,6 +46,8 @@ class PairMeter:
                 return found
             if turns and not found:
                 return Failure("unknown", f"it has no {self._metric}")
+            if found and renews and found.pairs >= 2 * found.loads:
+                sampler.renew_imports(Renewal.NOW)
             self._take(sides, keys, sampler.lanes_for(self._row, most_pairs - len(turns)))
         return self._failures[keys]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stepwatch.measure.opening import Subject
-from stepwatch.measure.pair_meter import PairMeter
+from stepwatch.measure.pair_meter import PairMeter, is_real
 from stepwatch.model.records import Failure
 from stepwatch.stats.pairs import Difference
 
@@ -12,7 +12,7 @@ MOST = 0.75
 """The share of the cost that a part must have."""
 
 _ERRORS = 2
-_PAIRS_FOR_A_TRY, _PAIRS_FOR_A_PROOF = 8, 16
+_PAIRS_FOR_A_TRY, _PAIRS_FOR_A_PROOF = 8, 12
 _PRECISE_SHARE = 0.08
 _ALL_CALLS, _NO_CALLS = 0.9, 0.1
 
@@ -58,18 +58,14 @@ class PartJudge:
     def proven_share(self, part: Subject) -> float | None:
         """Hold the part against both ends. None unless it surely has a cost, and most of it."""
 
-        def is_real(found: Difference) -> bool:
-            direction = found.size * (self.levels[1] - self.levels[0])
-            return direction > 0 and abs(found.size) > (1 + _ERRORS) * found.error
-
         def is_precise(found: Difference) -> bool:
             return found.pairs > 1 and self.share(found).error < _PRECISE_SHARE
 
         compare = self.meter.compare
-        added = compare(
-            (self.before, part), lambda x: x.pairs > 1 and is_real(x), _PAIRS_FOR_A_PROOF
-        )
+        added = compare((self.before, part), is_real, _PAIRS_FOR_A_PROOF, renews=True)
         if isinstance(added, Failure) or not is_real(added):
+            return None
+        if added.size * (self.levels[1] - self.levels[0]) < 0:
             return None
         rest = compare((part, self.after), is_precise, _PAIRS_FOR_A_PROOF)
         share = 0 if isinstance(rest, Failure) else self.share(rest).value

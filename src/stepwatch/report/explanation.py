@@ -209,7 +209,7 @@ def _about_the_lines(explanation: Explanation) -> Iterator[tuple[str, bool]]:
     yield hunks_in_words(explanation), True
     room, shown = _MOST_LINES_OF_CODE, 0
     for hunk in hunks:
-        if shown and (room := room - len(hunk.lines)) < len(hunks[0].lines):
+        if (room := room - len(hunk.lines)) < 0 and shown > 1:
             break
         shown += 1
         yield f"  {place_of_hunk(hunk)}", False

@@ -25,7 +25,7 @@ def busiest_leaf(stacks: Mapping[Stack, float]) -> Function | None:
 
 
 def built_in_of(leaf: Function, cheap: Profile, costly: Profile) -> Function | None:
-    """The built-in that holds most of what a function's own time gained, by cProfile."""
+    """The built-in that holds most of what a function's own time gained, as counted."""
     old, new = cheap.whole, costly.whole
     gains = {
         callee: callers[leaf].total - old.edge(leaf, callee).total

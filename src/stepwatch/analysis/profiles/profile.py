@@ -81,7 +81,7 @@ class Table:
 
 
 class Profile:
-    """What cProfile saw of one revision. It also names the functions of the other profilers."""
+    """The calls of one revision. It also names the functions of the other profilers."""
 
     def __init__(self, reply: Reply, renamed: Mapping[Function, Function] = {}) -> None:
         self.search_path: Sequence[str] = sorted(
@@ -98,6 +98,7 @@ class Profile:
         self._renamed = renamed
         self._modules = {each.path: each.module for each in self.imports if each.path}
         self._named: dict[tuple[str, str], Function] = {}
+        self._generated_seconds: dict[tuple[str, str], float] = defaultdict(float)
         for table in reply["tables"]:
             self._add(table)
         for each in self.imports:
@@ -148,8 +149,14 @@ class Profile:
 
     def _add(self, table: Reply) -> None:
         tables, functions = (self.whole, self.lanes[table["lane"]]), []
-        for path, line, name, calls, own, total in table["functions"]:
-            functions.append(function := self.function(path, name))
+        generated = {at: Function(origin, name) for at, name, origin in table.get("generated", ())}
+        for number, function in generated.items():
+            # Other profilers cannot tell these apart, so the costliest stands for its namesakes.
+            path, _, name, *_, total = table["functions"][number]
+            if total >= self._generated_seconds[path, name]:
+                self._generated_seconds[path, name], self._named[path, name] = total, function
+        for number, (path, line, name, calls, own, total) in enumerate(table["functions"]):
+            functions.append(function := generated.get(number) or self.function(path, name))
             is_part = bool(_COMPREHENSION.search(name))
             if not is_part:
                 self.places[function] = path, line

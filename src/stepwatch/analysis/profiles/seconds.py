@@ -79,12 +79,6 @@ class Side:
         return self.seconds * (1 - self.quickest.working)
 
     @property
-    def has_true_callers(self) -> bool:
-        """From Python 3.12 on cProfile takes all threads for one, which mixes up their calls."""
-        others = (s for each in self.sampled for s in each.samples if s.lane == "thread")
-        return "thread" in self.profile.lanes or all(coordinates(s.functions[-1]) for s in others)
-
-    @property
     def samples(self) -> int:
         return sum(each.calling for each in self.sampled)
 
@@ -210,9 +204,8 @@ def _by_site(repeats: Sequence[Sampled]) -> Counter[Place]:
 
 
 def traced_stacks(side: Side) -> Stacks:
-    """Where there are too few samples: cProfile's times, each beneath its likeliest callers."""
+    """For too few samples: the counted call's times, each beneath its likeliest callers."""
     amounts: dict[Stack, float] = defaultdict(float)
-    depth = _DEEPEST_GUESS if side.has_true_callers else 1
     for lane, table in side.profile.lanes.items():
         for function, seconds in _own_times(table).items():
             edges = {
@@ -220,9 +213,7 @@ def traced_stacks(side: Side) -> Stacks:
             }
             for caller, share in edges.items() if sum(edges.values()) else [(function, 1)]:
                 path = _path_to(caller, table, [function] * (caller != function))
-                amounts[_guessed(lane, path[-depth:])] += (
-                    seconds * share / (sum(edges.values()) or 1)
-                )
+                amounts[_guessed(lane, path)] += seconds * share / (sum(edges.values()) or 1)
     calling = sum(seconds for stack, seconds in amounts.items() if stack.lane == "calling")
     scale = side.seconds / (calling or 1)
     return exact_stacks({s: x * scale for s, x in amounts.items() if s.functions})

@@ -176,7 +176,7 @@ class TimeDiff:
             is_waited_for = found[0].claim == _Claim.WAITING_FOR_OTHERS and claim in _OTHERS
             if not (is_waited_for or found[0].part.function in callers):
                 return found
-        # Beside an exact count, cProfile's times of a single call are mostly noise.
+        # Beside an exact count, the times of a single call are mostly noise.
         found = [each for each in found if self._found_in_samples or each.part.by_count]
         if any(each.part.function == part.function for each in found):
             return sorted(found, key=lambda each: each.part.function != part.function)

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from packaging.version import Version
 from stepwatch.config.project import Project
 from stepwatch.errors import StepwatchError, UsageError
 from stepwatch.jobs.bisect.choosing import choose_row, choose_sizes, resumed_row, resumed_sizes
+from stepwatch.jobs.bisect.concluding import Conclusion
 from stepwatch.jobs.bisect.explaining import explain_findings
 from stepwatch.jobs.bisect.other_rows import check_other_rows
 from stepwatch.jobs.bisect.packages import PackageLine
@@ -23,10 +24,12 @@ from stepwatch.jobs.bisect.tracing import Line, Tracer
 from stepwatch.jobs.bisect.upstream import Upstreams
 from stepwatch.jobs.compare import comparisons_of, one_release
 from stepwatch.jobs.environments import as_revision, sides_of
-from stepwatch.jobs.explain.lines import write_patch
+from stepwatch.jobs.explain.lines import write_patch as write_patch
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.backlog import suite_inputs
-from stepwatch.measure.bisector import Bisector, SearchResult, unmeasured
+from stepwatch.measure.bisector import Bisector
+from stepwatch.measure.bisector import SearchResult as SearchResult
+from stepwatch.measure.bisector import unmeasured as unmeasured
 from stepwatch.measure.comparing import Sides
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.opening import Subject
@@ -34,23 +37,26 @@ from stepwatch.measure.options import Options
 from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.size_sweep import SizeSweep
 from stepwatch.measure.turns import Turn
-from stepwatch.model.culprits import Bisection, Culprit, Trial
+from stepwatch.model.culprits import Bisection, Trial
+from stepwatch.model.culprits import Culprit as Culprit
 from stepwatch.model.records import VALUE, Environment, Lock, Revision, Row, digest
-from stepwatch.report.wording import counter_moved
+from stepwatch.report.wording import counter_moved as counter_moved
 from stepwatch.sources.git.clones import open_repository, repository_at_hand
 from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.git.selection import commits_between
 from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.stats.growth.growth_change import THRESHOLD
 from stepwatch.store.asv.deriving import derive_asv_files
-from stepwatch.store.log import Entry, Suite, now
+from stepwatch.store.log import Entry
+from stepwatch.store.log import Suite as Suite
+from stepwatch.store.log import now as now
 from stepwatch.store.recorder import Recorder
 from stepwatch.store.store import Store
-from stepwatch.verdicts.memory import confirmed_rise
+from stepwatch.verdicts.memory import confirmed_rise as confirmed_rise
 
 log = logging.getLogger(__name__)
 
-_FLAKY_NAMED = 3
+_SECONDS_FOR_A_LAST_LOOK = 12
 
 
 @dataclass(frozen=True)
@@ -172,17 +178,11 @@ class _Bisect:
             bisector = Bisector(sampler, self.recorder, *aim, [*earlier], sweep, self.repository)
             repo = None if bench.project.has_code else request.where.repo
             upstreams = Upstreams(bench, environment, request.options, repo, opened, notes)
-            tracer, rounds = Tracer(bisector, notes, upstreams), sum(len(x.rounds) for x in earlier)
-            explainer = bench.explainer(request.profiles, request.budget, request.latest)
+            tracer = Tracer(bisector, notes, upstreams)
+            tracer.other_rounds = sum(len(trial.rounds) for trial in earlier)
+            conclusion = Conclusion(tracer, environment, ends, not bench.project.has_code)
             try:
-                # The answer comes first, and then the look for steps that cancel each other.
-                for thorough in (False, True):
-                    judges_memory = self._judges_memory and not self._locks
-                    tracer.trace(line, judges_memory=judges_memory, thorough=thorough)
-                    start, before = time.monotonic(), sampler.rounds
-                    explain_findings(tracer.findings, explainer)
-                    bisector.deadline += time.monotonic() - start
-                    rounds -= sampler.rounds - before
+                self._trace_and_explain(tracer, line)
             except StepwatchError:
                 # Once the cause is mended, what was seen before would only mislead.
                 self.recorder.record(Entry(abandoned=name))
@@ -190,9 +190,20 @@ class _Bisect:
             except KeyboardInterrupt:
                 if not tracer.findings:
                     raise
-                known = self._concluded(environment, ends, tracer, rounds, is_interrupted=True)
-                raise Interrupted(known) from None
-            return self._concluded(environment, ends, tracer, rounds)
+                raise Interrupted(conclusion.stored(request.patch, is_interrupted=True)) from None
+            return conclusion.stored(request.patch)
+
+    def _trace_and_explain(self, tracer: Tracer, line: Line) -> None:
+        """The answer comes first, and only then the look for steps that cancel each other."""
+        request, bisector = self.request, tracer.bisector
+        explainer = self.bench.explainer(request.profiles, request.budget, request.latest)
+        judges_memory = self._judges_memory and not self._locks
+        for seconds in (0,) if isinstance(line, PackageLine) else (0, _SECONDS_FOR_A_LAST_LOOK):
+            tracer.trace(line, judges_memory=judges_memory, thorough_for=seconds)
+            start, rounds = time.monotonic(), bisector.sampler.rounds
+            explain_findings(tracer.findings, explainer)
+            bisector.deadline += time.monotonic() - start
+            tracer.other_rounds -= bisector.sampler.rounds - rounds
 
     @property
     def _locks(self) -> tuple[Lock, Lock] | None:
@@ -242,68 +253,6 @@ class _Bisect:
         notes.append(f"That cannot be measured, so the search begins at {good.label} after all.")
         return [Subject(good), *revisions]
 
-    def _concluded(
-        self,
-        environment: Environment,
-        ends: tuple[Revision, Revision],
-        tracer: Tracer,
-        other_rounds: int,
-        *,
-        is_interrupted: bool = False,
-    ) -> Bisection:
-        """Put together and store what is known."""
-        searched, bisector, findings = tracer.searched, tracer.bisector, tracer.findings
-        assert searched
-        culprits = tuple(each.as_culprit() for each in findings)
-        searches = searched, *tracer.inner
-        stopped = [each.progress for each in searches if not each.progress.settled]
-        notes = [*tracer.notes, *_remarks(searched, bisector, culprits)]
-        notes += ["max_rounds allows too few pairs to go on."] * any(x.at_limit for x in stopped)
-        # What is left to do within the first step, or else in the whole range.
-        left = tracer.unfinished.get(culprits[0].after.id, searched) if culprits else searched
-        verdict = searched.progress.outcome
-        if left is not searched:
-            verdict = "inconclusive"
-        elif culprits:
-            verdict = "found" if culprits[0].is_single else "range"
-        elif searched.progress.steps:  # They were all steps of an overhead.
-            verdict = "none" if searched.progress.settled else "inconclusive"
-        is_of_packages = searched.line[0].packages is not None
-        between = searched.ends
-        if between and not self.bench.project.has_code:
-            between = replace(between, before=ends[0], after=ends[1])
-        bisection = Bisection(
-            id=bisector.bisection,
-            env=environment.name,
-            row=bisector.row,
-            benchmark=bisector.benchmark,
-            metric=bisector.metric,
-            good=ends[0],
-            bad=ends[1],
-            verdict=verdict,
-            finished=now(),
-            complete=not (stopped or is_interrupted),
-            out_of_time=not (is_interrupted or all(each.at_limit for each in stopped)),
-            measurements=bisector.sampler.rounds + tracer.upstream_rounds + other_rounds,
-            ends=between,
-            culprits=culprits,
-            candidates=left.candidates,
-            unexplained=() if is_interrupted or is_of_packages else searched.unexplained,
-            notes=tuple(dict.fromkeys(notes)),
-            of_packages=is_of_packages,
-            favourite=left.favourite,
-            calls_jump=left.calls_jump,
-            threshold=bisector.threshold,
-            small_steps=() if is_of_packages else searched.small_steps,
-            unmeasured=unmeasured([*searches, *tracer.given_up]),
-            of_environments=not self.bench.project.has_code,
-        )
-        self._store(bisection, environment, tracer)
-        if file := self.request.patch:
-            first = findings[0].patch if findings else None
-            bisection = replace(bisection, notes=(*bisection.notes, write_patch(first, file)))
-        return bisection
-
     def _line(
         self, environment: Environment, notes: list[str]
     ) -> tuple[tuple[Revision, Revision], list[Subject]]:
@@ -349,35 +298,3 @@ class _Bisect:
         row = resumed_row(earlier, [each.row for each in comparisons])
         row = row or choose_row(sampler, ends, self.repository, comparisons, metric, seconds, notes)
         return row, None
-
-    def _store(self, bisection: Bisection, environment: Environment, tracer: Tracer) -> None:
-        recorder, sampler = self.recorder, tracer.bisector.sampler
-        recorder.declare(Entry(environment=environment))
-        recorder.declare(Entry(suite=Suite(digest(bisection.benchmark), (bisection.benchmark,))))
-        setting = recorder.setting(environment.name)
-        for revision, rounds in tracer.proof.items():
-            recorder.declare(Entry(revision=revision))
-            for round in rounds:
-                if round in recorder.store.rounds_of(setting, round.row, revision.id):
-                    continue
-                if lock := sampler.locks.get(round.lock or ""):
-                    recorder.declare(Entry(lock=lock))
-                recorder.record(Entry(round=round))
-        recorder.record(Entry(bisection=bisection))
-
-
-def _remarks(
-    searched: SearchResult, bisector: Bisector, culprits: Sequence[Culprit]
-) -> Iterator[str]:
-    yield from list(searched.flaky())[:_FLAKY_NAMED]
-    used = (bisector.sampler.footprint(bisector.row, searched.line[at].key) for at in (0, -1))
-    if any(not each.packages for each in culprits) and all(x and x.foreign for x in used):
-        yield (
-            f"{bisector.row.label} runs none of the project's code. Look for a setting of the "
-            "whole process, such as its number of threads."
-        )
-    if (peak := confirmed_rise(searched.peaks)) and (levels := searched.peaks[peak].levels):
-        yield (
-            f"Between the ends, {counter_moved(peak, *levels)} too. "
-            f"Add --metric {peak} to follow that."
-        )

@@ -76,21 +76,24 @@ def in_order(findings: Iterable[Finding], direction: float) -> list[Finding]:
     return sorted(standing(top), key=rank, reverse=True)
 
 
-def mark_undone(found: Mapping[Link, Finding], *, has_an_outer: bool) -> None:
+def mark_undone(found: Mapping[Link, Finding], end: Subject, *, has_an_outer: bool) -> None:
     """Work out what is left of each step at the end of the line."""
     steps = [found[link] for link in sorted(found)]
     if any(each.culprit.failure for each in steps):
         return
 
     @cache
-    def profiles(step: Finding) -> tuple[Profile, Profile]:
-        views = Views(step.bisector.sampler, step.sides, step.bisector.row)
+    def counts(step: int, to_the_end: bool = False) -> tuple[Profile, Profile]:
+        bisector, (before, after) = steps[step].bisector, steps[step].sides
+        views = Views(
+            bisector.sampler, (after, end) if to_the_end else (before, after), bisector.row
+        )
         views.cold = views.benchmark.once or views.benchmark.timeraw
         return views.counted()[0]
 
-    def removed(earlier: int, later: int) -> float | None:
+    def removed(earlier: int, later: int | None) -> float | None:
         try:
-            one, other = profiles(steps[earlier]), profiles(steps[later])
+            one, other = counts(earlier), counts(earlier, True) if later is None else counts(later)
         except NotSeen:
             return None
         return share_taken_back(

@@ -48,27 +48,27 @@ class Tracer:
     """The rounds that belong in the series: of the ends, and of each culprit and its parent."""
     given_up: list[SearchResult] = field(default_factory=list)
     """Searches that were begun again, since an end of their line could not be measured."""
-    upstream_rounds: int = 0
+    other_rounds: int = 0
+    """What is to be added to the sampler's rounds, to have those of all searches."""
 
     @property
     def findings(self) -> list[Finding]:
         ends = self.searched.progress.ends if self.searched else None
         return in_order(self.found.values(), ends.size if ends and ends.changed else 0)
 
-    def trace(
-        self, line: Line, *, judges_memory: bool = False, thorough: bool = False
-    ) -> SearchResult:
-        """Unless it is `thorough`, stop once the steps add up to the ends. A later call goes on."""
+    def trace(self, line: Line, *, judges_memory: bool = False, thorough_for: float = 0) -> None:
+        """Search as `Bisector.search` does, and follow each step. A later call goes on."""
 
         def note(searched: SearchResult) -> None:
             self.searched = searched
             self._note_steps(self.found, None, searched)
 
         subjects = line.subjects if isinstance(line, PackageLine) else line
-        how = {"judges_memory": judges_memory, "thorough": thorough}
-        note(searched := self.bisector.search(subjects, on_steps=note, **how))
+        searched = self.bisector.search(
+            subjects, on_steps=note, judges_memory=judges_memory, thorough_for=thorough_for
+        )
+        note(searched)
         self._go_on(line, searched, self.found, None)
-        return searched
 
     def _note_steps(self, found: Found, outer: Finding | None, searched: SearchResult) -> None:
         steps = searched.progress.steps
@@ -92,7 +92,7 @@ class Tracer:
         """Trace the steps that last. Where none does, the others are all that there is to tell."""
         self._keep_proof(searched, (0, len(searched.line) - 1))
         if not isinstance(line, PackageLine):
-            mark_undone(found, has_an_outer=outer is not None)
+            mark_undone(found, searched.line[-1], has_an_outer=outer is not None)
         lasting = {link: each for link, each in found.items() if each.culprit.lasts}
         for link, finding in (lasting or found).items():
             if finding.is_traced:
@@ -217,7 +217,7 @@ class Tracer:
         finally:
             self.inner += [*filter(None, [tracer.searched]), *tracer.inner]
             self.given_up += tracer.given_up
-            self.upstream_rounds += upstream.bisector.sampler.rounds
+            self.other_rounds += upstream.bisector.sampler.rounds
 
     def adopt(self, releases: Sequence[Subject], step: Finding) -> None:
         """Trace the step between two neighbouring releases, which needs no confirming again."""

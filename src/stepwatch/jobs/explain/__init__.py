@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 _BYTES_THAT_ARE_NO_MEMORY = ("bytes_read", "bytes_written")
 _TELLING_PEAK = 0.25
-_SECONDS_FOR_LINES, _LOADS_FOR_LINES = 30, 10
+_SECONDS_FOR_LINES, _LOADS_FOR_LINES = 35, 10
 """Tries go on for so many seconds, or for so many times what it takes to load one side."""
 
 

@@ -3,11 +3,12 @@
 import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
@@ -15,7 +16,7 @@ from stepwatch.jobs.explain.parts import Versions, with_packages_of
 from stepwatch.measure.comparing import Sides
 from stepwatch.measure.deadline import OutOfTime
 from stepwatch.measure.opening import TRANSIENT, Subject
-from stepwatch.measure.pair_meter import PairMeter
+from stepwatch.measure.pair_meter import PairMeter, is_real
 from stepwatch.measure.part_judge import MOST, PartJudge
 from stepwatch.measure.sampler import Sampler
 from stepwatch.model.culprits import Lines, Suspect, Undoing
@@ -41,13 +42,15 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 _MOST_ACTING = 4
-"""A part that takes more hunks than this, beside those that they need, is not small."""
+"""The search ends once it takes more functions or hunks than this, beside those that they need."""
+_LARGEST_SMALL_PART, _WORTH_OF_OTHERS = 8, 0.25
+"""In hunks that the call runs. Imports and other definitions count for less."""
 _MOST_QUOTED, _MOST_GUESSED = 8, 2
 _MOST_REPAIRS = 3
 _TELLING_CALLS = 0.02
 _EXCESS = 1.25
 """A part with so much more cost than the whole may have one that the rest takes away."""
-_ERRORS, _MOST_PAIRS = 3, 10
+_LEVEL, _SURELY, _MOST_PAIRS = 0.03, 0.9, 10
 _PATIENCE_SECONDS, _PATIENCE_ROUNDS = 15, 10
 
 
@@ -88,31 +91,36 @@ class LineSearch:
         self._holding = [self._whole]
         self._subjects: dict[Part, Subject] = {}
         self._deadline = math.inf
+        self._acting: list[Piece] = []
+        self._is_spread = False
 
     def run(self, deadline: float) -> Lines | None:
         """Return None if no file differs. No try begins after `deadline`, though a proof may."""
         if not self._whole:
             return None
-        outcome: Literal["proven", "spread", "out of time"] = "proven"
-        share = 1.0
-        for follows_calls in (True, False) if len(self._whole) > 1 else ():
+        share, has_time = 1.0, True
+        for follows_calls in (True, False) if len(self._whole) > 1 and self._judge else ():
             self._deadline, self._holding = deadline, [self._whole]
             try:
-                outcome = "proven" if self._shrink(follows_calls) else "spread"
+                self._shrink(follows_calls)
             except _NoTimeLeft:
-                outcome = "out of time"
+                has_time = False
             self._deadline, smallest = math.inf, min(self._holding, key=len)
             if proven := self._proven_share(smallest):
                 self._part, share = smallest, proven
                 break
-            outcome = "spread" if outcome == "proven" else outcome
-        is_small = len(self._part) <= _MOST_ACTING and self._part != self._whole
-        outcome = "proven" if is_small else outcome
-        shown = [each for each in self._ranked if each in self._part]
-        shown = shown[: _MOST_QUOTED if outcome == "proven" else _MOST_GUESSED]
+        outcome: Literal["proven", "spread", "out of time"] = (
+            "spread" if has_time else "out of time"
+        )
+        if self._is_small() and (has_time or self._part != self._whole):
+            outcome = "proven"
+        shown = [
+            each for each in dict.fromkeys([*self._acting, *self._ranked]) if each in self._part
+        ]
         path = costly_path(self.suspects)
         hunks = tuple(
-            quoted(self._diff, each, self._needs.functions_of(each), path) for each in shown
+            quoted(self._diff, each, self._needs.functions_of(each), path)
+            for each in shown[: _MOST_QUOTED if outcome == "proven" else _MOST_GUESSED]
         )
         return Lines(outcome, hunks, len(self._part), len(self._whole), round(share, 3))
 
@@ -137,26 +145,43 @@ class LineSearch:
         result = self._guarded(subject, lambda: self._difference(end, subject))
         if isinstance(result, Failure):
             return Undoing(label, "fails", failure=wording.gist_of(result)), found
-        outcome: Literal["changed", "level"] = "changed" if _is_clear(result) else "level"
+        outcome: Literal["changed", "level"] = "changed" if is_real(result) else "level"
         return Undoing(label, outcome, result.ratio, timed), found
 
-    def _shrink(self, follows_calls: bool) -> bool:
-        """Note ever smaller parts that hold the cost. False if it takes many hunks."""
-        if not self._judge:
-            return False
+    def _shrink(self, follows_calls: bool) -> None:
+        """Note ever smaller parts that hold the cost: whole functions first, and then hunks.
 
-        def suffices(pieces: Sequence[Piece]) -> bool:
-            return self._holds(pieces, follows_calls)
+        Half of a function's edits seldom run, so that saves many failed tries.
+        """
 
-        acting = [*islice(necessary_changes(self._ranked, suffices), _MOST_ACTING + 1)]
-        if len(acting) > _MOST_ACTING:
-            return False
-        suffices(acting)
-        for piece in self._ranked:  # What a hunk needs may have the cost all by itself.
-            part = min(self._holding, key=len)
-            if piece in part and (rest := part - self._needs.dependents(piece, part)):
-                suffices([*rest])
-        return True
+        def necessary(units: Sequence[list[Piece]]) -> list[Piece] | None:
+            def suffices(some: Sequence[list[Piece]]) -> bool:
+                return self._holds([*chain(*some)], follows_calls)
+
+            found: list[list[Piece]] = []
+            for unit in islice(necessary_changes(units, suffices), _MOST_ACTING + 1):
+                found.append(unit)
+                self._acting = [*chain(*found)]
+            self._is_spread = len(found) > _MOST_ACTING
+            return None if self._is_spread or not suffices(found) else self._acting
+
+        functions: dict[object, list[Piece]] = defaultdict(list)
+        for piece in self._ranked:
+            functions[self._needs.unit_of(piece)].append(piece)
+        acting = necessary([*functions.values()]) or ()
+        part = min(self._holding, key=len)
+        # What a hunk needs may have the cost by itself, so that is tried before the hunk.
+        left = [
+            x for x in self._ranked if x in acting or (x in part and self._needs.is_in_the_call(x))
+        ]
+        if acting and left[1:]:
+            necessary(
+                [[each] for each in sorted(left, key=lambda x: len(self._needs.runnable([x])))]
+            )
+
+    def _is_small(self) -> bool:
+        sizes = (1 if self._needs.is_in_the_call(each) else _WORTH_OF_OTHERS for each in self._part)
+        return not self._is_spread and sum(sizes) <= _LARGEST_SMALL_PART
 
     def _holds(self, pieces: Sequence[Piece], follows_calls: bool) -> bool:
         """A part that does not run is no evidence, so it gets what it seems to lack."""
@@ -201,9 +226,10 @@ class LineSearch:
         return share
 
     def _difference(self, one: Subject, other: Subject) -> Difference | Failure:
-        return self._meter.compare(
-            (one, other), lambda x: x.pairs > 2 and _is_clear(x), _MOST_PAIRS
-        )
+        def is_enough(found: Difference) -> bool:
+            return is_real(found) or found.chance_within(_LEVEL) > _SURELY
+
+        return self._meter.compare((one, other), is_enough, _MOST_PAIRS, renews=True)
 
     def _guarded(self, subject: Subject, measure: Callable[[], _T]) -> _T | Failure:
         """Half of a change may loop for ever, which must not take the benchmark's whole timeout."""
@@ -257,10 +283,6 @@ class LineSearch:
     def _ranked(self) -> list[Piece]:
         costly_side = int(not self.suspects or self.suspects[0].part >= 0)
         return ranked(self._diff.pieces, self._needs, self._footprints, self.suspects, costly_side)
-
-
-def _is_clear(difference: Difference) -> bool:
-    return abs(difference.size) > _ERRORS * difference.error
 
 
 @contextmanager

@@ -42,18 +42,18 @@ def time_diff(
     views: Views, sides: tuple[Side, Side], costlier_after: bool, uses_torch: bool
 ) -> TimeDiff:
     if max(side.quickest.seconds for side in sides) < _SHORTEST_SAMPLED:
-        views.unseen.append("The call is too brief to sample, so its times are cProfile's.")
+        views.unseen.append("The call is too brief to sample, so its times are the call counter's.")
         return TimeDiff(*sides, costlier_after)
     try:
         _sample_until_settled(views, sides, costlier_after)
     except NotSeen as reason:
         views.unseen.append(
-            f"py-spy could not sample ({reason}), so times are cProfile's, and whole stacks, "
+            f"py-spy could not sample ({reason}), so times are the call counter's, and whole stacks, "
             "native frames and waiting were not seen."
         )
     diff = TimeDiff(*sides, costlier_after)
     if not (diff.is_sampled or views.unseen):
-        views.unseen.append("There were too few samples, so times are cProfile's.")
+        views.unseen.append("There were too few samples, so times are the call counter's.")
     if diff.is_sampled and diff.leaves:
         _sample_native_frames(views, sides, diff)
     if uses_torch:

@@ -1,4 +1,4 @@
-"""Who called whom and how often, by cProfile, in every thread and Python process."""
+"""Who called whom and how often, in every thread and Python process."""
 
 from __future__ import annotations
 
@@ -12,37 +12,45 @@ import sys
 import threading
 import time
 from types import FrameType
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 from ..channel import Message, read_message, write_message
+from .call_log import CallLog
 from .family import Observer
+from .generated import generated_names
 
-_ON = "counting"
-_PATIENCE = 1.0
+_ON, _FORGET, _WRITE = "counting", "forget", "write"
+_PATIENCE, _PAUSE = 1.0, 0.004
+_kill = os.kill
 _IMPORTLIB = re.compile(r"^<frozen importlib|/importlib/__init__\.py$")
 _ONE_FOR_ALL_THREADS = sys.version_info >= (3, 12)
 
 
 class Counter(Observer):
-    """Other threads and processes count all the time, and forget it when the call begins."""
+    """Other threads and processes count all the time, and forget it when the call begins.
+
+    Unless it is to be `exact`, it takes cProfile, which is quicker and will do for a total.
+    """
 
     def __init__(self, settings: dict[str, Any]) -> None:
         super().__init__(settings)
-        self._own = cProfile.Profile()
-        self._threads: list[cProfile.Profile] = []
-        self._is_hooked = False
-        if not _ONE_FOR_ALL_THREADS:
+        self._new_profile: Callable[[], Any] = CallLog if settings["exact"] else cProfile.Profile
+        self._own = self._new_profile()
+        self._threads: list[Any] = []
+        self._is_hooked = self._is_obeying = False
+        if settings["exact"] or not _ONE_FOR_ALL_THREADS:
             threading.setprofile(self._enter_thread)
 
     def count(self, call: Callable[[], object]) -> None:
         """In the first process: count the whole family while it makes the call."""
         self.touch(_ON)
-        self._tell_children()
+        self._watch_kills()
+        self._ask(_FORGET, self.children())
         self._forget()
         self._own.runcall(call)
         self._write("calling", "thread")
+        self._ask(_WRITE, self.children())
         self.remove(_ON)
-        self._tell_children()
 
     def tables(self, pstats_file: str) -> list[Message]:
         """One for each thread. They are also merged into a file in pstats format."""
@@ -53,10 +61,8 @@ class Counter(Observer):
 
     def enter_child(self) -> None:
         self._own.disable()
-        self._own, self._threads = cProfile.Profile(), []
+        self._own, self._threads = self._new_profile(), []
         signal.signal(signal.SIGURG, self._obey)
-        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, self._terminate)  # That is how a pool ends.
         if not self._is_hooked:
             self._is_hooked, leave = True, os._exit
 
@@ -66,47 +72,64 @@ class Counter(Observer):
 
             vars(os)["_exit"] = exit_now
             atexit.register(self._finish)
+            self._watch_kills()
         self._own.enable()
 
     def _enter_thread(self, *_: object) -> None:
-        self._threads.append(profile := cProfile.Profile())
+        self._threads.append(profile := self._new_profile())
         profile.enable()
 
     def _forget(self) -> None:
         for profile in (self._own, *self._threads):
             profile.clear()
 
-    def _tell_children(self) -> None:
-        for pid in self.children():
-            self.touch(f"{pid}.asked")
+    def _watch_kills(self) -> None:
+        """Have a child write its counts before it is killed, which is how a pool ends.
+
+        A handler of SIGTERM would not do: one that comes as the child begins to wait never runs.
+        """
+
+        def kill(pid: int, number: int) -> None:
+            is_fatal = number in (signal.SIGTERM, signal.SIGKILL) and pid != os.getpid()
             with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGURG)
+                if is_fatal and os.path.exists(self.path(_ON)) and pid in self.children():
+                    self._ask(_WRITE, [pid])
+                    self.leave(pid)
+            _kill(pid, number)
+
+        vars(os)["kill"] = kill
+
+    def _ask(self, what: str, pids: Sequence[int]) -> None:
+        for pid in pids:
+            self.touch(f"{pid}.{what}")
         deadline = time.monotonic() + _PATIENCE
-        while time.monotonic() < deadline and any(
-            os.path.exists(self.path(f"{pid}.asked")) for pid in self.children()
-        ):
-            time.sleep(0.002)
+        while pids and time.monotonic() < deadline:
+            for pid in pids:
+                with contextlib.suppress(OSError):
+                    _kill(pid, signal.SIGURG)
+            time.sleep(_PAUSE)
+            pids = [x for x in self.children() if os.path.exists(self.path(f"{x}.{what}"))]
 
     def _obey(self, *_: object) -> None:
-        if os.path.exists(self.path(_ON)):
-            self._forget()
-        else:
-            self._write("process", "process")
-        self.remove(f"{os.getpid()}.asked")
-
-    def _terminate(self, number: int, _: object) -> None:
-        self._finish()
-        signal.signal(number, signal.SIG_DFL)
-        os.kill(os.getpid(), number)
+        for what in (_FORGET, _WRITE):
+            asked = f"{os.getpid()}.{what}"
+            if not self._is_obeying and os.path.exists(self.path(asked)):
+                self._is_obeying = True
+                if what == _FORGET:
+                    self._forget()
+                else:
+                    self._write("process", "process")
+                self.remove(asked)
+                self._is_obeying = False
 
     def _finish(self) -> None:
         with contextlib.suppress(OSError):
-            if any(os.path.exists(self.path(x)) for x in (_ON, f"{os.getpid()}.asked")):
+            if os.path.exists(self.path(_ON)):
                 self._write("process", "process")
-            self.leave()
+            self.leave(os.getpid())
 
     def _write(self, own_lane: str, threads_lane: str) -> None:
-        """It must import nothing: a pool's SIGTERM may interrupt it, and then runs it again."""
+        """It must import nothing: a signal may interrupt it, and then runs it again."""
         self._own.disable()
         lanes = [(own_lane, self._own), *((threads_lane, each) for each in self._threads)]
         if used := [(lane, each) for lane, each in lanes if each.getstats()]:
@@ -118,8 +141,9 @@ class Counter(Observer):
             write_message(f"{stem}.counts", {"tables": tables})
 
 
-def _table(profile: cProfile.Profile) -> Message:
+def _table(profile: Any) -> Message:
     entries = profile.getstats()
+    generated = generated_names(each.code for each in entries) if type(profile) is CallLog else {}
 
     def key(code: Any) -> object:
         return code if isinstance(code, str) else id(code)
@@ -127,6 +151,7 @@ def _table(profile: cProfile.Profile) -> Message:
     number = {key(entry.code): i for i, entry in enumerate(entries)}
     return {
         "functions": [[*_place(e.code), e.callcount, e.inlinetime, e.totaltime] for e in entries],
+        "generated": [[number[code], *names] for code, names in generated.items()],
         "calls": [
             [i, number[key(callee.code)], callee.callcount, callee.totaltime]
             for i, entry in enumerate(entries)

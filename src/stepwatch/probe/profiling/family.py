@@ -47,8 +47,8 @@ class Observer:
                 found.append(pid)
         return found
 
-    def leave(self) -> None:
-        self.remove(f"{os.getpid()}{_ALIVE}")
+    def leave(self, pid: int) -> None:
+        self.remove(f"{pid}{_ALIVE}")
 
 
 def lead(observer: Observer) -> None:

@@ -94,7 +94,7 @@ def _queued() -> float:
 
 
 def _counts(subject: Subject, task: Message) -> Message:
-    counter, watcher = Counter({"folder": task["folder"]}), ImportWatcher()
+    counter, watcher = Counter({"folder": task["folder"], "exact": True}), ImportWatcher()
     family.lead(counter)
     subject.warm_up()
     with subject.prepared():
@@ -107,7 +107,7 @@ def _counts(subject: Subject, task: Message) -> Message:
 
 
 def calls_in_children(call: Callable[[], object], folder: str) -> int:
-    family.lead(counter := Counter({"folder": folder}))
+    family.lead(counter := Counter({"folder": folder, "exact": False}))
     counter.count(call)
     tables = (each for each in counter.tables(os.devnull) if each["lane"] == "process")
     return sum(function[3] for table in tables for function in table["functions"])

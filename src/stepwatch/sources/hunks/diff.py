@@ -3,7 +3,6 @@
 import io
 import os
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ from stepwatch.sources.git.repository import GitError, Repository, commit_index,
 from stepwatch.sources.git.trees import SUBMODULE, Exporter, TrackedFile
 
 _ABSENT, _PLAIN = b"000000", b"100644"
+_WITHOUT_CONTEXT = "-U0", "--histogram"
 _RANGES = re.compile(rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 Part = frozenset["Piece"]
@@ -24,6 +24,8 @@ class Piece:
     file: str
     spans: tuple[range, range]
     """The indices of the lines that it removes from the old file, and of those in the new one."""
+    moves_from: str = ""
+    """The file's old path, if this piece is just its move. `file` is always the new path."""
 
 
 class CommitDiff:
@@ -42,11 +44,18 @@ class CommitDiff:
                 for file, known in zip(both, self._contents, strict=True)
             )
         }
+        self._join_moved_files()
+        self._lines = {
+            path: [_lines_in(self.content(path, side)) for side in (0, 1)] for path in self._files
+        }
         self.by_file = dict(self._split())
         self.pieces = [piece for pieces in self.by_file.values() for piece in pieces]
 
     def content(self, file: str, side: int) -> bytes:
-        return self._contents[side].get(file, b"")
+        return self._contents[side].get(self.path(file, side), b"")
+
+    def path(self, file: str, side: int) -> str:
+        return self._files[file][side].path
 
     def text(self, piece: Piece, side: int) -> list[bytes]:
         span = piece.spans[side]
@@ -66,7 +75,10 @@ class CommitDiff:
             new = self._files[path][1]
             is_whole = len(self.by_file[path]) == 1 or not _has_content(new)
             content = self.content(path, 1) if is_whole else self.mixed(path, part)
-            files[path] = new.mode, new.blob if new.mode == SUBMODULE else content
+            place = self.path(path, 0)
+            if any(each.moves_from and each in part for each in self.by_file[path]):
+                files[place], place = (_ABSENT, b""), path
+            files[place] = new.mode, new.blob if new.mode == SUBMODULE else content
         return _write_commit(self._repository, files, self._ends[0])
 
     def _read(
@@ -76,23 +88,33 @@ class CommitDiff:
         found = Exporter(self._repository).contents(self._ends[side], files)
         return {file.path: content for file, content in found}
 
+    def _diff_tree(self, paths: Collection[str], *flags: str) -> bytes:
+        query = "--literal-pathspecs", "diff-tree", "-r", *flags, *self._ends, "--", *paths
+        return git(self._repository.path, *query) if paths else b""
+
+    def _join_moved_files(self) -> None:
+        """Make one entry of a file that was removed and one like it that was added."""
+        come_or_gone = [x for x, both in self._files.items() if _ABSENT in (y.mode for y in both)]
+        listing = self._diff_tree(come_or_gone, "-z", "-M", "--name-status", "--diff-filter=R")
+        names = [*map(os.fsdecode, listing.split(b"\0"))]
+        for old, new in zip(names[1::3], names[2::3], strict=True):
+            self._files[new] = self._files.pop(old)[0], self._files[new][1]
+
     def _split(self) -> Iterator[tuple[str, list[Piece]]]:
-        self._lines = {
-            path: [_lines_in(self.content(path, side)) for side in (0, 1)] for path in self._files
-        }
-        edited = [
-            path
-            for path, both in self._files.items()
-            if all(file.mode.startswith(b"100") for file in both)
-        ]
-        spans = defaultdict(list)
-        query = "--literal-pathspecs", "diff-tree", "-r", "-p", "-U0", "--histogram", "--no-renames"
-        patch = git(self._repository.path, *query, *self._ends, "--", *edited) if edited else b""
-        for path, text in zip(edited, re.split(rb"(?m)^diff --git ", patch)[1:], strict=True):
-            spans[path] = [(_span(*x[:2]), _span(*x[2:])) for x in _RANGES.findall(text)]
-        for path, (old, new) in self._lines.items():
-            whole = range(len(old)), range(len(new))
-            yield path, [Piece(path, each) for each in spans[path] or [whole]]
+        plain = {x: both for x, both in self._files.items() if all(map(_is_regular, both))}
+        in_place = [path for path, (old, _) in plain.items() if old.path == path]
+        patch = self._diff_tree(in_place, "-p", "--no-renames", *_WITHOUT_CONTEXT)
+        patches = dict(zip(in_place, re.split(rb"(?m)^diff --git ", patch)[1:], strict=True))
+        for path, (old, new) in self._files.items():
+            moves = [Piece(path, (range(0), range(0)), old.path)] * (old.path != path)
+            if moves and path in plain and old.blob != new.blob:
+                blobs = old.blob.decode(), new.blob.decode()
+                query = "diff", "--no-ext-diff", "--no-color", "--inter-hunk-context=0"
+                patches[path] = git(self._repository.path, *query, *_WITHOUT_CONTEXT, *blobs)
+            found = _RANGES.findall(patches.get(path, b""))
+            pieces = moves + [Piece(path, (_span(*x[:2]), _span(*x[2:]))) for x in found]
+            before, after = (range(len(lines)) for lines in self._lines[path])
+            yield path, pieces or [Piece(path, (before, after))]
 
 
 def commit_of_files(repository: Repository, files: Mapping[str, bytes]) -> str:
@@ -135,6 +157,10 @@ def _write_commit(
     return (
         git(repository.path, "fast-import", "--quiet", "--force", stdin=commands).decode().strip()
     )
+
+
+def _is_regular(file: TrackedFile) -> bool:
+    return file.mode.startswith(b"100")
 
 
 def _has_content(file: TrackedFile) -> bool:

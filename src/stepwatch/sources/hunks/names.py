@@ -4,20 +4,26 @@ import ast
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from stepwatch.model.footprints import OUTSIDE_FUNCTIONS
 
-MEMBER, PARAMETER = ".", "="
-"""The scopes of names that other files can reach: attributes or imports, and keywords."""
+MEMBER, MODULE, PARAMETER = ".", "./", "="
+"""The scopes of attributes, modules and keywords. What a module offers has MEMBER and its name."""
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Symbol(NamedTuple):
     scope: str
-    """`MEMBER`, `PARAMETER`, or the function whose variable it is."""
+    """One of those above, or the function whose variable it is."""
     name: str
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether other files can reach it."""
+        return self.scope.startswith((MEMBER, PARAMETER))
 
 
 class Mention(NamedTuple):
@@ -48,7 +54,13 @@ def parsed(source: str | bytes) -> ast.Module | SyntaxError:
         return SyntaxError(str(error))
 
 
-def names_in(source: bytes) -> Names | None:
+def module_of(file: str) -> str:
+    """Return the last part of the name that a file is imported by."""
+    path = PurePosixPath(file)
+    return path.parent.name if path.stem == "__init__" else path.stem
+
+
+def names_in(source: bytes, file: str) -> Names | None:
     """Return None if this Python cannot read the file."""
     if isinstance(module := parsed(source), SyntaxError):
         return None
@@ -61,7 +73,7 @@ def names_in(source: bytes) -> Names | None:
         names.code.add(line)
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             reads.append((line, function, node.id))
-        _note(node, line, function, prefix, names)
+        _note(node, line, function, prefix, names, file)
         inner = function, prefix
         if isinstance(node, _Function):
             inner = prefix + node.name, f"{prefix}{node.name}.<locals>."
@@ -84,10 +96,14 @@ def names_in(source: bytes) -> Names | None:
     return names
 
 
-def _note(node: ast.AST, line: int, function: str, prefix: str, names: Names) -> None:
-    def bind(name: str, at: int = line) -> None:
-        is_in_class = bool(prefix) and not prefix.endswith("<locals>.")
-        scopes = [MEMBER, PARAMETER] if is_in_class else [function] + [MEMBER] * (not prefix)
+def _note(node: ast.AST, line: int, function: str, prefix: str, names: Names, file: str) -> None:
+    def bind(name: str, at: int = line, *, is_own: bool = True) -> None:
+        if not prefix:
+            # Other files reach what a module imports as an attribute only if it is a package.
+            is_member = is_own or file.endswith("__init__.py")
+            scopes = [function, MEMBER + module_of(file), *[MEMBER] * is_member]
+        else:
+            scopes = [function] if prefix.endswith("<locals>.") else [MEMBER, PARAMETER]
         names.bound[at].update(Symbol(scope, name) for scope in scopes)
 
     def use(scope: str, *words: str, at: int = line) -> None:
@@ -104,8 +120,14 @@ def _note(node: ast.AST, line: int, function: str, prefix: str, names: Names) ->
             use(MEMBER, name, at=(node.end_lineno or 0) - 1)
         case ast.keyword(str(name)):
             use(PARAMETER, name)
-        case ast.alias(name, alias):
-            bind(alias or name.partition(".")[0])
-            use(MEMBER, *name.split("."))
-        case ast.ImportFrom(str(module)):
-            use(MEMBER, *module.split("."))
+        case ast.Import(aliases):
+            for each in aliases:
+                bind(each.asname or each.name.partition(".")[0], is_own=False)
+                use(MODULE, *each.name.split("."))
+        case ast.ImportFrom(source, aliases):
+            parts = (source or PurePosixPath(file).parent.name).split(".")
+            use(MODULE, *parts)
+            for each in aliases:
+                bind(each.asname or each.name, each.lineno - 1, is_own=False)
+                for scope in (MEMBER + parts[-1], MODULE):
+                    use(scope, each.name, at=each.lineno - 1)

@@ -2,9 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
-from pathlib import PurePosixPath
 
 from stepwatch.model.footprints import OUTSIDE_FUNCTIONS, Edit, Footprint
 from stepwatch.model.records import Failure
@@ -12,10 +11,11 @@ from stepwatch.sources.edits.revisions import is_aside
 from stepwatch.sources.hunks.diff import CommitDiff, Part, Piece
 from stepwatch.sources.hunks.names import (
     MEMBER,
-    PARAMETER,
+    MODULE,
     Mention,
     Names,
     Symbol,
+    module_of,
     names_in,
     parsed,
 )
@@ -42,50 +42,78 @@ class Needs:
             if runs:
                 self._to_run[piece].add(needed)
 
-    def functions_of(self, piece: Piece) -> set[str]:
+    def functions_of(self, piece: Piece) -> list[str]:
         """Return the functions whose code it changes. Comments and docstrings are no code."""
-        return {
+        found = (
             names.functions.get(line, OUTSIDE_FUNCTIONS)
-            for side, span in enumerate(piece.spans)
+            for side in (1, 0)
             for names in [self._names(piece.file, side)]
-            for line in span
+            for line in piece.spans[side]
             if line in names.code
-        }
+        )
+        return [*dict.fromkeys(found)]
+
+    def unit_of(self, piece: Piece) -> object:
+        """Return what is the same for all pieces of one function, with those of its inner ones."""
+        outermost = {name.partition(".<locals>.")[0] for name in self.functions_of(piece)}
+        named = sorted(outermost - {OUTSIDE_FUNCTIONS})
+        return (piece.file, named[0]) if named else piece
+
+    def is_in_the_call(self, piece: Piece) -> bool:
+        """Whether the measured call runs its lines, and not only the imports or the setup."""
+        edits = (Edit(piece.file, "function", each) for each in self.functions_of(piece))
+        return any(map(self._used.calls_of, edits))
 
     def runnable(self, pieces: Iterable[Piece]) -> Part:
         """Return these with all that they need."""
-        part = closure(pieces, self._to_run)
-        while lacking := {x for file in {y.file for y in part} for x in self._to_parse(file, part)}:
-            part = closure(part | lacking, self._to_run)
-        return part
+        return self._made_valid(pieces, self._to_run, lambda part: part)
 
     def learn_from(self, part: Part, failure: Failure) -> bool:
         """Note what a part that failed may have lacked. False if the failure gives no hint."""
-        named = {*re.findall(r"(\w+)(?:['\"]|\(\))", failure.message)}
-        frames = {*re.findall(r"(?m)\", line \d+, in (\w+)$", failure.output)}
-        by_word = {x for x in self._code if named & self._words(x) and self._may_run(x)}
-        by_frame = {
-            piece
-            for piece in self._code
-            if any(name.rpartition(".")[2] in frames for name in self.functions_of(piece))
-        }
-        for involved in (by_word, by_frame):
+        for involved in self._involved_in(failure):
             if involved - part:
                 for piece in involved & part or part:
                     self._to_run[piece] |= involved - part
                 return True
         return False
 
-    def dependents(self, piece: Piece, part: Part) -> Part:
-        """Return the pieces of a part that cannot run without this one, and itself."""
-        return frozenset(each for each in part if piece in closure([each], self._to_run))
+    def _involved_in(self, failure: Failure) -> Iterator[set[Piece]]:
+        """Yield sets of pieces that may have to go together, the most certain first."""
+        loaded = [each for each in self._code if self._is_loaded(each.file)]
+        named = {*re.findall(r"(\w+)(?:['\"]|\(\))", failure.message)}
+
+        def binds_a_name(piece: Piece) -> bool:
+            bound = self._names(piece.file, 1).bound
+            return any(x.name in named for line in piece.spans[1] for x in bound.get(line, ()))
+
+        yield {*filter(binds_a_name, loaded)}
+        # A line of the traceback that the change replaces may no longer fit the rest.
+        failed = {line.strip().encode() for line in failure.output.splitlines()} - {b""}
+        yield {x for x in loaded if any(y.strip() in failed for y in self._diff.text(x, 0))}
+        yield {x for x in loaded if named & self._words(x) and self._may_run(x)}
+        for frame in reversed(re.findall(r"(?m)\", line \d+, in (\w+)$", failure.output)):
+            yield {x for x in loaded if any(frame in y.split(".") for y in self.functions_of(x))}
 
     def to_undo(self, part: Part) -> Part:
         """Return what undoing a part takes. What the rest of the change needs of it stays."""
         needs = {piece: closure([piece], self._to_run) for piece in part}
         acting = [x for x in part if all(y in needs[x] for y in part if x in needs[y])]
         undone = closure(acting, self._needed_by)
-        return undone | {x for x in part if closure([x], self._needed_by) <= undone | part}
+        undone |= {x for x in part if closure([x], self._needed_by) <= undone | part}
+        return self._made_valid(undone, self._needed_by, frozenset(self._diff.pieces).difference)
+
+    def _made_valid(
+        self, pieces: Iterable[Piece], needs: _Graph, applied: Callable[[Part], Part]
+    ) -> Part:
+        """Add to these pieces until each file is valid Python once they are applied, or undone."""
+        part = closure(pieces, needs)
+        while lacking := {
+            piece
+            for file in {each.file for each in part}
+            for piece in [x for x in self._near_an_error(file, applied(part)) if x not in part][:1]
+        }:
+            part = closure(part | lacking, needs)
+        return part
 
     def _matters(self, file: str) -> bool:
         return self._used.imports(file) or not is_aside(file)
@@ -103,21 +131,23 @@ class Needs:
 
     def _words(self, piece: Piece) -> set[str]:
         lines = *self._diff.text(piece, 0), *self._diff.text(piece, 1)
-        return {*_WORD.findall(b"".join(lines).decode(errors="replace")), _module(piece.file)}
+        return {*_WORD.findall(b"".join(lines).decode(errors="replace")), module_of(piece.file)}
 
     def _read_names(self, file: str, side: int) -> Names:
         """Parsing takes long, so the words of a file that is not imported stand for its names."""
         source = self._diff.content(file, side)
         is_code = file.endswith(".py") and self._matters(file)
-        if not (names := names_in(source) if is_code and self._is_loaded(file) else None):
+        if not (
+            names := names_in(source, self._diff.path(file, side))
+            if is_code and self._is_loaded(file)
+            else None
+        ):
             names = Names()
             for piece in self._diff.by_file[file] if is_code else ():
                 for at, line in zip(piece.spans[side], self._diff.text(piece, side), strict=True):
                     words = _WORD.findall(line.decode(errors="replace"))
                     names.used[at] = {Mention(Symbol(MEMBER, x), OUTSIDE_FUNCTIONS) for x in words}
                     names.code.add(at)
-        if source:
-            names.bound[0].add(Symbol(MEMBER, _module(file)))
         return names
 
     def _by_names(self, side: int) -> Iterator[tuple[Piece, Piece, bool]]:
@@ -133,7 +163,7 @@ class Needs:
             return set[Symbol]().union(*names.bound.values()), used
 
         def key(piece: Piece, symbol: Symbol) -> tuple[str, Symbol]:
-            return "" if symbol.scope in (MEMBER, PARAMETER) else piece.file, symbol
+            return "" if symbol.is_shared else piece.file, symbol
 
         binders: dict[tuple[str, Symbol], set[Piece]] = defaultdict(set)
         for piece in self._code:
@@ -141,14 +171,20 @@ class Needs:
             for symbol in (each for line in piece.spans[side] for each in bound.get(line, ())):
                 if symbol not in on_the_other_side(piece.file)[0]:
                     binders[key(piece, symbol)].add(piece)
+            if piece.moves_from or not self._diff.content(piece.file, 1 - side):
+                module = Symbol(MODULE, module_of(self._diff.path(piece.file, side)))
+                binders[key(piece, module)].add(piece)
         for user in self._code:
             used = self._names(user.file, side).used
             for symbol, function in {x for line in user.spans[side] for x in used.get(line, ())}:
                 # An attribute that the file has on both sides is probably another object's.
-                if key(user, symbol)[0] or symbol not in on_the_other_side(user.file)[1]:
+                is_exact = not symbol.is_shared or symbol.scope == MODULE
+                if is_exact or symbol not in on_the_other_side(user.file)[1]:
                     runs = self._runs(user.file, function)
                     for binder in binders.get(key(user, symbol), ()):
                         yield (user, binder, runs) if side else (binder, user, runs)
+                        if binder.moves_from:  # Its old importers and its new ones go with it.
+                            yield (binder, user, runs) if side else (user, binder, runs)
 
     def _by_moves(self) -> Iterator[tuple[Piece, Piece, bool]]:
         """Half of a move would do the work twice, or not at all."""
@@ -164,14 +200,12 @@ class Needs:
             if len(removing) == len(adding) == 1:
                 yield from ((removing[0], adding[0], True), (adding[0], removing[0], True))
 
-    def _to_parse(self, file: str, part: Collection[Piece]) -> list[Piece]:
-        """Return the next piece to try adding, if the file is no valid Python with just these."""
+    def _near_an_error(self, file: str, part: Collection[Piece]) -> list[Piece]:
+        """Return the pieces of a file that this part leaves invalid, the nearest first."""
         pieces = self._diff.by_file[file]
-        others = [each for each in pieces if each not in part]
-        if not (others and file.endswith(".py")):
+        if not (pieces[1:] and file.endswith(".py")):
             return []
-        error = parsed(self._diff.mixed(file, part))
-        if not isinstance(error, SyntaxError):
+        if not isinstance(error := parsed(self._diff.mixed(file, part)), SyntaxError):
             return []
         if isinstance(parsed(self._diff.content(file, 1)), SyntaxError):
             return []  # It is for a later Python than this one.
@@ -180,9 +214,4 @@ class Needs:
             old, new = piece.spans
             distances[piece] = max(old.start + shift, -old.stop - shift, 0)
             shift += (len(new) - len(old)) * (piece in part)
-        return [min(others, key=distances.__getitem__)]
-
-
-def _module(file: str) -> str:
-    path = PurePosixPath(file)
-    return path.parent.name if path.stem == "__init__" else path.stem
+        return sorted(pieces, key=distances.__getitem__)

@@ -1,6 +1,6 @@
 """A hunk as it is shown and stored: short, and without secrets."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from stepwatch.masking import masked
 from stepwatch.model.culprits import Frame, Hunk
@@ -12,10 +12,10 @@ _MOST_LINES = 12
 _LONGEST_LINE = 200
 
 
-def quoted(
-    diff: CommitDiff, piece: Piece, functions: Collection[str], path: Sequence[Frame]
-) -> Hunk:
+def quoted(diff: CommitDiff, piece: Piece, functions: Sequence[str], path: Sequence[Frame]) -> Hunk:
     """Of a long hunk, the lines round the first of `path` that lies in it are kept."""
+    if piece.moves_from:
+        return Hunk(piece.file, "", 1, (f" moved from {piece.moves_from}",))
     old, new = (_numbered(diff, piece, side) for side in (0, 1))
     hot = next((x for x in path if is_in(x, piece) and x.line - 1 in piece.spans[1]), None)
     removed = [*old.values()][: max(_MOST_LINES // 3, _MOST_LINES - len(new))]
@@ -27,7 +27,7 @@ def quoted(
     lines += ["..."] * bool(skipped or len(removed) < len(old))
     lines += [f"+{text}" for _, text in added]
     lines += ["..."] * (skipped + room < len(new))
-    named = [hot.function] if hot and hot.function in functions else sorted(functions)
+    named = [hot.function] if hot and hot.function in functions else functions
     function = next((each for each in named if each != OUTSIDE_FUNCTIONS), "")
     first = added[0][0] if added else max(piece.spans[1].start, 1)
     return Hunk(piece.file, function, first, tuple(lines))

@@ -170,24 +170,19 @@ class _Planner:
         return confirmed
 
     def _search_between_steps(self, ends: Difference) -> None:
-        cuts = self._steps
+        cuts, progress, matters = self._steps, self.progress, self._seen.matters
         for link, step in sorted(cuts.items(), key=lambda cut: -abs(cut[1].size)):
-            is_large = abs(step.size) >= self._seen.matters
-            (self.progress.steps if is_large else self.progress.small_steps)[link] = _with_verdict(
-                step
-            )
+            listed = progress.steps if abs(step.size) >= matters else progress.small_steps
+            listed[link] = _with_verdict(step)
         rest = ends.size - sum(step.size for step in cuts.values())
         error = math.hypot(ends.error, *(step.error for step in cuts.values()))
-        if (
-            self.progress.steps
-            and not self._thorough
-            and abs(rest) < max(self._seen.matters, 2 * error)
-        ):
-            return
-        accounted = abs(rest) + 1.3 * error < _WORTH_SEEKING * self._seen.matters
         # Beside so large a step, a few per cent that do not show at once are not worth its rounds.
         found = abs(ends.size - rest)
-        accounted |= found > _DWARFING and abs(rest) < found / 10
+        is_dwarfed = found > _DWARFING and abs(rest) < found / 10
+        adds_up = is_dwarfed or abs(rest) < max(matters, 2 * error)
+        if adds_up and progress.steps and not self._thorough:
+            return
+        accounted = is_dwarfed or abs(rest) + 1.3 * error < _WORTH_SEEKING * matters
         edges = [0, *(position for link in sorted(cuts) for position in link), self._whole[1]]
         stretches = [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
         for stretch in self._examine(stretches, accounted):

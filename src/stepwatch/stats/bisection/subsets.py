@@ -1,9 +1,9 @@
 """Find a small set of changes that has an effect, in few tries."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-_T = TypeVar("_T", bound=Hashable)
+_T = TypeVar("_T")
 
 
 def closure(start: Iterable[_T], needs: Mapping[_T, Iterable[_T]]) -> frozenset[_T]:

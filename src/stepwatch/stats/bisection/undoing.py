@@ -10,8 +10,9 @@ _NEARLY_ALL, _A_PART = 0.75, 0.15
 _NO_COINCIDENCE = 0.15
 """Two sizes that agree within this share of themselves belong together, whatever the calls say."""
 
-Removed = Callable[[int, int], float | None]
-"""The share of one step's change in calls that a later step takes back. None if it has none."""
+Removed = Callable[[int, int | None], float | None]
+"""The share of a step's change in calls that a later step takes back, or else all the rest of the
+line. None if the calls say nothing about that step."""
 
 
 @dataclass
@@ -39,10 +40,13 @@ def remainders(
             other.undone_by += [later] * bool(amount)
     for number, (step, each) in enumerate(zip(steps, found, strict=True)):
         each.lasts = abs(each.size) > (1 - _NEARLY_ALL) * abs(step.size)
-        if each.lasts and each.undone_by and may_be_replaced:
-            shares = {x: removed(number, x) or 0 for x in range(number + 1, len(steps))}
-            if sum(shares.values()) >= _NEARLY_ALL:
-                found[number] = Remainder(0, False, [x for x in shares if shares[x] >= _A_PART])
+        is_in_doubt = each.lasts and each.undone_by and may_be_replaced
+        if is_in_doubt and (removed(number, None) or 0) >= _NEARLY_ALL:
+            found[number] = Remainder(0, False, each.undone_by)
+    largest = max(found, key=lambda each: abs(each.size), default=None)
+    if largest and not any(each.lasts for each in found):
+        # What little is left may still be all that the ends differ by.
+        largest.lasts = abs(largest.size) > math.hypot(*(step.margin for step in steps)) + 1e-9
     return found
 
 
@@ -60,5 +64,6 @@ def _repaid_by(
             or share >= _A_PART
             or (cancels and doubt < _NO_COINCIDENCE * abs(step.size))
         ):
-            ranks[earlier] = cancels, (share or 0) * abs(left[earlier].size), earlier
+            likely = abs(left[earlier].size) * (1 / 2 if share is None else share)
+            ranks[earlier] = cancels, likely, earlier
     return sorted(ranks, key=ranks.__getitem__, reverse=True)
