@@ -291,3 +291,40 @@ def test_a_search_that_stops_within_a_merge_is_not_found_and_names_its_favourite
     assert report["culprits"][0]["subject"] == "Merge"
     assert report["favourite"]["revision"] in report["candidates"]
     assert 0 < report["favourite"]["probability"] < 1
+
+
+def test_the_step_that_lasts_leads_and_the_one_that_was_undone_is_listed(toy):
+    commits = history(toy, (100, 3), (200, 3), (230, 3), (115, 3))
+    report = bisect(toy, commits, *TIMED)
+    first, *others = report["culprits"]
+    assert (first["revision"], first["lasts"]) == (commits[6], True)
+    undone = {each["revision"]: each["undone_by"] for each in others if not each["lasts"]}
+    assert undone == {commits[3]: [commits[9]], commits[9]: []}
+    lines = toy.stepwatch("bisect", f"{commits[0]}..main", *TIMED).stdout.splitlines()
+    assert lines[0].endswith(f": {commits[6][:10]}.")
+    assert (
+        f"{commits[3][:10]} (2.0× slower) was undone by {commits[9][:10]} (2.0× faster)." in lines
+    )
+    assert "The steps multiply to 1.15 × 2.00 × 0.50 = 1.15, and the ends differ by 1.15." in lines
+
+
+def test_commits_that_cannot_be_measured_are_named_and_stepped_over_within_a_release(toy, index):
+    commits = [toy.commit(files=BROKEN) for _ in range(2)] + history(toy, (10, 3), (20, 3))
+    for version, at, cost in (("1.0", 0, 10), ("1.1", -1, 20)):
+        toy.git("tag", f"v{version}", commits[at])
+        index.publish("toy", version, PACKAGE.format(cost=cost))
+    report = toy.json("bisect", "--releases", "1.0..1.1", *TIMED)
+    assert named(report) == [(commits[5], "regression")]
+    (broken,) = report["unmeasured"]
+    assert ("v1.0" in broken["revisions"], broken["reason"]) == (True, "RuntimeError: half done")
+
+
+def test_a_merge_base_that_fails_does_not_make_it_a_search_for_the_repair(toy):
+    base = toy.commit(files=BROKEN)
+    toy.git("checkout", "-qb", "release")
+    good = toy.commit(10)
+    toy.git("checkout", "-q", "main")
+    commits = history(toy, (10, 3), (20, 2))
+    report = bisect(toy, [good, "main"], *TIMED)
+    assert named(report) == [(commits[3], "regression")]
+    assert base[:10] in report["notes"][0]

@@ -57,7 +57,8 @@ def test_more_calls_of_a_dependency_from_a_new_function(explain, toy):
     )
     edits = [(each["function"], each["edit"]) for each in suspect["callers"]]
     assert edits == [("update", "added"), ("draw", "changed"), ("work", ""), ("track_work", "")]
-    assert suspect["diff"][0]["lines"] == ["+def update():", "+    dependency.refresh()"]
+    # The row's value is COST, so that is its cause, however costly the other lines are.
+    assert suspect["diff"][0]["lines"] == ["-COST = 1", "+COST = 2"]
     assert any(key[2] == "update" for key in pstats.Stats(row["profiles"][1]).stats)
     text = toy.stepwatch("bisect", "..".join(commits)).stdout
     assert "refresh (dependency.py): 5 → 50 calls, from update, which this commit added" in text

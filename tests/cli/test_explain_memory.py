@@ -73,7 +73,8 @@ def test_results_that_are_kept_are_told_from_a_copy_and_the_edit_is_named(toy):
     assert "forward (toy/__init__.py:3): the same 20 calls" in done.stdout
     assert "2 MB → 40 MB at the peak" in done.stdout
     assert "no longer freed" in done.stdout
-    assert "note (toy/__init__.py): the same 20 calls, changed by this commit" in done.stdout
+    assert "This 1 of 2 hunks causes" in done.stdout
+    assert "src/toy/__init__.py:7, in note" in done.stdout
     assert "+ history.append(output)" in done.stdout
     assert " ms" not in done.stdout
     toy.stepwatch("publish")

@@ -8,11 +8,12 @@ import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-def make_wheel(folder, name, version, source="", requires=(), tag="py3-none-any"):
+def make_wheel(folder, name, version, source="", requires=(), tag="py3-none-any", home=None):
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{name}-{version}-{tag}.whl"
     info = f"{name}-{version}.dist-info"
     metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    metadata += [f"Project-URL: Source, {home}"] * bool(home)
     files = {
         f"{name}/__init__.py": f"{source}\nVERSION = {version!r}\n",
         f"{info}/METADATA": "\n".join(metadata + [f"Requires-Dist: {r}" for r in requires]) + "\n",
@@ -66,7 +67,9 @@ class Index:
 
     def publish(self, name, version, source="", requires=(), day="2024-01-01", **details):
         tag = details.pop("tag", "py3-none-any")
-        wheel = make_wheel(self.folder, name, version, source, requires, tag)
+        wheel = make_wheel(
+            self.folder, name, version, source, requires, tag, details.pop("home", None)
+        )
         self.files.setdefault(name, []).append(
             {
                 "filename": wheel.name,

@@ -51,8 +51,16 @@ def as_revision(side: str) -> Revision:
 
 def sides_of(bench: Workbench, environment: Environment, old: str, new: str) -> Sides:
     dependencies = bench.preparer(environment, None).dependencies
-    before, after = (_packages(bench, dependencies, each) for each in (old, new))
-    pythons = [each.pop(PYTHON, environment.python) for each in (before, after)]
+    packages = []
+    for side in (old, new):
+        log.info("Reading %s", side)
+        try:
+            packages.append(_packages(bench, dependencies, side))
+            dependencies.exactly(packages[-1])
+        except BuildError as error:
+            raise CannotMeasureError(f"{side} cannot be used: {error}") from None
+    before, after = packages
+    pythons = [each.pop(PYTHON, environment.python) for each in packages]
     if pythons != [environment.python] * 2:
         before[PYTHON], after[PYTHON] = pythons
     return Subject(_NO_CODE, before, title=old), Subject(_NO_CODE, after, title=new)
@@ -60,22 +68,17 @@ def sides_of(bench: Workbench, environment: Environment, old: str, new: str) -> 
 
 def _packages(bench: Workbench, dependencies: Dependencies, side: str) -> dict[str, str]:
     """What the benchmarks ask for is added where the side does not have it."""
-    log.info("Reading %s", side)
-    path, asked = Path(side), dependencies.pins
-    try:
-        if path.is_dir():
-            return _completed(packages_of_venv(path), dependencies)
-        if path.exists():
-            return _completed(_of_file(path, bench, dependencies), dependencies)
-        day = _day(side)
-        if not asked:
-            raise UsageError(
-                f"A date such as {side} applies to the script's requirements, and it has none. "
-                "Name them with --with, or in a `# /// script` block."
-            )
-        return dependencies.resolved(DatedNeeds(asked, day=day))
-    except BuildError as error:
-        raise CannotMeasureError(f"{side} cannot be installed: {error}\n{error.output}") from None
+    if (path := Path(side)).is_dir():
+        return _completed(packages_of_venv(path), dependencies)
+    if path.exists():
+        return _completed(_of_file(path, bench, dependencies), dependencies)
+    day = _day(side)
+    if not dependencies.pins:
+        raise UsageError(
+            f"A date such as {side} applies to the script's requirements, and it has none. "
+            "Name them with --with, or in a `# /// script` block."
+        )
+    return dependencies.resolved(DatedNeeds(dependencies.pins, day=day))
 
 
 def _of_file(path: Path, bench: Workbench, dependencies: Dependencies) -> dict[str, str]:

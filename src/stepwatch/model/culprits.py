@@ -8,6 +8,7 @@ from stepwatch.model.records import Benchmark, Failure, Kind, Moment, Record, Re
 
 Purpose = Literal["ends", "count", "locate", "confirm"]
 Outcome = Literal["found", "range", "none", "inconclusive"]
+LinesOutcome = Literal["proven", "spread", "inseparable", "out of time"]
 Edit = Literal["added", "removed", "changed", ""]
 Lane = Literal["calling", "thread", "process"]
 """The thread that makes the call, another of its process, or any of a child process."""
@@ -136,7 +137,7 @@ class Undoing(Record, frozen=True):
 class Lines(Record, frozen=True):
     """The smallest part of a change that was measured to hold most of its cost."""
 
-    outcome: Literal["proven", "spread", "out of time"]
+    outcome: LinesOutcome
     """Unless it is proven, `hunks` are only the likeliest of the part."""
     hunks: tuple[Hunk, ...]
     """The likeliest first. A long list is cut."""

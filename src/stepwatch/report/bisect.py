@@ -124,13 +124,11 @@ def _culprit(bisection: Bisection, culprit: Culprit) -> Iterator[Text]:
     if culprit.jointly:
         yield line(f"  {_JOINTLY[culprit.jointly]}")
     yield from _origin(culprit)
-    for number, step in enumerate(each for each in culprit.upstream if each.lasts):
-        effect = _effect(step, bisection.benchmark, bisection.metric)
-        if number or wording.bare(effect) != wording.bare(
-            _effect(culprit, bisection.benchmark, bisection.metric)
-        ):
+    for step in culprit.upstream:
+        if step.lasts and not wording.is_the_whole_move(step, culprit):
+            effect = _effect(step, bisection.benchmark, bisection.metric)
             yield line(f"  {wording.culprit_in_words(step)}: {effect}")
-        yield from _origin(step) if not number else ()
+            yield from (line(f"  {each.plain}") for each in _origin(step))
     yield from explanation_lines(culprit.explanation, author_of(culprit), "  ")
 
 

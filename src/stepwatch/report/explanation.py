@@ -134,6 +134,8 @@ def hunks_in_words(explanation: Explanation) -> str:
             else f"These {of_all} cause {share}."
         )
     left = f"all {lines.total:,} hunks" if lines.count == lines.total else f"{of_all} for {share}"
+    if lines.outcome == "inseparable":
+        return f"No part of its {lines.total:,} hunks ran by itself. The lines below are a guess."
     if lines.outcome == "spread":
         return f"No small part holds the cost: it takes {left}. The lines below are a guess."
     return f"Time ran out, and it still takes {left}. The lines below are a guess."

@@ -223,7 +223,7 @@ def culprit_in_words(culprit: Culprit) -> str:
         words = (" and " if culprit.jointly else " or ").join(moves)
         words += " together" * (culprit.jointly == "slow")
         words += f", with {culprit.revision.label}" if culprit.revision else ""
-        if culprit.upstream and not _is_the_whole_move(culprit.upstream[0], culprit):
+        if culprit.upstream and not is_the_whole_move(culprit.upstream[0], culprit):
             words += f", at {culprit_in_words(culprit.upstream[0])}"
         return words
     if culprit.revision:
@@ -231,7 +231,7 @@ def culprit_in_words(culprit: Culprit) -> str:
     return f"one of the {len(culprit.candidates)} in {span(culprit.before, culprit.after)}"
 
 
-def _is_the_whole_move(upstream: Culprit, culprit: Culprit) -> bool:
+def is_the_whole_move(upstream: Culprit, culprit: Culprit) -> bool:
     ends = upstream.before.name, upstream.after.name
     return any((each.before, each.after) == ends for each in culprit.packages)
 

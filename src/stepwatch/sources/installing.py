@@ -59,19 +59,23 @@ class Installer:
         extras: Collection[str],
         wanted: Iterable[str],
         pinned: Collection[str],
+        *,
+        has_packages: bool,
     ) -> tuple[list[Distribution], list[str]]:
         """The project, the others of its commit that it needs, and what an index must add.
 
         `wanted` are the lines that the benchmarks need. What is `pinned` comes from the index.
+        If it `has_packages` already, it can do without knowing its requirements.
         """
         folder = commit.project_dir(self._settings.project, self._settings.repo_subdir)
-        own = self._distribution(revision, commit, folder, self._settings.project)
+        own = self._distribution(revision, commit, folder, self._settings.project, has_packages)
         found = {package_in(own.name): own}
 
         def sibling(name: str) -> Sequence[str] | None:
             if name not in found and name not in pinned and name in commit.projects:
                 try:
-                    other = self._distribution(revision, commit, commit.projects[name], name)
+                    place = commit.projects[name]
+                    other = self._distribution(revision, commit, place, name, has_packages)
                 except BuildError as error:
                     cure = f"To take {name} from the index, pin it, as with --with {name}==VERSION"
                     message = f"it needs {commit.projects[name]}, but {error}. {cure}"
@@ -87,7 +91,12 @@ class Installer:
         return [*found.values()], lines
 
     def _distribution(
-        self, revision: Revision, commit: CommitSources, folder: str, usual_name: str
+        self,
+        revision: Revision,
+        commit: CommitSources,
+        folder: str,
+        usual_name: str,
+        has_packages: bool,
     ) -> Distribution:
         """By a wheel if one can be had, and else by the sources, if they run as they are."""
         metadata = commit.metadata(folder)
@@ -97,7 +106,9 @@ class Installer:
             if not unbuilt.runs_unbuilt(commit, folder, name):
                 return None
             lines = self._requirements_without_a_wheel(commit, folder)
-            return None if lines is None else unbuilt.unbuilt(commit, folder, name, lines)
+            if lines is None and not has_packages:
+                return None
+            return unbuilt.unbuilt(commit, folder, name, lines or ())
 
         if not metadata.text:
             lines = [*map(str, metadata.requirements or ())]

@@ -279,7 +279,14 @@ class Preparer:
     ) -> Runnable:
         commit, dependencies = self._commit(revision.id), self.dependencies
         parts, lines = self._installer.distributions(
-            revision, commit, dependencies.extras, dependencies.pins.values(), dependencies.pinned
+            *(
+                revision,
+                commit,
+                dependencies.extras,
+                dependencies.pins.values(),
+                dependencies.pinned,
+            ),
+            has_packages=packages is not None or bool(self._host),
         )
         runnable = lay_out(parts, commit, dependencies.bare_python, folder)
         pins = dependencies.pins_beside({package_in(part.name) for part in parts})

@@ -19,7 +19,7 @@ from stepwatch.measure.opening import TRANSIENT, Subject
 from stepwatch.measure.pair_meter import PairMeter, is_real
 from stepwatch.measure.part_judge import MOST, PartJudge
 from stepwatch.measure.sampler import Sampler
-from stepwatch.model.culprits import Lines, Suspect, Undoing
+from stepwatch.model.culprits import Lines, LinesOutcome, Suspect, Undoing
 from stepwatch.model.footprints import UNSEEN, Footprint, joined
 from stepwatch.model.records import VALUE, Failure, Row
 from stepwatch.report import wording
@@ -92,7 +92,7 @@ class LineSearch:
         self._subjects: dict[Part, Subject] = {}
         self._deadline = math.inf
         self._acting: list[Piece] = []
-        self._is_spread = False
+        self._is_spread = self._ran = False
 
     def run(self, deadline: float) -> Lines | None:
         """Return None if no file differs. No try begins after `deadline`, though a proof may."""
@@ -109,14 +109,9 @@ class LineSearch:
             if proven := self._proven_share(smallest):
                 self._part, share = smallest, proven
                 break
-        outcome: Literal["proven", "spread", "out of time"] = (
-            "spread" if has_time else "out of time"
-        )
-        if self._is_small() and (has_time or self._part != self._whole):
-            outcome = "proven"
-        shown = [
-            each for each in dict.fromkeys([*self._acting, *self._ranked]) if each in self._part
-        ]
+        outcome = self._outcome(has_time)
+        likeliest = dict.fromkeys([*self._acting * (outcome == "proven"), *self._ranked])
+        shown = [each for each in likeliest if each in self._part]
         path = costly_path(self.suspects)
         hunks = tuple(
             quoted(self._diff, each, self._needs.functions_of(each), path)
@@ -179,9 +174,15 @@ class LineSearch:
                 [[each] for each in sorted(left, key=lambda x: len(self._needs.runnable([x])))]
             )
 
-    def _is_small(self) -> bool:
+    def _outcome(self, has_time: bool) -> LinesOutcome:
+        is_whole = self._part == self._whole
+        if is_whole and self._subjects and not self._ran:
+            return "inseparable"
         sizes = (1 if self._needs.is_in_the_call(each) else _WORTH_OF_OTHERS for each in self._part)
-        return not self._is_spread and sum(sizes) <= _LARGEST_SMALL_PART
+        is_small = not self._is_spread and sum(sizes) <= _LARGEST_SMALL_PART
+        if is_small and (not is_whole or (has_time and len(self._whole) <= _MOST_ACTING)):
+            return "proven"
+        return "spread" if has_time else "out of time"
 
     def _holds(self, pieces: Sequence[Piece], follows_calls: bool) -> bool:
         """A part that does not run is no evidence, so it gets what it seems to lack."""
@@ -204,8 +205,9 @@ class LineSearch:
             log.debug("%s: %s", subject.label, verdict)
             if not isinstance(verdict, Failure):
                 self._holding += [part] * verdict
+                self._ran = True
                 return verdict
-            if not self._needs.learn_from(part, verdict):
+            if verdict.cause == "build" or not self._needs.learn_from(part, verdict):
                 break
         return False
 

@@ -48,8 +48,8 @@ def time_diff(
         _sample_until_settled(views, sides, costlier_after)
     except NotSeen as reason:
         views.unseen.append(
-            f"py-spy could not sample ({reason}), so times are the call counter's, and whole stacks, "
-            "native frames and waiting were not seen."
+            f"py-spy could not sample ({reason}), so times are the call counter's, and whole "
+            "stacks, native frames and waiting were not seen."
         )
     diff = TimeDiff(*sides, costlier_after)
     if not (diff.is_sampled or views.unseen):

@@ -96,6 +96,8 @@ class Needs:
 
     def to_undo(self, part: Part) -> Part:
         """Return what undoing a part takes. What the rest of the change needs of it stays."""
+        used = (x for x in part if self._matters(x.file) or self._used.reads(x.file))
+        part = frozenset(used) or part
         needs = {piece: closure([piece], self._to_run) for piece in part}
         acting = [x for x in part if all(y in needs[x] for y in part if x in needs[y])]
         undone = closure(acting, self._needed_by)
