@@ -100,3 +100,13 @@ def test_compare_holds_across_a_suite_and_finds_a_small_step():
     assert sum("higher" in compare(0.05, [1] * 20, seed)[0] for seed in range(15)) == 0
     found = [compare(0.05, [STEP, 1], seed)[0][0] == "higher" for seed in range(50)]
     assert sum(found) >= 45
+
+
+@pytest.mark.parametrize("has_calls", [True, False])
+def test_a_loss_in_four_steps_at_the_threshold_names_all_four(has_calls):
+    places = [30, 100, 101, 220]
+    cost = stairs(dict.fromkeys(places, 1.05))
+    runs = [search(cost, 0.015, seed, cost if has_calls else None)[0] for seed in range(10)]
+    found = [sorted(after for _, after in (*run.steps, *run.small_steps)) for run in runs]
+    assert found.count(places) >= 8
+    assert all({*each} <= {*places} for each in found)

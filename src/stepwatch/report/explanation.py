@@ -127,6 +127,8 @@ def hunks_in_words(explanation: Explanation) -> str:
     if lines.total == 1:
         return "It has just this one hunk."
     of_all, share = f"{lines.count:,} of {lines.total:,} hunks", _share_in_words(lines)
+    if lines.outcome == "proven" and lines.count == lines.total:
+        return f"It has these {lines.total} hunks, and no part of them was shown to hold the cost."
     if lines.outcome == "proven":
         return (
             f"This {of_all} causes {share}."

@@ -126,6 +126,11 @@ class _Planner:
         self._broken = BrokenRevisions({0, search.last, *seen.working}, seen.broken)
         self._whole = (0, search.last)
         self._steps = self._confirmed()
+        like_those_found = self._size_of_parts() / 2
+        self._sought = min(seen.matters, like_those_found)
+        """The least that another step must be. A loss in small steps may have more such."""
+        self._telling_jump = min(LARGE_COUNT_JUMP * seen.matters, like_those_found)
+        """A count that moves so far deserves a long look at the time."""
         self.progress = progress = Progress(candidates=list(range(1, search.last + 1)))
         if ends := seen.about(self._whole):
             self._plan(ends)
@@ -164,10 +169,23 @@ class _Planner:
             evidence = self._seen.confirming(link)
             if evidence and evidence.loads > 1 and self._differs(evidence, _CULPRIT_FACTOR):
                 small = self._is_level(evidence, 0.9)
-                decided = small or evidence.pairs >= _MOST_CONFIRMING_PAIRS
+                # Whether one step among several reaches the threshold is not worth more pairs.
+                decided = (
+                    small or self._is_a_part(evidence) or evidence.pairs >= _MOST_CONFIRMING_PAIRS
+                )
                 if decided or abs(evidence.size) >= self._seen.matters:
                     confirmed[link] = evidence
         return confirmed
+
+    def _is_a_part(self, step: Difference) -> bool:
+        ends = self._seen.about(self._whole)
+        return bool(ends and abs(step.size) < abs(ends.size) / 2)
+
+    def _size_of_parts(self) -> float:
+        """Return the largest step, if all are mere parts of the whole. Else infinity."""
+        steps = self._steps.values()
+        are_parts = steps and all(map(self._is_a_part, steps))
+        return max(abs(step.size) for step in steps) if are_parts else math.inf
 
     def _search_between_steps(self, ends: Difference) -> None:
         cuts, progress, matters = self._steps, self.progress, self._seen.matters
@@ -179,10 +197,11 @@ class _Planner:
         # Beside so large a step, a few per cent that do not show at once are not worth its rounds.
         found = abs(ends.size - rest)
         is_dwarfed = found > _DWARFING and abs(rest) < found / 10
-        adds_up = is_dwarfed or abs(rest) < max(matters, 2 * error)
+        leeway = self._sought if self._sought < matters else max(matters, 2 * error)
+        adds_up = is_dwarfed or abs(rest) < leeway
         if adds_up and progress.steps and not self._thorough:
             return
-        accounted = is_dwarfed or abs(rest) + 1.3 * error < _WORTH_SEEKING * matters
+        accounted = is_dwarfed or abs(rest) + 1.3 * error < _WORTH_SEEKING * self._sought
         edges = [0, *(position for link in sorted(cuts) for position in link), self._whole[1]]
         stretches = [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
         for stretch in self._examine(stretches, accounted):
@@ -233,23 +252,20 @@ class _Planner:
         seen = self._seen
         if evidence is None or evidence.pairs < 2:
             return None
-        if self._differs(evidence, _REST_FACTOR) and abs(evidence.size) >= seen.matters:
+        if self._differs(evidence, _REST_FACTOR) and abs(evidence.size) >= self._sought:
             return True
-        if evidence.chance_within(seen.matters * (1 if evidence.exact else _WORTH_SEEKING)) > 0.95:
+        if evidence.chance_within(self._sought * (1 if evidence.exact else _WORTH_SEEKING)) > 0.95:
             return False
         low, high = (seen.counts.get(end, math.nan) for end in stretch)
-        if (
-            abs(high - low) > LARGE_COUNT_JUMP * seen.matters
-            and evidence.pairs < _MOST_CONFIRMING_PAIRS
-        ):
+        if abs(high - low) > self._telling_jump and evidence.pairs < _MOST_CONFIRMING_PAIRS:
             return None
-        if accounted and abs(evidence.size) < max(seen.matters, 1.5 * evidence.error):
+        if accounted and abs(evidence.size) < max(self._sought, 1.5 * evidence.error):
             return False
         if evidence.pairs < (
             _MOST_SCREENING_PAIRS if math.isnan(high - low) else _MOST_COUNTED_PAIRS
         ):
             return None
-        return abs(evidence.size) > max(seen.matters, 2 * evidence.error)
+        return abs(evidence.size) > max(self._sought, 2 * evidence.error)
 
     def _tried_enough(self, stretch: Link, whole: Difference) -> bool:
         """Whether the search has spent what one step would need. There may be only small ones."""
@@ -263,10 +279,12 @@ class _Planner:
         needed = bits * (2 + 20 * min((seen.scale or 0) / abs(whole.size), 1) ** 2)
         if not self._steps:
             return spent >= _PATIENCE * needed
+        if whole.differs(_CULPRIT_FACTOR) and abs(whole.size) >= _WORTH_SEEKING * self._sought:
+            return spent >= _PATIENCE / 2 * needed
         jumps = count_jumps(seen, stretch).values()
         if sum(jumps) > abs(whole.size) / 2:
             # The counts have said where to look, and a large jump deserves a longer look.
-            large = max(jumps) > LARGE_COUNT_JUMP * seen.matters
+            large = max(jumps) > self._telling_jump
             return spent >= (_MOST_CONFIRMING_PAIRS if large else 2 * _MOST_COUNTED_PAIRS)
         return spent >= min(needed, max(_TURNS_FOR_THE_REST, since))
 
