@@ -144,6 +144,9 @@ class SimulatedSampler:
     def footprint(self, row: Row, key: str) -> None:
         """No code runs, so none is seen."""
 
+    def counters(self, row: Row, key: str) -> dict[str, float]:
+        return {}
+
     def glance(self, row: Row, subjects: Sequence[Subject], seconds: float) -> list[dict[str, str]]:
         return [{"skipped": "no code runs"} for _ in subjects]
 

@@ -273,7 +273,10 @@ class Bisector:
         position_of = {line[at].key: at for positions in wanted for at in positions}
         counted = {at for t in trials for at, round in t.rounds.items() if round.counters}
         counts_again = self._follows_a_counter or peaks_differ
-        recount = [key for key, at in position_of.items() if at not in counted or counts_again]
+        uncounted = [key for key, at in position_of.items() if at not in counted or counts_again]
+        # Counting takes several calls, and choosing the row or another search may have done it.
+        known = {} if counts_again or self.sweep else self._counted_before(uncounted)
+        recount = [key for key in uncounted if key not in known]
         start = time.monotonic()
         self.sampler.open(*(line[at] for at in position_of.values()))
         opening = round((time.monotonic() - start) / len(wanted), 4)
@@ -289,7 +292,9 @@ class Bisector:
             turns.append([Turn(row, subjects, keys, rough=lone, traced=traced) for row in rows])
         rounds: dict[Turn, dict[int, Round]] = defaultdict(dict)
         for turn, taken in self.sampler.take([turn for sizes in turns for turn in sizes]):
-            rounds[turn].update((position_of[key], each) for key, each in taken.items())
+            for key, each in taken.items():
+                counters = known.pop(key, {}) if each.samples else {}
+                rounds[turn][position_of[key]] = replace(each, counters=counters | each.counters)
         new = [
             self._trials(name, next_turn, [rounds[t] for t in sizes], opening) for sizes in turns
         ]
@@ -298,6 +303,9 @@ class Bisector:
             self.recorder.record(Entry(trial=trial))
             self.taken.append(trial)
         return new
+
+    def _counted_before(self, keys: Sequence[str]) -> dict[str, dict[str, float]]:
+        return {key: found for key in keys if (found := self.sampler.counters(self.row, key))}
 
     def _trials(
         self, name: str, next_turn: NextTurn, sizes: Sequence[dict[int, Round]], opening: float

@@ -58,7 +58,7 @@ class _SubjectState:
     counted: bool = False
     collects: bool = False
     footprint: Footprint | None = None
-    calls: float | None = None
+    counters: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
@@ -187,9 +187,9 @@ class Sampler:
         """Return what the row used when it was last counted at that subject."""
         return self._rows[row].subjects[key].footprint
 
-    def calls(self, row: Row, key: str) -> float | None:
-        """Return how many calls the row made when it was last counted at that subject."""
-        return self._rows[row].subjects[key].calls
+    def counters(self, row: Row, key: str) -> dict[str, float]:
+        """Return the row's counters from when its calls were last counted at that subject."""
+        return self._rows[row].subjects[key].counters
 
     def glance(self, row: Row, subjects: Sequence[Subject], seconds: float) -> list[Message]:
         """Make one cold call per side, for at most `seconds`. Replies are empty if it cannot."""
@@ -396,7 +396,7 @@ class Sampler:
                         counting=look.duration,
                         duration=look.duration + round.duration,
                     )
-                seen.calls = round.counters.get("calls", seen.calls)
+                seen.counters = round.counters if "calls" in round.counters else seen.counters
             rounds[key] = round
         if method == "slices":
             seconds = {key: r.value * (r.number or 1) or 1e-9 for key, r in rounds.items()}

@@ -253,7 +253,9 @@ class LineSearch:
         return self._subjects[part]
 
     def _share_of_calls(self, subject: Subject) -> float | None:
-        before, after, own = (self.sampler.calls(self.row, x.key) for x in (*self.sides, subject))
+        before, after, own = (
+            self.sampler.counters(self.row, x.key).get("calls") for x in (*self.sides, subject)
+        )
         if not (before and after and own) or self.metric != VALUE or not self._judge:
             return None
         rises = self._judge.levels[1] > self._judge.levels[0]
