@@ -155,7 +155,8 @@ CASES = {
 
 
 def rank_in(row: dict[str, Any], true: tuple[str, ...]) -> int | None:
-    names = [each["function"] for each in row["explanation"]]
+    hunks = (row.get("lines") or {}).get("hunks", [])
+    names = [each["function"] for each in (*row["explanation"], *hunks[:1])]
     return next((rank for rank, name in enumerate(names, 1) if name in true), None)
 
 

@@ -91,7 +91,7 @@ class Machine:
 
 class SimulatedSampler:
     lanes = 1
-    load_seconds = 0.5
+    load_seconds = loading_seconds = 0.5
 
     def __init__(
         self,

@@ -164,6 +164,20 @@ def test_an_old_release_gets_the_dependencies_of_its_day_unless_one_is_given(bar
             assert "dep>2030" in bare.error(*command, *run[1:], status=3)
 
 
+def test_dependencies_that_are_too_old_for_this_python_give_way_to_its_first_years(bare, tmp_path):
+    with Index(tmp_path / "index") as index:
+        bare.use_only(PIP_INDEX_URL=index.url)
+        for year, source in ((2018, "import sys\nsys.long_gone"), (2021, ""), (2040, "1 / 0")):
+            index.publish("dep", str(year), source, day=f"{year}-01-01")
+        for version in ("1.0", "1.1"):
+            index.publish("toy", version, "import dep", ["dep"], day="2019-01-01")
+        trace = "import os, toy\nprint(toy.dep.VERSION, file=open(os.environ['TRACE'], 'a'))"
+        write_files(bare.repo, {"repro.py": trace})
+        run = ("run", "--releases", "--package=toy", "--script=repro.py", "-a", "rounds=1")
+        bare.stepwatch(*run, "1.0", "1.1")
+        assert set(bare.traced()) == {"2021"}
+
+
 def test_the_search_goes_on_into_commits_whose_setup_py_computes_its_dependencies(bare, tmp_path):
     setup = "raise SystemExit('built')\nsetup(name='toy', install_requires=read())"
     sources = [sleeping(0.1 if i >= 2 else 0.02, f"import dep # {i}") for i in range(4)]

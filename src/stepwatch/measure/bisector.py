@@ -153,6 +153,7 @@ class Bisector:
         *,
         on_steps: Callable[[SearchResult], None] = lambda _: None,
         judges_memory: bool = False,
+        leeway: float = 0,
         thorough_for: float = 0,
         ends_work: bool = False,
     ) -> SearchResult:
@@ -160,7 +161,7 @@ class Bisector:
 
         If it `judges_memory`, it follows a peak that has risen where the time has not. Where the
         `ends_work` is taken for granted, it returns as soon as one does not. It ends once the steps
-        add up to the ends, unless it is to look for more, `thorough_for` so many seconds.
+        add up to the ends within `leeway`, but first looks for more, `thorough_for` some seconds.
         """
         name = digest((self.sampler.env, self.row, [subject.key for subject in line]))
         taken = [trial for trial in self.taken if trial.search == name]
@@ -171,8 +172,8 @@ class Bisector:
         thorough_until = time.monotonic() + thorough_for
         while True:
             failure = _failure_of_an_end(trials, len(line) - 1)
-            thorough = time.monotonic() < thorough_until
-            progress = self._advance(line, trials, smaller, failure, hints.weights, thorough)
+            allowed = None if time.monotonic() < thorough_until else leeway
+            progress = self._advance(line, trials, smaller, failure, hints.weights, allowed)
             watches_peaks = judges_memory and self.metric == VALUE
             peaks = changed_peaks(_turns_of(trials, len(line) - 1) * watches_peaks, self.threshold)
             if (peak := confirmed_rise(peaks)) and self._is_no_worse(progress):
@@ -219,10 +220,10 @@ class Bisector:
         smaller: Sequence[Trial],
         failure: Failure | None,
         weights: Callable[[Link], Values],
-        thorough: bool,
+        leeway: float | None,
     ) -> Progress:
         assumption = self._assumption(trials, failure)
-        how = self.limits, self._lanes(), weights, thorough
+        how = self.limits, self._lanes(), weights, leeway
         search = Search(len(line) - 1, self.threshold, assumption, *how)
         ready = [
             position for position, subject in enumerate(line) if subject.key in self.sampler.ready
@@ -375,7 +376,7 @@ def unmeasured(searches: Sequence[SearchResult]) -> tuple[Unmeasured, ...]:
         for position, round in sorted(last_rounds.items()):
             failure = round.failure or Failure("unknown", f"skipped: {round.skipped}")
             if _has_never_worked(search.trials, position) and _kind_of(failure) != is_sought:
-                alike[_kind_of(failure)][search.line[position].label] = failure.message
+                alike[_kind_of(failure)[1]][search.line[position].label] = failure.message
     return tuple(Unmeasured(tuple(each), next(iter(each.values()))) for each in alike.values())
 
 

@@ -22,6 +22,8 @@ class OpenRevision:
     started: int
     duration: float = 0.0
     """The seconds that building and the first import took."""
+    importing: float = 0.0
+    """The part of them that the import took."""
     runnable: Runnable | None = None
     layer: Layer | None = None
     home: Home | None = None

@@ -283,7 +283,8 @@ class Opener:
             self._start_import(opened)
             greeting = self._greeting(opened)
         if not (opened.benchmarks or opened.failures):
-            opened.duration += time.monotonic() - start
+            opened.importing = time.monotonic() - start
+            opened.duration += opened.importing
         opened.load = self.load
         if "failures" not in greeting:
             return set()

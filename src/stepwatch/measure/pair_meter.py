@@ -1,9 +1,12 @@
 """Compare pairs of subjects for as long as the caller asks. Nothing is stored."""
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Callable
 
 from stepwatch.measure.comparing import Sides
+from stepwatch.measure.deadline import OutOfTime
 from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.turns import Turn
 from stepwatch.model.records import VALUE, Failure, Round, Row
@@ -14,6 +17,7 @@ from stepwatch.verdicts.pairing import Turns, compare_partners
 _THRESHOLD = 0.01  # Callers go by the size and its error, and not by the verdict.
 _FACTOR = 20
 _BEYOND_LUCK = 0.25
+_PATIENCE_SECONDS, _PATIENCE_ROUNDS, _PATIENCE_LOADS = 5, 20, 4
 
 
 def is_real(difference: Difference) -> bool:
@@ -27,7 +31,7 @@ class PairMeter:
         self._sampler, self._row, self._metric = sampler, row, metric
         self._turns: dict[tuple[str, str], Turns] = defaultdict(list)
         self._failures: dict[tuple[str, str], Failure] = {}
-        self.longest_round = 0.0
+        self._longest_round = 0.0
 
     def compare(
         self,
@@ -48,8 +52,26 @@ class PairMeter:
                 return Failure("unknown", f"it has no {self._metric}")
             if found and renews and found.pairs >= 2 * found.loads:
                 sampler.renew_imports(Renewal.NOW)
-            self._take(sides, keys, sampler.lanes_for(self._row, most_pairs - len(turns)))
+            self._take_in_time(sides, keys, sampler.lanes_for(self._row, most_pairs - len(turns)))
         return self._failures[keys]
+
+    def _take_in_time(self, sides: Sides, keys: tuple[str, str], count: int) -> None:
+        """Half of a change may loop for ever, which must not take the benchmark's whole timeout."""
+        sampler, budget = self._sampler, self._sampler.budget
+        loading = max(sampler.loading_seconds, 1) * _PATIENCE_LOADS
+        patience = (
+            _PATIENCE_SECONDS + loading + _PATIENCE_ROUNDS * (self._longest_round or math.inf)
+        )
+        earlier, budget.ends = budget.ends, time.monotonic() + patience - budget.building
+        try:
+            self._take(sides, keys, count)
+        except OutOfTime:
+            if budget.left > 0:  # It is the end of a whole night.
+                raise
+            self._failures[keys] = Failure("timeout", "it takes far longer than either revision")
+            sampler.keep_only({*sampler.ready} - {*keys})
+        finally:
+            budget.ends = earlier
 
     def _take(self, sides: Sides, keys: tuple[str, str], count: int) -> None:
         recount = keys if self._metric != VALUE else ()
@@ -60,7 +82,7 @@ class PairMeter:
             taken[turn] |= rounds
         for rounds in taken.values():
             for each in rounds.values():
-                self.longest_round = max(self.longest_round, each.duration)
+                self._longest_round = max(self._longest_round, each.duration - each.counting)
                 if not each.samples:
                     self._failures[keys] = each.failure or Failure("unknown", each.skipped or "")
             if keys not in self._failures:

@@ -117,6 +117,11 @@ class Sampler:
     def load_seconds(self) -> float:
         return self._opener.load_seconds
 
+    @property
+    def loading_seconds(self) -> float:
+        """The longest that one of the open revisions took to import."""
+        return max((each.importing for each in self._opener.opened.values()), default=0)
+
     def open(self, *subjects: Subject) -> list[OpenRevision]:
         """Build and import these subjects, closing the least recently used to make room."""
         for subject in subjects:

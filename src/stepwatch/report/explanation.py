@@ -21,7 +21,7 @@ from stepwatch.report import wording
 from stepwatch.report.formats.terminal import line
 
 _CALLERS_SHOWN = 5
-_MOST_LINES_OF_CODE = 24
+_MOST_LINES_OF_CODE = 28
 _REMARKS = (3, 1)
 """How many the first suspects get."""
 _WORTH_A_WORD = 0.1
@@ -213,7 +213,7 @@ def _about_the_lines(explanation: Explanation) -> Iterator[tuple[str, bool]]:
     yield hunks_in_words(explanation), True
     room, shown = _MOST_LINES_OF_CODE, 0
     for hunk in hunks:
-        if (room := room - len(hunk.lines)) < 0 and shown > 1:
+        if (room := room - len(hunk.lines)) < 0 and shown:
             break
         shown += 1
         yield f"  {place_of_hunk(hunk)}", False

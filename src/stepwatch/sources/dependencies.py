@@ -55,8 +55,14 @@ class Dependencies:
         self._cache = self._cache_for(environment.python)
         self._days: dict[Revision, date] = {}
         self._moved: set[Revision] = set()
+        self._earliest_day = date.min
         self.added: dict[str, str] = {}
         """The project's optional packages that a benchmark turned out to need."""
+
+    @property
+    def adjustments(self) -> int:
+        """How often the packages of all revisions have been changed, to make them run."""
+        return len(self.added) + (self._earliest_day > date.min)
 
     @property
     def pins(self) -> dict[str, str]:
@@ -176,7 +182,9 @@ class Dependencies:
         lines = [] if no_deps else needed(declared, self.bare_python, self.extras)
         kept = tuple(strict(line) for line in lines if _stands(line, overruled, pins))
         if self._project.is_inferred and revision.date:
-            return DatedNeeds(pins, kept, None, package, self._day_for(revision))
+            return DatedNeeds(
+                pins, kept, None, package, max(self._day_for(revision), self._earliest_day)
+            )
         if as_of == "release" and not revision.date:
             log.warning("The index gives no date for %s, so `as_of` cannot apply.", revision.name)
             as_of = None
@@ -192,6 +200,18 @@ class Dependencies:
         # All later ones take the same day, since each day may cost an environment.
         self._days[revision] = own if own <= shared else max(map(_upload_day, self._days))
         return self._days[revision] != shared
+
+    def try_a_day_of_this_python(self, revision: Revision) -> bool:
+        """Give all revisions the packages of this Python's first year, if theirs are older.
+
+        Only the first two may ask: a later one that fails must not change a search that works.
+        """
+        # Python 3.8 came in the autumn of 2019, and another has followed each year.
+        day = date(2011 + Version(self.bare_python.lock.python).minor, 12, 31)
+        if max(self._days.get(revision, day), self._earliest_day) >= day or len(self._days) > 2:
+            return False
+        self._earliest_day = day
+        return True
 
     def _day_for(self, revision: Revision) -> date:
         """Revisions of about the same age share a day, so that they differ in their code alone."""

@@ -45,6 +45,7 @@ from stepwatch.sources.runnable import Runnable, installed_modules, modules_in
 log = logging.getLogger(__name__)
 
 _READS_CHECKOUT = r"ASV_(BUILD|ENV)_DIR"
+_OF_A_DEPENDENCY = re.compile(r"-packages/|^<frozen importlib")
 _WRONG_VERSIONS = re.compile(r"ImportError|ModuleNotFoundError: .*'\w+\.|AttributeError: module")
 
 
@@ -113,7 +114,9 @@ class Preparer:
             )
         return dataclasses.replace(
             runnable,
-            added=None if packages is not None or self._host else len(self.dependencies.added),
+            adjustments=None
+            if packages is not None or self._host
+            else self.dependencies.adjustments,
             takes_other_packages=is_flexible,
             host=self._host.runnable if self._host else None,
             modules=self._guarded_modules(revision, runnable),
@@ -131,15 +134,19 @@ class Preparer:
 
         A package that is added for one revision is added for all, which `is_outdated` then says.
         """
-        if self._existing or not failures or runnable.added is None:
+        if self._existing or not failures or runnable.adjustments is None:
             return False
         if self.is_outdated(runnable) or self._add_optional_package(revision, runnable, failures):
             return True
         is_a_mismatch = any(_WRONG_VERSIONS.match(each.message) for each in failures)
-        return is_a_mismatch and self.dependencies.try_another_day(revision)
+        if is_a_mismatch and self.dependencies.try_another_day(revision):
+            return True
+        last_frames = (re.findall(r'File "(.*?)"', each.output)[-1:] for each in failures)
+        is_foreign = any(_OF_A_DEPENDENCY.search(x) for frames in last_frames for x in frames)
+        return is_foreign and self.dependencies.try_a_day_of_this_python(revision)
 
     def is_outdated(self, runnable: Runnable) -> bool:
-        return runnable.added not in (None, len(self.dependencies.added))
+        return runnable.adjustments not in (None, self.dependencies.adjustments)
 
     def rehearse(self, revision: Revision) -> None:
         """Raise BuildError if its dependencies are known not to resolve. Nothing is built."""

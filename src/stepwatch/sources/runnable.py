@@ -30,8 +30,8 @@ class Runnable:
     """Whether its code has the same place under `root` as in the repository."""
     declared: tuple[str, ...] = ()
     """Its requirement lines, the optional ones too."""
-    added: int | None = None
-    """How many optional packages had been added by then. None if its packages were dictated."""
+    adjustments: int | None = None
+    """Those that its dependencies had had by then. None if its packages were dictated."""
     takes_other_packages: bool = False
     host: "Runnable | None" = None
     """The project whose benchmarks run, where this is one of its dependencies."""

@@ -56,7 +56,7 @@ from stepwatch.verdicts.memory import confirmed_rise as confirmed_rise
 
 log = logging.getLogger(__name__)
 
-_SECONDS_FOR_A_LAST_LOOK = 12
+_LEFT_FOR_LATER, _SECONDS_FOR_A_LAST_LOOK = 0.25, 12
 
 
 @dataclass(frozen=True)
@@ -194,12 +194,13 @@ class _Bisect:
             return conclusion.stored(request.patch)
 
     def _trace_and_explain(self, tracer: Tracer, line: Line) -> None:
-        """The answer comes first, and only then the look for steps that cancel each other."""
+        """The main answer comes first. Lesser steps, and those that cancel, are sought after."""
         request, bisector = self.request, tracer.bisector
         explainer = self.bench.explainer(request.profiles, request.budget, request.latest)
         judges_memory = self._judges_memory and not self._locks
-        for seconds in (0,) if isinstance(line, PackageLine) else (0, _SECONDS_FOR_A_LAST_LOOK):
-            tracer.trace(line, judges_memory=judges_memory, thorough_for=seconds)
+        last_look = 0 if isinstance(line, PackageLine) else _SECONDS_FOR_A_LAST_LOOK
+        for leeway, seconds in ((_LEFT_FOR_LATER, 0), (0, last_look)):
+            tracer.trace(line, judges_memory=judges_memory, leeway=leeway, thorough_for=seconds)
             start, rounds = time.monotonic(), bisector.sampler.rounds
             explain_findings(tracer.findings, explainer)
             bisector.deadline += time.monotonic() - start

@@ -56,7 +56,9 @@ class Tracer:
         ends = self.searched.progress.ends if self.searched else None
         return in_order(self.found.values(), ends.size if ends and ends.changed else 0)
 
-    def trace(self, line: Line, *, judges_memory: bool = False, thorough_for: float = 0) -> None:
+    def trace(
+        self, line: Line, *, judges_memory: bool = False, leeway: float = 0, thorough_for: float = 0
+    ) -> None:
         """Search as `Bisector.search` does, and follow each step. A later call goes on."""
 
         def note(searched: SearchResult) -> None:
@@ -65,7 +67,11 @@ class Tracer:
 
         subjects = line.subjects if isinstance(line, PackageLine) else line
         searched = self.bisector.search(
-            subjects, on_steps=note, judges_memory=judges_memory, thorough_for=thorough_for
+            subjects,
+            on_steps=note,
+            judges_memory=judges_memory,
+            leeway=leeway,
+            thorough_for=thorough_for,
         )
         note(searched)
         self._go_on(line, searched, self.found, None)

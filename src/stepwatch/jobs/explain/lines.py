@@ -4,17 +4,15 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from stepwatch.jobs.explain.parts import Versions, with_packages_of
 from stepwatch.measure.comparing import Sides
-from stepwatch.measure.deadline import OutOfTime
 from stepwatch.measure.opening import TRANSIENT, Subject
 from stepwatch.measure.pair_meter import PairMeter, is_real
 from stepwatch.measure.part_judge import MOST, PartJudge
@@ -39,7 +37,6 @@ from stepwatch.store.files import replace_file
 
 log = logging.getLogger(__name__)
 
-_T = TypeVar("_T")
 
 _MOST_ACTING = 4
 """The search ends once it takes more functions or hunks than this, beside those that they need."""
@@ -51,7 +48,6 @@ _TELLING_CALLS = 0.02
 _EXCESS = 1.25
 """A part with so much more cost than the whole may have one that the rest takes away."""
 _LEVEL, _SURELY, _MOST_PAIRS = 0.03, 0.9, 10
-_PATIENCE_SECONDS, _PATIENCE_ROUNDS = 15, 10
 
 
 class Patch(NamedTuple):
@@ -105,16 +101,17 @@ class LineSearch:
                 self._shrink(follows_calls)
             except _NoTimeLeft:
                 has_time = False
-            self._deadline, smallest = math.inf, min(self._holding, key=len)
+            smallest = min(self._holding, key=len)
             if proven := self._proven_share(smallest):
                 self._part, share = smallest, proven
                 break
         outcome = self._outcome(has_time)
-        likeliest = dict.fromkeys([*self._acting * (outcome == "proven"), *self._ranked])
-        shown = [each for each in likeliest if each in self._part]
+        shown = [each for each in self._ranked if each in self._part]
+        if outcome == "proven":  # Those that the cost was traced to go before what they need.
+            shown.sort(key=lambda each: self._needs.runnable([each]).isdisjoint(self._acting))
         path = costly_path(self.suspects)
         hunks = tuple(
-            quoted(self._diff, each, self._needs.functions_of(each), path)
+            quoted(self._diff, self._needs, each, path)
             for each in shown[: _MOST_QUOTED if outcome == "proven" else _MOST_GUESSED]
         )
         return Lines(outcome, hunks, len(self._part), len(self._whole), round(share, 3))
@@ -137,7 +134,7 @@ class LineSearch:
             return Undoing(label, "unmeasured"), found
         base = with_packages_of(end, self.sampler, self.sides[0], end)
         subject = self.versions.variant(base, undone, f"{label} without those lines")
-        result = self._guarded(subject, lambda: self._difference(end, subject))
+        result = self._difference(end, subject)
         if isinstance(result, Failure):
             return Undoing(label, "fails", failure=wording.gist_of(result)), found
         outcome: Literal["changed", "level"] = "changed" if is_real(result) else "level"
@@ -191,17 +188,12 @@ class LineSearch:
         for _ in range(_MOST_REPAIRS + 1):
             if (part := self._needs.runnable(pieces)) in self._holding:
                 return True
+            if time.monotonic() > self._deadline:
+                raise _NoTimeLeft
             subject = self._subject_of(part)
-
-            def decide(subject: Subject = subject) -> bool | Failure:
-                first = self._meter.compare((subject, self.sides[1]), bool, 1)
-                if isinstance(first, Failure):
-                    return first
-                return judge.holds(
-                    subject, self._share_of_calls(subject) if follows_calls else None
-                )
-
-            verdict = self._guarded(subject, decide)
+            log.info("Trying %s", subject.label, extra=TRANSIENT)
+            self._meter.compare((subject, self.sides[1]), bool, 1)  # This counts its calls.
+            verdict = judge.holds(subject, self._share_of_calls(subject) if follows_calls else None)
             log.debug("%s: %s", subject.label, verdict)
             if not isinstance(verdict, Failure):
                 self._holding += [part] * verdict
@@ -216,13 +208,10 @@ class LineSearch:
             return 1.0
         judge = self._judge
         assert judge
-        subject = self._subject_of(part)
-        share = self._guarded(subject, lambda: judge.proven_share(subject))
-        if not isinstance(share, float):
-            return None
-        if share > _EXCESS:
+        share = judge.proven_share(self._subject_of(part))
+        if share and share > _EXCESS:
             rest = self._subject_of(self._whole - self._needs.to_undo(part))
-            without = self._guarded(rest, lambda: self._difference(rest, self.sides[1]))
+            without = self._difference(rest, self.sides[1])
             if not isinstance(without, Failure) and judge.share(without).value > MOST:
                 return None
         return share
@@ -232,18 +221,6 @@ class LineSearch:
             return is_real(found) or found.chance_within(_LEVEL) > _SURELY
 
         return self._meter.compare((one, other), is_enough, _MOST_PAIRS, renews=True)
-
-    def _guarded(self, subject: Subject, measure: Callable[[], _T]) -> _T | Failure:
-        """Half of a change may loop for ever, which must not take the benchmark's whole timeout."""
-        if time.monotonic() > self._deadline:
-            raise _NoTimeLeft
-        log.info("Trying %s", subject.label, extra=TRANSIENT)
-        loading = self.sampler.open(self.sides[1])[0].duration
-        calls = 2 * _MOST_PAIRS * self._meter.longest_round + _PATIENCE_ROUNDS * loading
-        with _giving_up_after(_PATIENCE_SECONDS + calls, self.sampler):
-            return measure()
-        self.sampler.keep_only({*self.sampler.ready} - {subject.key})
-        return Failure("timeout", "it takes far longer than either revision")
 
     def _subject_of(self, part: Part) -> Subject:
         if part not in self._subjects:
@@ -287,17 +264,3 @@ class LineSearch:
     def _ranked(self) -> list[Piece]:
         costly_side = int(not self.suspects or self.suspects[0].part >= 0)
         return ranked(self._diff.pieces, self._needs, self._footprints, self.suspects, costly_side)
-
-
-@contextmanager
-def _giving_up_after(seconds: float, sampler: Sampler) -> Iterator[None]:
-    """Leave the block quietly once it has measured for that long. Builds do not count."""
-    budget, earlier = sampler.budget, sampler.budget.ends
-    budget.ends = time.monotonic() + seconds - budget.building
-    try:
-        yield
-    except OutOfTime:
-        if budget.left > 0:  # It is the end of a whole night.
-            raise
-    finally:
-        budget.ends = earlier

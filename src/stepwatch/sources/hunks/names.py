@@ -42,6 +42,7 @@ class Names:
     """The innermost function round each line, with its decorators."""
     code: set[int] = field(default_factory=set)
     """The lines that hold more than comments and docstrings."""
+    docstrings: set[int] = field(default_factory=set)
 
 
 def parsed(source: str | bytes) -> ast.Module | SyntaxError:
@@ -68,6 +69,7 @@ def names_in(source: bytes, file: str) -> Names | None:
     waiting: list[tuple[ast.AST, str, str]] = [(module, OUTSIDE_FUNCTIONS, "")]
     for node, function, prefix in waiting:
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            names.docstrings.update(range(node.lineno - 1, node.end_lineno or 0))
             continue
         line = getattr(node, "lineno", 0) - 1
         names.code.add(line)

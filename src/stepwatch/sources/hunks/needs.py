@@ -53,6 +53,9 @@ class Needs:
         )
         return [*dict.fromkeys(found)]
 
+    def docstring_lines(self, file: str, side: int) -> set[int]:
+        return self._names(file, side).docstrings
+
     def unit_of(self, piece: Piece) -> object:
         """Return what is the same for all pieces of one function, with those of its inner ones."""
         outermost = {name.partition(".<locals>.")[0] for name in self.functions_of(piece)}

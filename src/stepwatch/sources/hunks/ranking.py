@@ -45,7 +45,11 @@ def ranked(
             else:
                 yield _RUNS, after or 0
 
-    return sorted(pieces, key=lambda x: max(ratings(x), default=(0, -math.inf)), reverse=True)
+    def rank(piece: Piece) -> tuple[object, ...]:
+        kind, detail = max(ratings(piece), default=(0, -math.inf))
+        return kind, bool(piece.spans[costly_side]), detail
+
+    return sorted(pieces, key=rank, reverse=True)
 
 
 def costly_path(suspects: Sequence[Suspect]) -> list[Frame]:

@@ -100,8 +100,11 @@ class Search:
     """How many revisions can be counted in the time of one."""
     weights: Callable[[Link], Values] = lambda link: np.ones(link[1] - link[0])
     """For each position of a stretch after its first: how likely it is to bring a step."""
-    thorough: bool = True
-    """Whether to look for more, such as steps that were undone, once the steps explain the ends."""
+    leeway: float | None = None
+    """It ends once the steps add up to the ends, but for noise or this share of their size.
+
+    With None it goes on to look for more, such as steps that cancel each other.
+    """
 
     def advance(
         self, turns: Sequence[Observation], ready: Collection[int] = (), opening_cost: float = 0.0
@@ -119,7 +122,7 @@ class _Planner:
         opening_cost: float,
     ) -> None:
         self._seen = seen = Observations(turns, search.threshold, search.assumption)
-        self._turns, self._thorough = turns, search.thorough
+        self._turns, self._leeway = turns, search.leeway
         self._lanes, self._weights = search.lanes, search.weights
         self._fewest_pairs = max(min(_FEWEST_PAIRS, search.limits.most), search.limits.fewest)
         self._costs = ready, opening_cost
@@ -197,10 +200,10 @@ class _Planner:
         # Beside so large a step, a few per cent that do not show at once are not worth its rounds.
         found = abs(ends.size - rest)
         is_dwarfed = found > _DWARFING and abs(rest) < found / 10
-        leeway = self._sought if self._sought < matters else max(matters, 2 * error)
-        adds_up = is_dwarfed or abs(rest) < leeway
-        if adds_up and progress.steps and not self._thorough:
-            return
+        if progress.steps and self._leeway is not None:
+            noise = self._sought if self._sought < matters else max(matters, 2 * error)
+            if is_dwarfed or abs(rest) < max(noise, self._leeway * found):
+                return
         accounted = is_dwarfed or abs(rest) + 1.3 * error < _WORTH_SEEKING * self._sought
         edges = [0, *(position for link in sorted(cuts) for position in link), self._whole[1]]
         stretches = [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
