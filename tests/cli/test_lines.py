@@ -108,7 +108,7 @@ def test_a_cost_that_is_spread_is_called_so_and_its_lines_a_guess(toy):
     good = commit(toy, stages(9))
     commit(toy, stages(9, dict.fromkeys(range(9), 3)))
     text = toy.stepwatch("bisect", f"{good}..main", *TIMED).stdout
-    assert "No small part holds the cost: it takes " in text
+    assert "No small part was found to hold the cost: it takes " in text
     assert "The lines below are a guess." in text
     assert "Undoing" not in text
 
@@ -156,7 +156,7 @@ def test_where_the_lines_were_edited_again_the_patch_is_for_the_culprit(toy):
     commit(toy, stages(3, {1: "5 * 2"}, "{} + x"))
     text = toy.stepwatch("bisect", f"{good}..main", *TIMED, "--patch", "undo.patch").stdout
     assert "was not tried, since that code has been edited again" in text
-    assert f"At {culprit[:10]}, apply it with `git apply`." in text
+    assert f"Apply it to {culprit[:10]} with `git apply`." in text
     toy.git("checkout", "-q", culprit)
     toy.git("apply", toy.folder / "undo.patch")
 

@@ -62,6 +62,7 @@ def test_from_two_files_to_the_lines_by_the_repository_in_the_metadata(toy, inde
     for text in ("It came in with 1.2.", "This 1 of 2 hunks causes all of it.", "+ return 3"):
         assert text in done.stdout
     assert "Undoing it at v1.3 makes the value 2.7× lower." in done.stdout
+    assert "Apply it to alpha v1.3 with `git apply`." in done.stdout
     assert "Confirmed alpha 1.0 → 1.3: 2.7× higher" in done.stderr
     subprocess.run(["git", "apply", toy.folder / "undo.patch"], cwd=upstream[0], check=True)
     assert (upstream[0] / "alpha/__init__.py").read_text() == source(1, 9)
@@ -149,10 +150,67 @@ def test_an_ordinary_bisection_goes_on_into_the_dependency(toy, index, upstream)
     assert toy.json("detect")["incidents"][0]["culprit"] == culprit
 
 
+BACKEND = """
+import pathlib, zipfile
+def build_wheel(folder, *_, **__):
+    pathlib.Path("left-by-the-build").touch()
+    with zipfile.ZipFile(f"{folder}/alpha-1.3-py3-none-any.whl", "w") as wheel:
+        wheel.write("alpha.py")
+        about = "Metadata-Version: 2.1\\nName: alpha\\nVersion: 1.3"
+        wheel.writestr("alpha-1.3.dist-info/METADATA", about)
+        wheel.writestr("alpha-1.3.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
+        wheel.writestr("alpha-1.3.dist-info/RECORD", "")
+    return "alpha-1.3-py3-none-any.whl"
+"""
+
+
+def test_a_local_fork_of_the_same_version_is_measured_as_it_is_now_and_only_read(toy, index, sides):
+    publish_alpha(index)
+    project = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    project += '[project]\nname = "alpha"\nversion = "1.3"'
+    write_files(toy.folder / "fork", {"pyproject.toml": project, "backend.py": BACKEND})
+    write_files(toy.folder, {"old.txt": "-e ./fork ; python_version > '3'\nbeta\ngamma"})
+    for cost in (1, 2):
+        write_files(toy.folder / "fork", {"alpha.py": source(cost)})
+        assert toy.json("compare", *sides, status=1)["rows"][0]["levels"] == [10 * cost + 2, 32]
+    assert len([*(toy.folder / "fork").iterdir()]) == 3
+
+
+def test_a_password_in_an_address_is_neither_shown_nor_kept(toy, index, sides):
+    publish_alpha(index)
+    address = index.url.replace("://", "://me:hunter2secret@").removesuffix("simple")
+    line = f"alpha @ {address}files/alpha-1.3-py3-none-any.whl"
+    write_files(toy.folder, {"new.txt": f"{line}\nbeta==1.0\ngamma==1.0"})
+    done = toy.stepwatch("bisect", *sides, "--json")
+    assert "2.7× higher" in done.stderr
+    kept = [x for folder in ("data", "watch/env") for x in (toy.root / folder).rglob("*")]
+    texts = [done.stdout, done.stderr, *(repr(x.read_bytes()) for x in kept if x.is_file())]
+    assert not any("hunter2secret" in text for text in texts)
+
+
+def test_a_downgrade_loses_a_commit_and_another_projects_clone_is_not_searched(
+    toy, index, sides, upstream
+):
+    publish_alpha(index)
+    report = toy.stepwatch("bisect", "new.txt", "old.txt", sides[2], "--repo", upstream[0]).stdout
+    assert f"alpha 1.3 → 1.0, which loses {upstream[1][:10]}: 2.7× lower" in report
+    toy.suite(SUITE.format("1 + (beta.VERSION > '1.0')"))
+    subprocess.run(["git", "tag", "v2.0"], cwd=upstream[0], check=True)
+    assert "is that of alpha" in toy.json("bisect", *sides, "--repo", upstream[0])["notes"][0]
+
+
+def test_a_file_that_forbids_the_index_gets_nothing_from_it(toy, index, sides):
+    publish_alpha(index)
+    write_files(toy.folder, {"old.txt": "--no-index\nalpha"})
+    assert "old.txt cannot be used" in toy.error("compare", *sides, status=3)
+    assert not any("alpha" in each for each in index.requests)
+
+
 def test_bad_input(toy, index, sides):
     publish_alpha(index)
     write_files(toy.folder, {"list.txt": "Package Version\n------- ---\n", "empty.txt": "# None"})
     write_files(toy.folder, {"poetry.lock": '[[package]]\nname = "a"\n', "odd.txt": "alpha==7"})
+    write_files(toy.folder, {"conda.txt": "alpha @ file:///croot/work"})
     refusals = {
         ("old.txt", "--environments"): "name two",
         ("old.txt", "new.txt"): "or add --environments",
@@ -164,6 +222,8 @@ def test_bad_input(toy, index, sides):
         ("poetry.lock", *sides[1:]): "Export it as a requirements file",
         ("2024-01-15", *sides[1:]): "Name them with --with",
         (*sides, "--repo", "benchmarks"): "is not a git repository",
+        ("conda.txt", *sides[1:]): "alpha comes from /croot/work, which does not exist",
+        (*sides, "--patch", "old.txt/undo.patch"): "--patch cannot write to",
         (*sides, "--releases"): "Drop --releases",
     }
     for arguments, message in refusals.items():

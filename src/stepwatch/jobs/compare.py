@@ -12,7 +12,7 @@ from stepwatch.errors import CannotMeasureError, UsageError
 from stepwatch.job_results.compare import CompareResult
 from stepwatch.jobs.environments import as_revision, sides_of
 from stepwatch.jobs.explain import Change, Explainer
-from stepwatch.jobs.explain.lines import Patch, write_patch
+from stepwatch.jobs.explain.patches import Patch, check_patch_file, write_patch
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.comparing import Sides, sample_until_decided
 from stepwatch.measure.coverage import coverage_of
@@ -56,6 +56,7 @@ class CompareRequest:
 
 
 def compare(project: Project, request: CompareRequest) -> CompareResult:
+    check_patch_file(request.patch)
     with workbench(project, request.where) as bench:
         repository = None
         if not project.has_code:

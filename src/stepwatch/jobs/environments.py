@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import re
+import textwrap
 from datetime import date
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from stepwatch.sources.environments.dating import DatedNeeds
 from stepwatch.sources.environments.described import packages_of_venv, requirements_of_file
 from stepwatch.sources.environments.resolving import Needs
 from stepwatch.sources.git.clones import repository_at_hand
-from stepwatch.sources.requirements import package_in
+from stepwatch.sources.requirements import applies, package_in, without_marker
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,8 @@ def sides_of(bench: Workbench, environment: Environment, old: str, new: str) -> 
             packages.append(_packages(bench, dependencies, side))
             dependencies.exactly(packages[-1])
         except BuildError as error:
-            raise CannotMeasureError(f"{side} cannot be used: {error}") from None
+            details = textwrap.indent(error.output.strip(), "    | ")
+            raise CannotMeasureError(f"{side} cannot be used: {error}\n{details}") from None
     before, after = packages
     pythons = [each.pop(PYTHON, environment.python) for each in packages]
     if pythons != [environment.python] * 2:
@@ -69,7 +71,7 @@ def sides_of(bench: Workbench, environment: Environment, old: str, new: str) -> 
 def _packages(bench: Workbench, dependencies: Dependencies, side: str) -> dict[str, str]:
     """What the benchmarks ask for is added where the side does not have it."""
     if (path := Path(side)).is_dir():
-        return _completed(packages_of_venv(path), dependencies)
+        return _completed(packages_of_venv(path, bench.project.cache_dir), dependencies)
     if path.exists():
         return _completed(_of_file(path, bench, dependencies), dependencies)
     day = _day(side)
@@ -82,13 +84,14 @@ def _packages(bench: Workbench, dependencies: Dependencies, side: str) -> dict[s
 
 
 def _of_file(path: Path, bench: Workbench, dependencies: Dependencies) -> dict[str, str]:
-    if not (lines := tuple(requirements_of_file(path, bench.uv))):
+    if not (lines := tuple(requirements_of_file(path, bench.uv, bench.project.cache_dir))):
         raise UsageError(f"{path} names no package. Write it with `pip freeze > {path.name}`.")
     try:
         return dependencies.resolved(Needs({}, lines))
     except BuildError:
         # pip installs packages that do not fit together, so a real environment may hold such.
-        if not all(exact := [*map(_EXACT.fullmatch, lines)]):
+        wanted = (without_marker(x) for x in lines if applies(x, dependencies.bare_python))
+        if not all(exact := [*map(_EXACT.fullmatch, wanted)]):
             raise
         return {package_in(each[1]): each[2] for each in exact if each}
 

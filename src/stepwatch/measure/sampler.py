@@ -151,10 +151,10 @@ class Sampler:
         opened = self.open(*subjects)
         if rows := self._options.rows_of(self.benchmarks.values()):
             return sorted(rows)
-        for each in opened:
+        for subject, each in zip(subjects, opened, strict=True):
             for module, failure in each.failures.items():
                 raise CannotMeasureError(
-                    f"{module or 'The suite'} cannot run at {each.revision.label} "
+                    f"{module or 'The suite'} cannot run at {subject.label} "
                     f"({failure.cause}): {failure.message}"
                 )
         raise self._options.no_match(list(self.benchmarks))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from stepwatch.masking import masked
 from stepwatch.model.culprits import PackageChange
 
 PYTHON = "python"
@@ -12,5 +13,10 @@ def package_changes(
     before: Mapping[str, str], after: Mapping[str, str]
 ) -> tuple[PackageChange, ...]:
     names = sorted(before.keys() | after.keys())
-    changes = (PackageChange(name, before.get(name), after.get(name)) for name in names)
-    return tuple(change for change in changes if change.before != change.after)
+    moves = ((name, before.get(name), after.get(name)) for name in names)
+    # An address may stand for a version, and hold a password.
+    return tuple(
+        PackageChange(name, old and masked(old), new and masked(new))
+        for name, old, new in moves
+        if old != new
+    )

@@ -25,6 +25,7 @@ _MOST_LINES_OF_CODE = 28
 _REMARKS = (3, 1)
 """How many the first suspects get."""
 _WORTH_A_WORD = 0.1
+_GUESS = "The lines below are a guess."
 _LANES = {"calling": "", "thread": " in another thread", "process": " in a child process"}
 
 
@@ -137,10 +138,10 @@ def hunks_in_words(explanation: Explanation) -> str:
         )
     left = f"all {lines.total:,} hunks" if lines.count == lines.total else f"{of_all} for {share}"
     if lines.outcome == "inseparable":
-        return f"No part of its {lines.total:,} hunks ran by itself. The lines below are a guess."
+        return f"No part of its {lines.total:,} hunks ran by itself. {_GUESS}"
     if lines.outcome == "spread":
-        return f"No small part holds the cost: it takes {left}. The lines below are a guess."
-    return f"Time ran out, and it still takes {left}. The lines below are a guess."
+        return f"No small part was found to hold the cost: it takes {left}. {_GUESS}"
+    return f"Time ran out, and it still takes {left}. {_GUESS}"
 
 
 def _share_in_words(lines: Lines) -> str:

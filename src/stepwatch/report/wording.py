@@ -224,7 +224,9 @@ def culprit_in_words(culprit: Culprit) -> str:
         words += " together" * (culprit.jointly == "slow")
         words += f", with {culprit.revision.label}" if culprit.revision else ""
         if culprit.upstream and not is_the_whole_move(culprit.upstream[0], culprit):
-            words += f", at {culprit_in_words(culprit.upstream[0])}"
+            # A package that went back is worse for lacking what a later commit mended.
+            relation = "at" if culprit.upstream[0].kind == culprit.kind else "which loses"
+            words += f", {relation} {culprit_in_words(culprit.upstream[0])}"
         return words
     if culprit.revision:
         return culprit.revision.label

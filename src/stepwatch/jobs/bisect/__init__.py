@@ -24,12 +24,10 @@ from stepwatch.jobs.bisect.tracing import Line, Tracer
 from stepwatch.jobs.bisect.upstream import Upstreams
 from stepwatch.jobs.compare import comparisons_of, one_release
 from stepwatch.jobs.environments import as_revision, sides_of
-from stepwatch.jobs.explain.lines import write_patch as write_patch
+from stepwatch.jobs.explain.patches import check_patch_file
 from stepwatch.jobs.workbench import Where, Workbench, workbench
 from stepwatch.measure.backlog import suite_inputs
 from stepwatch.measure.bisector import Bisector
-from stepwatch.measure.bisector import SearchResult as SearchResult
-from stepwatch.measure.bisector import unmeasured as unmeasured
 from stepwatch.measure.comparing import Sides
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.opening import Subject
@@ -38,9 +36,7 @@ from stepwatch.measure.sampler import Sampler
 from stepwatch.measure.size_sweep import SizeSweep
 from stepwatch.measure.turns import Turn
 from stepwatch.model.culprits import Bisection, Trial
-from stepwatch.model.culprits import Culprit as Culprit
 from stepwatch.model.records import VALUE, Environment, Lock, Revision, Row, digest
-from stepwatch.report.wording import counter_moved as counter_moved
 from stepwatch.sources.git.clones import open_repository, repository_at_hand
 from stepwatch.sources.git.repository import Repository
 from stepwatch.sources.git.selection import commits_between
@@ -48,11 +44,8 @@ from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.stats.growth.growth_change import THRESHOLD
 from stepwatch.store.asv.deriving import derive_asv_files
 from stepwatch.store.log import Entry
-from stepwatch.store.log import Suite as Suite
-from stepwatch.store.log import now as now
 from stepwatch.store.recorder import Recorder
 from stepwatch.store.store import Store
-from stepwatch.verdicts.memory import confirmed_rise as confirmed_rise
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +75,7 @@ class Interrupted(KeyboardInterrupt):
 
 def bisect_and_check(project: Project, request: BisectRequest) -> Bisection:
     """As the command does. A night checks the other rows in its own time."""
+    check_patch_file(request.patch)
     budget = Budget(time.monotonic() + request.budget)
     bisection = bisect(project, request)
     if not bisection.culprits or bisection.of_environments:

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from stepwatch.jobs.bisect.tracing import Tracer
-from stepwatch.jobs.explain.lines import write_patch
+from stepwatch.jobs.explain.patches import write_patch
 from stepwatch.measure.bisector import Bisector, SearchResult, unmeasured
 from stepwatch.model.culprits import Bisection, Culprit, Outcome
 from stepwatch.model.records import Environment, Revision, digest
@@ -29,8 +29,14 @@ class Conclusion:
         self._store(bisection := self._bisection(is_interrupted))
         if not patch_file:
             return bisection
-        patch = next((each.patch for each in self.tracer.findings), None)
-        return replace(bisection, notes=(*bisection.notes, write_patch(patch, patch_file)))
+        first = next(iter(self.tracer.findings), None)
+        package = (
+            next((x.sides[1].revision.package for x in first.upstream.values()), None)
+            if first
+            else None
+        )
+        note = write_patch(first.patch if first else None, patch_file, package)
+        return replace(bisection, notes=(*bisection.notes, note))
 
     def _bisection(self, is_interrupted: bool) -> Bisection:
         tracer, (good, bad) = self.tracer, self.ends

@@ -23,10 +23,8 @@ def explain_findings(findings: Sequence[Finding], explainer: Explainer) -> None:
         end = step.end if is_worse and step.culprit.lasts else None
         stages = explainer.explain(bisector.sampler, bisector.repository, step.sides, change, end)
         for explanation, patch in stages:
-            for text in news_of(explanation, finding.culprit.explanation):
+            earlier, finding.patch = finding.culprit.explanation, patch
+            finding.culprit = replace(finding.culprit, explanation=explanation)
+            for text in news_of(explanation, earlier):
                 log.info("%s", text)
-            finding.culprit, finding.patch = (
-                replace(finding.culprit, explanation=explanation),
-                patch,
-            )
         finding.is_explained = True

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 
 from msgspec.structs import replace
 
 from stepwatch.analysis.profiles.profile import Profile
 from stepwatch.analysis.profiles.taken_back import share_taken_back
-from stepwatch.jobs.explain.lines import Patch
+from stepwatch.jobs.explain.patches import Patch
 from stepwatch.jobs.explain.views import NotSeen, Views
 from stepwatch.measure.bisector import Bisector
 from stepwatch.measure.comparing import Sides
@@ -41,6 +40,8 @@ class Finding:
     """Whether the findings within it leave little of it unexplained."""
     is_explained: bool = False
     patch: Patch | None = None
+    counts: dict[str, tuple[Profile, Profile]] = field(default_factory=dict)
+    """The calls at its two sides, and at the later one and the end, by the second one's key."""
 
     @property
     def within(self) -> list["Finding"]:
@@ -82,14 +83,14 @@ def mark_undone(found: Mapping[Link, Finding], end: Subject, *, has_an_outer: bo
     if any(each.culprit.failure for each in steps):
         return
 
-    @cache
-    def counts(step: int, to_the_end: bool = False) -> tuple[Profile, Profile]:
-        bisector, (before, after) = steps[step].bisector, steps[step].sides
-        views = Views(
-            bisector.sampler, (after, end) if to_the_end else (before, after), bisector.row
-        )
-        views.cold = views.benchmark.once or views.benchmark.timeraw
-        return views.counted()[0]
+    def counts(number: int, to_the_end: bool = False) -> tuple[Profile, Profile]:
+        step = steps[number]
+        sides = (step.sides[1], end) if to_the_end else step.sides
+        if sides[1].key not in step.counts:
+            views = Views(step.bisector.sampler, sides, step.bisector.row)
+            views.cold = views.benchmark.once or views.benchmark.timeraw
+            step.counts[sides[1].key] = views.counted()[0]
+        return step.counts[sides[1].key]
 
     def removed(earlier: int, later: int | None) -> float | None:
         try:

@@ -18,14 +18,17 @@ from stepwatch.config.settings import ReleaseSettings
 from stepwatch.errors import BuildError, CannotMeasureError, StepwatchError
 from stepwatch.jobs.compare import one_release
 from stepwatch.jobs.workbench import Workbench
+from stepwatch.masking import masked
 from stepwatch.measure.bisector import Bisector
 from stepwatch.measure.opening import Subject
 from stepwatch.measure.options import Options
 from stepwatch.model.culprits import PackageChange
 from stepwatch.model.package_diff import PYTHON
 from stepwatch.model.records import Environment
+from stepwatch.sources.commit_sources import CommitSources
 from stepwatch.sources.git.clones import open_repository
 from stepwatch.sources.git.repository import Repository
+from stepwatch.sources.git.trees import Exporter
 from stepwatch.sources.preparing import Host
 from stepwatch.sources.releases.origin import is_compiled, repository_address
 
@@ -51,6 +54,10 @@ class Upstreams:
     def open(self, change: PackageChange, host: Subject, outer: Bisector) -> Upstream | None:
         """Return None unless the package went from one release to another. `host` has the new."""
         if change.name == PYTHON or not (versions := _versions(change)):
+            if self.repo:
+                self.notes.append(
+                    f"--repo was not used: {change.name} did not go from one release to another."
+                )
             return None
         start, packages = time.monotonic(), host.packages or {}
         python = packages.get(PYTHON, self.environment.python)
@@ -95,9 +102,13 @@ class Upstreams:
             except CannotMeasureError as error:
                 reason = str(error).partition(". ")[0].replace("Cannot", "git cannot", 1)
                 continue
-            if all(repository.tag_of(name, each) for each in versions):
+            tags = [repository.tag_of(name, each) for each in versions]
+            if not (tags[0] and tags[1]):
+                reason = f"{masked(location)} has no tags for {' and '.join(versions)}"
+            elif other := _other_project(repository, tags[1], name):
+                reason = f"{masked(location)} is that of {other}"
+            else:
                 return repository
-            reason = f"{location} has no tags for {' and '.join(versions)}"
         flags = ["--releases", "--package", name, "--repo", "CLONE", *project.given_flags]
         command = f"run `stepwatch bisect {'..'.join(versions)} {shlex.join(flags)}`"
         cure = command if self.bench.project.has_code else "add --repo with a clone of it"
@@ -105,6 +116,12 @@ class Upstreams:
             f"The repository of {name} was not searched: {reason}. To find the commit, {cure}."
         )
         return None
+
+
+def _other_project(repository: Repository, commit: str, package: str) -> str | None:
+    """Return the name that the repository states, unless the package is among its projects."""
+    sources = CommitSources(repository, Exporter(repository), commit)
+    return None if package in sources.projects else sources.metadata(".").name
 
 
 def _versions(change: PackageChange) -> list[str] | None:

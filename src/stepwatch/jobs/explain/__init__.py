@@ -17,8 +17,9 @@ from stepwatch.analysis.profiles.profile import Function, Profile
 from stepwatch.analysis.profiles.seconds import Side
 from stepwatch.analysis.profiles.stacks import Stacks
 from stepwatch.errors import BuildError, CannotMeasureError
-from stepwatch.jobs.explain.lines import LineSearch, Patch
+from stepwatch.jobs.explain.lines import LineSearch
 from stepwatch.jobs.explain.parts import versions_of
+from stepwatch.jobs.explain.patches import Patch
 from stepwatch.jobs.explain.timing import plain_calls, time_diff
 from stepwatch.jobs.explain.views import NotSeen, Views
 from stepwatch.measure.executor import has_cuda_param

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
-from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from stepwatch.jobs.explain.parts import Versions, with_packages_of
+from stepwatch.jobs.explain.patches import Patch
 from stepwatch.measure.comparing import Sides
 from stepwatch.measure.opening import TRANSIENT, Subject
 from stepwatch.measure.pair_meter import PairMeter, is_real
@@ -33,7 +33,6 @@ from stepwatch.sources.hunks.quoting import quoted
 from stepwatch.sources.hunks.ranking import costly_path, ranked
 from stepwatch.stats.bisection.subsets import necessary_changes
 from stepwatch.stats.pairs import Difference
-from stepwatch.store.files import replace_file
 
 log = logging.getLogger(__name__)
 
@@ -48,20 +47,6 @@ _TELLING_CALLS = 0.02
 _EXCESS = 1.25
 """A part with so much more cost than the whole may have one that the rest takes away."""
 _LEVEL, _SURELY, _MOST_PAIRS = 0.03, 0.9, 10
-
-
-class Patch(NamedTuple):
-    content: bytes
-    applies_to: str
-    """A revision's label."""
-
-
-def write_patch(patch: Patch | None, file: Path) -> str:
-    """Return a note that says what was done."""
-    if not patch:
-        return "No patch was written, since no lines were found that make it worse."
-    replace_file(file, patch.content)
-    return f"{file} undoes them. At {patch.applies_to}, apply it with `git apply`."
 
 
 class _NoTimeLeft(Exception):
@@ -124,10 +109,11 @@ class LineSearch:
         timed = (
             self.metric == VALUE and self.sampler.benchmarks[self.row.benchmark].unit == "seconds"
         )
+        culprit = after.revision.label
         label, last = end.revision.label, self.versions.commit_of(end)
         if not (undone := commit_with_patch(repository, last, patch)):
-            return Undoing(label, "conflict"), Patch(patch, after.revision.label)
-        found = Patch(patch_between(repository, last, undone), label)
+            return Undoing(label, "conflict"), Patch(patch, culprit, culprit)
+        found = Patch(patch_between(repository, last, undone), culprit, label)
         if end.key == after.key and not rest and self.levels and min(self.levels) > 0:
             return Undoing(label, "changed", self.levels[0] / self.levels[1], timed), found
         if not measures:

@@ -20,6 +20,7 @@ from stepwatch.config import matrix
 from stepwatch.config.packaging_files import strict
 from stepwatch.config.project import Project
 from stepwatch.errors import BuildError, CannotMeasureError
+from stepwatch.masking import masked
 from stepwatch.masking.requirements import mask_origins
 from stepwatch.model.records import Environment, Lock, digest
 from stepwatch.sources.cache import holding, make_once, remove_broken, remove_unused
@@ -92,7 +93,18 @@ class EnvironmentCache:
         if any(name.startswith(LOCK_PREFIX) for name in others):
             raise CannotMeasureError("conda's packages cannot be tried one at a time.")
         lines = (f"{n} {v}" if v.startswith("@") else f"{n}=={v}" for n, v in others.items())
-        return self._interpreter(Resolution(tuple(lines)))
+        resolution = Resolution(tuple(lines))
+        if resolution not in self._built:
+            # Two sources may state one version, and must still have different locks.
+            python = self._interpreter(resolution)
+            marked = {
+                name: f"{python.lock.packages[name].partition('+')[0]}+{digest(address)[:8]}"
+                for name, address in others.items()
+                if address.startswith("@") and name in python.lock.packages
+            }
+            lock = Lock(python.lock.python, python.lock.packages | marked)
+            self._built[resolution] = dataclasses.replace(python, lock=lock)
+        return self._built[resolution]
 
     def resolved(self, needs: Needs, preferred: Sequence[str] = ()) -> dict[str, str]:
         """Return the packages that meet these needs, in the form that `interpreter_with` takes."""
@@ -182,6 +194,8 @@ class EnvironmentCache:
                 *flags_to_find(resolution, self._uv.pip),
                 variables=self.base_python.variables | self._variables,
             )
+            # CI keys its cache by this file, so it stays, without the passwords in its addresses.
+            requirements.write_text(masked(requirements.read_text()))
             mask_origins(folder)
             compile_bytecode(folder)
 
@@ -211,7 +225,7 @@ def renew_locks(project: Project) -> None:
 
 def remove_unused_environments(project: Project, *, after_a_night: bool = False) -> None:
     """A night has used all that is current, and CI saves the rest again with each change."""
-    for kind in ("environments", "conda"):
+    for kind in ("environments", "conda", "copies"):
         remove_unused(
             project.cache_dir / kind, _KEPT_BY_A_NIGHT if after_a_night else _KEPT_SECONDS
         )

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from packaging.utils import canonicalize_name
 
@@ -20,8 +22,11 @@ from stepwatch.config.packaging_files import (
     text_of,
 )
 from stepwatch.errors import BuildError, UsageError
+from stepwatch.masking import masked
 from stepwatch.model.package_diff import PYTHON
+from stepwatch.sources.environments.local_copies import copy_of
 from stepwatch.sources.environments.uv import Uv
+from stepwatch.sources.requirements import without_marker
 
 _IS_A_LOCK = re.compile(r"(?m)^\[\[packages?\]\]")
 _OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
@@ -33,7 +38,7 @@ _LISTS_OF_PLACES = {
 }
 
 
-def packages_of_venv(folder: Path) -> dict[str, str]:
+def packages_of_venv(folder: Path, cache_dir: Path) -> dict[str, str]:
     """Return what is installed, with the version of Python."""
     sites = sorted(folder.glob("lib/python*/site-packages"))
     if not sites:
@@ -44,20 +49,39 @@ def packages_of_venv(folder: Path) -> dict[str, str]:
     packages = {PYTHON: re.sub(r"^python", "", sites[0].parent.name)}
     for each in distributions(path=[str(sites[0])]):
         origin = json.loads(each.read_text("direct_url.json") or "{}")
-        # conda and pip note the file that a wheel came from, which need not exist any more.
-        is_source = "vcs_info" in origin or "dir_info" in origin
+        local = _local_path(origin.get("url", ""))
+        # A wheel that was installed from a file need not have been kept.
+        is_gone = bool(local and "archive_info" in origin and not local.exists())
         if name := each.metadata["Name"]:
-            packages[canonicalize_name(name)] = _address(origin) if is_source else each.version
+            found = _address(origin, cache_dir, name) if origin and not is_gone else each.version
+            packages[canonicalize_name(name)] = found
     return packages
 
 
-def _address(origin: dict[str, Any]) -> str:
+def _address(origin: dict[str, Any], cache_dir: Path, name: str) -> str:
     vcs, part = origin.get("vcs_info"), origin.get("subdirectory")
     url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
+    if local := _local_path(url):
+        url = _copied(local, cache_dir, name)
     return f"@ {url}" + f"#subdirectory={part}" * bool(part)
 
 
-def requirements_of_file(path: Path, uv: Uv, read: tuple[Path, ...] = ()) -> Iterator[str]:
+def _local_path(address: str) -> Path | None:
+    return Path(url2pathname(urlsplit(address).path)) if address.startswith("file:") else None
+
+
+def _copied(local: Path, cache_dir: Path, asked_as: str) -> str:
+    if not local.exists():
+        raise UsageError(
+            f"{asked_as} comes from {local}, which does not exist. Name a version in its place, "
+            "as `pip list --format=freeze` does."
+        )
+    return copy_of(local.resolve(), cache_dir).as_uri()
+
+
+def requirements_of_file(
+    path: Path, uv: Uv, cache_dir: Path, read: tuple[Path, ...] = ()
+) -> Iterator[str]:
     """Yield the lines of a requirements file or a lock. The indexes that it names go to `uv`."""
     try:
         # PowerShell saves the output of `pip freeze` as UTF-16.
@@ -71,32 +95,38 @@ def requirements_of_file(path: Path, uv: Uv, read: tuple[Path, ...] = ()) -> Ite
         place = value if "://" in value else str((path.parent / value).resolve())
         if flag in ("-r", "--requirement"):
             if Path(place) not in read:
-                yield from requirements_of_file(Path(place), uv, (*read, path.resolve()))
+                yield from requirements_of_file(Path(place), uv, cache_dir, (*read, path.resolve()))
         elif flag in ("-c", "--constraint"):
             yield f"-c {place}"
         elif flag in ("", "-e", "--editable"):
-            yield _requirement(value, path)
+            yield _requirement(value, path, cache_dir)
         elif flag in ("-i", "--index-url"):
-            uv.pip = dataclasses.replace(uv.pip, index_url=value)
+            uv.use_index(value)
+        elif flag == "--no-index":
+            uv.pip = dataclasses.replace(uv.pip, no_index=True)
         elif setting := _LISTS_OF_PLACES.get(flag):
             listed: Any = *getattr(uv.pip, setting), place if setting == "find_links" else value
             uv.pip = dataclasses.replace(uv.pip, **{setting: listed})
 
 
-def _requirement(line: str, file: Path) -> str:
-    if re.match(r"[\w+]+://", line):
+def _requirement(line: str, file: Path, cache_dir: Path) -> str:
+    """Return the line, with a copy in place of anything local."""
+    wanted = without_marker(line)
+    marker, parsed = line.removeprefix(wanted), parse_requirement(line)
+    if parsed and not re.fullmatch(r"[^@]*\.(whl|tar\.gz)", wanted):
+        if local := _local_path(parsed.url or ""):
+            parsed.url = _copied(local, cache_dir, parsed.name)
+        return str(parsed) if local else line
+    if re.match(r"(?!file:)[\w+]+://", wanted):
         return line
-    name, bracket, extras = line.partition("[")
-    if re.match(r"[./]|.*\.(whl|tar\.gz)$", name):
+    name, bracket, extras = wanted.partition("[")
+    if re.match(r"file:|[./]|.*/|.*\.(whl|tar\.gz)$", name):
         # pip takes a path from the folder that it runs in, and a lock from its own.
-        folder = Path.cwd() if Path(name).exists() else file.parent
-        local = (folder / name).resolve()
-        project = read_metadata(local).name
-        return f"{project}{bracket}{extras} @ {local.as_uri()}" if project else local.as_uri()
-    if parse_requirement(line):
-        return line
+        local = _local_path(name) or (Path.cwd() if Path(name).exists() else file.parent) / name
+        copy, project = _copied(local, cache_dir, f"A line of {file}"), read_metadata(local).name
+        return f"{project}{bracket}{extras} @ " * bool(project) + f"{copy} {marker}".rstrip()
     raise UsageError(
-        f"{file} has the line {line[:80]!r}, which is no requirement. "
+        f"{file} has the line {masked(line)[:80]!r}, which is no requirement. "
         "Give the output of `pip freeze`, a requirements file, uv.lock or pylock.toml."
     )
 

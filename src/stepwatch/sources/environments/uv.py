@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,10 +18,19 @@ from stepwatch.sources.infrastructure_errors import blame_the_machine
 class Uv:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._has_chosen_index = False
 
     @cached_property
     def pip(self) -> PipSettings:
         return read_pip_settings()
+
+    def use_index(self, url: str) -> None:
+        """The first takes the place of pip's own, and later ones are asked too."""
+        if not self._has_chosen_index:
+            self.pip = replace(self.pip, index_url=url)
+        elif url != self.pip.index_url:
+            self.pip = replace(self.pip, extra_index_urls=(*self.pip.extra_index_urls, url))
+        self._has_chosen_index = True
 
     def run(
         self,
