@@ -77,6 +77,8 @@ def _disagreements_in(text: str, incident: Json, changes: Sequence[Json]) -> Ite
             [x for x in objects if x and x.get("benchmark") in rows] if is_of_one_row else objects
         )
         numbers = _numbers_of(about)
+        if line.strip("` ").startswith("Undoing "):
+            numbers = _numbers_of([incident["culprit"]["lines"]["undoing"]])
         for shown in _shown_in(line):
             if not shown.is_among(*numbers):
                 yield f"{shown.text}{shown.unit} in {line.strip()!r}"

@@ -5,6 +5,9 @@ import random
 
 import pytest
 
+from stepwatch.model.culprits import Bisection, Culprit
+from stepwatch.model.records import Benchmark, Revision, Row
+from stepwatch.report.bisect import undone_steps
 from stepwatch.stats.bisection.subsets import necessary_changes
 from stepwatch.stats.bisection.undoing import remainders
 from stepwatch.stats.pairs import Difference
@@ -45,6 +48,27 @@ def test_a_loss_whose_calls_are_gone_is_undone_only_where_a_merge_can_stand_for_
     removed = {(0, 1): 0.6, (0, None): 1}
     assert lasting([2.2, 0.7], removed) == [2.2]
     assert lasting([2.2, 0.7], removed, may_be_replaced=True) == []
+
+
+@pytest.mark.parametrize(
+    ("gain", "lasts", "words"),
+    [
+        (0.5, False, "undone by c (2.0× faster)."),
+        (0.8, True, "partly undone by c (20 % faster)."),
+        (0.8, False, "partly undone by c (20 % faster), and other work has replaced the rest."),
+    ],
+)
+def test_a_loss_is_called_undone_only_by_a_gain_of_its_size(gain, lasts, words):
+    a, b, c = (Revision(name, 0) for name in "abc")
+
+    def step(before, after, ratio, **more):
+        sure = {"kind": "regression", "margin": 0, "pairs": 5, "candidates": (after.id,)}
+        return Culprit(before, after, math.log(ratio), ratio, **sure, **more)
+
+    steps = step(a, b, 2, lasts=lasts, undone_by=(c,)), step(b, c, gain, lasts=False)
+    asked = Row("time_it", "", ()), Benchmark("time_it", type="time", unit="seconds"), "value"
+    bisection = Bisection("id", "env", *asked, a, c, "found", 1, True, 10, culprits=steps)
+    assert [*undone_steps(bisection)] == [f"b (2.0× slower) was {words}"]
 
 
 @pytest.mark.parametrize("seed", range(20))

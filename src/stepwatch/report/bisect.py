@@ -11,6 +11,7 @@ from stepwatch.model.records import VALUE, Benchmark, Failure, Revision
 from stepwatch.report import wording
 from stepwatch.report.explanation import author_of, explanation_lines
 from stepwatch.report.formats.terminal import line
+from stepwatch.stats.bisection.undoing import is_nearly_all
 from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.verdicts.memory import PEAKS
 
@@ -68,7 +69,10 @@ def undone_steps(bisection: Bisection) -> Iterator[str]:
 
     for step in (each for each in bisection.culprits if each.undone_by):
         later = (sized(by_id[x.id]) if x.id in by_id else x.label for x in step.undone_by)
-        yield f"{sized(step)} was {'partly ' * step.lasts}undone by {' and '.join(later)}."
+        repaid = sum(by_id[x.id].size if x.id in by_id else -step.size for x in step.undone_by)
+        is_replaced = not (step.lasts or is_nearly_all(repaid, step.size))
+        undone = f"{'partly ' * (step.lasts or is_replaced)}undone by {' and '.join(later)}"
+        yield f"{sized(step)} was {undone}{', and other work has replaced the rest' * is_replaced}."
 
 
 def sum_of_steps(bisection: Bisection) -> str:

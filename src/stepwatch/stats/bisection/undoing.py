@@ -23,6 +23,10 @@ class Remainder:
     undone_by: list[int] = field(default_factory=list)
 
 
+def is_nearly_all(repaid: float, size: float) -> bool:
+    return abs(repaid) >= _NEARLY_ALL * abs(size)
+
+
 def remainders(
     steps: Sequence[Difference], removed: Removed, *, may_be_replaced: bool = False
 ) -> list[Remainder]:
@@ -39,7 +43,7 @@ def remainders(
             own.size, other.size = own.size - amount, other.size + amount
             other.undone_by += [later] * bool(amount)
     for number, (step, each) in enumerate(zip(steps, found, strict=True)):
-        each.lasts = abs(each.size) > (1 - _NEARLY_ALL) * abs(step.size)
+        each.lasts = not is_nearly_all(abs(step.size) - abs(each.size), step.size)
         is_in_doubt = each.lasts and each.undone_by and may_be_replaced
         if is_in_doubt and (removed(number, None) or 0) >= _NEARLY_ALL:
             found[number] = Remainder(0, False, each.undone_by)
