@@ -218,7 +218,7 @@ def _about_the_lines(explanation: Explanation) -> Iterator[tuple[str, bool]]:
             break
         shown += 1
         yield f"  {place_of_hunk(hunk)}", False
-        yield from ((f"    {text}", False) for text in _dedented(hunk))
+        yield from ((f"    {text}", False) for text in dedented(hunk))
     if left_out := hunks_left_out(explanation, shown):
         yield f"  {left_out}", False
 
@@ -232,7 +232,7 @@ def explanation_lines(explanation: Explanation, by: str, indent: str) -> Iterato
         yield line(f"{indent}Profiles: {stem}{{before,after}}.{kinds}", "dim")
 
 
-def _dedented(hunk: Hunk) -> list[str]:
+def dedented(hunk: Hunk) -> list[str]:
     code = textwrap.dedent("\n".join("" if x == "..." else x[1:] for x in hunk.lines)).split("\n")
     return [
         x if x == "..." else f"{x[:1]} {text}" for x, text in zip(hunk.lines, code, strict=False)
