@@ -20,7 +20,7 @@ from toys import stepwatch, timed, write_project
 
 COMMON = """
 import gc, os, subprocess, sys, threading, time
-NEW = {new}
+NEW, LARGE_FILE = {new}, {file!r}
 def spin(steps):
     total = 0
     for i in range(steps):
@@ -36,7 +36,14 @@ class Kind(NamedTuple):
     cold: bool = False
     """Only the first call of a process is timed."""
     preload: tuple[str, ...] = ()
+    form: str = "time"
+    """How stepwatch is asked to measure it."""
 
+
+IMPORTING = """
+import asyncio, decimal, email.message, json, unittest
+if NEW: import http.server, sqlite3, xml.dom.minidom
+"""
 
 KINDS = {
     "arithmetic": Kind("def work(): spin(480_000 if NEW else 400_000)"),
@@ -120,6 +127,27 @@ KINDS = {
             code = f"sum(range({3_000_000 if NEW else 1_500_000}))"
             subprocess.run([sys.executable, "-S", "-c", code], check=True)
     """),
+    "a call with phases": Kind("def work(): spin(1_200_000 if NEW else 1_000_000)", form="phases"),
+    "a tracked time": Kind("def work(): spin(1_200_000 if NEW else 1_000_000)", form="track"),
+    "an import, by timeraw_": Kind(IMPORTING, cold=True, form="timeraw"),
+    "an import, by a script": Kind(IMPORTING, cold=True, form="script"),
+    "a command": Kind(IMPORTING, cold=True, form="command"),
+    "a command that starts to sleep": Kind(
+        "spin(3_000_000), time.sleep(0.03 * NEW)", cold=True, form="command"
+    ),
+    "a child that watches the clock": Kind("""
+        def work():
+            code = f"import time\\nend = time.time() + {0.15 if NEW else 0.1}\\n"
+            code += "while time.time() < end: pass"
+            subprocess.run([sys.executable, "-S", "-c", code], check=True)
+    """),
+    "threads that read from the page cache": Kind("""
+        from concurrent.futures import ThreadPoolExecutor
+        from pathlib import Path
+        def work():
+            with ThreadPoolExecutor(2) as pool:
+                for _ in pool.map(Path.read_bytes, [Path(LARGE_FILE)] * (15 if NEW else 12)): pass
+    """),
     "torch, on all cores": Kind(
         """
         import torch
@@ -138,8 +166,30 @@ import toy
 class Suite:
     {cold}
     def setup(self): toy.setup()
-    def time_work(self): toy.work()
 """
+ROWS = {
+    "time": "    def time_work(self): toy.work()",
+    "phases": """
+    def time_work(self):
+        start = toy.time.perf_counter()
+        toy.work()
+        self.seconds = toy.time.perf_counter() - start
+    def own_counters(self): return {"phase:work": self.seconds}
+    """,
+    "track": """
+    unit = "seconds"
+    def track_work(self):
+        start = toy.time.time()
+        toy.work()
+        return toy.time.time() - start
+    """,
+    "timeraw": "    def timeraw_work(self): return 'import toy'",
+}
+FLAGS = {
+    "script": ("--script", "script.py", "--bench", "time_imports"),
+    "command": ("--command", "python -c 'import toy'"),
+}
+PLAIN_IMPORT = "import timeit; print(timeit.timeit('import toy', number=1))"
 PLAIN = """
 import statistics, timeit, toy
 toy.setup()
@@ -154,17 +204,24 @@ else:
 
 
 def plain_ratio(
-    folder: Path, python: str, sources: list[str], cold: bool, processes: int
+    folder: Path, python: str, sources: list[str], kind: Kind, processes: int
 ) -> tuple[float, float, float]:
     """The median of the pairs' ratios, with the order statistics that hold it with about 95 %."""
     sides = [folder / "before", folder / "after"]
     for side, source in zip(sides, sources, strict=True):
         side.mkdir()
         (side / "toy.py").write_text(source)
+
+    def seconds(side: Path) -> float:
+        is_import = kind.form in ("timeraw", "script", "command")
+        program = PLAIN_IMPORT if is_import else PLAIN.format(cold=kind.cold)
+        whole, printed = timed(side, python, "-c", program)
+        return whole if kind.form == "command" else float(printed)
+
     ratios = []
     for turn in range(processes):
         order = sides[:: -1 if turn % 2 else 1]
-        times = {s: float(timed(s, python, "-c", PLAIN.format(cold=cold))[1]) for s in order}
+        times = {side: seconds(side) for side in order}
         ratios.append(times[sides[1]] / times[sides[0]])
     ratios.sort()
     rank = max(0, int(processes / 2 - math.sqrt(processes)))
@@ -177,23 +234,33 @@ def main() -> None:
     parser.add_argument("--processes", type=int, default=15, help="on each plain side")
     parser.add_argument("--torch", metavar="PYTHON")
     options = parser.parse_args()
-    print("| Change | Plain processes | stepwatch | Method | Intervals |\n|---|---|---|---|---|")
+    print(
+        "| Change | Plain processes | stepwatch | Slices, or why not | Intervals |\n|---|---|---|---|---|"
+    )
     for name, kind in KINDS.items():
         python = options.torch if "torch" in kind.preload else sys.executable
         if not (python and re.search(options.kind, name)):
             continue
-        sources = [COMMON.format(new=new) + textwrap.dedent(kind.source) for new in (False, True)]
         suite = SUITE.format(cold="number, repeat, warmup_time = 1, 1, 0" * kind.cold)
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
+            (large := folder / "large").write_bytes(bytes(40 << 20))
+            (folder / "script.py").write_text("import toy")
+            heads = (COMMON.format(new=new, file=str(large)) for new in (False, True))
+            sources = [head + textwrap.dedent(kind.source) for head in heads]
+            suite += ROWS.get(kind.form, "")
             commits = write_project(folder, sources, suite, {}, preload=kind.preload)
             flags = "--python", python, "--budget", "30s", "-a", "rounds=6"
-            row = stepwatch(folder, "compare", *commits, *flags)[1]["rows"][0]
-            plain = plain_ratio(folder, python, sources, kind.cold, options.processes)
+            report = stepwatch(folder, "compare", *commits, *flags, *FLAGS.get(kind.form, ()))[1]
+            row = next(each for each in report["rows"] if each["metric"] == "value")
+            plain = plain_ratio(folder, python, sources, kind, options.processes)
         ours = row["ratio"], *row["interval"]
         meet = "overlap" if max(plain[1], ours[1]) <= min(plain[2], ours[2]) else "**apart**"
         cells = ["{:.2f} ({:.2f} to {:.2f})".format(*each) for each in (plain, ours)]
-        print(f"| {name} | {' | '.join(cells)} | {row['method']} | {meet} |", flush=True)
+        print(
+            f"| {name} | {' | '.join(cells)} | {row['whole_turns'] or 'slices'} | {meet} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

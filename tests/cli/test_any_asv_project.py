@@ -73,22 +73,6 @@ def test_coroutines_are_awaited_and_addresses_leave_a_series_whole(toy):
     assert row["ratio"] == pytest.approx(3)
 
 
-def test_a_microbenchmark_that_is_timed_singly_is_told_the_cure(toy):
-    toy.commit()
-    toy.suite("""
-        import time
-        class Small:
-            def setup(self): pass
-            def time_tiny(self): pass
-            def time_long(self): time.sleep(0.001)
-        def time_plain(): pass
-    """)
-    said = toy.stepwatch("run", *ONCE, "-a", "warmup_time=0", "-a", "repeat=5").stderr
-    (warning,) = (line for line in said.splitlines() if "one call at a time" in line)
-    assert "time_tiny" in warning
-    assert "setup_cache" in warning
-
-
 @pytest.mark.parametrize(
     ("kind", "name"),
     [

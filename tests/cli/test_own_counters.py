@@ -13,13 +13,15 @@ def test_a_suites_own_counters_are_stored_in_every_round_and_explain_a_change(to
             def time_load(self):
                 toy.work()
             def own_counters(self):
-                return {"phase:read": 0.001, "phase:apply": toy.COST / 1000, "sent_bytes": toy.COST}
+                return {"phase:read": 0.001, "phase:apply": toy.COST / 2000, "sent_bytes": toy.COST}
     """)
     toy.stepwatch("run", *commits)
     for round in toy.rounds("time_load"):
         assert list(round["counters"])[:3] == ["phase:read", "phase:apply", "sent_bytes"]
+        cost = round["counters"]["sent_bytes"]
+        assert round["counters"]["phase:other"] == pytest.approx(cost / 2000 - 0.001)
     told = toy.stepwatch("detect").stdout
-    assert "phase:apply 10 ms → 20 ms" in told
+    assert "phase:apply 5 ms → 10 ms" in told
     assert "sent bytes 10 B → 20 B" in told
     assert "phase:read" not in told
 

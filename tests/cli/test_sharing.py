@@ -15,7 +15,10 @@ from stepwatch.measure import capacity
 pytestmark = pytest.mark.skipif(not capacity.can_slice(), reason="needs /proc/self/schedstat")
 
 PRELUDE = """
-import ctypes, fcntl, hashlib, os, socket, subprocess, sys, tempfile, threading, time, toy
+import ctypes, datetime, fcntl, hashlib, os, socket, subprocess, sys, tempfile, threading, time, toy
+from concurrent.futures import ThreadPoolExecutor
+from time import monotonic
+SPINNING = "import time\\nend = time.{0}() + {1}\\nwhile time.{0}() < end: sum(range(1000))"
 HERE = os.path.dirname(os.environ["TRACE"])
 
 def spin(seconds):
@@ -62,10 +65,52 @@ class Child(Base):
 class Phases(Base):
     def time_phases(self):
         start = time.perf_counter()
+        spin(0.003 * toy.COST)
+        self.read, start = time.perf_counter() - start, monotonic()
+        spin(0.04)
+        self.apply = monotonic() - start
+        spin(0.02)
+    def own_counters(self):
+        return {"phase:read": self.read, "phase:apply": self.apply}
+
+class PhasesByTheCalendar(Base):
+    def time_calendar(self):
+        start = datetime.datetime.now()
         spin(0.03)
-        self.seconds = time.perf_counter() - start
+        self.seconds = (datetime.datetime.now() - start).total_seconds()
     def own_counters(self):
         return {"phase:all": self.seconds}
+
+class Tracks(Base):
+    unit = "ms"
+    def track_milliseconds(self):
+        spin(0.02)
+        start = time.time_ns()
+        spin(0.005 * toy.COST)
+        return (time.time_ns() - start) / 1e6
+    def track_by_the_calendar(self):
+        start, _ = datetime.datetime.now(), time.time()
+        spin(0.03)
+        return (datetime.datetime.now() - start).total_seconds() * 1000
+
+class Imports(Base):
+    def timeraw_import(self):
+        return SPINNING.format("thread_time", 0.01 * toy.COST), SPINNING.format("thread_time", 0.05)
+
+class WorkingChild(Base):
+    def time_working_child(self):
+        code = SPINNING.format("process_time", 0.01 * toy.COST)
+        subprocess.run([sys.executable, "-S", "-c", code], start_new_session=True)
+
+class ChildOwnsAFile(Base):
+    def time_childs_file(self):
+        code = SPINNING.format("process_time", 0.1) + f"\\nopen({HERE + '/out'!r}, 'w').close()"
+        subprocess.run([sys.executable, "-c", code])
+
+class Pool(Base):
+    def time_pool(self):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(spin, 0.01 * toy.COST).result()
 
 class OwnsAFile(Base):
     def setup(self):
@@ -123,7 +168,14 @@ def measured(tmp_path_factory):
         ("time_watches", "turns"),
         ("time_child", "turns"),
         ("time_beside", "turns"),
-        ("time_phases", "turns"),
+        ("time_phases", "slices"),
+        ("time_calendar", "turns"),
+        ("track_milliseconds", "slices"),
+        ("track_by_the_calendar", "turns"),
+        ("timeraw_import", "slices"),
+        ("time_working_child", "slices"),
+        ("time_childs_file", "turns"),
+        ("time_pool", "slices"),
         ("time_file", "turns"),
         ("time_port", "turns"),
         ("time_refuses", "turns"),
@@ -163,6 +215,24 @@ def test_each_revision_is_charged_its_own_work_alone(measured):
     values = [measured.values(each)["time_computes"][0] for each in measured.revisions]
     assert values == pytest.approx([0.03, 0.06], rel=0.1)
     assert measured.values(measured.revisions[1])["time_file"][0] >= 0.04
+
+
+def test_phases_and_tracked_times_leave_out_the_pauses(measured):
+    for revision, cost in zip(measured.revisions, (10, 20), strict=True):
+        (round,) = (x for x in measured.rounds("time_phases") if x["revision"] == revision)
+        phases = {name: n for name, n in round["counters"].items() if name.startswith("phase:")}
+        expected = {"phase:read": 0.003 * cost, "phase:apply": 0.04, "phase:other": 0.02}
+        assert phases == pytest.approx(expected, rel=0.1)
+        assert sum(phases.values()) == pytest.approx(statistics.median(round["samples"]))
+        assert measured.values(revision)["track_milliseconds"] == pytest.approx([5 * cost], rel=0.1)
+
+
+@pytest.mark.parametrize("benchmark", ["timeraw_import", "time_working_child", "time_pool"])
+def test_a_family_does_no_work_while_it_is_paused(measured, benchmark):
+    # The work is so much CPU time. Other processes can only add to it.
+    for round in measured.rounds(benchmark):
+        cost = 0.1 if round["revision"] == measured.revisions[0] else 0.2
+        assert min(round["samples"]) > 0.95 * cost
 
 
 def test_a_row_with_threads_keeps_all_its_cores(measured):

@@ -9,7 +9,7 @@ from stepwatch.measure.sharing import Behaviour, Look, sharing_for
 def look(**seen):
     busy = Behaviour(seconds=1, blocked=0, helpers=0)
     plain = {"duration": 1, "first": busy, "again": busy, "counters": {"calls": 100}, "memory": 10}
-    plain |= {"claims": frozenset(), "own_clock": False, "own_counters": [], "gpu": False}
+    plain |= {"claims": frozenset(), "own_clock": False, "gpu": False}
     return Look(**(plain | {"clock_reads": 0} | seen))
 
 

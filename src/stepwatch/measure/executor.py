@@ -17,9 +17,11 @@ from stepwatch.measure.deadline import Budget
 from stepwatch.measure.open_revision import OpenRevision
 from stepwatch.measure.opening import Opener
 from stepwatch.measure.options import Options
-from stepwatch.measure.processes import Child, Message
+from stepwatch.measure.phases import with_whole_phases
+from stepwatch.measure.processes import Child, Message, Watch
 from stepwatch.measure.slicing import SlicedRound, run_in_slices
 from stepwatch.measure.usable_card import card_problem
+from stepwatch.measure.watching import FamilyWatch
 from stepwatch.model.masked import masked_record
 from stepwatch.model.records import Benchmark, Failure, Launch, Round, Row
 from stepwatch.sources import gpus
@@ -30,7 +32,6 @@ log = logging.getLogger(__name__)
 _PROFILING_SLOWDOWN = 8
 _PROFILERS_SECONDS = 30
 _LAST_TESTS_SECONDS = 40
-_TOO_SHORT_ALONE = 20e-6  # Timing one call costs 3 to 5 µs.
 _CUDA_PARAMETER = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
 
 
@@ -158,10 +159,8 @@ class Executor:
             reason = replies.clean(reply["uncounted"])
             log.warning("%s has no counters: the extra call failed (%s)", task.row.label, reason)
         _note_missing(tuple(reply.get("unreported", ())))
-        if reply.get("timed_singly") and min(reply.get("samples", [1])) < _TOO_SHORT_ALONE:
-            _warn_of_single_calls(benchmark.name)
         failure = _failure(reply, benchmark)
-        return Round(
+        measured = Round(
             revision=opened.revision.id,
             env=self._env,
             row=task.row,
@@ -178,6 +177,7 @@ class Executor:
             failure=failure and self._opener.with_cure(failure),
             others_on_gpu=reply.get("others_on_gpu", 0),
         )
+        return with_whole_phases(measured) if benchmark.type == "time" else measured
 
     def _message(self, task: Task) -> Message:
         benchmark, cuda = task.benchmark, has_cuda_param(task.row)
@@ -212,15 +212,19 @@ class Executor:
         message = _with_folder(opened, message)
         worker, started, start = opened.worker(lane), now(), time.monotonic()
         worker.send(message)
-        reply = self._reply_of(worker, message["timeout"])
+        if message["job"] == "look":
+            watch = FamilyWatch(worker.pid, opened.work)
+            reply = watch.added_to(self._reply_of(worker, message["timeout"], watch.glance))
+        else:
+            reply = self._reply_of(worker, message["timeout"])
         shutil.rmtree(message["folder"], ignore_errors=True)
         duration = time.monotonic() - start
         return reply | {"started": started, "duration": duration, "launch": message["launch"]}
 
-    def _reply_of(self, worker: Child, timeout: float) -> Message:
+    def _reply_of(self, worker: Child, timeout: float, watch: Watch | None = None) -> Message:
         try:
             # The worker enforces the timeout. This wait only guards against its own hang.
-            return worker.receive(10 * timeout + 60, self._budget)
+            return worker.receive(10 * timeout + 60, self._budget, watch)
         except BaseException:
             worker.abandon()  # It ends its round when we hang up.
             raise
@@ -252,16 +256,6 @@ def _with_folder(opened: OpenRevision, message: Message) -> Message:
     folder = Path(tempfile.mkdtemp(dir=opened.work))
     (folder / "work").mkdir()
     return {"cwd": str(folder / "work"), **message, "folder": str(folder)}
-
-
-@functools.cache
-def _warn_of_single_calls(name: str) -> None:
-    log.warning(
-        "%s has a `setup`, so asv_runner times it one call at a time, which costs as much as so "
-        "short a call. Loop inside the benchmark, prepare in `setup_cache`, or pin asv_runner to "
-        "0.2.1 in the matrix.",
-        name,
-    )
 
 
 @functools.cache

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import distribution
 from pathlib import Path
@@ -20,12 +20,15 @@ from stepwatch.sources.commands import end_of, inherited_variables
 from stepwatch.sources.environments.interpreters import Interpreter
 
 Message = dict[str, Any]
+Watch = Callable[[], None]
+"""Called every few milliseconds while a reply is awaited."""
 
 PROBE = "stepwatch_probe"
 PROBE_FOLDER = Path(__file__).parent.parent / "probe"
 _SHUTDOWN_SECONDS = 10
 _OUTPUT_BYTES = 1 << 20
 _CHECKING_SECONDS = 0.05
+_WATCHING_SECONDS = 0.003
 
 
 def link_probe(parent: Path, python: Interpreter) -> Path:
@@ -77,10 +80,14 @@ class _Connection:
     def fileno(self) -> int:
         return self._socket.fileno()
 
-    def wait(self, timeout: float, output: Path, budget: Budget) -> Message:
+    def wait(
+        self, timeout: float, output: Path, budget: Budget, watch: Watch | None = None
+    ) -> Message:
         """Wait for a reply, trimming `output` meanwhile so that it cannot fill the disk."""
         deadline = time.monotonic() + timeout
-        while not readable([self], _CHECKING_SECONDS):
+        while not readable([self], _WATCHING_SECONDS if watch else _CHECKING_SECONDS):
+            if watch:
+                watch()
             _trim(output)
             budget.check()
             if time.monotonic() > deadline:
@@ -170,7 +177,7 @@ class Child:
         self._connection = _Connection()
         self._asking = threading.Lock()
         request = {**request, "output": str(output)}
-        self._pid = parent.ask(request, [self._connection.far_end.fileno()]).get("pid")
+        self.pid: int = parent.ask(request, [self._connection.far_end.fileno()]).get("pid", 0)
         self._connection.far_end.close()
         self.alive = True
 
@@ -195,9 +202,9 @@ class Child:
         with suppress(OSError):  # If it has died, `receive` fails.
             self._connection.send(task, descriptors)
 
-    def receive(self, timeout: float, budget: Budget) -> Message:
+    def receive(self, timeout: float, budget: Budget, watch: Watch | None = None) -> Message:
         try:
-            return self._connection.wait(timeout, self._output, budget)
+            return self._connection.wait(timeout, self._output, budget, watch)
         except OSError as error:
             failure = self.close() or {"cause": "signal", "message": "its revision's process died"}
             if isinstance(error, TimeoutError):
@@ -210,7 +217,7 @@ class Child:
             return {}
         self.alive = False
         try:
-            return self._parent.ask({"close": self._pid}) if self._pid else {}
+            return self._parent.ask({"close": self.pid}) if self.pid else {}
         finally:
             self._connection.close()
 

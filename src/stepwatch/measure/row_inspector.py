@@ -1,7 +1,8 @@
 """Run rows untimed (looks and glances), and remember what each did at each revision."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -45,12 +46,24 @@ class RowInspector:
         """By subject's key. None where only the first of a look's two calls worked."""
 
     def looks(self, row: Row, keys: Collection[str] | None = None) -> list[Look]:
-        """The complete looks at a row, for the given subjects or for all."""
-        known = self._looks[row].items()
-        return [look for key, look in known if look and (keys is None or key in keys)]
+        """The complete looks at a row, for the given subjects in their order, or for all."""
+        known = self._looks[row]
+        return [look for key in (known if keys is None else keys) if (look := known.get(key))]
 
     def sharing(self, looks: Sequence[Look]) -> Sharing:
         return sharing_for(looks, capacity.free_memory(), self._lanes)
+
+    def stretches(
+        self, row: Row, keys: list[str], sharing: Sharing
+    ) -> Iterator[tuple[list[str], Sharing]]:
+        """Split a chain, so that revisions with no helpers are spared the coarser family timing."""
+        if not sharing.as_family:
+            yield keys, sharing
+            return
+        delegating = {key for key, look in self._looks[row].items() if look and look.delegates}
+        for _, links in groupby(pairwise(keys), delegating.isdisjoint):
+            stretch = [*dict.fromkeys(chain(*links))]
+            yield stretch, self.sharing(self.looks(row, stretch))
 
     def look_at(self, turn: Turn, revisions: Mapping[str, OpenRevision]) -> dict[str, Inspected]:
         """Look at the revisions that have had no look yet, or that are to be counted again."""
@@ -59,7 +72,7 @@ class RowInspector:
         inspected, together = {}, True
         while lacking:
             looks = self.looks(row)
-            tried = [x.clock_reads for x in looks if x.stalled_calls and not x.follows_the_clock]
+            tried = [x.clock_reads for x in looks if x.passed_a_trial_of_its_clock]
             job = {"job": "look", "count": True, "harmless_reads": tried}
             # The first runs alone, and shows whether the others may run at the same time.
             lanes = self._lanes if together and looks and self.sharing(looks).side_by_side else 1

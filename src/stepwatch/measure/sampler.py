@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import math
 import secrets
+import statistics
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -266,11 +267,13 @@ class Sampler:
         state.turns += 1
         # Back and forth, so that drift within a turn favours no one.
         order = -1 if state.turns % 2 else 1
-        size = len(keys) if sharing.reason else sharing.partners
-        if sharing.side_by_side and len(keys) > lanes + 2:
-            size = min(size, math.ceil((len(keys) - 1) / lanes) + 1)
-        groups = _overlapping(keys, size)
-        return absent, [_Part(turn, group[::order], sharing, counted) for group in groups]
+        parts = []
+        for stretch, own in self._inspector.stretches(row, keys, sharing):
+            size = len(stretch) if own.reason else own.partners
+            if own.side_by_side and len(stretch) > lanes + 2:
+                size = min(size, math.ceil((len(stretch) - 1) / lanes) + 1)
+            parts += [_Part(turn, x[::order], own, counted) for x in _overlapping(stretch, size)]
+        return absent, parts
 
     def _failed_or_skipped(self, opened: OpenRevision, row: Row) -> Round | None:
         lock = opened.runnable.python.lock.id if opened.runnable else None
@@ -293,8 +296,8 @@ class Sampler:
             return "needs scheduler statistics that this system does not report"
         if has_cuda_param(row):
             return "uses a GPU"
-        if benchmarks[0].type != "time" or benchmarks[0].timeraw:
-            return "measures itself"
+        if not benchmarks[0].is_a_time:
+            return "is no time"
         if not all(map(self._options.shares_core, benchmarks)):
             return "has share_core off, or a timer of its own"
         return self._rows[row].whole_turns
@@ -354,7 +357,9 @@ class Sampler:
             return "failed beside a partner"
         if self._executor.needs_fresh_process(part.turn.row, replies):
             return "imports as it runs"
-        reasons = (unexpected_behaviour(each, part.sharing) for each in replies if "shared" in each)
+        looks = self._inspector.looks(part.turn.row, part.keys)
+        sliced = (each for each in zip(replies, looks, strict=False) if "shared" in each[0])
+        reasons = (unexpected_behaviour(reply, part.sharing, look) for reply, look in sliced)
         return next(filter(None, reasons), "")
 
     def _in_slices(self, part: _Part, lane: int) -> list[Message] | None:
@@ -362,6 +367,8 @@ class Sampler:
         sharing = {
             "core": self._cores[lane] if part.sharing.pinned else None,
             "call_seconds": min(look.call_seconds for look in looks),
+            "as_family": part.sharing.as_family,
+            "stops_clocks": part.sharing.stops_clocks,
         }
         known = self._rows[part.turn.row].lengths
         lengths = accumulate((known.get(pair, 1) for pair in pairwise(part.keys)), mul, initial=1.0)
@@ -404,7 +411,7 @@ class Sampler:
                 seen.counters = round.counters if "calls" in round.counters else seen.counters
             rounds[key] = round
         if method == "slices":
-            seconds = {key: r.value * (r.number or 1) or 1e-9 for key, r in rounds.items()}
+            seconds = {key: _sample_seconds(x) for key, x in zip(part.keys, replies, strict=True)}
             lengths = self._rows[part.turn.row].lengths
             lengths.update(((a, b), seconds[b] / seconds[a]) for a, b in permutations(seconds, 2))
         return self._stamp_turn(rounds, method)
@@ -417,6 +424,13 @@ class Sampler:
     def _next_turn(self) -> str:
         self._turns += 1
         return f"{self._name}.{self._turns}"
+
+
+def _sample_seconds(reply: Message) -> float:
+    """How long one sample kept the core. The stopwatch does not run for the briefest."""
+    samples = reply["samples"]
+    brief = statistics.median(samples) * (reply["number"] or 1)
+    return float(max(reply["shared"]["seconds"] / len(samples) or brief, 1e-9))
 
 
 def _offers(opened: OpenRevision, row: Row) -> bool:

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from stepwatch.measure.capacity import read_text
 from stepwatch.measure.deadline import Budget
+from stepwatch.measure.family import Family, state_of
 from stepwatch.measure.processes import Child, Message, readable
 
 SLICE_SECONDS = 0.02
@@ -46,6 +47,7 @@ class SlicedRound:
         self._pauses.write(_PAUSES.pack(0, 0))
         self._socket, far_end = socket.socketpair()
         self._pid = 0
+        self._family = Family(worker.pid) if task["sharing"]["as_family"] else None
         self._stops = 0
         self._paused = self._blocked = self._on_core = self._runnable_before = 0.0
         self._began = self._resumed_at = self._stopped_at = time.monotonic()
@@ -76,7 +78,10 @@ class SlicedRound:
         if self.waits_at:
             self.waits_at = b""
             self._socket.send(answer)
-        os.killpg(self._pid, signal.SIGCONT)
+        if self._family:
+            self._family.resume()
+        else:
+            os.killpg(self._pid, signal.SIGCONT)
 
     def run(self, seconds: float, patience: float, budget: Budget) -> None:
         """Let it run until it waits for the others or its slice is over, then stop it."""
@@ -86,7 +91,7 @@ class SlicedRound:
             if (moment := time.monotonic()) < end:
                 continue
             # A sleep would go on while it is stopped, so it keeps the core until it wakes.
-            if _state(self._pid) == b"R":
+            if self._family.is_running() if self._family else state_of(self._pid) == b"R":
                 break
             self._blocked += moment - end
             end = moment
@@ -115,6 +120,10 @@ class SlicedRound:
         return bool(self.waits_at)
 
     def _stop(self) -> None:
+        if self._family:
+            self._family.stop()
+            self._stopped_at = time.monotonic()
+            return
         self._stopped_at = time.monotonic()
         os.killpg(self._pid, signal.SIGSTOP)
         if self.waits_at:
@@ -122,7 +131,7 @@ class SlicedRound:
         self._stops += 1
         # Until it has stopped it counts as waiting for the core, and must not count as paused too.
         limit = self._stopped_at + _STOPPING_SECONDS
-        while (moment := time.monotonic()) < limit and _state(self._pid) != b"T":
+        while (moment := time.monotonic()) < limit and state_of(self._pid) != b"T":
             self._stopped_at = moment
             time.sleep(5e-5)
         # On busy cores the last look can be long before the stop, so ask the scheduler too.
@@ -169,15 +178,6 @@ def _run_until_all_wait(
         round.run(SLICE_SECONDS * share * random.uniform(0.8, 1.2), patience, budget)
         if not round.waits_at:
             queue.append(round)
-
-
-def _state(pid: int) -> bytes:
-    """The scheduler state of a process's main thread, such as b"R". Empty if it is gone."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            return file.read().rpartition(b") ")[2][:1]
-    except OSError:
-        return b""
 
 
 def _runnable_seconds(pid: int) -> float:

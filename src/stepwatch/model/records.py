@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
@@ -25,8 +26,13 @@ VALUE = "value"
 PHASE = "phase:"
 """Counters that begin with it are the seconds of one part of a call, in the order of the parts."""
 
+OTHER_PHASE = f"{PHASE}other"
+"""The part of a call that no other phase covers."""
+
 OUTPUT_LIMIT = 8000
 """How many characters of its output a failure keeps, from the end."""
+
+_UNIT_OF_TIME = re.compile(r"(?i)(^|[/ ])([mµun]?s|(milli|micro|nano|[mµun])?sec(ond)?s?)($|[/ ])")
 
 
 def counter_unit(name: str) -> str:
@@ -131,6 +137,12 @@ class Benchmark(Record, frozen=True):
     """How many bytes one unit of that parameter stands for."""
     asv: dict[str, Any] = {}
     """Its entry in asv's benchmarks.json."""
+
+    @property
+    def is_a_time(self) -> bool:
+        """Whether its value is a time or a rate, and so follows the machine's speed."""
+        is_tracked = self.type == "track" and _UNIT_OF_TIME.search(self.unit)
+        return self.type == "time" or bool(is_tracked)
 
     def named(self, row: Row) -> dict[str, str]:
         """The row's parameters. They get numbers where the names do not fit."""

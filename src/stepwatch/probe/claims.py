@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import time
-from typing import Any
+from typing import Any, Callable
 
 _WRITING = os.O_WRONLY | os.O_RDWR
 _PATHS_IN_EVENT = {
@@ -29,7 +29,8 @@ _CLOCK_TICK = 0.02  # Files are dated by a coarse clock.
 class Claims:
     """Records the shared resources in use. Its audit hook is slow and permanent: time nothing."""
 
-    def __init__(self, private_folder: str) -> None:
+    def __init__(self, private_folder: str, on_claim: Callable[[str], object] = id) -> None:
+        self._on_claim = on_claim
         self._private = os.path.join(os.path.realpath(private_folder), "")
         self._began = time.time() - _CLOCK_TICK
         self._found: set[str] = set()
@@ -59,7 +60,7 @@ class Claims:
             address = arguments[1]
             name = address[1] if isinstance(address, tuple) else address
             if name:
-                self._found.add(f"socket {name!r}")
+                self._add(f"socket {name!r}")
         elif event in ("os.symlink", "os.remove"):  # Neither touches what a link points to.
             self._claim(arguments[event == "os.symlink"], follows_link=False)
         elif event in _PATHS_IN_EVENT:
@@ -78,7 +79,12 @@ class Claims:
             real = os.path.join(os.path.realpath(folder), name)
             real = os.path.realpath(real) if follows_link else real
             if not (real.startswith(self._private) or _SHAREABLE.match(real)):
-                self._found.add(real)
+                self._add(real)
+
+    def _add(self, claim: str) -> None:
+        if claim not in self._found:
+            self._found.add(claim)
+            self._on_claim(claim)
 
 
 def _open_descriptors() -> set[str]:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import gc
 import random
+import sys
 
 _MOST_BLOCKS = 1000
 _BITS_OF_A_SIZE = (4, 16)
@@ -38,6 +39,21 @@ def shift_objects() -> None:
     rng = random.Random()
     sizes = (rng.randrange(_LARGEST_SMALL_OBJECT) for _ in range(rng.randrange(_MOST_BLOCKS)))
     _kept.extend(map(bytes, sizes))
+
+
+def hide_all_but(plain_objects: list[object]) -> None:
+    """Keep the probe's objects out of every garbage collection, which they would make longer.
+
+    `plain_objects` are those that any Python process has. The list is emptied.
+    """
+    if sys.implementation.name == "cpython":
+        gc.freeze()
+        for each in map(ctypes.py_object, filter(gc.is_tracked, plain_objects)):
+            # Tracking an object anew is the only way to thaw it alone.
+            ctypes.pythonapi.PyObject_GC_UnTrack(each)
+            ctypes.pythonapi.PyObject_GC_Track(each)
+    plain_objects.clear()
+    gc.collect()
 
 
 def copy_shared_pages() -> None:

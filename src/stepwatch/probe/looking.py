@@ -9,16 +9,17 @@ import time
 from types import CodeType
 from typing import Any, Callable, Iterator
 
-from . import counters, forking, gpu
+from . import clocks, counted_call, counters, forking, gpu
 from .channel import Message
 from .claims import Claims
 from .footprints.tracing import Recording
-from .stopwatch import blocked_count
+from .stopwatch import blocked_count, family_time
 from .suites.asv import Benchmark
 
 _CLOCK = re.compile(
     r"<built-in method (time\.(time|perf_counter|monotonic|clock_gettime)|(utc)?now)"
 )
+_SPEED_UP = 1000
 _STALLS = 4
 _HARD_STALL = 5
 _STEADY_WORK = 0.03
@@ -36,13 +37,16 @@ class Look:
         self._inherited = _inherited_memory(task)
         self._first: Message = {}
         # The first call may start the threads and workers that the second uses.
-        self._recording = None if benchmark.once else Recording(task)
+        self._recording = None if benchmark.once or benchmark.timeraw else Recording(task)
 
     def apart(self, work: Callable[[], Message]) -> Message:
         """Do `work`, in a copy of this process if the benchmark can be called only once."""
 
         def watched() -> Message:
-            return {**work(), "claims": self._claims.found(), "peak": counters.peak_memory() or 0}
+            answer = work()
+            claims = [*self._claims.found(), *answer.get("claims", ())]
+            peak = max(counters.peak_memory() or 0, counters.peak_memory_of_children())
+            return {**answer, "claims": claims, "peak": peak}
 
         is_copied = self._benchmark.once and forking.is_safe()
         answer = forking.in_a_copy(watched) if is_copied else watched()
@@ -51,11 +55,16 @@ class Look:
 
     def first_call(self) -> Message:
         """Make the plain call. Runs between the first setup and teardown."""
+        benchmark = self._benchmark
+        facts: Message = {}
         self._claims.note_open_files()
-        with _watching() as seen:
-            self._benchmark.call()
+        # What starts a new process for each call has nothing to warm up.
+        if not (benchmark.timeraw or benchmark.works_in_children):
+            with _watching(facts.setdefault("first", {})):
+                value = benchmark.call()
+            facts["reported"] = self._reported(value)
         self._claims.note_open_files()
-        return {"first": seen, "own_clock": self._benchmark.has_own_clock, "gpu": gpu.in_use()}
+        return {**facts, "own_clock": benchmark.has_own_clock, "gpu": gpu.in_use()}
 
     def count(self) -> Message:
         facts = self.apart(self._counted_call)
@@ -63,7 +72,9 @@ class Look:
         # Revisions that read the clock about as often as one that was tried need no trial.
         tried = any(each / 3 <= reads <= each * 3 for each in self._task["harmless_reads"])
         busiest = facts.pop("busiest")
-        if reads and not tried and seconds > _STALLS * _SHORTEST_STALL:
+        if reads and not tried and self._first.get("reported"):
+            facts.update(sped_up=self.apart(self._when_sped_up)["reported"])
+        elif reads and not tried and seconds > _STALLS * _SHORTEST_STALL:
             stalled = self.apart(lambda: self._when_stalled(seconds, busiest, 1))
             facts["stalled_calls"] = stalled["calls"]
             if self._benchmark.once and abs(stalled["share_done"] - 1) > _STEADY_WORK:
@@ -73,6 +84,21 @@ class Look:
             "claims": sorted({*self._first["claims"], *facts["claims"], *self._claims.found()}),
             "memory": max(self._first["peak"], facts["peak"]) - self._inherited,
         }
+
+    def _reported(self, value: Any) -> dict[str, float]:
+        """The numbers that the benchmark works out itself, by their metric."""
+        reported = self._benchmark.own_counters()
+        if self._benchmark.type == "track" and hasattr(value, "__float__"):
+            reported["value"] = float(value)
+        return reported
+
+    def _when_sped_up(self) -> Message:
+        """Call it with Python's clocks far too fast. The times that it takes by them then grow."""
+        with contextlib.suppress(Exception), self._benchmark.prepared():
+            with clocks.following(clocks.sped_up(_SPEED_UP)):
+                value = self._benchmark.call()
+            return {"reported": self._reported(value)}
+        return {"reported": {}}
 
     def _share_done(self, seconds: float, busiest: dict[str, int]) -> float:
         """With long pauses. A script that draws at random may do less without any, too."""
@@ -85,11 +111,16 @@ class Look:
         return paused / max(min(share(0), 1), paused) if 0 < paused < 1 else paused
 
     def _counted_call(self) -> Message:
+        if self._benchmark.timeraw:
+            counted = counted_call.observe_raw(self._benchmark, self._task)
+            return {**counted, "clock_reads": 0, "busiest": {}}
         profile = counters.call_counter()
+        watched: Message = {}
         recording = self._recording or Recording(self._task)
-        with recording.prepared(self._benchmark), _watching() as watched:
-            counted = counters.count(self._benchmark.call, profile, once=self._benchmark.once)
-        counted["footprint"] = recording.finish(profile)
+        counted = counted_call.count(
+            self._benchmark, self._task, recording, profile, lambda: _watching(watched)
+        )
+        counted["claims"] = recording.claims_of_children()
         reads = sum(
             entry.callcount
             for entry in profile.getstats()
@@ -136,16 +167,14 @@ def _name_of(code: CodeType | str) -> str:
 
 
 @contextlib.contextmanager
-def _watching() -> Iterator[Message]:
-    """Measure a block's own `seconds`, the part spent `blocked`, and other threads' time."""
-    seen: Message = {}
+def _watching(seen: Message) -> Iterator[None]:
+    """Note a block's own `seconds`, the part spent `blocked`, and the time of its `helpers`."""
     switches, queued = blocked_count(), _queued()
-    all_threads, cpu, wall = time.process_time(), time.thread_time(), time.perf_counter()
-    yield seen
-    wall, cpu = time.perf_counter() - wall, time.thread_time() - cpu
-    all_threads = time.process_time() - all_threads
-    own = max(cpu, wall - (_queued() - queued) if blocked_count() > switches else 0, 1e-9)
-    seen.update(seconds=own, blocked=own - cpu, helpers=all_threads - cpu)
+    family, cpu, start = family_time(), time.thread_time(), time.perf_counter()
+    yield
+    end, cpu, family = time.perf_counter(), time.thread_time() - cpu, family_time() - family
+    own = max(cpu, end - start - (_queued() - queued) if blocked_count() > switches else 0, 1e-9)
+    seen.update(seconds=own, blocked=own - cpu, helpers=family - cpu, start=start, end=end)
 
 
 def _queued() -> float:

@@ -18,6 +18,19 @@ _WORTH_ACCOUNTING = 0.0002
 _WARMING_STEP = 0.01
 _STILL_WARMING = 0.9
 
+# It imports no more than asv's own does, or the statement would find modules loaded.
+_RAW_PROGRAM = '''
+from __future__ import print_function
+from timeit import timeit, default_timer
+def timer(pauses=open(PAUSES, "rb", 0)):
+    while True:
+        paused = pauses.seek(0) or pauses.read(8)
+        now = default_timer()
+        if paused == (pauses.seek(0) or pauses.read(8)):
+            return now - memoryview(paused).cast("d")[0]
+print(repr(timeit(stmt="""{stmt}""", setup="""{setup}""", number={number}, timer=timer)))
+'''
+
 
 class _PartnerHasFinished(BaseException):
     pass
@@ -30,26 +43,49 @@ class SlicedTiming:
         asv_loop: Callable[..., Any],
         set_up: Callable[[], None],
         warms_as_needed: Callable[[], bool],
+        may_end_after_setup: bool,
     ) -> None:
         self._stopwatch = stopwatch
         self._asv_loop = asv_loop
         self._set_up = set_up
         self._warms_as_needed = warms_as_needed
         """Whether the warm-up may end once calls have stopped getting faster."""
+        self._may_end_after_setup = may_end_after_setup
         self._accounts = self._lines_up = self._optional = False
 
     def set_up_again(self) -> None:
         """Run setup outside the stopwatch. asv calls this just before it reads the clock."""
-        if not self._accounts:
-            self._set_up()
-            return
         self._stopwatch.stop()
         self._set_up()
+        self.begin_sample()
+
+    def begin_sample(self) -> None:
         if self._lines_up:
             self._lines_up = False
-            if not self._stopwatch.line_up() and self._optional:
+            if not self._stopwatch.line_up() and self._optional and self._may_end_after_setup:
                 raise _PartnerHasFinished
+        if self._accounts:
+            self._stopwatch.start()
+
+    def raw_timer(self, asv_timer: Any) -> Any:
+        """Have a `timeraw_` benchmark's interpreter leave the pauses out of its time."""
+        path = ascii(self._stopwatch.pauses_file).replace("{", "{{").replace("}", "}}")
+        asv_timer.subprocess_tmpl = _RAW_PROGRAM.replace("PAUSES", path)
+
+        def timeit(number: int) -> float:
+            self.begin_sample()
+            return float(asv_timer.timeit(number))
+
+        return SimpleNamespace(timeit=timeit)
+
+    def tracked(self, run: Callable[..., Any], *params: Any) -> Any:
+        """Take the value of a `track_` benchmark, whose call is its one sample."""
+        self._stopwatch.begin()
+        self._stopwatch.line_up()
         self._stopwatch.start()
+        value = run(*params)
+        self._stopwatch.stop()
+        return value
 
     def take_samples(
         self,

@@ -10,12 +10,11 @@ import functools
 import math
 import os
 import pickle
-import subprocess
 import sys
 import time
 from typing import Any, Callable, Optional, Tuple
 
-from . import counters, failures, forking, gpu, heap, looking
+from . import clocks, counted_call, counters, failures, forking, gpu, heap, looking
 from .channel import Message, read_message, write_message
 from .footprints.tracing import Recording
 from .preloading import preloaded
@@ -28,7 +27,6 @@ from .suites.asv import Benchmark, Skip
 RESULT = "result.json"
 COUNTERS = "counters.json"
 _CACHE = "cache.pickle"
-_RESERVED = ("", "value", "growth")
 
 _Done = Tuple[Message, Optional[Callable[[], Message]]]
 """A job's result, and how to count a call once that result is safe."""
@@ -129,7 +127,6 @@ def _sample(benchmark: Benchmark, task: Message) -> _Done:
         benchmark.time_in_slices(stopwatch)
 
     def measure() -> Message:
-        benchmark.wait_for_gpu()  # The call itself may be the first to use one.
         if not is_timed:
             gpu.reset_peaks()
         if benchmark.type == "peakmemory":
@@ -141,22 +138,21 @@ def _sample(benchmark: Benchmark, task: Message) -> _Done:
         if "samples" in result:
             # Timed samples have setups between them, so their peaks come from the counted call.
             peaks = {} if is_timed else gpu.peaks()
-            result["counters"] = {**_own_counters(benchmark), **peaks, **result.get("counters", {})}
+            result["counters"] = {**benchmark.own_counters(), **peaks, **result.get("counters", {})}
         return result
 
-    result = _after_setup(benchmark, measure)
-    counts = counts and "samples" in result
-    return {**result, "timed_singly": benchmark.is_timed_singly}, count if counts else None
+    with contextlib.ExitStack() as around:
+        if stopwatch and task["sharing"]["stops_clocks"]:
+            around.enter_context(clocks.following(stopwatch.own_time))
+        result = _after_setup(benchmark, measure)
+    return result, count if counts and "samples" in result else None
 
 
 def _look(benchmark: Benchmark, task: Message) -> _Done:
     _select(benchmark, task)
     look = looking.Look(benchmark, task)
 
-    def first_call() -> Message:
-        return {**look.first_call(), "own_counters": list(_own_counters(benchmark))}
-
-    result = look.apart(lambda: _after_setup(benchmark, first_call))
+    result = look.apart(lambda: _after_setup(benchmark, look.first_call))
     return result, None if "skipped" in result else look.count
 
 
@@ -184,17 +180,6 @@ def _after_setup(benchmark: Benchmark, work: Callable[[], Message]) -> Message:
     holds_too_much = bool(preloaded.hidden) and benchmark.type == "peakmemory"
     benchmark.tear_down()
     return {**result, "preload_shows": import_was_free or holds_too_much}
-
-
-def _own_counters(benchmark: Benchmark) -> dict[str, float]:
-    counted = benchmark.own_counters()
-    try:
-        numbers = {name: float(value) for name, value in counted.items()}
-        if all(name.isprintable() and math.isfinite(n) for name, n in numbers.items()):
-            return {name: number for name, number in numbers.items() if name not in _RESERVED}
-    except (AttributeError, TypeError, ValueError):
-        pass
-    raise TypeError(f"own_counters must return finite numbers by name, but gave {counted!r:.200}")
 
 
 def _sample_peak_memory(benchmark: Benchmark) -> Message:
@@ -228,29 +213,9 @@ def _as_number(result: Any) -> float:
 
 def _count(benchmark: Benchmark, task: Message) -> Message:
     if benchmark.timeraw:
-        with benchmark.prepared():
-            return _observe_raw(benchmark, task)
-    profile, recording = counters.call_counter(), Recording(task)
-    with recording.prepared(benchmark):
-        counted = counters.count(benchmark.call, profile, once=benchmark.once)
-    counted["footprint"] = recording.finish(profile)
-    if benchmark.type != "time":  # Its other counters are of the call that gives its value.
-        names = ["peak_memory"] if benchmark.type == "track" else []
-        counted["counters"] = {k: v for k, v in counted["counters"].items() if k in names}
-    if benchmark.works_in_children:
-        counted["counters"].update(_count_in_children(benchmark, task, counted["counters"]))
-    return counted
-
-
-def _count_in_children(benchmark: Benchmark, task: Message, own: Message) -> Message:
-    from .profiling import views
-
-    # A child begins with its parent's peak, so one below that cannot be told.
-    peak = counters.peak_memory_of_children()
-    own.pop("peak_memory", None)
-    memory = {"peak_memory": peak} if peak > 1.1 * (counters.peak_memory() or math.inf) else {}
-    with benchmark.prepared():
-        return {**memory, "calls": views.calls_in_children(benchmark.call, task["folder"])}
+        return counted_call.observe_raw(benchmark, task)
+    profile = counters.call_counter()
+    return counted_call.count(benchmark, task, Recording(task), profile, contextlib.nullcontext)
 
 
 def _profile(benchmark: Benchmark, task: Message) -> _Done:
@@ -258,25 +223,12 @@ def _profile(benchmark: Benchmark, task: Message) -> _Done:
 
     _select(benchmark, task)
     if benchmark.timeraw:
-        with benchmark.prepared():
-            return _observe_raw(benchmark, task), None
+        return counted_call.observe_raw(benchmark, task), None
     task = {**task, "cold": task["cold"] or benchmark.once}
     task["timed"] = task["timed"] and not benchmark.collects  # It turns the collector off.
     result = views.take(views.Subject(benchmark.call, benchmark.prepared, task), task)
     facts = {"first_is_measured": benchmark.measures_first_call}
     return {**result, **facts, "own_clock": benchmark.has_own_clock}, None
-
-
-def _observe_raw(benchmark: Benchmark, task: Message) -> Message:
-    statement, setup, variables = benchmark.raw_source()
-    path = os.path.join(task["folder"], "timeraw.json")
-    write_message(path, {**task, "statement": statement, "setup": setup})
-    command = [sys.executable, "-m", str(__package__), "timeraw", path]
-    subprocess.run(command, env={**os.environ, **variables}, check=True)
-    reply = read_message(path)
-    if "wrong_code" in reply:
-        raise WrongCodeError(reply["wrong_code"])
-    return reply
 
 
 _JOBS = {

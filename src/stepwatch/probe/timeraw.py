@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import time
 import timeit
 from typing import Callable
 
 from .channel import Message, read_message, write_message
+from .claims import Claims
 from .counters import call_counter, count
 from .proof import WrongCodeError, prove
 
@@ -28,7 +30,13 @@ def count_statement(path: str, modules_at_start: set[str]) -> None:
         from .footprints.tracing import Recording
 
         statement, profile, recording = _statement(request), call_counter(), Recording(request)
-        answer = {**count(statement, profile), "footprint": recording.finish(profile)}
+        claims, start = Claims(request["folder"]), time.perf_counter()
+        answer, end = count(statement, profile), time.perf_counter()
+        claims.note_open_files()
+        # To the round that waits for this process, all of that time is spent blocked.
+        seen = {"seconds": end - start, "blocked": end - start, "helpers": 0}
+        answer.update(claims=claims.found(), again={**seen, "start": start, "end": end})
+        answer["footprint"] = recording.finish(profile)
     try:
         write_message(path, {**answer, "imported": prove(request["revision"])})
     except WrongCodeError as error:

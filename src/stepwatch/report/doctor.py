@@ -55,7 +55,7 @@ def _change_in_words(change: DetectableChange) -> str:
 
 
 def _whole_turns(comparison: SelfComparison) -> str:
-    timed = comparison.benchmark.type == "time"
+    timed = comparison.benchmark.is_a_time
     return (
         f"in whole turns: it {comparison.whole_turns}" if timed and comparison.whole_turns else ""
     )

@@ -9,7 +9,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from stepwatch.model.records import VALUE, Benchmark, Kind, Round, counter_unit, current_rounds
+from stepwatch.model.records import (
+    PHASE,
+    VALUE,
+    Benchmark,
+    Kind,
+    Round,
+    counter_unit,
+    current_rounds,
+)
 from stepwatch.stats.growth.exponents import GROWTH
 from stepwatch.stats.pairs import (
     Assumption,
@@ -40,6 +48,7 @@ _COUNTERS = {
 SLICED_NOISE = 0.015
 TIMING_NOISE = 0.03
 _LONE_SAMPLE_NOISE = 0.06
+_LEAST_SHARE_OF_A_PHASE = 0.02
 _WORTH_OF_SLICES = 4  # In pairs of whole turns, which have twice the noise.
 
 
@@ -137,7 +146,7 @@ def _occasion(turns: Turns) -> object:
 def assumption_for(benchmark: Benchmark, metric: str, rounds: Sequence[Round]) -> Assumption:
     if metric != VALUE:
         # Counters raise no alarm, and so are not worth a second import.
-        return replace(_of_a_counter(metric), import_luck=False)
+        return replace(_of_a_counter(metric, rounds), import_luck=False)
     if benchmark.type == "peakmemory":
         return _MEMORY
     if benchmark.type != "time":
@@ -150,7 +159,10 @@ def assumption_for(benchmark: Benchmark, metric: str, rounds: Sequence[Round]) -
     return Assumption(max(TIMING_NOISE, round(spread, 2)), two_speeds=True)
 
 
-def _of_a_counter(name: str) -> Assumption:
+def _of_a_counter(name: str, rounds: Sequence[Round]) -> Assumption:
+    if name.startswith(PHASE):
+        whole = min((round.value for round in rounds if round.samples), default=0)
+        return Assumption(_LONE_SAMPLE_NOISE, resolution=_LEAST_SHARE_OF_A_PHASE * whole)
     if counter_unit(name) == "seconds":
         return Assumption(_LONE_SAMPLE_NOISE)
     return _COUNTERS.get(name, Assumption(TIMING_NOISE, may_be_exact=True))

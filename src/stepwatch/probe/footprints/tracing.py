@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Iterable, Iterator
 
 from .. import processes
 from ..channel import Message
+from ..claims import Claims
 from ..profiling import family
 from ..proof import imported_files
 from .mentions import mentions_project
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _NOTES = ".footprint"
 _ROOM_FOR_NOTES = 1 << 22
+_CLAIM = "<claim>"
 _IDLE_SECONDS = 0.005
 _STARTS_A_PROGRAM = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"}
 
@@ -56,6 +58,7 @@ class Tracer(family.Observer):
         # A child that has become another program keeps its id, and its notes so far.
         self._notes.seek(max(self._notes.find(b"\0", 0), 0))
         self.calls, self.opened = {}, set()
+        Claims(self.settings["folder"], lambda claim: self._note(claim, _CLAIM, 0))
         threading.settrace(self.on_call)
         sys.settrace(self.on_call)
 
@@ -145,10 +148,10 @@ class Recording:
                 functions.setdefault(file, Counter())[function_of(code)] += calls
         read = set(map(project.name_of, tracer.opened))
         for file, function, calls in tracer.notes_of_children():
-            if function:
-                functions.setdefault(file, Counter())[function] += calls
-            else:
+            if not function:
                 read.add(file)
+            elif function != _CLAIM:
+                functions.setdefault(file, Counter())[function] += calls
         modules = None if self._revision["checkout"] else self._revision["modules"]
         imported = {project.name_of(file) for _, file in imported_files(modules)}
         imported = {*imported, *functions} - {""}
@@ -164,6 +167,9 @@ class Recording:
             "partial": is_partial,
             "foreign": is_foreign and not self._mention_project(code for code, _ in counted),
         }
+
+    def claims_of_children(self) -> list[str]:
+        return [name for name, kind, _ in self._tracer.notes_of_children() if kind == _CLAIM]
 
     def _mention_project(self, ran: Iterable[CodeType]) -> bool:
         is_the_suites = self._tracer.project.is_the_suites

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import importlib
 import importlib.machinery as machinery
+import math
 import os
 import pkgutil
 import re
 import sys
 import textwrap
-import timeit
+from time import perf_counter
 from types import SimpleNamespace
 from typing import Any, Callable, Iterator
 
 from .. import failures, gpu
 from ..channel import Message
+from ..single_calls import SingleCalls
 from ..sizing import lazy_pympler
 from ..sliced_timing import SlicedTiming
 from ..stopwatch import Stopwatch
@@ -38,6 +41,7 @@ _OUR_ATTRIBUTES = (
     *_FOR_READERS,
     *("max_rounds", "fresh_process", "share_core", "expected_failure"),
 )
+_RESERVED = ("", "value", "growth")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}| id='\d{8,}'")
 
 
@@ -108,7 +112,14 @@ class Benchmark:
 
     @property
     def has_own_clock(self) -> bool:
-        return getattr(self._asv, "timer", timeit.default_timer) is not timeit.default_timer
+        return getattr(self._asv, "timer", perf_counter) not in (
+            perf_counter,
+            asv_timing.wall_timer,
+        )
+
+    @property
+    def has_own_counters(self) -> bool:
+        return bool(_get_first_attr(self._asv._attr_sources, "own_counters", None))
 
     @property
     def measures_first_call(self) -> bool:
@@ -149,20 +160,43 @@ class Benchmark:
             # A `setup` may set the attribute, and other Pythons compile as they go.
             return bool(asv.warmup_time < 0 and sys.implementation.name == "cpython")
 
-        timing = SlicedTiming(stopwatch, asv.benchmark_timing, asv.redo_setup, warms_as_needed)
+        # Own counters are of the last call, and one more setup would wipe them.
+        rules = warms_as_needed, not self.has_own_counters
+        timing = SlicedTiming(
+            stopwatch, getattr(asv, "benchmark_timing", id), asv.redo_setup, *rules
+        )
+        if self.type != "time":
+            asv.run = functools.partial(timing.tracked, asv.run)
+            return
+        if self.timeraw:
+            plain_timer = asv._get_timer
+            asv._get_timer = lambda *params: timing.raw_timer(plain_timer(*params))
         asv.benchmark_timing, asv.redo_setup = timing.take_samples, timing.set_up_again
         asv_timing.wall_timer = stopwatch.now
 
     def measure(self) -> object:
-        return self._asv.do_run()
-
-    def wait_for_gpu(self) -> None:
+        asv = self._asv
+        if self.is_timed_singly:
+            asv._get_timer = asv._get_interleaved_timer = self._single_calls
         if self.type == "time" and not self.timeraw:
-            self._asv.timer = gpu.synchronised(self._asv.timer)
+            asv.timer = gpu.synchronised(asv.timer)  # The call itself may be the first to use one.
+        return asv.do_run()
 
-    def own_counters(self) -> Any:
+    def _single_calls(self, *params: object) -> SingleCalls:
+        asv = self._asv
+        call = functools.partial(asv.func, *params)
+        return SingleCalls(call, asv.redo_setup, asv.timer, may_add_calls=not asv.number)
+
+    def own_counters(self) -> dict[str, float]:
         report = _get_first_attr(self._asv._attr_sources, "own_counters", None)
-        return report(*self._arguments()) if report else {}
+        counted = report(*self._arguments()) if report else {}
+        with contextlib.suppress(AttributeError, TypeError, ValueError):
+            numbers = {name: float(value) for name, value in counted.items()}
+            if all(name.isprintable() and math.isfinite(n) for name, n in numbers.items()):
+                return {name: number for name, number in numbers.items() if name not in _RESERVED}
+        raise TypeError(
+            f"own_counters must return finite numbers by name, but gave {counted!r:.200}"
+        )
 
     def call(self) -> Any:
         return self._asv.func(*self._arguments())

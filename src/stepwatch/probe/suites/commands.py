@@ -33,7 +33,6 @@ class _Commands(Benchmark):
                 min_run_count=1,
                 warmup_time=0,
                 rounds=4,
-                share_core=False,
                 fresh_process=True,  # A child would count a large parent's memory as its own.
             )
         )
