@@ -37,7 +37,8 @@ class Look:
         self._inherited = _inherited_memory(task)
         self._first: Message = {}
         # The first call may start the threads and workers that the second uses.
-        self._recording = None if benchmark.once or benchmark.timeraw else Recording(task)
+        begins_anew = benchmark.once or benchmark.timeraw or benchmark.works_in_children
+        self._recording = None if begins_anew else Recording(task)
 
     def apart(self, work: Callable[[], Message]) -> Message:
         """Do `work`, in a copy of this process if the benchmark can be called only once."""
@@ -58,8 +59,7 @@ class Look:
         benchmark = self._benchmark
         facts: Message = {}
         self._claims.note_open_files()
-        # What starts a new process for each call has nothing to warm up.
-        if not (benchmark.timeraw or benchmark.works_in_children):
+        if not benchmark.timeraw:  # Its counted call is in a new interpreter, and shows enough.
             with _watching(facts.setdefault("first", {})):
                 value = benchmark.call()
             facts["reported"] = self._reported(value)

@@ -9,7 +9,7 @@ import numpy as np
 
 from stepwatch.analysis.detect.changes import Change, NoChange
 from stepwatch.model.package_diff import package_changes
-from stepwatch.model.records import PHASE, VALUE, JsonObject, Lock, Row, counter_unit
+from stepwatch.model.records import VALUE, JsonObject, Lock, Row, counter_unit
 from stepwatch.report import wording
 from stepwatch.report.incident_view import RowView
 from stepwatch.report.links import file_name
@@ -17,6 +17,7 @@ from stepwatch.report.site.encoding import encoded, encoded_cells
 from stepwatch.report.site.folder import write
 from stepwatch.report.site.growth import growth_of
 from stepwatch.report.site.margins import margins_of
+from stepwatch.report.site.phases import with_whole_phases
 from stepwatch.report.site.project import SiteProject
 from stepwatch.report.site.sheets import Sheet, is_on_gpu, shown_params
 from stepwatch.stats.growth.exponents import GROWTH
@@ -176,20 +177,17 @@ class _Files:
             spread = np.vstack([logged.middle_half(), [np.nan, np.nan]])
             trace["spread"] = encoded(spread[logged.find(numbers)])
             trace["notes"] = [*_notes(sheet, series, notes)]
-            with np.errstate(all="ignore"):
-                to_level = np.nan_to_num(sheet.levels[row] / sheet.cells[row], nan=1, posinf=1)
-            # The phases are parts of a call, so they must add up to its level.
-            scales = {
-                name: to_level for name in series.counters if timed and name.startswith(PHASE)
-            }
+            counts = {name: series.counts(name, numbers) for name in series.counters}
+            if timed:
+                counts = with_whole_phases(counts, sheet.cells[row], sheet.levels[row])
             trace["counters"] = [
                 {
                     "name": name,
                     "unit": counter_unit(name),
-                    "cells": encoded(series.counts(name, numbers) * scales.get(name, 1), 8),
+                    "cells": encoded(values, 8),
                     "changes": self._changes(sheet, series, name),
                 }
-                for name in series.counters
+                for name, values in counts.items()
             ]
         return trace
 
