@@ -9,7 +9,7 @@ import gc
 import resource
 from typing import Callable, Iterator
 
-from . import gpu
+from . import compiling, gpu
 from .channel import Message
 
 _FROM_PROC = ("peak_memory", "bytes_read", "bytes_written")
@@ -52,7 +52,7 @@ def count(call: Callable[[], object], profile: cProfile.Profile, *, once: bool =
     counters["calls"] = calls_in(profile)
     return {
         "collects": _full_collections() > collections,
-        "counters": {**counters, **gpu.peaks()},
+        "counters": {**counters, **gpu.peaks(), **compiling.totals()},
         "unreported": [name for name in _FROM_PROC if name not in counters],
     }
 
