@@ -77,7 +77,8 @@ def compare(project: Project, request: CompareRequest) -> CompareResult:
             sides = _sides(bench, environment, request, result)
             share = seconds_left / (len(environments) - done)
             budget = Budget(time.monotonic() + share)
-            with bench.sampler(environment, repository, request.options, budget) as sampler:
+            options = dataclasses.replace(request.options, whole_seconds=share)
+            with bench.sampler(environment, repository, options, budget) as sampler:
                 comparisons = _compare_in(
                     bench, sampler, sides, request, result, repository, branch
                 )

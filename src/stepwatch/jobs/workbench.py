@@ -115,7 +115,8 @@ class Workbench:
         timeout = options.attributes.get("timeout", project.settings.default_benchmark_timeout)
         # A dependency's files do not belong among those that the benchmarks find around them.
         shown = None if self.host else repository
-        opener = Opener(project, environment, preparer, shown, self.scratch, budget, timeout)
+        limits = budget, timeout, options.patience
+        opener = Opener(project, environment, preparer, shown, self.scratch, *limits)
         with closing(opener):
             executor = Executor(project, environment.name, opener, options, budget)
             yield Sampler(opener, executor, options, environment.name, budget)

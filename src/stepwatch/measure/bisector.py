@@ -7,6 +7,7 @@ import statistics
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -290,7 +291,8 @@ class Bisector:
         for number, positions in enumerate(wanted):
             subjects = tuple(line[at] for at in positions)
             keys = recount if counts_all or not number else ()
-            turns.append([Turn(row, subjects, keys, rough=lone, traced=traced) for row in rows])
+            turn = partial(Turn, rough=lone, traced=traced, metric=self.metric)
+            turns.append([turn(row, subjects, keys) for row in rows])
         rounds: dict[Turn, dict[int, Round]] = defaultdict(dict)
         for turn, taken in self.sampler.take([turn for sizes in turns for turn in sizes]):
             for key, each in taken.items():

@@ -61,4 +61,5 @@ def _turn(comparison: RowComparison, sides: Sides) -> Turn:
     )
     keys = [side.key for side in sides]
     recount = unsure or comparison.doubts_memory or comparison.metric != VALUE
-    return Turn(comparison.row, sides, keys if recount else (), traced=keys * comparison.is_traced)
+    traced, metric = keys * comparison.is_traced, comparison.metric
+    return Turn(comparison.row, sides, keys if recount else (), traced=traced, metric=metric)

@@ -20,6 +20,7 @@ from stepwatch.measure.options import Options
 from stepwatch.measure.phases import with_whole_phases
 from stepwatch.measure.processes import Child, Message, Watch
 from stepwatch.measure.slicing import SlicedRound, run_in_slices
+from stepwatch.measure.training.script import LiveScript
 from stepwatch.measure.usable_card import card_problem
 from stepwatch.measure.watching import FamilyWatch
 from stepwatch.model.masked import masked_record
@@ -29,6 +30,7 @@ from stepwatch.store.log import now
 
 log = logging.getLogger(__name__)
 
+_LANE_OF_SCRIPTS = -1
 _PROFILING_SLOWDOWN = 8
 _PROFILERS_SECONDS = 30
 _LAST_TESTS_SECONDS = 40
@@ -123,6 +125,12 @@ class Executor:
             for answer, message in zip(answers, messages, strict=True)
         ]
 
+    def start_script(self, task: Task, *, plain: bool) -> LiveScript:
+        """Unless it is to be `plain`, it may be forked from the imports that it needs."""
+        message = _with_folder(task.opened, self._message(task))
+        message |= {"launch": "fresh"} if plain else {}
+        return LiveScript(task.opened.worker(_LANE_OF_SCRIPTS), message, self._budget)
+
     def needs_fresh_process(self, row: Row, replies: Sequence[Message]) -> bool:
         """Whether `preload` changed these replies. From then on the row is not forked."""
         shows = any(each.get("preload_shows") and each["launch"] == "fork" for each in replies)
@@ -135,6 +143,7 @@ class Executor:
         benchmark = opened.benchmarks[row.benchmark]
         timeout = self._timeout(benchmark) * _PROFILING_SLOWDOWN
         job = {"job": "profile", "timeout": timeout + _PROFILERS_SECONDS, **view}
+        job |= {"launch": "fresh"} if benchmark.is_stepwise else {}
         return self._run(opened, self._message(Task(opened, row, job)), 0)
 
     def try_tests(self, opened: OpenRevision, files: Sequence[list[str]], job: Message) -> Message:

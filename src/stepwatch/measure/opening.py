@@ -68,8 +68,10 @@ class Opener:
         scratch: Path,
         budget: Budget,
         timeout: float,
+        patience: float,
     ) -> None:
-        """`timeout` is for the trial run of a script."""
+        """`timeout` is for a script's trial run, which may train for `patience` seconds."""
+        self._patience = min(patience, timeout)
         self._timeout = float(timeout)
         self._project = project
         self._settings = project.settings
@@ -267,7 +269,9 @@ class Opener:
             "checkout": checkout and checkout.describe(),
             "suite_packages": [*suite.packages],
             "notes": str(layer.folder),
+            "common_notes": str(self._scratch),
             "timeout": self._timeout,
+            "patience": self._patience,
             "cwd": str(opened.work),
             "seed": f"{opened.own_seed or self._seed}.{self.load}",
             "is_renewed": bool(self.load),
@@ -300,7 +304,8 @@ class Opener:
 
     def _greeting(self, opened: OpenRevision) -> Message:
         assert opened.process
-        trials = self._timeout * len(self._preparer.suite.scripts)
+        suite = self._preparer.suite
+        trials = self._timeout * (len(suite.scripts) + len(suite.commands))
         reply = opened.process.receive(self._settings.install_timeout + trials, self._budget)
         greeting = {"failures": {"": reply["failure"]}} if "failure" in reply else reply
         for failure in greeting.get("failures", {}).values():

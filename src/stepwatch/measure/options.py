@@ -24,6 +24,9 @@ _ATTRIBUTES: dict[str, Any] = {
     "timeout": PositiveFloat,
     "share_core": bool,
 }
+_ROW_OF_A_WHOLE_RUN = re.compile("time_(work|imports|rest|command)")
+_RUNS_FOR_A_VERDICT = 40
+_LEAST_PATIENCE = 5.0
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Options:
     """The labels of the rows to measure at some revisions. Other revisions get all."""
     row: Row | None = None
     """Only this one, in whichever version of its benchmark. It goes before `patterns`."""
+    whole_seconds: float = math.inf
+    """The budget that a training script's whole runs would have to fit."""
 
     @classmethod
     def parse(
@@ -57,6 +62,16 @@ class Options:
         attributes = [*attributes, *["share_core=false"] * (not share_core)]
         limit = math.inf if extra_seconds is None else extra_seconds
         return cls(tuple(map(_pattern, bench)), dict(map(_attribute, attributes)), again, limit)
+
+    @property
+    def patience(self) -> float:
+        """The seconds that a script may train for, and still be run whole."""
+        asked = [self.row.benchmark] if self.row else [each.pattern for each in self.patterns]
+        if any(map(_ROW_OF_A_WHOLE_RUN.search, asked)):
+            return math.inf
+        if asked and all("time_step" in each for each in asked):
+            return _LEAST_PATIENCE
+        return max(self.whole_seconds / _RUNS_FOR_A_VERDICT, _LEAST_PATIENCE)
 
     def or_patterns(self, bench: Sequence[str]) -> Self:
         return replace(self, patterns=self.patterns or tuple(map(_pattern, bench)))

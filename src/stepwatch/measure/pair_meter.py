@@ -75,7 +75,9 @@ class PairMeter:
 
     def _take(self, sides: Sides, keys: tuple[str, str], count: int) -> None:
         recount = keys if self._metric != VALUE else ()
-        wanted = [Turn(self._row, sides, recount, traced=keys) for _ in range(count)]
+        wanted = [
+            Turn(self._row, sides, recount, traced=keys, metric=self._metric) for _ in range(count)
+        ]
         taken: dict[Turn, dict[str, Round]] = defaultdict(dict)
         # The first shows whether both run at all.
         for turn, rounds in self._sampler.take(wanted if self._turns[keys] else wanted[:1]):

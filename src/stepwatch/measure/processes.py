@@ -56,7 +56,7 @@ def readable(sources: Sequence[Any], seconds: float) -> list[Any]:
         return [key.fileobj for key, _ in selector.select(seconds)]
 
 
-class _Connection:
+class Connection:
     """A socket of JSON lines. Raises OSError when the other side is gone or too slow."""
 
     def __init__(self) -> None:
@@ -112,7 +112,7 @@ class Parent:
         timeout: float,
         budget: Budget,
     ) -> None:
-        self._connection = _Connection()
+        self._connection = Connection()
         self._output = output
         descriptor = self._connection.far_end.fileno()
         with output.open("ab") as file:
@@ -173,8 +173,8 @@ class Child:
 
     def __init__(self, parent: "Parent | Child", request: Message, output: Path) -> None:
         self._parent = parent
-        self._output = output
-        self._connection = _Connection()
+        self.output = output
+        self._connection = Connection()
         self._asking = threading.Lock()
         request = {**request, "output": str(output)}
         self.pid: int = parent.ask(request, [self._connection.far_end.fileno()]).get("pid", 0)
@@ -198,18 +198,18 @@ class Child:
         return not self.alive or bool(readable([self], 0))
 
     def send(self, task: Message, descriptors: Sequence[int] = ()) -> None:
-        _trim(self._output)
+        _trim(self.output)
         with suppress(OSError):  # If it has died, `receive` fails.
             self._connection.send(task, descriptors)
 
     def receive(self, timeout: float, budget: Budget, watch: Watch | None = None) -> Message:
         try:
-            return self._connection.wait(timeout, self._output, budget, watch)
+            return self._connection.wait(timeout, self.output, budget, watch)
         except OSError as error:
             failure = self.close() or {"cause": "signal", "message": "its revision's process died"}
             if isinstance(error, TimeoutError):
                 failure = {"cause": "timeout", "message": f"gave no answer in {timeout:g} s"}
-            return {"failure": {**failure, "output": tail(self._output)}}
+            return {"failure": {**failure, "output": tail(self.output)}}
 
     def close(self) -> Message:
         """End the process, and return how it ended."""

@@ -26,10 +26,25 @@ from stepwatch.measure.options import Options
 from stepwatch.measure.processes import Message
 from stepwatch.measure.replies import footprint_from
 from stepwatch.measure.row_inspector import RowInspector
-from stepwatch.measure.sharing import REVISIONS_AT_ONCE, Sharing, unexpected_behaviour
+from stepwatch.measure.sharing import (
+    BESIDE_A_PARTNER,
+    REVISIONS_AT_ONCE,
+    Sharing,
+    unexpected_behaviour,
+)
+from stepwatch.measure.training.stepper import MOST_ALIVE, Stepper
 from stepwatch.measure.turns import Turn
 from stepwatch.model.footprints import Footprint
-from stepwatch.model.records import Attempt, Benchmark, Failure, Lock, Method, Round, Row
+from stepwatch.model.records import (
+    FIRST_STEP,
+    Attempt,
+    Benchmark,
+    Failure,
+    Lock,
+    Method,
+    Round,
+    Row,
+)
 from stepwatch.stats.stopping import Renewal
 from stepwatch.store.log import now
 
@@ -99,6 +114,7 @@ class Sampler:
         self.budget = budget
         self.lanes = len(self._cores) if options.attributes.get("share_core", True) else 1
         self._inspector = RowInspector(executor, options, self.lanes, budget)
+        self._stepper = Stepper(executor, self.lanes, self._cores[0] if self._can_slice else None)
         self.locks: dict[str, Lock] = {}
         self.benchmarks: dict[str, Benchmark] = {}
         self.reasons: dict[Row, str] = {}
@@ -116,7 +132,7 @@ class Sampler:
 
     @property
     def load_seconds(self) -> float:
-        return self._opener.load_seconds
+        return self._opener.load_seconds + self._stepper.starting_seconds
 
     @property
     def loading_seconds(self) -> float:
@@ -146,6 +162,7 @@ class Sampler:
         if self._sampling_seconds > _SAMPLING_PER_IMPORT[renewal] * max(self.load_seconds, 1e-9):
             self._opener.load += 1
             self._sampling_seconds = self._opener.load_seconds = 0.0
+            self._stepper.starting_seconds = 0.0
 
     def rows(self, subjects: Sequence[Subject]) -> list[Row]:
         """The rows of these subjects that `--bench` selects. Raises if there is none."""
@@ -163,7 +180,7 @@ class Sampler:
     def take(self, turns: Sequence[Turn]) -> Iterator[Taken]:
         """Yield each turn's rounds, with no role yet. A subject without the row has no `launch`."""
         waiting: list[_Part] = []
-        start, loading = time.monotonic(), self._opener.load_seconds
+        start, loading = time.monotonic(), self.load_seconds
         stored, in_use = start, set[str]()
         for turn in turns:
             keys = {subject.key for subject in turn.subjects}
@@ -180,10 +197,12 @@ class Sampler:
             for part in parts:
                 if part.sharing.side_by_side:
                     waiting.append(part)
+                elif self.benchmarks[turn.row.benchmark].is_stepwise:
+                    yield turn, self._take_steps(part)
                 elif rounds := self._take_alone(part):
                     yield turn, rounds
         yield from self._take_side_by_side(waiting)
-        self._sampling_seconds += time.monotonic() - start - (self._opener.load_seconds - loading)
+        self._sampling_seconds += time.monotonic() - start - (self.load_seconds - loading)
 
     def lanes_for(self, row: Row, most: float = math.inf) -> int:
         """How many turns of a row can be taken in the time of one: at least 1, at most `most`."""
@@ -203,6 +222,9 @@ class Sampler:
         tasks = [Task(each, row, job) for each in self.open(*subjects) if _offers(each, row)]
         if len(tasks) < len(subjects) or tasks[0].benchmark.timeraw or has_cuda_param(row):
             return [{} for _ in subjects]
+        if tasks[0].benchmark.is_stepwise:
+            return [{} for _ in subjects]
+        self._stepper.end()
         if any(self._executor.ready(task.opened, task.benchmark) for task in tasks):
             return [{} for _ in subjects]
         return self._inspector.glance(tasks)
@@ -213,7 +235,8 @@ class Sampler:
         if (unsampled := self._failed_or_skipped(opened, row)) is not None:
             failure = unsampled.failure
             return {"skipped": failure.message if failure else unsampled.skipped}
-        return self._executor.profile(opened, row, view)
+        self._stepper.end()
+        return self._executor.profile(opened, row, view | self._stepper.steps_to_profile(row))
 
     def try_tests(self, subject: Subject, files: Sequence[list[str]], job: Message) -> Message:
         """Run ordinary tests untimed. A revision that lacks a package may get it, and try again."""
@@ -239,12 +262,16 @@ class Sampler:
         row, state, absent, usable = turn.row, self._rows[turn.row], {}, {}
         labels = ", ".join(dict.fromkeys(s.label for s in turn.subjects))
         log.info("%s at %s", row.label, labels, extra=TRANSIENT)
+        self._stepper.end(but=row)
         for subject, opened in zip(turn.subjects, self.open(*turn.subjects), strict=True):
             if unsampled := self._failed_or_skipped(opened, row):
                 absent[subject.key] = unsampled
                 self.rounds += 1
             else:
                 usable[subject.key] = opened
+        if usable and self.benchmarks[row.benchmark].is_stepwise:
+            groups = _overlapping([*usable], MOST_ALIVE)
+            return absent, [_Part(turn, group, Sharing(), {}) for group in groups]
         reason = self._reason_for_whole_turns(row, usable.values())
         inspected, counted = {} if reason else self._inspector.look_at(turn, usable), {}
         if self._may_work_with_other_packages({key: x.round for key, x in inspected.items()}):
@@ -313,6 +340,8 @@ class Sampler:
             return [reply] if "samples" in reply else None
 
         again = []
+        if parts:
+            self._stepper.end()
         for number, replies in in_lanes(work, range(len(parts)), self.lanes, self.budget):
             if replies and not self._slicing_problem(parts[number], replies):
                 yield parts[number].turn, self._as_rounds(parts[number], replies)
@@ -348,13 +377,21 @@ class Sampler:
                 if not self._may_work_with_other_packages(rounds):
                     return rounds
 
+    def _take_steps(self, part: _Part) -> dict[str, Round]:
+        row = part.turn.row
+        tasks = [Task(self._opener.opened[key], row, {"job": "steps"}) for key in part.keys]
+        replies = self._stepper.take(tasks, restarts=part.turn.metric == FIRST_STEP)
+        rounds = dict(zip(part.keys, map(self._executor.as_round, tasks, replies), strict=True))
+        self.reasons[row] = BESIDE_A_PARTNER * (row in self._stepper.one_at_a_time)
+        return self._stamp_turn(rounds, "turns" if self.reasons[row] else "steps")
+
     def _may_work_with_other_packages(self, rounds: dict[str, Round]) -> bool:
         failures = {key: [each.failure] for key, each in rounds.items() if each.failure}
         return self._opener.try_other_packages(failures)
 
     def _slicing_problem(self, part: _Part, replies: Sequence[Message] | None) -> str:
         if replies is None:
-            return "failed beside a partner"
+            return BESIDE_A_PARTNER
         if self._executor.needs_fresh_process(part.turn.row, replies):
             return "imports as it runs"
         looks = self._inspector.looks(part.turn.row, part.keys)

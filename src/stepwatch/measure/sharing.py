@@ -17,6 +17,7 @@ from stepwatch.model.records import VALUE, counter_unit
 REVISIONS_AT_ONCE = 12
 """The limit on open revisions, since each holds a process."""
 
+BESIDE_A_PARTNER = "failed beside a partner"
 OWN_LENGTH = "it sets its own length"
 """How the reason for a skip begins where a row's time would not tell what it got done."""
 

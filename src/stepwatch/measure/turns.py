@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from stepwatch.measure.opening import Subject
-from stepwatch.model.records import Row
+from stepwatch.model.records import VALUE, Row
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,3 +22,4 @@ class Turn:
     """Its times will not be used, so a lone revision may run while other cores work."""
     traced: Collection[str] = ()
     """The keys of subjects whose footprint is wanted, even if the row is no timing."""
+    metric: str = VALUE

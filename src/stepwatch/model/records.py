@@ -12,7 +12,7 @@ import msgspec
 FailureCause = Literal["build", "import", "exception", "signal", "timeout", "memory", "unknown"]
 Kind = Literal["regression", "improvement", "broke", "repaired"]
 Launch = Literal["fork", "fresh", "asv"]
-Method = Literal["slices", "turns"]
+Method = Literal["slices", "turns", "steps"]
 JsonObject = dict[str, object]
 
 # Decoding checks these bounds, so that what is stored fits the store's columns.
@@ -28,6 +28,10 @@ PHASE = "phase:"
 
 OTHER_PHASE = f"{PHASE}other"
 """The part of a call that no other phase covers."""
+
+FIRST_STEP = "first_step_seconds"
+DATA_WAIT = f"{PHASE}waiting for data"
+MEMORY_GROWTH, GPU_MEMORY_GROWTH = "memory_per_1000_steps", "gpu_memory_per_1000_steps"
 
 OUTPUT_LIMIT = 8000
 """How many characters of its output a failure keeps, from the end."""
@@ -128,6 +132,8 @@ class Benchmark(Record, frozen=True):
     timeraw: bool = False
     once: bool = False
     """Whether a process can make only one call that counts."""
+    is_stepwise: bool = False
+    """Whether it times the steps of a training script that stays alive."""
     is_ordinary_test: bool = False
     """Whether it is a test that was not written to be timed, or repeated."""
     expected_failure: bool | str = False
@@ -194,7 +200,7 @@ class Round(Record, frozen=True):
     others_on_gpu: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
     """How many other processes were using the card."""
     method: Method | None = None
-    """Whether it shared a core with its partners. None in logs from before that was possible."""
+    """How it took turns with its partners. None in logs from when whole turns were the only way."""
     load: str | None = None
     """Names the imports that its turn was forked from. None where that was not logged."""
 

@@ -19,27 +19,50 @@ def is_safe() -> bool:
 
 def in_a_copy(work: Callable[[], Message]) -> Message:
     """Do `work` and leave this process as it was. Its failure is raised here."""
-    oom_kills = failures.oom_kills()
-    with tempfile.TemporaryFile("w+") as file:
+    return Copy(work).answer()
 
-        def answer() -> None:
-            own_process = os.getpid()
-            try:
-                message = work()
-            except BaseException as error:
-                message = {"failure": failures.from_exception(error, "exception")}
-            if os.getpid() == own_process:
-                json.dump(message, file)
-                file.flush()
 
-        _, status = os.waitpid(processes.fork(answer, 1), 0)
-        file.seek(0)
-        message: Message = json.loads(file.read() or "null") or {
-            "failure": failures.from_status(status, oom_kills)
-        }
-    if "failure" in message:
-        raise failures.Failed(message["failure"])
-    return message
+class Copy:
+    """A fork of this process that does some work and leaves an answer."""
+
+    def __init__(self, work: Callable[[], Message]) -> None:
+        self._oom_kills = failures.oom_kills()
+        self._file = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self._status: int | None = None
+        self._pid = processes.fork(lambda: self._work(work), 1)
+
+    def has_ended(self, options: int = os.WNOHANG) -> bool:
+        if self._status is None:
+            ended, status = os.waitpid(self._pid, options)
+            self._status = status if ended else None
+        return self._status is not None
+
+    def answer(self) -> Message:
+        """Wait for it. Its failure is raised here."""
+        self.has_ended(0)
+        with self._file as file:
+            file.seek(0)
+            message: Message = json.loads(file.read() or "null") or {
+                "failure": failures.from_status(self._status or 0, self._oom_kills)
+            }
+        if "failure" in message:
+            raise failures.Failed(message["failure"])
+        return message
+
+    def end(self) -> None:
+        if not self.has_ended():
+            self._status = processes.end(self._pid)
+        self._file.close()
+
+    def _work(self, work: Callable[[], Message]) -> None:
+        own_process = os.getpid()
+        try:
+            message = work()
+        except BaseException as error:
+            message = {"failure": failures.from_exception(error, "exception")}
+        if os.getpid() == own_process:
+            json.dump(message, self._file)
+            self._file.flush()
 
 
 def uses_cuda() -> bool:

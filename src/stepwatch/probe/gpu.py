@@ -82,6 +82,13 @@ def reset_peaks() -> None:
             _cuda().reset_peak_memory_stats(card)
 
 
+def allocated() -> int | None:
+    """The bytes that tensors hold on all cards. None if no card is in use."""
+    with contextlib.suppress(RuntimeError):
+        return sum(map(_cuda().memory_allocated, _cards())) if in_use() else None
+    return 0
+
+
 def peaks() -> dict[str, float]:
     """The sum of the cards' peaks, including what setup left there, since all of it must fit."""
     cuda, cards = _cuda(), _cards()

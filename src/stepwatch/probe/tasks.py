@@ -156,6 +156,10 @@ def _look(benchmark: Benchmark, task: Message) -> _Done:
     return result, None if "skipped" in result else look.count
 
 
+def _steps(benchmark: Any, task: Message) -> _Done:
+    return benchmark.conduct(), None
+
+
 def _glance(benchmark: Benchmark, task: Message) -> _Done:
     _select(benchmark, task)
     try:
@@ -237,4 +241,5 @@ _JOBS = {
     "look": _look,
     "profile": _profile,
     "sample": _sample,
+    "steps": _steps,
 }

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stepwatch.model.records import GPU_MEMORY_GROWTH, MEMORY_GROWTH
 from stepwatch.stats.pairs import Assumption, Difference, judge
 from stepwatch.stats.robust import Values
 from stepwatch.verdicts.pairing import Turns, pair_of
 
-PEAKS = ("peak_memory", "gpu_allocated_memory")
+PEAKS = ("peak_memory", "gpu_allocated_memory", MEMORY_GROWTH, GPU_MEMORY_GROWTH)
 """The counters that raise alarms. What a GPU's allocator only reserves is not among them."""
 LEAST_BYTES = 10_000_000
 LEAST_SHARE = 0.1

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from stepwatch.model.records import (
-    PHASE,
+    FIRST_STEP, GPU_MEMORY_GROWTH, MEMORY_GROWTH, PHASE,
     VALUE,
     Benchmark,
     Kind,
@@ -36,6 +36,7 @@ Neighbours = tuple[str, str]
 Turns = list[tuple[Round, Round]]
 
 _MEMORY = Assumption(noise=0.02, resolution=1 << 20)
+_GROWTH = Assumption(noise=0.1, resolution=10_000_000)
 _COUNTERS = {
     "calls": Assumption(noise=0.003, resolution=5),
     "peak_memory": _MEMORY,
@@ -43,10 +44,15 @@ _COUNTERS = {
     "gpu_reserved_memory": _MEMORY,
     "bytes_read": Assumption(noise=0.003, resolution=4096),
     "bytes_written": Assumption(noise=0.003, resolution=4096),
+    MEMORY_GROWTH: _GROWTH,
+    GPU_MEMORY_GROWTH: _GROWTH,
+    FIRST_STEP: Assumption(noise=0.15),
+    "compile_seconds": Assumption(noise=0.15),
     "major_faults": Assumption(noise=0.05, resolution=200),
 }
 SLICED_NOISE = 0.015
 TIMING_NOISE = 0.03
+_STEPS_NOISE = 0.02
 _LONE_SAMPLE_NOISE = 0.06
 _LEAST_SHARE_OF_A_PHASE = 0.02
 _WORTH_OF_SLICES = 4  # In pairs of whole turns, which have twice the noise.
@@ -113,6 +119,10 @@ def compare_partners(
 def usable_turns(turns: Turns, metric: str) -> Turns:
     """Those that have the metric. Of two methods of timing, those of the one that tells more."""
     turns = [(a, b) for a, b in turns if None not in (a.metric(metric), b.metric(metric))]
+    if metric == VALUE and turns and turns[-1][1].method == "steps":
+        # Shorter stretches were taken before a rare cost had shown, and may lack it.
+        longest = max(after.number or 0 for _, after in turns)
+        turns = [both for both in turns if (both[1].number or 0) > longest / 2]
     methods = Counter(after.method for _, after in turns)
     if metric != VALUE or len(methods) < 2:
         return turns
@@ -153,6 +163,8 @@ def assumption_for(benchmark: Benchmark, metric: str, rounds: Sequence[Round]) -
         return Assumption(TIMING_NOISE, may_be_exact=True)
     if rounds and all(round.method == "slices" for round in rounds):
         return Assumption(SLICED_NOISE)
+    if rounds and all(round.method == "steps" for round in rounds):
+        return Assumption(_STEPS_NOISE)
     # Processes are taken to scatter at least as much as the samples within one.
     spreads = [_spread(round) for round in rounds if len(round.samples) > 1 and round.value > 0]
     spread = statistics.median(spreads or [_LONE_SAMPLE_NOISE])
@@ -164,7 +176,7 @@ def _of_a_counter(name: str, rounds: Sequence[Round]) -> Assumption:
         whole = min((round.value for round in rounds if round.samples), default=0)
         return Assumption(_LONE_SAMPLE_NOISE, resolution=_LEAST_SHARE_OF_A_PHASE * whole)
     if counter_unit(name) == "seconds":
-        return Assumption(_LONE_SAMPLE_NOISE)
+        return _COUNTERS.get(name, Assumption(_LONE_SAMPLE_NOISE))
     return _COUNTERS.get(name, Assumption(TIMING_NOISE, may_be_exact=True))
 
 

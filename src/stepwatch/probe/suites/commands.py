@@ -1,15 +1,19 @@
-"""Command lines, as rows of one benchmark."""
+"""Command lines, as rows of one benchmark. Those that train are rows of a second one too."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
 import subprocess
 from typing import Callable, Iterator
 
-from ..channel import Message
+from ..channel import Message, read_message, write_message
 from ..failures import Failed, from_status, oom_kills
+from ..training import trial
 from . import workplace
 from .asv import Benchmark, timed
+from .steps import StepRow
 
 _KILLED = 128
 
@@ -17,15 +21,15 @@ _KILLED = 128
 class _Commands(Benchmark):
     works_in_children = True
 
-    def __init__(self, revision: Message) -> None:
-        self._revision = revision
+    def __init__(self, revision: Message, commands: list[str]) -> None:
+        self._revision, self._commands = revision, commands
         super().__init__(
             timed(
                 "command.time_command",
                 _run,
                 "The command line that is its parameter, run by /bin/sh.",
                 version="1",
-                params=[revision["suite"]["commands"]],
+                params=[commands],
                 param_names=["command"],
                 setup=lambda _: workplace.enter(revision),
                 number=1,
@@ -48,14 +52,45 @@ class _Commands(Benchmark):
 
             self.select(task["row_index"], {}, None)
             with self.prepared():
-                refuse_own_length(self._revision["suite"]["commands"][task["row_index"]])
+                refuse_own_length(self._commands[task["row_index"]])
                 self.call()
             open(warm, "w").close()
         work(self, task)
 
 
 def discover(revision: Message) -> Iterator[Benchmark]:
-    yield _Commands(revision)
+    commands = revision["suite"]["commands"]
+    trials = {
+        x: _tried(revision, i, x) if trial.may_train() else {} for i, x in enumerate(commands)
+    }
+    if whole := [each for each in commands if not trials[each].get("is_endless")]:
+        yield _Commands(revision, whole)
+    if training := [each for each in commands if trial.has_a_step_row(trials[each])]:
+        yield StepRow(
+            "command.time_step",
+            "An optimizer step of the command line that is its parameter.",
+            [(functools.partial(_run_afresh, revision, x), trials[x]) for x in training],
+            version="1",
+            params=[training],
+            param_names=["command"],
+        )
+
+
+def _tried(revision: Message, number: int, command: str) -> Message:
+    def run() -> Message:
+        with contextlib.suppress(Failed):  # Its rows will fail too, and say why.
+            _run_afresh(revision, command)
+        return {"ended": True}
+
+    notes = os.path.join(revision["notes"], f"command-{number}.json")
+    if not os.path.exists(notes):
+        write_message(notes, trial.tried(run, command, revision))
+    return read_message(notes)
+
+
+def _run_afresh(revision: Message, command: str) -> None:
+    workplace.enter(revision)
+    _run(command)
 
 
 def _run(command: str) -> None:

@@ -14,11 +14,13 @@ import tokenize
 import traceback
 from typing import TYPE_CHECKING, Any, Callable, ContextManager
 
-from .. import failures, forking
+from .. import failures
 from ..channel import Message
 
 if TYPE_CHECKING:
     from .pacing import Pacing
+
+_Work = Callable[[], Message]
 
 _MAY_READ_THE_CLOCK = re.compile(r"time|autorange|pyperf|Timer|SIGALRM")
 _FROM_USAGE = re.compile(r"(?ims).*^( *usage:.*)")
@@ -60,7 +62,7 @@ class ScriptCode:
         else:
             exec(self._code[0], names)
 
-    def tried(self, trial: Callable[[], Message]) -> Message:
+    def tried(self, trial: _Work, in_a_copy: Callable[[_Work], Message]) -> Message:
         """Make a trial in a copy of this process. Its failure is worded for the script's author."""
         with tempfile.TemporaryFile("w+", errors="replace") as errors:
 
@@ -78,7 +80,7 @@ class ScriptCode:
                     raise failures.Failed(self._failure(error, written())) from None
 
             try:
-                return forking.in_a_copy(overheard)
+                return in_a_copy(overheard)
             finally:
                 print(written(), end="", file=sys.stderr, flush=True)
 

@@ -4,6 +4,7 @@ A trial run shows what it imports, and with which variables and path. One row ti
 in a new interpreter. The other runs the script in a process that has made them already.
 
 Where the script sets its own length, that row has the time of one pass, and a third has the rest.
+One that trains also has a row for its steps, and no other if it is too long to be run whole.
 """
 
 from __future__ import annotations
@@ -22,11 +23,13 @@ import threading
 from types import ModuleType
 from typing import Any, Callable, Iterator
 
-from .. import counters, failures
+from .. import counters, failures, forking
 from ..channel import Message, read_message, write_message
+from ..training import trial
 from . import workplace
 from .asv import Benchmark, timed
 from .script_code import ScriptCode
+from .steps import StepRow
 
 
 def discover(
@@ -39,6 +42,10 @@ def discover(
         try:
             workplace.enter(revision)
             script = _Script(name, path, revision)
+            if trial.has_a_step_row(script.trial):
+                yield _step_row(script)
+            if script.trial.get("is_endless"):
+                continue
             yield _Row(script, "imports", script.make_imports, fresh_process=True, rounds=2)
             # What one script imports must not be there for another.
             is_alone = len(scripts) == 1 and not (
@@ -48,7 +55,7 @@ def discover(
                 workplace.enter(revision)
                 script.make_imports()
                 workplace.keep(revision, name)
-            if script.sets_its_length:
+            if script.trial["sets_its_length"]:
                 yield _PacedRow(script, "work", fresh_process=not is_alone, rounds=4)
                 yield _PacedRow(script, "rest", fresh_process=not is_alone, rounds=2)
             else:
@@ -67,9 +74,18 @@ class _Script:
         self._path = path
         notes = os.path.join(revision["notes"], f"script-{name}.json")
         if not os.path.exists(notes):
-            write_message(notes, self.code.tried(functools.partial(self._try, revision)))
-        self._imports = read_message(notes)
-        self.sets_its_length: bool = self._imports["sets_its_length"]
+            following = functools.partial(trial.tried, name=name, revision=revision)
+            in_a_copy = following if trial.may_train() else forking.in_a_copy
+            write_message(notes, self.code.tried(functools.partial(self._try, revision), in_a_copy))
+        self.trial = read_message(notes)
+
+    def described(self, version_mark: str = "") -> Message:
+        """The attributes that all its rows share."""
+        content, params = self.code.source + version_mark, {}
+        if self.arguments:
+            content += "\0arguments"
+            params = {"params": [[shlex.join(self.arguments)]], "param_names": ["arguments"]}
+        return {"version": hashlib.sha256(content.encode()).hexdigest(), **params}
 
     def run(self) -> None:
         module = sys.modules["__main__"] = ModuleType("__main__")
@@ -91,10 +107,10 @@ class _Script:
     def make_imports(self) -> None:
         self._pose()
         gc.enable()
-        for name, number in self._imports["modules"]:
+        for name, number in self.trial["modules"]:
             if name not in sys.modules:
                 # What the script itself had made importable stays a part of its work.
-                with _as_then(*self._imports["settings"][number]), contextlib.suppress(Exception):
+                with _as_then(*self.trial["settings"][number]), contextlib.suppress(Exception):
                     importlib.import_module(name)
 
     def _pose(self) -> None:
@@ -164,22 +180,19 @@ class _Row(Benchmark):
 
     def __init__(self, script: _Script, part: str, call: Callable[[], None], **more: Any) -> None:
         state = "" if part == "imports" else script.name
-        content = script.code.source + self._version_mark
         if script.arguments:
-            content += "\0arguments"
-            more.update(params=[[shlex.join(script.arguments)]], param_names=["arguments"])
             call = functools.partial(_without_parameter, call)
         super().__init__(
             timed(
                 f"{script.name}.time_{part}",
                 call,
                 script.code.source,
-                version=hashlib.sha256(content.encode()).hexdigest(),
                 setup=lambda *_: workplace.enter(script.revision, state),
                 number=1,
                 repeat=1,
                 min_run_count=1,
                 warmup_time=0,
+                **script.described(self._version_mark),
                 **more,
             )
         )
@@ -227,6 +240,15 @@ class _PacedRow(_Row):
             self._counters["passes"] = tally.passes
         if self._resident and (peak := counters.peak_memory()):
             self._counters["peak_memory"] = max(0, peak - self._resident)
+
+
+def _step_row(script: _Script) -> StepRow:
+    def run() -> None:
+        workplace.enter(script.revision, script.name)
+        script.run()
+
+    name, scripts = f"{script.name}.time_step", [(run, script.trial)]
+    return StepRow(name, script.code.source, scripts, **script.described())
 
 
 def _without_parameter(call: Callable[[], None], _: str) -> None:

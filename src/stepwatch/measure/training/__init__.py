@@ -1,0 +1,1 @@
+"""Measure the steps of training scripts, which stay alive and take turns."""

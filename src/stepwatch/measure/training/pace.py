@@ -1,0 +1,63 @@
+"""How many steps a training script takes to warm up, in one turn, and for one value."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from stepwatch.measure.training.record import StepRecord
+from stepwatch.measure.training.script import Trial
+from stepwatch.stats.cadence import period_of
+
+_WARMING_SECONDS, _WARMING_STEPS = 0.3, 2
+_TURN_SECONDS = 0.025
+_TURN_OF_RANKS = 0.08
+_LONG_TURN = 0.25
+"""Seconds. Workers' sleeps and reads go on in a pause, and a GPU's queue must fill again."""
+_WAITS_FOR_DATA = 0.1
+_STRETCH_SECONDS, _FEWEST_TURNS = 0.6, 4
+
+
+def warming_steps(trials: Sequence[Trial]) -> int:
+    step = max(statistics.median(each.steps or [_WARMING_SECONDS]) for each in trials)
+    wanted = max(_WARMING_STEPS, round(_WARMING_SECONDS / step))
+    return int(max(1, min(wanted, _steps_of_the_shortest(trials) / 5)))
+
+
+@dataclass(frozen=True)
+class Pace:
+    turn: int
+    """The steps that a revision takes before its partner does."""
+    period: int
+    """The steps from one rare cost to the next, such as a checkpoint."""
+    least: int
+    most: float
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial], warm_ups: Sequence[StepRecord]) -> Self:
+        step = max(statistics.median(each.steps) for each in warm_ups)
+        seconds = _TURN_OF_RANKS if len(warm_ups[0].turns[0]) > 1 else _TURN_SECONDS
+        if any(map(_needs_long_turns, warm_ups)):
+            seconds = _LONG_TURN
+        most = _steps_of_the_shortest(trials) - len(warm_ups[0].steps)
+        turn = int(max(1, min(round(seconds / step), most / _FEWEST_TURNS)))
+        return cls(turn, 1, max(_FEWEST_TURNS * turn, round(_STRETCH_SECONDS / step)), most)
+
+    @property
+    def stretch(self) -> int:
+        """The steps of one value. They are whole periods, so that each value holds every cost."""
+        return int(max(1, min(math.ceil(self.least / self.period) * self.period, self.most)))
+
+    def having_seen(self, runs: Iterable[Sequence[float]]) -> Self:
+        """Each run is the seconds of a script's steps, from its start."""
+        return replace(self, period=max(self.period, *map(period_of, runs)))
+
+
+def _needs_long_turns(record: StepRecord) -> bool:
+    has_workers = any(turn[0].has_workers for turn in record.turns)
+    return record.uses_gpu or (has_workers and record.data_share > _WAITS_FOR_DATA)
+
+
+def _steps_of_the_shortest(trials: Sequence[Trial]) -> float:
+    return min(math.inf if each.is_endless else len(each.steps) for each in trials)

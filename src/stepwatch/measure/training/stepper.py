@@ -1,0 +1,167 @@
+"""Keep one row's scripts alive, and let them take the same steps in turn."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from stepwatch.measure.executor import Executor, Task
+from stepwatch.measure.processes import Message
+from stepwatch.measure.training.pace import Pace, warming_steps
+from stepwatch.measure.training.record import StepRecord, measurements
+from stepwatch.measure.training.script import Ended, LiveScript
+from stepwatch.model.records import FIRST_STEP, Row
+from stepwatch.store.log import now
+
+MOST_ALIVE = 4
+
+_COMPILE_SECONDS = "compile_seconds"
+_MOST_WARM_UPS = 5
+
+
+@dataclass
+class _Company:
+    """Scripts that began together, and have all taken the same steps."""
+
+    tasks: Sequence[Task]
+    scripts: list[LiveScript] = field(default_factory=list)
+    records: list[StepRecord] = field(default_factory=list)
+    is_new: bool = True
+    is_plain: bool = True
+    """Whether they began in new interpreters, and so show the true time to the first step."""
+    turns: int = 0
+
+    def serves(self, tasks: Sequence[Task]) -> bool:
+        is_same = {(x.opened, x.row) for x in tasks} == {(x.opened, x.row) for x in self.tasks}
+        return is_same and all(each.is_alive for each in self.scripts)
+
+    def take_turn(self, steps: int, core: int | None) -> None:
+        self.turns += 1
+        # Back and forth, so that drift favours no one.
+        order = self.scripts[:: -1 if self.turns % 2 else 1]
+        reports = {script: script.advance(steps, core) for script in order}
+        for script, record in zip(self.scripts, self.records, strict=True):
+            record.turns.append(reports[script])
+
+
+class Stepper:
+    def __init__(self, executor: Executor, lanes: int, core: int | None) -> None:
+        self._executor, self._lanes, self._core = executor, lanes, core
+        self._company: _Company | None = None
+        self._started: set[tuple[object, ...]] = set()
+        self._paces: dict[Row, Pace] = {}
+        self.warm_ups: dict[Row, int] = {}
+        self.one_at_a_time: set[Row] = set()
+        """The rows whose scripts cannot be alive together, as when each fills a GPU."""
+        self.starting_seconds = 0.0
+        """The time that new interpreters have taken to warm up, which the caller may reset."""
+
+    def steps_to_profile(self, row: Row) -> Message:
+        pace = self._paces.get(row)
+        steps = min(math.ceil(pace.turn / pace.period) * pace.period, pace.stretch) if pace else 1
+        return {"steps": steps, "warm_up": self.warm_ups.get(row, 1)}
+
+    def take(self, tasks: Sequence[Task], *, restarts: bool) -> list[Message]:
+        """Return a reply for each task, with one sample: the mean step of the next stretch."""
+        row = tasks[0].row
+        if restarts:
+            self.end()
+            self._started.clear()
+        if row not in self.one_at_a_time:
+            replies = self._together(tasks)
+            if len(tasks) == 1 or all("samples" in each for each in replies):
+                return replies
+        replies = [self._alone(task) for task in tasks]
+        if all("samples" in each for each in replies):
+            self.one_at_a_time.add(row)
+        return replies
+
+    def end(self, but: Row | None = None) -> None:
+        """Other rows reset the checkouts that the scripts work in, so they must end before."""
+        if self._company and self._company.tasks[0].row != but:
+            company, self._company = self._company, None
+            for script in company.scripts:
+                script.close()
+
+    def _alone(self, task: Task) -> Message:
+        self.end()
+        (reply,) = self._together([task])
+        self.end()
+        return reply
+
+    def _together(self, tasks: Sequence[Task]) -> list[Message]:
+        start = time.monotonic()
+        if not (self._company and self._company.serves(tasks)):
+            self.end()
+        company = self._company = self._company or _Company(tasks)
+        try:
+            replies = self._next_stretch(company)
+        except BaseException:
+            self.end()
+            raise
+        if replies is None:
+            return self._together(tasks)
+        by_revision = dict(zip((task.opened for task in company.tasks), replies, strict=True))
+        facts = {"duration": (time.monotonic() - start) / len(tasks), "launch": "fresh"}
+        return [by_revision[task.opened] | facts for task in tasks]
+
+    def _next_stretch(self, company: _Company) -> list[Message] | None:
+        """None if the scripts have come to their end, and must begin again."""
+        row, started, taken = company.tasks[0].row, now(), 0
+        try:
+            if company.is_new:
+                self._start(company)
+            pace = self._paces[row]
+            while taken < pace.stretch:
+                company.take_turn(steps := min(pace.turn, pace.stretch - taken), self._core)
+                taken += steps
+        except Ended:
+            self.end()
+            failures = [each.failure for each in company.scripts]
+            if any(failures) or (company.is_new and not taken):
+                unknown = {"skipped": "it ends before it has warmed up"}
+                failures += [None] * (len(company.tasks) - len(failures))
+                return [({"failure": x} if x else unknown) | {"started": started} for x in failures]
+            if not company.is_new:
+                return None
+        return [reply | {"started": started} for reply in self._replies(company, taken)]
+
+    def _start(self, company: _Company) -> None:
+        start, row = time.monotonic(), company.tasks[0].row
+        imports = {(task.opened, task.opened.load, row) for task in company.tasks}
+        company.is_plain = not imports <= self._started
+        self._started |= imports
+        for first in range(0, len(company.tasks), self._lanes):
+            for task in company.tasks[first : first + self._lanes]:
+                company.scripts.append(self._executor.start_script(task, plain=company.is_plain))
+            for script in company.scripts[first:]:
+                script.reach_first_step()
+        trials = [each.trial for each in company.scripts]
+        company.records = [StepRecord() for _ in trials]
+        steps = self.warm_ups.setdefault(row, warming_steps(trials))
+        for _ in range(_MOST_WARM_UPS):
+            company.take_turn(steps, self._core)
+            if not any(rank.compiling for each in company.records for rank in each.turns[-1]):
+                break
+        pace = self._paces.get(row) or Pace.of(trials, company.records)
+        self._paces[row] = pace.having_seen(each.steps for each in trials)
+        self.starting_seconds += (time.monotonic() - start) * company.is_plain
+
+    def _replies(self, company: _Company, taken: int) -> list[Message]:
+        row, runs = company.tasks[0].row, [each.steps for each in company.records]
+        pace = self._paces[row] = self._paces[row].having_seen(runs)
+        # A cost that is rarer than was thought is spread over the steps since the last one.
+        steps = min(max(taken, pace.period), len(runs[0]) - self.warm_ups[row])
+        records = [each.last(steps) for each in company.records]
+        replies = []
+        for script, record, (value, counters) in zip(
+            company.scripts, records, measurements(records), strict=True
+        ):
+            if not company.is_new:  # It would only repeat what the start has shown.
+                counters.pop(_COMPILE_SECONDS, None)
+            elif company.is_plain:
+                counters[FIRST_STEP] = script.first_step_seconds
+            reply = {"samples": [value], "number": len(record.steps), "counters": counters}
+            replies.append(reply | {"sampling": value * taken, "imported": True})
+        company.is_new = False
+        return replies

@@ -1,0 +1,71 @@
+"""Find out whether a script or a command trains, and whether it is too long to be run whole."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import importlib.util
+import os
+import statistics
+import time
+from typing import Callable
+
+from ..channel import Message
+
+FEWEST_STEPS = 10
+"""Fewer are mostly warm-up."""
+
+_TURN_SECONDS = 0.05
+_SECONDS_IF_KNOWN = 5
+_SHARE_OF_THE_TIMEOUT = 0.9
+_MOST_STEPS_NOTED = 200_000
+_SECONDS_TO_GIVE_UP = 5
+_WHOLE, _ENDLESS = "whole", "endless"
+
+
+def may_train() -> bool:
+    return importlib.util.find_spec("torch") is not None
+
+
+def tried(script: Callable[[], Message], name: str, revision: Message) -> Message:
+    """Run it once. Returns its answer, the seconds of its `steps`, and whether it `is_endless`.
+
+    The first revision to find out decides for all, so that they offer the same rows.
+    """
+    from .conductor import Conductor
+
+    length = os.path.join(revision["common_notes"], hashlib.sha256(name.encode()).hexdigest())
+    steps: list[float] = []
+    with contextlib.closing(Conductor(script)) as conductor:
+        deadline = conductor.started + revision["timeout"]
+        if conductor.reach_first_step(deadline, all_ranks=False):
+            is_known = os.path.islink(length)
+            patience = min(revision["patience"], _SECONDS_IF_KNOWN if is_known else deadline)
+            enough = time.monotonic() + patience
+            latest = conductor.started + _SHARE_OF_THE_TIMEOUT * revision["timeout"]
+            while reports := conductor.advance({"steps": _next_turn(steps)}, deadline):
+                (report,) = reports.values()
+                steps += report["steps"][: max(_MOST_STEPS_NOTED - len(steps), 0)]
+                is_long = time.monotonic() > enough and len(steps) >= FEWEST_STEPS
+                is_late = time.monotonic() + sum(report["steps"]) > latest
+                if (is_long or is_late) and _decided(length, _ENDLESS) == _ENDLESS:
+                    return {"steps": steps, "is_endless": True}
+        answer = conductor.outcome(deadline + _SECONDS_TO_GIVE_UP)
+    is_endless = _decided(length, _WHOLE) == _ENDLESS
+    return {**(answer or {}), "steps": steps, "is_endless": is_endless}
+
+
+def has_a_step_row(trial: Message) -> bool:
+    return bool(trial.get("is_endless")) or len(trial.get("steps", ())) + 1 >= FEWEST_STEPS
+
+
+def _next_turn(steps: list[float]) -> int:
+    """At first each step is asked for alone, since those of an unfinished turn are not counted."""
+    fitting = int(_TURN_SECONDS / statistics.median(steps[-FEWEST_STEPS:] or [1]))
+    return max(1, min(fitting, len(steps) // FEWEST_STEPS))
+
+
+def _decided(path: str, proposed: str) -> str:
+    with contextlib.suppress(FileExistsError):
+        os.symlink(proposed, path)
+    return os.readlink(path)
