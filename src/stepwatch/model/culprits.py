@@ -10,6 +10,7 @@ Purpose = Literal["ends", "count", "locate", "confirm"]
 Outcome = Literal["found", "range", "none", "inconclusive"]
 LinesOutcome = Literal["proven", "spread", "inseparable", "out of time"]
 Edit = Literal["added", "removed", "changed", ""]
+SetbackKind = Literal["graph break", "recompile", ""]
 Lane = Literal["calling", "thread", "process"]
 """The thread that makes the call, another of its process, or any of a child process."""
 Bytes = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
@@ -87,6 +88,12 @@ class Suspect(Record, frozen=True):
     may_keep: bool = False
     only_edited: bool = False
     """As with `may_keep`, only stored explanations have it: it was edited, and has no part."""
+    setback: SetbackKind = ""
+    """What `torch.compile` newly meets at `line`. The first has the compiler's `seconds`."""
+    reason: str = ""
+    """Torch's, for a setback. That of a recompile is the guard that failed."""
+    gone: bool = False
+    """Whether it is the earlier side that has the setback."""
 
     @property
     def part(self) -> float:

@@ -18,6 +18,7 @@ _RECORDS = "torch._dynamo.utils"
 _PHASES = ("entire_frame_compile", "entire_backward_compile")
 _RESUMED = re.compile(r"(?:torch_dynamo_resume_in_)+(.+?)(?:_at_\d+)+$")
 _TRACED_FRAME = re.compile(r'File "(.+)", line (\d+), in (\S+)')
+_CALLER = re.compile(r"Line: (\d+), Name: (.+?), Filename: (.+)")
 _ID = re.compile(r", \d{7,}(?=\))| at 0x[0-9a-f]+")
 _VALUE = re.compile(r"(?<= == ).*|(?<![\w\[])\d+")
 _LONGEST_REASON = 200
@@ -87,17 +88,32 @@ def _graph_break(message: object, *stack: _Frame) -> Setback:
 
 
 def _recompiles(records: Any) -> Iterator[Setback]:
+    callers = _callers_by_outdated_version(records)
     for code, failures in list(getattr(records, "guard_failures", {}).items()):
         # Each recompile lists why every earlier version failed, of which only one is news.
         versions: dict[str, str] = {}
         for failure in failures:
             version, _, message = str(failure).partition(": ")
             versions.setdefault(version, message)
-        for message in versions.values():
+        for version, message in versions.items():
             guard = _ID.sub("", _first_line(message).split("  # ")[0]).strip()
             traced = [_frame(*each) for each in _TRACED_FRAME.findall(message)]
             stack = traced or [_frame(code.co_filename, code.co_firstlineno, code.co_name)]
-            yield Setback("recompile", guard, _VALUE.sub("", guard), tuple(stack))
+            yield Setback(
+                "recompile", guard, _VALUE.sub("", guard), (*callers.get(version, ()), *stack)
+            )
+
+
+def _callers_by_outdated_version(records: Any) -> dict[str, list[_Frame]]:
+    """A guard of one of torch's own modules names no line of the user's, but its callers do."""
+    return {
+        each.recompile_reason.partition(": ")[0]: [
+            _frame(file, line, function)
+            for line, function, file in _CALLER.findall("\n".join(each.stack_trace))
+        ]
+        for each in list(getattr(records, "_compilation_metrics", ()))
+        if getattr(each, "recompile_reason", None) and getattr(each, "stack_trace", None)
+    }
 
 
 def _frame(file: str | None, line: int | str | None, function: str | None) -> _Frame:

@@ -30,17 +30,23 @@ _LANES = {"calling": "", "thread": " in another thread", "process": " in a child
 
 
 def cost_in_words(suspect: Suspect) -> str:
+    if suspect.setback:
+        return f"{'no longer a' if suspect.gone else 'a new'} {suspect.setback}"
     if suspect.may_keep:
         return "allocates no more, but may decide what is kept"
     if suspect.only_edited:
         return "no cost falls in it, but little else was edited"
     if suspect.bytes_before is not None and suspect.bytes_after is not None:
         return f"{wording.from_to(suspect.bytes_before, suspect.bytes_after, 'bytes')} at the peak"
-    more = "more" if suspect.seconds > 0 else "less"
-    amount = f"{wording.quantity(abs(suspect.seconds), 'seconds')} {more}"
     waiting = wording.quantity(abs(suspect.waiting), "seconds")
     share = "all" if suspect.waiting == suspect.seconds else waiting
-    return amount + _LANES[suspect.runs_in] + f", {share} of it waiting" * bool(suspect.waiting)
+    where = _LANES[suspect.runs_in]
+    return _amount(suspect) + where + f", {share} of it waiting" * bool(suspect.waiting)
+
+
+def _amount(suspect: Suspect) -> str:
+    more = "more" if suspect.seconds > 0 else "less"
+    return f"{wording.quantity(abs(suspect.seconds), 'seconds')} {more}"
 
 
 def calls_in_words(suspect: Suspect) -> str:
@@ -53,13 +59,19 @@ def calls_in_words(suspect: Suspect) -> str:
 
 
 def place_of(suspect: Suspect) -> str:
-    in_bytes = suspect.bytes_after is not None
-    return suspect.file + (f":{suspect.line}" if in_bytes and suspect.line else "")
+    is_one_line = suspect.bytes_after is not None or suspect.setback
+    return suspect.file + (f":{suspect.line}" if is_one_line and suspect.line else "")
+
+
+def reason_in_words(suspect: Suspect) -> str:
+    return "this guard failed: " * (suspect.setback == "recompile") + suspect.reason
 
 
 def sentence(suspect: Suspect, by: str) -> str:
     """Describe a suspect in one line. `by` names what made the edits, such as "this commit"."""
     place = place_of(suspect)
+    if suspect.setback:
+        return f"{suspect.function} ({place}): {cost_in_words(suspect)}; {reason_in_words(suspect)}"
     parts = [calls_in_words(suspect), f"{suspect.edit} by {by}" * bool(suspect.edit)]
     edited = next((frame for frame in suspect.callers if frame.edit), None)
     nearest = next(iter(suspect.callers), None)
@@ -74,6 +86,10 @@ def sentence(suspect: Suspect, by: str) -> str:
 
 def remarks(suspect: Suspect) -> Iterator[str]:
     """What else is known of a suspect, the most telling first."""
+    if suspect.setback:
+        yield from [f"at `{suspect.code}`"] * bool(suspect.code)
+        yield from [f"{_amount(suspect)} in torch.compile's own code"] * bool(suspect.seconds)
+        return
     if suspect.modules:
         packages = Counter(module.partition(".")[0] for module in suspect.modules)
         names = (

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from stepwatch.model.culprits import OPERATORS, Lane
+from stepwatch.model.culprits import OPERATORS, Lane, SetbackKind
 
 Reply = Mapping[str, Any]
 
@@ -54,6 +54,17 @@ class Import(NamedTuple):
     """The function that holds that line."""
 
 
+class Setback(NamedTuple):
+    """A graph break or a recompile of `torch.compile`."""
+
+    kind: SetbackKind
+    reason: str
+    gist: str
+    """The reason without the values that differ each time."""
+    stack: Sequence[tuple[str, int, str]]
+    """Paths, lines and functions, the innermost last."""
+
+
 @dataclass
 class Cost:
     calls: int = 0
@@ -91,6 +102,9 @@ class Profile:
         self._roots = os.path.join(reply["root"], ""), os.path.join(checkout["top"], "")
         self._benchmark = tuple(os.path.join(each, "") for each in checkout["benchmark"])
         self.imports = [Import(*each) for each in reply["imports"]]
+        self.compiled: Sequence[Reply] = reply.get("compiled", ())
+        """One for each process that has used `torch.compile`."""
+        self.setbacks = [Setback(*x) for process in self.compiled for x in process["setbacks"]]
         self.places: dict[Function, tuple[str, int]] = {}
         """Each function's full file path, and its first line if it was counted."""
         self.whole = Table()

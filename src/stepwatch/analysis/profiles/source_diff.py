@@ -4,11 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stepwatch.analysis.profiles.profile import Function, Profile
-from stepwatch.analysis.profiles.source_text import Source, functions_in, lines_of, module_in
-from stepwatch.masking import masked
+from stepwatch.analysis.profiles.source_text import Source, functions_in, line_of, module_in
 from stepwatch.model.culprits import Edit
-
-_LONGEST_LINE = 200
 
 
 class SourceDiff(NamedTuple):
@@ -24,8 +21,7 @@ class SourceDiff(NamedTuple):
         return "added" if after else "removed" if before else ""
 
     def code(self, function: Function, line: int) -> str:
-        lines = lines_of(_path_of(function, self.after if self.costlier_after else self.before))
-        return masked(lines[line - 1].strip())[:_LONGEST_LINE] if 0 < line <= len(lines) else ""
+        return line_of(_path_of(function, self.after if self.costlier_after else self.before), line)
 
     def _sources(self, function: Function) -> tuple[Source | None, Source | None]:
         # Before Python 3.11 a profile has only the last part of a name. The line tells the rest.

@@ -7,7 +7,10 @@ from importlib.util import decode_source
 from pathlib import Path
 from typing import NamedTuple
 
+from stepwatch.masking import masked
 from stepwatch.sources.hunks.names import parsed
+
+_LONGEST_LINE = 200
 
 
 class Source(NamedTuple):
@@ -24,6 +27,21 @@ def lines_of(path: str) -> list[str]:
         return decode_source(Path(path).read_bytes()).split("\n")
     except (OSError, SyntaxError, ValueError):
         return []
+
+
+def line_of(path: str, line: int) -> str:
+    lines = lines_of(path)
+    return masked(lines[line - 1].strip())[:_LONGEST_LINE] if 0 < line <= len(lines) else ""
+
+
+def function_around(path: str, line: int) -> str:
+    """Return the qualified name of the innermost one, if any."""
+    around = [
+        name
+        for name, source in functions_in(path)
+        if source.first_line <= line <= getattr(source.node, "end_lineno", 0)
+    ]
+    return around[-1] if around else ""
 
 
 def module_in(path: str) -> Source | None:

@@ -21,6 +21,7 @@ from stepwatch.analysis.profiles import inside
 from stepwatch.analysis.profiles.profile import IMPORT, Function
 from stepwatch.analysis.profiles.profile_diff import FIRMER, Evidence, Part, ProfileDiff
 from stepwatch.analysis.profiles.seconds import Side, sampled_stacks, traced_stacks, waiting_sites
+from stepwatch.analysis.profiles.setbacks import with_setbacks
 from stepwatch.analysis.profiles.source_diff import SourceDiff
 from stepwatch.analysis.profiles.stacks import Stack, Stacks, coordinates
 from stepwatch.analysis.profiles.suspects import describe, inner
@@ -124,7 +125,7 @@ class TimeDiff:
         return [leaf for each in working if (leaf := inside.busiest_leaf(each.stacks))]
 
     def suspects(self) -> list[Suspect]:
-        return [*map(self._suspect, self._found), *self._operators()]
+        return with_setbacks([*map(self._suspect, self._found), *self._operators()], self._source)
 
     def shown_stacks(self) -> tuple[Stacks, Stacks] | None:
         """Before and after. Idle threads have no width, and busy ones what they cost the call."""

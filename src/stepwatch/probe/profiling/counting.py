@@ -14,6 +14,7 @@ import time
 from types import FrameType
 from typing import Any, Callable, Sequence
 
+from .. import compiling
 from ..channel import Message, read_message, write_message
 from .call_log import CallLog
 from .family import Observer
@@ -58,6 +59,10 @@ class Counter(Observer):
 
         pstats.Stats(*self.files(".prof")).dump_stats(pstats_file)
         return [table for file in self.files(".counts") for table in read_message(file)["tables"]]
+
+    def compiled(self) -> list[Message]:
+        """What each process has compiled since it started, which is mostly before the call."""
+        return [*map(read_message, self.files(".compiled"))]
 
     def enter_child(self) -> None:
         self._own.disable()
@@ -131,6 +136,9 @@ class Counter(Observer):
     def _write(self, own_lane: str, threads_lane: str) -> None:
         """It must import nothing: a signal may interrupt it, and then runs it again."""
         self._own.disable()
+        if totals := compiling.totals():
+            compiled = {"totals": totals, "setbacks": compiling.setbacks()}
+            write_message(self.path(f"{os.getpid()}.compiled"), compiled)
         lanes = [(own_lane, self._own), *((threads_lane, each) for each in self._threads)]
         if used := [(lane, each) for lane, each in lanes if each.getstats()]:
             tables = [{"lane": lane, **_table(each)} for lane, each in used]

@@ -102,15 +102,24 @@ def _counts(subject: Subject, task: Message) -> Message:
     return {
         "tables": counter.tables(task["pstats_file"]),
         "imports": watcher.imports(),
+        "compiled": counter.compiled(),
         "torch": "torch" in sys.modules,
     }
 
 
 def calls_in_children(call: Callable[[], object], folder: str) -> int:
+    return int(counters_of_children(call, folder)["calls"])
+
+
+def counters_of_children(call: Callable[[], object], folder: str) -> dict[str, float]:
     family.lead(counter := Counter({"folder": folder, "exact": False}))
     counter.count(call)
     tables = (each for each in counter.tables(os.devnull) if each["lane"] == "process")
-    return sum(function[3] for table in tables for function in table["functions"])
+    counters = {"calls": sum(function[3] for table in tables for function in table["functions"])}
+    for process in counter.compiled():
+        # Ranks and forks repeat each other's compiling, so a sum would count it several times.
+        counters.update({k: max(v, counters.get(k, 0)) for k, v in process["totals"].items()})
+    return counters
 
 
 def _operators(subject: Subject, task: Message) -> Message:
