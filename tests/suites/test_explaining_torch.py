@@ -22,6 +22,17 @@ def multiply():
     matrix = torch.ones(64, 64)
     matrix @ matrix
 
+library = torch.library.Library("toy", "DEF")
+library.define("kernel() -> ()")
+
+@torch.library.impl(library, "kernel", "CompositeExplicitAutograd")
+def blocked_launch():
+    with torch.profiler.record_function("cudaLaunchKernel"):
+        sum(range(1_000))
+
+def launch():
+    torch.ops.toy.kernel()
+
 def convert():
     weights = torch.ones(5_000_000)
     return weights.float()
@@ -47,6 +58,11 @@ def test_a_slower_worker_of_a_data_loader(explain):
 
 def test_an_operator_with_larger_inputs(explain):
     assert names(explain("multiply", "64, 64", "900, 900")) == ["multiply", "aten::mm"]
+
+
+def test_an_operator_has_the_time_of_the_launch_within_it(explain):
+    """On a card, torch's profiler records each launch as such an event."""
+    assert "toy::kernel" in names(explain("launch", "1_000", "3_000_000"))
 
 
 def test_a_copy_of_a_tensor(explain):

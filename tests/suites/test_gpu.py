@@ -19,6 +19,7 @@ import time, torch, toy
 class Card:
     params = ["cuda"]
     number, repeat, rounds, warmup_time = 1, 2, 1, 0
+    events = []
 
     def setup(self, device):
         self.kept = torch.zeros(64 << 20, dtype=torch.uint8, device=device)
@@ -30,14 +31,22 @@ class Card:
 
     def time_queue(self, device):
         torch.empty(toy.COST << 24, dtype=torch.uint8, device=device)
+        self.events.append([torch.cuda.Event(enable_timing=True) for _ in range(2)])
+        self.events[-1][0].record()
         torch.cuda._sleep(10**9)  # It returns at once, and keeps the card busy.
+        self.events[-1][1].record()
 
     def track_too_much(self, device):
         torch.empty(1 << 44, dtype=torch.uint8, device=device)
 
     def own_counters(self, device):
         readings = self.idle_at_each_reading
-        return {"readings": len(readings), "busy_readings": readings.count(False)}
+        return {
+            "readings": len(readings),
+            "busy_readings": readings.count(False),
+            "seconds": min(start.elapsed_time(end) for start, end in self.events) / 1000,
+            "torchs_peak": torch.cuda.max_memory_allocated(),
+        }
 """
 
 
@@ -51,6 +60,8 @@ def test_a_cuda_row_is_fresh_synchronised_and_counted_and_the_card_is_recorded(t
     assert (round["launch"], counters["busy_readings"]) == ("fresh", 0)
     assert counters["readings"] >= 2
     assert counters["gpu_allocated_memory"] == pytest.approx((64 + 256) * MB, abs=2 * MB)
+    assert counters["gpu_allocated_memory"] == pytest.approx(counters["torchs_peak"], abs=2 * MB)
+    assert min(round["samples"]) == pytest.approx(counters["seconds"], rel=0.05)
     assert counters["gpu_reserved_memory"] >= counters["gpu_allocated_memory"]
 
     (failure,) = (each["failure"] for each in toy.rounds("track_too_much"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
+import re
 import sys
 import time
 from typing import Callable, ContextManager, Iterator
@@ -18,6 +19,7 @@ from .sampling import CannotSample, Sampler
 _PLAIN_SECONDS = 0.1
 _BRIEF_CALL = 0.02
 _SETUPS_PER_CALL = 3
+_DRIVER_CALL = re.compile(r"(cuda|cu|hip)[A-Z]\w+$")
 
 
 class Subject:
@@ -130,8 +132,13 @@ def _operators(subject: Subject, task: Message) -> Message:
             return {"operators": []}
         with sys.modules["torch"].autograd.profiler.profile() as profiler:
             subject.call()
-    events = (each for each in profiler.key_averages() if "::" in each.key)
-    return {"operators": [[x.key, x.count, x.self_cpu_time_total / 1e6] for x in events]}
+    totals: dict[str, tuple[int, float]] = {}
+    for event in (each for each in profiler.function_events if "::" in each.name):
+        # A blocked launch holds its kernel's time, and torch records it as an event of its own.
+        launches = (x.cpu_time_total for x in event.cpu_children if _DRIVER_CALL.match(x.name))
+        calls, seconds = totals.get(event.name, (0, 0.0))
+        totals[event.name] = calls + 1, seconds + (event.self_cpu_time_total + sum(launches)) / 1e6
+    return {"operators": [[name, *total] for name, total in totals.items()]}
 
 
 def _stacks(subject: Subject, task: Message) -> Message:
