@@ -43,6 +43,11 @@ def test_a_break_that_was_moved_renamed_or_edited_is_no_news(explain, source):
     assert explain([2], [3], DYNAMO, source="\n" + source) == [DYNAMO]
 
 
+def test_it_takes_the_bytes_of_the_compilers_functions_too(explain):
+    nodes = Suspect("Node", "torch/fx/node.py", 1, 9, 0.0, bytes_before=100, bytes_after=900)
+    assert [(x.function, x.part) for x in explain([], [2], nodes)] == [("forward", 800)]
+
+
 def test_breaks_are_not_blamed_where_compiling_itself_is_new(explain):
     assert explain(None, [2], DYNAMO) == [DYNAMO]
 

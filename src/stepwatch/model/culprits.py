@@ -89,7 +89,7 @@ class Suspect(Record, frozen=True):
     only_edited: bool = False
     """As with `may_keep`, only stored explanations have it: it was edited, and has no part."""
     setback: SetbackKind = ""
-    """What `torch.compile` newly meets at `line`. The first has the compiler's `seconds`."""
+    """What `torch.compile` newly meets at `line`. The first has the compiler's own part."""
     reason: str = ""
     """Torch's, for a setback. That of a recompile is the guard that failed."""
     gone: bool = False

@@ -45,8 +45,8 @@ def cost_in_words(suspect: Suspect) -> str:
 
 
 def _amount(suspect: Suspect) -> str:
-    more = "more" if suspect.seconds > 0 else "less"
-    return f"{wording.quantity(abs(suspect.seconds), 'seconds')} {more}"
+    unit = "seconds" if suspect.bytes_after is None else "bytes"
+    return f"{wording.quantity(abs(suspect.part), unit)} {'more' if suspect.part > 0 else 'less'}"
 
 
 def calls_in_words(suspect: Suspect) -> str:
@@ -88,7 +88,7 @@ def remarks(suspect: Suspect) -> Iterator[str]:
     """What else is known of a suspect, the most telling first."""
     if suspect.setback:
         yield from [f"at `{suspect.code}`"] * bool(suspect.code)
-        yield from [f"{_amount(suspect)} in torch.compile's own code"] * bool(suspect.seconds)
+        yield from [f"{_amount(suspect)} in torch.compile's own code"] * bool(suspect.part)
         return
     if suspect.modules:
         packages = Counter(module.partition(".")[0] for module in suspect.modules)

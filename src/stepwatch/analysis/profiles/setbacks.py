@@ -32,22 +32,30 @@ def with_setbacks(suspects: Sequence[Suspect], source: SourceDiff) -> list[Suspe
     gone = not source.costlier_after
     new = [replace(x, edit=source.edit(Function(x.file, x.function)), gone=gone) for x in new]
     own_files = {each.file for each in new if not _is_compilers(each)}
-    kept, within, elsewhere, compilers = [], 0.0, 0.0, 0.0
+    kept, compilers, within, elsewhere = [], [], 0.0, 0.0
     for suspect in suspects:
         path: list[Suspect | Frame] = [suspect, *suspect.callers]
         if suspect.file == OPERATORS:
             kept.append(suspect)
         elif any(map(_is_compilers, [*path, *suspect.inside])):
-            within += abs(suspect.seconds)
+            within += abs(suspect.part)
             if _is_compilers_work(path, own_files, costly):
-                compilers += suspect.seconds
+                compilers.append(suspect)
             else:
                 kept.append(_without_compiler(suspect))
         else:
-            elsewhere += abs(suspect.seconds)
+            elsewhere += abs(suspect.part)
             kept.append(suspect)
-    new[0] = replace(new[0], seconds=compilers)
+    new[0] = _with_parts_of(compilers, new[0])
     return [*kept, *new] if elsewhere > within else [*new, *kept]
+
+
+def _with_parts_of(replaced: Sequence[Suspect], setback: Suspect) -> Suspect:
+    if all(each.bytes_after is None for each in replaced):
+        return replace(setback, seconds=sum((each.seconds for each in replaced), 0.0))
+    before = sum(each.bytes_before or 0 for each in replaced)
+    after = sum(each.bytes_after or 0 for each in replaced)
+    return replace(setback, bytes_before=before, bytes_after=after)
 
 
 def _only_in(costly: Profile, cheap: Profile) -> list[Suspect]:

@@ -15,6 +15,8 @@ from stepwatch.analysis.profiles.call_tree import call_tree
 from stepwatch.analysis.profiles.memory_diff import MemoryDiff, Peak
 from stepwatch.analysis.profiles.profile import Function, Profile
 from stepwatch.analysis.profiles.seconds import Side
+from stepwatch.analysis.profiles.setbacks import with_setbacks
+from stepwatch.analysis.profiles.source_diff import SourceDiff
 from stepwatch.analysis.profiles.stacks import Stacks
 from stepwatch.errors import BuildError, CannotMeasureError
 from stepwatch.jobs.explain.lines import LineSearch
@@ -165,6 +167,7 @@ class Explainer:
             suspects = diff.suspects()
             if is_about_the_peak or (suspects and diff.gain > _TELLING_PEAK * (gain or 0)):
                 whole = _signed(change, gain or diff.gain)
+                suspects = with_setbacks(suspects, SourceDiff(*profiles, change.costlier_after))
                 explanation = Explanation(tuple(suspects), unit="bytes", whole=whole)
                 return _Result(explanation, [peak.stacks for peak in peaks], profiles)
         if not views.unseen:
