@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
+import re
 import sys
 import time
 from typing import Callable, ContextManager, Iterator
@@ -18,6 +19,7 @@ from .sampling import CannotSample, Sampler
 _PLAIN_SECONDS = 0.1
 _BRIEF_CALL = 0.02
 _SETUPS_PER_CALL = 3
+_DRIVER_CALL = re.compile(r"(cuda|cu|hip)[A-Z]\w+$")
 
 
 class Subject:
@@ -102,15 +104,24 @@ def _counts(subject: Subject, task: Message) -> Message:
     return {
         "tables": counter.tables(task["pstats_file"]),
         "imports": watcher.imports(),
+        "compiled": counter.compiled(),
         "torch": "torch" in sys.modules,
     }
 
 
 def calls_in_children(call: Callable[[], object], folder: str) -> int:
+    return int(counters_of_children(call, folder)["calls"])
+
+
+def counters_of_children(call: Callable[[], object], folder: str) -> dict[str, float]:
     family.lead(counter := Counter({"folder": folder, "exact": False}))
     counter.count(call)
     tables = (each for each in counter.tables(os.devnull) if each["lane"] == "process")
-    return sum(function[3] for table in tables for function in table["functions"])
+    counters = {"calls": sum(function[3] for table in tables for function in table["functions"])}
+    for process in counter.compiled():
+        # Ranks and forks repeat each other's compiling, so a sum would count it several times.
+        counters.update({k: max(v, counters.get(k, 0)) for k, v in process["totals"].items()})
+    return counters
 
 
 def _operators(subject: Subject, task: Message) -> Message:
@@ -121,8 +132,13 @@ def _operators(subject: Subject, task: Message) -> Message:
             return {"operators": []}
         with sys.modules["torch"].autograd.profiler.profile() as profiler:
             subject.call()
-    events = (each for each in profiler.key_averages() if "::" in each.key)
-    return {"operators": [[x.key, x.count, x.self_cpu_time_total / 1e6] for x in events]}
+    totals: dict[str, tuple[int, float]] = {}
+    for event in (each for each in profiler.function_events if "::" in each.name):
+        # A blocked launch holds its kernel's time, and torch records it as an event of its own.
+        launches = (x.cpu_time_total for x in event.cpu_children if _DRIVER_CALL.match(x.name))
+        calls, seconds = totals.get(event.name, (0, 0.0))
+        totals[event.name] = calls + 1, seconds + (event.self_cpu_time_total + sum(launches)) / 1e6
+    return {"operators": [[name, *total] for name, total in totals.items()]}
 
 
 def _stacks(subject: Subject, task: Message) -> Message:
