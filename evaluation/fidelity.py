@@ -234,9 +234,8 @@ def main() -> None:
     parser.add_argument("--processes", type=int, default=15, help="on each plain side")
     parser.add_argument("--torch", metavar="PYTHON")
     options = parser.parse_args()
-    print(
-        "| Change | Plain processes | stepwatch | Slices, or why not | Intervals |\n|---|---|---|---|---|"
-    )
+    print("| Change | Plain processes | stepwatch | Slices, or why not | Intervals |")
+    print("|---|---|---|---|---|")
     for name, kind in KINDS.items():
         python = options.torch if "torch" in kind.preload else sys.executable
         if not (python and re.search(options.kind, name)):

@@ -7,8 +7,8 @@ import statistics
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 
 from msgspec.structs import replace

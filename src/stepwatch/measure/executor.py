@@ -143,7 +143,6 @@ class Executor:
         benchmark = opened.benchmarks[row.benchmark]
         timeout = self._timeout(benchmark) * _PROFILING_SLOWDOWN
         job = {"job": "profile", "timeout": timeout + _PROFILERS_SECONDS, **view}
-        job |= {"launch": "fresh"} if benchmark.is_stepwise else {}
         return self._run(opened, self._message(Task(opened, row, job)), 0)
 
     def try_tests(self, opened: OpenRevision, files: Sequence[list[str]], job: Message) -> Message:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from statistics import median
 from typing import Literal
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from stepwatch.model.records import VALUE, Benchmark, Failure, Method, Round, Ro
 from stepwatch.stats.pairs import Difference
 from stepwatch.stats.stopping import FEWEST_EXACT_PAIRS, Need, PairLimits, need_of
 from stepwatch.verdicts.memory import changed_peaks, confirmed_rise, needs_a_repeat
-from stepwatch.verdicts.pairing import compare_partners, kind_of, partners
+from stepwatch.verdicts.pairing import compare_partners, kind_of, partners, usable_turns
 
 Judgement = Literal["slower", "faster", "same", "inconclusive"]
 
@@ -194,6 +195,19 @@ class RowComparison:
             return counted.levels if counted.changed else None
         calls = self.first_calls
         return calls if calls and abs(calls[1] - calls[0]) > self.threshold * calls[0] else None
+
+    @property
+    def steps_compared(self) -> int:
+        return sum(after.number or 0 for _, after in usable_turns(partners(*self.rounds), VALUE))
+
+    def usual_counts(self, name: str) -> tuple[float, float] | None:
+        """A counter's medians before and after, whether or not they differ."""
+        if not (turns := usable_turns(partners(*self.rounds), name)):
+            return None
+        before, after = (
+            median(x.counters[name] for x in side) for side in zip(*turns, strict=True)
+        )
+        return before, after
 
     def interest(self, metric: str) -> tuple[float, float]:
         """A sort key: the higher, the more the row is worth bisecting."""

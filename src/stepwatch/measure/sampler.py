@@ -32,7 +32,7 @@ from stepwatch.measure.sharing import (
     Sharing,
     unexpected_behaviour,
 )
-from stepwatch.measure.training.stepper import MOST_ALIVE, Stepper
+from stepwatch.measure.training.stepper import MOST_ALIVE, Stepper, StepsToProfile
 from stepwatch.measure.turns import Turn
 from stepwatch.model.footprints import Footprint
 from stepwatch.model.records import (
@@ -236,7 +236,10 @@ class Sampler:
             failure = unsampled.failure
             return {"skipped": failure.message if failure else unsampled.skipped}
         self._stepper.end()
-        return self._executor.profile(opened, row, view | self._stepper.steps_to_profile(row))
+        return self._executor.profile(opened, row, view | self.steps_to_profile(row)._asdict())
+
+    def steps_to_profile(self, row: Row) -> StepsToProfile:
+        return self._stepper.profiling(row)
 
     def try_tests(self, subject: Subject, files: Sequence[list[str]], job: Message) -> Message:
         """Run ordinary tests untimed. A revision that lacks a package may get it, and try again."""
@@ -379,9 +382,14 @@ class Sampler:
 
     def _take_steps(self, part: _Part) -> dict[str, Round]:
         row = part.turn.row
-        tasks = [Task(self._opener.opened[key], row, {"job": "steps"}) for key in part.keys]
+        job = {"job": "steps", "traced": bool(part.turn.traced)}
+        tasks = [Task(self._opener.opened[key], row, job) for key in part.keys]
         replies = self._stepper.take(tasks, restarts=part.turn.metric == FIRST_STEP)
         rounds = dict(zip(part.keys, map(self._executor.as_round, tasks, replies), strict=True))
+        for key, task in zip(part.keys, tasks, strict=True):
+            self._rows[row].subjects[key].footprint = self._stepper.footprints.get(
+                (row, task.opened)
+            )
         self.reasons[row] = BESIDE_A_PARTNER * (row in self._stepper.one_at_a_time)
         return self._stamp_turn(rounds, "turns" if self.reasons[row] else "steps")
 

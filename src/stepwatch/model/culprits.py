@@ -155,6 +155,14 @@ class Lines(Record, frozen=True):
     undoing: Undoing | None = None
 
 
+class RankWork(Record, frozen=True):
+    """The seconds of a step that one rank does not spend waiting for the others."""
+
+    rank: int
+    before: float
+    after: float
+
+
 class Explanation(Record, frozen=True):
     suspects: tuple[Suspect, ...] = ()
     profiles: tuple[str, ...] = ()
@@ -165,6 +173,10 @@ class Explanation(Record, frozen=True):
     unseen: tuple[str, ...] = ()
     stacks: tuple[str, ...] = ()
     lines: Lines | None = None
+    steps: int = 0
+    """For a training script: how many of its steps make a call."""
+    ranks: tuple[RankWork, ...] = ()
+    """The one that changed most is first, and is the one that was profiled."""
 
     @property
     def unexplained(self) -> float | None:

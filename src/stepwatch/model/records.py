@@ -32,6 +32,9 @@ OTHER_PHASE = f"{PHASE}other"
 FIRST_STEP = "first_step_seconds"
 DATA_WAIT = f"{PHASE}waiting for data"
 MEMORY_GROWTH, GPU_MEMORY_GROWTH = "memory_per_1000_steps", "gpu_memory_per_1000_steps"
+COMPILE_SECONDS = "compile_seconds"
+STEP_COUNTERS = FIRST_STEP, COMPILE_SECONDS, DATA_WAIT, MEMORY_GROWTH, GPU_MEMORY_GROWTH
+"""What is always reported beside the time of a training step."""
 
 OUTPUT_LIMIT = 8000
 """How many characters of its output a failure keeps, from the end."""

@@ -57,4 +57,4 @@ def _count_in_children(benchmark: Benchmark, task: Message, own: Message) -> Mes
     own.pop("peak_memory", None)
     memory = {"peak_memory": peak} if peak > 1.1 * (counters.peak_memory() or math.inf) else {}
     with benchmark.prepared():
-        return {**memory, "calls": views.calls_in_children(benchmark.call, task["folder"])}
+        return {**memory, **views.counters_of_children(benchmark.call, task["folder"])}

@@ -13,7 +13,7 @@ from . import clocks, counted_call, counters, forking, gpu
 from .channel import Message
 from .claims import Claims
 from .footprints.tracing import Recording
-from .stopwatch import blocked_count, family_time
+from .stopwatch import blocked_count, family_time, queued_seconds
 from .suites.asv import Benchmark
 
 _CLOCK = re.compile(
@@ -169,17 +169,14 @@ def _name_of(code: CodeType | str) -> str:
 @contextlib.contextmanager
 def _watching(seen: Message) -> Iterator[None]:
     """Note a block's own `seconds`, the part spent `blocked`, and the time of its `helpers`."""
-    switches, queued = blocked_count(), _queued()
+    switches, queued = blocked_count(), queued_seconds()
     family, cpu, start = family_time(), time.thread_time(), time.perf_counter()
     yield
     end, cpu, family = time.perf_counter(), time.thread_time() - cpu, family_time() - family
-    own = max(cpu, end - start - (_queued() - queued) if blocked_count() > switches else 0, 1e-9)
+    own = max(
+        cpu, end - start - (queued_seconds() - queued) if blocked_count() > switches else 0, 1e-9
+    )
     seen.update(seconds=own, blocked=own - cpu, helpers=family - cpu, start=start, end=end)
-
-
-def _queued() -> float:
-    with open("/proc/thread-self/schedstat") as file:
-        return int(file.read().split()[1]) / 1e9
 
 
 class _CutShort(BaseException):

@@ -95,10 +95,10 @@ def children() -> set[int]:
     except ChildProcessError:
         return set()
     own = os.getpid()
-    return {int(pid) for pid in os.listdir("/proc") if pid.isdigit() and _parent_of(pid) == own}
+    return {int(pid) for pid in os.listdir("/proc") if pid.isdigit() and parent_of(pid) == own}
 
 
-def _parent_of(pid: str) -> int | None:
+def parent_of(pid: str) -> int | None:
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
             return int(file.read().rpartition(b")")[2].split()[1])

@@ -7,6 +7,7 @@ the round is timed as a family: its own time is then all that passed outside the
 
 from __future__ import annotations
 
+import contextlib
 import mmap
 import os
 import resource
@@ -164,6 +165,13 @@ def family_time() -> float:
     """The processor time of all this process's threads, and of its children that have ended."""
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     return process_time() + children.ru_utime + children.ru_stime
+
+
+def queued_seconds() -> float:
+    """How long this thread has waited for a core. Zero where the system does not tell."""
+    with contextlib.suppress(OSError, IndexError), open("/proc/thread-self/schedstat") as file:
+        return int(file.read().split()[1]) / 1e9
+    return 0
 
 
 def blocked_count() -> int:

@@ -157,7 +157,8 @@ def _look(benchmark: Benchmark, task: Message) -> _Done:
 
 
 def _steps(benchmark: Any, task: Message) -> _Done:
-    return benchmark.conduct(), None
+    benchmark.conduct(task)
+    return {}, None
 
 
 def _glance(benchmark: Benchmark, task: Message) -> _Done:
@@ -230,7 +231,7 @@ def _profile(benchmark: Benchmark, task: Message) -> _Done:
         return counted_call.observe_raw(benchmark, task), None
     task = {**task, "cold": task["cold"] or benchmark.once}
     task["timed"] = task["timed"] and not benchmark.collects  # It turns the collector off.
-    result = views.take(views.Subject(benchmark.call, benchmark.prepared, task), task)
+    result = views.take(benchmark.subject(task), task)
     facts = {"first_is_measured": benchmark.measures_first_call}
     return {**result, **facts, "own_clock": benchmark.has_own_clock}, None
 

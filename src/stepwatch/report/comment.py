@@ -13,7 +13,7 @@ import msgspec
 
 from stepwatch.errors import UsageError
 from stepwatch.measure.row_comparison import Judgement
-from stepwatch.model.culprits import Explanation, Lines, Suspect
+from stepwatch.model.culprits import Explanation, Lines, RankWork, Suspect
 from stepwatch.model.records import VALUE, Failure, counter_unit
 from stepwatch.report import coverage, wording
 from stepwatch.report.compare_wording import ALL_SHOWN, UNTIMED, relation, verdict_names
@@ -32,6 +32,7 @@ _UNITS = {"seconds": r"time(raw)?_|Time", "bytes": r"(peak)?mem_|(Peak)?Mem"}
 class _Explained(msgspec.Struct):
     unit: Literal["seconds", "bytes"] = "seconds"
     whole: float | None = None
+    steps: int = 0
 
 
 class _Row(msgspec.Struct):
@@ -51,12 +52,13 @@ class _Row(msgspec.Struct):
     explained: _Explained | None = None
     unseen: tuple[str, ...] = ()
     lines: Lines | None = None
+    ranks: tuple[RankWork, ...] = ()
 
     @property
     def why(self) -> Explanation:
         said = self.explained or _Explained()
         found = Explanation(self.explanation, unit=said.unit, whole=said.whole, unseen=self.unseen)
-        return msgspec.structs.replace(found, lines=self.lines)
+        return msgspec.structs.replace(found, lines=self.lines, steps=said.steps, ranks=self.ranks)
 
     @property
     def unit(self) -> str:

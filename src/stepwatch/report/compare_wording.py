@@ -7,7 +7,7 @@ from stepwatch.job_results.compare import WORST_FIRST, CompareResult
 from stepwatch.measure.growth_comparison import GrowthComparison
 from stepwatch.measure.ordinary_tests.search import FoundTests
 from stepwatch.measure.row_comparison import Judgement, RowComparison, Suspicion
-from stepwatch.model.records import VALUE, unit_of
+from stepwatch.model.records import OTHER_PHASE, STEP_COUNTERS, VALUE, unit_of
 from stepwatch.report import coverage, wording
 
 ALL_SHOWN = 12
@@ -184,5 +184,10 @@ def levels_in_words(comparison: RowComparison) -> str:
 
 def counters_in_words(comparison: RowComparison) -> str:
     moved = {name: each.levels for name, each in comparison.moved_counters()}
+    if comparison.benchmark.is_stepwise and comparison.steps_compared:
+        usual = {name: comparison.usual_counts(name) for name in STEP_COUNTERS}
+        moved = usual | {name: x for name, x in moved.items() if name not in (*usual, OTHER_PHASE)}
+        facts = (wording.counter_moved(name, *pair) for name, pair in moved.items() if pair)
+        return "; ".join([f"{wording.counted(comparison.steps_compared, 'step')} compared", *facts])
     moved = moved or {"calls": comparison.moved_calls if comparison.metric == VALUE else None}
     return "; ".join(wording.counter_moved(name, *pair) for name, pair in moved.items() if pair)

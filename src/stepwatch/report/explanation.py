@@ -26,6 +26,7 @@ _REMARKS = (3, 1)
 """How many the first suspects get."""
 _WORTH_A_WORD = 0.1
 _GUESS = "The lines below are a guess."
+_ALIKE = 0.5
 _LANES = {"calling": "", "thread": " in another thread", "process": " in a child process"}
 
 
@@ -112,12 +113,25 @@ def balance(explanation: Explanation) -> str:
     if not whole or rest is None:
         return ""
     size = f"{wording.quantity(abs(whole), unit)} {'more' if whole > 0 else 'less'}"
-    text = f"The row has {size}" if unit == "bytes" else f"A call takes {size}"
+    calls = {0: "A call takes", 1: "A step takes"}.get(explanation.steps)
+    calls = calls or f"Calls and times are those of {explanation.steps:,} steps. They take"
+    text = f"The row has {size}" if unit == "bytes" else f"{calls} {size}"
     if rest / whole >= _WORTH_A_WORD:
         return f"{text}, of which {wording.quantity(abs(rest), unit)} are unexplained."
     if rest / whole <= -_WORTH_A_WORD:
         return f"{text}: other bytes went, or these are not all resident."
     return f"{text}, which this accounts for."
+
+
+def rank_in_words(explanation: Explanation) -> str:
+    """Say which rank of a distributed script changed. Empty for all other rows."""
+    if len(explanation.ranks) < 2:
+        return ""
+    first, second, *_ = explanation.ranks
+    work = f"own work in a step went {wording.from_to(first.before, first.after, 'seconds')}"
+    if (second.after - second.before) / (first.after - first.before or 1) > _ALIKE:
+        return f"More than one rank has changed. This is rank {first.rank}, whose {work}."
+    return f"The change is in rank {first.rank}, which the others wait for: its {work}."
 
 
 def author_of(culprit: Culprit) -> str:
@@ -201,6 +215,7 @@ def hunks_left_out(explanation: Explanation, shown: int) -> str:
 
 def details(explanation: Explanation, by: str) -> Iterator[tuple[str, bool]]:
     """Yield lines of text, each with whether it is a main one."""
+    yield from [(rank_in_words(explanation), True)] * (len(explanation.ranks) > 1)
     for suspect, most in zip_longest(explanation.suspects, _REMARKS[: len(explanation.suspects)]):
         yield sentence(suspect, by), True
         yield from [(f"  {text}", False) for text in remarks(suspect)][: most or 0]

@@ -9,7 +9,18 @@ from stepwatch.analysis.findings import Findings
 from stepwatch.analysis.incidents.identity import Former
 from stepwatch.analysis.incidents.incident import Incident
 from stepwatch.model.culprits import Culprit, PackageChange, Stretch
-from stepwatch.model.records import GPU_MEMORY_GROWTH, MEMORY_GROWTH, VALUE, Benchmark, Failure, Revision, counter_unit
+from stepwatch.model.records import (
+    COMPILE_SECONDS,
+    DATA_WAIT,
+    FIRST_STEP,
+    GPU_MEMORY_GROWTH,
+    MEMORY_GROWTH,
+    VALUE,
+    Benchmark,
+    Failure,
+    Revision,
+    counter_unit,
+)
 from stepwatch.stats.growth.growth_change import DOUBLING
 from stepwatch.stats.pairs import Difference
 from stepwatch.verdicts.size_families import family_row
@@ -18,7 +29,19 @@ CHANGES_SHOWN = 8
 UNCHANGED_SHOWN = 4
 NO_LONGER_MEASURED = "These series are no longer measured, so it raises no alarm."
 
-_PEAKS_IN_WORDS = {"peak_memory": "peak memory", "gpu_allocated_memory": "GPU memory", MEMORY_GROWTH: "memory gained per step", GPU_MEMORY_GROWTH: "GPU memory gained per step"}
+_PEAKS_IN_WORDS = {
+    "peak_memory": "peak memory",
+    "gpu_allocated_memory": "GPU memory",
+    MEMORY_GROWTH: "memory gained per step",
+    GPU_MEMORY_GROWTH: "GPU memory gained per step",
+}
+_COUNTERS_IN_WORDS = {
+    FIRST_STEP: "time to the first step",
+    COMPILE_SECONDS: "compiling",
+    DATA_WAIT: "a step's wait for data",
+    MEMORY_GROWTH: "memory gained in 1,000 steps",
+    GPU_MEMORY_GROWTH: "GPU memory gained in 1,000 steps",
+}
 _SCALES = {
     "seconds": [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
     "bytes": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")],
@@ -195,7 +218,7 @@ def levels(change: Change) -> str:
 
 
 def counter_moved(name: str, before: float, after: float) -> str:
-    return f"{name.replace('_', ' ')} {from_to(before, after, counter_unit(name))}"
+    return f"{_COUNTERS_IN_WORDS.get(name) or name.replace('_', ' ')} {from_to(before, after, counter_unit(name))}"
 
 
 def counters_in_words(incident: Incident, change: Change) -> str:

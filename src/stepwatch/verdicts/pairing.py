@@ -10,7 +10,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from stepwatch.model.records import (
-    FIRST_STEP, GPU_MEMORY_GROWTH, MEMORY_GROWTH, PHASE,
+    COMPILE_SECONDS,
+    FIRST_STEP,
+    GPU_MEMORY_GROWTH,
+    MEMORY_GROWTH,
+    PHASE,
     VALUE,
     Benchmark,
     Kind,
@@ -47,7 +51,7 @@ _COUNTERS = {
     MEMORY_GROWTH: _GROWTH,
     GPU_MEMORY_GROWTH: _GROWTH,
     FIRST_STEP: Assumption(noise=0.15),
-    "compile_seconds": Assumption(noise=0.15),
+    COMPILE_SECONDS: Assumption(noise=0.15),
     "major_faults": Assumption(noise=0.05, resolution=200),
 }
 SLICED_NOISE = 0.015

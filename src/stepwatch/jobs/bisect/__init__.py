@@ -77,7 +77,8 @@ def bisect_and_check(project: Project, request: BisectRequest) -> Bisection:
     """As the command does. A night checks the other rows in its own time."""
     check_patch_file(request.patch)
     budget = Budget(time.monotonic() + request.budget)
-    bisection = bisect(project, request)
+    options = dataclasses.replace(request.options, whole_seconds=request.budget)
+    bisection = bisect(project, dataclasses.replace(request, options=options))
     if not bisection.culprits or bisection.of_environments:
         return bisection
     try:

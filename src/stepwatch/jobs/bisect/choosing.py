@@ -49,7 +49,8 @@ def choose_row(
         comparison.limits = PairLimits(most=2)
     # A script's imports cost many times its work, and are seldom what it was written to show.
     first = [x for x in comparisons if not (x.benchmark.once and x.benchmark.fresh_process)]
-    first = first or comparisons
+    # Its steps are a part of its work, whose calls can be counted.
+    first = [x for x in first if not x.benchmark.is_stepwise] or first or comparisons
 
     def has_found_one() -> bool:
         return any(x.verdict == "slower" or confirmed_rise(x.peaks) for x in comparisons)

@@ -129,6 +129,7 @@ class Explainer:
         stems = [f"{self.folder.resolve() / name}-{side}" for side in ("before", "after")]
         views = Views(sampler, subjects, change.row)
         try:
+            views.choose_a_rank(change.costlier_after)
             found = self._of_memory(views, change, stems) if _is_memory(views, change) else None
             explanation, stacks, profiles = found or _of_time(views, change, stems)
         except NotSeen as reason:
@@ -186,6 +187,8 @@ class Explainer:
 
 
 def _is_memory(views: Views, change: Change) -> bool:
+    if views.benchmark.is_stepwise:  # Allocations are tracked only in the round's own process.
+        return False
     if change.metric == VALUE:
         return views.benchmark.unit == "bytes"
     return counter_unit(change.metric) == "bytes" and change.metric not in _BYTES_THAT_ARE_NO_MEMORY
@@ -195,11 +198,13 @@ def _of_time(views: Views, change: Change, stems: Sequence[str]) -> _Result:
     plain = plain_calls(views)
     profiles, uses_torch = views.counted([f"{stem}.prof" for stem in stems])
     before, after = (Side(profile, [call]) for profile, call in zip(profiles, plain, strict=True))
+    steps = views.sampler.steps_to_profile(views.row).steps * views.benchmark.is_stepwise
     is_timing = change.metric == VALUE and views.benchmark.type == "time" and not views.own_clock
     if is_timing and change.levels and min(change.levels) > 0 and _gain(change):
-        before.level, after.level = change.levels
+        before.level, after.level = (level * (steps or 1) for level in change.levels)
     diff = time_diff(views, (before, after), change.costlier_after, uses_torch)
     explanation = Explanation(tuple(diff.suspects()), whole=_signed(change, diff.whole))
+    explanation = replace(explanation, steps=steps, ranks=views.ranks)
     return _Result(explanation, diff.shown_stacks(), profiles)
 
 

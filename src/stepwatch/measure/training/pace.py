@@ -33,16 +33,19 @@ class Pace:
     """The steps from one rare cost to the next, such as a checkpoint."""
     least: int
     most: float
+    ranks: int
 
     @classmethod
     def of(cls, trials: Sequence[Trial], warm_ups: Sequence[StepRecord]) -> Self:
         step = max(statistics.median(each.steps) for each in warm_ups)
-        seconds = _TURN_OF_RANKS if len(warm_ups[0].turns[0]) > 1 else _TURN_SECONDS
+        ranks = min(len(each.turns[0]) for each in warm_ups)
+        seconds = _TURN_OF_RANKS if ranks > 1 else _TURN_SECONDS
         if any(map(_needs_long_turns, warm_ups)):
             seconds = _LONG_TURN
         most = _steps_of_the_shortest(trials) - len(warm_ups[0].steps)
         turn = int(max(1, min(round(seconds / step), most / _FEWEST_TURNS)))
-        return cls(turn, 1, max(_FEWEST_TURNS * turn, round(_STRETCH_SECONDS / step)), most)
+        least = max(_FEWEST_TURNS * turn, round(_STRETCH_SECONDS / step))
+        return cls(turn, 1, least, most, ranks)
 
     @property
     def stretch(self) -> int:

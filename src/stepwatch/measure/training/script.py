@@ -12,6 +12,7 @@ import msgspec
 from stepwatch.measure.deadline import Budget
 from stepwatch.measure.family import Family
 from stepwatch.measure.processes import Child, Connection, Message
+from stepwatch.model.footprints import Footprint
 
 _NEVER = 1e8
 
@@ -32,6 +33,7 @@ class Report(msgspec.Struct, frozen=True):
     gpu_memory: int | None
     compiled: dict[str, float]
     """The counters of `torch.compile` since the script began."""
+    footprint: Footprint | None = None
 
     @property
     def seconds(self) -> float:
@@ -70,11 +72,11 @@ class LiveScript:
         self.first_step_seconds = hello["seconds"]
         self.trial = msgspec.convert(hello["trial"], Trial)
 
-    def advance(self, steps: int, core: int | None) -> list[Report]:
+    def advance(self, steps: int, core: int | None, instrument: str = "") -> list[Report]:
         """Return each rank's report. Until the next turn, the workers of its loaders stop too."""
         self._family.resume()
         with suppress(OSError):  # If it has died, receiving fails.
-            self._connection.send({"steps": steps, "core": core})
+            self._connection.send({"steps": steps, "core": core, "instrument": instrument})
         return msgspec.convert(self._receive("take its next steps")["ranks"], list[Report])
 
     def close(self) -> None:

@@ -4,19 +4,31 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from stepwatch.measure.executor import Executor, Task
+from stepwatch.measure.open_revision import OpenRevision
 from stepwatch.measure.processes import Message
 from stepwatch.measure.training.pace import Pace, warming_steps
 from stepwatch.measure.training.record import StepRecord, measurements
 from stepwatch.measure.training.script import Ended, LiveScript
-from stepwatch.model.records import FIRST_STEP, Row
+from stepwatch.model.footprints import Footprint, joined
+from stepwatch.model.records import COMPILE_SECONDS, FIRST_STEP, Row
 from stepwatch.store.log import now
 
 MOST_ALIVE = 4
 
-_COMPILE_SECONDS = "compile_seconds"
 _MOST_WARM_UPS = 5
+_MOST_PROFILED_CALLS = 10_000
+
+
+class StepsToProfile(NamedTuple):
+    warm_up: int
+    steps: int
+    """Those that make one call."""
+    calls: int
+    """How many the script has room for."""
+    ranks: int
 
 
 @dataclass
@@ -50,16 +62,22 @@ class Stepper:
         self._company: _Company | None = None
         self._started: set[tuple[object, ...]] = set()
         self._paces: dict[Row, Pace] = {}
-        self.warm_ups: dict[Row, int] = {}
+        self._warm_ups: dict[Row, int] = {}
+        self.footprints: dict[tuple[Row, OpenRevision], Footprint] = {}
         self.one_at_a_time: set[Row] = set()
         """The rows whose scripts cannot be alive together, as when each fills a GPU."""
         self.starting_seconds = 0.0
         """The time that new interpreters have taken to warm up, which the caller may reset."""
 
-    def steps_to_profile(self, row: Row) -> Message:
-        pace = self._paces.get(row)
-        steps = min(math.ceil(pace.turn / pace.period) * pace.period, pace.stretch) if pace else 1
-        return {"steps": steps, "warm_up": self.warm_ups.get(row, 1)}
+    def profiling(self, row: Row) -> StepsToProfile:
+        """What it takes to profile whole periods of a row that has been measured."""
+        pace, warm_up = self._paces.get(row), self._warm_ups.get(row, 1)
+        if not pace:
+            return StepsToProfile(warm_up, 1, 1, 1)
+        steps = min(math.ceil(pace.turn / pace.period) * pace.period, pace.stretch)
+        # The first view of a row makes one call more than it watches.
+        calls = int(min(pace.most / steps - 1, _MOST_PROFILED_CALLS))
+        return StepsToProfile(warm_up, steps, max(calls, 1), pace.ranks)
 
     def take(self, tasks: Sequence[Task], *, restarts: bool) -> list[Message]:
         """Return a reply for each task, with one sample: the mean step of the next stretch."""
@@ -138,27 +156,40 @@ class Stepper:
                 script.reach_first_step()
         trials = [each.trial for each in company.scripts]
         company.records = [StepRecord() for _ in trials]
-        steps = self.warm_ups.setdefault(row, warming_steps(trials))
+        steps = self._warm_ups.setdefault(row, warming_steps(trials))
         for _ in range(_MOST_WARM_UPS):
             company.take_turn(steps, self._core)
             if not any(rank.compiling for each in company.records for rank in each.turns[-1]):
                 break
         pace = self._paces.get(row) or Pace.of(trials, company.records)
         self._paces[row] = pace.having_seen(each.steps for each in trials)
+        if any(x.job["traced"] and (row, x.opened) not in self.footprints for x in company.tasks):
+            self._trace(company)
         self.starting_seconds += (time.monotonic() - start) * company.is_plain
+
+    def _trace(self, company: _Company) -> None:
+        """One more warm-up, of whole periods, shows which of the project's functions steps run."""
+        row = company.tasks[0].row
+        profiling = self.profiling(row)
+        for task, script in zip(company.tasks, company.scripts, strict=True):
+            steps = profiling.steps if profiling.calls > 1 else 1
+            reports = script.advance(steps, None, "footprint")
+            self.footprints[row, task.opened] = joined(
+                [x.footprint for x in reports if x.footprint]
+            )
 
     def _replies(self, company: _Company, taken: int) -> list[Message]:
         row, runs = company.tasks[0].row, [each.steps for each in company.records]
         pace = self._paces[row] = self._paces[row].having_seen(runs)
         # A cost that is rarer than was thought is spread over the steps since the last one.
-        steps = min(max(taken, pace.period), len(runs[0]) - self.warm_ups[row])
+        steps = min(max(taken, pace.period), len(runs[0]) - self._warm_ups[row])
         records = [each.last(steps) for each in company.records]
         replies = []
         for script, record, (value, counters) in zip(
             company.scripts, records, measurements(records), strict=True
         ):
             if not company.is_new:  # It would only repeat what the start has shown.
-                counters.pop(_COMPILE_SECONDS, None)
+                counters.pop(COMPILE_SECONDS, None)
             elif company.is_plain:
                 counters[FIRST_STEP] = script.first_step_seconds
             reply = {"samples": [value], "number": len(record.steps), "counters": counters}

@@ -53,12 +53,20 @@ class Counter(Observer):
         self._ask(_WRITE, self.children())
         self.remove(_ON)
 
-    def tables(self, pstats_file: str) -> list[Message]:
-        """One for each thread. They are also merged into a file in pstats format."""
+    def tables(self, pstats_file: str, calling: int) -> list[Message]:
+        """One for each thread. They are also merged into a file in pstats format.
+
+        `calling` is the process whose main thread counts as the one that made the call.
+        """
         import pstats
 
         pstats.Stats(*self.files(".prof")).dump_stats(pstats_file)
-        return [table for file in self.files(".counts") for table in read_message(file)["tables"]]
+        by_file = {file: read_message(file)["tables"] for file in self.files(".counts")}
+        if calling != os.getpid():
+            by_file.pop(self.path(f"{os.getpid()}.counts"), None)
+            for number, table in enumerate(by_file.get(self.path(f"{calling}.counts"), ())):
+                table["lane"] = "thread" if number else "calling"
+        return [table for tables in by_file.values() for table in tables]
 
     def compiled(self) -> list[Message]:
         """What each process has compiled since it started, which is mostly before the call."""

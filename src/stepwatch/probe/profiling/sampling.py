@@ -58,10 +58,12 @@ class Sampler(Observer):
         if burst := read_message(self.path(_BURST)):
             self._attach(os.getpid(), burst["number"])
 
-    def folded(self) -> Message:
-        """The stacks of this process and of the others, as lines in py-spy's raw format."""
+    def folded(self, calling: int) -> Message:
+        """The stacks of the `calling` process and of the others, as lines in py-spy's raw format."""
         texts = {file: _read(file) for file in self.files(".folded")}
-        own = [texts.pop(file) for file in self.files(f"-{os.getpid()}.folded")]
+        own = [texts.pop(file) for file in self.files(f"-{calling}.folded")]
+        for file in self.files(f"-{os.getpid()}.folded"):
+            texts.pop(file, None)
         missed = bool(self.files(".missed"))
         return {"own": "".join(own), "children": "".join(texts.values()), "missed": missed}
 

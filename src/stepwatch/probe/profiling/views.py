@@ -5,21 +5,21 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
-import re
 import sys
 import time
 from typing import Callable, ContextManager, Iterator
 
 from .. import gpu
 from ..channel import Message
+from ..stopwatch import queued_seconds
 from . import allocations, family
 from .counting import Counter, ImportWatcher
+from .operators import profiled_operators
 from .sampling import CannotSample, Sampler
 
 _PLAIN_SECONDS = 0.1
 _BRIEF_CALL = 0.02
 _SETUPS_PER_CALL = 3
-_DRIVER_CALL = re.compile(r"(cuda|cu|hip)[A-Z]\w+$")
 
 
 class Subject:
@@ -35,6 +35,7 @@ class Subject:
         self.cold: bool = task["cold"]
         self._function = function
         self._is_timed: bool = task["timed"]
+        self._is_timed_stack: Callable[[str], bool] | None = task.get("is_timed_stack")
         self._clock = gpu.synchronised(time.perf_counter)
 
     def call(self) -> float:
@@ -59,6 +60,35 @@ class Subject:
             with self.prepared():
                 self.call()
 
+    def has_calls_left(self, made: int) -> bool:
+        return not (self.cold and made)
+
+    def calling_process(self) -> int:
+        return os.getpid()
+
+    def own_stacks(self, folded: str) -> str:
+        """A row may time only a part of its call."""
+        return "\n".join(filter(self._is_timed_stack, folded.splitlines()))
+
+    def watched_call(self) -> tuple[float, float]:
+        """Returns its seconds, and the share of them that it spent working."""
+        with self.prepared():
+            gpu.wait()
+            queued, cpu = queued_seconds(), time.thread_time()
+            seconds = self.call()
+            cpu = time.thread_time() - cpu
+            own = max(seconds - (queued_seconds() - queued), min(cpu, seconds), 1e-9)
+        return own, min(cpu / own, 1)
+
+    def operators(self) -> Message:
+        self.warm_up()
+        with self.prepared():
+            if "torch" not in sys.modules:
+                return {"operators": []}
+            with profiled_operators() as found:
+                self.call()
+        return {"operators": found}
+
 
 def take(subject: Subject, task: Message) -> Message:
     return {
@@ -71,28 +101,12 @@ def take(subject: Subject, task: Message) -> Message:
 
 def _plain(subject: Subject, task: Message) -> Message:
     """The seconds of the first call and of a later one, and the share of each spent working."""
-    calls = [_watched_call(subject)]
+    calls = [subject.watched_call()]
     ends = time.monotonic() + _PLAIN_SECONDS
-    while not subject.cold and (len(calls) < 2 or time.monotonic() < ends):
-        calls.append(_watched_call(subject))
+    while subject.has_calls_left(len(calls)) and (len(calls) < 2 or time.monotonic() < ends):
+        calls.append(subject.watched_call())
     later = sorted(calls[1:] or calls)
     return {"first": calls[0], "later": later[(len(later) - 1) // 2]}
-
-
-def _watched_call(subject: Subject) -> tuple[float, float]:
-    with subject.prepared():
-        gpu.wait()
-        queued, cpu = _queued(), time.thread_time()
-        seconds = subject.call()
-        cpu = time.thread_time() - cpu
-        own = max(seconds - (_queued() - queued), min(cpu, seconds), 1e-9)
-    return own, min(cpu / own, 1)
-
-
-def _queued() -> float:
-    with contextlib.suppress(OSError), open("/proc/thread-self/schedstat") as file:
-        return int(file.read().split()[1]) / 1e9
-    return 0
 
 
 def _counts(subject: Subject, task: Message) -> Message:
@@ -102,43 +116,22 @@ def _counts(subject: Subject, task: Message) -> Message:
     with subject.prepared():
         counter.count(lambda: watcher.watch(subject.observed_call))
     return {
-        "tables": counter.tables(task["pstats_file"]),
+        "tables": counter.tables(task["pstats_file"], subject.calling_process()),
         "imports": watcher.imports(),
         "compiled": counter.compiled(),
-        "torch": "torch" in sys.modules,
+        "torch": "torch" in sys.modules or subject.calling_process() != os.getpid(),
     }
-
-
-def calls_in_children(call: Callable[[], object], folder: str) -> int:
-    return int(counters_of_children(call, folder)["calls"])
 
 
 def counters_of_children(call: Callable[[], object], folder: str) -> dict[str, float]:
     family.lead(counter := Counter({"folder": folder, "exact": False}))
     counter.count(call)
-    tables = (each for each in counter.tables(os.devnull) if each["lane"] == "process")
+    tables = (each for each in counter.tables(os.devnull, os.getpid()) if each["lane"] == "process")
     counters = {"calls": sum(function[3] for table in tables for function in table["functions"])}
     for process in counter.compiled():
         # Ranks and forks repeat each other's compiling, so a sum would count it several times.
         counters.update({k: max(v, counters.get(k, 0)) for k, v in process["totals"].items()})
     return counters
-
-
-def _operators(subject: Subject, task: Message) -> Message:
-    """Python's profilers see neither `a @ b` nor the backward pass."""
-    subject.warm_up()
-    with subject.prepared():
-        if "torch" not in sys.modules:
-            return {"operators": []}
-        with sys.modules["torch"].autograd.profiler.profile() as profiler:
-            subject.call()
-    totals: dict[str, tuple[int, float]] = {}
-    for event in (each for each in profiler.function_events if "::" in each.name):
-        # A blocked launch holds its kernel's time, and torch records it as an event of its own.
-        launches = (x.cpu_time_total for x in event.cpu_children if _DRIVER_CALL.match(x.name))
-        calls, seconds = totals.get(event.name, (0, 0.0))
-        totals[event.name] = calls + 1, seconds + (event.self_cpu_time_total + sum(launches)) / 1e6
-    return {"operators": [[name, *total] for name, total in totals.items()]}
 
 
 def _stacks(subject: Subject, task: Message) -> Message:
@@ -149,7 +142,8 @@ def _stacks(subject: Subject, task: Message) -> Message:
 
     def is_enough() -> bool:
         overdue = time.monotonic() - start > _SETUPS_PER_CALL * task["seconds"]
-        return bool(calls and (subject.cold or seconds >= task["seconds"] or overdue))
+        is_spent = not subject.has_calls_left(calls)
+        return bool(calls and (is_spent or seconds >= task["seconds"] or overdue))
 
     try:
         while not is_enough():
@@ -157,10 +151,8 @@ def _stacks(subject: Subject, task: Message) -> Message:
                 calls, seconds = calls + 1, seconds + each
     except CannotSample as error:
         return {"unseen": str(error)}
-    folded = sampler.folded()
-    # A row may time only a part of its call.
-    own = "\n".join(filter(task.get("is_timed_stack"), folded["own"].splitlines()))
-    return {**folded, "own": own, "calls": calls, "seconds": seconds}
+    folded = sampler.folded(subject.calling_process())
+    return {**folded, "own": subject.own_stacks(folded["own"]), "calls": calls, "seconds": seconds}
 
 
 def _burst(subject: Subject, sampler: Sampler, is_enough: Callable[[], bool]) -> Iterator[float]:
@@ -192,10 +184,11 @@ def _memory(subject: Subject, task: Message) -> Message:
     return {"allocations": found}
 
 
-_VIEWS = {
+_VIEWS: dict[str, Callable[[Any, Message], Message]] = {
     "counts": _counts,
     "memory": _memory,
-    "operators": _operators,
+    "operators": lambda subject, _: subject.operators(),
+    "ranks": lambda subject, _: subject.ranks(),
     "plain": _plain,
     "stacks": _stacks,
 }

@@ -15,7 +15,7 @@ import sys
 import textwrap
 from time import perf_counter
 from types import SimpleNamespace
-from typing import Any, Callable, Iterator
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 from .. import failures, gpu
 from ..channel import Message
@@ -24,6 +24,9 @@ from ..sizing import lazy_pympler
 from ..sliced_timing import SlicedTiming
 from ..stopwatch import Stopwatch
 from .awaiting import awaited
+
+if TYPE_CHECKING:
+    from ..profiling.views import Subject
 
 with lazy_pympler():
     from asv_runner._aux import update_sys_path
@@ -200,6 +203,12 @@ class Benchmark:
 
     def call(self) -> Any:
         return self._asv.func(*self._arguments())
+
+    def subject(self, task: Message) -> Subject:
+        """What a profile is taken of."""
+        from ..profiling.views import Subject
+
+        return Subject(self.call, self.prepared, task)
 
     def raw_source(self) -> tuple[str, str, dict[str, str]]:
         """A `timeraw_` benchmark's statement, setup and environment variables."""

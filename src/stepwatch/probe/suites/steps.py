@@ -6,17 +6,18 @@ import time
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..channel import Channel, Message
-from ..failures import Failed
+from ..footprints.naming import places_of
 from .asv import Benchmark, timed
 
 if TYPE_CHECKING:
+    from ..profiling.views import Subject
     from ..training.conductor import Conductor
 
 _SECONDS_TO_END = 5
 
 
 class StepRow(Benchmark):
-    """Its script stays alive, and a call is some more of its steps."""
+    """It has no call of its own: its script stays alive, and is told how far to go."""
 
     works_in_children = True
 
@@ -25,52 +26,34 @@ class StepRow(Benchmark):
     ) -> None:
         """For each of its rows, `scripts` has a function that runs the whole, and its trial."""
         self._scripts = scripts
-        self._task: Message = {}
-        self._conductor: Conductor | None = None
-        super().__init__(timed(name, self._take_steps, code, setup=self._start, rounds=4, **more))
+        super().__init__(timed(name, print, code, rounds=4, **more))
 
     def describe(self) -> Message:
         return {**super().describe(), "is_stepwise": True}
 
-    def host(self, task: Message, work: Callable[[Benchmark, Message], None]) -> None:
-        self._task = task
-        work(self, task)
-
-    def conduct(self) -> Message:
+    def conduct(self, task: Message) -> None:
         """Take the steps that the controlling process asks for, until it or the script ends."""
-        channel = Channel(self._task["sharing"]["descriptor"])
-        conductor = self._begin()
+        channel, conductor = Channel(task["sharing"]["descriptor"]), self._begin(task)
         if conductor.reach_first_step():
             seconds = time.monotonic() - conductor.started
-            channel.send({"seconds": seconds, "trial": self._scripts[self._task["row_index"]][1]})
+            channel.send({"seconds": seconds, "trial": self._scripts[task["row_index"]][1]})
+            usual = {"times_data": True, "places": places_of(task["revision"])}
             for request in iter(channel.receive, None):
-                if not (reports := conductor.advance(request)):
+                if not (reports := conductor.advance({**usual, **request})):
                     break
                 channel.send({"ranks": [*reports.values()]})
         conductor.outcome(time.monotonic() + _SECONDS_TO_END)
-        return {}
 
-    def _begin(self) -> Conductor:
+    def subject(self, task: Message) -> Subject:
+        from ..training.profiling import SteppedSubject
+
+        return SteppedSubject(lambda: self._begin(task), task)
+
+    def _begin(self, task: Message) -> Conductor:
         from ..training.conductor import Conductor
 
-        script = self._scripts[self._task["row_index"]][0]
-
         def whole() -> Message:
-            script()
+            self._scripts[task["row_index"]][0]()
             return {"ended": True}
 
         return Conductor(whole)
-
-    def _start(self, *_: object) -> None:
-        if self._conductor:
-            return
-        self._conductor = conductor = self._begin()
-        if not (
-            conductor.reach_first_step() and conductor.advance({"steps": self._task["warm_up"]})
-        ):
-            conductor.outcome(time.monotonic() + _SECONDS_TO_END)
-            raise Failed({"cause": "exception", "message": "it ended while it was warming up"})
-
-    def _take_steps(self, *_: object) -> None:
-        assert self._conductor
-        self._conductor.advance({"steps": self._task["steps"]})

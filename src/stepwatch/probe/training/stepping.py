@@ -13,6 +13,7 @@ from typing import Any, Callable, NamedTuple
 
 from .. import compiling, gpu
 from ..channel import Channel, Message
+from ..stopwatch import queued_seconds
 from . import waits
 
 SOCKET = "socket"
@@ -24,7 +25,6 @@ class _Totals(NamedTuple):
     own_thread: float
     all_threads: float
     data: float
-    other_ranks: float
     compiling: float
 
 
@@ -38,6 +38,9 @@ class Stepping:
         self._channel: Channel | None = None
         self._process = 0
         self._is_dismissed = False
+        self._data: waits.Total | None = None
+        self._instrument = contextlib.ExitStack()
+        self._observed: Message = {}
         self._steps = 0
         self._ends: list[float] = []
         """When the turn began, and then each of its steps ended."""
@@ -73,7 +76,6 @@ class Stepping:
         connection.settimeout(None)
         connection.connect(os.path.join(self._folder, SOCKET))
         self._channel, self._process = Channel(connection.detach()), os.getpid()
-        self._data, self._other_ranks = waits.for_data(), waits.Total(perf_counter)
         distributed, rank, ranks = sys.modules["torch"].distributed, 0, 1
         if distributed.is_available() and distributed.is_initialized():
             rank = distributed.get_rank()
@@ -87,8 +89,13 @@ class Stepping:
         if (request := self._channel.receive()) is None:
             os._exit(1)
         self._steps, self._is_dismissed = request["steps"], not request["steps"]
-        if request.get("times_ranks") and not self._other_ranks.seconds:
-            self._other_ranks = waits.for_other_ranks()
+        if request.get("times_data") and not self._data:
+            self._data = waits.for_data()
+        self._observed = {}
+        if instrument := request.get("instrument"):
+            from .observing import INSTRUMENTS
+
+            self._instrument.enter_context(INSTRUMENTS[instrument](request, self._observed))
         if request.get("core") is not None:
             _move_to(request["core"])
         self._before = self._totals()
@@ -98,6 +105,7 @@ class Stepping:
         gpu.wait()
         ends = [*self._ends, perf_counter()]
         spent = _Totals(*(now - then for now, then in zip(self._totals(), self._before)))
+        self._instrument.close()
         steps = [end - start for start, end in zip(ends, ends[1:])]
         uncounted = spent.compiling
         for longest in sorted(range(len(steps)), key=lambda i: -steps[i]) if uncounted else ():
@@ -105,6 +113,7 @@ class Stepping:
             steps[longest], uncounted = steps[longest] - part, uncounted - part
         return {
             **spent._asdict(),
+            **self._observed,
             "steps": steps,
             "has_workers": bool(_workers()),
             "memory": _private_memory(),
@@ -114,11 +123,10 @@ class Stepping:
 
     def _totals(self) -> _Totals:
         return _Totals(
-            waits.queued_seconds(),
+            queued_seconds(),
             thread_time(),
             process_time(),
-            self._data.seconds,
-            self._other_ranks.seconds,
+            self._data.seconds if self._data else 0,
             compiling.totals().get("compile_seconds", 0),
         )
 

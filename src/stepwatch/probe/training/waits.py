@@ -1,13 +1,14 @@
-"""Add up the time that a training loop waits for its data, and for the other ranks."""
+"""Add up the time that a training loop spends in the functions where it waits."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import sys
 import threading
 from time import perf_counter, thread_time
 from typing import Any, Callable
+
+from ..stopwatch import queued_seconds
 
 
 class Total:
@@ -44,22 +45,6 @@ def for_data() -> Total:
     return total
 
 
-def for_other_ranks() -> Total:
-    """The backward pass waits for their gradients. Its own computing is not a part of that."""
-    torch, total = sys.modules["torch"], Total(blocked_seconds)
-    total.include(torch.autograd, "backward")
-    total.include(torch.distributed.Work, "wait")
-    total.include(torch.distributed, "_broadcast_coalesced")
-    return total
-
-
 def blocked_seconds() -> float:
     """A clock that runs only while this thread has nothing to do."""
     return perf_counter() - thread_time() - queued_seconds()
-
-
-def queued_seconds() -> float:
-    """How long this thread has waited for a core. Zero where the system does not tell."""
-    with contextlib.suppress(OSError, IndexError), open("/proc/thread-self/schedstat") as file:
-        return int(file.read().split()[1]) / 1e9
-    return 0

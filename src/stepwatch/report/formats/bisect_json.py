@@ -78,11 +78,12 @@ def explanation_report(explanation: Explanation) -> JsonObject:
     for first in suspects[:1] if lines else ():
         first["diff"] = _plain(lines and lines.hunks)
     balance = {"unit": explanation.unit, "whole": explanation.whole}
-    balance |= {"unexplained": explanation.unexplained}
+    balance |= {"unexplained": explanation.unexplained, "steps": explanation.steps}
     return {
         "explanation": suspects,
         "explained": balance if explanation.profiles else None,
         "lines": lines and {key: _plain(value) for key, value in asdict(lines).items()},
+        "ranks": _plain(explanation.ranks),
         "unseen": explanation.unseen,
         "profiles": explanation.profiles,
         "stacks": explanation.stacks,

@@ -9,7 +9,7 @@ from stepwatch.measure.coverage import Coverage
 from stepwatch.measure.growth_comparison import GrowthComparison
 from stepwatch.measure.row_comparison import RowComparison, judgement
 from stepwatch.model.culprits import Explanation
-from stepwatch.model.records import JsonObject
+from stepwatch.model.records import STEP_COUNTERS, JsonObject
 from stepwatch.report.compare_wording import remarks
 from stepwatch.report.formats.bisect_json import explanation_report
 from stepwatch.stats.growth.exponents import GROWTH
@@ -72,6 +72,9 @@ def _value_row(comparison: RowComparison, explanation: Explanation) -> JsonObjec
         "failure": asdict(failure) if failure else None,
         **explanation_report(explanation),
     }
+    if comparison.benchmark.is_stepwise:
+        usual = {name: comparison.usual_counts(name) for name in STEP_COUNTERS}
+        row["steps"] = {"compared": comparison.steps_compared, **usual}
     if isinstance(comparison, GrowthComparison):
         params = other_params(comparison.benchmark, comparison.row)
         row |= {"params": params, "metric": GROWTH, "exponents": comparison.exponents}

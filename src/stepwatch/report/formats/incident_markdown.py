@@ -125,6 +125,7 @@ def _culprit(incident: Incident, culprit: Culprit, origin: Origin) -> Iterator[s
     for step in culprit.upstream[:1]:
         yield code(step.after.subject)
     explanation, by = culprit.explanation, why.author_of(culprit)
+    yield why.rank_in_words(explanation)
     yield "\n".join(
         f"- {code(why.sentence(suspect, by))}"
         + "".join(f"\n  - {code(each)}" for each in why.remarks(suspect))
