@@ -291,8 +291,8 @@ class Bisector:
         for number, positions in enumerate(wanted):
             subjects = tuple(line[at] for at in positions)
             keys = recount if counts_all or not number else ()
-            turn = partial(Turn, rough=lone, traced=traced, metric=self.metric)
-            turns.append([turn(row, subjects, keys) for row in rows])
+            turn_of = partial(Turn, rough=lone, traced=traced, metric=self.metric)
+            turns.append([turn_of(row, subjects, keys) for row in rows])
         rounds: dict[Turn, dict[int, Round]] = defaultdict(dict)
         for turn, taken in self.sampler.take([turn for sizes in turns for turn in sizes]):
             for key, each in taken.items():

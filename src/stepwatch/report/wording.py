@@ -218,7 +218,8 @@ def levels(change: Change) -> str:
 
 
 def counter_moved(name: str, before: float, after: float) -> str:
-    return f"{_COUNTERS_IN_WORDS.get(name) or name.replace('_', ' ')} {from_to(before, after, counter_unit(name))}"
+    words = _COUNTERS_IN_WORDS.get(name) or name.replace("_", " ")
+    return f"{words} {from_to(before, after, counter_unit(name))}"
 
 
 def counters_in_words(incident: Incident, change: Change) -> str:

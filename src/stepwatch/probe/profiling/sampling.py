@@ -59,7 +59,7 @@ class Sampler(Observer):
             self._attach(os.getpid(), burst["number"])
 
     def folded(self, calling: int) -> Message:
-        """The stacks of the `calling` process and of the others, as lines in py-spy's raw format."""
+        """The stacks of the `calling` process and of the others, in py-spy's raw format."""
         texts = {file: _read(file) for file in self.files(".folded")}
         own = [texts.pop(file) for file in self.files(f"-{calling}.folded")]
         for file in self.files(f"-{os.getpid()}.folded"):

@@ -7,7 +7,7 @@ import gc
 import os
 import sys
 import time
-from typing import Callable, ContextManager, Iterator
+from typing import Any, Callable, ContextManager, Iterator
 
 from .. import gpu
 from ..channel import Message
