@@ -45,7 +45,9 @@ class Model:
         self.checkpoint.load_and_answer(device)
 
     def track_peak_memory(self, model, format, device):
-        return peak_memory_of(lambda: self.checkpoint.load_and_answer(device))
+        peak = peak_memory_of(lambda: self.checkpoint.load_and_answer(device))
+        self.checkpoint.phases = {}  # Seconds are no parts of a peak.
+        return peak
 
     track_peak_memory.unit = "bytes"
 

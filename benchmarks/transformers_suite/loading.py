@@ -81,14 +81,16 @@ class Ratio(_Loading):
     def _over(self, part, device):
         gc.disable()  # As for a timed benchmark.
         try:
+            start = time.perf_counter()
             self.checkpoint.load(device)
+            seconds = time.perf_counter() - start
             # A pickled model names its release's classes, so no fixture could serve them all.
             torch.save(part(self.checkpoint.model), "saved.pt")
             self.baseline = min(self._torch_load("saved.pt", device) for _ in range(2))
             os.remove("saved.pt")
         finally:
             gc.enable()
-        return sum(self.checkpoint.phases.values()) / self.baseline
+        return seconds / self.baseline
 
     def _torch_load(self, path, device):
         start = time.perf_counter()

@@ -53,7 +53,7 @@ class Training:
         self._mark = time.perf_counter()
         tokens = self.tokens.to(device)
         if device != "cpu":
-            self._end_phase("host_to_device", device)
+            self._end_phase("move to device", device)
         loss = self.model(input_ids=tokens, labels=tokens)[0]
         self._end_phase("forward", device)
         loss.backward()

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import time
 import warnings
 import zipfile
 
@@ -12,17 +11,20 @@ import transformers
 
 from .checks import check
 from .devices import wait_for
+from .load_seams import LOAD_PHASES, MOVE, load_seams
 from .own_checkpoint import weight_files
+from .phases import Phases
 
 logging.getLogger("transformers").setLevel(logging.ERROR)
 warnings.simplefilter("ignore")
 torch.set_num_threads(1)
 
 _COMPARED = 64
+_FIRST_FORWARD = "first forward"
 
 
 class Pretrained:
-    """A folder with a config and weights. `phases` holds the seconds of each step taken."""
+    """A folder with a config and weights. `phases` holds the seconds of the last load's parts."""
 
     def __init__(self, folder, format, generated):
         self.folder = folder
@@ -35,28 +37,33 @@ class Pretrained:
         if not known:
             raise NotImplementedError(f"this transformers has no {self.config['architectures']}")
         self._class = getattr(transformers, known[0])
+        self._seams = load_seams(self._class)
 
     def load(self, device="cpu", **options):
-        start = time.perf_counter()
-        self.model = self._class.from_pretrained(str(self.folder), **options)
-        loaded = time.perf_counter()
-        self.phases["phase:from_pretrained"] = loaded - start
-        if device != "cpu":
-            self.model.to(device)
-            wait_for(device)
-            self.phases["phase:host_to_device"] = time.perf_counter() - loaded
+        phases = Phases(LOAD_PHASES)
+        self._load(phases, device, options)
+        self.phases = phases.counters()
 
     def load_and_answer(self, device, **options):
         """Lazy loading leaves its cost to the first forward pass."""
-        self.load(device, **options)
-        start = time.perf_counter()
-        tokens = torch.arange(4, 12, device=device).unsqueeze(0)
-        inputs = {"input_ids": tokens}
-        if self.model.config.is_encoder_decoder:
-            inputs["decoder_input_ids"] = tokens
-        with torch.no_grad():
-            self.logits = self.model(**inputs)[0].cpu()
-        self.phases["phase:first_forward"] = time.perf_counter() - start
+        phases = Phases([*LOAD_PHASES, _FIRST_FORWARD])
+        self._load(phases, device, options)
+        with phases.during(_FIRST_FORWARD):
+            tokens = torch.arange(4, 12, device=device).unsqueeze(0)
+            inputs = {"input_ids": tokens}
+            if self.model.config.is_encoder_decoder:
+                inputs["decoder_input_ids"] = tokens
+            with torch.no_grad():
+                self.logits = self.model(**inputs)[0].cpu()
+        self.phases = phases.counters()
+
+    def _load(self, phases, device, options):
+        with phases.watching(self._seams):
+            self.model = self._class.from_pretrained(str(self.folder), **options)
+        if device != "cpu":
+            with phases.during(MOVE):
+                self.model.to(device)
+                wait_for(device)
 
     def check_and_release(self, device="cpu"):
         """Untimed, since it reads from every tensor, which lazy loading would have put off."""
