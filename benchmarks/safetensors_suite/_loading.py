@@ -1,6 +1,7 @@
 """One load of a checkpoint into a model, phase by phase."""
 
 import contextlib
+import functools
 import time
 
 import torch
@@ -82,6 +83,7 @@ class Load:
             self._weights.check_sums(sums_of(model.buffers()))
 
 
+@functools.lru_cache(maxsize=None)
 def warm_up(how, device):
     """Lazy imports and CUDA's kernels are paid once in a process, and not for the weights."""
     weights = uniform(2, 64)

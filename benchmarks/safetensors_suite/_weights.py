@@ -1,5 +1,6 @@
 """Checkpoints in both formats, written and summed without the library that is being measured."""
 
+import functools
 import json
 import math
 import random
@@ -70,7 +71,9 @@ def named(name):
     return uniform(LARGE_COUNT, LARGE_WIDTH) if name == LARGE else _own(name)
 
 
+@functools.lru_cache(maxsize=None)
 def uniform(count, width):
+    """It is kept, since asv sets up before each sample and a long index is slow to read."""
     return generated({f"layers.{i}.weight": ["F32", [width, width]] for i in range(count)}, seed=0)
 
 

@@ -1,5 +1,6 @@
 """mBART and GPT-2 with seeded weights, as a release of 2021 would have saved them."""
 
+import functools
 import json
 
 import transformers
@@ -123,6 +124,7 @@ def checkpoint(model, format, shards=1):
     return Pretrained(_BY_NAME[model].folder(format, shards), format, generated=True)
 
 
+@functools.lru_cache(maxsize=None)
 def warm_up(format, device):
     """Pay for what a process does only once: late imports and, on CUDA, loading kernels."""
     checkpoint(_TINY_GPT2.name, format).load_and_answer(device)

@@ -51,17 +51,22 @@ class Sharded(_OneLoad):
 class Offloaded(_OneLoad):
     """The layers go to disk, and each is fetched from there in the forward pass."""
 
+    expected = None
+
     def setup(self, model, format):
         if "device_map" not in inspect.getsource(transformers.modeling_utils):
             raise NotImplementedError("this transformers has no device_map")
         super().setup(model, format)
-        self.checkpoint.load_and_answer("cpu")
-        self.expected, self.places = self.checkpoint.logits, dict(_places(self.checkpoint.model))
-        self.checkpoint.check_and_release()
+        if self.expected is None:
+            # One file has the same weights, and release 4 loads it ten times as fast as shards.
+            whole = checkpoint(model, format)
+            whole.load_and_answer("cpu")
+            self.expected, self.places = whole.logits, dict(_places(whole.model))
+            whole.check_and_release()
         self.folder = tempfile.mkdtemp(dir=".")
 
     def time_first_forward(self, model, format):
-        self.checkpoint.load_and_answer("cpu", device_map=self.places, offload_folder=self.folder)
+        self.checkpoint.load_and_answer("cpu", device_map=dict(self.places), offload_folder=self.folder)
 
     def teardown(self, model, format):
         if self.checkpoint and self.checkpoint.model:
