@@ -28,4 +28,4 @@ def test_a_tar_fails_as_expected_and_only_eager_loading_holds_every_shard(toy):
     assert held["inspect"] < held["by_tensor"] < 3
 
     loads = measured(toy, "time_first_forward")
-    assert sum("phase:first_forward" in each.get("counters", {}) for each in loads.values()) == 2
+    assert sum("phase:first forward" in each.get("counters", {}) for each in loads.values()) == 2
