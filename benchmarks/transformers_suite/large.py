@@ -66,7 +66,9 @@ class Offloaded(_OneLoad):
         self.folder = tempfile.mkdtemp(dir=".")
 
     def time_first_forward(self, model, format):
-        self.checkpoint.load_and_answer("cpu", device_map=dict(self.places), offload_folder=self.folder)
+        self.checkpoint.load_and_answer(
+            "cpu", device_map=dict(self.places), offload_folder=self.folder
+        )
 
     def teardown(self, model, format):
         if self.checkpoint and self.checkpoint.model:

@@ -30,16 +30,41 @@ def test_1_6_refreshes_its_bars_far_more_often_than_1_5(lightning):
     assert "fit.Refreshes.track_refreshes" in incident["benchmarks"]
 
 
+def test_two_ranks_must_agree_and_1_5_cannot_compile(lightning):
+    run = ("run", "--releases", "1.5.10", *ONCE, "--bench")
+    assert lightning.json(*run, "^(compiled|distributed)")["failures"] == []
+    assert measured(lightning, "TwoProcesses.time_fit")["1.5.10",]["samples"]
+    assert (
+        "cannot train a compiled" in measured(lightning, "Steady.time_epoch")["1.5.10",]["skipped"]
+    )
+
+    # Ranks that exchange no gradients would be faster, and must not pass.
+    file = lightning.folder / "lightning_suite" / "distributed.py"
+    step = "self.last_batch = batch"
+    unsynchronised = f"{step}; self.trainer.model.require_backward_grad_sync = False"
+    file.write_text(file.read_text().replace(step, unsynchronised))
+    (failure,) = lightning.json(*run, "^distributed", status=3)["failures"]
+    assert "ended with different weights" in failure["message"]
+
+
 def test_the_whole_suite_runs_and_shows_a_logger_that_rewrites_its_file(lightning):
     # 2.0 brings lightning.app along, whose dependencies the environment does not have.
-    report = lightning.json("run", "--releases", "--package", "lightning", "2.0.9", *ONCE)
+    # It is also slow to compile, which is left to the newest release.
+    run = ("run", "--releases", "--package", "lightning", *ONCE)
+    report = lightning.json(*run, "2.0.9", "--bench", "^(?!compiled)")
     assert report["failures"] == []
     for round in lightning.logged("round"):
         assert round.get("skipped") == ("no GPU" if "'cuda'" in round["row"][2] else None)
-    assert len({repr(round["row"]) for round in lightning.logged("round")}) == 34
+    assert len({repr(round["row"]) for round in lightning.logged("round")}) == 35
 
-    newest = ("--package", "lightning", "2.6.6", "--bench", r"bytes_written\([14]\)")
-    lightning.stepwatch("run", "--releases", *newest, *ONCE)
+    lightning.stepwatch(*run, "2.6.6", "--bench", r"^compiled|bytes_written\([14]\)")
     written = {k: r["samples"][0] for k, r in measured(lightning, "track_bytes_written").items()}
     assert written["2.0.9", "4"] > 8 * written["2.0.9", "1"]
     assert written["2.6.6", "4"] < 6 * written["2.6.6", "1"]
+
+    compiling, steady = (
+        measured(lightning, each)["2.6.6",]["counters"]["calls"]
+        for each in ("Compiling.time_first_steps", "Steady.time_epoch")
+    )
+    # Four steps that compile make far more calls than 64 that do not.
+    assert compiling > 3 * steady
