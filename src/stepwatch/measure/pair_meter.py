@@ -14,7 +14,7 @@ from stepwatch.stats.pairs import Difference
 from stepwatch.stats.stopping import Renewal
 from stepwatch.verdicts.pairing import Turns, compare_partners
 
-_THRESHOLD = 0.01  # Callers go by the size and its error, and not by the verdict.
+_THRESHOLD = 0.05  # Callers go by the size and its error, and not by the verdict.
 _FACTOR = 20
 _BEYOND_LUCK = 0.25
 _PATIENCE_SECONDS, _PATIENCE_ROUNDS, _PATIENCE_LOADS = 5, 20, 4

@@ -113,7 +113,8 @@ def size_in_words(difference: Difference | Stretch, timed: bool, peak: str = "")
     else:
         # A fall is a share of the old value, so 100 to 80 is 20 % lower.
         shares = [(f - 1 if up else 1 - 1 / f) * 100 for f in factors]
-        digits = ".1g" if exact and shares[0] < 1 else "z.0f"
+        is_fine = not exact and max(map(abs, shares)) < 3 and abs(shares[2] - shares[1]) < 2
+        digits = ".1g" if exact and shares[0] < 1 else "z.1f" if is_fine else "z.0f"
         unit, (size, *ends) = " %", [f"{share:{digits}}" for share in shares]
     if min(factors) <= 1 / 2:
         # "-1021 to 95" would mean nothing to a reader.

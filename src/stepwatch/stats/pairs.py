@@ -35,7 +35,9 @@ _DOUBT_OF_ASSUMED, _DOUBT_OF_POOLED = 0.8, 0.45
 _IMPORT_LUCK = np.array([0.002, 0.005, 0.012, 0.03, 0.08, 0.2, 0.4])
 _CHANCE_OF_LUCK = np.array([0.45, 0.38, 0.155, 0.005, 0.004, 0.004, 0.002])
 """Two imports of the same code differ by a trifle, unless the suite draws its input at random."""
-LASTING_LUCK = 0.003  # Paths and hash seeds, which no new import changes.
+_LASTING_LUCK = 0.003  # Paths and hash seeds, which no new import changes.
+_USUAL_THRESHOLD, _FINEST_THRESHOLD = 0.05, 0.005
+_THRESHOLD_IN_LUCK = 5
 _NEAR, _FAR = 2, 5  # In standard deviations.
 _SLOW_SPEED = 1.4
 _CALM_GAIN = 1.7
@@ -112,6 +114,11 @@ class Difference:
         return _chance_within(self.size, limit, *self._mixture)
 
 
+def lasting_luck(threshold: float) -> float:
+    """The error that no number of pairs removes. A fine threshold says that the row has less."""
+    return min(_LASTING_LUCK, max(threshold, _FINEST_THRESHOLD) / _THRESHOLD_IN_LUCK)
+
+
 def least_size(threshold: float) -> float:
     """A step of exactly the threshold must not be lost to rounding."""
     return max(math.log1p(threshold) - 1e-12, 1e-9)
@@ -147,13 +154,18 @@ def _judge(
         may_be_luck = found.changed and assumption.import_luck and load_count == 1
         return replace(found, verdict="inconclusive", log_factor=0) if may_be_luck else found
 
-    estimate = _estimate(sizes, loads, assumption, pooled)
+    luck = min(lasting_luck(threshold), assumption.noise)
+    estimate = _estimate(sizes, loads, assumption, pooled, luck)
     if assumption.two_speeds and unit is None and (calm := _calm(pairs)):
-        other = _estimate([sizes[i] for i in calm], [loads[i] for i in calm], assumption, None)
+        other = _estimate(
+            [sizes[i] for i in calm], [loads[i] for i in calm], assumption, None, luck
+        )
         estimate = other if _CALM_GAIN * other.error < estimate.error else estimate
     size, error, weights, errors = estimate
     size = min(max(size, min(sizes)), max(sizes))
-    spread = math.hypot(_TYPICAL_SIZE, error)
+    # Who sets a fine threshold looks for small changes.
+    fineness = min(max(threshold, _FINEST_THRESHOLD) / _USUAL_THRESHOLD, 1)
+    spread = math.hypot(_TYPICAL_SIZE * fineness, error)
     expected = spread / (math.pi * (spread**2 + size**2))
     offsets = np.append(_OFFSETS * error, size)
     density = (weights / errors) @ np.exp(-0.5 * np.square(offsets / errors[:, None]))
@@ -208,7 +220,11 @@ def _calm(pairs: Sequence[Pair]) -> list[int]:
 
 
 def _estimate(
-    sizes: Sequence[float], loads: Sequence[Hashable], assumption: Assumption, pooled: Pooled | None
+    sizes: Sequence[float],
+    loads: Sequence[Hashable],
+    assumption: Assumption,
+    pooled: Pooled | None,
+    lasting: float,
 ) -> _Estimate:
     """A pair's size is the true one, plus the luck of its imports, plus noise.
 
@@ -236,7 +252,7 @@ def _estimate(
     weights = np.exp(fits - fits.max())
     likely = weights > 1e-9
     weights = weights[likely] / weights[likely].sum()
-    errors = np.sqrt(1 / total[likely] + min(LASTING_LUCK, assumption.noise) ** 2)
+    errors = np.sqrt(1 / total[likely] + lasting**2)
     error = math.exp(weights @ np.log(errors))
     return _Estimate(float(weights @ centres[likely]), error, weights, errors)
 

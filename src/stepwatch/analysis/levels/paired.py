@@ -17,7 +17,7 @@ from stepwatch.stats.levels.least_squares import Belief, Fit, Shape, Turns
 from stepwatch.stats.levels.search import find_shapes
 from stepwatch.stats.levels.sizing import places_of, whole_sizes
 from stepwatch.stats.levels.weighing import Mask, Weighed, rejudged, weigh
-from stepwatch.stats.pairs import LASTING_LUCK, Assumption, Difference, Pair, Pooled, judge
+from stepwatch.stats.pairs import Assumption, Difference, Pair, Pooled, judge, lasting_luck
 from stepwatch.stats.robust import Values, median
 from stepwatch.store.series import Table
 from stepwatch.verdicts.pairing import SLICED_NOISE, TIMING_NOISE, assumption_for
@@ -36,7 +36,7 @@ class PairedRow:
         newest = row.newest
         assumed = assumption_for(newest.series.benchmark, VALUE, ())
         in_whole_turns = replace(assumed, noise=min(assumed.noise, TIMING_NOISE))
-        self._counted = evidence.counted
+        self._counted, self._luck = evidence.counted, lasting_luck(newest.threshold)
         usual = median(np.abs(newest.points.values)) or 1
         self._least = self._scale.least_rise(newest.threshold, usual)
 
@@ -54,7 +54,7 @@ class PairedRow:
         self._bar = Bar(
             errors_among(among),
             errors_among(min(among, self._count)),
-            max(LASTING_LUCK, assumed.resolution / usual / 3),
+            max(self._luck, assumed.resolution / usual / 3),
             -self._least if newest.series.benchmark.higher_is_better else self._least,
         )
         self._adjacent = self._pairs.after - self._pairs.before == 1
@@ -137,7 +137,7 @@ class PairedRow:
         moves, kept = [], []
         for i, shape in sorted(enumerate(sloping), key=lambda each: each[1][::-1]):
             rise = float(sizes[i])
-            error = math.hypot(errors[i], LASTING_LUCK)
+            error = math.hypot(errors[i], self._luck)
             if seen := known.get(shape):
                 move = seen._replace(rise=rise, error=error)
             else:
