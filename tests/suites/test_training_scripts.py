@@ -67,13 +67,13 @@ for number in itertools.count():
 """
 
 
-def prepared(toy, script, changes, packages=None, **ours):
+def prepared(toy, source, changes, packages=None, **ours):
     use_real_torch(toy)
     settings = json.loads((toy.folder / "asv.conf.json").read_text())
     settings["matrix"]["req"] |= packages or {}
     toy.configure(**settings | {"stepwatch": settings["stepwatch"] | ours})
     (toy.folder / "benchmarks/__init__.py").unlink()
-    write_files(toy.folder, {"train.py": script})
+    write_files(toy.folder, {"train.py": source})
     sources = (PROJECT.format(**{"prepare": 0, "load": 0} | each) for each in changes)
     return [toy.commit(files={"src/toy/__init__.py": each}) for each in sources]
 

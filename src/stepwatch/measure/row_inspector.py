@@ -44,6 +44,7 @@ class RowInspector:
         """By benchmark: whether its last row showed that both sides may run at once."""
         self._looks: dict[Row, dict[str, Look | None]] = defaultdict(dict)
         """By subject's key. None where only the first of a look's two calls worked."""
+        self._counts_repeat: dict[Row, bool | None] = {}
 
     def looks(self, row: Row, keys: Collection[str] | None = None) -> list[Look]:
         """The complete looks at a row, for the given subjects in their order, or for all."""
@@ -70,27 +71,41 @@ class RowInspector:
         row, known = turn.row, self._looks[turn.row]
         lacking = [key for key in revisions if key not in known or key in turn.recount]
         inspected, together = {}, True
+        # A second count is asked for where the first is in doubt, so it takes no short cut.
+        in_full = {key for key in lacking if key in known}
         while lacking:
             looks = self.looks(row)
             tried = [x.clock_reads for x in looks if x.passed_a_trial_of_its_clock]
+            for look in (each for each in looks if each.counts_repeat is not None):
+                self._counts_repeat.setdefault(row, look.counts_repeat)
+            repeat = self._counts_repeat.get(row)
             job = {"job": "look", "count": True, "harmless_reads": tried}
             # The first runs alone, and shows whether the others may run at the same time.
-            lanes = self._lanes if together and looks and self.sharing(looks).side_by_side else 1
-            keys = {Task(revisions[key], row, job): key for key in lacking[:lanes]}
+            is_parallel = together and looks and self.sharing(looks).may_look_together
+            lanes = self._lanes if is_parallel else 1
+            keys = {
+                Task(
+                    revisions[key], row, job | {"counts_repeat": key not in in_full and repeat}
+                ): key
+                for key in lacking[:lanes]
+            }
             for task, reply in in_lanes(self._executor.perform, list(keys), lanes, self._budget):
-                key, look = keys[task], look_from(reply)
-                if len(keys) > 1 and (look is None or look.claims):
+                key, found = keys[task], look_from(reply)
+                is_short = task.job["counts_repeat"] and "first" not in reply
+                if is_short and ("uncounted" in reply or _was_cold(task, reply)):
+                    in_full.add(key)
+                elif len(keys) > 1 and (found is None or found.claims):
                     together = False
                 elif not self._executor.needs_fresh_process(row, [reply]):
                     lacking.remove(key)
                     round = self._executor.as_round(task, reply)
-                    if look and look.sets_its_length:
+                    if found and found.sets_its_length:
                         round = replace(round, counters={}, skipped=_UNCOUNTED)
                     inspected[key] = Inspected(
                         round, bool(reply.get("collects")), footprint_from(reply)
                     )
                     if not round.failure and round.skipped is None:
-                        known[key] = look
+                        known[key] = found
         return inspected
 
     def glance(self, tasks: Sequence[Task]) -> list[Message]:
@@ -100,3 +115,8 @@ class RowInspector:
         alone = all(is_isolated(reply, free) for reply in replies.values())
         self._glances_together[benchmark.name] = alone and self._options.shares_core(benchmark)
         return [replies[task] for task in tasks]
+
+
+def _was_cold(task: Task, reply: Message) -> bool:
+    """Whether the counted call imported what a warm one would have found loaded."""
+    return bool(reply.get("imports")) and not task.benchmark.once

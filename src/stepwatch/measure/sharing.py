@@ -29,6 +29,7 @@ _WAITING_FOR_THREADS = 0.25
 _ONE_THREAD = 0.1
 _NEGLIGIBLE_SECONDS = 2e-4
 _STEADY_CALLS = 0.03
+_SAME_COUNT = 0.005
 _MUCH_LESS_DONE = 0.6
 _SHARE_OF_FREE_MEMORY = 0.6
 _COST_OF_A_READING = 3e-7
@@ -74,6 +75,8 @@ class Look(msgspec.Struct, frozen=True):
     gpu: bool
     clock_reads: int
     first: Behaviour | None = None
+    first_calls: int | None = None
+    """How many calls the first of the two made, if that was counted."""
     family: FamilyActivity | None = None
     """None if the call was too brief to tell."""
     reported: dict[str, float] = {}
@@ -106,6 +109,14 @@ class Look(msgspec.Struct, frozen=True):
             return False
         calls = self.counters["calls"]
         return abs(self.stalled_calls - calls) > _STEADY_CALLS * calls + 5
+
+    @property
+    def counts_repeat(self) -> bool | None:
+        """Whether a process's first call counts as a later one does. None if that was not tried."""
+        if self.first_calls is None:
+            return None
+        calls = self.counters["calls"]
+        return abs(self.first_calls - calls) <= _SAME_COUNT * calls
 
     @property
     def may_time_itself(self) -> bool:
@@ -157,6 +168,8 @@ class Sharing:
     pinned: bool = False
     side_by_side: bool = False
     """Whether other cores may measure at the same time."""
+    may_look_together: bool = False
+    """Whether untimed calls may be made on several cores at once."""
     as_family: bool = False
     """Whether a round's time is that of all its threads and children together."""
     stops_clocks: bool = False
@@ -173,9 +186,10 @@ def sharing_for(looks: Sequence[Look], free_memory: int, lanes: int) -> Sharing:
     pinned = not any(look.needs_several_cores for look in looks)
     unclaimed = not any(look.claims for look in looks)
     side_by_side = pinned and unclaimed and fitting >= lanes * min(partners, max(2, len(looks)))
+    together = unclaimed and fitting >= lanes
     as_family = any(look.delegates for look in looks)
     stops_clocks = any(look.may_time_itself for look in looks)
-    return Sharing("", partners, pinned, side_by_side, as_family, stops_clocks)
+    return Sharing("", partners, pinned, side_by_side, together, as_family, stops_clocks)
 
 
 def _reason_for_whole_turns(looks: Sequence[Look]) -> str:

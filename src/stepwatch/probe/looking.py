@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import signal
+import sys
 import time
 from types import CodeType
 from typing import Any, Callable, Iterator
@@ -28,7 +29,7 @@ _SHORTEST_STALL, _LONGEST_STALL = 0.00025, 0.02
 
 
 class Look:
-    """Observes two untimed calls: a plain one, then a counted one."""
+    """Observes a counted call, after one that warms up unless the row's counts repeat without."""
 
     def __init__(self, benchmark: Benchmark, task: Message) -> None:
         self._benchmark = benchmark
@@ -55,13 +56,17 @@ class Look:
         return answer
 
     def first_call(self) -> Message:
-        """Make the plain call. Runs between the first setup and teardown."""
-        benchmark = self._benchmark
+        """Make the call that warms up, if one is needed. Runs between a setup and a teardown."""
+        benchmark, repeats = self._benchmark, self._task["counts_repeat"]
+        # A child's calls are counted apart, and a tracked value must come from a plain call.
+        may_be_spared = benchmark.type == "time" and not benchmark.works_in_children
         facts: Message = {}
         self._claims.note_open_files()
-        if not benchmark.timeraw:  # Its counted call is in a new interpreter, and shows enough.
+        if not (benchmark.timeraw or (repeats and may_be_spared)):
+            profile = counters.call_counter() if repeats is None and may_be_spared else None
             with _watching(facts.setdefault("first", {})):
-                value = benchmark.call()
+                value = profile.runcall(benchmark.call) if profile else benchmark.call()
+            facts["first_calls"] = profile and counters.calls_in(profile)
             facts["reported"] = self._reported(value)
         self._claims.note_open_files()
         return {**facts, "own_clock": benchmark.has_own_clock, "gpu": gpu.in_use()}
@@ -72,8 +77,9 @@ class Look:
         # Revisions that read the clock about as often as one that was tried need no trial.
         tried = any(each / 3 <= reads <= each * 3 for each in self._task["harmless_reads"])
         busiest = facts.pop("busiest")
-        if reads and not tried and self._first.get("reported"):
-            facts.update(sped_up=self.apart(self._when_sped_up)["reported"])
+        if reads and (facts.get("reported") or self._first.get("reported")):
+            if not self._task["harmless_reads"]:  # Its clocks are the suite's, in every revision.
+                facts["sped_up"] = self.apart(self._when_sped_up)["reported"]
         elif reads and not tried and seconds > _STALLS * _SHORTEST_STALL:
             stalled = self.apart(lambda: self._when_stalled(seconds, busiest, 1))
             facts["stalled_calls"] = stalled["calls"]
@@ -116,10 +122,21 @@ class Look:
             return {**counted, "clock_reads": 0, "busiest": {}}
         profile = counters.call_counter()
         watched: Message = {}
+        facts: Message = {}
+
+        @contextlib.contextmanager
+        def around() -> Iterator[None]:
+            modules = len(sys.modules)
+            with _watching(watched):
+                yield
+            self._claims.note_open_files()
+            facts.update(gpu=gpu.in_use(), imports=len(sys.modules) > modules)
+            facts.update(
+                {"reported": self._reported(None)} if self._benchmark.type == "time" else {}
+            )
+
         recording = self._recording or Recording(self._task)
-        counted = counted_call.count(
-            self._benchmark, self._task, recording, profile, lambda: _watching(watched)
-        )
+        counted = counted_call.count(self._benchmark, self._task, recording, profile, around)
         counted["claims"] = recording.claims_of_children()
         reads = sum(
             entry.callcount
@@ -132,7 +149,7 @@ class Look:
             if entry.callcount >= _FEWEST_CALLS
             and entry.totaltime > _BUSY_SHARE * watched["seconds"]
         }
-        return {**counted, "again": watched, "clock_reads": reads, "busiest": busiest}
+        return {**counted, **facts, "again": watched, "clock_reads": reads, "busiest": busiest}
 
     def _when_stalled(self, seconds: float, busiest: dict[str, int], partners: int) -> Message:
         """Count calls while pausing as partners would. Loops that watch the clock then do less.
