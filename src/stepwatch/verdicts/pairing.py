@@ -57,6 +57,7 @@ _COUNTERS = {
 SLICED_NOISE = 0.015
 TIMING_NOISE = 0.03
 _STEPS_NOISE = 0.02
+_NEARLY_AS_LONG = 0.75
 _LONE_SAMPLE_NOISE = 0.06
 _LEAST_SHARE_OF_A_PHASE = 0.02
 _WORTH_OF_SLICES = 4  # In pairs of whole turns, which have twice the noise.
@@ -126,7 +127,7 @@ def usable_turns(turns: Turns, metric: str) -> Turns:
     if metric == VALUE and turns and turns[-1][1].method == "steps":
         # Shorter stretches were taken before a rare cost had shown, and may lack it.
         longest = max(after.number or 0 for _, after in turns)
-        turns = [both for both in turns if (both[1].number or 0) > longest / 2]
+        turns = [both for both in turns if (both[1].number or 0) > _NEARLY_AS_LONG * longest]
     methods = Counter(after.method for _, after in turns)
     if metric != VALUE or len(methods) < 2:
         return turns

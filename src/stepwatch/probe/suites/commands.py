@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import subprocess
@@ -78,13 +77,12 @@ def discover(revision: Message) -> Iterator[Benchmark]:
 
 def _tried(revision: Message, number: int, command: str) -> Message:
     def run() -> Message:
-        with contextlib.suppress(Failed):  # Its rows will fail too, and say why.
-            _run_afresh(revision, command)
+        _run_afresh(revision, command)
         return {"ended": True}
 
     notes = os.path.join(revision["notes"], f"command-{number}.json")
     if not os.path.exists(notes):
-        write_message(notes, trial.tried(run, command, revision))
+        write_message(notes, trial.tried_despite_failure(run, command, revision))
     return read_message(notes)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import hashlib
 import importlib.util
 import os
@@ -11,6 +12,7 @@ import time
 from typing import Callable
 
 from ..channel import Message
+from ..failures import Failed
 
 FEWEST_STEPS = 10
 """Fewer are mostly warm-up."""
@@ -34,7 +36,7 @@ def tried(script: Callable[[], Message], name: str, revision: Message) -> Messag
     """
     from .conductor import Conductor
 
-    length = os.path.join(revision["common_notes"], hashlib.sha256(name.encode()).hexdigest())
+    length = _note_of_length(name, revision)
     steps: list[float] = []
     with contextlib.closing(Conductor(script)) as conductor:
         deadline = conductor.started + revision["timeout"]
@@ -55,6 +57,17 @@ def tried(script: Callable[[], Message], name: str, revision: Message) -> Messag
     return {**(answer or {}), "steps": steps, "is_endless": is_endless}
 
 
+def tried_despite_failure(script: Callable[[], Message], name: str, revision: Message) -> Message:
+    """Leave its failure for its rows to report. It may be from another revision's trial, though."""
+    length = _note_of_length(name, revision)
+    with open(f"{length}.lock", "w") as lock:
+        for company in (fcntl.LOCK_SH, fcntl.LOCK_EX):
+            fcntl.flock(lock, company)
+            with contextlib.suppress(Failed):
+                return tried(script, name, revision)
+    return {"steps": [], "is_endless": os.path.islink(length) and os.readlink(length) == _ENDLESS}
+
+
 def has_a_step_row(trial: Message) -> bool:
     return bool(trial.get("is_endless")) or len(trial.get("steps", ())) + 1 >= FEWEST_STEPS
 
@@ -63,6 +76,10 @@ def _next_turn(steps: list[float]) -> int:
     """At first each step is asked for alone, since those of an unfinished turn are not counted."""
     fitting = int(_TURN_SECONDS / statistics.median(steps[-FEWEST_STEPS:] or [1]))
     return max(1, min(fitting, len(steps) // FEWEST_STEPS))
+
+
+def _note_of_length(name: str, revision: Message) -> str:
+    return os.path.join(revision["common_notes"], hashlib.sha256(name.encode()).hexdigest())
 
 
 def _decided(path: str, proposed: str) -> str:
