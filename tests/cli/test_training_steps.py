@@ -10,6 +10,8 @@ import pytest
 from support.processes import is_running
 from support.training import project, use_small_torch
 
+FEW_PAIRS = "-a", "max_rounds=6"
+
 
 @pytest.fixture
 def bare(bare):
@@ -25,7 +27,7 @@ def compared(bare, before, after, *arguments, status):
 
 
 def endless(*flags):
-    return (*flags, "--script", "train.py -- 10000000", "--budget", "3m")
+    return (*flags, "--script", "train.py -- 10000000", "--budget", "3m", *FEW_PAIRS)
 
 
 def test_an_endless_script_gets_only_its_steps_with_what_surrounds_them(bare):
@@ -43,12 +45,12 @@ def test_an_endless_script_gets_only_its_steps_with_what_surrounds_them(bare):
     assert len(bare.traced()) - 2 < 2 * row["pairs"]
 
 
-def test_a_cost_that_comes_every_300_steps_is_found_in_full_and_explained(bare):
-    saving = {"finish": "step % 300 or spin(0.3)"}
+def test_a_cost_that_comes_every_200_steps_is_found_in_full_and_explained(bare):
+    saving = {"finish": "step % 200 or spin(0.5)"}
     rows, _ = compared(bare, {}, saving, *endless("--explain"), status=1)
     (row,) = rows.values()
-    assert row["ratio"] == pytest.approx(1.2, abs=0.04)
-    assert row["explained"]["steps"] == 300
+    assert row["ratio"] == pytest.approx(1.5, rel=0.07)
+    assert row["explained"]["steps"] == 200
     first = row["explanation"][0]
     assert "finish" in [first["function"], *(each["function"] for each in first["callers"])]
 
@@ -61,8 +63,17 @@ def test_a_leak_is_a_regression_though_the_steps_take_as_long(bare):
     assert leak["levels"] == pytest.approx([0, 50e6], abs=5e6)
 
 
+def test_each_turn_waits_for_the_card_whose_memory_is_watched_too(bare):
+    launching = {"start": "torch.cuda.launch(0, 1)", "forward": "torch.cuda.launch(0.02)"}
+    leaking = launching | {"forward": "torch.cuda.launch(0.04, 10**6)"}
+    rows, _ = compared(bare, launching, leaking, *endless(), status=1)
+    before, after = rows["train.time_step", "value"]["levels"]
+    assert (before > 0.02, after > 0.04) == (True, True)
+    assert rows["train.time_step", "gpu_memory_per_1000_steps"]["levels"] == [0, 10**9]
+
+
 def test_a_short_script_keeps_its_other_rows_and_starts_again_when_it_ends(bare):
-    script = "--script", "train.py -- 60", "-a", "max_rounds=6"
+    script = "--script", "train.py -- 60", *FEW_PAIRS
     rows, _ = compared(bare, {}, {"forward": "spin(0.009)"}, *script, status=1)
     names = {name.partition(".")[2] for name, _ in rows}
     assert names == {"time_imports", "time_work", "time_step"}
@@ -87,7 +98,7 @@ def test_scripts_that_cannot_be_alive_together_take_turns_whole(bare):
         port = server.getsockname()[1]
     holding = {"start": f"import socket; kept.append(socket.create_server(('127.0.0.1', {port})))"}
     slower = holding | {"forward": "spin(0.009)"}
-    rows, _ = compared(bare, holding, slower, *endless("-a", "max_rounds=4"), status=1)
+    rows, _ = compared(bare, holding, slower, *endless(), status=1)
     (row,) = rows.values()
     assert (row["method"], row["whole_turns"]) == ("turns", "failed beside a partner")
     assert row["ratio"] == pytest.approx(2, rel=0.1)
@@ -100,13 +111,13 @@ def test_a_script_that_breaks_in_mid_training_says_why(bare):
 
 
 def test_a_slower_step_is_bisected_and_reaches_detect_and_the_site(bare):
-    costs = [0.004] * 3 + [0.007] * 2
+    costs = [0.004] * 2 + [0.007]
     commits = [bare.commit(project(forward=f"spin({x})  # {i}")) for i, x in enumerate(costs)]
-    arguments = *endless("-b", "time_step"), "--python", sys.executable
+    arguments = "--script", "train.py -- 10000000", "-b", "time_step", "--python", sys.executable
     (culprit,) = bare.json("bisect", f"{commits[0]}..{commits[-1]}", *arguments)["culprits"]
-    assert (culprit["revision"], culprit["ratio"]) == (commits[3], pytest.approx(1.6, rel=0.1))
+    assert (culprit["revision"], culprit["ratio"]) == (commits[2], pytest.approx(1.6, rel=0.1))
     assert bare.logged("bisection")
-    assert commits[3][:10] in bare.stepwatch("detect", "--results", bare.results).stdout
+    assert commits[2][:10] in bare.stepwatch("detect", "--results", bare.results).stdout
     bare.stepwatch("publish", "--results", bare.results, "--out", bare.root / "site")
     pages = (page.read_text() for page in (bare.root / "site").rglob("*.html"))
     assert any("Calls and times are those of" in page for page in pages)

@@ -247,3 +247,34 @@ def test_a_script_compiles_for_the_card_in_its_own_cache_beside_a_guarded_input(
     assert (first[:2], second[:2]) == (["16", "ok"], ["8", "ok"])
     assert first[2] != second[2]
     assert first[3] == second[3] == "True"
+
+
+STEPPING = """
+import os, torch, toy
+weights = torch.ones(8, device="cuda", requires_grad=True)
+optimizer, kept = torch.optim.SGD([weights], 1e-9), []
+events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
+for _ in range(3):
+    events[0].record(), torch.cuda._sleep(toy.CYCLES), events[1].record(), events[1].synchronize()
+with open(os.environ["TRACE"], "a") as file:
+    print(toy.CYCLES, events[0].elapsed_time(events[1]) / 1000, file=file)
+while True:
+    torch.cuda._sleep(toy.CYCLES)  # Nothing in the loop waits for it.
+    kept.append(torch.empty(toy.LEAK, dtype=torch.uint8, device="cuda"))
+    weights.sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.whole_card
+def test_a_training_step_lasts_as_long_as_its_kernels_and_its_leak_is_seen(bare):
+    sources = "CYCLES, LEAK = 2 * 10**7, 0", "CYCLES, LEAK = 4 * 10**7, 1 << 20"
+    commits = [bare.commit({"toy/__init__.py": each}) for each in sources]
+    write_files(bare.repo, {"train.py": STEPPING})
+    flags = "--script=train.py", "-b", "time_step", "-a", "max_rounds=3", "--python", GPU_PYTHON
+    rows = bare.json("compare", *commits, *flags, status=1)["rows"]
+    (row,) = (each for each in rows if each["metric"] == "value")
+    by_events = dict(map(str.split, bare.traced()))
+    expected = [float(by_events[str(n * 10**7)]) for n in (2, 4)]
+    assert row["steps"]["gpu_memory_per_1000_steps"] == pytest.approx([0, 1000 * MB], abs=10 * MB)
+    assert row["levels"] == pytest.approx(expected, rel=0.15)

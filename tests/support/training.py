@@ -4,7 +4,28 @@ from support.toy import PYPROJECT, write_files
 
 TORCH = {
     "torch/__init__.py": """
-        import torch.distributed, torch.optim.optimizer, torch.utils.data.dataloader
+        import torch.cuda, torch.distributed, torch.optim.optimizer, torch.utils.data.dataloader
+    """,
+    "torch/cuda.py": """
+        import time
+        queued = allocated = 0
+
+        def launch(seconds, memory=0):
+            global queued, allocated
+            queued, allocated = queued + seconds, allocated + memory
+
+        def is_initialized():
+            return allocated > 0
+
+        def device_count():
+            return 1
+
+        def synchronize(card):
+            global queued
+            queued = time.sleep(queued) or 0
+
+        def memory_allocated(card):
+            return allocated
     """,
     "torch/distributed.py": "def is_available():\n    return False\n",
     "torch/optim/optimizer.py": """
@@ -34,7 +55,7 @@ TORCH = {
 }
 
 PROJECT = """
-import os, time
+import os, time, torch
 kept = []
 
 def spin(seconds):
