@@ -129,7 +129,10 @@ def test_a_benchmark_has_cpu_beside_gpu_with_levels_events_and_phases(site, page
     assert levels == pytest.approx([0.12, 0.32, 0.12], rel=0.05)
     assert {"v2.0", "<b>calls</b>"} <= {each["text"] for each in layout["annotations"]}
     bars, layout = plotted(page, 3)
-    assert (layout["barmode"], [each["name"] for each in bars]) == ("stack", ["read", "apply"])
+    assert (layout["barmode"], [each["name"] for each in bars]) == (
+        "stack",
+        ["read", "apply", "other"],
+    )
     assert bars[1]["y"][SLOWER_AT] == pytest.approx(0.3, rel=0.1)
     assert sum(each["y"][SLOW_NIGHT] for each in bars) == pytest.approx(0.12, rel=0.03)
 

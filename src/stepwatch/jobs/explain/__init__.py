@@ -198,7 +198,7 @@ def _of_time(views: Views, change: Change, stems: Sequence[str]) -> _Result:
     plain = plain_calls(views)
     profiles, uses_torch = views.counted([f"{stem}.prof" for stem in stems])
     before, after = (Side(profile, [call]) for profile, call in zip(profiles, plain, strict=True))
-    steps = views.sampler.steps_to_profile(views.row).steps * views.benchmark.is_stepwise
+    steps = views.sampler.steps_to_profile(views.row).steps if views.benchmark.is_stepwise else 0
     is_timing = change.metric == VALUE and views.benchmark.type == "time" and not views.own_clock
     if is_timing and change.levels and min(change.levels) > 0 and _gain(change):
         before.level, after.level = (level * (steps or 1) for level in change.levels)

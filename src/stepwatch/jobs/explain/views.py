@@ -52,7 +52,7 @@ class Views:
 
     def choose_a_rank(self, costlier_after: bool) -> None:
         """Have all later views show the rank that holds the others up."""
-        if self.sampler.steps_to_profile(self.row).ranks > 1:
+        if self.benchmark.is_stepwise and self.sampler.steps_to_profile(self.row).ranks > 1:
             before, after = (dict(each["ranks"]) for each in self.both("ranks"))
             ranks = (RankWork(x, before[x], after[x]) for x in before.keys() & after.keys())
             by_gain = sorted(ranks, key=lambda x: x.after - x.before, reverse=costlier_after)
