@@ -93,6 +93,14 @@ class Tracks(Base):
         spin(0.03)
         return (datetime.datetime.now() - start).total_seconds() * 1000
 
+class TracksByTheProjectsClock(Base):
+    unit = "seconds"
+    def track_by_a_kept_clock(self, clocks=(time.perf_counter,)):
+        clock = clocks[0] if toy.COST == 20 else time.perf_counter
+        start = clock()
+        spin(0.03)
+        return clock() - start
+
 class Imports(Base):
     def timeraw_import(self):
         return SPINNING.format("thread_time", 0.01 * toy.COST), SPINNING.format("thread_time", 0.05)
@@ -172,6 +180,7 @@ def measured(tmp_path_factory):
         ("time_calendar", "turns"),
         ("track_milliseconds", "slices"),
         ("track_by_the_calendar", "turns"),
+        ("track_by_a_kept_clock", "turns"),
         ("timeraw_import", "slices"),
         ("time_working_child", "slices"),
         ("time_childs_file", "turns"),

@@ -5,6 +5,7 @@ Work is so much CPU time, so the right values are known on any machine.
 
 import socket
 import sys
+from statistics import median
 
 import pytest
 from support.processes import is_running
@@ -81,9 +82,38 @@ def test_a_short_script_keeps_its_other_rows_and_starts_again_when_it_ends(bare)
     assert rows["train.time_work", "value"]["verdict"] == "slower"
 
 
+FOLDS = """
+import time, toy
+from torch.optim.optimizer import Optimizer
+
+for fold in range(2):
+    optimizer = Optimizer()
+    toy.finish(optimizer)
+    for step in range(30):
+        toy.forward(step)
+        optimizer.step()
+time.sleep(600)
+"""
+
+
+def test_each_folds_steps_count_and_an_endless_evaluation_is_left_out(bare):
+    (bare.repo / "train.py").write_text(FOLDS)
+    commits = bare.commit(project()), bare.commit(project(finish="kept.append(step)"))
+    limits = "-a", "timeout=5", "-a", "rounds=3", "-a", "max_rounds=3"
+    bare.stepwatch("run", *commits, "--script", "train.py", *limits, "--python", sys.executable)
+    rounds = bare.logged("round")
+    assert {each["row"][0] for each in rounds} == {"train.time_step"}
+    assert median(each["samples"][0] for each in rounds) == pytest.approx(0.004, rel=0.15)
+    assert min(each["number"] for each in rounds) > 30
+
+
 def test_of_two_commands_only_the_one_that_trains_has_steps(bare):
     commits = bare.commit(project()), bare.commit(project(forward="spin(0.009)"))
-    commands = "--command", "python train.py 10000000", "--command", "python -c 'import torch, toy'"
+    training = "PYTHONPATH=$TORCH python train.py 10000000"
+    commands = "--command", training, "--command", "python -c 'import torch, toy'"
+    # A socket's address could not hold this path.
+    (temporary := bare.root / ("long" * 20)).mkdir()
+    bare.variables |= {"TORCH": bare.variables["ASV_PYTHONPATH"], "TMPDIR": str(temporary)}
     limits = "-a", "timeout=5", "-a", "rounds=2", "-a", "max_rounds=2"
     bare.stepwatch("run", *commits, *commands, *limits, "--python", sys.executable)
     assert {(x["row"][0], "train.py" in x["row"][2][0]) for x in bare.logged("round")} == {
@@ -113,7 +143,7 @@ def test_a_script_that_breaks_in_mid_training_says_why(bare):
 def test_a_slower_step_is_bisected_and_reaches_detect_and_the_site(bare):
     costs = [0.004] * 2 + [0.007]
     commits = [bare.commit(project(forward=f"spin({x})  # {i}")) for i, x in enumerate(costs)]
-    arguments = "--script", "train.py -- 10000000", "-b", "time_step", "--python", sys.executable
+    arguments = "--script", "train.py -- 10000000", "--budget", "3m", "--python", sys.executable
     (culprit,) = bare.json("bisect", f"{commits[0]}..{commits[-1]}", *arguments)["culprits"]
     assert (culprit["revision"], culprit["ratio"]) == (commits[2], pytest.approx(1.6, rel=0.1))
     assert bare.logged("bisection")

@@ -271,7 +271,7 @@ def test_a_training_step_lasts_as_long_as_its_kernels_and_its_leak_is_seen(bare)
     sources = "CYCLES, LEAK = 2 * 10**7, 0", "CYCLES, LEAK = 4 * 10**7, 1 << 20"
     commits = [bare.commit({"toy/__init__.py": each}) for each in sources]
     write_files(bare.repo, {"train.py": STEPPING})
-    flags = "--script=train.py", "-b", "time_step", "-a", "max_rounds=3", "--python", GPU_PYTHON
+    flags = "--script=train.py", "--budget=3m", "-a", "max_rounds=3", "--python", GPU_PYTHON
     rows = bare.json("compare", *commits, *flags, status=1)["rows"]
     (row,) = (each for each in rows if each["metric"] == "value")
     by_events = dict(map(str.split, bare.traced()))

@@ -79,7 +79,7 @@ def prepared(toy, source, changes, packages=None, **ours):
 
 
 def compared(toy, commits, *flags, status):
-    report = toy.json("compare", *commits, "-b", "time_step", *flags, status=status)
+    report = toy.json("compare", *commits, "--budget", "3m", *flags, status=status)
     assert [pid for pid in toy.traced() if is_running(pid)] == []
     return report["rows"][0]
 

@@ -50,6 +50,8 @@ def sample_until_decided(
                 comparison.footprints = before or glanced[0], after or glanced[1]
                 comparison.add({side_of[key]: round for key, round in rounds.items()})
                 comparison.whole_turns = sampler.reasons.get(turn.row, "")
+                if comparison.benchmark.is_stepwise:
+                    comparison.steps_watched = sampler.steps_watched(turn.row)
 
 
 def _turn(comparison: RowComparison, sides: Sides) -> Turn:

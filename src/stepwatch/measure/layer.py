@@ -19,6 +19,10 @@ from stepwatch.sources.runnable import Runnable, modules_in
 # The second is what installers write where the path is too long for the first.
 _STARTS_PYTHON = re.compile(rb"#![^\n]*python[\d.]*( -\w+)?\r?\n|#!/bin/sh\n'''exec'.*\n' '''\n")
 _LONGEST_SHEBANG = 127
+_JOINING_A_TRAINING = (
+    "import os; 'STEPWATCH_STEPS' in os.environ and "
+    f"__import__('{PROBE}.training.joining', fromlist=['join']).join()\n"
+)
 
 WorkTree = tuple[str, str, list[str]]
 """The user's clone, the root of its twin, and the folders in it that hold other code."""
@@ -65,6 +69,7 @@ def make_layer(
     (site / "revision.pth").write_text(
         "".join(f"import site; site.addsitedir({each!a})\n" for each in shared)
         + f"import {PROBE}.pinning; {PROBE}.pinning.pin(*{pinning!a})\n"
+        + _JOINING_A_TRAINING
     )
     _add_programs(layer, python, {k: v for x in runnable.with_host for k, v in x.scripts.items()})
     for entry in python.prefix.iterdir():

@@ -26,7 +26,7 @@ _ATTRIBUTES: dict[str, Any] = {
 }
 _ROW_OF_A_WHOLE_RUN = re.compile("time_(work|imports|rest|command)")
 _RUNS_FOR_A_VERDICT = 40
-_LEAST_PATIENCE = 5.0
+_LEAST_PATIENCE, _PATIENCE_FOR_STEPS_ALONE = 5.0, 15.0
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ class Options:
         asked = [self.row.benchmark] if self.row else [each.pattern for each in self.patterns]
         if any(map(_ROW_OF_A_WHOLE_RUN.search, asked)):
             return math.inf
-        if asked and all("time_step" in each for each in asked):
-            return _LEAST_PATIENCE
+        if asked and all("time_step" in each for each in asked) and math.isinf(self.whole_seconds):
+            return _PATIENCE_FOR_STEPS_ALONE
         return max(self.whole_seconds / _RUNS_FOR_A_VERDICT, _LEAST_PATIENCE)
 
     def or_patterns(self, bench: Sequence[str]) -> Self:

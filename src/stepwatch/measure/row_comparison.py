@@ -64,6 +64,8 @@ class RowComparison:
     """After so many, a change is not measured on for the sake of its size."""
     whole_turns: str = ""
     """Why it was not measured in slices."""
+    steps_watched: int = 0
+    """Of a training script. A cost that comes less often than that was not seen."""
 
     def add(self, rounds: Mapping[int, Round]) -> None:
         """Add one turn's rounds, keyed by side (0 before, 1 after), and judge again."""
@@ -195,10 +197,6 @@ class RowComparison:
             return counted.levels if counted.changed else None
         calls = self.first_calls
         return calls if calls and abs(calls[1] - calls[0]) > self.threshold * calls[0] else None
-
-    @property
-    def steps_compared(self) -> int:
-        return sum(after.number or 0 for _, after in usable_turns(partners(*self.rounds), VALUE))
 
     def usual_counts(self, name: str) -> tuple[float, float] | None:
         """A counter's medians before and after, whether or not they differ."""

@@ -238,6 +238,9 @@ class Sampler:
         self._stepper.end()
         return self._executor.profile(opened, row, view | self.steps_to_profile(row)._asdict())
 
+    def steps_watched(self, row: Row) -> int:
+        return self._stepper.steps_watched.get(row, 0)
+
     def steps_to_profile(self, row: Row) -> StepsToProfile:
         return self._stepper.profiling(row)
 

@@ -77,8 +77,9 @@ class Look:
         # Revisions that read the clock about as often as one that was tried need no trial.
         tried = any(each / 3 <= reads <= each * 3 for each in self._task["harmless_reads"])
         busiest = facts.pop("busiest")
-        if reads and (facts.get("reported") or self._first.get("reported")):
-            if not self._task["harmless_reads"]:  # Its clocks are the suite's, in every revision.
+        if reads and (reported := facts.get("reported") or self._first.get("reported")):
+            # Phases are scaled to the value, so one revision's trial of their clock will do.
+            if not (self._task["harmless_reads"] and all(x.startswith("phase:") for x in reported)):
                 facts["sped_up"] = self.apart(self._when_sped_up)["reported"]
         elif reads and not tried and seconds > _STALLS * _SHORTEST_STALL:
             stalled = self.apart(lambda: self._when_stalled(seconds, busiest, 1))

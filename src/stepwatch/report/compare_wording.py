@@ -184,10 +184,11 @@ def levels_in_words(comparison: RowComparison) -> str:
 
 def counters_in_words(comparison: RowComparison) -> str:
     moved = {name: each.levels for name, each in comparison.moved_counters()}
-    if comparison.benchmark.is_stepwise and comparison.steps_compared:
+    if comparison.benchmark.is_stepwise and comparison.steps_watched:
         usual = {name: comparison.usual_counts(name) for name in STEP_COUNTERS}
         moved = usual | {name: x for name, x in moved.items() if name not in (*usual, OTHER_PHASE)}
         facts = (wording.counter_moved(name, *pair) for name, pair in moved.items() if pair)
-        return "; ".join([f"{wording.counted(comparison.steps_compared, 'step')} compared", *facts])
+        watched = f"costs rarer than once in {comparison.steps_watched:,} steps were not seen"
+        return "; ".join([*facts, watched])
     moved = moved or {"calls": comparison.moved_calls if comparison.metric == VALUE else None}
     return "; ".join(wording.counter_moved(name, *pair) for name, pair in moved.items() if pair)

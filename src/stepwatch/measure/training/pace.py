@@ -14,15 +14,15 @@ _WARMING_SECONDS, _WARMING_STEPS = 0.3, 2
 _TURN_SECONDS = 0.025
 _TURN_OF_RANKS = 0.08
 _LONG_TURN = 0.25
-"""Seconds. Workers' sleeps and reads go on in a pause, and a GPU's queue must fill again."""
-_WAITS_FOR_DATA = 0.1
+"""Seconds. Helpers' sleeps and reads go on in a pause, and a GPU's queue must fill again."""
+_WAITS = 0.1
 _STRETCH_SECONDS, _FEWEST_TURNS = 0.6, 4
 
 
 def warming_steps(trials: Sequence[Trial]) -> int:
-    step = max(statistics.median(each.steps or [_WARMING_SECONDS]) for each in trials)
+    step = max(_later_mean(each.steps or [_WARMING_SECONDS]) for each in trials)
     wanted = max(_WARMING_STEPS, round(_WARMING_SECONDS / step))
-    return int(max(1, min(wanted, _steps_of_the_shortest(trials) / 5)))
+    return int(max(1, min(wanted, steps_of_the_shortest(trials) / 5)))
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ class Pace:
 
     @classmethod
     def of(cls, trials: Sequence[Trial], warm_ups: Sequence[StepRecord]) -> Self:
-        step = max(statistics.median(each.steps) for each in warm_ups)
+        step = max(_later_mean(each.steps) for each in warm_ups)
         ranks = min(len(each.turns[0]) for each in warm_ups)
         seconds = _TURN_OF_RANKS if ranks > 1 else _TURN_SECONDS
         if any(map(_needs_long_turns, warm_ups)):
             seconds = _LONG_TURN
-        most = _steps_of_the_shortest(trials) - len(warm_ups[0].steps)
+        most = steps_of_the_shortest(trials) - len(warm_ups[0].steps)
         turn = int(max(1, min(round(seconds / step), most / _FEWEST_TURNS)))
         least = max(_FEWEST_TURNS * turn, round(_STRETCH_SECONDS / step))
         return cls(turn, 1, least, most, ranks)
@@ -57,10 +57,16 @@ class Pace:
         return replace(self, period=max(self.period, *map(period_of, runs)))
 
 
+def _later_mean(steps: Sequence[float]) -> float:
+    """No median would do: on a GPU, most steps may only queue work that a few then wait for."""
+    return statistics.fmean(steps[len(steps) // 2 :])
+
+
 def _needs_long_turns(record: StepRecord) -> bool:
-    has_workers = any(turn[0].has_workers for turn in record.turns)
-    return record.uses_gpu or (has_workers and record.data_share > _WAITS_FOR_DATA)
+    # Ranks always wait, but mostly for each other.
+    waiting = record.data_share if len(record.turns[0]) > 1 else record.blocked_share
+    return record.uses_gpu or waiting > _WAITS
 
 
-def _steps_of_the_shortest(trials: Sequence[Trial]) -> float:
-    return min(math.inf if each.is_endless else len(each.steps) for each in trials)
+def steps_of_the_shortest(trials: Sequence[Trial]) -> float:
+    return min(math.inf if each.steps_go_on else len(each.steps) for each in trials)

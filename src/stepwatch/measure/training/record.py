@@ -30,6 +30,11 @@ class StepRecord:
         return min(waited / math.fsum(self.steps), 1)
 
     @property
+    def blocked_share(self) -> float:
+        blocked = (x.seconds + x.compiling - x.own_thread - x.queued for x in self._slowest)
+        return math.fsum(blocked) / math.fsum(self.steps)
+
+    @property
     def uses_gpu(self) -> bool:
         return self.turns[-1][0].gpu_memory is not None
 

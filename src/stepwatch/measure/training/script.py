@@ -44,7 +44,8 @@ class Trial(msgspec.Struct, frozen=True):
     """The run that found out that the script trains."""
 
     steps: list[float]
-    is_endless: bool
+    steps_go_on: bool = False
+    """Whether it was still stepping when it was cut off."""
 
 
 class Ended(Exception):
@@ -58,7 +59,7 @@ class LiveScript:
         self._connection = Connection()
         self.failure: Message | None = None
         self.first_step_seconds = 0.0
-        self.trial = Trial([], is_endless=True)
+        self.trial = Trial([])
         # Only this side knows how long the script was paused, so it keeps the timeout.
         with self._connection.far_end as far_end:
             worker.send(task | {"sharing": {}, "timeout": _NEVER}, [far_end.fileno()])

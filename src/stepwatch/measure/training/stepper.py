@@ -9,7 +9,7 @@ from typing import NamedTuple
 from stepwatch.measure.executor import Executor, Task
 from stepwatch.measure.open_revision import OpenRevision
 from stepwatch.measure.processes import Message
-from stepwatch.measure.training.pace import Pace, warming_steps
+from stepwatch.measure.training.pace import Pace, steps_of_the_shortest, warming_steps
 from stepwatch.measure.training.record import StepRecord, measurements
 from stepwatch.measure.training.script import Ended, LiveScript
 from stepwatch.model.footprints import Footprint, joined
@@ -42,13 +42,15 @@ class _Company:
     is_plain: bool = True
     """Whether they began in new interpreters, and so show the true time to the first step."""
     turns: int = 0
+    steps_left: float = 0
+    """As far as the trials have shown. What follows the last step may take any time."""
 
     def serves(self, tasks: Sequence[Task]) -> bool:
         is_same = {(x.opened, x.row) for x in tasks} == {(x.opened, x.row) for x in self.tasks}
         return is_same and all(each.is_alive for each in self.scripts)
 
     def take_turn(self, steps: int, core: int | None) -> None:
-        self.turns += 1
+        self.turns, self.steps_left = self.turns + 1, self.steps_left - steps
         # Back and forth, so that drift favours no one.
         order = self.scripts[:: -1 if self.turns % 2 else 1]
         reports = {script: script.advance(steps, core) for script in order}
@@ -64,6 +66,8 @@ class Stepper:
         self._paces: dict[Row, Pace] = {}
         self._warm_ups: dict[Row, int] = {}
         self.footprints: dict[tuple[Row, OpenRevision], Footprint] = {}
+        self.steps_watched: dict[Row, int] = {}
+        """The longest run in which a rare cost would have shown."""
         self.one_at_a_time: set[Row] = set()
         """The rows whose scripts cannot be alive together, as when each fills a GPU."""
         self.starting_seconds = 0.0
@@ -130,8 +134,11 @@ class Stepper:
             if company.is_new:
                 self._start(company)
             pace = self._paces[row]
-            while taken < pace.stretch:
-                company.take_turn(steps := min(pace.turn, pace.stretch - taken), self._core)
+            if company.steps_left < (1 if company.is_new else pace.stretch):
+                raise Ended
+            stretch = int(min(pace.stretch, company.steps_left))
+            while taken < stretch:
+                company.take_turn(steps := min(pace.turn, stretch - taken), self._core)
                 taken += steps
         except Ended:
             self.end()
@@ -155,15 +162,21 @@ class Stepper:
             for script in company.scripts[first:]:
                 script.reach_first_step()
         trials = [each.trial for each in company.scripts]
+        company.steps_left = steps_of_the_shortest(trials)
+        self.steps_watched[row] = min(len(each.steps) for each in trials)
         company.records = [StepRecord() for _ in trials]
         steps = self._warm_ups.setdefault(row, warming_steps(trials))
         for _ in range(_MOST_WARM_UPS):
             company.take_turn(steps, self._core)
-            if not any(rank.compiling for each in company.records for rank in each.turns[-1]):
+            compiles = any(rank.compiling for each in company.records for rank in each.turns[-1])
+            if not compiles or company.steps_left < 3 * steps:
                 break
         pace = self._paces.get(row) or Pace.of(trials, company.records)
         self._paces[row] = pace.having_seen(each.steps for each in trials)
-        if any(x.job["traced"] and (row, x.opened) not in self.footprints for x in company.tasks):
+        untraced = (
+            x.job["traced"] and (row, x.opened) not in self.footprints for x in company.tasks
+        )
+        if any(untraced) and company.steps_left > 1:
             self._trace(company)
         self.starting_seconds += (time.monotonic() - start) * company.is_plain
 
@@ -171,8 +184,9 @@ class Stepper:
         """One more warm-up, of whole periods, shows which of the project's functions steps run."""
         row = company.tasks[0].row
         profiling = self.profiling(row)
+        steps = profiling.steps if profiling.calls > 1 else 1
+        company.steps_left -= steps
         for task, script in zip(company.tasks, company.scripts, strict=True):
-            steps = profiling.steps if profiling.calls > 1 else 1
             reports = script.advance(steps, None, "footprint")
             self.footprints[row, task.opened] = joined(
                 [x.footprint for x in reports if x.footprint]
@@ -181,6 +195,7 @@ class Stepper:
     def _replies(self, company: _Company, taken: int) -> list[Message]:
         row, runs = company.tasks[0].row, [each.steps for each in company.records]
         pace = self._paces[row] = self._paces[row].having_seen(runs)
+        self.steps_watched[row] = max(self.steps_watched[row], len(runs[0]))
         # A cost that is rarer than was thought is spread over the steps since the last one.
         steps = min(max(taken, pace.period), len(runs[0]) - self._warm_ups[row])
         records = [each.last(steps) for each in company.records]

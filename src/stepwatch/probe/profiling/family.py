@@ -54,12 +54,8 @@ class Observer:
 def lead(observer: Observer) -> None:
     kind = type(observer)
     os.environ[_VARIABLE] = json.dumps([kind.__module__, kind.__name__, observer.settings])
-    reach_new_interpreters()
-    os.register_at_fork(after_in_child=lambda: _enter(observer))
-
-
-def reach_new_interpreters() -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join([_STARTUP, os.environ["PYTHONPATH"]])
+    os.register_at_fork(after_in_child=lambda: _enter(observer))
 
 
 def stop_leading() -> None:

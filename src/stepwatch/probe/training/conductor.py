@@ -14,9 +14,8 @@ from typing import Callable
 
 from .. import forking, processes
 from ..channel import Channel, Message
-from ..profiling import family
 from . import joining
-from .stepping import SOCKET
+from .stepping import address_in
 
 _LISTENING_SECONDS = 0.02
 _SECONDS_FOR_LATE_RANKS = 10
@@ -28,7 +27,8 @@ class Conductor:
     def __init__(self, script: Callable[[], Message]) -> None:
         self._folder = tempfile.mkdtemp()
         self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind(os.path.join(self._folder, SOCKET))
+        with address_in(self._folder) as address:
+            self._listener.bind(address)
         self._listener.listen()
         self._ranks: dict[int, Channel] = {}
         self.pids: dict[int, int] = {}
@@ -38,7 +38,6 @@ class Conductor:
         def followed() -> Message:
             self._listener.close()
             os.environ[joining.VARIABLE] = self._folder
-            family.reach_new_interpreters()
             joining.join()
             return script()
 
@@ -69,10 +68,19 @@ class Conductor:
             return reports
         return None
 
-    def outcome(self, deadline: float = math.inf) -> Message | None:
-        """What the script returns, or None if it outlasts the deadline. Its failure is raised."""
+    def dismiss(self) -> None:
+        """Let it run to its end, also if it is in mid-turn."""
+        for channel in self._ranks.values():
+            with contextlib.suppress(ConnectionError):
+                channel.send({"steps": 0})
+
+    def ends_by(self, deadline: float) -> bool:
         self._await(None, deadline)
-        return self._copy.answer() if self._copy.has_ended() else None
+        return self._copy.has_ended()
+
+    def outcome(self, deadline: float) -> Message | None:
+        """What the script returns, or None if it outlasts the deadline. Its failure is raised."""
+        return self._copy.answer() if self.ends_by(deadline) else None
 
     def close(self) -> None:
         self._copy.end()

@@ -1,6 +1,6 @@
 """Hook into torch in each Python of a training script, as soon as that has imported it.
 
-Every such Python imports this, so it loads the rest only with torch.
+The revision's Python imports this as it starts, if `VARIABLE` is set. The rest loads with torch.
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ VARIABLE = "STEPWATCH_STEPS"
 
 
 def join() -> None:
-    if VARIABLE not in os.environ:
-        return
+    if any(isinstance(each, _TorchWatcher) for each in sys.meta_path):
+        return  # A venv reads its .pth files twice.
     if "torch" in sys.modules:
         _attach()
     else:

@@ -9,14 +9,13 @@ import socket
 import sys
 import weakref
 from time import perf_counter, process_time, thread_time
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, Iterator, NamedTuple
 
 from .. import compiling, gpu
 from ..channel import Channel, Message
 from ..stopwatch import queued_seconds
 from . import waits
 
-SOCKET = "socket"
 _STEPS_TO_TAKE_THE_LEAD = 50
 
 
@@ -29,12 +28,13 @@ class _Totals(NamedTuple):
 
 
 class Stepping:
-    """A step ends when the leading optimizer has stepped. That is the first, while it is in use."""
+    """A step ends when the leading optimizer has stepped: the first, until a new one comes."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._leader: Callable[[], object] = lambda: None
-        self._steps_of_others = 0
+        self._known: weakref.WeakSet[object] = weakref.WeakSet()
+        self._steps_of_leaders = self._steps_of_others = 0
         self._channel: Channel | None = None
         self._process = 0
         self._is_dismissed = False
@@ -62,19 +62,22 @@ class Stepping:
             self._take_turn(self._report())
 
     def _leads(self, optimizer: object) -> bool:
-        leader = self._leader()
-        if leader is not optimizer:
+        if optimizer is not self._leader():
+            # One that comes late begins a new phase, as in cross-validation.
+            is_new = optimizer not in self._known and self._steps_of_leaders != 1
+            self._known.add(optimizer)
             self._steps_of_others += 1
-            if leader is not None and self._steps_of_others < _STEPS_TO_TAKE_THE_LEAD:
+            if not is_new and self._steps_of_others < _STEPS_TO_TAKE_THE_LEAD:
                 return False
             self._leader = weakref.ref(optimizer)
-        self._steps_of_others = 0
+        self._steps_of_leaders, self._steps_of_others = self._steps_of_leaders + 1, 0
         return True
 
     def _connect(self) -> None:
         connection = socket.socket(socket.AF_UNIX)
         connection.settimeout(None)
-        connection.connect(os.path.join(self._folder, SOCKET))
+        with address_in(self._folder) as address:
+            connection.connect(address)
         self._channel, self._process = Channel(connection.detach()), os.getpid()
         distributed, rank, ranks = sys.modules["torch"].distributed, 0, 1
         if distributed.is_available() and distributed.is_initialized():
@@ -102,11 +105,14 @@ class Stepping:
         self._ends = [perf_counter()]
 
     def _report(self) -> Message:
-        gpu.wait()
         ends = [*self._ends, perf_counter()]
+        gpu.wait()
+        queued_work = (
+            perf_counter() - ends[-1]
+        ) / self._steps  # Any of the steps may have left it.
         spent = _Totals(*(now - then for now, then in zip(self._totals(), self._before)))
         self._instrument.close()
-        steps = [end - start for start, end in zip(ends, ends[1:])]
+        steps = [end - start + queued_work for start, end in zip(ends, ends[1:])]
         uncounted = spent.compiling
         for longest in sorted(range(len(steps)), key=lambda i: -steps[i]) if uncounted else ():
             part = min(uncounted, steps[longest] - min(steps))
@@ -129,6 +135,18 @@ class Stepping:
             self._data.seconds if self._data else 0,
             compiling.totals().get("compile_seconds", 0),
         )
+
+
+@contextlib.contextmanager
+def address_in(folder: str) -> Iterator[str]:
+    """The conductor's socket, by a short way where there is one. An address has 100 characters."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield os.path.join(
+            f"/proc/self/fd/{descriptor}" if sys.platform == "linux" else folder, "s"
+        )
+    finally:
+        os.close(descriptor)
 
 
 def _move_to(core: int) -> None:

@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import hashlib
 import importlib.util
+import math
 import os
 import statistics
 import time
@@ -18,6 +19,8 @@ FEWEST_STEPS = 10
 """Fewer are mostly warm-up."""
 
 _TURN_SECONDS = 0.05
+_LATE_TURNS = 10
+_RECENT_STEPS = 100
 _SECONDS_IF_KNOWN = 5
 _SHARE_OF_THE_TIMEOUT = 0.9
 _MOST_STEPS_NOTED = 200_000
@@ -40,21 +43,27 @@ def tried(script: Callable[[], Message], name: str, revision: Message) -> Messag
     steps: list[float] = []
     with contextlib.closing(Conductor(script)) as conductor:
         deadline = conductor.started + revision["timeout"]
+        latest = conductor.started + _SHARE_OF_THE_TIMEOUT * revision["timeout"]
         if conductor.reach_first_step(deadline, all_ranks=False):
             is_known = os.path.islink(length)
-            patience = min(revision["patience"], _SECONDS_IF_KNOWN if is_known else deadline)
-            enough = time.monotonic() + patience
-            latest = conductor.started + _SHARE_OF_THE_TIMEOUT * revision["timeout"]
-            while reports := conductor.advance({"steps": _next_turn(steps)}, deadline):
-                (report,) = reports.values()
+            patience = min(revision["patience"], _SECONDS_IF_KNOWN if is_known else math.inf)
+            last_report = time.monotonic()
+            enough = last_report + patience
+            while reports := conductor.advance({"steps": _next_turn(steps)}, latest):
+                (report,), last_report = reports.values(), time.monotonic()
                 steps += report["steps"][: max(_MOST_STEPS_NOTED - len(steps), 0)]
-                is_long = time.monotonic() > enough and len(steps) >= FEWEST_STEPS
-                is_late = time.monotonic() + sum(report["steps"]) > latest
-                if (is_long or is_late) and _decided(length, _ENDLESS) == _ENDLESS:
-                    return {"steps": steps, "is_endless": True}
+                is_long = last_report > enough and len(steps) >= FEWEST_STEPS
+                if is_long and _decided(length, _ENDLESS) == _ENDLESS:
+                    return {"steps": steps, "is_endless": True, "steps_go_on": True}
+            if steps and not conductor.ends_by(latest) and _decided(length, _ENDLESS) == _ENDLESS:
+                # It may have gone on to something else, such as a long evaluation.
+                goes_on = latest - last_report < _LATE_TURNS * max(
+                    _TURN_SECONDS, *steps[-_RECENT_STEPS:]
+                )
+                return {"steps": steps, "is_endless": True, "steps_go_on": goes_on}
+            conductor.dismiss()
         answer = conductor.outcome(deadline + _SECONDS_TO_GIVE_UP)
-    is_endless = _decided(length, _WHOLE) == _ENDLESS
-    return {**(answer or {}), "steps": steps, "is_endless": is_endless}
+    return {**(answer or {}), "steps": steps, "is_endless": _decided(length, _WHOLE) == _ENDLESS}
 
 
 def tried_despite_failure(script: Callable[[], Message], name: str, revision: Message) -> Message:
@@ -74,7 +83,7 @@ def has_a_step_row(trial: Message) -> bool:
 
 def _next_turn(steps: list[float]) -> int:
     """At first each step is asked for alone, since those of an unfinished turn are not counted."""
-    fitting = int(_TURN_SECONDS / statistics.median(steps[-FEWEST_STEPS:] or [1]))
+    fitting = int(_TURN_SECONDS / statistics.fmean(steps[-_RECENT_STEPS:] or [1]))
     return max(1, min(fitting, len(steps) // FEWEST_STEPS))
 
 

@@ -74,7 +74,7 @@ def _value_row(comparison: RowComparison, explanation: Explanation) -> JsonObjec
     }
     if comparison.benchmark.is_stepwise:
         usual = {name: comparison.usual_counts(name) for name in STEP_COUNTERS}
-        row["steps"] = {"compared": comparison.steps_compared, **usual}
+        row["steps"] = {"watched": comparison.steps_watched, **usual}
     if isinstance(comparison, GrowthComparison):
         params = other_params(comparison.benchmark, comparison.row)
         row |= {"params": params, "metric": GROWTH, "exponents": comparison.exponents}

@@ -1,4 +1,4 @@
-"""On the path while a call is profiled or a training is followed, so that new Pythons join in."""
+"""On the path while a call is profiled, so that each new interpreter joins in."""
 
 import contextlib
 import importlib
@@ -13,5 +13,3 @@ sys.modules.setdefault(__name__, _this)
 
 with contextlib.suppress(ImportError, SyntaxError):  # The benchmark may start any Python.
     importlib.import_module("stepwatch_probe.profiling.family").join()
-    if "STEPWATCH_STEPS" in os.environ:
-        importlib.import_module("stepwatch_probe.training.joining").join()
