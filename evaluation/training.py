@@ -2,7 +2,7 @@
 
     python evaluation/training.py --torch PYTHON [--case REGEX] [--tries N] [--busy]
 
-A slower revision takes a share of each step's own time once more, so the true ratio is known on any
+A slower revision spins for a share of the usual step's time, so the true ratio is known on any
 machine. Identical revisions differ only in a comment. Every try has a new repository.
 """
 
@@ -33,20 +33,20 @@ def finish_step(seconds):
         pass
 """
 SCRIPT = """
-import itertools, os, time, torch, toy
+import collections, itertools, os, statistics, time, torch, toy
 model = toy.Model()
 if "RANK" in os.environ:
     torch.distributed.init_process_group("gloo")
     model = torch.nn.parallel.DistributedDataParallel(model)
 optimizer = torch.optim.AdamW(model.parameters(), 1e-6)
 loader = torch.utils.data.DataLoader(torch.randn(4096, 256), 64, shuffle=True)
-start = time.perf_counter()
+start, recent = time.perf_counter(), collections.deque(maxlen=15)
 for batch in itertools.islice((x for _ in itertools.count() for x in loader), 10_000_000):
     optimizer.zero_grad()
     (model(batch) - batch).square().mean().backward()
     optimizer.step()
-    end = time.perf_counter()
-    toy.finish_step(min(end - start, 0.1))
+    recent.append(time.perf_counter() - start)
+    toy.finish_step(statistics.median(recent))  # Some hold the partner's turn.
     start = time.perf_counter()
 """
 LOOP = """

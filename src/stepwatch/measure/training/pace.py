@@ -16,6 +16,7 @@ _TURN_OF_RANKS = 0.08
 _LONG_TURN = 0.25
 """Seconds. Helpers' sleeps and reads go on in a pause, and a GPU's queue must fill again."""
 _WAITS = 0.1
+_MUCH_QUICKER = 2
 _STRETCH_SECONDS, _FEWEST_TURNS = 0.6, 4
 
 
@@ -27,6 +28,8 @@ def warming_steps(trials: Sequence[Trial]) -> int:
 
 @dataclass(frozen=True)
 class Pace:
+    step: float
+    """The seconds of a step that it was worked out for."""
     turn: int
     """The steps that a revision takes before its partner does."""
     period: int
@@ -36,21 +39,26 @@ class Pace:
     ranks: int
 
     @classmethod
-    def of(cls, trials: Sequence[Trial], warm_ups: Sequence[StepRecord]) -> Self:
+    def of(cls, warm_ups: Sequence[StepRecord], most: float) -> Self:
+        """`most` is the steps that the scripts have after warming up."""
         step = max(_later_mean(each.steps) for each in warm_ups)
         ranks = min(len(each.turns[0]) for each in warm_ups)
         seconds = _TURN_OF_RANKS if ranks > 1 else _TURN_SECONDS
         if any(map(_needs_long_turns, warm_ups)):
             seconds = _LONG_TURN
-        most = steps_of_the_shortest(trials) - len(warm_ups[0].steps)
         turn = int(max(1, min(round(seconds / step), most / _FEWEST_TURNS)))
         least = max(_FEWEST_TURNS * turn, round(_STRETCH_SECONDS / step))
-        return cls(turn, 1, least, most, ranks)
+        return cls(step, turn, 1, least, most, ranks)
 
     @property
     def stretch(self) -> int:
         """The steps of one value. They are whole periods, so that each value holds every cost."""
-        return int(max(1, min(math.ceil(self.least / self.period) * self.period, self.most)))
+        return int(max(1, min(max(round(self.least / self.period), 1) * self.period, self.most)))
+
+    def adapted_to(self, records: Sequence[StepRecord]) -> Self:
+        """Steps may have become much quicker than they were while warming up."""
+        anew = self.of(records, self.most)
+        return replace(anew, period=self.period) if anew.step < self.step / _MUCH_QUICKER else self
 
     def having_seen(self, runs: Iterable[Sequence[float]]) -> Self:
         """Each run is the seconds of a script's steps, from its start."""

@@ -137,8 +137,10 @@ class Stepper:
             if company.steps_left < (1 if company.is_new else pace.stretch):
                 raise Ended
             stretch = int(min(pace.stretch, company.steps_left))
+            # A thread that was moved might land on the core of its own helper.
+            core = self._core if all(each.works_alone for each in company.records) else None
             while taken < stretch:
-                company.take_turn(steps := min(pace.turn, stretch - taken), self._core)
+                company.take_turn(steps := min(pace.turn, stretch - taken), core)
                 taken += steps
         except Ended:
             self.end()
@@ -167,11 +169,11 @@ class Stepper:
         company.records = [StepRecord() for _ in trials]
         steps = self._warm_ups.setdefault(row, warming_steps(trials))
         for _ in range(_MOST_WARM_UPS):
-            company.take_turn(steps, self._core)
+            company.take_turn(steps, None)
             compiles = any(rank.compiling for each in company.records for rank in each.turns[-1])
             if not compiles or company.steps_left < 3 * steps:
                 break
-        pace = self._paces.get(row) or Pace.of(trials, company.records)
+        pace = self._paces.get(row) or Pace.of(company.records, company.steps_left)
         self._paces[row] = pace.having_seen(each.steps for each in trials)
         untraced = (
             x.job["traced"] and (row, x.opened) not in self.footprints for x in company.tasks
@@ -194,7 +196,7 @@ class Stepper:
 
     def _replies(self, company: _Company, taken: int) -> list[Message]:
         row, runs = company.tasks[0].row, [each.steps for each in company.records]
-        pace = self._paces[row] = self._paces[row].having_seen(runs)
+        pace = self._paces[row] = self._paces[row].having_seen(runs).adapted_to(company.records)
         self.steps_watched[row] = max(self.steps_watched[row], len(runs[0]))
         # A cost that is rarer than was thought is spread over the steps since the last one.
         steps = min(max(taken, pace.period), len(runs[0]) - self._warm_ups[row])

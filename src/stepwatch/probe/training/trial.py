@@ -10,7 +10,7 @@ import math
 import os
 import statistics
 import time
-from typing import Callable
+from typing import Callable, Iterator
 
 from ..channel import Message
 from ..failures import Failed
@@ -20,6 +20,8 @@ FEWEST_STEPS = 10
 
 _TURN_SECONDS = 0.05
 _LATE_TURNS = 10
+_NEARLY_ALL = 0.9
+_TRIES_FOR_A_TURN, _SECONDS_BETWEEN_TRIES = 500, 0.002
 _RECENT_STEPS = 100
 _SECONDS_IF_KNOWN = 5
 _SHARE_OF_THE_TIMEOUT = 0.9
@@ -49,7 +51,12 @@ def tried(script: Callable[[], Message], name: str, revision: Message) -> Messag
             patience = min(revision["patience"], _SECONDS_IF_KNOWN if is_known else math.inf)
             last_report = time.monotonic()
             enough = last_report + patience
-            while reports := conductor.advance({"steps": _next_turn(steps)}, latest):
+            report: Message = {}
+            while True:
+                with contextlib.nullcontext() if _uses_one_core(report) else _alone(length):
+                    reports = conductor.advance({"steps": _next_turn(steps)}, latest)
+                if not reports:
+                    break
                 (report,), last_report = reports.values(), time.monotonic()
                 steps += report["steps"][: max(_MOST_STEPS_NOTED - len(steps), 0)]
                 is_long = last_report > enough and len(steps) >= FEWEST_STEPS
@@ -79,6 +86,26 @@ def tried_despite_failure(script: Callable[[], Message], name: str, revision: Me
 
 def has_a_step_row(trial: Message) -> bool:
     return bool(trial.get("is_endless")) or len(trial.get("steps", ())) + 1 >= FEWEST_STEPS
+
+
+def _uses_one_core(report: Message) -> bool:
+    if not report or report["has_workers"]:
+        return False
+    is_busy = report["own_thread"] + report["queued"] > _NEARLY_ALL * sum(report["steps"])
+    return bool(is_busy and report["own_thread"] > _NEARLY_ALL * report["all_threads"])
+
+
+@contextlib.contextmanager
+def _alone(length: str) -> Iterator[None]:
+    """Take turns with other trials: two pools of threads on the same cores slow down tenfold."""
+    with open(f"{length}.turn", "w") as lock:
+        # The other may be in a long evaluation.
+        for _ in range(_TRIES_FOR_A_TURN):
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+        yield
 
 
 def _next_turn(steps: list[float]) -> int:
