@@ -46,7 +46,8 @@ for batch in itertools.islice((x for _ in itertools.count() for x in loader), 10
     (model(batch) - batch).square().mean().backward()
     optimizer.step()
     recent.append(time.perf_counter() - start)
-    toy.finish_step(statistics.median(recent))  # Some hold the partner's turn.
+    limit = 4 * statistics.median(recent)  # Longer ones hold the partner's turn.
+    toy.finish_step(statistics.fmean(x for x in recent if x < limit))
     start = time.perf_counter()
 """
 LOOP = """

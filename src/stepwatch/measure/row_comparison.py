@@ -188,7 +188,9 @@ class RowComparison:
         need = need_of(difference, self.threshold)
         if need == Need.SIZE and difference.pairs >= self.pairs_for_size:
             need = Need.NONE
-        return max(need, Need.LEVEL) if difference.pairs < fewest else need
+        # Where a script's threads and ranks have landed may hide a change for as long as it runs.
+        is_one_start = self.benchmark.is_stepwise and difference.loads < 2
+        return max(need, Need.LEVEL) if difference.pairs < fewest or is_one_start else need
 
     @property
     def moved_calls(self) -> tuple[float, float] | None:
