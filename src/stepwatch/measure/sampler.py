@@ -8,10 +8,8 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import accumulate, pairwise, permutations
 from operator import mul
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -33,6 +31,7 @@ from stepwatch.measure.sharing import (
     unexpected_behaviour,
 )
 from stepwatch.measure.training.stepper import MOST_ALIVE, Stepper, StepsToProfile
+from stepwatch.measure.turn_parts import Part, RowState, SubjectState, groups_of
 from stepwatch.measure.turns import Turn
 from stepwatch.model.footprints import Footprint
 from stepwatch.model.records import (
@@ -65,37 +64,6 @@ _SAMPLING_PER_IMPORT = {
 """Imports are renewed once sampling has taken this multiple of the import time."""
 
 
-@dataclass
-class _SubjectState:
-    """What earlier looks and rounds showed of one row at one revision."""
-
-    number: int | None = None
-    """As in asv, the first round's calibration holds for the rest."""
-    counted: bool = False
-    collects: bool = False
-    footprint: Footprint | None = None
-    counters: dict[str, float] = field(default_factory=dict)
-
-
-@dataclass
-class _RowState:
-    subjects: dict[str, _SubjectState] = field(default_factory=lambda: defaultdict(_SubjectState))
-    turns: int = 0
-    whole_turns: str = ""
-    """Why slices were given up."""
-    lengths: dict[tuple[str, str], float] = field(default_factory=dict)
-    """For two subjects, the ratio of their sample lengths when they last shared a core."""
-
-
-class _Part(NamedTuple):
-    turn: Turn
-    keys: list[str]
-    """The subjects' keys, in the order in which they begin."""
-    sharing: Sharing
-    looks: dict[str, Round]
-    """The counters and durations of new looks, which are added to the rounds."""
-
-
 class Sampler:
     def __init__(
         self, opener: Opener, executor: Executor, options: Options, env: str, budget: Budget
@@ -105,7 +73,7 @@ class Sampler:
         self._options = options
         self._cores = capacity.lane_cores(capacity.usable_cpus())
         self._can_slice = capacity.can_slice()
-        self._rows: dict[Row, _RowState] = defaultdict(_RowState)
+        self._rows: dict[Row, RowState] = defaultdict(RowState)
         self._recent: dict[str, None] = {}
         self._name = secrets.token_hex(6)
         self._turns = 0
@@ -179,7 +147,7 @@ class Sampler:
 
     def take(self, turns: Sequence[Turn]) -> Iterator[Taken]:
         """Yield each turn's rounds, with no role yet. A subject without the row has no `launch`."""
-        waiting: list[_Part] = []
+        waiting: list[Part] = []
         start, loading = time.monotonic(), self.load_seconds
         stored, in_use = start, set[str]()
         for turn in turns:
@@ -263,7 +231,7 @@ class Sampler:
     def _has_time_for(self, turn: Turn) -> bool:
         return time.monotonic() < turn.latest
 
-    def _divide(self, turn: Turn, lanes: int) -> tuple[dict[str, Round], list[_Part]]:
+    def _divide(self, turn: Turn, lanes: int) -> tuple[dict[str, Round], list[Part]]:
         """The rounds of those that cannot be sampled, and the parts of the turn for the others."""
         row, state, absent, usable = turn.row, self._rows[turn.row], {}, {}
         labels = ", ".join(dict.fromkeys(s.label for s in turn.subjects))
@@ -276,8 +244,8 @@ class Sampler:
             else:
                 usable[subject.key] = opened
         if usable and self.benchmarks[row.benchmark].is_stepwise:
-            groups = _overlapping([*usable], MOST_ALIVE)
-            return absent, [_Part(turn, group, Sharing(), {}) for group in groups]
+            alive = Sharing(partners=MOST_ALIVE)
+            return absent, [Part(turn, x, alive, {}) for x in groups_of([*usable], alive, 1)]
         reason = self._reason_for_whole_turns(row, usable.values())
         inspected, counted = {} if reason else self._inspector.look_at(turn, usable), {}
         if self._may_work_with_other_packages({key: x.round for key, x in inspected.items()}):
@@ -288,7 +256,7 @@ class Sampler:
             else:
                 counted[key] = round
                 number = state.subjects[key].number
-                state.subjects[key] = _SubjectState(number, True, collects, footprint)
+                state.subjects[key] = SubjectState(number, True, collects, footprint)
         keys = [key for key in usable if key not in absent]
         looks = self._inspector.looks(row, keys)
         complete = not reason and len(looks) == len(keys) > 1
@@ -300,13 +268,11 @@ class Sampler:
         state.turns += 1
         # Back and forth, so that drift within a turn favours no one.
         order = -1 if state.turns % 2 else 1
-        parts = []
-        for stretch, own in self._inspector.stretches(row, keys, sharing):
-            size = len(stretch) if own.reason else own.partners
-            if own.side_by_side and len(stretch) > lanes + 2:
-                size = min(size, math.ceil((len(stretch) - 1) / lanes) + 1)
-            parts += [_Part(turn, x[::order], own, counted) for x in _overlapping(stretch, size)]
-        return absent, parts
+        return absent, [
+            Part(turn, group[::order], own, counted)
+            for stretch, own in self._inspector.stretches(row, keys, sharing)
+            for group in groups_of(stretch, own, lanes)
+        ]
 
     def _failed_or_skipped(self, opened: OpenRevision, row: Row) -> Round | None:
         lock = opened.runnable.python.lock.id if opened.runnable else None
@@ -335,7 +301,7 @@ class Sampler:
             return "has share_core off, or a timer of its own"
         return self._rows[row].whole_turns
 
-    def _take_side_by_side(self, parts: Sequence[_Part]) -> Iterator[Taken]:
+    def _take_side_by_side(self, parts: Sequence[Part]) -> Iterator[Taken]:
         def work(number: int, lane: int) -> list[Message] | None:
             part = parts[number]
             if not self._has_time_for(part.turn):
@@ -357,7 +323,7 @@ class Sampler:
             if rounds := self._take_alone(part, tries=_TRIES_IN_SLICES - 1):
                 yield part.turn, rounds
 
-    def _take_alone(self, part: _Part, tries: int = _TRIES_IN_SLICES) -> dict[str, Round]:
+    def _take_alone(self, part: Part, tries: int = _TRIES_IN_SLICES) -> dict[str, Round]:
         """Take a part while nothing else runs. If slices fail, take whole turns instead."""
         row, state, problem = part.turn.row, self._rows[part.turn.row], ""
         subjects = [subject for subject in part.turn.subjects if subject.key in part.keys]
@@ -383,7 +349,7 @@ class Sampler:
                 if not self._may_work_with_other_packages(rounds):
                     return rounds
 
-    def _take_steps(self, part: _Part) -> dict[str, Round]:
+    def _take_steps(self, part: Part) -> dict[str, Round]:
         row = part.turn.row
         job = {"job": "steps", "traced": bool(part.turn.traced)}
         tasks = [Task(self._opener.opened[key], row, job) for key in part.keys]
@@ -400,7 +366,7 @@ class Sampler:
         failures = {key: [each.failure] for key, each in rounds.items() if each.failure}
         return self._opener.try_other_packages(failures)
 
-    def _slicing_problem(self, part: _Part, replies: Sequence[Message] | None) -> str:
+    def _slicing_problem(self, part: Part, replies: Sequence[Message] | None) -> str:
         if replies is None:
             return BESIDE_A_PARTNER
         if self._executor.needs_fresh_process(part.turn.row, replies):
@@ -410,7 +376,7 @@ class Sampler:
         reasons = (unexpected_behaviour(reply, part.sharing, look) for reply, look in sliced)
         return next(filter(None, reasons), "")
 
-    def _in_slices(self, part: _Part, lane: int) -> list[Message] | None:
+    def _in_slices(self, part: Part, lane: int) -> list[Message] | None:
         looks = self._inspector.looks(part.turn.row, part.keys)
         sharing = {
             "core": self._cores[lane] if part.sharing.pinned else None,
@@ -427,7 +393,7 @@ class Sampler:
         patience = 2 + 10 * max(look.duration for look in looks)
         return self._executor.perform_in_slices(tasks, lane, patience)
 
-    def _task(self, part: _Part, key: str, **more: object) -> Task:
+    def _task(self, part: Part, key: str, **more: object) -> Task:
         seen = self._rows[part.turn.row].subjects[key]
         is_due = not seen.counted or key in part.turn.recount
         job = {
@@ -439,7 +405,7 @@ class Sampler:
         }
         return Task(self._opener.opened[key], part.turn.row, job | more)
 
-    def _as_rounds(self, part: _Part, replies: Sequence[Message]) -> dict[str, Round]:
+    def _as_rounds(self, part: Part, replies: Sequence[Message]) -> dict[str, Round]:
         method: Method = "slices" if "shared" in replies[0] else "turns"
         rounds = {}
         for key, reply in zip(part.keys, replies, strict=True):
@@ -484,12 +450,3 @@ def _sample_seconds(reply: Message) -> float:
 def _offers(opened: OpenRevision, row: Row) -> bool:
     benchmark = opened.benchmarks.get(row.benchmark)
     return benchmark is not None and row in benchmark.rows()
-
-
-def _overlapping(keys: list[str], size: int) -> list[list[str]]:
-    """Split keys into the fewest even groups of up to `size`, each overlapping the next by one."""
-    if len(keys) <= size:
-        return [keys] if keys else []
-    links = len(keys) - 1
-    count = math.ceil(links / (size - 1))
-    return [keys[links * i // count : links * (i + 1) // count + 1] for i in range(count)]

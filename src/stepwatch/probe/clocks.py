@@ -31,7 +31,7 @@ class _Clock:
 def following(source: Callable[[], float]) -> Iterator[None]:
     """Make the clocks of `time` and `timeit` move as `source` does, wherever they were imported.
 
-    The probe's own modules are frozen, and so keep the system's clocks.
+    The probe's own modules keep the system's clocks.
     """
     stand_ins: dict[Any, Any] = {}
     for name in _CLOCKS:
@@ -39,7 +39,8 @@ def following(source: Callable[[], float]) -> Iterator[None]:
         stand_ins[getattr(time, name)] = clock.seconds
         stand_ins[getattr(time, f"{name}_ns")] = clock.nanoseconds
     modules = (x for x in gc.get_referrers(*stand_ins) if type(x) is dict and "__spec__" in x)
-    namespaces = [vars(time), vars(timeit), *modules]
+    others = (x for x in modules if not str(x.get("__name__")).startswith(str(__package__)))
+    namespaces = [vars(time), vars(timeit), *others]
     _replace(namespaces, stand_ins)
     try:
         yield

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import statistics
 from time import perf_counter
 from typing import Callable
 
@@ -35,7 +34,7 @@ class SingleCalls:
                 return sum(calls)
             while perf_counter() < end:
                 calls.append(self._one_call())
-            return statistics.median(calls) * number
+            return sorted(calls)[len(calls) // 2] * number
         finally:
             if was_collecting:
                 gc.enable()

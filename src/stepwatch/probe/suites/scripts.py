@@ -135,7 +135,8 @@ class _Script:
             raise failures.Failed(timed_out.args[0]) from None
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
-        made = [each for each in watcher.modules if each[0] in sys.modules]
+        probe = __name__.partition(".")[0] + "."
+        made = [x for x in watcher.modules if x[0] in sys.modules and not x[0].startswith(probe)]
         paced = bool(self.code.pacing and self.code.pacing.tally.has_stretches)
         return {"modules": made, "settings": watcher.settings, "sets_its_length": paced}
 

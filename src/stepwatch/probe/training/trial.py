@@ -8,7 +8,6 @@ import hashlib
 import importlib.util
 import math
 import os
-import statistics
 import time
 from typing import Callable, Iterator
 
@@ -110,7 +109,8 @@ def _alone(length: str) -> Iterator[None]:
 
 def _next_turn(steps: list[float]) -> int:
     """At first each step is asked for alone, since those of an unfinished turn are not counted."""
-    fitting = int(_TURN_SECONDS / statistics.fmean(steps[-_RECENT_STEPS:] or [1]))
+    recent = steps[-_RECENT_STEPS:] or [1]
+    fitting = int(_TURN_SECONDS * len(recent) / sum(recent))
     return max(1, min(fitting, len(steps) // FEWEST_STEPS))
 
 
