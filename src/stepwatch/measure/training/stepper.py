@@ -112,7 +112,7 @@ class Stepper:
         return reply
 
     def _together(self, tasks: Sequence[Task]) -> list[Message]:
-        start = time.monotonic()
+        start, starting = time.monotonic(), self.starting_seconds
         if not (self._company and self._company.serves(tasks)):
             self.end()
         company = self._company = self._company or _Company(tasks)
@@ -125,6 +125,8 @@ class Stepper:
             return self._together(tasks)
         by_revision = dict(zip((task.opened for task in company.tasks), replies, strict=True))
         facts = {"duration": (time.monotonic() - start) / len(tasks), "launch": "fresh"}
+        # Planners leave this out when they work out what the next turn will take.
+        facts["counting"] = (self.starting_seconds - starting) / len(tasks)
         return [by_revision[task.opened] | facts for task in tasks]
 
     def _next_stretch(self, company: _Company) -> list[Message] | None:
