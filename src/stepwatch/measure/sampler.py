@@ -422,6 +422,7 @@ class Sampler:
                         counting=look.duration,
                         duration=look.duration + round.duration,
                     )
+                    part.looks[key] = replace(look, duration=0)  # Two parts may share a revision.
                 seen.counters = round.counters if "calls" in round.counters else seen.counters
             rounds[key] = round
         if method == "slices":

@@ -18,6 +18,7 @@ SMALLEST_PEAK = 1_000_000
 """Smaller ones cannot be told apart."""
 
 _ASSUMED = Assumption(noise=0.02, resolution=LEAST_BYTES, import_luck=False)
+_MARGINS_BEYOND_DOUBT = 3
 _PAIRS_TO_BELIEVE, _PAIRS_TO_CONFIRM, _MOST_PAIRS = 2, 3, 8
 
 
@@ -55,4 +56,8 @@ def confirmed_rise(peaks: Mapping[str, Difference]) -> str | None:
 
 
 def needs_a_repeat(peaks: Difference) -> bool:
-    return peaks.pairs < (_PAIRS_TO_CONFIRM if peaks.changed else _MOST_PAIRS)
+    if not peaks.changed:
+        return peaks.pairs < _MOST_PAIRS
+    # A fall raises no alarm, and a third count would add nothing to two that are so far from none.
+    is_settled = peaks.size < 0 or peaks.size > _MARGINS_BEYOND_DOUBT * peaks.margin
+    return peaks.pairs < (_PAIRS_TO_BELIEVE if is_settled else _PAIRS_TO_CONFIRM)
