@@ -26,9 +26,22 @@ def steps(count, costs=(), hiccups=()):
         (steps(1000, [(400, 0.02)]), 1),
         (steps(1000, hiccups=[(0, 3), (1, 1)]), 1),
         (steps(1000, [(10, 0.02)], hiccups=[(200, 0.5)]), 10),
+        (steps(700, hiccups=[(600, 0.2)]), 1),
+        (steps(1000, [(300, 0.1)]), 300),
         ([], 1),
     ],
-    ids=["none", "logs", "checkpoints", "seen once", "trifle", "warm-up", "hiccup", "empty"],
+    ids=[
+        "none",
+        "logs",
+        "checkpoints",
+        "seen once",
+        "trifle",
+        "warm-up",
+        "hiccup",
+        "late",
+        "small",
+        "empty",
+    ],
 )
 def test_the_period_is_that_of_the_rarest_cost_that_matters(seconds, period):
     assert period_of(seconds) == period
