@@ -43,7 +43,7 @@ def test_mmap_asks_the_slow_mount_for_each_page(suite):
 
     switch = measured(suite, "time_switch")["0.8.0", "'mmap'", LOCAL, "'cold'", LARGE, "'cpu'"]
     phases = [name for name in switch["counters"] if name.startswith("phase:")]
-    assert phases == ["phase:unload", *PHASES]
+    assert phases == ["phase:unload", *PHASES, "phase:other"]
     assert "mount_requests" not in switch["counters"]
 
 

@@ -104,7 +104,7 @@ def test_4_28_initialises_more_and_5_4_cannot_load_mbart(toy):
     assert "has no model" in loads["5.4.0", repr(str(own)), "'safetensors'", "'cpu'"]["skipped"]
     counters = loads["5.4.0", GPT2, "'safetensors'", "'cpu'"]["counters"]
     phases = [name for name in counters if name.startswith("phase:")]
-    assert phases == [f"phase:{name}" for name in PHASES]
+    assert phases == [f"phase:{name}" for name in (*PHASES, "other")]
     assert min(counters[name] for name in phases) == counters["phase:move to device"] == 0
     assert measured(toy, "track_random_numbers")["5.4.0", GPT2, "'bin'"]["samples"] == [0]
 

@@ -14,7 +14,8 @@ from stepwatch.masking import masked
 from stepwatch.model.culprits import OPERATORS, Frame, Inner, Suspect
 
 _COMPILER = re.compile(
-    r"torch/(_dynamo|_inductor|_functorch|_subclasses|fx)/|<eval_with_key>|.*torchinductor"
+    r"torch/(_dynamo|_inductor|_functorch|_subclasses|fx)/|torch/_compile\.py"
+    r"|<eval_with_key>|.*torchinductor"
 )
 _RESUMED = "torch_dynamo_resume_in"
 
